@@ -1,0 +1,95 @@
+//! A blocking connection that sends exactly the requests it is given.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+
+use bytes::{BufMut, Bytes, BytesMut};
+use kafka_protocol::messages::{RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+
+pub struct Client {
+    stream: TcpStream,
+    next_correlation_id: i32,
+    pub client_id: Option<StrBytes>,
+}
+
+impl Client {
+    #[track_caller]
+    pub fn connect(address: &str) -> Self {
+        Self::try_connect(address).expect("connect to the broker")
+    }
+
+    pub fn try_connect(address: &str) -> io::Result<Self> {
+        let stream = TcpStream::connect(address)?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(crate::PATIENCE))?;
+        Ok(Self { stream, next_correlation_id: 1, client_id: Some("testkit".into()) })
+    }
+
+    #[track_caller]
+    pub fn call<R: Request>(&mut self, version: i16, request: &R) -> R::Response {
+        self.try_call(version, request).expect("an answer from the broker")
+    }
+
+    pub fn try_call<R: Request>(&mut self, version: i16, request: &R) -> io::Result<R::Response> {
+        let correlation_id = self.send(version, request)?;
+        self.receive::<R>(version, correlation_id)
+    }
+
+    /// Sends without waiting, and returns the correlation id to give to [`Self::receive`].
+    pub fn send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<i32> {
+        let (correlation_id, frame) = self.frame(version, request);
+        self.stream.write_all(&frame)?;
+        Ok(correlation_id)
+    }
+
+    /// The next request as it would go on the wire, with its correlation id.
+    pub fn frame<R: Request>(&mut self, version: i16, request: &R) -> (i32, BytesMut) {
+        let correlation_id = self.next_correlation_id;
+        self.next_correlation_id += 1;
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(correlation_id)
+            .with_client_id(self.client_id.clone());
+        let mut frame = BytesMut::new();
+        frame.put_i32(0);
+        header.encode(&mut frame, R::header_version(version)).expect("encode a header");
+        request.encode(&mut frame, version).expect("encode a request");
+        let size = i32::try_from(frame.len() - 4).expect("a frame under 2 GiB");
+        frame[..4].copy_from_slice(&size.to_be_bytes());
+        (correlation_id, frame)
+    }
+
+    /// Reads the next response, which must have this correlation id and no byte left over.
+    pub fn receive<R: Request>(&mut self, version: i16, correlation_id: i32) -> io::Result<R::Response> {
+        let mut frame = self.read_frame()?;
+        let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version))
+            .expect("decode a response header");
+        assert_eq!(header.correlation_id, correlation_id, "responses come in request order");
+        let response = R::Response::decode(&mut frame, version).expect("decode a response");
+        assert!(frame.is_empty(), "{} bytes follow the response", frame.len());
+        Ok(response)
+    }
+
+    /// The next frame, without its size.
+    pub fn read_frame(&mut self) -> io::Result<Bytes> {
+        let mut size = [0; 4];
+        self.stream.read_exact(&mut size)?;
+        let mut frame = vec![0; u32::from_be_bytes(size) as usize];
+        self.stream.read_exact(&mut frame)?;
+        Ok(frame.into())
+    }
+
+    /// Waits for the broker's next move, and tells whether it was to hang up.
+    pub fn is_closed_by_broker(&mut self) -> bool {
+        match self.stream.peek(&mut [0]) {
+            Ok(read) => read == 0,
+            Err(error) => error.kind() == io::ErrorKind::ConnectionReset,
+        }
+    }
+
+    pub fn stream(&mut self) -> &mut TcpStream {
+        &mut self.stream
+    }
+}

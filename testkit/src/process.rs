@@ -1,0 +1,202 @@
+//! Broker processes on loopback, each with its own temporary folder, killed on drop.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use kafka_protocol::messages::MetadataRequest;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use crate::{Client, repository_root, wait_for, wait_until};
+
+/// The real `ottla` binary.
+pub struct Ottla {
+    binary: PathBuf,
+    args: Vec<String>,
+    folder: TempDir,
+    address: String,
+    child: Option<Child>,
+}
+
+impl Ottla {
+    /// Starts the binary that `OTTLA_BIN` names, or else the release build.
+    pub fn start(args: &[&str]) -> Self {
+        Self::start_binary(Self::binary(), args)
+    }
+
+    pub fn binary() -> PathBuf {
+        std::env::var_os("OTTLA_BIN")
+            .map_or_else(|| repository_root().join("target/release/ottla"), PathBuf::from)
+    }
+
+    pub fn start_binary(binary: impl Into<PathBuf>, args: &[&str]) -> Self {
+        let mut ottla = Self {
+            binary: binary.into(),
+            args: args.iter().map(ToString::to_string).collect(),
+            folder: TempDir::new().expect("make a temporary folder"),
+            address: format!("127.0.0.1:{}", reserve_port()),
+            child: None,
+        };
+        ottla.restart();
+        ottla
+    }
+
+    /// Starts a stopped broker again, on the same port and data.
+    pub fn restart(&mut self) {
+        assert!(self.child.is_none(), "the broker is still running");
+        let log = File::options().create(true).append(true).open(self.folder.path().join("stderr"));
+        let mut child = Command::new(&self.binary)
+            .args(["--listen", &self.address, "--data-dir"])
+            .arg(self.data_dir())
+            .args(&self.args)
+            .stdout(Stdio::piped())
+            .stderr(log.expect("open the log"))
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {}: {error}", self.binary.display()));
+        let mut line = String::new();
+        let stdout = child.stdout.take().expect("a piped stdout");
+        self.child = Some(child);
+        BufReader::new(stdout).read_line(&mut line).expect("read the broker's stdout");
+        assert!(line.contains(&self.address), "the broker did not start: {}", self.log());
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+    }
+
+    /// SIGTERM.
+    pub fn stop(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM)
+    }
+
+    /// Sends a signal and waits for the process to end.
+    pub fn signal(&mut self, signal: Signal) -> ExitStatus {
+        let child = self.child.as_mut().expect("a running broker");
+        kill_process(Pid::from_child(child), signal).expect("signal the broker");
+        let status = wait_for("the broker to exit", || child.try_wait().expect("wait for the broker"));
+        self.child = None;
+        status
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(&self.address)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().expect("a running broker").id()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    /// All that the broker has written to stderr, over every restart.
+    pub fn log(&self) -> String {
+        read_log(&self.folder.path().join("stderr"))
+    }
+}
+
+impl Drop for Ottla {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.child {
+            end(child);
+        }
+        let log = self.log();
+        if std::thread::panicking() {
+            let lines: Vec<&str> = log.lines().collect();
+            eprintln!("--- the end of ottla's log\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+        } else {
+            assert!(!log.contains("panicked at"), "the broker panicked:\n{log}");
+        }
+    }
+}
+
+/// Apache Kafka, through `scripts/kafka`.
+pub struct Kafka {
+    folder: TempDir,
+    address: String,
+    child: Child,
+}
+
+impl Kafka {
+    /// Starts one node with these extra `KEY=VALUE` settings, and waits until it serves.
+    pub fn start(settings: &[&str]) -> Self {
+        let folder = TempDir::new().expect("make a temporary folder");
+        let log = File::create(folder.path().join("stderr")).expect("create the log");
+        let port = reserve_port();
+        let child = Command::new(repository_root().join("scripts/kafka"))
+            .args(["start", &port.to_string()])
+            .arg(folder.path())
+            .args(settings)
+            .env("KAFKA_CONTROLLER_PORT", reserve_port().to_string())
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()
+            .expect("run scripts/kafka");
+        let mut kafka = Self { folder, address: format!("127.0.0.1:{port}"), child };
+        wait_until("Apache Kafka to serve", || kafka.serves());
+        kafka
+    }
+
+    fn serves(&mut self) -> bool {
+        if let Some(status) = self.child.try_wait().expect("wait for Kafka") {
+            panic!("Apache Kafka ended with {status}: {}", read_log(&self.folder.path().join("stderr")));
+        }
+        Client::try_connect(&self.address)
+            .and_then(|mut client| client.try_call(12, &MetadataRequest::default()))
+            .is_ok_and(|metadata| !metadata.brokers.is_empty())
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(&self.address)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+impl Drop for Kafka {
+    fn drop(&mut self) {
+        end(&mut self.child);
+    }
+}
+
+fn end(child: &mut Child) {
+    // Both fail only if the process has already been reaped.
+    let _ = child.kill();
+    let _ = child.wait();
+}
+
+fn read_log(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+/// A free port that stays ours while a broker restarts: it lies below the range that the kernel
+/// hands out, and a lock file, held until this process ends, keeps other tests off it.
+fn reserve_port() -> u16 {
+    let locks = std::env::temp_dir().join("ottla-test-ports");
+    fs::create_dir_all(&locks).expect("make the folder of port locks");
+    (20_000..30_000)
+        .find(|port: &u16| {
+            let lock = File::create(locks.join(port.to_string())).expect("create a port lock");
+            let free = lock.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", *port)).is_ok();
+            if free {
+                std::mem::forget(lock);
+            }
+            free
+        })
+        .expect("a free port")
+}
