@@ -1,1 +1,15 @@
-//! What the suites in `tests/` share.
+//! Real Kafka clients under a test's control, and a broker to point them at.
+//!
+//! A test tells a [`Driver`] what its client should do, and checks the outcome through [`Broker`],
+//! which uses no client library. `drivers/README.md` describes the whole.
+
+mod broker;
+mod client;
+pub mod codecs;
+mod driver;
+pub mod protocol;
+pub mod records;
+
+pub use broker::{Assignment, Broker, Topic, unique_name};
+pub use client::Client;
+pub use driver::{Driver, Lacks, Outcome};

@@ -1,0 +1,118 @@
+import sys
+from functools import cached_property
+from typing import Any, cast
+
+import confluent_kafka
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from protocol import POLL_SECONDS, Driver, Record, serve
+
+
+def as_record(message: Message) -> Record:
+    if error := message.error():
+        raise KafkaException(error)
+    partition, offset = cast(int, message.partition()), cast(int, message.offset())
+    headers = cast(list[tuple[str, bytes]], message.headers() or [])
+    return Record(partition, offset, message.timestamp()[1], message.key(), message.value(), headers)
+
+
+class ConfluentKafka(Driver):
+    def config(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return {"bootstrap.servers": self.bootstrap, **settings}
+
+    def loner(self) -> Consumer:
+        # librdkafka wants a group id even from a consumer that never joins.
+        return Consumer(self.config({"group.id": "unused", "enable.auto.commit": False}))
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self.config({}))
+
+    def error_code(self, error: Exception) -> int | None:
+        return error.args[0].code() if isinstance(error, KafkaException) else None
+
+    def version(self) -> str:
+        return str(confluent_kafka.__version__)
+
+    def produce(self, topic: str, codec: str, records: list[Record]) -> None:
+        producer = Producer(self.config({"compression.type": codec}))
+        outcomes: list[KafkaError | None] = []
+        for record in records:
+            producer.produce(
+                topic,
+                record.value,
+                record.key,
+                timestamp=record.timestamp,
+                headers=[*record.headers],
+                on_delivery=lambda error, _: outcomes.append(error),
+            )
+        producer.flush()
+        for error in filter(None, outcomes):
+            raise KafkaException(error)
+
+    def read(self, topic: str, partition: int, offset: int, count: int) -> list[Record]:
+        with self.loner() as consumer:
+            consumer.assign([TopicPartition(topic, partition, offset)])
+            return [as_record(message) for message in consumer.consume(count)]
+
+    def offset_at(self, topic: str, partition: int, timestamp: int) -> int:
+        with self.loner() as consumer:
+            return consumer.offsets_for_times([TopicPartition(topic, partition, timestamp)])[0].offset
+
+    def subscribe(self, topic: str, group: str, client_id: str, auto_commit: bool) -> None:
+        settings = {"group.id": group, "client.id": client_id, "enable.auto.commit": auto_commit}
+        self.consumer = Consumer(self.config({"auto.offset.reset": "earliest", **settings}))
+        self.consumer.subscribe([topic])
+        self.subscribed = True
+
+    def poll(self) -> list[Record]:
+        message = self.consumer.poll(POLL_SECONDS)
+        return [] if message is None else [as_record(message)]
+
+    def commit(self) -> None:
+        self.consumer.commit(asynchronous=False)
+
+    def unsubscribe(self) -> None:
+        self.subscribed = False
+        self.consumer.close()
+
+    def list_topics(self) -> dict[str, int]:
+        return {name: len(topic.partitions) for name, topic in self.admin.list_topics().topics.items()}
+
+    def create_topic(self, topic: str, partitions: int) -> None:
+        self.admin.create_topics([NewTopic(topic, partitions)])[topic].result()
+
+    def set_partition_count(self, topic: str, partitions: int) -> None:
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+
+    def delete_topic(self, topic: str) -> None:
+        self.admin.delete_topics([topic])[topic].result()
+
+    def topic_setting(self, topic: str, name: str) -> str:
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        return str(self.admin.describe_configs([resource])[resource].result()[name].value)
+
+    def set_topic_setting(self, topic: str, name: str, value: str) -> None:
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+    def list_groups(self) -> list[str]:
+        return [group.group_id for group in self.admin.list_consumer_groups().result().valid]
+
+    def describe_group(self, group: str) -> list[str]:
+        description = self.admin.describe_consumer_groups([group])[group].result()
+        return [member.client_id for member in description.members]
+
+    def delete_group(self, group: str) -> None:
+        self.admin.delete_consumer_groups([group])[group].result()
+
+    def delete_records(self, topic: str, partition: int, offset: int) -> None:
+        for deletion in self.admin.delete_records([TopicPartition(topic, partition, offset)]).values():
+            deletion.result()
+
+
+if __name__ == "__main__":
+    serve(ConfluentKafka(sys.argv[1]))

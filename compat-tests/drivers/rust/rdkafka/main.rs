@@ -1,0 +1,117 @@
+//! The driver for the rdkafka crate.
+
+mod admin;
+mod consumer;
+mod producer;
+
+use std::error::Error;
+use std::io;
+use std::sync::mpsc::{self, TryRecvError};
+use std::time::Duration;
+
+use compat_tests::protocol::{Failure, Message, Request, Settings};
+use rdkafka::ClientConfig;
+use rdkafka::error::RDKafkaErrorCode;
+use serde_json::{Value, json};
+
+use admin::Admin;
+use consumer::Member;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+struct Driver {
+    bootstrap: String,
+    member: Option<Member>,
+    polling: bool,
+}
+
+fn main() -> Result<()> {
+    let bootstrap = std::env::args().nth(1).ok_or("usage: rdkafka-driver HOST:PORT")?;
+    let mut driver = Driver { bootstrap, member: None, polling: false };
+    let (sender, lines) = mpsc::channel();
+    std::thread::spawn(move || io::stdin().lines().try_for_each(|line| sender.send(line)));
+    loop {
+        let line = if driver.polling { lines.try_recv() } else { lines.recv().map_err(Into::into) };
+        let message = match line {
+            Ok(line) => Some(driver.answer(serde_json::from_str(&line?)?)),
+            Err(TryRecvError::Empty) => driver.member()?.poll()?.map(Message::Record),
+            Err(TryRecvError::Disconnected) => return Ok(()),
+        };
+        if let Some(message) = message {
+            println!("{}", serde_json::to_string(&message)?);
+        }
+    }
+}
+
+impl Driver {
+    fn answer(&mut self, request: Request) -> Message {
+        match self.handle(request) {
+            Ok(value) => Message::Ok(value),
+            Err(error) => {
+                let code = error.downcast_ref::<RDKafkaErrorCode>().map(|code| *code as i16);
+                Message::Error(Failure { message: error.to_string(), code })
+            }
+        }
+    }
+
+    fn handle(&mut self, request: Request) -> Result<Value> {
+        let config = self.config(&Settings::new());
+        let admin = || Admin::connect(&config);
+        Ok(match request {
+            Request::Version => json!(format!("librdkafka {}", rdkafka::util::get_rdkafka_version().1)),
+            Request::Produce(produce) => json!(producer::produce(self.config(&produce.settings), &produce)?),
+            Request::Read { topic, partition, offset, count } => {
+                json!(consumer::read(config, &topic, partition, offset, count)?)
+            }
+            Request::OffsetAt { topic, partition, timestamp } => {
+                json!(consumer::offset_at(config, &topic, partition, timestamp)?)
+            }
+            Request::Subscribe(subscribe) => {
+                self.member = Some(Member::subscribe(self.config(&subscribe.settings), &subscribe)?);
+                self.set_polling(true)
+            }
+            Request::Commit => json!(self.member()?.commit()?),
+            Request::Pause { topic, partition } => json!(self.member()?.pause(&topic, partition)?),
+            Request::Resume { topic, partition } => json!(self.member()?.resume(&topic, partition)?),
+            Request::StopPolling => self.set_polling(false),
+            Request::StartPolling => self.set_polling(true),
+            Request::Unsubscribe => {
+                self.member = None;
+                self.set_polling(false)
+            }
+            Request::ListTopics => json!(admin()?.list_topics()?),
+            Request::CreateTopic { topic, partitions } => json!(admin()?.create_topic(&topic, partitions)?),
+            Request::SetPartitionCount { topic, partitions } => {
+                json!(admin()?.set_partition_count(&topic, partitions)?)
+            }
+            Request::DeleteTopic { topic } => json!(admin()?.delete_topic(&topic)?),
+            Request::TopicSetting { topic, name } => json!(admin()?.topic_setting(&topic, &name)?),
+            Request::SetTopicSetting { topic, name, value } => {
+                json!(admin()?.set_topic_setting(&topic, &name, &value)?)
+            }
+            Request::ListGroups => json!(admin()?.list_groups()?),
+            Request::DescribeGroup { group } => json!(admin()?.describe_group(&group)?),
+            Request::DeleteGroup { group } => json!(admin()?.delete_group(&group)?),
+            Request::DeleteRecords { topic, partition, offset } => {
+                json!(admin()?.delete_records(&topic, partition, offset)?)
+            }
+        })
+    }
+
+    fn set_polling(&mut self, polling: bool) -> Value {
+        self.polling = polling;
+        Value::Null
+    }
+
+    fn member(&self) -> Result<&Member> {
+        Ok(self.member.as_ref().ok_or("not subscribed")?)
+    }
+
+    fn config(&self, settings: &Settings) -> ClientConfig {
+        let mut config: ClientConfig = settings.clone().into_iter().collect();
+        config.set("bootstrap.servers", &self.bootstrap);
+        config
+    }
+}

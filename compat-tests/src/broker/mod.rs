@@ -1,0 +1,72 @@
+//! The broker under test: ottla, or Apache Kafka if `OTTLA_TEST_BROKER=kafka`.
+//!
+//! Passing on Apache Kafka is what shows that a scenario asks for the right thing. Kafka is slow to
+//! start, so tests that overlap share one: they keep to names from [`unique_name`].
+
+mod group;
+mod topic;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use kafka_protocol::protocol::{Request, StrBytes};
+use testkit::{Ottla, repository_root};
+
+pub use group::Assignment;
+pub use topic::Topic;
+
+pub struct Broker {
+    process: Arc<Ottla>,
+}
+
+impl Broker {
+    pub fn start() -> Self {
+        static SHARED_KAFKA: Mutex<Weak<Ottla>> = Mutex::new(Weak::new());
+        if !wants_kafka() {
+            return Self::start_unshared();
+        }
+        let mut shared = SHARED_KAFKA.lock().unwrap_or_else(PoisonError::into_inner);
+        let process = shared.upgrade().unwrap_or_else(|| Self::start_unshared().process);
+        *shared = Arc::downgrade(&process);
+        Self { process }
+    }
+
+    /// For a test that kills the broker, or looks at all that it holds.
+    pub fn start_unshared() -> Self {
+        let kafka = repository_root().join("compat-tests/drivers/kafka-as-ottla");
+        let binary = if wants_kafka() { kafka } else { Ottla::binary() };
+        Self { process: Arc::new(Ottla::start_binary(binary, &[])) }
+    }
+
+    /// `kill -9`, then a start on the same port and data.
+    pub fn crash_and_restart(&mut self) {
+        let process = Arc::get_mut(&mut self.process).expect("a broker from `start_unshared`");
+        process.kill();
+        process.restart();
+    }
+
+    pub fn address(&self) -> &str {
+        self.process.address()
+    }
+
+    fn call<R: Request>(&self, version: i16, request: &R) -> R::Response {
+        self.process.client().call(version, request)
+    }
+}
+
+pub fn unique_name(prefix: &str) -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn wants_kafka() -> bool {
+    match std::env::var("OTTLA_TEST_BROKER").as_deref() {
+        Ok("kafka") => true,
+        Ok("ottla") | Err(_) => false,
+        Ok(other) => panic!("OTTLA_TEST_BROKER is '{other}', but must be 'ottla' or 'kafka'"),
+    }
+}
+
+fn wire<T: From<StrBytes>>(name: &str) -> T {
+    StrBytes::from_string(name.into()).into()
+}

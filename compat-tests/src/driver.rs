@@ -1,0 +1,163 @@
+//! A running driver: one client process, killed on drop.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, Receiver};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+use testkit::PATIENCE;
+
+use crate::protocol::{Failure, Message, Produce, Record, Request, Subscribe};
+use crate::{Broker, Client};
+
+/// Why a client cannot do what a scenario asks. Any other mishap is a panic.
+#[derive(Debug)]
+pub struct Lacks(pub String);
+
+pub type Outcome<T = ()> = Result<T, Lacks>;
+
+pub struct Driver {
+    client: Client,
+    label: String,
+    child: Child,
+    lines: Receiver<String>,
+    stderr: NamedTempFile,
+    consumed: Vec<Record>,
+}
+
+impl Driver {
+    pub fn start(client: Client, broker: &Broker) -> Self {
+        let stderr = NamedTempFile::new().expect("create a log");
+        let mut child = client
+            .command()
+            .arg(broker.address())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr.reopen().expect("open the log"))
+            // So that a kill also reaches the programs that the driver runs.
+            .process_group(0)
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot run {client:?}: {error}; run scripts/install-clients"));
+        let stdout = BufReader::new(child.stdout.take().expect("a piped stdout"));
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self { client, label: client.name().into(), child, lines, stderr, consumed: Vec::new() }
+    }
+
+    /// A new process that joins a group under this client id.
+    pub fn join(client: Client, broker: &Broker, client_id: &str, subscribe: &Subscribe) -> Outcome<Self> {
+        let mut driver = Self::start(client, broker);
+        driver.label = format!("{} '{client_id}'", driver.label);
+        driver.run(Request::Subscribe(Subscribe { client_id: client_id.into(), ..subscribe.clone() }))?;
+        Ok(driver)
+    }
+
+    pub fn client(&self) -> Client {
+        self.client
+    }
+
+    /// Sends a request that must succeed, and returns its answer.
+    #[track_caller]
+    pub fn ask<T: DeserializeOwned>(&mut self, request: Request) -> Outcome<T> {
+        match self.exchange(&request)? {
+            Ok(answer) => Ok(serde_json::from_value(answer).expect("an answer of the request's type")),
+            Err(failure) => panic!("{} failed: {}", self.label, failure.message),
+        }
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, request: Request) -> Outcome {
+        self.ask(request)
+    }
+
+    /// Sends a request that the broker must refuse with this error.
+    #[track_caller]
+    pub fn expect_refusal(&mut self, request: Request, error: kafka_protocol::ResponseError) -> Outcome {
+        let failure = self.exchange(&request)?.expect_err("a refusal");
+        assert_eq!(failure.code, Some(error.code()), "expected {error:?}, got {}", failure.message);
+        Ok(())
+    }
+
+    #[track_caller]
+    pub fn produce(&mut self, produce: Produce) -> Outcome {
+        self.run(Request::Produce(produce))
+    }
+
+    #[track_caller]
+    pub fn read(&mut self, topic: &str, partition: i32, offset: i64, count: usize) -> Outcome<Vec<Record>> {
+        self.ask(Request::Read { topic: topic.into(), partition, offset, count })
+    }
+
+    /// Waits until `enough` holds for what was consumed since the last call, and returns that.
+    #[track_caller]
+    pub fn consume_until(&mut self, enough: impl Fn(&[Record]) -> bool) -> Vec<Record> {
+        while !enough(&self.consumed) {
+            match self.next_message("more records") {
+                Message::Record(record) => self.consumed.push(record),
+                other => panic!("{} sent {other:?} unasked", self.label),
+            }
+        }
+        std::mem::take(&mut self.consumed)
+    }
+
+    #[track_caller]
+    pub fn consume(&mut self, count: usize) -> Vec<Record> {
+        self.consume_until(|records| records.len() >= count)
+    }
+
+    /// Leaves the group, and returns the consumed records that no call has returned yet.
+    #[track_caller]
+    pub fn leave(mut self) -> Outcome<Vec<Record>> {
+        self.run(Request::Unsubscribe)?;
+        Ok(std::mem::take(&mut self.consumed))
+    }
+
+    /// `kill -9`.
+    pub fn kill(self) {
+        drop(self);
+    }
+
+    #[track_caller]
+    fn exchange(&mut self, request: &Request) -> Outcome<Result<serde_json::Value, Failure>> {
+        let line = serde_json::to_string(request).expect("encode a request");
+        writeln!(self.child.stdin.as_ref().expect("a piped stdin"), "{line}").expect("write to the driver");
+        loop {
+            match self.next_message(&format!("the answer to {line:.120}")) {
+                Message::Record(record) => self.consumed.push(record),
+                Message::Ok(answer) => return Ok(Ok(answer)),
+                Message::Error(failure) => return Ok(Err(failure)),
+                Message::Lacks(reason) => return Err(Lacks(reason)),
+            }
+        }
+    }
+
+    #[track_caller]
+    fn next_message(&self, awaited: &str) -> Message {
+        match self.lines.recv_timeout(PATIENCE) {
+            Ok(line) => serde_json::from_str(&line).unwrap_or_else(|error| panic!("{error} in {line:.200}")),
+            Err(error) => {
+                let consumed = crate::records::offsets(&self.consumed);
+                panic!("{} did not send {awaited} ({error}); it consumed {consumed:?}", self.label)
+            }
+        }
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        // Both fail only if the process has already gone.
+        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            let log = fs::read(self.stderr.path()).unwrap_or_default();
+            let end = String::from_utf8_lossy(&log[log.len().saturating_sub(4000)..]);
+            eprintln!("--- the end of the log of {}\n{end}", self.label);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Runs the example programs against a broker.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+
+use compat_tests::protocol::{Blob, Record, Subscribe};
+use compat_tests::{Broker, records};
+use testkit::PATIENCE;
+use testkit::batch::Codec;
+
+const PARALLEL_BATCHES: &str = env!("CARGO_BIN_EXE_parallel-batches");
+const DEAD_LETTERS: &str = env!("CARGO_BIN_EXE_dead-letters");
+
+#[test]
+fn parallel_batches_does_each_record_of_one_partition_once_on_many_threads() {
+    let broker = Broker::start();
+    let topic = broker.create_topic(1);
+    let group = Subscribe::new(&topic.name);
+    topic.fill(&[0], 0..500);
+
+    let program = Program::start(PARALLEL_BATCHES, &broker, &group);
+    broker.wait_for_commit(&group, &[0], 500);
+
+    let (workers, mut offsets): (BTreeSet<_>, Vec<_>) =
+        program.kill().iter().map(|line| work_done(line)).unzip();
+    offsets.sort_unstable();
+    assert_eq!(offsets, Vec::from_iter(0..500));
+    assert!(workers.len() > 1, "only {workers:?} worked");
+}
+
+#[test]
+fn parallel_batches_skips_nothing_when_killed_in_mid_batch() {
+    let broker = Broker::start();
+    let topic = broker.create_topic(1);
+    let group = Subscribe::new(&topic.name);
+    topic.fill(&[0], 0..500);
+
+    let crashed = Program::start(PARALLEL_BATCHES, &broker, &group);
+    let mut lines: Vec<String> = (0..70).map(|_| crashed.lines.recv_timeout(PATIENCE).unwrap()).collect();
+    lines.extend(crashed.kill());
+    topic.fill(&[0], 500..600);
+    let restarted = Program::start(PARALLEL_BATCHES, &broker, &group);
+    broker.wait_for_commit(&group, &[0], 600);
+
+    let redone: BTreeSet<i64> = restarted.kill().iter().map(|line| work_done(line).1).collect();
+    assert!(!redone.contains(&0), "the first batch was committed before the second began");
+    let done = lines.iter().map(|line| work_done(line).1).chain(redone);
+    assert_eq!(BTreeSet::from_iter(done), BTreeSet::from_iter(0..600));
+}
+
+#[test]
+fn dead_letters_filters_retries_and_sets_aside_what_cannot_succeed() {
+    let broker = Broker::start();
+    let topic = broker.create_topic(1);
+    let group = Subscribe::new(&topic.name);
+    let orders = records::in_sequence(["250", "0", "2500", "twelve", "9000", "700"].map(|amount| Record {
+        key: Some(format!("order of {amount}").into()),
+        value: Some(amount.into()),
+        ..Record::default()
+    }));
+    topic.append(0, Codec::None, &orders);
+
+    let program = Program::start(DEAD_LETTERS, &broker, &group);
+    broker.wait_for_commit(&group, &[0], 6);
+
+    assert_eq!(
+        program.kill(),
+        [
+            "charged 250 at attempt 1",
+            "charged 2500 at attempt 3",
+            "gave up on offset 3: not an amount",
+            "gave up on offset 4: out of attempts",
+            "charged 700 at attempt 1",
+        ]
+    );
+    let letters = broker.topic(&format!("{}.dead-letters", topic.name)).records(0);
+    assert_eq!(letters.len(), 2);
+    for (letter, (order, reason)) in
+        letters.iter().zip([(&orders[3], "not an amount"), (&orders[4], "out of attempts")])
+    {
+        assert_eq!((&letter.key, &letter.value), (&order.key, &order.value));
+        let origin = Blob::from(format!("{}-0@{}", topic.name, order.offset));
+        assert_eq!(letter.headers, [("origin".into(), origin), ("reason".into(), reason.into())]);
+    }
+}
+
+/// The worker and the offset in a line such as "worker 3 processed 0@17".
+fn work_done(line: &str) -> (String, i64) {
+    let (worker, offset) = line.split_once(" processed 0@").unwrap();
+    (worker.into(), offset.parse().unwrap())
+}
+
+struct Program {
+    child: Child,
+    lines: Receiver<String>,
+}
+
+impl Program {
+    fn start(binary: &str, broker: &Broker, group: &Subscribe) -> Self {
+        let args = [broker.address(), &group.topic, &group.group];
+        let mut child = Command::new(binary).args(args).stdout(Stdio::piped()).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self { child, lines }
+    }
+
+    /// `kill -9`. Returns the lines that have not been read.
+    fn kill(mut self) -> Vec<String> {
+        self.child.kill().unwrap();
+        self.lines.iter().collect()
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // Both fail only if the process has already been reaped.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
