@@ -1,0 +1,99 @@
+//! Every scenario on every client. A test is one client's row of the table in `docs/compatibility.md`.
+
+mod admin;
+mod groups;
+mod records;
+mod table;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+
+use compat_tests::protocol::Request;
+use compat_tests::{Broker, Client, Driver, Lacks, Outcome};
+use testkit::batch::Codec;
+
+use table::{Cell, Row};
+
+type Scenario = fn(Client, &Broker) -> Outcome;
+
+/// The table's columns.
+const SCENARIOS: &[(&str, Scenario)] = &[
+    ("Groups", groups::members_share_a_topic_and_take_over),
+    ("Auto commit", groups::an_automatic_commit_is_resumed_from),
+    ("Manual commit", groups::only_a_manual_commit_moves_the_offset),
+    ("Plain", |client, broker| records::round_trip(client, broker, &[Codec::None])),
+    ("gzip", |client, broker| records::round_trip(client, broker, &[Codec::Gzip])),
+    ("snappy", |client, broker| records::round_trip(client, broker, &[Codec::Snappy, Codec::SnappyXerial])),
+    ("lz4", |client, broker| records::round_trip(client, broker, &[Codec::Lz4])),
+    ("zstd", |client, broker| records::round_trip(client, broker, &[Codec::Zstd])),
+    ("Seek by time", records::a_time_finds_the_first_record_at_or_after_it),
+    ("List topics", admin::topics_are_listed_with_their_partitions),
+    ("Manage topics", admin::a_topic_is_created_grown_and_deleted),
+    ("Topic settings", admin::a_topic_setting_is_changed_and_read),
+    ("Describe groups", admin::a_group_is_listed_with_its_members),
+    ("Delete groups", admin::a_deleted_group_loses_its_offsets),
+    ("Delete records", admin::deleting_records_moves_the_start_offset),
+];
+
+/// Scenarios mostly wait for a client's default heartbeat or commit interval, so a few run together.
+const SCENARIOS_AT_ONCE: usize = 4;
+
+macro_rules! rows {
+    ($($test:ident: $client:ident,)+) => {
+        const CLIENTS: &[Client] = &[$(Client::$client),+];
+
+        mod every_scenario_passes_as_documented_on {
+            $(
+                #[test]
+                fn $test() {
+                    super::check_row(compat_tests::Client::$client);
+                }
+            )+
+        }
+    };
+}
+
+rows! {
+    kcat: Kcat,
+    rdkafka: Rdkafka,
+    confluent_kafka: ConfluentKafka,
+    kafka_python: KafkaPython,
+    aiokafka: Aiokafka,
+    java_4: Java4,
+    java_3: Java3,
+    franz_go: FranzGo,
+    sarama: Sarama,
+    kafka_go: KafkaGo,
+    kafkajs: KafkaJs,
+}
+
+fn check_row(client: Client) {
+    let broker = Broker::start();
+    let version = Driver::start(client, &broker).ask(Request::Version).unwrap();
+    let mut cells = vec![Cell::Fail; SCENARIOS.len()];
+    let jobs = Mutex::new(SCENARIOS.iter().zip(&mut cells));
+    let next_job = || jobs.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..SCENARIOS_AT_ONCE {
+            scope.spawn(|| {
+                while let Some(((_, scenario), cell)) = next_job() {
+                    *cell = run(*scenario, client, &broker);
+                }
+            });
+        }
+    });
+
+    let failed = SCENARIOS.iter().zip(&cells).filter(|(_, cell)| **cell == Cell::Fail);
+    let failed: Vec<&str> = failed.map(|((column, _), _)| *column).collect();
+    let is_documented = table::check_or_update(&Row { client, version, cells });
+    assert!(failed.is_empty(), "{} failed {failed:?}", client.name());
+    is_documented.unwrap_or_else(|difference| panic!("{difference}"));
+}
+
+fn run(scenario: Scenario, client: Client, broker: &Broker) -> Cell {
+    match catch_unwind(AssertUnwindSafe(|| scenario(client, broker))) {
+        Ok(Ok(())) => Cell::Pass,
+        Ok(Err(Lacks(reason))) => Cell::Lacks(reason),
+        Err(_already_printed) => Cell::Fail,
+    }
+}
