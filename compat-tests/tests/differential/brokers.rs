@@ -1,0 +1,116 @@
+//! The brokers under comparison. One Apache Kafka serves the whole run, so each scenario works in a
+//! namespace of its own; each also gets a new ottla.
+
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use testkit::{Kafka, Ottla};
+
+use crate::options::{Options, SubjectChoice};
+
+/// Given to both brokers. Without it Kafka holds every metadata change back for 25 ms.
+const SETTING: &str = "controller.quorum.append.linger.ms=0";
+
+pub struct Brokers {
+    reference: SharedKafka,
+    /// A second Kafka in ottla's place, against which any difference is the harness's own mistake.
+    twin: Option<SharedKafka>,
+}
+
+impl Brokers {
+    pub fn start(options: &Options) -> Self {
+        let reference = SharedKafka::new(options.kafka_address.clone());
+        let twin = match &options.subject {
+            SubjectChoice::Ottla => None,
+            SubjectChoice::Kafka(address) => Some(SharedKafka::new(address.clone())),
+        };
+        Self { reference, twin }
+    }
+
+    pub fn kafkas(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.reference).chain(&self.twin).map(|kafka| kafka.address.as_str())
+    }
+
+    pub fn reference(&self) -> &str {
+        &self.reference.address
+    }
+
+    pub fn new_subject(&self) -> Subject {
+        match &self.twin {
+            Some(twin) => Subject::Kafka(twin.address.clone()),
+            None => Subject::Ottla(Ottla::start(&["--set", SETTING])),
+        }
+    }
+}
+
+pub enum Subject {
+    Ottla(Ottla),
+    Kafka(String),
+}
+
+impl Subject {
+    pub fn address(&self) -> &str {
+        match self {
+            Self::Ottla(ottla) => ottla.address(),
+            Self::Kafka(address) => address,
+        }
+    }
+}
+
+struct SharedKafka {
+    address: String,
+    _started: Option<(Watchdog, Kafka)>,
+}
+
+impl SharedKafka {
+    fn new(running_at: Option<String>) -> Self {
+        if let Some(address) = running_at {
+            return Self { address, _started: None };
+        }
+        let kafka = Kafka::start(&[SETTING]);
+        Self { address: kafka.address().to_owned(), _started: Some((Watchdog::over(kafka.pid()), kafka)) }
+    }
+}
+
+/// Ends the JVM if this process dies without unwinding: the kernel then closes the pipe that the
+/// shell is reading.
+struct Watchdog(Child);
+
+impl Watchdog {
+    fn over(pid: u32) -> Self {
+        let script = format!("trap '' INT TERM HUP; read -r _; kill -9 {pid}");
+        Self(Command::new("sh").args(["-c", &script]).stdin(Stdio::piped()).spawn().expect("run sh"))
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        // `wait` closes the pipe. The JVM is reaped only after this, so its pid is still its own.
+        self.0.wait().expect("wait for the watchdog");
+    }
+}
+
+/// The prefix of one scenario's topics and groups.
+#[derive(Clone)]
+pub struct Namespace(String);
+
+impl Namespace {
+    const MARK: &str = "diff-";
+
+    pub fn unique() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self(format!("{}{:x}-{}-", Self::MARK, std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn name(&self, short: &str) -> String {
+        format!("{}{short}", self.0)
+    }
+
+    pub fn owns(&self, name: &str) -> bool {
+        name.starts_with(&self.0)
+    }
+
+    pub fn is_foreign(&self, name: &str) -> bool {
+        name.starts_with(Self::MARK) && !self.owns(name)
+    }
+}

@@ -1,0 +1,27 @@
+//! The lists whose order carries no meaning, because Kafka fills them from a hash table or shuffles
+//! them. Every other list must come in Kafka's order.
+
+use kafka_protocol::messages::ApiKey;
+
+use super::Asked;
+
+/// `shape` is a path without its list labels, such as `topics.partitions`.
+pub fn is_arbitrary(asked: &Asked, shape: &str) -> bool {
+    match asked.api {
+        ApiKey::ApiVersions => matches!(shape, "supported_features" | "finalized_features"),
+        ApiKey::Metadata => shape == "topics",
+        ApiKey::Produce => matches!(shape, "responses" | "responses.partition_responses"),
+        ApiKey::ListOffsets | ApiKey::DeleteRecords => matches!(shape, "topics" | "topics.partitions"),
+        ApiKey::JoinGroup => shape == "members",
+        ApiKey::OffsetFetch => shape.contains("topics") && asked.describe().contains("topics: null"),
+        ApiKey::DescribeGroups => matches!(shape, "groups" | "groups.members"),
+        ApiKey::ListGroups => shape == "groups",
+        ApiKey::DeleteGroups => shape == "results",
+        ApiKey::DeleteTopics => shape == "responses",
+        ApiKey::DescribeConfigs => shape == "results.configs",
+        ApiKey::ListConfigResources => shape == "config_resources",
+        ApiKey::DescribeLogDirs => matches!(shape, "results.topics" | "results.topics.partitions"),
+        ApiKey::DescribeProducers => shape == "topics.partitions.active_producers",
+        _ => false,
+    }
+}

@@ -1,0 +1,101 @@
+//! Requests that are not compared: they bring a broker to rest, or tidy up after a scenario.
+
+use std::sync::Mutex;
+
+use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
+use kafka_protocol::messages::*;
+use testkit::{Client, wait_until};
+
+use crate::brokers::Namespace;
+use crate::compare::now_ms;
+use crate::requests::configs::{self, DELETE, Resource};
+use crate::requests::groups::{self, Member};
+use crate::requests::{records, topics};
+
+/// Waits until Kafka's broker has applied every change that its controller has accepted.
+///
+/// The broker applies changes in order, on one thread, but shows each batch of them in its cache
+/// before it has acted on it. So the first marker to show may share a batch with the change; the
+/// second cannot.
+pub fn settle(kafka: &mut Client) {
+    pass_marker(kafka);
+    pass_marker(kafka);
+}
+
+/// The marker is a quota for a client that does not exist, which no compared API shows.
+fn pass_marker(kafka: &mut Client) {
+    static LAST: Mutex<i64> = Mutex::new(0);
+    let marker = {
+        let mut last = LAST.lock().unwrap();
+        // From the clock, so that it also grows from run to run on a Kafka that is left running.
+        *last = (*last + 1).max(now_ms());
+        let entity = EntityData::default().with_entity_type("client-id".into());
+        let entry = EntryData::default()
+            .with_entity(vec![entity.with_entity_name(Some("marker".into()))])
+            .with_ops(vec![OpData::default().with_key("producer_byte_rate".into()).with_value(*last as f64)]);
+        let answer = kafka.call(1, &AlterClientQuotasRequest::default().with_entries(vec![entry]));
+        assert_eq!(answer.entries[0].error_code, 0, "{answer:?}");
+        *last as f64
+    };
+    wait_until("Kafka to apply a metadata change", || {
+        let entries = kafka.call(1, &DescribeClientQuotasRequest::default()).entries;
+        entries.iter().flatten().flat_map(|entry| &entry.values).any(|quota| quota.value >= marker)
+    });
+}
+
+/// Kafka answers a JoinGroup before the new group's record is committed, and describes only what is.
+/// A stable OffsetFetch waits for that commit.
+pub fn settle_group(kafka: &mut Client, group: &str) {
+    kafka.call(8, &groups::fetch_offsets(8, &[group], None).with_require_stable(true));
+}
+
+/// Asking makes a broker create it.
+pub fn has_offsets_topic(broker: &mut Client) -> bool {
+    broker.call(3, &groups::find_coordinator(3, 0, &["any"])).error_code == 0
+}
+
+/// Waits out the errors that Kafka gives only while it is starting.
+pub fn warm_up(kafka: &mut Client) {
+    wait_until("the offsets topic", || has_offsets_topic(kafka));
+    // Consecutive characters hash to consecutive partitions of the offsets topic.
+    let on_every_partition: Vec<String> = ('0'..='z').map(String::from).collect();
+    let describe = groups::describe(&on_every_partition);
+    wait_until("every group coordinator", || {
+        kafka.call(5, &describe).groups.iter().all(|group| group.error_code == 0)
+    });
+    wait_until("a block of producer ids", || kafka.call(4, &records::init_producer_id()).error_code == 0);
+}
+
+pub fn close_fetch_session(kafka: &mut Client, session_id: i32) {
+    kafka.call(12, &FetchRequest::default().with_session_id(session_id).with_session_epoch(-1));
+}
+
+pub fn empty_namespace(kafka: &mut Client, namespace: &Namespace) {
+    let listed = kafka.call(4, &ListGroupsRequest::default()).groups;
+    let owned: Vec<String> =
+        listed.iter().map(|group| group.group_id.to_string()).filter(|id| namespace.owns(id)).collect();
+    for group in kafka.call(5, &groups::describe(&owned)).groups {
+        for member in group.members {
+            kafka.call(2, &Member::new(&group.group_id, "").with_id(&member.member_id).leave(2));
+        }
+    }
+    kafka.call(2, &groups::delete(&owned));
+
+    let listed = kafka.call(12, &topics::metadata_of_all()).topics;
+    let names = listed.iter().filter_map(|topic| topic.name.as_ref()).map(|name| name.to_string());
+    let owned: Vec<String> = names.filter(|name| namespace.owns(name)).collect();
+    kafka.call(5, &topics::delete(5, &owned));
+}
+
+/// Removes the broker settings that a scenario changed, and leaves the one that Kafka sets itself.
+pub fn reset_broker_settings(kafka: &mut Client) {
+    for (resource, source) in [(Resource::broker(), 2), (Resource::cluster(), 3)] {
+        let described = kafka.call(4, &configs::describe(&[&resource], None)).results.remove(0).configs;
+        let changed =
+            described.iter().filter(|it| it.config_source == source && &*it.name != "min.insync.replicas");
+        let removals: Vec<_> = changed.map(|setting| (DELETE, &*setting.name, None)).collect();
+        let answer = kafka.call(1, &configs::alter_incrementally(&resource, &removals));
+        assert_eq!(answer.responses[0].error_code, 0, "{answer:?}");
+    }
+    settle(kafka);
+}

@@ -1,0 +1,303 @@
+//! What a scenario holds: both brokers, driven as one. Every answer is compared, and the reference's
+//! is handed back.
+
+use std::any::Any;
+use std::fmt::Debug;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{
+    ApiKey, FindCoordinatorRequest, JoinGroupRequest, MetadataRequest, ProduceRequest,
+};
+use kafka_protocol::protocol::Request;
+use testkit::{Client, wait_until};
+
+use crate::brokers::{Brokers, Namespace, Subject};
+use crate::compare::ids::Kind;
+use crate::compare::tree::Value;
+use crate::compare::{Asked, Comparer, Difference, now_ms, shorten};
+use crate::ledger::Ledger;
+use crate::side::{Outcome, Side};
+use crate::{deliberate, housekeeping};
+
+pub const MAIN: &str = "main";
+
+pub trait Comparable: Request<Response: Debug> + Clone + Debug + 'static {}
+impl<R: Request<Response: Debug> + Clone + Debug + 'static> Comparable for R {}
+
+/// A request whose answer has not been read yet.
+pub struct Posted<R> {
+    client_id: String,
+    version: i16,
+    request: R,
+    correlation_ids: [i32; 2],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Restart {
+    Clean,
+    Killed,
+}
+
+/// An unlisted difference, with the request that brought it out.
+pub struct Finding {
+    pub difference: Difference,
+    pub request: String,
+}
+
+pub struct Pair {
+    /// The reference, then the subject.
+    sides: [Side; 2],
+    subject: Subject,
+    namespace: Namespace,
+    comparer: Comparer,
+    trace: bool,
+    pub ledger: Ledger,
+    pub findings: Vec<Finding>,
+}
+
+impl Pair {
+    pub fn new(brokers: &Brokers, trace: bool) -> Self {
+        let (subject, namespace) = (brokers.new_subject(), Namespace::unique());
+        let addresses = [brokers.reference(), subject.address()];
+        Self {
+            sides: addresses.map(Side::new),
+            comparer: Comparer::new(namespace.clone(), addresses),
+            subject,
+            namespace,
+            trace,
+            ledger: Ledger::default(),
+            findings: Vec::new(),
+        }
+    }
+
+    /// A topic or group name that no other scenario uses.
+    pub fn name(&self, short: &str) -> String {
+        self.namespace.name(short)
+    }
+
+    #[track_caller]
+    pub fn call<R: Comparable>(&mut self, version: i16, request: &R) -> R::Response {
+        self.call_as(MAIN, version, request)
+    }
+
+    #[track_caller]
+    pub fn call_as<R: Comparable>(&mut self, client_id: &str, version: i16, request: &R) -> R::Response {
+        let posted = self.post(client_id, version, request);
+        self.collect(posted)
+    }
+
+    /// For a request at which Kafka may hang up.
+    pub fn try_call<R: Comparable>(&mut self, version: i16, request: &R) -> Option<R::Response> {
+        let posted = self.post(MAIN, version, request);
+        self.try_collect(posted)
+    }
+
+    /// Sends without waiting, on the connection that has this client id.
+    pub fn post<R: Comparable>(&mut self, client_id: &str, version: i16, request: &R) -> Posted<R> {
+        if let Some(produce) = (request as &dyn Any).downcast_ref::<ProduceRequest>() {
+            self.comparer.payloads.remember(produce);
+        }
+        let mut translated = request.clone();
+        self.comparer.ids.translate(&mut translated);
+        let correlation_ids = [
+            self.sides[0].send(client_id, version, request),
+            self.sides[1].send(client_id, version, &translated),
+        ];
+        Posted { client_id: client_id.to_owned(), version, request: request.clone(), correlation_ids }
+    }
+
+    #[track_caller]
+    pub fn collect<R: Comparable>(&mut self, posted: Posted<R>) -> R::Response {
+        self.try_collect(posted).expect("Kafka hung up where the scenario expects an answer")
+    }
+
+    fn try_collect<R: Comparable>(&mut self, posted: Posted<R>) -> Option<R::Response> {
+        let Posted { client_id, version, request, correlation_ids } = posted;
+        let [reference, subject] = [0, 1]
+            .map(|side| self.sides[side].receive::<R::Response>(&client_id, version, correlation_ids[side]));
+        let asked = Asked { api: api_of::<R>(), version, request: &request };
+        let (mut expected, actual) = (self.reference_tree(&asked, &reference), subject.tree());
+        let creating = creates_topics_behind_the_answer(&request, &expected);
+        if creating || changes_metadata(asked.api) {
+            self.on_kafkas(housekeeping::settle);
+        }
+        if let Some(join) = (&request as &dyn Any).downcast_ref::<JoinGroupRequest>() {
+            self.on_kafkas(|kafka| housekeeping::settle_group(kafka, &join.group_id));
+        }
+        if let Some(early) = deliberate::answered_early(asked.api).filter(|_| creating && self.is_ottla())
+            && successes(&actual) > successes(&expected)
+        {
+            // ottla's first answer must then be Kafka's second.
+            expected = Value::of(&self.sides[0].housekeeper().call(version, &request));
+            self.on_kafkas(housekeeping::settle);
+            self.ledger.deliberate.insert(early.what);
+        }
+        self.judge(&asked, &expected, &actual);
+        let_the_clock_pass([&expected, &actual]);
+        match reference {
+            Outcome::Answer(answer) => Some(answer),
+            _ => None,
+        }
+    }
+
+    /// Sends bytes that no encoder would write, on a new connection. They claim to be `version` of
+    /// `R`; an answer is read in `answer_version`.
+    pub fn send_bytes<R: Comparable>(
+        &mut self,
+        version: i16,
+        bytes: &[u8],
+        answer_version: i16,
+    ) -> Option<R::Response> {
+        let correlation_id = bytes.get(8..12).map_or(0, |id| i32::from_be_bytes(id.try_into().unwrap()));
+        let [reference, subject] = self.sides.each_mut().map(|side| {
+            side.disconnect("bytes");
+            side.write("bytes", bytes);
+            side.receive::<R::Response>("bytes", answer_version, correlation_id)
+        });
+        let asked = Asked { api: api_of::<R>(), version, request: &bytes::Bytes::copy_from_slice(bytes) };
+        let expected = self.reference_tree(&asked, &reference);
+        self.judge(&asked, &expected, &subject.tree());
+        match reference {
+            Outcome::Answer(answer) => Some(answer),
+            _ => None,
+        }
+    }
+
+    fn reference_tree<T: Debug>(&mut self, asked: &Asked, outcome: &Outcome<T>) -> Value {
+        if let Outcome::Broken(how) = outcome {
+            panic!(
+                "Kafka gave {how} to {:?} v{} {}",
+                asked.api,
+                asked.version,
+                shorten(&asked.describe(), 600)
+            );
+        }
+        let tree = outcome.tree();
+        if self.trace {
+            let (request, answer) = (shorten(&asked.describe(), 700), shorten(&tree, 6000));
+            println!("> {:?} v{} {request}\n< {answer}", asked.api, asked.version);
+        }
+        self.ledger.count(asked, &tree, matches!(outcome, Outcome::Closed));
+        tree
+    }
+
+    fn judge(&mut self, asked: &Asked, reference: &Value, subject: &Value) {
+        for difference in self.comparer.compare(asked, reference, subject) {
+            match deliberate::covering(&difference).filter(|_| self.is_ottla()) {
+                Some(listed) => drop(self.ledger.deliberate.insert(listed.what)),
+                None => self.findings.push(Finding { difference, request: shorten(&asked.describe(), 700) }),
+            }
+        }
+    }
+
+    /// Waits until each broker has either answered a posted request or reached the state that
+    /// `holds` looks for. Tells whether the reference answered.
+    pub fn answered_or<R>(&mut self, posted: &Posted<R>, holds: impl Fn(&mut Client) -> bool) -> bool {
+        let answered = self.sides.each_mut().map(|side| {
+            testkit::wait_for("a request to be answered or held", || {
+                let held = holds(side.housekeeper());
+                let answered = side.has_answer(&posted.client_id);
+                (held || answered).then_some(answered)
+            })
+        });
+        answered[0]
+    }
+
+    /// Checks that neither broker has answered a request that both must still be holding.
+    #[track_caller]
+    pub fn assert_held<R>(&mut self, posted: &Posted<R>) {
+        let answered = self.sides.each_mut().map(|side| side.has_answer(&posted.client_id));
+        assert_eq!(answered, [false; 2], "whether Kafka and ottla answered a request too early");
+    }
+
+    /// Polls each broker, without comparing, until `holds` is true of it.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, holds: impl Fn(&mut Client) -> bool) {
+        for side in &mut self.sides {
+            wait_until(what, || holds(side.housekeeper()));
+        }
+    }
+
+    pub fn disconnect(&mut self, client_id: &str) {
+        self.sides.iter_mut().for_each(|side| side.disconnect(client_id));
+    }
+
+    /// Restarts ottla alone, so the caller must first leave nothing that a restart loses.
+    pub fn restart_subject(&mut self, how: Restart) {
+        self.close_fetch_sessions();
+        self.sides.iter_mut().for_each(Side::disconnect_all);
+        if let Subject::Ottla(ottla) = &mut self.subject {
+            match how {
+                Restart::Clean => assert!(ottla.stop().success(), "ottla failed to stop: {}", ottla.log()),
+                Restart::Killed => ottla.kill(),
+            }
+            ottla.restart();
+        }
+    }
+
+    /// For what is done to the subject alone, and not compared.
+    pub fn on_subject(&mut self, action: impl FnOnce(&mut Client)) {
+        action(self.sides[1].housekeeper());
+        if !self.is_ottla() {
+            housekeeping::settle(self.sides[1].housekeeper());
+        }
+    }
+
+    pub fn on_kafkas(&mut self, action: impl Fn(&mut Client)) {
+        let kafkas = self.kafka_count();
+        self.sides[..kafkas].iter_mut().for_each(|side| action(side.housekeeper()));
+    }
+
+    /// Leaves the shared Kafka as the scenario found it.
+    pub fn tidy_up(&mut self) {
+        self.sides.iter_mut().for_each(Side::disconnect_all);
+        self.close_fetch_sessions();
+        let namespace = self.namespace.clone();
+        self.on_kafkas(|kafka| housekeeping::empty_namespace(kafka, &namespace));
+    }
+
+    fn close_fetch_sessions(&mut self) {
+        let kafkas = self.kafka_count();
+        for ids in self.comparer.ids.pairs(Kind::FetchSession) {
+            for (side, id) in self.sides[..kafkas].iter_mut().zip(ids) {
+                housekeeping::close_fetch_session(side.housekeeper(), id.parse().expect("a session id"));
+            }
+        }
+        self.comparer.ids.forget(Kind::FetchSession);
+    }
+
+    fn kafka_count(&self) -> usize {
+        if self.is_ottla() { 1 } else { 2 }
+    }
+
+    fn is_ottla(&self) -> bool {
+        matches!(self.subject, Subject::Ottla(_))
+    }
+}
+
+fn api_of<R: Request>() -> ApiKey {
+    ApiKey::try_from(R::KEY).expect("a known API")
+}
+
+fn changes_metadata(api: ApiKey) -> bool {
+    use ApiKey::*;
+    matches!(api, CreateTopics | DeleteTopics | CreatePartitions | AlterConfigs | IncrementalAlterConfigs)
+}
+
+fn creates_topics_behind_the_answer(request: &dyn Any, answer: &Value) -> bool {
+    let has = |error: ResponseError| answer.numbers("error_code").contains(&error.code().into());
+    match request.downcast_ref::<MetadataRequest>() {
+        Some(metadata) => metadata.allow_auto_topic_creation && has(ResponseError::UnknownTopicOrPartition),
+        None => request.is::<FindCoordinatorRequest>() && has(ResponseError::CoordinatorNotAvailable),
+    }
+}
+
+fn successes(answer: &Value) -> usize {
+    answer.numbers("error_code").into_iter().filter(|code| *code == 0).count()
+}
+
+/// Two appends in one millisecond on only one broker would give different answers by time.
+fn let_the_clock_pass(answers: [&Value; 2]) {
+    let times: Vec<i64> = answers.iter().flat_map(|answer| answer.numbers("log_append_time_ms")).collect();
+    wait_until("the clock to pass an append time", || !times.contains(&now_ms()));
+}

@@ -1,0 +1,144 @@
+//! The scripted scenarios. Each is a function that sends requests through a [`Pair`], which compares
+//! every answer. Its own assertions are about Kafka's answers, and keep it on the path that it means
+//! to take. To add one, write the function and name it below.
+
+mod bad_batches;
+mod broker_settings;
+mod cluster;
+mod commits;
+mod fetch;
+mod fetch_sessions;
+mod harness;
+mod idempotence;
+mod log_offsets;
+mod membership;
+mod produce;
+mod static_members;
+mod topic_settings;
+mod topics;
+mod wire;
+
+use crate::pair::Pair;
+use crate::runner::Turn;
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub turn: Turn,
+    pub script: fn(&mut Pair),
+}
+
+macro_rules! scenarios {
+    ($($turn:ident: [$($module:ident::$script:ident,)*])*) => {
+        &[$($(Scenario {
+            name: concat!(stringify!($module), "::", stringify!($script)),
+            turn: Turn::$turn,
+            script: $module::$script,
+        },)*)*]
+    };
+}
+
+pub const ALL: &[Scenario] = scenarios! {
+    First: [
+        cluster::first_contact,
+        cluster::describe_log_dirs_of_everything,
+    ]
+    Shared: [
+        wire::api_versions,
+        wire::features_that_start_at_0_need_v4,
+        wire::api_versions_from_the_future,
+        wire::produce_below_v3_is_advertised_and_closes_the_connection,
+        wire::unknown_apis_and_versions_close_the_connection,
+        wire::malformed_frames,
+        wire::correlation_ids_and_null_client_ids,
+        wire::requests_behind_a_waiting_fetch_wait_their_turn,
+        harness::planted_differences_are_noticed,
+        cluster::metadata,
+        cluster::metadata_by_topic_id,
+        cluster::metadata_creates_topics,
+        cluster::describe_cluster,
+        cluster::describe_topic_partitions,
+        cluster::describe_log_dirs,
+        cluster::list_partition_reassignments,
+        cluster::find_group_coordinator,
+        topics::create_topics,
+        topics::create_topics_refusals,
+        topics::create_topics_at_the_limits,
+        topics::create_partitions,
+        topics::delete_topics,
+        topics::delete_topics_by_id,
+        topics::a_recreated_topic_inherits_nothing,
+        produce::every_version_and_codec,
+        produce::a_partition_named_twice,
+        produce::acks_0_is_silent_or_hangs_up,
+        produce::nulls_empties_and_headers,
+        produce::the_broker_corrects_the_header,
+        produce::log_append_time,
+        produce::timestamp_bounds,
+        produce::compacted_topics_need_keys,
+        produce::size_limits,
+        produce::the_topic_chooses_the_codec,
+        produce::more_in_sync_replicas_than_brokers,
+        bad_batches::broken_framing,
+        bad_batches::wrong_headers,
+        bad_batches::wrong_record_offsets,
+        bad_batches::broken_records,
+        bad_batches::broken_compression,
+        idempotence::init_producer_ids,
+        idempotence::the_last_five_batches_are_remembered,
+        idempotence::sequences_and_epochs,
+        idempotence::sequences_wrap_around,
+        idempotence::an_unknown_producer_starts_anywhere,
+        idempotence::describe_producers_of_each_partition,
+        fetch::offsets_and_errors,
+        fetch::odd_requests,
+        fetch::byte_limits,
+        fetch::zstd_is_served_at_every_version,
+        fetch::leader_epochs,
+        fetch::waits_until_there_is_enough,
+        fetch::does_not_wait_in_vain,
+        fetch::deleting_the_topic_ends_the_wait,
+        fetch_sessions::only_changes_are_sent,
+        fetch_sessions::wrong_ids_and_epochs,
+        fetch_sessions::served_partitions_go_to_the_back,
+        fetch_sessions::topics_come_and_go,
+        log_offsets::list_offsets_by_position_and_time,
+        log_offsets::list_offsets_refusals,
+        log_offsets::offsets_for_leader_epochs,
+        log_offsets::delete_records_moves_the_start,
+        log_offsets::delete_records_refusals,
+        membership::a_rebalance_in_every_version,
+        membership::join_refusals,
+        membership::strangers_and_stale_generations,
+        membership::who_may_rejoin_without_a_rebalance,
+        membership::a_new_member_interrupts_the_sync,
+        membership::the_protocol_is_chosen_by_vote,
+        membership::a_pending_member_holds_the_rebalance,
+        membership::timeouts_remove_members,
+        membership::a_stable_group_survives_a_restart,
+        membership::describing_listing_and_deleting,
+        static_members::a_returning_member_takes_over_without_a_rebalance,
+        static_members::instance_ids_must_match,
+        static_members::a_takeover_during_a_rebalance_fences_the_waiting_request,
+        static_members::a_takeover_that_changes_the_protocol_rebalances,
+        static_members::a_static_member_outlasts_the_rebalance_timeout,
+        commits::every_version_reads_what_every_other_wrote,
+        commits::odd_fetches,
+        commits::each_partition_fails_on_its_own,
+        commits::who_may_commit,
+        commits::deleting_offsets,
+        topic_settings::describing,
+        topic_settings::replacing,
+        topic_settings::changing_incrementally,
+        topic_settings::every_setting_takes_the_same_values,
+        broker_settings::describing,
+        broker_settings::groups_metrics_and_loggers,
+        broker_settings::listing_resources,
+    ]
+    Alone: [
+        cluster::describe_topic_partitions_pages_through_all,
+        commits::the_empty_group_id_can_hold_offsets,
+        broker_settings::topics_inherit_from_the_broker_and_the_cluster,
+        broker_settings::changes_and_refusals,
+        cluster::transactional_ids,
+    ]
+};
