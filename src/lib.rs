@@ -1,1 +1,24 @@
+//! A Kafka broker for a laptop, a CI job or a single server, to run as a program or inside a test.
+//!
+//! ```
+//! let broker = ottla::Broker::builder().topic("orders", 3).start()?;
+//! let bootstrap_servers = broker.bootstrap_servers(); // for any Kafka client
+//! # assert!(std::net::TcpStream::connect(bootstrap_servers).is_ok());
+//! # Ok::<(), ottla::Error>(())
+//! ```
 
+mod api;
+mod broker;
+#[doc(hidden)]
+pub mod cli;
+mod cluster;
+mod config;
+mod group;
+mod log;
+mod node;
+mod platform;
+mod record;
+mod server;
+mod wire;
+
+pub use broker::{Broker, Builder, Error};

@@ -1,0 +1,61 @@
+//! ApiVersions (key 18). It may come at any time, or never.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
+use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
+use kafka_protocol::protocol::Request;
+
+use crate::api::{APIS, Api, Context};
+
+/// Each feature with its lowest supported level, and the level in force.
+const FEATURES: &[(&str, i16, i16)] = &[
+    // That of Kafka 4.1, whose API versions we serve.
+    ("metadata.version", 7, 27),
+];
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {
+    if cx.version >= 3
+        && !(is_label(&request.client_software_name) && is_label(&request.client_software_version))
+    {
+        return ApiVersionsResponse::default().with_error_code(ResponseError::InvalidRequest.code());
+    }
+    // Older Java clients cannot parse a minimum of 0.
+    let supported = FEATURES.iter().filter(|(_, lowest, _)| *lowest > 0 || cx.version >= 4).map(
+        |(name, lowest, level)| {
+            SupportedFeatureKey::default()
+                .with_name((*name).into())
+                .with_min_version(*lowest)
+                .with_max_version(*level)
+        },
+    );
+    let finalized = FEATURES.iter().map(|(name, _, level)| {
+        FinalizedFeatureKey::default()
+            .with_name((*name).into())
+            .with_min_version_level(*level)
+            .with_max_version_level(*level)
+    });
+    ApiVersionsResponse::default()
+        .with_api_keys(APIS.iter().map(advertise).collect())
+        .with_supported_features(supported.collect())
+        .with_finalized_features(finalized.collect())
+        .with_finalized_features_epoch(0)
+}
+
+pub(in crate::api) fn unsupported(api_versions: &Api) -> ApiVersionsResponse {
+    ApiVersionsResponse::default()
+        .with_error_code(ResponseError::UnsupportedVersion.code())
+        .with_api_keys(vec![advertise(api_versions)])
+}
+
+fn advertise(api: &Api) -> ApiVersion {
+    // Like Kafka, we claim Produce from version 0. Without that, librdkafka before 2.11.1 does not compress.
+    let lowest = if api.key == ProduceRequest::KEY { 0 } else { *api.versions.start() };
+    ApiVersion::default().with_api_key(api.key).with_min_version(lowest).with_max_version(*api.versions.end())
+}
+
+fn is_label(text: &str) -> bool {
+    let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
+    text.starts_with(is_alphanumeric)
+        && text.ends_with(is_alphanumeric)
+        && text.chars().all(|letter| is_alphanumeric(letter) || letter == '-' || letter == '.')
+}

@@ -1,0 +1,47 @@
+//! FindCoordinator (key 10). From version 4 it takes many keys at once.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::find_coordinator_response::Coordinator;
+use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
+use kafka_protocol::protocol::StrBytes;
+
+use crate::api::{Context, groups};
+
+const GROUP: i8 = 0;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: FindCoordinatorRequest,
+) -> FindCoordinatorResponse {
+    if cx.version >= 4 {
+        let mut coordinators = Vec::new();
+        for key in request.coordinator_keys {
+            coordinators.push(find(cx, request.key_type, key).await);
+        }
+        return FindCoordinatorResponse::default().with_coordinators(coordinators);
+    }
+    let found = find(cx, request.key_type, request.key).await;
+    let message =
+        ResponseError::try_from_code(found.error_code).map_or("NONE".into(), |error| error.to_string());
+    FindCoordinatorResponse::default()
+        .with_error_code(found.error_code)
+        .with_error_message(Some(message.into()))
+        .with_node_id(found.node_id)
+        .with_host(found.host)
+        .with_port(found.port)
+}
+
+async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
+    let found = match key_type {
+        GROUP => groups::shard(cx, &key).await.and_then(|shard| shard.machine().map(drop)),
+        _ => Err(ResponseError::InvalidRequest),
+    };
+    let coordinator = Coordinator::default().with_key(key);
+    match found {
+        Ok(()) => coordinator
+            .with_node_id(cx.peer.broker_id)
+            .with_host(cx.peer.advertised_host.clone())
+            .with_port(cx.peer.advertised_port),
+        Err(error) => coordinator.with_error_code(error.code()).with_node_id(BrokerId(-1)).with_port(-1),
+    }
+}

@@ -1,0 +1,121 @@
+//! Metadata (key 3). The only request that creates topics unasked.
+
+use std::collections::HashMap;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+
+use crate::api::context::Operations;
+use crate::api::errors::Coded;
+use crate::api::{Context, distinct};
+use crate::cluster::{AdminError, Partition, Topic, check_topic_name, is_internal};
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
+    // Version 0 has no null, and means all topics by an empty list.
+    let mut topics = match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
+        None => cx.cluster().topics().iter().map(|topic| describe(cx, topic)).collect(),
+        Some(asked) => {
+            let has_ids = asked.iter().any(|topic| !topic.topic_id.is_nil());
+            let lacks_names = asked.iter().any(|topic| topic.name.is_none());
+            match (has_ids, lacks_names) {
+                (false, false) => by_name(cx, &asked, request.allow_auto_topic_creation).await,
+                _ if cx.version < 12 => return refuse(asked, ResponseError::InvalidRequest),
+                (true, _) => by_id(cx, &asked),
+                (false, true) => return refuse(asked, ResponseError::UnknownServerError),
+            }
+        }
+    };
+    for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
+        topic.topic_authorized_operations =
+            Operations::Topic.if_asked(request.include_topic_authorized_operations);
+    }
+    let broker = MetadataResponseBroker::default()
+        .with_node_id(cx.peer.broker_id)
+        .with_host(cx.peer.advertised_host.clone())
+        .with_port(cx.peer.advertised_port)
+        .with_rack(cx.rack());
+    MetadataResponse::default()
+        .with_brokers(vec![broker])
+        .with_cluster_id(Some(cx.cluster().id.clone().into()))
+        .with_controller_id(cx.peer.broker_id)
+        .with_topics(topics)
+        .with_cluster_authorized_operations(
+            Operations::Cluster.if_asked(request.include_cluster_authorized_operations),
+        )
+}
+
+async fn by_name(
+    cx: &Context<'_>,
+    asked: &[MetadataRequestTopic],
+    may_create: bool,
+) -> Vec<MetadataResponseTopic> {
+    let names = distinct(asked.iter().filter_map(|topic| topic.name.as_ref()));
+    let is_missing = |name: &&str| check_topic_name(name).is_ok() && cx.cluster().topic(name).is_none();
+    let missing: Vec<&str> = names.iter().map(|name| name.as_str()).filter(is_missing).collect();
+    let mut failures = HashMap::new();
+    if !missing.is_empty() && may_create && cx.cluster().config().auto_create_topics {
+        let created = cx.gate().slow(|| cx.node().auto_create(&missing)).await;
+        failures
+            .extend(missing.iter().zip(created).filter_map(|(name, created)| Some((*name, created.err()?))));
+    }
+    let answer = |name: &TopicName| {
+        let error = match (cx.cluster().topic(name), failures.get(name.as_str())) {
+            (Some(topic), _) => return describe(cx, &topic),
+            _ if check_topic_name(name).is_err() => ResponseError::InvalidTopicException,
+            // Kafka creates in the background, so its clients never hear why that failed.
+            (None, Some(error @ AdminError::TooManyPartitions(_))) => error.code(),
+            (None, _) => ResponseError::UnknownTopicOrPartition,
+        };
+        failure(error).with_name(Some(name.clone())).with_is_internal(is_internal(name))
+    };
+    names.into_iter().map(answer).collect()
+}
+
+fn by_id(cx: &Context<'_>, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+    let answer = |id| match cx.cluster().topic_by_id(id) {
+        Some(topic) => describe(cx, &topic),
+        None => failure(ResponseError::UnknownTopicId).with_name(None).with_topic_id(id),
+    };
+    distinct(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()))
+        .into_iter()
+        .map(answer)
+        .collect()
+}
+
+fn describe(cx: &Context<'_>, topic: &Topic) -> MetadataResponseTopic {
+    let broker = cx.peer.broker_id;
+    let describe_partition = |(index, partition): (i32, &std::sync::Arc<Partition>)| {
+        let described = MetadataResponsePartition::default()
+            .with_partition_index(index)
+            .with_leader_epoch(partition.leader_epoch().0)
+            .with_replica_nodes(vec![broker]);
+        if partition.log.is_offline() {
+            let described = described.with_error_code(ResponseError::LeaderNotAvailable.code());
+            described.with_leader_id(BrokerId(-1)).with_offline_replicas(vec![broker])
+        } else {
+            described.with_leader_id(broker).with_isr_nodes(vec![broker])
+        }
+    };
+    MetadataResponseTopic::default()
+        .with_name(Some(topic.name.clone()))
+        .with_topic_id(topic.id)
+        .with_is_internal(topic.is_internal())
+        .with_partitions((0..).zip(&topic.partitions).map(describe_partition).collect())
+}
+
+fn failure(error: ResponseError) -> MetadataResponseTopic {
+    MetadataResponseTopic::default().with_error_code(error.code())
+}
+
+fn refuse(asked: Vec<MetadataRequestTopic>, error: ResponseError) -> MetadataResponse {
+    let refused = |topic: MetadataRequestTopic| {
+        failure(error).with_name(Some(topic.name.unwrap_or_default())).with_topic_id(topic.topic_id)
+    };
+    MetadataResponse::default()
+        .with_error_code(error.code())
+        .with_topics(asked.into_iter().map(refused).collect())
+}

@@ -1,0 +1,7 @@
+//! The APIs that describe the cluster.
+
+pub(super) mod api_versions;
+pub(super) mod describe_cluster;
+pub(super) mod describe_log_dirs;
+pub(super) mod find_coordinator;
+pub(super) mod metadata;

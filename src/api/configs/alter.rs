@@ -1,0 +1,103 @@
+//! What AlterConfigs and IncrementalAlterConfigs share: checking edits, and applying them to a resource.
+
+use kafka_protocol::protocol::StrBytes;
+
+use super::Resource;
+use crate::api::errors::Refusal;
+use crate::api::{Context, repeated};
+use crate::cluster::AdminError;
+use crate::config::{BROKER_SETTINGS, Kind, Overrides, TOPIC_SETTINGS, Table};
+
+pub(super) const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+pub(super) struct Edit<'a> {
+    pub name: &'a str,
+    pub operation: i8,
+    pub value: Option<&'a str>,
+}
+
+pub(super) struct Alteration<'a> {
+    pub resource_type: i8,
+    pub resource_name: &'a StrBytes,
+    /// Whether the settings that are not named go back to their defaults.
+    pub replaces_all: bool,
+    pub edits: Vec<Edit<'a>>,
+}
+
+/// Each resource succeeds or fails on its own.
+pub(super) async fn alter_each(
+    cx: &Context<'_>,
+    alterations: &[Alteration<'_>],
+    validate_only: bool,
+) -> Vec<Result<(), Refusal>> {
+    let repeats =
+        repeated(alterations.iter().map(|alteration| (alteration.resource_type, alteration.resource_name)));
+    let alter_one = |alteration: &Alteration<'_>| {
+        if repeats.contains(&(alteration.resource_type, alteration.resource_name)) {
+            return Err(Refusal::invalid_request("Each resource must appear at most once."));
+        }
+        alter(cx, alteration, validate_only)
+    };
+    cx.gate().slow(|| alterations.iter().map(alter_one).collect()).await
+}
+
+fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> Result<(), Refusal> {
+    if !repeated(alteration.edits.iter().map(|edit| edit.name)).is_empty() {
+        return Err(Refusal::invalid_request("Error due to duplicate config keys"));
+    }
+    if let Some(edit) = alteration.edits.iter().find(|edit| edit.value.is_none() && edit.operation != DELETE)
+    {
+        return Err(Refusal::invalid_request(format!("Null value not supported for: {}", edit.name)));
+    }
+    let edit = |table: Table| {
+        move |overrides: &mut Overrides| {
+            if alteration.replaces_all {
+                overrides.clear();
+            }
+            alteration.edits.iter().try_for_each(|edit| edit.apply(table, overrides))
+        }
+    };
+    Ok(match Resource::parse(cx, alteration.resource_type, alteration.resource_name)? {
+        Resource::Topic(name) => cx.cluster().configure_topic(name, validate_only, edit(TOPIC_SETTINGS)),
+        Resource::ThisBroker => cx.cluster().configure_broker(false, validate_only, edit(BROKER_SETTINGS)),
+        Resource::AllBrokers => cx.cluster().configure_broker(true, validate_only, edit(BROKER_SETTINGS)),
+    }?)
+}
+
+impl Edit<'_> {
+    fn apply(&self, table: Table, overrides: &mut Overrides) -> Result<(), AdminError> {
+        let (name, value) = (self.name, self.value.unwrap_or_default());
+        let new_value = match self.operation {
+            SET => value.into(),
+            DELETE => {
+                overrides.remove(name);
+                return Ok(());
+            }
+            APPEND | SUBTRACT => {
+                let list = table.find(name).filter(|setting| setting.kind == Kind::List);
+                let list = list.ok_or_else(|| {
+                    AdminError::InvalidConfig(format!(
+                        "Can't append to or subtract from {name}: it is not a list."
+                    ))
+                })?;
+                let present = overrides.get(name).map(String::as_str).or(list.default).unwrap_or_default();
+                let mut items: indexmap::IndexSet<&str> =
+                    present.split(',').filter(|item| !item.is_empty()).collect();
+                if self.operation == APPEND {
+                    items.extend(value.split(','));
+                } else {
+                    items = &items - &value.split(',').collect::<indexmap::IndexSet<_>>();
+                }
+                Vec::from_iter(items).join(",")
+            }
+            unknown => {
+                return Err(AdminError::InvalidRequest(format!("Unknown operation {unknown} for {name}")));
+            }
+        };
+        overrides.insert(name.into(), new_value);
+        Ok(())
+    }
+}

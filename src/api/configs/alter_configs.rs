@@ -1,0 +1,33 @@
+//! AlterConfigs (key 33). It replaces all of a resource's settings.
+
+use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
+
+use super::alter::{Alteration, Edit, SET, alter_each};
+use crate::api::Context;
+use crate::api::errors::Refusal;
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
+    let alterations = Vec::from_iter(request.resources.iter().map(|resource| {
+        Alteration {
+            resource_type: resource.resource_type,
+            resource_name: &resource.resource_name,
+            replaces_all: true,
+            edits: resource
+                .configs
+                .iter()
+                .map(|config| Edit { name: &config.name, operation: SET, value: config.value.as_deref() })
+                .collect(),
+        }
+    }));
+    let outcomes = alter_each(cx, &alterations, request.validate_only).await;
+    let responses =
+        alterations.iter().zip(outcomes.iter().map(Refusal::fields)).map(|(alteration, (code, message))| {
+            AlterConfigsResourceResponse::default()
+                .with_resource_type(alteration.resource_type)
+                .with_resource_name(alteration.resource_name.clone())
+                .with_error_code(code)
+                .with_error_message(message)
+        });
+    AlterConfigsResponse::default().with_responses(responses.collect())
+}

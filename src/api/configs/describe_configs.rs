@@ -1,0 +1,133 @@
+//! DescribeConfigs (key 32). Tools decide by a setting's source what to show and what to copy.
+
+use std::collections::{BTreeSet, HashSet};
+
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+
+use super::Resource;
+use crate::api::Context;
+use crate::api::errors::Refusal;
+use crate::cluster::{AdminError, check_topic_name};
+use crate::config::{
+    BROKER_SETTINGS, Kind, Layers, Overrides, Setting, Source, Synonym, TOPIC_SETTINGS, Table, TopicValues,
+    Values,
+};
+use crate::wire::own;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
+    let results = request.resources.iter().map(|resource| {
+        let result = DescribeConfigsResult::default().with_resource_type(resource.resource_type);
+        let result = result.with_resource_name(resource.resource_name.clone());
+        match describe(cx, resource) {
+            Ok(mut configs) => {
+                configs
+                    .iter_mut()
+                    .filter(|_| !request.include_synonyms)
+                    .for_each(|config| config.synonyms.clear());
+                result.with_configs(configs)
+            }
+            Err(refusal) => result.with_error_code(refusal.error.code()).with_error_message(refusal.message),
+        }
+    });
+    DescribeConfigsResponse::default().with_results(results.collect())
+}
+
+fn describe(
+    cx: &Context<'_>,
+    resource: &DescribeConfigsResource,
+) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+    let keys: HashSet<&str> = resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
+    let is_asked = |name: &&str| keys.is_empty() || keys.contains(name);
+    let config = cx.cluster().config();
+    let layers = &config.layers;
+    Ok(match Resource::parse(cx, resource.resource_type, &resource.resource_name)? {
+        Resource::Topic(name) => {
+            check_topic_name(name).map_err(AdminError::InvalidName)?;
+            let topic = cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?;
+            let values = TopicValues { overrides: &topic.overrides, broker: layers };
+            let names = listed(TOPIC_SETTINGS, &[&topic.overrides]).into_iter().filter(is_asked);
+            names
+                .filter_map(|name| TOPIC_SETTINGS.find(name))
+                .map(|setting| topic_entry(setting, values))
+                .collect()
+        }
+        Resource::ThisBroker => {
+            let names =
+                listed(BROKER_SETTINGS, &[&layers.this_broker, &layers.all_brokers, &layers.start_up]);
+            names.into_iter().filter(is_asked).map(|name| broker_entry(name, layers)).collect()
+        }
+        Resource::AllBrokers => {
+            let layers = &Layers { all_brokers: layers.all_brokers.clone(), ..Layers::default() };
+            let entries = layers
+                .all_brokers
+                .keys()
+                .map(String::as_str)
+                .filter(is_asked)
+                .map(|name| broker_entry(name, layers));
+            let only_its_own = |mut entry: DescribeConfigsResourceResult| {
+                entry.synonyms.retain(|synonym| synonym.source == Source::AllBrokers as i8);
+                entry
+            };
+            entries.map(only_its_own).collect()
+        }
+    })
+}
+
+/// All the public settings, and any other that has been set.
+fn listed<'a>(table: Table, layers: &[&'a Overrides]) -> BTreeSet<&'a str> {
+    let public = table.iter().filter(|setting| !setting.is_internal).map(|setting| setting.name);
+    public.chain(layers.iter().flat_map(|layer| layer.keys().map(String::as_str))).collect()
+}
+
+fn topic_entry(setting: &Setting, values: TopicValues<'_>) -> DescribeConfigsResourceResult {
+    let value = values.text(setting.name);
+    let own_value = value.as_deref().filter(|_| values.overrides.contains_key(setting.name));
+    let own_value = own_value.map(|value| Synonym { name: setting.name, value, source: Source::Topic });
+    let inherited = values
+        .broker
+        .synonyms(setting.inherits)
+        .skip_while(|synonym| Some(&synonym.name) != setting.inherits.first());
+    entry(setting.name, Some(setting.kind), value.as_deref(), own_value.into_iter().chain(inherited))
+}
+
+fn broker_entry(name: &str, layers: &Layers) -> DescribeConfigsResourceResult {
+    let setting = BROKER_SETTINGS.find(name);
+    let alone = [name];
+    let synonyms =
+        layers.synonyms(Layers::family(name).unwrap_or(&alone)).skip_while(|synonym| synonym.name != name);
+    let value = setting.and_then(|_| layers.text(name));
+    entry(name, setting.map(|setting| setting.kind), value.as_deref(), synonyms)
+        .with_read_only(!setting.is_some_and(|setting| setting.is_dynamic))
+}
+
+fn entry<'a>(
+    name: &str,
+    kind: Option<Kind>,
+    value: Option<&str>,
+    synonyms: impl Iterator<Item = Synonym<'a>>,
+) -> DescribeConfigsResourceResult {
+    // A setting that we do not know may be a secret too.
+    let is_sensitive = kind.is_none_or(|kind| kind == Kind::Password);
+    let shown = |value: Option<&str>| value.filter(|_| !is_sensitive).map(own);
+    let synonyms = Vec::from_iter(synonyms.map(|synonym| {
+        DescribeConfigsSynonym::default()
+            .with_name(own(synonym.name))
+            .with_value(shown(Some(synonym.value)))
+            .with_source(synonym.source as i8)
+    }));
+    DescribeConfigsResourceResult::default()
+        .with_name(own(name))
+        .with_value(shown(value))
+        .with_config_source(synonyms.first().map_or(Source::Default as i8, |synonym| synonym.source))
+        .with_is_sensitive(is_sensitive)
+        .with_synonyms(synonyms)
+        .with_config_type(kind.map_or(0, |kind| kind as i8))
+        .with_documentation(None)
+}

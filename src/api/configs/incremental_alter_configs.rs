@@ -1,0 +1,40 @@
+//! IncrementalAlterConfigs (key 44). It sets, deletes, appends to or subtracts from single settings.
+
+use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
+
+use super::alter::{Alteration, Edit, alter_each};
+use crate::api::Context;
+use crate::api::errors::Refusal;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: IncrementalAlterConfigsRequest,
+) -> IncrementalAlterConfigsResponse {
+    let alterations = Vec::from_iter(request.resources.iter().map(|resource| {
+        Alteration {
+            resource_type: resource.resource_type,
+            resource_name: &resource.resource_name,
+            replaces_all: false,
+            edits: resource
+                .configs
+                .iter()
+                .map(|config| Edit {
+                    name: &config.name,
+                    operation: config.config_operation,
+                    value: config.value.as_deref(),
+                })
+                .collect(),
+        }
+    }));
+    let outcomes = alter_each(cx, &alterations, request.validate_only).await;
+    let responses =
+        alterations.iter().zip(outcomes.iter().map(Refusal::fields)).map(|(alteration, (code, message))| {
+            AlterConfigsResourceResponse::default()
+                .with_resource_type(alteration.resource_type)
+                .with_resource_name(alteration.resource_name.clone())
+                .with_error_code(code)
+                .with_error_message(message)
+        });
+    IncrementalAlterConfigsResponse::default().with_responses(responses.collect())
+}

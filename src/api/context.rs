@@ -1,0 +1,98 @@
+//! What a handler knows besides its request, and the lookups that many handlers share.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::BrokerId;
+use kafka_protocol::protocol::StrBytes;
+
+use super::Hangup;
+use super::records::fetch_session::FetchSessions;
+use crate::cluster::{Cluster, Partition};
+use crate::log::DiskGate;
+use crate::node::Node;
+use crate::wire::{DecodeError, LeaderEpoch};
+
+/// Shared by all connections.
+pub(crate) struct Service {
+    pub node: Arc<Node>,
+    pub gate: Arc<DiskGate>,
+    pub(super) fetch_sessions: FetchSessions,
+}
+
+impl Service {
+    pub fn new(node: Arc<Node>, gate: Arc<DiskGate>) -> Self {
+        Self { node, gate, fetch_sessions: FetchSessions::default() }
+    }
+}
+
+/// One connection's two ends.
+pub(crate) struct Peer {
+    /// As Java prints an address: with a slash before it.
+    pub client_host: StrBytes,
+    pub broker_id: BrokerId,
+    /// Where this client is told to find us.
+    pub advertised_host: StrBytes,
+    pub advertised_port: i32,
+}
+
+pub(crate) struct Context<'a> {
+    pub(super) service: &'a Service,
+    pub(super) peer: &'a Peer,
+    pub(super) key: i16,
+    pub(super) version: i16,
+    pub(super) correlation_id: i32,
+    pub(super) client_id: Option<StrBytes>,
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn node(&self) -> &'a Node {
+        &self.service.node
+    }
+
+    pub(super) fn cluster(&self) -> &'a Cluster {
+        &self.service.node.cluster
+    }
+
+    pub(super) fn gate(&self) -> &'a Arc<DiskGate> {
+        &self.service.gate
+    }
+
+    pub(super) fn rack(&self) -> Option<StrBytes> {
+        self.cluster().config().rack.clone().map(StrBytes::from)
+    }
+
+    pub(super) fn malformed(&self, cause: DecodeError) -> Hangup {
+        Hangup::Malformed { key: self.key, version: self.version, cause }
+    }
+
+    pub(super) fn partition(&self, topic: &str, index: i32) -> Result<Arc<Partition>, ResponseError> {
+        let topic = self.cluster().topic(topic);
+        topic.and_then(|topic| topic.partition(index).cloned()).ok_or(ResponseError::UnknownTopicOrPartition)
+    }
+}
+
+/// Compares the leader epoch that a client believes in with ours. -1 skips the check.
+pub(super) fn check_leader_epoch(partition: &Partition, believed: i32) -> Result<(), ResponseError> {
+    match LeaderEpoch(believed) {
+        LeaderEpoch::NONE => Ok(()),
+        epoch if epoch < partition.leader_epoch() => Err(ResponseError::FencedLeaderEpoch),
+        epoch if epoch > partition.leader_epoch() => Err(ResponseError::UnknownLeaderEpoch),
+        _ => Ok(()),
+    }
+}
+
+/// The operations that apply to each kind of resource, as bits numbered by ACL operation. With no
+/// authorizer, every client may do them all.
+#[derive(Clone, Copy)]
+pub(super) enum Operations {
+    Topic = 0b1101_1111_1000,
+    Group = 0b1101_0100_1000,
+    Cluster = 0b1_1111_1010_0000,
+}
+
+impl Operations {
+    pub fn if_asked(self, is_asked: bool) -> i32 {
+        if is_asked { self as i32 } else { i32::MIN }
+    }
+}

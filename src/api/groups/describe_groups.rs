@@ -1,0 +1,30 @@
+//! DescribeGroups (key 15). An unknown group is Dead, and from version 6 also an error.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_groups_response::DescribedGroup;
+use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
+
+use super::shard;
+use crate::api::Context;
+use crate::api::context::Operations;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: DescribeGroupsRequest,
+) -> DescribeGroupsResponse {
+    let operations = Operations::Group.if_asked(request.include_authorized_operations);
+    let dead = || DescribedGroup::default().with_group_state("Dead".into());
+    let mut groups = Vec::new();
+    for id in request.groups {
+        let described = match shard(cx, &id).await.and_then(|shard| Ok(shard.machine()?.describe(&id))) {
+            Ok(Some(described)) => described.with_authorized_operations(operations),
+            Ok(None) if cx.version < 6 => dead().with_authorized_operations(operations),
+            Ok(None) => dead()
+                .with_error_code(ResponseError::GroupIdNotFound.code())
+                .with_error_message(Some(format!("Group {} not found.", id.as_str()).into())),
+            Err(error) => DescribedGroup::default().with_error_code(error.code()),
+        };
+        groups.push(described.with_group_id(id));
+    }
+    DescribeGroupsResponse::default().with_groups(groups)
+}

@@ -1,0 +1,24 @@
+//! Heartbeat (key 12). It never waits for the disk.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
+
+use super::{require_name, shard};
+use crate::api::Context;
+use crate::api::errors::error_code;
+use crate::group::Caller;
+use crate::wire::Now;
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: HeartbeatRequest) -> HeartbeatResponse {
+    HeartbeatResponse::default().with_error_code(error_code(&beat(cx, &request).await))
+}
+
+async fn beat(cx: &Context<'_>, request: &HeartbeatRequest) -> Result<(), ResponseError> {
+    require_name(&request.group_id)?;
+    let caller = Caller {
+        member_id: &request.member_id,
+        instance_id: request.group_instance_id.as_ref(),
+        generation: request.generation_id,
+    };
+    shard(cx, &request.group_id).await?.machine()?.heartbeat(&request.group_id, caller, Now::read())
+}

@@ -1,0 +1,45 @@
+//! JoinGroup (key 11). The answer waits until all members have joined.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::{parked, require_name, write};
+use crate::api::Context;
+use crate::group::{Join, join_refusal};
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: JoinGroupRequest) -> JoinGroupResponse {
+    let member_id = request.member_id.clone();
+    let mut response = join(cx, request).await.unwrap_or_else(|error| join_refusal(error, member_id));
+    if cx.version < 7 {
+        // It cannot be null yet.
+        response.protocol_name.get_or_insert_default();
+    }
+    response
+}
+
+async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupResponse, ResponseError> {
+    let group_id = &request.group_id;
+    require_name(group_id)?;
+    let join = Join {
+        member_id: request.member_id,
+        instance_id: request.group_instance_id,
+        client_id: cx.client_id.clone().unwrap_or_default(),
+        client_host: cx.peer.client_host.clone(),
+        session_timeout_ms: request.session_timeout_ms,
+        rebalance_timeout_ms: if cx.version == 0 {
+            request.session_timeout_ms
+        } else {
+            request.rebalance_timeout_ms
+        },
+        protocol_type: request.protocol_type,
+        protocols: request.protocols.into_iter().map(|protocol| (protocol.name, protocol.metadata)).collect(),
+        can_learn_id: cx.version >= 4,
+        can_skip_assignment: cx.version >= 9,
+        nonce: Uuid::new_v4(),
+    };
+    let (reply, answer) = oneshot::channel();
+    write(cx, group_id, |groups, now| groups.join(group_id, join, reply, now)).await?;
+    parked(cx, group_id, answer).await
+}

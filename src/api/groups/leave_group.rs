@@ -1,0 +1,33 @@
+//! LeaveGroup (key 13). From version 3 it takes many members, each with its own answer.
+
+use kafka_protocol::messages::leave_group_response::MemberResponse;
+use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
+
+use super::{require_name, write};
+use crate::api::Context;
+use crate::api::errors::error_code;
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: LeaveGroupRequest) -> LeaveGroupResponse {
+    let group_id = &request.group_id;
+    let leavers: Vec<_> = match cx.version {
+        ..3 => vec![(request.member_id, None)],
+        _ => request.members.into_iter().map(|member| (member.member_id, member.group_instance_id)).collect(),
+    };
+    let results = match require_name(group_id) {
+        Ok(()) => write(cx, group_id, |groups, now| groups.leave(group_id, &leavers, now)).await,
+        Err(error) => Err(error),
+    };
+    let response = LeaveGroupResponse::default();
+    match results {
+        Err(error) => response.with_error_code(error.code()),
+        Ok(results) if cx.version < 3 => response.with_error_code(results.first().map_or(0, error_code)),
+        Ok(results) => {
+            let members = leavers.into_iter().zip(&results).map(|((member_id, instance_id), result)| {
+                let member =
+                    MemberResponse::default().with_member_id(member_id).with_group_instance_id(instance_id);
+                member.with_error_code(error_code(result))
+            });
+            response.with_members(members.collect())
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! ListGroups (key 16). An empty filter lets everything through.
+
+use std::collections::HashSet;
+
+use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+
+use crate::api::Context;
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
+    let states: HashSet<String> =
+        request.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
+    let types: HashSet<String> = request.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
+    let passes =
+        |filter: &HashSet<String>, value: &str| filter.is_empty() || filter.contains(&value.to_lowercase());
+    let mut listed = Vec::new();
+    for groups in cx.node().groups.shards().iter().filter_map(|shard| shard.machine().ok()) {
+        listed.extend(
+            groups
+                .list()
+                .filter(|group| passes(&states, &group.group_state) && passes(&types, &group.group_type)),
+        );
+    }
+    ListGroupsResponse::default().with_groups(listed)
+}

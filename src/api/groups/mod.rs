@@ -1,0 +1,61 @@
+//! The APIs of the group coordinator.
+
+pub(super) mod delete_groups;
+pub(super) mod describe_groups;
+pub(super) mod heartbeat;
+pub(super) mod join_group;
+pub(super) mod leave_group;
+pub(super) mod list_groups;
+pub(super) mod offset_commit;
+pub(super) mod offset_delete;
+pub(super) mod offset_fetch;
+pub(super) mod sync_group;
+
+use kafka_protocol::ResponseError;
+
+use super::Context;
+use crate::cluster::{Decision, Shard};
+use crate::group::{GroupRecord, Groups};
+use crate::wire::Now;
+
+/// The shard that holds this group. The first use of any group creates the internal topic.
+pub(super) async fn shard<'a>(cx: &Context<'a>, group_id: &str) -> Result<&'a Shard<Groups>, ResponseError> {
+    let node = cx.node();
+    if node.groups.shards().is_empty() {
+        cx.gate()
+            .slow(|| node.start_groups(Now::read()))
+            .await
+            .or(Err(ResponseError::CoordinatorNotAvailable))?;
+    }
+    node.groups.shard(group_id).ok_or(ResponseError::CoordinatorNotAvailable)
+}
+
+/// Decides, stores and applies, and answers once the result is durable.
+async fn write<T>(
+    cx: &Context<'_>,
+    group_id: &str,
+    decide: impl FnOnce(&mut Groups, Now) -> Decision<GroupRecord, T>,
+) -> Result<T, ResponseError> {
+    let shard = shard(cx, group_id).await?;
+    let write = || {
+        let now = Now::read();
+        shard.write(now, |groups| decide(groups, now))
+    };
+    let answer = cx.gate().quick(write).await?;
+    shard.synced(cx.gate()).await.map(|()| answer)
+}
+
+/// Waits for an answer that another request or a deadline will bring about, and for its record to be durable.
+async fn parked<T>(
+    cx: &Context<'_>,
+    group_id: &str,
+    answer: tokio::sync::oneshot::Receiver<T>,
+) -> Result<T, ResponseError> {
+    let answer = answer.await.or(Err(ResponseError::UnknownMemberId))?;
+    shard(cx, group_id).await?.synced(cx.gate()).await.map(|()| answer)
+}
+
+/// Offsets may be kept under the empty group id, but nobody can be a member of it.
+fn require_name(group_id: &str) -> Result<(), ResponseError> {
+    if group_id.is_empty() { Err(ResponseError::InvalidGroupId) } else { Ok(()) }
+}

@@ -1,0 +1,47 @@
+//! OffsetDelete (key 47). The offsets of a topic that the group is reading stay.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
+use kafka_protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+
+use super::{require_name, write};
+use crate::api::Context;
+use crate::api::errors::error_code;
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
+    match delete(cx, &request).await {
+        Ok(topics) => OffsetDeleteResponse::default().with_topics(topics),
+        Err(error) => OffsetDeleteResponse::default().with_error_code(error.code()),
+    }
+}
+
+async fn delete(
+    cx: &Context<'_>,
+    request: &OffsetDeleteRequest,
+) -> Result<Vec<OffsetDeleteResponseTopic>, ResponseError> {
+    require_name(&request.group_id)?;
+    let named = request
+        .topics
+        .iter()
+        .flat_map(|topic| topic.partitions.iter().map(|asked| (topic.name.0.clone(), asked.partition_index)));
+    let known: Vec<_> = named.filter(|(topic, index)| cx.partition(topic, *index).is_ok()).collect();
+    let in_use =
+        write(cx, &request.group_id, |groups, _| groups.delete_offsets(&request.group_id, &known)).await?;
+    let answer_topic = |topic: &OffsetDeleteRequestTopic| {
+        let verdict =
+            if in_use.contains(&topic.name.0) { Err(ResponseError::GroupSubscribedToTopic) } else { Ok(()) };
+        let partitions = topic.partitions.iter().map(|asked| {
+            let code = error_code(&cx.partition(&topic.name, asked.partition_index).and(verdict));
+            OffsetDeleteResponsePartition::default()
+                .with_partition_index(asked.partition_index)
+                .with_error_code(code)
+        });
+        OffsetDeleteResponseTopic::default()
+            .with_name(topic.name.clone())
+            .with_partitions(partitions.collect())
+    };
+    Ok(request.topics.iter().map(answer_topic).collect())
+}

@@ -1,0 +1,91 @@
+//! OffsetFetch (key 9). From version 8 it takes many groups. With no commit the offset is -1, and no error.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use kafka_protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse, TopicName};
+use kafka_protocol::protocol::StrBytes;
+
+use super::shard;
+use crate::api::Context;
+use crate::api::errors::error_code;
+use crate::group::Offsets;
+
+/// `None` asks for every offset that the group has.
+type Asked = Option<Vec<(StrBytes, Vec<i32>)>>;
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
+    if cx.version < 8 {
+        let asked = request
+            .topics
+            .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
+        return for_one_group(cx, &request.group_id, asked).await;
+    }
+    let mut groups = Vec::new();
+    for group in request.groups {
+        let asked = group
+            .topics
+            .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
+        let fetched = fetch(cx, &group.group_id, asked).await;
+        let answer = OffsetFetchResponseGroup::default()
+            .with_group_id(group.group_id)
+            .with_error_code(error_code(&fetched));
+        groups.push(answer.with_topics(fetched.unwrap_or_default()));
+    }
+    OffsetFetchResponse::default().with_groups(groups)
+}
+
+async fn for_one_group(cx: &Context<'_>, group_id: &GroupId, asked: Asked) -> OffsetFetchResponse {
+    let fetched = fetch(cx, group_id, asked.clone()).await;
+    let code = error_code(&fetched);
+    // Version 1 has no error of its own, so it goes on each partition.
+    let topics = fetched
+        .unwrap_or_else(|_| if cx.version < 2 { answer(cx, &Offsets::default(), asked) } else { Vec::new() });
+    let topics = topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.into_iter().map(|partition| {
+            OffsetFetchResponsePartition::default()
+                .with_partition_index(partition.partition_index)
+                .with_committed_offset(partition.committed_offset)
+                .with_committed_leader_epoch(partition.committed_leader_epoch)
+                .with_metadata(partition.metadata)
+                .with_error_code(if code == 0 { partition.error_code } else { code })
+        });
+        OffsetFetchResponseTopic::default().with_name(topic.name).with_partitions(partitions.collect())
+    });
+    OffsetFetchResponse::default().with_topics(topics.collect()).with_error_code(if cx.version < 2 {
+        0
+    } else {
+        code
+    })
+}
+
+async fn fetch(
+    cx: &Context<'_>,
+    group_id: &GroupId,
+    asked: Asked,
+) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
+    let shard = shard(cx, group_id).await?;
+    let topics = answer(cx, shard.machine()?.offsets(group_id).unwrap_or(&Offsets::default()), asked);
+    shard.synced(cx.gate()).await.map(|()| topics)
+}
+
+fn answer(cx: &Context<'_>, offsets: &Offsets, asked: Asked) -> Vec<OffsetFetchResponseTopics> {
+    let answer_topic = |(name, indexes): (StrBytes, Vec<i32>)| {
+        let topic_id = cx.cluster().topic(&name).map(|topic| topic.id);
+        let partitions = indexes.into_iter().map(|index| {
+            let answer = OffsetFetchResponsePartitions::default().with_partition_index(index);
+            // One of a deleted topic may linger, if it raced with the deletion or the disk was full.
+            match offsets.get(&name, index).filter(|committed| committed.is_for(topic_id)) {
+                Some(committed) => answer
+                    .with_committed_offset(committed.offset.0)
+                    .with_committed_leader_epoch(committed.leader_epoch.0)
+                    .with_metadata(Some(committed.metadata.clone())),
+                None => answer.with_committed_offset(-1).with_metadata(Some(StrBytes::new())),
+            }
+        });
+        OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(TopicName(name))
+    };
+    asked.unwrap_or_else(|| offsets.partitions().collect()).into_iter().map(answer_topic).collect()
+}

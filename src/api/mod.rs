@@ -1,0 +1,137 @@
+//! The Kafka protocol: one table of APIs, which drives both dispatch and ApiVersions.
+//!
+//! A handler translates. It looks up what the request names, calls the owner, and builds the response for
+//! the requested version, with an answer for everything that was named.
+
+mod cluster;
+mod configs;
+mod context;
+mod errors;
+mod groups;
+mod records;
+mod reply;
+mod topics;
+
+use std::ops::RangeInclusive;
+use std::pin::Pin;
+
+use bytes::Bytes;
+pub(crate) use context::{Context, Peer, Service};
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::{HeaderVersion, Message, Request};
+pub(crate) use reply::{Frame, Hangup, Reply};
+
+use self::reply::IntoReply;
+use crate::wire;
+
+type Answer<'a> = Pin<Box<dyn Future<Output = Result<Reply, Hangup>> + Send + 'a>>;
+
+struct Api {
+    key: i16,
+    versions: RangeInclusive<i16>,
+    header_version: fn(i16) -> i16,
+    /// Whether it may wait for other clients, and is then of no use once its own has gone.
+    parks: bool,
+    serve: for<'a> fn(Context<'a>, Bytes) -> Answer<'a>,
+}
+
+macro_rules! api {
+    ($request:ty => $handler:path) => {
+        Api {
+            key: <$request>::KEY,
+            versions: <$request>::VERSIONS.min..=<$request>::VERSIONS.max,
+            header_version: <$request>::header_version,
+            parks: false,
+            serve: |cx, mut body| {
+                Box::pin(async move {
+                    let request: $request =
+                        wire::decode(&mut body, cx.version).map_err(|error| cx.malformed(error))?;
+                    drop(body);
+                    $handler(&cx, request).await.into_reply(&cx)
+                })
+            },
+        }
+    };
+}
+
+static APIS: &[Api] = &[
+    api!(ProduceRequest => records::produce::handle),
+    Api { parks: true, ..api!(FetchRequest => records::fetch::handle) },
+    api!(ListOffsetsRequest => records::list_offsets::handle),
+    api!(MetadataRequest => cluster::metadata::handle),
+    api!(OffsetCommitRequest => groups::offset_commit::handle),
+    api!(OffsetFetchRequest => groups::offset_fetch::handle),
+    api!(FindCoordinatorRequest => cluster::find_coordinator::handle),
+    Api { parks: true, ..api!(JoinGroupRequest => groups::join_group::handle) },
+    api!(HeartbeatRequest => groups::heartbeat::handle),
+    api!(LeaveGroupRequest => groups::leave_group::handle),
+    Api { parks: true, ..api!(SyncGroupRequest => groups::sync_group::handle) },
+    api!(DescribeGroupsRequest => groups::describe_groups::handle),
+    api!(ListGroupsRequest => groups::list_groups::handle),
+    api!(ApiVersionsRequest => cluster::api_versions::handle),
+    api!(CreateTopicsRequest => topics::create_topics::handle),
+    api!(DeleteTopicsRequest => topics::delete_topics::handle),
+    api!(DeleteRecordsRequest => records::delete_records::handle),
+    api!(InitProducerIdRequest => records::init_producer_id::handle),
+    api!(OffsetForLeaderEpochRequest => records::offset_for_leader_epoch::handle),
+    api!(DescribeConfigsRequest => configs::describe_configs::handle),
+    api!(AlterConfigsRequest => configs::alter_configs::handle),
+    api!(DescribeLogDirsRequest => cluster::describe_log_dirs::handle),
+    api!(CreatePartitionsRequest => topics::create_partitions::handle),
+    api!(DeleteGroupsRequest => groups::delete_groups::handle),
+    api!(IncrementalAlterConfigsRequest => configs::incremental_alter_configs::handle),
+    api!(ListPartitionReassignmentsRequest => topics::list_partition_reassignments::handle),
+    api!(OffsetDeleteRequest => groups::offset_delete::handle),
+    api!(DescribeClusterRequest => cluster::describe_cluster::handle),
+    api!(DescribeProducersRequest => records::describe_producers::handle),
+    api!(ListConfigResourcesRequest => configs::list_config_resources::handle),
+    api!(DescribeTopicPartitionsRequest => topics::describe_topic_partitions::handle),
+];
+
+/// A request whose header has been read. Nothing takes effect until `answer` is polled.
+pub(crate) struct Call<'a> {
+    pub is_produce: bool,
+    pub parks: bool,
+    pub answer: Answer<'a>,
+}
+
+pub(crate) fn dispatch<'a>(
+    service: &'a Service,
+    peer: &'a Peer,
+    mut frame: Bytes,
+) -> Result<Call<'a>, Hangup> {
+    let mut start = wire::Reader::new(&frame);
+    let (Ok(key), Ok(version), Ok(correlation_id)) = (start.i16(), start.i16(), start.i32()) else {
+        return Err(Hangup::NoHeader);
+    };
+    let api = APIS.iter().find(|api| api.key == key).ok_or(Hangup::UnknownApi(key))?;
+    let mut cx = Context { service, peer, key, version, correlation_id, client_id: None };
+    if !api.versions.contains(&version) {
+        if key != ApiVersionsRequest::KEY {
+            return Err(Hangup::UnsupportedVersion { key, version, served: api.versions.clone() });
+        }
+        // A client that is newer than we are learns our range from this, and asks again.
+        cx.version = 0;
+        let reply = cluster::api_versions::unsupported(api).into_reply(&cx);
+        return Ok(Call { is_produce: false, parks: false, answer: Box::pin(std::future::ready(reply)) });
+    }
+    if api.parks {
+        // The frame is a slice of a read buffer, all of which would stay in memory while it waits.
+        frame = Bytes::copy_from_slice(&frame);
+    }
+    let header: RequestHeader =
+        wire::decode(&mut frame, (api.header_version)(version)).map_err(|error| cx.malformed(error))?;
+    cx.client_id = header.client_id;
+    Ok(Call { is_produce: key == ProduceRequest::KEY, parks: api.parks, answer: (api.serve)(cx, frame) })
+}
+
+/// The items without their repeats, in order.
+fn distinct<T: std::hash::Hash + Eq>(items: impl IntoIterator<Item = T>) -> indexmap::IndexSet<T> {
+    items.into_iter().collect()
+}
+
+/// The items that occur more than once.
+fn repeated<T: std::hash::Hash + Eq>(items: impl IntoIterator<Item = T>) -> std::collections::HashSet<T> {
+    let mut seen = std::collections::HashSet::new();
+    items.into_iter().filter_map(|item| seen.replace(item)).collect()
+}

@@ -1,0 +1,141 @@
+//! Writes the Fetch response. kafka-protocol would need the records in memory, and would copy them again.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::FetchResponse;
+
+use super::fetch_session::{TopicRef, Wanted};
+use crate::api::{Context, Frame, Hangup};
+use crate::log::{AbortedTransaction, Bounds, FileSlice};
+use crate::wire::{LeaderEpoch, Offset, Writer};
+
+const DIVERGING_EPOCH_TAG: usize = 0;
+const CURRENT_LEADER_TAG: usize = 1;
+const NODE_ENDPOINTS_TAG: usize = 0;
+
+pub(super) enum Records {
+    None,
+    Copied(Vec<u8>),
+    InFile(FileSlice),
+}
+
+impl Records {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::None => 0,
+            Self::Copied(bytes) => bytes.len() as u64,
+            Self::InFile(slice) => slice.size,
+        }
+    }
+}
+
+/// One partition's answer.
+pub(super) struct Fetched {
+    pub wanted: Wanted,
+    pub error: Option<ResponseError>,
+    pub bounds: Option<Bounds>,
+    pub aborted: Option<Vec<AbortedTransaction>>,
+    /// Where the client's view of the log parts from ours.
+    pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
+    /// For a client whose epoch is stale, so that it need not ask for metadata (KIP-951).
+    pub leader_epoch: Option<LeaderEpoch>,
+    pub records: Records,
+}
+
+impl Fetched {
+    pub fn new(wanted: Wanted) -> Self {
+        Self {
+            wanted,
+            error: None,
+            bounds: None,
+            aborted: None,
+            diverging_epoch: None,
+            leader_epoch: None,
+            records: Records::None,
+        }
+    }
+}
+
+pub(super) fn encode(
+    cx: &Context<'_>,
+    error_code: i16,
+    session_id: i32,
+    fetched: Vec<Fetched>,
+) -> Result<Frame, Hangup> {
+    let (envelope, version) = (cx.envelope(), cx.version);
+    let mut out = Writer::after(envelope.start::<FetchResponse>());
+    out.reserve(
+        fetched
+            .iter()
+            .map(|one| 80 + if let Records::Copied(bytes) = &one.records { bytes.len() } else { 0 })
+            .sum(),
+    );
+    out.flexible = version >= 12;
+    let throttle_time_ms = 0;
+    out.i32(throttle_time_ms);
+    if version >= 7 {
+        out.i16(error_code).i32(session_id);
+    }
+    let mut files = Vec::new();
+    let topics: Vec<&[Fetched]> =
+        fetched.chunk_by(|one, next| one.wanted.topic == next.wanted.topic).collect();
+    out.array(topics, |out, partitions| {
+        match &partitions[0].wanted.topic {
+            TopicRef::Name(name) => out.string(name),
+            TopicRef::Id(id) => out.uuid(*id),
+        };
+        out.array(partitions, |out, partition| write_partition(cx, out, partition, &mut files))
+            .tagged_fields(&[]);
+    });
+    if version >= 16 && fetched.iter().any(|partition| partition.leader_epoch.is_some()) {
+        let peer = cx.peer;
+        let endpoints = Writer::field(|out| {
+            out.length(Some(1)).i32(peer.broker_id.0).string(&peer.advertised_host).i32(peer.advertised_port);
+            out.nullable_string(cx.rack().as_deref());
+        });
+        out.tagged_fields(&[(NODE_ENDPOINTS_TAG, &endpoints)]);
+    } else {
+        out.tagged_fields(&[]);
+    }
+    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files)
+}
+
+fn write_partition(
+    cx: &Context<'_>,
+    out: &mut Writer,
+    fetched: &Fetched,
+    files: &mut Vec<(usize, FileSlice)>,
+) {
+    let bound = |pick: fn(Bounds) -> Offset| fetched.bounds.map_or(-1, |bounds| pick(bounds).0);
+    out.i32(fetched.wanted.index).i16(fetched.error.map_or(0, |error| error.code()));
+    out.i64(bound(|bounds| bounds.high_watermark)).i64(bound(|bounds| bounds.last_stable_offset));
+    if cx.version >= 5 {
+        out.i64(bound(|bounds| bounds.log_start_offset));
+    }
+    match &fetched.aborted {
+        None => out.length(None),
+        Some(aborted) => out.array(aborted, |out, aborted| {
+            out.i64(aborted.producer_id).i64(aborted.first_offset.0).tagged_fields(&[]);
+        }),
+    };
+    if cx.version >= 11 {
+        let no_preferred_replica = -1;
+        out.i32(no_preferred_replica);
+    }
+    // Never null, not even on an error: librdkafka would fail to parse the whole response.
+    out.length(Some(fetched.records.size() as usize));
+    match &fetched.records {
+        Records::None => {}
+        Records::Copied(bytes) => _ = out.raw(bytes),
+        Records::InFile(slice) => files.push((out.position(), slice.clone())),
+    }
+    match (fetched.diverging_epoch, fetched.leader_epoch) {
+        (Some((epoch, end)), _) => {
+            out.tagged_fields(&[(DIVERGING_EPOCH_TAG, &Writer::field(|out| _ = out.i32(epoch.0).i64(end.0)))])
+        }
+        (_, Some(epoch)) if cx.version >= 16 => out.tagged_fields(&[(
+            CURRENT_LEADER_TAG,
+            &Writer::field(|out| _ = out.i32(cx.peer.broker_id.0).i32(epoch.0)),
+        )]),
+        _ => out.tagged_fields(&[]),
+    };
+}

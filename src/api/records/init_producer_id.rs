@@ -1,0 +1,37 @@
+//! InitProducerId (key 22). An idempotent producer always gets a fresh id, at epoch 0.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProducerId};
+
+use crate::api::Context;
+use crate::api::errors::error_code;
+use crate::wire::Producer;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: InitProducerIdRequest,
+) -> InitProducerIdResponse {
+    let issued = issue(cx, &request).await;
+    let producer = issued.unwrap_or(Producer::NONE);
+    InitProducerIdResponse::default()
+        .with_error_code(error_code(&issued))
+        .with_producer_id(ProducerId(producer.id))
+        .with_producer_epoch(producer.epoch)
+}
+
+async fn issue(cx: &Context<'_>, request: &InitProducerIdRequest) -> Result<Producer, ResponseError> {
+    let has_half_an_identity = (request.producer_id.0 == -1) != (request.producer_epoch == -1);
+    if has_half_an_identity || request.transactional_id.is_some() {
+        return Err(ResponseError::InvalidRequest);
+    }
+    let id = match cx.cluster().take_producer_id() {
+        Some(id) => id,
+        // The one error of this API that every client retries.
+        None => cx
+            .gate()
+            .slow(|| cx.cluster().new_producer_id())
+            .await
+            .or(Err(ResponseError::CoordinatorLoadInProgress))?,
+    };
+    Ok(Producer { id, epoch: 0 })
+}

@@ -1,0 +1,78 @@
+//! ListOffsets (key 2). A negative timestamp asks for a landmark, of which each version knows more.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+
+use super::{isolation, reported};
+use crate::api::context::check_leader_epoch;
+use crate::api::errors::error_code;
+use crate::api::{Context, repeated};
+use crate::log::Found;
+use crate::wire::Timestamp;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const MAX_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let named = request
+        .topics
+        .iter()
+        .flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked.partition_index)));
+    let repeats = repeated(named);
+    let mut topics = Vec::new();
+    for topic in &request.topics {
+        let mut partitions = Vec::new();
+        for asked in &topic.partitions {
+            let found = if repeats.contains(&(&topic.name, asked.partition_index)) {
+                Err(ResponseError::InvalidRequest)
+            } else {
+                find(cx, &topic.name, asked, request.isolation_level).await
+            };
+            let mut answer = ListOffsetsPartitionResponse::default().with_error_code(error_code(&found));
+            if let Ok(Some(found)) = found {
+                (answer.offset, answer.timestamp) = (found.offset.0, found.timestamp.0);
+                answer.leader_epoch = if cx.version >= 4 { found.leader_epoch.0 } else { -1 };
+            }
+            partitions.push(answer.with_partition_index(asked.partition_index));
+        }
+        topics.push(
+            ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions),
+        );
+    }
+    ListOffsetsResponse::default().with_topics(topics)
+}
+
+async fn find(
+    cx: &Context<'_>,
+    topic: &str,
+    asked: &ListOffsetsPartition,
+    isolation_level: i8,
+) -> Result<Option<Found>, ResponseError> {
+    let isolation = isolation(isolation_level)?;
+    match (asked.timestamp, cx.version) {
+        (EARLIEST.., _) | (MAX_TIMESTAMP, 7..) | (EARLIEST_LOCAL, 8..) | (LATEST_TIERED, 9..) => {}
+        _ => return Err(ResponseError::UnsupportedVersion),
+    }
+    let partition = cx.partition(topic, asked.partition_index)?;
+    check_leader_epoch(&partition, asked.current_leader_epoch.max(-1))?;
+    let log = &partition.log;
+    let landmarks = cx.gate().quick(|| Ok((log.bounds()?, log.earliest_epoch()?))).await;
+    let (bounds, earliest_epoch) = landmarks.map_err(reported(&partition))?;
+    let landmark =
+        |offset, leader_epoch| Ok(Some(Found { offset, timestamp: Timestamp::NONE, leader_epoch }));
+    let found = match asked.timestamp {
+        LATEST => return landmark(bounds.readable_end(isolation), partition.leader_epoch()),
+        EARLIEST | EARLIEST_LOCAL => return landmark(bounds.log_start_offset, earliest_epoch),
+        LATEST_TIERED => return Ok(None),
+        MAX_TIMESTAMP => cx.gate().heavy(|| log.find_latest_time()).await,
+        time => cx.gate().heavy(|| log.find_by_time(Timestamp(time))).await,
+    };
+    Ok(found.map_err(reported(&partition))?.filter(|found| found.offset < bounds.readable_end(isolation)))
+}

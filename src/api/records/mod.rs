@@ -1,0 +1,33 @@
+//! The APIs that write, read and find records.
+
+pub(super) mod delete_records;
+pub(super) mod describe_producers;
+pub(super) mod fetch;
+mod fetch_response;
+pub(super) mod fetch_session;
+pub(super) mod init_producer_id;
+pub(super) mod list_offsets;
+pub(super) mod offset_for_leader_epoch;
+pub(super) mod produce;
+
+use kafka_protocol::ResponseError;
+
+use super::errors::Coded;
+use crate::cluster::Partition;
+use crate::log::{Isolation, LogError};
+
+fn isolation(level: i8) -> Result<Isolation, ResponseError> {
+    match level {
+        0 => Ok(Isolation::ReadUncommitted),
+        1 => Ok(Isolation::ReadCommitted),
+        _ => Err(ResponseError::UnknownServerError),
+    }
+}
+
+/// The client hears only a code, so a disk fault is also told to the operator.
+fn reported(partition: &Partition) -> impl Fn(LogError) -> ResponseError {
+    |error| {
+        partition.log.complain(&error);
+        error.code()
+    }
+}

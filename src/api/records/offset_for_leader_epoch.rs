@@ -1,0 +1,44 @@
+//! OffsetForLeaderEpoch (key 23). Too low an answer makes a consumer conclude that records were lost.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+use kafka_protocol::messages::offset_for_leader_epoch_response::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
+use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
+
+use super::reported;
+use crate::api::Context;
+use crate::api::context::check_leader_epoch;
+use crate::api::errors::error_code;
+use crate::wire::{LeaderEpoch, Offset};
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: OffsetForLeaderEpochRequest,
+) -> OffsetForLeaderEpochResponse {
+    let answer_topic = |topic: OffsetForLeaderTopic| {
+        let partitions = topic.partitions.iter().map(|asked| {
+            let found = find(cx, &topic.topic, asked);
+            let (epoch, end) = found.ok().flatten().map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));
+            let answer =
+                EpochEndOffset::default().with_partition(asked.partition).with_error_code(error_code(&found));
+            answer.with_leader_epoch(epoch).with_end_offset(end)
+        });
+        OffsetForLeaderTopicResult::default().with_partitions(partitions.collect()).with_topic(topic.topic)
+    };
+    let topics = cx.gate().quick(|| request.topics.into_iter().map(answer_topic).collect()).await;
+    OffsetForLeaderEpochResponse::default().with_topics(topics)
+}
+
+fn find(
+    cx: &Context<'_>,
+    topic: &str,
+    asked: &OffsetForLeaderPartition,
+) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
+    let partition = cx.partition(topic, asked.partition)?;
+    check_leader_epoch(&partition, asked.current_leader_epoch)?;
+    partition.log.end_of_epoch(LeaderEpoch(asked.leader_epoch)).map_err(reported(&partition))
+}

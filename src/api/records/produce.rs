@@ -1,0 +1,197 @@
+//! Produce (key 0). Version 13 names topics by id. With acks=0 there is no response.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+
+use crate::api::errors::Coded;
+use crate::api::reply::Framed;
+use crate::api::{Context, Hangup, Reply};
+use crate::cluster::{Partition, Topic};
+use crate::log::{Appended, LogError};
+use crate::record::{self, Batch, BatchError, BatchRules, Codec, MAX_INFLATED_BYTES, RecordError};
+use crate::wire::Timestamp;
+
+/// A batch that holds more than this is checked off the runtime's threads.
+const QUICK_BYTES: usize = 4 << 20;
+
+type Sync = Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>;
+
+enum Failure {
+    Request(ResponseError),
+    Batch(BatchError),
+    Log(LogError),
+}
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: ProduceRequest) -> Framed {
+    let mut response = ProduceResponse::default();
+    // Each with the place in the response that it can still fail.
+    let mut syncs: Vec<(usize, usize, Sync)> = Vec::new();
+    for data in without_repeats(request.topic_data) {
+        let topic = if cx.version >= 13 {
+            cx.cluster().topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)
+        } else {
+            cx.cluster().topic(&data.name).ok_or(ResponseError::UnknownTopicOrPartition)
+        };
+        let mut answers = Vec::with_capacity(data.partition_data.len());
+        for PartitionProduceData { index, records, .. } in data.partition_data {
+            let target = topic.as_ref().map_err(|error| *error).and_then(|topic| {
+                topic
+                    .partition(index)
+                    .map(|partition| (topic, partition))
+                    .ok_or(ResponseError::UnknownTopicOrPartition)
+            });
+            let answer = match target {
+                Err(error) => refusal(Failure::Request(error)),
+                Ok((topic, partition)) => {
+                    match append(cx, request.acks, topic, partition, records.unwrap_or_default()).await {
+                        Ok(appended) => {
+                            let sync = appended
+                                .must_sync_to
+                                .map(|offset| Box::pin(partition.sync_to(offset, cx.gate())) as Sync);
+                            syncs.extend(sync.map(|sync| (response.responses.len(), answers.len(), sync)));
+                            receipt(appended)
+                        }
+                        Err(failure) => explain(cx, partition, failure).await,
+                    }
+                }
+            };
+            answers.push(answer.with_index(index));
+        }
+        // The name may not point into the frame, which a deferred response would keep in memory.
+        let name = topic.map_or(data.name, |topic| topic.name.clone());
+        let answered = TopicProduceResponse::default().with_name(name).with_topic_id(data.topic_id);
+        response.responses.push(answered.with_partition_responses(answers));
+    }
+    Framed(reply(cx, request.acks, response, syncs))
+}
+
+fn reply(
+    cx: &Context<'_>,
+    acks: i16,
+    mut response: ProduceResponse,
+    syncs: Vec<(usize, usize, Sync)>,
+) -> Result<Reply, Hangup> {
+    let envelope = cx.envelope();
+    if acks == 0 {
+        let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        let error = answers.find_map(|answer| ResponseError::try_from_code(answer.error_code));
+        return error.map_or(Ok(Reply::Never), |error| Err(Hangup::UnacknowledgedFailure(error)));
+    }
+    if syncs.is_empty() {
+        return envelope.seal(&response).map(Reply::Now);
+    }
+    Ok(Reply::Later(Box::pin(async move {
+        for (topic, partition, sync) in syncs {
+            if let Err(error) = sync.await {
+                let answer = &mut response.responses[topic].partition_responses[partition];
+                *answer = refusal(Failure::Log(error)).with_index(answer.index);
+            }
+        }
+        envelope.seal(&response)
+    })))
+}
+
+/// As in Kafka, a partition that is named twice gets one answer, and only its last batch counts.
+fn without_repeats(topics: Vec<TopicProduceData>) -> Vec<TopicProduceData> {
+    if matches!(&topics[..], [topic] if topic.partition_data.len() == 1) {
+        return topics;
+    }
+    let mut merged: IndexMap<_, IndexMap<i32, PartitionProduceData>> = IndexMap::new();
+    for topic in topics.into_iter().filter(|topic| !topic.partition_data.is_empty()) {
+        let partitions = topic.partition_data.into_iter().map(|partition| (partition.index, partition));
+        merged.entry((topic.name, topic.topic_id)).or_default().extend(partitions);
+    }
+    let topics = merged.into_iter().map(|((name, id), partitions)| {
+        TopicProduceData::default()
+            .with_name(name)
+            .with_topic_id(id)
+            .with_partition_data(partitions.into_values().collect())
+    });
+    topics.collect()
+}
+
+async fn append(
+    cx: &Context<'_>,
+    acks: i16,
+    topic: &Topic,
+    partition: &Arc<Partition>,
+    records: Bytes,
+) -> Result<Appended, Failure> {
+    let batch = record::single_batch(&records).map_err(|error| Failure::Request(error.code()))?;
+    if cx.version < 7 && batch.header.codec() == Some(Codec::Zstd) {
+        return Err(Failure::Request(ResponseError::UnsupportedCompressionType));
+    }
+    if !(-1..=1).contains(&acks) {
+        return Err(Failure::Request(ResponseError::InvalidRequiredAcks));
+    }
+    if topic.is_internal() {
+        return Err(Failure::Request(ResponseError::InvalidTopicException));
+    }
+    let now = Timestamp::now();
+    let batch = check(cx, &batch, &topic.config.batch_rules, now).await.map_err(Failure::Batch)?;
+    cx.gate().quick(|| partition.append(batch, now)).await.map_err(Failure::Log)
+}
+
+async fn check(
+    cx: &Context<'_>,
+    batch: &Batch,
+    rules: &BatchRules,
+    now: Timestamp,
+) -> Result<Batch, BatchError> {
+    let keeps_codec = rules.codec.is_none() || rules.codec == batch.header.codec();
+    if keeps_codec && batch.payload.len() <= QUICK_BYTES {
+        match record::check(batch, rules, now, QUICK_BYTES) {
+            Err(BatchError::Records(RecordError::InflatesTooFar)) => {}
+            checked => return checked,
+        }
+    }
+    cx.gate().heavy(|| record::check(batch, rules, now, MAX_INFLATED_BYTES)).await
+}
+
+fn receipt(appended: Appended) -> PartitionProduceResponse {
+    PartitionProduceResponse::default()
+        .with_base_offset(appended.base_offset.0)
+        .with_log_append_time_ms(appended.log_append_time.0)
+        .with_log_start_offset(appended.log_start_offset.0)
+}
+
+/// An idempotent producer uses the log's start to tell lost records from deleted ones.
+async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
+    let has_reached_log = match &failure {
+        Failure::Request(_) => false,
+        Failure::Batch(error) => {
+            !matches!(error.code(), ResponseError::CorruptMessage | ResponseError::MessageTooLarge)
+        }
+        Failure::Log(error) => matches!(error, LogError::Producer(_)),
+    };
+    let bounds = if has_reached_log { cx.gate().quick(|| partition.log.bounds()).await.ok() } else { None };
+    refusal(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0))
+}
+
+fn refusal(failure: Failure) -> PartitionProduceResponse {
+    let (error, message) = match &failure {
+        Failure::Request(error) => (*error, None),
+        Failure::Batch(error) => (error.code(), Some(error.to_string())),
+        Failure::Log(error) => (error.code(), Some(error.to_string())),
+    };
+    let faults = if let Failure::Batch(BatchError::Faults(faults)) = failure { faults } else { Vec::new() };
+    let faults = faults.into_iter().map(|(index, fault)| {
+        BatchIndexAndErrorMessage::default()
+            .with_batch_index(index)
+            .with_batch_index_error_message(Some(fault.to_string().into()))
+    });
+    PartitionProduceResponse::default()
+        .with_error_code(error.code())
+        .with_base_offset(-1)
+        .with_record_errors(faults.collect())
+        .with_error_message(message.map(Into::into))
+}

@@ -1,0 +1,116 @@
+//! What comes of a request: a response now, later or never, or the end of the connection.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::pin::Pin;
+
+use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+
+use super::Context;
+use crate::log::FileSlice;
+use crate::wire::DecodeError;
+
+/// A response as it goes on the wire, with its size before it.
+pub(crate) struct Frame {
+    pub bytes: Vec<u8>,
+    /// Ranges of files, each with the position in `bytes` that it goes before.
+    pub files: Vec<(usize, FileSlice)>,
+}
+
+pub(crate) enum Reply {
+    Now(Frame),
+    /// The request has taken effect, and the connection may read on while its answer waits for a sync.
+    Later(Pin<Box<dyn Future<Output = Result<Frame, Hangup>> + Send>>),
+    Never,
+}
+
+/// Why a request costs its connection.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Hangup {
+    #[error("a request is too short to hold a header")]
+    NoHeader,
+    #[error("{} is not supported", ApiName(*.0))]
+    UnknownApi(i16),
+    #[error("{} version {version} is not supported, only {} to {}", ApiName(*.key), .served.start(), .served.end())]
+    UnsupportedVersion { key: i16, version: i16, served: RangeInclusive<i16> },
+    #[error("a {} request of version {version} is malformed: {cause}", ApiName(*.key))]
+    Malformed { key: i16, version: i16, cause: DecodeError },
+    #[error("a produce with acks=0 failed with {0}, and closing is the only way to say so")]
+    UnacknowledgedFailure(kafka_protocol::ResponseError),
+    #[error("the response to a {} request cannot be encoded: {cause}", ApiName(*.key))]
+    Unencodable { key: i16, cause: String },
+}
+
+struct ApiName(i16);
+
+impl fmt::Display for ApiName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match ApiKey::try_from(self.0) {
+            Ok(key) => write!(f, "{key:?}"),
+            Err(()) => write!(f, "API key {}", self.0),
+        }
+    }
+}
+
+/// All that it takes to frame a response, so that a deferred one need not keep its request.
+#[derive(Clone, Copy)]
+pub(super) struct Envelope {
+    pub key: i16,
+    pub version: i16,
+    pub correlation_id: i32,
+}
+
+impl Context<'_> {
+    pub(super) fn envelope(&self) -> Envelope {
+        Envelope { key: self.key, version: self.version, correlation_id: self.correlation_id }
+    }
+}
+
+impl Envelope {
+    /// Room for the size, then the header of a response of type `R`.
+    pub fn start<R: HeaderVersion>(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(128);
+        bytes.extend([0; 4]);
+        bytes.extend(self.correlation_id.to_be_bytes());
+        let no_tagged_fields = (R::header_version(self.version) >= 1).then_some(0);
+        bytes.extend(no_tagged_fields);
+        bytes
+    }
+
+    pub fn finish(self, mut bytes: Vec<u8>, files: Vec<(usize, FileSlice)>) -> Result<Frame, Hangup> {
+        let size = bytes.len() as u64 - 4 + files.iter().map(|(_, slice)| slice.size).sum::<u64>();
+        let size = i32::try_from(size).map_err(|_| self.unencodable("it is larger than 2 GiB"))?;
+        bytes[..4].copy_from_slice(&size.to_be_bytes());
+        Ok(Frame { bytes, files })
+    }
+
+    pub fn seal<R: Encodable + HeaderVersion>(self, response: &R) -> Result<Frame, Hangup> {
+        let mut bytes = self.start::<R>();
+        response.encode(&mut bytes, self.version).map_err(|cause| self.unencodable(cause))?;
+        self.finish(bytes, Vec::new())
+    }
+
+    pub fn unencodable(self, cause: impl fmt::Display) -> Hangup {
+        Hangup::Unencodable { key: self.key, cause: cause.to_string() }
+    }
+}
+
+pub(super) trait IntoReply {
+    fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup>;
+}
+
+impl<R: Encodable + HeaderVersion> IntoReply for R {
+    fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup> {
+        cx.envelope().seal(&self).map(Reply::Now)
+    }
+}
+
+/// For the handlers that frame their own response.
+pub(super) struct Framed(pub Result<Reply, Hangup>);
+
+impl IntoReply for Framed {
+    fn into_reply(self, _: &Context<'_>) -> Result<Reply, Hangup> {
+        self.0
+    }
+}

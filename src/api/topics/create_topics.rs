@@ -1,0 +1,108 @@
+//! CreateTopics (key 19). From version 5 the answer describes the new topic.
+
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
+use uuid::Uuid;
+
+use crate::api::errors::Refusal;
+use crate::api::{Context, distinct, repeated};
+use crate::cluster::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
+use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues};
+
+/// The name of Kafka's own metadata log.
+const RESERVED_NAME: &str = "__cluster_metadata";
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
+    let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
+    let (refused, asked): (Vec<_>, Vec<_>) = request
+        .topics
+        .iter()
+        .partition(|topic| repeats.contains(&topic.name) || topic.name.as_str() == RESERVED_NAME);
+    let new_topics: Vec<NewTopic> = asked.iter().map(|topic| plan(cx, topic)).collect();
+
+    let size = |(asked, planned): (&&CreatableTopic, &NewTopic)| {
+        planned.partitions.clone().unwrap_or(asked.num_partitions.max(0) as usize)
+    };
+    if asked.iter().zip(&new_topics).map(size).sum::<usize>() > MAX_NEW_PARTITIONS {
+        let topics =
+            request.topics.iter().map(|topic| failure(&topic.name, AdminError::TooManyNewPartitions.into()));
+        return CreateTopicsResponse::default().with_topics(topics.collect());
+    }
+    let created = cx.gate().slow(|| cx.cluster().create_topics(&new_topics, request.validate_only)).await;
+    let results =
+        asked.iter().zip(new_topics).zip(created).map(|((asked, planned), created)| match created {
+            Ok(id) => success(cx, planned, id).with_name(asked.name.clone()),
+            Err(error) => failure(&asked.name, error.into()),
+        });
+    let refusals = distinct(refused.iter().map(|topic| &topic.name)).into_iter().map(|name| {
+        let reason =
+            if repeats.contains(name) { "Duplicate topic name." } else { "This topic name is reserved." };
+        failure(name, Refusal::invalid_request(reason))
+    });
+    CreateTopicsResponse::default().with_topics(results.chain(refusals).collect())
+}
+
+fn plan(cx: &Context<'_>, topic: &CreatableTopic) -> NewTopic {
+    let overrides = topic.configs.iter().map(|config| match &config.value {
+        Some(value) => Ok((config.name.to_string(), value.to_string())),
+        None => Err(AdminError::InvalidConfig(format!(
+            "Null value not supported for topic configs: {}",
+            config.name
+        ))),
+    });
+    NewTopic {
+        name: topic.name.to_string(),
+        partitions: count_partitions(cx, topic),
+        overrides: overrides.collect(),
+    }
+}
+
+fn count_partitions(cx: &Context<'_>, topic: &CreatableTopic) -> Result<usize, AdminError> {
+    if topic.assignments.is_empty() {
+        return cx.cluster().place(topic.num_partitions, topic.replication_factor);
+    }
+    if topic.num_partitions != -1 || topic.replication_factor != -1 {
+        let problem =
+            "With a manual partition assignment, the partition count and replication factor must be -1.";
+        return Err(AdminError::InvalidRequest(problem.into()));
+    }
+    for assignment in &topic.assignments {
+        cx.cluster()
+            .check_assignment(&assignment.broker_ids.iter().map(|broker| broker.0).collect::<Vec<_>>())?;
+    }
+    let mut indexes: Vec<i32> =
+        topic.assignments.iter().map(|assignment| assignment.partition_index).collect();
+    indexes.sort();
+    if !indexes.iter().copied().eq(0..indexes.len() as i32) {
+        return Err(AdminError::InvalidAssignment(
+            "Partitions should be a consecutive 0-based integer sequence.".into(),
+        ));
+    }
+    Ok(indexes.len())
+}
+
+fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult {
+    let (overrides, config): (Overrides, _) = (topic.overrides.unwrap_or_default(), cx.cluster().config());
+    let values = TopicValues { overrides: &overrides, broker: &config.layers };
+    let listed =
+        TOPIC_SETTINGS.iter().filter(|setting| !setting.is_internal || overrides.contains_key(setting.name));
+    let configs = listed.map(|setting| {
+        let (value, source) = values.resolve(setting);
+        CreatableTopicConfigs::default()
+            .with_name(setting.name.into())
+            .with_value(value.map(|value| value.to_string().into()))
+            .with_config_source(source as i8)
+    });
+    CreatableTopicResult::default()
+        .with_topic_id(id)
+        .with_error_message(None)
+        .with_num_partitions(topic.partitions.unwrap_or_default() as i32)
+        .with_replication_factor(1)
+        .with_configs(Some(configs.collect()))
+}
+
+fn failure(name: &TopicName, refusal: Refusal) -> CreatableTopicResult {
+    let result = CreatableTopicResult::default().with_name(name.clone());
+    result.with_error_code(refusal.error.code()).with_error_message(refusal.message)
+}

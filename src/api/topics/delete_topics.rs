@@ -1,0 +1,81 @@
+//! DeleteTopics (key 20). From version 6 a topic may be named by its id.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
+use uuid::Uuid;
+
+use crate::api::errors::Refusal;
+use crate::api::{Context, distinct, repeated};
+use crate::cluster::AdminError;
+use crate::config::Values;
+use crate::wire::Now;
+
+type Reference = (Option<TopicName>, Uuid);
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
+    let by_name = request.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
+    let named: Vec<Reference> =
+        by_name.chain(request.topics.into_iter().map(|topic| (topic.name, topic.topic_id))).collect();
+    let repeats = repeated(&named);
+    let mut outcomes: Vec<(Reference, Result<(), Refusal>)> = Vec::new();
+    for reference in distinct(&named) {
+        let found = if repeats.contains(reference) {
+            Err(Refusal::invalid_request("Duplicate topic."))
+        } else {
+            find(cx, reference)
+        };
+        outcomes
+            .push(found.map_or_else(|refusal| (reference.clone(), Err(refusal)), |found| (found, Ok(()))));
+    }
+
+    let named_both_ways =
+        repeated(outcomes.iter().filter(|(_, found)| found.is_ok()).map(|((_, id), _)| *id));
+    let mut seen = std::collections::HashSet::new();
+    outcomes.retain_mut(|((_, id), outcome)| {
+        if outcome.is_ok() && named_both_ways.contains(id) {
+            *outcome = Err(Refusal::invalid_request(
+                "The provided topic name maps to an ID that was already supplied.",
+            ));
+            return seen.insert(*id);
+        }
+        true
+    });
+
+    let mut doomed: Vec<_> = outcomes.iter_mut().filter(|(_, outcome)| outcome.is_ok()).collect();
+    let ids: Vec<Uuid> = doomed.iter().map(|((_, id), _)| *id).collect();
+    let deleted = cx.gate().slow(|| cx.node().delete_topics(&ids, Now::read())).await;
+    doomed
+        .iter_mut()
+        .zip(deleted)
+        .for_each(|((_, outcome), deleted)| *outcome = deleted.map_err(Refusal::from));
+
+    let results = outcomes.into_iter().map(|((name, id), outcome)| {
+        let (code, message) = Refusal::fields(&outcome);
+        DeletableTopicResult::default()
+            .with_name(name)
+            .with_topic_id(id)
+            .with_error_code(code)
+            .with_error_message(message)
+    });
+    DeleteTopicsResponse::default().with_responses(results.collect())
+}
+
+/// Gives both the name and the id.
+fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, Refusal> {
+    if !cx.cluster().config().is_on("delete.topic.enable") {
+        let error =
+            if cx.version < 3 { ResponseError::InvalidRequest } else { ResponseError::TopicDeletionDisabled };
+        return Err(Refusal::new(error, "Topic deletion is disabled by delete.topic.enable."));
+    }
+    let topic = match (name, id.is_nil()) {
+        (Some(name), true) => cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?,
+        (None, false) => {
+            let unknown =
+                || Refusal::new(ResponseError::UnknownTopicId, "This server does not host this topic ID.");
+            cx.cluster().topic_by_id(*id).ok_or_else(unknown)?
+        }
+        _ => return Err(Refusal::invalid_request("Specify either a topic name or a topic id.")),
+    };
+    Ok((Some(topic.name.clone()), topic.id))
+}

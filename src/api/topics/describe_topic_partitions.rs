@@ -1,0 +1,97 @@
+//! DescribeTopicPartitions (key 75). It pages through the topics in name order (KIP-966).
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_topic_partitions_response::{
+    Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
+};
+use kafka_protocol::messages::{
+    BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
+};
+
+use crate::api::Context;
+use crate::api::context::Operations;
+use crate::cluster::{Partition, check_topic_name, is_internal};
+use crate::config::Values;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: DescribeTopicPartitionsRequest,
+) -> DescribeTopicPartitionsResponse {
+    let asks_for_all = request.topics.is_empty();
+    let mut names: BTreeSet<TopicName> = match asks_for_all {
+        true => cx.cluster().topics().iter().map(|topic| topic.name.clone()).collect(),
+        false => request.topics.iter().map(|topic| topic.name.clone()).collect(),
+    };
+    let mut response = DescribeTopicPartitionsResponse::default();
+    if let Some(cursor) = &request.cursor {
+        if cursor.partition_index < 0 || !asks_for_all && !names.contains(&cursor.topic_name) {
+            let refused =
+                request.topics.into_iter().map(|topic| failure(topic.name, ResponseError::InvalidRequest));
+            return response.with_topics(refused.collect());
+        }
+        names = names.split_off(&cursor.topic_name);
+    }
+
+    let limit =
+        cx.cluster().config().int("max.request.partition.size.limit").min(request.response_partition_limit);
+    let mut room = limit.max(1) as usize;
+    for name in names {
+        if room == 0 {
+            response.next_cursor = Some(Cursor::default().with_topic_name(name));
+            break;
+        }
+        let described = match cx.cluster().topic(&name) {
+            None if check_topic_name(&name).is_err() => failure(name, ResponseError::InvalidTopicException),
+            None => failure(name.clone(), ResponseError::UnknownTopicOrPartition)
+                .with_is_internal(is_internal(&name)),
+            Some(topic) => {
+                let first = request
+                    .cursor
+                    .as_ref()
+                    .filter(|cursor| cursor.topic_name == name)
+                    .map_or(0, |cursor| cursor.partition_index);
+                let mut rest = (0..).zip(&topic.partitions).skip(first as usize);
+                let partitions: Vec<_> = rest
+                    .by_ref()
+                    .take(room)
+                    .map(|(index, partition)| describe(cx, index, partition))
+                    .collect();
+                room -= partitions.len();
+                response.next_cursor = rest.next().map(|(index, _)| {
+                    Cursor::default().with_topic_name(name.clone()).with_partition_index(index)
+                });
+                DescribeTopicPartitionsResponseTopic::default()
+                    .with_name(Some(name))
+                    .with_topic_id(topic.id)
+                    .with_is_internal(topic.is_internal())
+                    .with_partitions(partitions)
+            }
+        };
+        response.topics.push(described.with_topic_authorized_operations(Operations::Topic as i32));
+        if response.next_cursor.is_some() {
+            break;
+        }
+    }
+    response
+}
+
+fn describe(cx: &Context<'_>, index: i32, partition: &Partition) -> DescribeTopicPartitionsResponsePartition {
+    let broker = cx.peer.broker_id;
+    let described = DescribeTopicPartitionsResponsePartition::default()
+        .with_partition_index(index)
+        .with_leader_epoch(partition.leader_epoch().0)
+        .with_replica_nodes(vec![broker])
+        .with_eligible_leader_replicas(Some(Vec::new()))
+        .with_last_known_elr(Some(Vec::new()));
+    if partition.log.is_offline() {
+        described.with_leader_id(BrokerId(-1)).with_offline_replicas(vec![broker])
+    } else {
+        described.with_leader_id(broker).with_isr_nodes(vec![broker])
+    }
+}
+
+fn failure(name: TopicName, error: ResponseError) -> DescribeTopicPartitionsResponseTopic {
+    DescribeTopicPartitionsResponseTopic::default().with_name(Some(name)).with_error_code(error.code())
+}

@@ -1,0 +1,249 @@
+//! The public [`Broker`]: starts all the parts, and stops them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io, thread};
+
+use tempfile::TempDir;
+use tokio::runtime::Runtime;
+use tracing::{info, warn};
+
+use crate::api::Service;
+use crate::cluster::{AdminError, NewTopic};
+use crate::config::{Address, BrokerConfig, ConfigError, Layers, Listener, Overrides};
+use crate::log::disk::OsDisk;
+use crate::log::{DiskGate, Durability, FolderError, FolderLock, Store};
+use crate::node::{Node, OpenError, spawn_upkeep};
+use crate::server::{BindError, Bound, Descriptors, Server};
+use crate::wire::Now;
+
+const MAX_BUSY_THREADS: usize = 8;
+
+/// Why a broker could not start. It prints as one sentence that says what to do.
+#[derive(Debug)]
+pub struct Error(Box<Cause>);
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error("Cannot create the topic {0:?}: {1}")]
+    Topic(String, AdminError),
+    #[error("Cannot start: {0}")]
+    System(#[from] io::Error),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Describes a broker to start. By default it takes a free port on loopback, and keeps its data in a
+/// temporary folder that is removed when it stops.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    settings: Overrides,
+    /// Each with its partition count, or with `None` for the default.
+    topics: Vec<(String, Option<u32>)>,
+}
+
+impl Builder {
+    /// Listens on this `HOST:PORT`. Port 0 takes a free one.
+    pub fn listen(self, address: impl AsRef<str>) -> Self {
+        self.set("listeners", format!("PLAINTEXT://{}", address.as_ref()))
+    }
+
+    /// Keeps the data in this folder, which is made if need be, and finds it there again at the next start.
+    pub fn data_dir(self, path: impl AsRef<Path>) -> Self {
+        self.set("log.dirs", path.as_ref().display().to_string())
+    }
+
+    /// Makes sure that this topic exists, with at least this many partitions.
+    pub fn topic(self, name: impl Into<String>, partitions: u32) -> Self {
+        self.declare_topic(name.into(), Some(partitions))
+    }
+
+    pub(crate) fn declare_topic(mut self, name: String, partitions: Option<u32>) -> Self {
+        self.topics.push((name, partitions));
+        self
+    }
+
+    /// Sets one of Kafka's broker settings, such as `num.partitions`.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
+    }
+
+    /// Starts the broker, on threads of its own. It serves clients by the time this returns.
+    pub fn start(self) -> Result<Broker, Error> {
+        self.try_start().map_err(|cause| Error(cause.into()))
+    }
+
+    fn try_start(mut self) -> Result<Broker, Cause> {
+        self.settings.entry("listeners".into()).or_insert_with(|| "PLAINTEXT://127.0.0.1:0".into());
+        let layers = Layers { start_up: self.settings, ..Layers::default() };
+        let without_effect = layers.check_start_up()?;
+        if !without_effect.is_empty() {
+            warn!("these settings have no effect in ottla: {}", without_effect.join(", "));
+        }
+        let (data_dir, listeners) = (layers.data_dir()?, Listener::all(&layers)?);
+        let listeners = listeners.into_iter().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
+
+        let config = BrokerConfig::new(layers);
+        let descriptors = Descriptors::of_this_process();
+        let (folder, store) = open_folder(data_dir, config.fsync, descriptors.files)?;
+        let node = Arc::new(Node::open(store, config, Now::read())?);
+        let mut broker = Broker {
+            addresses: listeners.iter().map(|bound| bound.listener.address.clone()).collect(),
+            bootstrap_servers: reachable(&listeners[0].listener.address).to_string(),
+            runtime: None,
+            node: node.clone(),
+            _folder: folder,
+        };
+        for (name, partitions) in self.topics {
+            ensure_topic(&node, &name, partitions).map_err(|error| Cause::Topic(name, error))?;
+        }
+
+        let busy_threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_BUSY_THREADS);
+        // One more than may be inside the disk at once, so that one is always free for heartbeats.
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = broker.runtime.insert(
+            runtime
+                .worker_threads(busy_threads + 1)
+                .thread_name("ottla")
+                .enable_io()
+                .enable_time()
+                .build()?,
+        );
+        let entered = runtime.enter();
+        let gate = Arc::new(DiskGate::new(runtime.handle().clone(), busy_threads)?);
+        spawn_upkeep(&node, &gate);
+        let server = Server::new(Service::new(node, gate), descriptors);
+        listeners.into_iter().try_for_each(|bound| server.listen(bound))?;
+        drop(entered);
+        Ok(broker)
+    }
+}
+
+/// What keeps a data folder ours.
+#[expect(dead_code, reason = "each does its work on drop")]
+enum Folder {
+    Kept(FolderLock),
+    Temporary(TempDir),
+}
+
+fn open_folder(
+    data_dir: Option<PathBuf>,
+    fsync: bool,
+    max_open_files: usize,
+) -> Result<(Folder, Arc<Store>), Cause> {
+    let (root, folder, durability) = match data_dir {
+        Some(path) => {
+            let lock = FolderLock::acquire(&path)?;
+            (
+                std::path::absolute(path)?,
+                Folder::Kept(lock),
+                if fsync { Durability::Fsync } else { Durability::Background },
+            )
+        }
+        None if fsync => {
+            return Err(
+                ConfigError::Other("--fsync needs a data folder: name one with --data-dir".into()).into()
+            );
+        }
+        None => {
+            let temporary = TempDir::with_prefix("ottla-")?;
+            (temporary.path().into(), Folder::Temporary(temporary), Durability::Ephemeral)
+        }
+    };
+    let disk = Arc::new(OsDisk { syncs: durability != Durability::Ephemeral });
+    Ok((folder, Arc::new(Store::new(root, disk, durability, max_open_files))))
+}
+
+fn ensure_topic(node: &Node, name: &str, partitions: Option<u32>) -> Result<(), AdminError> {
+    let count = partitions.map_or(-1, |count| count.try_into().unwrap_or(i32::MAX));
+    match node.cluster.topic(name).map(|topic| topic.partitions.len() as i32) {
+        None => {
+            let topic = NewTopic {
+                name: name.into(),
+                partitions: node.cluster.place(count, -1),
+                overrides: Ok(Overrides::new()),
+            };
+            node.cluster.create_topics(&[topic], false).remove(0).map(drop)
+        }
+        Some(present) if present < count => node.cluster.add_partitions(name, count, None, false),
+        Some(present) => {
+            if count > 0 && present > count {
+                warn!("the topic {name} keeps its {present} partitions, as a topic cannot shrink to {count}");
+            }
+            Ok(())
+        }
+    }
+}
+
+/// An address for clients on this machine.
+fn reachable(address: &Address) -> Address {
+    Address {
+        host: if address.is_wildcard() { "localhost".into() } else { address.host.clone() },
+        port: address.port,
+    }
+}
+
+/// A running broker. It stops when it is dropped.
+pub struct Broker {
+    addresses: Vec<Address>,
+    bootstrap_servers: String,
+    runtime: Option<Runtime>,
+    node: Arc<Node>,
+    _folder: Folder,
+}
+
+impl Broker {
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The value for a client's `bootstrap.servers`.
+    pub fn bootstrap_servers(&self) -> &str {
+        &self.bootstrap_servers
+    }
+
+    /// Closes all connections, syncs the data, and returns when the broker's threads have ended.
+    pub fn shutdown(self) {}
+
+    pub(crate) fn addresses(&self) -> &[Address] {
+        &self.addresses
+    }
+
+    pub(crate) fn data_dir(&self) -> &Path {
+        &self.node.cluster.store.root
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Broker").field("bootstrap_servers", &self.bootstrap_servers).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.node.cluster.store.begin_stopping();
+        // On a thread of its own, as tokio forbids this inside the caller's runtime.
+        if let Some(runtime) = self.runtime.take() {
+            let _ = thread::spawn(move || drop(runtime)).join();
+        }
+        self.node.close();
+        info!("stopped");
+    }
+}

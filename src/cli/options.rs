@@ -1,0 +1,150 @@
+//! The broker's options, and how options, variables and a file combine into settings.
+
+use std::path::PathBuf;
+
+use clap::{Args, FromArgMatches};
+use tracing::warn;
+
+use super::Outcome;
+use crate::Builder;
+use crate::config::{Address, BROKER_SETTINGS, Overrides, read_properties};
+
+const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
+pub(super) const DEFAULT_DATA_DIR: &str = "ottla-data";
+
+#[derive(Args, Default)]
+pub(super) struct Options {
+    /// Where to listen; port 0 takes a free one [default: localhost:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<Address>,
+
+    /// The address that clients are told [default: the one they reached]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<Address>,
+
+    /// Where to keep the data [default: ./ottla-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+
+    /// Keep the data in a temporary folder, and remove it at exit
+    #[arg(long, conflicts_with_all = ["data_dir", "fsync"])]
+    ephemeral: bool,
+
+    /// Sync records to disk before acknowledging them
+    #[arg(long)]
+    fsync: bool,
+
+    /// Create this topic unless it exists; may be repeated
+    #[arg(long, value_name = "NAME[:PARTITIONS]", value_parser = parse_topic, value_delimiter = ',')]
+    topic: Vec<(String, Option<u32>)>,
+
+    /// Set one of Kafka's broker settings; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    set: Vec<(String, String)>,
+
+    /// Read settings from a server.properties file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// How much to log: error, warn, info or debug [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    pub log_level: Option<tracing::Level>,
+}
+
+fn parse_topic(text: &str) -> Result<(String, Option<u32>), &'static str> {
+    let Some((name, partitions)) = text.split_once(':') else { return Ok((text.trim().into(), None)) };
+    let partitions = partitions.trim().parse().ok().filter(|count| *count > 0);
+    Ok((name.trim().into(), Some(partitions.ok_or("expected a number of partitions, as in orders:4")?)))
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE, as in num.partitions=4")?;
+    Ok((name.trim().into(), value.trim().into()))
+}
+
+impl Options {
+    /// Reads `OTTLA_DATA_DIR=x` as `--data-dir=x`, and so on. An empty variable counts as unset.
+    pub fn from_variables() -> Outcome<Self> {
+        let command = Self::augment_args(clap::Command::new("ottla").no_binary_name(true));
+        let mut arguments = Vec::new();
+        for option in command.get_arguments() {
+            let (variable, long) =
+                (format!("OTTLA_{}", option.get_id()).to_uppercase(), option.get_long().unwrap_or_default());
+            let value = std::env::var_os(&variable).unwrap_or_default();
+            let value = value.to_str().ok_or(format!("{variable} is not valid UTF-8"))?.trim();
+            if option.get_action().takes_values() {
+                let values = if long == "set" { value.split([';', '\n']).collect() } else { vec![value] };
+                arguments.extend(
+                    values
+                        .iter()
+                        .filter(|value| !value.trim().is_empty())
+                        .map(|value| format!("--{long}={value}")),
+                );
+                continue;
+            }
+            match value.to_lowercase().as_str() {
+                "1" | "true" | "yes" | "on" => arguments.push(format!("--{long}")),
+                "" | "0" | "false" | "no" | "off" => {}
+                _ => return Err(format!("{variable} must be true or false, not {value:?}").into()),
+            }
+        }
+        let parsed =
+            command.try_get_matches_from(arguments).and_then(|matches| Self::from_arg_matches(&matches));
+        parsed.map_err(|error| {
+            let message = error.to_string();
+            format!(
+                "In the OTTLA_ variables: {}",
+                message.lines().next().unwrap_or_default().trim_start_matches("error: ")
+            )
+            .into()
+        })
+    }
+
+    /// Lays these options over the settings from a weaker source.
+    fn apply(&self, settings: &mut Overrides) {
+        let mut own: Overrides = self.set.iter().cloned().collect();
+        let plaintext = |address: &Address| format!("PLAINTEXT://{address}");
+        let named = [
+            ("listeners", self.listen.as_ref().map(plaintext)),
+            ("advertised.listeners", self.advertise.as_ref().map(plaintext)),
+            ("log.dirs", self.data_dir.clone()),
+            ("ottla.fsync", self.fsync.then(|| "true".into())),
+        ];
+        own.extend(named.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        if self.ephemeral || own.contains_key("log.dir") {
+            settings.retain(|name, _| name != "log.dirs" && name != "log.dir");
+        }
+        if self.ephemeral {
+            settings.remove("ottla.fsync");
+        }
+        settings.extend(own);
+    }
+}
+
+pub(super) fn builder(variables: Options, options: Options) -> Outcome<Builder> {
+    let mut settings = Overrides::from([
+        ("listeners".into(), DEFAULT_LISTENERS.into()),
+        ("log.dir".into(), DEFAULT_DATA_DIR.into()),
+    ]);
+    if let Some(path) = options.config.as_ref().or(variables.config.as_ref()) {
+        let mut file = read_properties(path)?;
+        // Kafka passes over names that it does not know, so files have gathered many.
+        file.retain(|name, _| match BROKER_SETTINGS.require(name) {
+            Err(unknown) if !name.starts_with("listener.name.") => {
+                warn!("ignoring a line of {}. {unknown}", path.display());
+                false
+            }
+            _ => true,
+        });
+        settings.extend(file);
+    }
+    variables.apply(&mut settings);
+    options.apply(&mut settings);
+    if settings.contains_key("log.dirs") {
+        settings.remove("log.dir");
+    }
+    let builder =
+        settings.into_iter().fold(Builder::default(), |builder, (name, value)| builder.set(name, value));
+    let topics = variables.topic.into_iter().chain(options.topic);
+    Ok(topics.fold(builder, |builder, (name, partitions)| builder.declare_topic(name, partitions)))
+}

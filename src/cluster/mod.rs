@@ -1,0 +1,177 @@
+//! Topics, their settings and their partitions, kept in a private metadata log that is always synced.
+//!
+//! Lock order: `writer`, then `catalog` or `config`. Lookups take only the last two, which are never held
+//! across I/O.
+
+mod admin;
+mod catalog;
+mod chores;
+mod coordinator;
+mod partition;
+mod records;
+mod start;
+mod state_log;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use admin::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
+pub(crate) use catalog::{OFFSETS_TOPIC, Topic, check_topic_name, is_internal};
+pub(crate) use chores::{Chores, wait_until};
+pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, java_hash};
+use kafka_protocol::messages::TopicName;
+use parking_lot::{Mutex, MutexGuard, RwLock};
+pub(crate) use partition::{Partition, Watch};
+pub(crate) use state_log::StoredRecord;
+use uuid::Uuid;
+
+use self::catalog::Catalog;
+use self::records::{MetadataRecord, StoredTopic};
+use crate::config::{BrokerConfig, Overrides, TopicConfig, TopicValues};
+use crate::log::{Log, Role, Store};
+use crate::wire::Timestamp;
+
+/// Producer ids are reserved on disk this many at a time.
+const PRODUCER_ID_BLOCK: i64 = 1000;
+
+pub(crate) struct Cluster {
+    pub id: String,
+    pub store: Arc<Store>,
+    pub chores: Arc<Chores>,
+    metadata: Arc<Partition>,
+    writer: Mutex<Writer>,
+    catalog: RwLock<Catalog>,
+    config: RwLock<Arc<BrokerConfig>>,
+    /// Reserved, and not yet given out.
+    producer_ids: Mutex<Range<i64>>,
+}
+
+/// Held from deciding on a change until it is applied.
+#[derive(Default)]
+struct Writer {
+    /// In the log, but not known to be synced.
+    unapplied: Vec<MetadataRecord>,
+}
+
+impl Cluster {
+    pub fn config(&self) -> Arc<BrokerConfig> {
+        self.config.read().clone()
+    }
+
+    pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
+        self.catalog.read().by_name.get(name).cloned()
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
+        self.catalog.read().by_id.get(&id).cloned()
+    }
+
+    /// In name order.
+    pub fn topics(&self) -> Vec<Arc<Topic>> {
+        self.catalog.read().by_name.values().cloned().collect()
+    }
+
+    /// Every partition that has a log, the metadata's included.
+    pub fn all_partitions(&self) -> Vec<Arc<Partition>> {
+        let topics = self.topics();
+        topics.iter().flat_map(|topic| &topic.partitions).chain([&self.metadata]).cloned().collect()
+    }
+
+    /// An id that was never given out before, if one is at hand.
+    pub fn take_producer_id(&self) -> Option<i64> {
+        self.producer_ids.lock().next()
+    }
+
+    /// The same, waiting for the disk if more must be reserved.
+    pub fn new_producer_id(&self) -> Result<i64, AdminError> {
+        let mut writer = self.begin_change()?;
+        loop {
+            let reserved_end = match &mut *self.producer_ids.lock() {
+                ids if ids.is_empty() => ids.end,
+                ids => return Ok(ids.next().unwrap_or(ids.end)),
+            };
+            let end = reserved_end.checked_add(PRODUCER_ID_BLOCK).ok_or(AdminError::OutOfProducerIds)?;
+            self.commit(&mut writer, vec![MetadataRecord::ProducerIds(end)])?;
+        }
+    }
+
+    fn begin_change(&self) -> Result<MutexGuard<'_, Writer>, AdminError> {
+        let mut writer = self.writer.lock();
+        self.settle(&mut writer).map(|()| writer)
+    }
+
+    fn commit(&self, writer: &mut Writer, records: Vec<MetadataRecord>) -> Result<(), AdminError> {
+        if !records.is_empty() {
+            let now = Timestamp::now();
+            self.metadata.append_own(state_log::batch_of(&records, now)?, now)?;
+            writer.unapplied = records;
+        }
+        self.settle(writer)
+    }
+
+    fn settle(&self, writer: &mut Writer) -> Result<(), AdminError> {
+        if !writer.unapplied.is_empty() {
+            self.metadata.log.sync()?;
+            writer.unapplied.drain(..).for_each(|record| self.apply(record));
+        }
+        Ok(())
+    }
+
+    /// Runs after each sync, and for each record at start.
+    fn apply(&self, record: MetadataRecord) {
+        match record {
+            MetadataRecord::Topic(id, Some(stored)) => self.put_topic(id, stored),
+            MetadataRecord::Topic(id, None) => {
+                let deleted = self.catalog.write().remove(id);
+                for partition in deleted.iter().flat_map(|topic| &topic.partitions) {
+                    partition.log.close_for_deletion();
+                    partition.wake_readers();
+                }
+                self.store.remove_folder(&self.topic_folder(id));
+            }
+            MetadataRecord::BrokerSettings(broker, overrides) => self.put_broker_settings(broker, overrides),
+            MetadataRecord::ProducerIds(end) => self.producer_ids.lock().end = end,
+        }
+    }
+
+    fn put_topic(&self, id: Uuid, StoredTopic { name, overrides, leader_epochs }: StoredTopic) {
+        let config =
+            Arc::new(TopicConfig::new(TopicValues { overrides: &overrides, broker: &self.config().layers }));
+        let mut partitions = self.topic_by_id(id).map(|topic| topic.partitions.clone()).unwrap_or_default();
+        partitions.iter().for_each(|partition| partition.reconfigure(&config));
+        let role = if is_internal(&name) { Role::State } else { Role::Data };
+        for index in partitions.len()..leader_epochs.len() {
+            let folder = self.topic_folder(id).join(format!("{name}-{index}"));
+            let log = Log::new(self.store.clone(), folder, role, config.clone());
+            partitions.push(Partition::new(log, &config, self.chores.clone()));
+        }
+        partitions.iter().zip(leader_epochs).for_each(|(partition, epoch)| partition.lead(epoch));
+        self.catalog.write().insert(Arc::new(Topic {
+            id,
+            name: TopicName(name.into()),
+            overrides,
+            config,
+            partitions,
+        }));
+    }
+
+    fn put_broker_settings(&self, broker: Option<i32>, overrides: Overrides) {
+        let config = self.config();
+        let mut layers = config.layers.clone();
+        match broker {
+            None => layers.all_brokers = overrides,
+            Some(id) if id == config.node_id => layers.this_broker = overrides,
+            Some(_) => return,
+        }
+        *self.config.write() = Arc::new(BrokerConfig::new(layers));
+        self.topics().iter().for_each(|topic| self.put_topic(topic.id, topic.stored()));
+        // The cleaner may be asleep for an interval that has just been shortened.
+        self.chores.compaction.notify_one();
+    }
+
+    /// The id keeps a re-created topic apart from its ancestor, and `Orders` from `orders` on a Mac.
+    fn topic_folder(&self, id: Uuid) -> PathBuf {
+        self.store.root.join(id.simple().to_string())
+    }
+}

@@ -1,0 +1,179 @@
+//! A partition: a log, and those who wait for it to grow or to be synced.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::Chores;
+use crate::config::TopicConfig;
+use crate::log::{Appended, DiskGate, Log, LogError};
+use crate::record::Batch;
+use crate::wire::{LeaderEpoch, Offset, Timestamp};
+
+pub(crate) struct Partition {
+    pub log: Log,
+    /// The log has it too, but Metadata must not wait for the log's lock.
+    leader_epoch: AtomicI32,
+    readers: Mutex<Vec<Arc<Notify>>>,
+    commit: Mutex<GroupCommit>,
+    committed: Notify,
+    chores: Arc<Chores>,
+    flush_ms: AtomicI64,
+    compacts: AtomicBool,
+    pub(super) is_flush_scheduled: AtomicBool,
+}
+
+/// One sync runs at a time, and serves everyone who appended before it began.
+#[derive(Default)]
+struct GroupCommit {
+    is_running: bool,
+    wanted: Offset,
+    reached: Offset,
+    failures: u64,
+}
+
+impl Partition {
+    pub(super) fn new(log: Log, config: &TopicConfig, chores: Arc<Chores>) -> Arc<Self> {
+        Arc::new(Self {
+            log,
+            leader_epoch: AtomicI32::new(0),
+            readers: Mutex::default(),
+            commit: Mutex::default(),
+            committed: Notify::new(),
+            chores,
+            flush_ms: AtomicI64::new(config.flush_ms),
+            compacts: AtomicBool::new(config.compacts),
+            is_flush_scheduled: AtomicBool::new(false),
+        })
+    }
+
+    pub fn leader_epoch(&self) -> LeaderEpoch {
+        LeaderEpoch(self.leader_epoch.load(Relaxed))
+    }
+
+    pub(super) fn lead(&self, epoch: LeaderEpoch) {
+        self.log.begin_epoch(epoch);
+        self.leader_epoch.store(epoch.0, Relaxed);
+        self.wake_readers();
+    }
+
+    pub(super) fn reconfigure(&self, config: &Arc<TopicConfig>) {
+        self.log.reconfigure(config.clone());
+        self.flush_ms.store(config.flush_ms, Relaxed);
+        self.compacts.store(config.compacts, Relaxed);
+    }
+
+    pub fn compacts(&self) -> bool {
+        self.compacts.load(Relaxed)
+    }
+
+    /// Appends a client's checked batch.
+    pub fn append(self: &Arc<Self>, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
+        self.announce(self.log.append(batch, now))
+    }
+
+    /// Appends a batch that the broker made.
+    pub fn append_own(self: &Arc<Self>, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
+        self.announce(self.log.append_own(batch, now))
+    }
+
+    fn announce(self: &Arc<Self>, appended: Result<Appended, LogError>) -> Result<Appended, LogError> {
+        match &appended {
+            Ok(appended) => {
+                self.wake_readers();
+                self.schedule_flush();
+                if appended.wants_compaction {
+                    self.chores.compaction.notify_one();
+                }
+            }
+            Err(error) => self.log.complain(error),
+        }
+        appended
+    }
+
+    pub(crate) fn schedule_flush(self: &Arc<Self>) {
+        if !self.is_flush_scheduled.load(Relaxed) && !self.is_flush_scheduled.swap(true, Relaxed) {
+            self.chores.schedule_flush(self, self.flush_ms.load(Relaxed));
+        }
+    }
+
+    /// Starts syncing up to `offset` at once. The future tells when that is done.
+    pub fn sync_to(
+        self: &Arc<Self>,
+        offset: Offset,
+        gate: &Arc<DiskGate>,
+    ) -> impl Future<Output = Result<(), LogError>> + Send + use<> {
+        let mut commit = self.commit.lock();
+        let failures = commit.failures;
+        commit.wanted = commit.wanted.max(offset);
+        if commit.reached < offset && !std::mem::replace(&mut commit.is_running, true) {
+            let (partition, gate) = (self.clone(), gate.clone());
+            tokio::spawn(async move { gate.slow(|| while partition.sync_once() {}).await });
+        }
+        let partition = self.clone();
+        async move {
+            loop {
+                let next_sync = partition.committed.notified();
+                match &*partition.commit.lock() {
+                    commit if commit.reached >= offset => return Ok(()),
+                    commit if commit.failures > failures => return Err(LogError::NotSynced),
+                    _ => {}
+                }
+                next_sync.await;
+            }
+        }
+    }
+
+    /// Returns whether another sync is wanted.
+    fn sync_once(&self) -> bool {
+        let synced = self.log.sync().and_then(|()| self.log.synced_offset());
+        let mut commit = self.commit.lock();
+        match &synced {
+            Ok(offset) => commit.reached = *offset,
+            Err(_) => commit.failures += 1,
+        }
+        commit.is_running = synced.is_ok() && commit.reached < commit.wanted;
+        let is_running = commit.is_running;
+        drop(commit);
+        self.committed.notify_waiters();
+        self.wake_readers();
+        synced.inspect_err(|error| self.log.complain(error)).is_ok() && is_running
+    }
+
+    pub fn wake_readers(&self) {
+        self.readers.lock().iter().for_each(|reader| reader.notify_one());
+    }
+}
+
+/// Wakes a waiting fetch when any of its partitions has news. Make it first and read afterwards, or news
+/// that comes in between is missed.
+pub(crate) struct Watch {
+    news: Arc<Notify>,
+    partitions: Vec<Arc<Partition>>,
+}
+
+impl Watch {
+    pub fn new(partitions: Vec<Arc<Partition>>) -> Self {
+        let news = Arc::new(Notify::new());
+        partitions.iter().for_each(|partition| partition.readers.lock().push(news.clone()));
+        Self { news, partitions }
+    }
+
+    pub async fn news(&self) {
+        self.news.notified().await;
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        for partition in &self.partitions {
+            let mut readers = partition.readers.lock();
+            if let Some(index) = readers.iter().position(|reader| Arc::ptr_eq(reader, &self.news)) {
+                readers.swap_remove(index);
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The records of the private metadata log. Each holds the whole state of its key, so the log compacts.
+
+use uuid::Uuid;
+
+use super::StoredRecord;
+use crate::config::Overrides;
+use crate::wire::{LeaderEpoch, Malformed, Reader, StringTooLong, Writer};
+
+const TOPIC: i16 = 0;
+const BROKER_SETTINGS: i16 = 1;
+const PRODUCER_IDS: i16 = 2;
+const VERSION: i16 = 0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct StoredTopic {
+    pub name: String,
+    pub overrides: Overrides,
+    /// One for each partition.
+    pub leader_epochs: Vec<LeaderEpoch>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum MetadataRecord {
+    /// `None` deletes it.
+    Topic(Uuid, Option<StoredTopic>),
+    /// For one broker, or with `None` for all.
+    BrokerSettings(Option<i32>, Overrides),
+    /// Producer ids below this may have been given out.
+    ProducerIds(i64),
+}
+
+impl StoredRecord for MetadataRecord {
+    fn encode(&self) -> Result<(Vec<u8>, Option<Vec<u8>>), StringTooLong> {
+        let (mut key, mut value) = (Writer::new(), Writer::new());
+        value.i16(VERSION).flexible = true;
+        match self {
+            Self::Topic(id, topic) => {
+                key.i16(TOPIC).uuid(*id);
+                let Some(topic) = topic else { return Ok((key.finish()?, None)) };
+                write_overrides(value.string(&topic.name), &topic.overrides);
+                value.array(&topic.leader_epochs, |out, epoch| {
+                    out.i32(epoch.0).tagged_fields(&[]);
+                });
+            }
+            Self::BrokerSettings(broker, overrides) => {
+                key.i16(BROKER_SETTINGS).i32(broker.unwrap_or(-1));
+                write_overrides(&mut value, overrides);
+            }
+            Self::ProducerIds(end) => {
+                key.i16(PRODUCER_IDS);
+                value.i64(*end);
+            }
+        }
+        value.tagged_fields(&[]);
+        Ok((key.finish()?, Some(value.finish()?)))
+    }
+
+    fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, Malformed> {
+        let mut key = Reader::new(key);
+        let kind = key.i16()?;
+        let Some(mut value) = value.map(Reader::new) else {
+            return if kind == TOPIC { Ok(Self::Topic(key.uuid()?, None)) } else { Err(Malformed) };
+        };
+        value.flexible = true;
+        match (kind, value.i16()?) {
+            (TOPIC, VERSION) => {
+                let topic = StoredTopic {
+                    name: value.string()?.into(),
+                    overrides: read_overrides(&mut value)?,
+                    leader_epochs: value.array(|input| {
+                        let epoch = LeaderEpoch(input.i32()?);
+                        input.skip_tagged_fields().map(|()| epoch)
+                    })?,
+                };
+                // The name becomes part of a path.
+                super::check_topic_name(&topic.name).map_err(|_| Malformed)?;
+                Ok(Self::Topic(key.uuid()?, Some(topic)))
+            }
+            (BROKER_SETTINGS, VERSION) => {
+                Ok(Self::BrokerSettings(Some(key.i32()?).filter(|id| *id >= 0), read_overrides(&mut value)?))
+            }
+            (PRODUCER_IDS, VERSION) => value.i64().map(Self::ProducerIds),
+            _ => Err(Malformed),
+        }
+    }
+}
+
+fn write_overrides(out: &mut Writer, overrides: &Overrides) {
+    out.array(overrides, |out, (name, value)| {
+        out.string(name).string(value);
+    });
+}
+
+fn read_overrides(input: &mut Reader<'_>) -> Result<Overrides, Malformed> {
+    input.array(|input| Ok((input.string()?.into(), input.string()?.into())))
+}

@@ -1,0 +1,105 @@
+//! Opening the cluster from a data folder, and closing it.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use tracing::warn;
+
+use super::records::MetadataRecord;
+use super::{AdminError, Chores, Cluster, Partition, state_log};
+use crate::config::{BrokerConfig, TopicConfig};
+use crate::log::{Durability, LastStop, Log, Role, Store, flush_together};
+use crate::wire::Timestamp;
+
+const METADATA_FOLDER: &str = "metadata";
+
+impl Cluster {
+    pub fn open(
+        store: Arc<Store>,
+        id: String,
+        config: BrokerConfig,
+        last_stop: LastStop,
+        now: Timestamp,
+    ) -> Result<Self, AdminError> {
+        let chores = Arc::<Chores>::default();
+        let compacted = Arc::new(TopicConfig::with(&[("cleanup.policy", "compact")]));
+        let log =
+            Log::new(store.clone(), store.root.join(METADATA_FOLDER), Role::Metadata, compacted.clone());
+        log.recover(last_stop, now)?;
+        // A killed process may have left a change unsynced, and we are about to act on it.
+        log.sync()?;
+        let cluster = Self {
+            id,
+            store,
+            metadata: Partition::new(log, &compacted, chores.clone()),
+            chores,
+            writer: Mutex::default(),
+            catalog: RwLock::default(),
+            config: RwLock::new(Arc::new(config)),
+            producer_ids: Mutex::new(0..0),
+        };
+        state_log::replay(&cluster.metadata.log, |record| cluster.apply(record))?;
+        // Any of the last block may have been given out.
+        let reserved = cluster.producer_ids.lock().end;
+        *cluster.producer_ids.lock() = reserved..reserved;
+        cluster.recover_partitions(last_stop, now)?;
+        Ok(cluster)
+    }
+
+    /// A partition that cannot be opened goes offline, and the others serve.
+    fn recover_partitions(&self, last_stop: LastStop, now: Timestamp) -> Result<(), AdminError> {
+        if last_stop == LastStop::PowerLost {
+            warn!("the last run ended without syncing, as in a power cut: its last writes may be gone");
+        }
+        let mut new_epochs = Vec::new();
+        for topic in self.topics() {
+            let mut stored = topic.stored();
+            for (partition, epoch) in topic.partitions.iter().zip(&mut stored.leader_epochs) {
+                let recovered = partition
+                    .log
+                    .recover(last_stop, now)
+                    .inspect_err(|error| partition.log.take_offline(error));
+                // The new epoch is how a consumer learns that records which it has read may be gone.
+                if last_stop == LastStop::PowerLost
+                    || recovered.is_ok_and(|has_lost_records| has_lost_records)
+                {
+                    *epoch = epoch.next();
+                } else {
+                    partition.lead(*epoch);
+                }
+            }
+            if stored != topic.stored() {
+                new_epochs.push(MetadataRecord::Topic(topic.id, Some(stored)));
+            }
+        }
+        self.commit(&mut *self.begin_change()?, new_epochs)?;
+
+        let mut unsynced = self.all_partitions();
+        unsynced.retain(|partition| partition.log.needs_flush(false));
+        if self.store.durability == Durability::Fsync {
+            self.flush(&unsynced, false);
+        }
+        unsynced.iter().for_each(Partition::schedule_flush);
+        Ok(())
+    }
+
+    pub fn flush(&self, partitions: &[Arc<Partition>], is_final: bool) {
+        let logs: Vec<&Log> = partitions
+            .iter()
+            .map(|partition| &partition.log)
+            .filter(|log| log.needs_flush(is_final))
+            .collect();
+        flush_together(&self.store, &logs, is_final);
+        if self.store.durability == Durability::Fsync {
+            partitions.iter().for_each(|partition| partition.wake_readers());
+        }
+    }
+
+    /// Syncs and checkpoints every log, so that the next start has nothing to read. Returns whether all
+    /// records are safely on disk.
+    pub fn close(&self) -> bool {
+        let partitions = self.all_partitions();
+        self.flush(&partitions, true);
+        partitions.iter().all(|partition| partition.log.is_synced())
+    }
+}

@@ -1,0 +1,184 @@
+//! The broker's settings: what the admin APIs set, over what it was started with, over the defaults.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::setting::Value;
+use super::{BROKER_SETTINGS, ConfigError, Effect, Overrides, Setting, TOPIC_SETTINGS, TopicValues, Values};
+
+/// Kafka reads these under a listener's prefix only, and they all concern security.
+const LISTENER_PREFIX: &str = "listener.name.";
+
+/// Where a value comes from. The numbers are those of DescribeConfigs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Topic = 1,
+    ThisBroker = 2,
+    AllBrokers = 3,
+    StartUp = 4,
+    Default = 5,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Synonym<'a> {
+    pub name: &'a str,
+    pub value: &'a str,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Layers {
+    pub this_broker: Overrides,
+    pub all_brokers: Overrides,
+    pub start_up: Overrides,
+}
+
+impl Layers {
+    /// Every value that any of `names` has, from the strongest layer to the weakest.
+    pub fn synonyms<'a>(&'a self, names: &'a [&'a str]) -> impl Iterator<Item = Synonym<'a>> {
+        let layers = [
+            (Source::ThisBroker, &self.this_broker),
+            (Source::AllBrokers, &self.all_brokers),
+            (Source::StartUp, &self.start_up),
+        ];
+        let set = layers.into_iter().flat_map(move |(source, layer)| {
+            names.iter().filter_map(move |name| Some(Synonym { name, value: layer.get(*name)?, source }))
+        });
+        let defaults = names.iter().filter_map(|name| {
+            Some(Synonym { name, value: BROKER_SETTINGS.find(name)?.default?, source: Source::Default })
+        });
+        set.chain(defaults)
+    }
+
+    /// The names that say the same as `name` in other units, itself included.
+    pub fn family(name: &str) -> Option<&'static [&'static str]> {
+        // The flush scheduler's interval stands in for the flush interval, but not the reverse.
+        let is_member =
+            |family: &&[&str]| family.contains(&name) && name != "log.flush.scheduler.interval.ms";
+        TOPIC_SETTINGS.iter().map(|setting| setting.inherits).find(is_member)
+    }
+
+    /// Checks what the broker is started with, and returns the names that have no effect.
+    pub fn check_start_up(&self) -> Result<Vec<&str>, ConfigError> {
+        let mut without_effect = Vec::new();
+        for (name, value) in &self.start_up {
+            refuse_listener_setting(name)?;
+            let setting = BROKER_SETTINGS.require(name)?;
+            setting.parse(value)?;
+            if setting.effect == Effect::None {
+                without_effect.push(setting.name);
+            }
+        }
+        self.check_together().map(|()| without_effect)
+    }
+
+    /// Checks what the admin APIs have set. Kafka stores names that it does not know, for plug-ins.
+    pub fn check_dynamic(&self) -> Result<(), ConfigError> {
+        for (name, value) in self.this_broker.iter().chain(&self.all_brokers) {
+            refuse_listener_setting(name)?;
+            let Some(setting) = BROKER_SETTINGS.find(name) else { continue };
+            let is_fixed = ["listener", "ssl.", "sasl."].iter().any(|prefix| name.starts_with(prefix));
+            if !setting.is_dynamic || is_fixed {
+                return Err(ConfigError::Other(format!(
+                    "Cannot update {name} dynamically: set it at start-up"
+                )));
+            }
+            setting.parse(value)?;
+        }
+        self.check_together()
+    }
+
+    /// The data folder, if one is named.
+    pub fn data_dir(&self) -> Result<Option<PathBuf>, ConfigError> {
+        let Some(name) = ["log.dirs", "log.dir"].into_iter().find(|name| self.start_up.contains_key(*name))
+        else {
+            return Ok(None);
+        };
+        match &self.list(name)[..] {
+            [folder] => Ok(Some(folder.into())),
+            _ => Err(ConfigError::Other(format!(
+                "{name} must name exactly one folder, with no comma in its path"
+            ))),
+        }
+    }
+
+    fn check_together(&self) -> Result<(), ConfigError> {
+        let (least, most) = ("group.min.session.timeout.ms", "group.max.session.timeout.ms");
+        if self.integer(least) > self.integer(most) {
+            return Err(ConfigError::Other(format!("{least} must not be greater than {most}")));
+        }
+        if self.optional_integer("log.retention.ms").is_none()
+            && TopicValues::defaults(self).integer("retention.ms") == 0
+        {
+            return Err(ConfigError::Other(
+                "The log retention time must be unlimited (-1) or at least 1".into(),
+            ));
+        }
+        TopicValues::defaults(self).check()
+    }
+}
+
+fn refuse_listener_setting(name: &str) -> Result<(), ConfigError> {
+    if name.starts_with(LISTENER_PREFIX) {
+        let problem =
+            format!("ottla does not support TLS, SASL or other per-listener settings, so remove {name:?}");
+        return Err(ConfigError::Other(problem));
+    }
+    Ok(())
+}
+
+impl Values for Layers {
+    fn value(&self, name: &str) -> Option<Value> {
+        let setting: &Setting =
+            BROKER_SETTINGS.find(name).unwrap_or_else(|| panic!("{name} is not a setting"));
+        self.synonyms(&[name]).find_map(|synonym| setting.parse(synonym.value).ok())
+    }
+}
+
+/// The layers, with the values that requests need already parsed.
+#[derive(Debug)]
+pub(crate) struct BrokerConfig {
+    pub layers: Layers,
+    pub node_id: i32,
+    pub rack: Option<String>,
+    pub fsync: bool,
+    pub auto_create_topics: bool,
+    pub max_fetch_bytes: u64,
+    pub max_fetch_sessions: usize,
+    pub max_request_bytes: usize,
+    pub max_offset_metadata_bytes: usize,
+    pub max_connections: usize,
+    pub max_connections_per_ip: usize,
+    /// `None` if a connection may idle for ever.
+    pub max_idle: Option<Duration>,
+    pub max_stall: Duration,
+}
+
+impl BrokerConfig {
+    pub fn new(layers: Layers) -> Self {
+        let size = |name: &str| layers.integer(name).max(0) as usize;
+        let has_only_old_id = !layers.start_up.contains_key("node.id") && layers.int("broker.id") >= 0;
+        Self {
+            node_id: layers.int(if has_only_old_id { "broker.id" } else { "node.id" }),
+            rack: layers.text("broker.rack"),
+            fsync: layers.is_on("ottla.fsync"),
+            auto_create_topics: layers.is_on("auto.create.topics.enable"),
+            max_fetch_bytes: size("fetch.max.bytes") as u64,
+            max_fetch_sessions: size("max.incremental.fetch.session.cache.slots"),
+            max_request_bytes: size("socket.request.max.bytes"),
+            max_offset_metadata_bytes: size("offset.metadata.max.bytes"),
+            max_connections: size("max.connections"),
+            max_connections_per_ip: size("max.connections.per.ip"),
+            max_idle: (layers.integer("connections.max.idle.ms") >= 0)
+                .then(|| layers.duration("connections.max.idle.ms")),
+            max_stall: layers.duration("ottla.connections.max.stall.ms"),
+            layers,
+        }
+    }
+}
+
+impl Values for BrokerConfig {
+    fn value(&self, name: &str) -> Option<Value> {
+        self.layers.value(name)
+    }
+}

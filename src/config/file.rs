@@ -1,0 +1,20 @@
+//! Reads a `server.properties`.
+
+use std::path::Path;
+
+use java_properties::PropertiesIter;
+
+use super::{ConfigError, Overrides};
+
+pub(crate) fn read_properties(path: &Path) -> Result<Overrides, ConfigError> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        ConfigError::Other(format!("Cannot read {}: {cause}", path.display()))
+    };
+    let bytes = std::fs::read(path).map_err(|error| failed(&error))?;
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    let mut properties = Overrides::new();
+    PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
+        .read_into(|name, value| drop(properties.insert(name, value.trim().into())))
+        .map_err(|error| failed(&error))?;
+    Ok(properties)
+}

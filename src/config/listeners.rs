@@ -1,0 +1,118 @@
+//! Where the broker listens, and what it tells clients: `listeners` and its companions.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{BROKER_SETTINGS, ConfigError, Layers, Values};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    /// Empty for every interface.
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    pub fn is_wildcard(&self) -> bool {
+        matches!(self.host.as_str(), "" | "0.0.0.0" | "::")
+    }
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let expected = "expected HOST:PORT, such as localhost:9092";
+        let (host, port) = text.rsplit_once(':').ok_or(expected)?;
+        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+        if !host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._%:".contains(letter)) {
+            return Err(expected);
+        }
+        Ok(Self { host: host.into(), port: port.parse().or(Err("the port must be a number up to 65535"))? })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Listener {
+    pub name: String,
+    pub address: Address,
+    /// Without one, each client is told the address that it reached us on.
+    pub advertised: Option<Address>,
+}
+
+impl Listener {
+    /// The listeners for clients. There is no controller, so nothing listens for one.
+    pub fn all(layers: &Layers) -> Result<Vec<Self>, ConfigError> {
+        let controllers = layers.list("controller.listener.names");
+        let for_clients = |setting: &str| -> Result<Vec<(String, Address)>, ConfigError> {
+            let mut endpoints = endpoints(layers, setting)?;
+            endpoints.retain(|(name, _)| {
+                !controllers.iter().any(|controller| controller.eq_ignore_ascii_case(name))
+            });
+            Ok(endpoints)
+        };
+        let mut listeners: Vec<Self> = Vec::new();
+        for (name, address) in for_clients("listeners")? {
+            if listeners.iter().any(|listener| listener.name == name) {
+                return Err(invalid(layers, "listeners", format!("it names {name} twice")));
+            }
+            require_plaintext(layers, &name)?;
+            listeners.push(Self { name, address, advertised: None });
+        }
+        for (name, address) in for_clients("advertised.listeners")? {
+            let invalid = |reason: String| invalid(layers, "advertised.listeners", reason);
+            let listener = listeners.iter_mut().find(|listener| listener.name == name);
+            let listener = listener.ok_or_else(|| invalid(format!("{name} is not among the listeners")))?;
+            if address.is_wildcard() && !address.host.is_empty() {
+                return Err(invalid(format!(
+                    "clients cannot connect to {}, so name this machine",
+                    address.host
+                )));
+            }
+            listener.advertised = Some(address);
+        }
+        if listeners.is_empty() {
+            return Err(invalid(layers, "listeners", "it has no listener for clients".into()));
+        }
+        Ok(listeners)
+    }
+}
+
+fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, Address)>, ConfigError> {
+    let parse = |endpoint: &String| {
+        let (name, address) = endpoint.split_once("://").ok_or("expected NAME://HOST:PORT")?;
+        Ok((name.to_uppercase(), address.parse()?))
+    };
+    let endpoints = layers.list(setting);
+    let parsed: Result<_, &str> =
+        endpoints.iter().filter(|endpoint| !endpoint.is_empty()).map(parse).collect();
+    parsed.map_err(|reason| invalid(layers, setting, reason.into()))
+}
+
+fn require_plaintext(layers: &Layers, listener: &str) -> Result<(), ConfigError> {
+    let setting = "listener.security.protocol.map";
+    let map = layers.text(setting).unwrap_or_default().to_uppercase();
+    let mut entries = map.split(',').filter_map(|entry| entry.split_once(':'));
+    match entries.find(|(name, _)| name.trim() == listener).map(|(_, protocol)| protocol.trim()) {
+        Some("PLAINTEXT") => Ok(()),
+        Some(protocol) => {
+            let reason = format!("{listener} uses {protocol}, and ottla supports only PLAINTEXT");
+            Err(invalid(layers, "listeners", reason))
+        }
+        None => Err(invalid(layers, setting, format!("add {listener}:PLAINTEXT to it"))),
+    }
+}
+
+fn invalid(layers: &Layers, name: &str, reason: String) -> ConfigError {
+    match BROKER_SETTINGS.require(name) {
+        Ok(setting) => setting.invalid(&layers.text(name).unwrap_or_default(), reason).into(),
+        Err(unknown) => unknown,
+    }
+}

@@ -1,0 +1,134 @@
+//! A topic's settings: its own, over those that it inherits from the broker.
+
+use super::setting::Value;
+use super::{BROKER_SETTINGS, ConfigError, Layers, Overrides, Setting, Source, TOPIC_SETTINGS, Values};
+use crate::record::{BatchRules, Codec, Levels};
+
+static NO_OVERRIDES: Overrides = Overrides::new();
+
+#[derive(Clone, Copy)]
+pub(crate) struct TopicValues<'a> {
+    pub overrides: &'a Overrides,
+    pub broker: &'a Layers,
+}
+
+impl<'a> TopicValues<'a> {
+    pub fn defaults(broker: &'a Layers) -> Self {
+        Self { overrides: &NO_OVERRIDES, broker }
+    }
+
+    pub fn check(self) -> Result<(), ConfigError> {
+        for (name, value) in self.overrides {
+            TOPIC_SETTINGS.require(name)?.parse(value)?;
+        }
+        let (least, most) = (self.integer("min.compaction.lag.ms"), self.integer("max.compaction.lag.ms"));
+        if least > most {
+            let conflict =
+                format!("min.compaction.lag.ms ({least}) is greater than max.compaction.lag.ms ({most})");
+            return Err(ConfigError::Other(conflict));
+        }
+        Ok(())
+    }
+
+    pub fn resolve(self, setting: &Setting) -> (Option<Value>, Source) {
+        if let Some(Ok(value)) = self.overrides.get(setting.name).map(|text| setting.parse(text)) {
+            return (Some(value), Source::Topic);
+        }
+        let inherited = self.broker.synonyms(setting.inherits).find_map(|synonym| {
+            let value = BROKER_SETTINGS.find(synonym.name)?.parse(synonym.value).ok()?;
+            Some((Some(in_topic_terms(synonym.name, value)), synonym.source))
+        });
+        inherited
+            .unwrap_or_else(|| (setting.default.and_then(|text| setting.parse(text).ok()), Source::Default))
+    }
+}
+
+/// Topics count in milliseconds, and spell "for ever" as -1 only.
+fn in_topic_terms(broker_name: &str, value: Value) -> Value {
+    match value {
+        Value::Integer(..0)
+            if broker_name.starts_with("log.retention.") && !broker_name.ends_with(".bytes") =>
+        {
+            Value::Integer(-1)
+        }
+        Value::Integer(hours) if broker_name.ends_with(".hours") => Value::Integer(hours * 3_600_000),
+        Value::Integer(minutes) if broker_name.ends_with(".minutes") => Value::Integer(minutes * 60_000),
+        value => value,
+    }
+}
+
+impl Values for TopicValues<'_> {
+    fn value(&self, name: &str) -> Option<Value> {
+        self.resolve(TOPIC_SETTINGS.find(name).unwrap_or_else(|| panic!("{name} is not a topic setting"))).0
+    }
+}
+
+/// What a log needs to know, already parsed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TopicConfig {
+    pub batch_rules: BatchRules,
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub segment_jitter_ms: i64,
+    pub flush_messages: i64,
+    pub flush_ms: i64,
+    pub deletes: bool,
+    pub retention_ms: Option<i64>,
+    pub retention_bytes: Option<u64>,
+    pub compacts: bool,
+    pub delete_retention_ms: i64,
+    pub min_compaction_lag_ms: i64,
+    pub max_compaction_lag_ms: i64,
+    pub min_dirty_ratio: f64,
+}
+
+impl TopicConfig {
+    pub fn new(values: TopicValues<'_>) -> Self {
+        let policies = values.list("cleanup.policy");
+        let compacts = policies.iter().any(|policy| policy == "compact");
+        let batch_rules = BatchRules {
+            max_batch_bytes: values.integer("max.message.bytes") as u64,
+            max_inflated_record_bytes: values.integer("max.decompressed.message.bytes") as usize,
+            needs_keys: compacts,
+            log_append_time: values.text("message.timestamp.type").as_deref() == Some("LogAppendTime"),
+            max_past_ms: values.integer("message.timestamp.before.max.ms"),
+            max_future_ms: values.integer("message.timestamp.after.max.ms"),
+            codec: match values.text("compression.type").as_deref() {
+                Some("uncompressed") => Some(Codec::None),
+                Some("gzip") => Some(Codec::Gzip),
+                Some("snappy") => Some(Codec::Snappy),
+                Some("lz4") => Some(Codec::Lz4),
+                Some("zstd") => Some(Codec::Zstd),
+                _ => None,
+            },
+            levels: Levels {
+                gzip: values.int("compression.gzip.level"),
+                lz4: values.int("compression.lz4.level"),
+                zstd: values.int("compression.zstd.level"),
+            },
+        };
+        let segment_bytes = values.optional_integer("internal.segment.bytes");
+        Self {
+            batch_rules,
+            segment_bytes: segment_bytes.unwrap_or_else(|| values.integer("segment.bytes")).max(0) as u64,
+            segment_ms: values.integer("segment.ms"),
+            segment_jitter_ms: values.integer("segment.jitter.ms"),
+            flush_messages: values.integer("flush.messages"),
+            flush_ms: values.integer("flush.ms"),
+            deletes: policies.iter().any(|policy| policy == "delete"),
+            retention_ms: Some(values.integer("retention.ms")).filter(|millis| *millis >= 0),
+            retention_bytes: values.integer("retention.bytes").try_into().ok(),
+            compacts,
+            delete_retention_ms: values.integer("delete.retention.ms"),
+            min_compaction_lag_ms: values.integer("min.compaction.lag.ms"),
+            max_compaction_lag_ms: values.integer("max.compaction.lag.ms"),
+            min_dirty_ratio: values.double("min.cleanable.dirty.ratio"),
+        }
+    }
+
+    /// These settings over Kafka's defaults, whatever the broker's own are.
+    pub fn with(settings: &[(&str, &str)]) -> Self {
+        let overrides = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        Self::new(TopicValues { overrides: &overrides, broker: &Layers::default() })
+    }
+}

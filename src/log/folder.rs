@@ -1,0 +1,136 @@
+//! The data folder: its lock, its format version, its cluster id, and how its last user stopped.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Store;
+use super::disk::{Disk, if_found};
+use crate::wire::{random_id, spell_id};
+
+const FORMAT: u32 = 1;
+const IDENTITY_FILE: &str = "ottla.properties";
+const STATE_FILE: &str = "state";
+/// Every state is written at this size, over the last one, so that it needs no free space.
+const STATE_BYTES: usize = 64;
+const STOPPED: &str = "stopped";
+const SUSPECT: &str = "suspect";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FolderError {
+    #[error("Cannot use the data folder {} ({source}): choose another with --data-dir", .path.display())]
+    Unusable { path: PathBuf, source: io::Error },
+    #[error("Another ottla is using the data folder {}: stop it, or choose another with --data-dir", .0.display())]
+    Locked(PathBuf),
+    #[error("The folder {} holds Apache Kafka's data, which ottla cannot open: choose another with --data-dir", .0.display())]
+    BelongsToKafka(PathBuf),
+    #[error("The data folder {} has format {found}, and this ottla knows up to {FORMAT}: upgrade ottla", .path.display())]
+    Newer { path: PathBuf, found: u32 },
+    #[error("{} is damaged: restore it, with its lines format={FORMAT} and cluster.id=...", .0.display())]
+    DamagedIdentity(PathBuf),
+    #[error("{} is not an ottla data folder: name one with --data-dir", .0.display())]
+    NotOurs(PathBuf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LastStop {
+    /// Stopped or killed, with the operating system still holding every write.
+    WritesKept,
+    /// Writes that were not synced may be gone, in any order.
+    PowerLost,
+}
+
+/// Held for as long as the folder is in use.
+pub(crate) struct FolderLock(#[expect(dead_code, reason = "closing it unlocks the folder")] File);
+
+impl FolderLock {
+    /// Locks the folder itself, so that a folder which turns out not to be ours is left untouched.
+    pub fn acquire(path: &Path) -> Result<Self, FolderError> {
+        let unusable = |source: io::Error| FolderError::Unusable { path: path.into(), source };
+        fs::create_dir_all(path).map_err(unusable)?;
+        let folder = File::open(path).map_err(unusable)?;
+        match folder.try_lock() {
+            Ok(()) => Ok(Self(folder)),
+            Err(TryLockError::WouldBlock) => Err(FolderError::Locked(path.into())),
+            Err(TryLockError::Error(error)) => Err(unusable(error)),
+        }
+    }
+}
+
+impl Store {
+    /// The folder's cluster id, or `None` if it is new.
+    pub fn read_identity(&self) -> Result<Option<String>, FolderError> {
+        let path = self.root.join(IDENTITY_FILE);
+        let Some(bytes) = self.disk.read(&path).map_err(|error| self.unusable(error))? else {
+            let is_kafkas = self.disk.size(&self.root.join("meta.properties")).is_ok();
+            return if is_kafkas { Err(FolderError::BelongsToKafka(self.root.clone())) } else { Ok(None) };
+        };
+        let mut properties = java_properties::read(&bytes[..]).unwrap_or_default();
+        match (
+            properties.get("format").and_then(|format| format.parse().ok()),
+            properties.remove("cluster.id"),
+        ) {
+            (Some(found), _) if found > FORMAT => Err(FolderError::Newer { path: self.root.clone(), found }),
+            (Some(FORMAT), Some(cluster_id)) => Ok(Some(cluster_id)),
+            _ => Err(FolderError::DamagedIdentity(path)),
+        }
+    }
+
+    /// Makes a new folder ours, and returns its cluster id.
+    pub fn create_identity(&self) -> Result<String, FolderError> {
+        let cluster_id = spell_id(random_id());
+        let create = |disk: &dyn Disk| {
+            let staged = self.root.join(format!("{IDENTITY_FILE}.new"));
+            disk.write(&staged, format!("format={FORMAT}\ncluster.id={cluster_id}\n").as_bytes())?.sync()?;
+            disk.rename(&staged, &self.root.join(IDENTITY_FILE))?;
+            // The folder is new too. We may not be allowed into its parent, which is then not new.
+            let _ = self.root.parent().map(|parent| disk.sync_folder(parent));
+            disk.sync_folder(&self.root)
+        };
+        create(&*self.disk).map_err(|error| self.unusable(error))?;
+        Ok(cluster_id)
+    }
+
+    pub fn last_stop(&self) -> Result<LastStop, FolderError> {
+        let state = self.disk.read(&self.root.join(STATE_FILE)).map_err(|error| self.unusable(error))?;
+        let Some(state) = state else { return Ok(LastStop::WritesKept) };
+        let state = String::from_utf8_lossy(&state);
+        let is_kept = state.trim() == STOPPED || self.running_state().as_deref() == Some(state.trim());
+        Ok(if is_kept { LastStop::WritesKept } else { LastStop::PowerLost })
+    }
+
+    /// Must come after recovery has dealt with the last stop, and before any record is written.
+    pub fn mark_running(&self) -> Result<(), FolderError> {
+        let state = self.running_state();
+        self.write_state(state.as_deref().unwrap_or(SUSPECT)).map_err(|error| self.unusable(error))
+    }
+
+    /// Must come after everything has been synced.
+    pub fn mark_stopped(&self) -> io::Result<()> {
+        self.write_state(STOPPED)
+    }
+
+    /// Makes the next start act as after a power cut.
+    pub fn mark_suspect(&self) -> io::Result<()> {
+        self.write_state(SUSPECT)
+    }
+
+    fn running_state(&self) -> Option<String> {
+        self.disk.boot_id().map(|boot| format!("running {boot}"))
+    }
+
+    fn write_state(&self, state: &str) -> io::Result<()> {
+        let path = self.root.join(STATE_FILE);
+        let line = format!("{state:width$}\n", width = STATE_BYTES - 1);
+        self.with_reserve(|| {
+            let file = if_found(self.disk.open(&path))?.map_or_else(|| self.disk.create(&path), Ok)?;
+            file.write_at([line.as_bytes(), &[]], 0)?;
+            file.sync()
+        })?;
+        self.disk.sync_folder(&self.root)
+    }
+
+    fn unusable(&self, source: io::Error) -> FolderError {
+        FolderError::Unusable { path: self.root.clone(), source }
+    }
+}

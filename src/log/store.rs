@@ -1,0 +1,115 @@
+//! What all the logs of one data folder share: the disk, the open files, and a reserve of space.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use tracing::{info, warn};
+
+use super::disk::{Disk, if_found};
+use super::files::FileCache;
+
+const RESERVE_FILE: &str = "reserve";
+const RESERVE_BYTES: usize = 256 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Durability {
+    /// In a temporary folder, never synced.
+    Ephemeral,
+    /// Synced every few seconds.
+    Background,
+    /// Synced before it is acknowledged or can be read.
+    Fsync,
+}
+
+pub(crate) struct Store {
+    pub root: PathBuf,
+    pub disk: Arc<dyn Disk>,
+    pub durability: Durability,
+    pub(super) files: FileCache,
+    /// Held while the reserve is being spent or made.
+    reserve: Mutex<()>,
+    is_reserve_missing: AtomicBool,
+    is_stopping: AtomicBool,
+}
+
+impl Store {
+    pub fn new(root: PathBuf, disk: Arc<dyn Disk>, durability: Durability, max_open_files: usize) -> Self {
+        let has_reserve = disk.size(&root.join(RESERVE_FILE)).is_ok_and(|size| size == RESERVE_BYTES as u64);
+        Self {
+            files: FileCache::new(disk.clone(), max_open_files),
+            reserve: Mutex::default(),
+            is_reserve_missing: AtomicBool::new(!has_reserve && durability != Durability::Ephemeral),
+            is_stopping: AtomicBool::new(false),
+            root,
+            disk,
+            durability,
+        }
+    }
+
+    /// Runs a small write that must work on a full disk, because it is what frees space.
+    pub(super) fn with_reserve<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        match write() {
+            Err(error) if is_full(&error) => {
+                let _spending = self.reserve.lock();
+                if !self.is_reserve_missing.swap(true, Relaxed) {
+                    warn!(
+                        "the disk of {} is full: writes are refused until there is room",
+                        self.root.display()
+                    );
+                }
+                if_found(self.disk.remove(&self.root.join(RESERVE_FILE)))?;
+                write()
+            }
+            result => result,
+        }
+    }
+
+    /// Comes before every ordinary write, so that none of them eats the space of the reserve.
+    pub(super) fn require_reserve(&self) -> io::Result<()> {
+        if !self.is_reserve_missing.load(Relaxed) {
+            return Ok(());
+        }
+        let _making = self.reserve.lock();
+        if self.is_reserve_missing.load(Relaxed) {
+            let path = self.root.join(RESERVE_FILE);
+            if let Err(error) = self.disk.write(&path, &vec![0; RESERVE_BYTES]) {
+                if_found(self.disk.remove(&path))?;
+                return Err(error);
+            }
+            self.is_reserve_missing.store(false, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Whether a response may keep one more file open.
+    pub fn can_pin_file(&self) -> bool {
+        self.files.has_room()
+    }
+
+    /// Makes long work, such as compaction, give up.
+    pub fn begin_stopping(&self) {
+        self.is_stopping.store(true, Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Relaxed)
+    }
+
+    pub fn remove_folder(&self, path: &Path) {
+        match if_found(self.disk.remove_folder(path)) {
+            Ok(Some(())) => info!("removed {}", path.display()),
+            Ok(None) => {}
+            Err(error) => {
+                warn!("cannot remove {}, so the next start will try again: {error}", path.display())
+            }
+        }
+    }
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}

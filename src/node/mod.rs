@@ -1,0 +1,164 @@
+//! The running broker's parts, and the operations that span them. All of them may block on the disk.
+
+mod upkeep;
+
+use std::sync::Arc;
+
+use tracing::warn;
+pub(crate) use upkeep::spawn_upkeep;
+use uuid::Uuid;
+
+use crate::cluster::{AdminError, Cluster, Coordinator, NewTopic, OFFSETS_TOPIC, Topic};
+use crate::config::{BrokerConfig, Overrides, Values};
+use crate::group::{GroupConfig, GroupRecord, Groups};
+use crate::log::{Durability, FolderError, Store};
+use crate::wire::Now;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OpenError {
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error("Cannot load the topics: {}", .0.cause())]
+    Metadata(#[from] AdminError),
+}
+
+pub(crate) struct Node {
+    pub cluster: Cluster,
+    pub groups: Coordinator<Groups>,
+}
+
+impl Node {
+    pub fn open(store: Arc<Store>, config: BrokerConfig, now: Now) -> Result<Self, OpenError> {
+        let cluster_id = store.read_identity()?.map_or_else(|| store.create_identity(), Ok)?;
+        let cluster = Cluster::open(store.clone(), cluster_id, config, store.last_stop()?, now.wall)?;
+        store.mark_running()?;
+        let node = Self { cluster, groups: Coordinator::new() };
+        if let Some(topic) = node.cluster.topic(OFFSETS_TOPIC) {
+            node.load_groups(&topic, now);
+            // A crash may have come between deleting a topic and deleting its offsets.
+            node.forget_deleted_topics(now);
+        }
+        Ok(node)
+    }
+
+    pub fn close(&self) {
+        let store = &self.cluster.store;
+        if store.durability != Durability::Ephemeral {
+            let marked = if self.cluster.close() { store.mark_stopped() } else { store.mark_suspect() };
+            if let Err(error) = marked {
+                warn!("cannot record the stop in {}: {error}", store.root.display());
+            }
+        }
+    }
+
+    /// Creates `__consumer_offsets` if this is the first use of a group.
+    pub fn start_groups(&self, now: Now) -> Result<(), AdminError> {
+        let topic = self.auto_create(&[OFFSETS_TOPIC]).remove(0)?;
+        self.load_groups(&topic, now);
+        Ok(())
+    }
+
+    fn load_groups(&self, topic: &Topic, now: Now) {
+        let config = GroupConfig::new(&*self.cluster.config());
+        self.groups.load(topic, || Groups::new(config.clone()), now);
+    }
+
+    /// Gives each of these distinct topics, creating it with the defaults if need be.
+    pub fn auto_create(&self, names: &[&str]) -> Vec<Result<Arc<Topic>, AdminError>> {
+        let topics: Vec<NewTopic> = names.iter().map(|name| self.default_topic(name)).collect();
+        let created = self.cluster.create_topics(&topics, false);
+        let find = |(name, created): (&&str, Result<Uuid, AdminError>)| {
+            self.cluster.topic(name).ok_or_else(|| created.err().unwrap_or(AdminError::UnknownTopic))
+        };
+        names.iter().zip(created).map(find).collect()
+    }
+
+    fn default_topic(&self, name: &str) -> NewTopic {
+        if name != OFFSETS_TOPIC {
+            return NewTopic {
+                name: name.into(),
+                partitions: self.cluster.place(-1, -1),
+                overrides: Ok(Overrides::new()),
+            };
+        }
+        let config = self.cluster.config();
+        // Kafka lets an internal topic's segments be smaller than `segment.bytes` allows.
+        let segment_bytes = config.integer("offsets.topic.segment.bytes");
+        let segment_setting =
+            if segment_bytes < 1 << 20 { "internal.segment.bytes" } else { "segment.bytes" };
+        let settings = [
+            ("cleanup.policy", "compact"),
+            ("compression.type", "producer"),
+            (segment_setting, &segment_bytes.to_string()),
+        ];
+        NewTopic {
+            name: name.into(),
+            partitions: self.cluster.place(config.int("offsets.topic.num.partitions"), 1),
+            overrides: Ok(settings
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect()),
+        }
+    }
+
+    /// Deletes these distinct topics, and every group's offsets in them.
+    pub fn delete_topics(&self, ids: &[Uuid], now: Now) -> Vec<Result<(), AdminError>> {
+        let results = self.cluster.delete_topics(ids);
+        self.forget_deleted_topics(now);
+        results
+    }
+
+    fn forget_deleted_topics(&self, now: Now) {
+        self.sweep_groups(now, |groups| {
+            groups.forget_topics(|name, committed| {
+                !committed.is_for(self.cluster.topic(name).map(|topic| topic.id))
+            })
+        });
+    }
+
+    /// Drops old offsets and empty groups.
+    pub fn expire_offsets(&self, now: Now) {
+        self.forget_deleted_topics(now);
+        self.sweep_groups(now, |groups| groups.expire_offsets(now.wall));
+    }
+
+    fn sweep_groups(&self, now: Now, tombstones: impl Fn(&Groups) -> Vec<GroupRecord>) {
+        for shard in self.groups.shards() {
+            // The log has named the fault, and the next sweep finds the same things to drop.
+            let _ = shard.write(now, |groups| Ok((tombstones(groups), ())));
+        }
+    }
+
+    pub fn enforce_retention(&self, now: Now) {
+        for partition in
+            self.cluster.all_partitions().iter().take_while(|_| !self.cluster.store.is_stopping())
+        {
+            match partition.log.enforce_retention(now.wall) {
+                Ok(true) => partition.wake_readers(),
+                Ok(false) => {}
+                Err(error) => partition.log.complain(&error),
+            }
+        }
+    }
+
+    /// One pass over each log that is due. Returns whether any was.
+    pub fn compact(&self, now: Now) -> bool {
+        let config = self.cluster.config();
+        let memory_bytes = config.integer("log.cleaner.dedupe.buffer.size").max(0) as usize;
+        let mut partitions = self.cluster.all_partitions();
+        partitions.retain(|partition| partition.compacts() && config.is_on("log.cleaner.enable"));
+        let mut has_compacted = false;
+        for partition in partitions.iter().take_while(|_| !self.cluster.store.is_stopping()) {
+            match partition.log.compact(memory_bytes, now.wall) {
+                Ok(was_due) => has_compacted |= was_due,
+                Err(error) => partition.log.complain(&error),
+            }
+        }
+        has_compacted
+    }
+
+    pub fn expire_producers(&self, now: Now) {
+        let idle_since = now.wall + -self.cluster.config().integer("producer.id.expiration.ms");
+        self.cluster.all_partitions().iter().for_each(|partition| partition.log.expire_producers(idle_since));
+    }
+}

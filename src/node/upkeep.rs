@@ -1,0 +1,59 @@
+//! The broker's background work. Each task sleeps until it is due, and ends with the runtime.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use super::Node;
+use crate::cluster::wait_until;
+use crate::config::Values;
+use crate::log::DiskGate;
+use crate::wire::Now;
+
+pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
+    let config = node.cluster.config();
+    let every = |setting: &str, first: Option<Duration>, chore: fn(&Node, Now)| {
+        let interval = config.duration(setting);
+        let first = first.map_or(interval, |first| first.min(interval));
+        tokio::spawn(repeat(node.clone(), gate.clone(), first, interval, chore));
+    };
+    // Early too, or a broker that is restarted often would never get to them.
+    let soon = Some(config.duration("log.initial.task.delay.ms"));
+    every("log.retention.check.interval.ms", soon, Node::enforce_retention);
+    every("offsets.retention.check.interval.ms", None, Node::expire_offsets);
+    every("producer.id.expiration.check.interval.ms", None, Node::expire_producers);
+    tokio::spawn(flush(node.clone(), gate.clone()));
+    tokio::spawn(compact(node.clone(), gate.clone()));
+    let (node, gate) = (node.clone(), gate.clone());
+    tokio::spawn(async move { node.groups.keep_time(&gate).await });
+}
+
+async fn repeat(
+    node: Arc<Node>,
+    gate: Arc<DiskGate>,
+    first: Duration,
+    interval: Duration,
+    chore: fn(&Node, Now),
+) {
+    sleep(first).await;
+    loop {
+        gate.slow(|| chore(&node, Now::read())).await;
+        sleep(interval).await;
+    }
+}
+
+async fn flush(node: Arc<Node>, gate: Arc<DiskGate>) {
+    loop {
+        let partitions = node.cluster.chores.next_flush().await;
+        gate.slow(|| node.cluster.flush(&partitions, false)).await;
+    }
+}
+
+async fn compact(node: Arc<Node>, gate: Arc<DiskGate>) {
+    loop {
+        let backoff = node.cluster.config().duration("log.cleaner.backoff.ms").max(Duration::from_millis(1));
+        wait_until(Some(Instant::now() + backoff), &node.cluster.chores.compaction).await;
+        while gate.slow(|| node.compact(Now::read())).await {}
+    }
+}

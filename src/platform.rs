@@ -1,0 +1,57 @@
+//! The calls that only Linux has. Elsewhere they are unsupported, and each caller has a portable way.
+
+pub(crate) use system::{boot_id, send_file, send_more, sync_file_system};
+
+#[cfg(all(target_os = "linux", not(ottla_portable)))]
+mod system {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::BorrowedFd;
+
+    use rustix::net::SendFlags;
+
+    pub(crate) fn boot_id() -> Option<String> {
+        std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().into())
+    }
+
+    pub(crate) fn sync_file_system(any_file: &File) -> io::Result<()> {
+        Ok(rustix::fs::syncfs(any_file)?)
+    }
+
+    pub(crate) fn send_file(
+        socket: BorrowedFd<'_>,
+        file: BorrowedFd<'_>,
+        mut position: u64,
+        size: usize,
+    ) -> io::Result<usize> {
+        Ok(rustix::fs::sendfile(socket, file, Some(&mut position), size)?)
+    }
+
+    /// Sends bytes that should share a packet with those that follow.
+    pub(crate) fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::net::send(socket, bytes, SendFlags::MORE | SendFlags::NOSIGNAL)?)
+    }
+}
+
+#[cfg(not(all(target_os = "linux", not(ottla_portable))))]
+mod system {
+    use std::fs::File;
+    use std::io;
+    use std::os::fd::BorrowedFd;
+
+    pub(crate) fn boot_id() -> Option<String> {
+        None
+    }
+
+    pub(crate) fn sync_file_system(_: &File) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn send_file(_: BorrowedFd<'_>, _: BorrowedFd<'_>, _: u64, _: usize) -> io::Result<usize> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::io::write(socket, bytes)?)
+    }
+}

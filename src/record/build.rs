@@ -1,0 +1,111 @@
+//! Builds batches: the broker's own records, recompressed ones, and what compaction keeps.
+
+use super::batch::{DELETE_HORIZON, HEADER_SIZE};
+use super::{Batch, BatchHeader, Codec, Levels, Record, RecordError};
+use crate::wire::{LeaderEpoch, Offset, Producer, Timestamp};
+
+pub(crate) struct BatchBuilder {
+    header: BatchHeader,
+    plain: Vec<u8>,
+}
+
+impl BatchBuilder {
+    /// For new records, all stamped `now`.
+    pub fn new(now: Timestamp) -> Self {
+        let header = BatchHeader {
+            base_offset: Offset(0),
+            size: HEADER_SIZE as u64,
+            leader_epoch: LeaderEpoch::NONE,
+            checksum: 0,
+            attributes: 0,
+            last_offset_delta: -1,
+            base_timestamp: now,
+            max_timestamp: now,
+            producer: Producer::NONE,
+            base_sequence: -1,
+            record_count: 0,
+        };
+        Self { header, plain: Vec::new() }
+    }
+
+    /// For records copied from the batch with this header, whose offsets and sequences it keeps.
+    pub fn replacing(header: BatchHeader) -> Self {
+        Self { header: BatchHeader { record_count: 0, ..header }, plain: Vec::new() }
+    }
+
+    /// The horizon takes the base timestamp's place, so it must be set before any record.
+    pub fn set_delete_horizon(&mut self, horizon: Timestamp) {
+        debug_assert_eq!(self.header.record_count, 0);
+        self.header.attributes |= DELETE_HORIZON;
+        self.header.base_timestamp = horizon;
+    }
+
+    pub fn push(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let key_length = Varint::new(key.len() as i64);
+        let value_length = Varint::new(value.map_or(-1, |value| value.len() as i64));
+        let no_headers = &[0];
+        self.header.last_offset_delta += 1;
+        let content = [key_length.bytes(), key, value_length.bytes(), value.unwrap_or_default(), no_headers];
+        self.write(0, self.header.last_offset_delta.into(), &content);
+    }
+
+    pub fn copy(&mut self, record: &Record<'_>) {
+        if self.header.record_count == 0 {
+            self.header.max_timestamp = record.timestamp;
+            self.header.base_timestamp = self.header.delete_horizon().unwrap_or(record.timestamp);
+        }
+        self.header.max_timestamp = self.header.max_timestamp.max(record.timestamp);
+        let timestamp_delta = record.timestamp.0.wrapping_sub(self.header.base_timestamp.0);
+        self.write(timestamp_delta, record.offset - self.header.base_offset, &[record.content]);
+    }
+
+    fn write(&mut self, timestamp_delta: i64, offset_delta: i64, content: &[&[u8]]) {
+        let (timestamp_delta, offset_delta) = (Varint::new(timestamp_delta), Varint::new(offset_delta));
+        let no_attributes = &[0];
+        let prefix = [no_attributes, timestamp_delta.bytes(), offset_delta.bytes()];
+        let size: usize = prefix.iter().chain(content).map(|part| part.len()).sum();
+        self.plain.reserve(size + Varint::MAX_BYTES);
+        self.plain.extend_from_slice(Varint::new(size as i64).bytes());
+        prefix.iter().chain(content).for_each(|part| self.plain.extend_from_slice(part));
+        self.header.record_count += 1;
+    }
+
+    pub fn finish(mut self) -> Batch {
+        self.header.set_codec(Codec::None);
+        Batch::seal(self.header, self.plain.into())
+    }
+
+    pub fn compress(mut self, codec: Codec, levels: Levels) -> Result<Batch, RecordError> {
+        if self.plain.is_empty() {
+            return Ok(self.finish());
+        }
+        self.header.set_codec(codec);
+        let payload = codec.compress(self.plain, levels).map_err(|_| RecordError::Undecodable)?;
+        Ok(Batch::seal(self.header, payload.into()))
+    }
+}
+
+struct Varint {
+    bytes: [u8; Self::MAX_BYTES],
+    size: usize,
+}
+
+impl Varint {
+    const MAX_BYTES: usize = 10;
+
+    fn new(value: i64) -> Self {
+        let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
+        let (mut bytes, mut last) = ([0; Self::MAX_BYTES], 0);
+        while zigzag >= 0x80 {
+            bytes[last] = zigzag as u8 | 0x80;
+            zigzag >>= 7;
+            last += 1;
+        }
+        bytes[last] = zigzag as u8;
+        Self { bytes, size: last + 1 }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.size]
+    }
+}

@@ -1,0 +1,18 @@
+//! Record batches in Kafka's format (magic 2): reading, checking, building and compressing them.
+
+mod batch;
+mod build;
+mod check;
+mod codec;
+mod inflate;
+mod parse;
+
+pub(crate) use batch::{Batch, BatchHeader, HEADER_SIZE, Outcome};
+pub(crate) use build::BatchBuilder;
+pub(crate) use check::{BatchError, BatchRules, RecordFault, check, single_batch};
+pub(crate) use codec::{Codec, Levels};
+pub(crate) use inflate::MAX_INFLATED_BYTES;
+pub(crate) use parse::{Record, RecordError};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,89 @@
+//! Opens a listener's sockets.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
+
+use socket2::{Domain, Socket, Type};
+
+use crate::config::{Address, Listener};
+
+const BACKLOG: i32 = 4096;
+/// A port that is free for one address family may be taken for the other.
+const FREE_PORT_TRIES: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BindError {
+    #[error(
+        "The address {0} is already in use: stop what is listening there, or choose another with --listen"
+    )]
+    InUse(Address),
+    #[error("Cannot listen on {0} ({1}): choose another address with --listen")]
+    Other(Address, io::Error),
+}
+
+pub(crate) struct Bound {
+    /// With the port that it really got.
+    pub listener: Listener,
+    pub(super) sockets: Vec<TcpListener>,
+}
+
+impl Bound {
+    pub fn new(mut listener: Listener) -> Result<Self, BindError> {
+        let address = &listener.address;
+        let is_taken = |result: &io::Result<_>| {
+            result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
+        };
+        let mut bound = bind_all(address);
+        for _ in 0..FREE_PORT_TRIES {
+            if address.port == 0 && is_taken(&bound) {
+                bound = bind_all(address);
+            }
+        }
+        if is_taken(&bound) {
+            return Err(BindError::InUse(address.clone()));
+        }
+        let (port, sockets) = bound.map_err(|error| BindError::Other(address.clone(), error))?;
+        listener.address.port = port;
+        Ok(Self { listener, sockets })
+    }
+}
+
+/// Both address families where the host has them, as librdkafka may try either for `localhost`.
+fn bind_all(address: &Address) -> io::Result<(u16, Vec<TcpListener>)> {
+    let hosts: indexmap::IndexSet<IpAddr> = match address.host.as_str() {
+        "localhost" => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].into(),
+        _ if address.is_wildcard() => [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()].into(),
+        host => (host, 0).to_socket_addrs()?.map(|resolved| resolved.ip()).collect(),
+    };
+    let (mut port, mut sockets, mut failure) = (address.port, Vec::new(), None);
+    for host in hosts {
+        match bind(SocketAddr::new(host, port)) {
+            Ok(socket) => {
+                port = socket.local_addr()?.port();
+                sockets.push(socket);
+            }
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
+            // The machine may lack this address family.
+            Err(error) => _ = failure.get_or_insert(error),
+        }
+    }
+    if sockets.is_empty() {
+        Err(failure.unwrap_or(io::ErrorKind::AddrNotAvailable.into()))
+    } else {
+        Ok((port, sockets))
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    // Lets a restarted broker have its port back. For a free port it would let two brokers get the same one.
+    socket.set_reuse_address(address.port() != 0)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.set_reuse_address(true)?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}

@@ -1,0 +1,143 @@
+//! One connection. Its requests take effect, and are answered, in the order in which they arrive.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::net::TcpStream;
+
+use super::Server;
+use super::frames::Frames;
+use super::outbox::Outbox;
+use crate::api::{self, Hangup, Peer, Reply};
+use crate::config::BrokerConfig;
+
+/// How many produce requests may wait for a sync while we read on.
+const MAX_DEFERRED: usize = 128;
+/// For a client that does not read its responses, if `connections.max.idle.ms` sets no limit.
+const WRITE_PATIENCE: Duration = Duration::from_secs(600);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Closed {
+    #[error(transparent)]
+    Request(#[from] Hangup),
+    #[error("it announced a request of {size} bytes, and socket.request.max.bytes allows {limit}")]
+    Oversized { size: i32, limit: usize },
+    #[error("it sent HTTP, and this port speaks the Kafka protocol")]
+    Http,
+    #[error("it began a TLS handshake, and this listener is PLAINTEXT")]
+    Tls,
+    #[error("it sent part of a request and then nothing for {0:?}")]
+    Stalled(Duration),
+    #[error("it took none of its response for {0:?}")]
+    NotReading(Duration),
+    #[error("other large requests kept the memory that queued.max.request.bytes allows")]
+    NoMemory,
+    #[error("it was idle for connections.max.idle.ms")]
+    Idle,
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+}
+
+impl Closed {
+    pub fn is_noteworthy(&self) -> bool {
+        !matches!(self, Self::Idle | Self::Socket(_))
+    }
+}
+
+struct Connection<'a> {
+    server: &'a Server,
+    peer: &'a Peer,
+    frames: Frames<'a>,
+    outbox: Outbox<'a>,
+    /// Replies that wait for a sync, and those that wait behind them.
+    deferred: VecDeque<Reply>,
+    /// Once a reply has been given up, no later one may be sent.
+    has_hung_up: bool,
+}
+
+pub(super) async fn serve(
+    server: &Server,
+    mut stream: TcpStream,
+    peer: &Peer,
+    config: &BrokerConfig,
+) -> Result<(), Closed> {
+    let (reading, writing) = stream.split();
+    let mut connection = Connection {
+        server,
+        peer,
+        frames: Frames::new(reading, config, &server.budget),
+        outbox: Outbox::new(writing, &server.service.gate, config.max_idle.unwrap_or(WRITE_PATIENCE)),
+        deferred: VecDeque::new(),
+        has_hung_up: false,
+    };
+    let served = connection.run().await;
+    if matches!(served, Err(Closed::Request(_) | Closed::Oversized { .. })) {
+        // The requests before the bad one still get their answers.
+        let _ = tokio::time::timeout(config.max_stall, connection.flush()).await;
+    }
+    served
+}
+
+impl Connection<'_> {
+    async fn run(&mut self) -> Result<(), Closed> {
+        loop {
+            while let Some((frame, _charge)) = self.frames.next()? {
+                self.handle(frame).await?;
+                if self.outbox.is_full() || self.deferred.len() >= MAX_DEFERRED {
+                    self.flush().await?;
+                }
+            }
+            self.flush().await?;
+            if !self.frames.fill().await? {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn handle(&mut self, frame: Bytes) -> Result<(), Closed> {
+        let mut call = api::dispatch(&self.server.service, self.peer, frame)?;
+        if !call.is_produce {
+            // It must see the effect of the produce requests before it, high watermark included.
+            self.settle().await?;
+        }
+        let reply = if call.parks {
+            // Earlier responses must not wait with it.
+            self.outbox.flush().await?;
+            tokio::select! {
+                biased;
+                reply = &mut call.answer => reply?,
+                () = self.frames.hang_up() => {
+                    self.has_hung_up = true;
+                    Reply::Never
+                }
+            }
+        } else {
+            call.answer.await?
+        };
+        match reply {
+            _ if self.has_hung_up => {}
+            Reply::Now(frame) if self.deferred.is_empty() => self.outbox.push(frame),
+            Reply::Never => {}
+            reply => self.deferred.push_back(reply),
+        }
+        Ok(())
+    }
+
+    async fn settle(&mut self) -> Result<(), Closed> {
+        while let Some(reply) = self.deferred.pop_front() {
+            match reply {
+                Reply::Now(frame) => self.outbox.push(frame),
+                Reply::Later(frame) => self.outbox.push(frame.await?),
+                Reply::Never => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<(), Closed> {
+        self.settle().await?;
+        self.outbox.flush().await
+    }
+}

@@ -1,0 +1,85 @@
+//! Listeners and connections. A bad request costs its own connection and nothing else.
+
+mod admission;
+mod bind;
+mod budget;
+mod connection;
+mod frames;
+mod outbox;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use admission::Descriptors;
+pub(crate) use bind::{BindError, Bound};
+use kafka_protocol::messages::BrokerId;
+use tokio::net::{TcpListener, TcpStream};
+use tracing::{debug, warn};
+
+use self::admission::Admission;
+use self::budget::Budget;
+use crate::api::{Peer, Service};
+use crate::config::{Address, Values};
+
+/// After a failed accept, which would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Server {
+    service: Service,
+    budget: Budget,
+    admission: Admission,
+}
+
+impl Server {
+    pub fn new(service: Service, descriptors: Descriptors) -> Arc<Self> {
+        let budget = Budget::new(service.node.cluster.config().integer("queued.max.request.bytes"));
+        Arc::new(Self { service, budget, admission: Admission::new(descriptors.connections) })
+    }
+
+    /// Serves a listener until the runtime ends.
+    pub fn listen(self: &Arc<Self>, bound: Bound) -> std::io::Result<()> {
+        for socket in bound.sockets {
+            tokio::spawn(
+                self.clone().accept(TcpListener::from_std(socket)?, bound.listener.advertised.clone()),
+            );
+        }
+        Ok(())
+    }
+
+    async fn accept(self: Arc<Self>, socket: TcpListener, advertised: Option<Address>) {
+        loop {
+            match socket.accept().await {
+                Ok((stream, address)) => {
+                    drop(tokio::spawn(self.clone().serve(stream, address, advertised.clone())))
+                }
+                Err(error) => {
+                    self.admission.complain(format_args!("cannot accept a connection: {error}"));
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+            // Lets the new task take its place, or be refused, before a crowd uses up the descriptors.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn serve(self: Arc<Self>, stream: TcpStream, address: SocketAddr, advertised: Option<Address>) {
+        let config = self.service.node.cluster.config();
+        let Some(_place) = self.admission.admit(address, &config) else { return };
+        let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
+        let host =
+            advertised.as_ref().map(|advertised| advertised.host.clone()).filter(|host| !host.is_empty());
+        let port = advertised.map(|advertised| advertised.port).filter(|port| *port != 0);
+        let peer = Peer {
+            client_host: format!("/{}", address.ip().to_canonical()).into(),
+            broker_id: BrokerId(config.node_id),
+            advertised_host: host.unwrap_or_else(|| local.ip().to_canonical().to_string()).into(),
+            advertised_port: port.unwrap_or(local.port()).into(),
+        };
+        match connection::serve(&self, stream, &peer, &config).await {
+            Err(closed) if closed.is_noteworthy() => warn!("closed the connection from {address}: {closed}"),
+            Err(closed) => debug!("the connection from {address} ended: {closed}"),
+            Ok(()) => {}
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Sends responses: small ones together, and large ranges of files without passing through our memory.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+use tokio::net::tcp::WriteHalf;
+use tokio::time::timeout;
+
+use super::connection::Closed;
+use crate::api::Frame;
+use crate::log::{DiskGate, FileSlice};
+use crate::platform;
+
+/// Responses wait for one another up to this size.
+const COALESCE_BYTES: usize = 64 * 1024;
+/// What is read at a time where the system cannot send from a file.
+const COPY_BYTES: u64 = 256 * 1024;
+
+pub(super) struct Outbox<'a> {
+    socket: WriteHalf<'a>,
+    gate: &'a DiskGate,
+    /// How long a client may take nothing.
+    patience: Duration,
+    bytes: Vec<u8>,
+    sent: usize,
+    /// Each with the position in `bytes` that it goes before.
+    files: VecDeque<(usize, FileSlice)>,
+    /// Read from the first of `files`, and not yet sent.
+    copied: VecDeque<u8>,
+}
+
+impl<'a> Outbox<'a> {
+    pub fn new(socket: WriteHalf<'a>, gate: &'a DiskGate, patience: Duration) -> Self {
+        Self {
+            socket,
+            gate,
+            patience,
+            bytes: Vec::new(),
+            sent: 0,
+            files: VecDeque::new(),
+            copied: VecDeque::new(),
+        }
+    }
+
+    pub fn push(&mut self, frame: Frame) {
+        let start = self.bytes.len();
+        self.files.extend(frame.files.into_iter().map(|(position, slice)| (start + position, slice)));
+        if start == 0 { self.bytes = frame.bytes } else { self.bytes.extend(frame.bytes) }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes.len() >= COALESCE_BYTES || !self.files.is_empty()
+    }
+
+    /// Sends everything. It may be dropped at any point and called again.
+    pub async fn flush(&mut self) -> Result<(), Closed> {
+        while self.sent < self.bytes.len() || !self.files.is_empty() {
+            match self.send_some().await {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    timeout(self.patience, self.socket.writable())
+                        .await
+                        .or(Err(Closed::NotReading(self.patience)))??;
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                sent => sent?,
+            }
+        }
+        (self.bytes, self.sent, self.copied) = Default::default();
+        Ok(())
+    }
+
+    async fn send_some(&mut self) -> io::Result<()> {
+        let socket: &TcpStream = self.socket.as_ref();
+        match self.files.front_mut() {
+            None => self.sent += socket.try_write(&self.bytes[self.sent..])?,
+            Some((position, _)) if self.sent < *position => {
+                let before = &self.bytes[self.sent..*position];
+                self.sent +=
+                    socket.try_io(Interest::WRITABLE, || platform::send_more(socket.as_fd(), before))?;
+            }
+            Some(_) if !self.copied.is_empty() => {
+                drop(self.copied.drain(..socket.try_write(self.copied.as_slices().0)?))
+            }
+            Some((_, slice)) if slice.size == 0 => drop(self.files.pop_front()),
+            Some((_, slice)) => {
+                let taken = self.gate.quick(|| take_from_file(socket, slice, &mut self.copied)).await?;
+                (slice.position, slice.size) = (slice.position + taken, slice.size - taken);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sends some of the slice, or else reads some into `copied`, and returns how much.
+fn take_from_file(socket: &TcpStream, slice: &FileSlice, copied: &mut VecDeque<u8>) -> io::Result<u64> {
+    let sent = slice.file.descriptor().map_or(Err(io::ErrorKind::Unsupported.into()), |file| {
+        socket.try_io(Interest::WRITABLE, || {
+            platform::send_file(socket.as_fd(), file, slice.position, slice.size as usize)
+        })
+    });
+    match sent {
+        Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+        // Not every system, nor every file system, can do it.
+        Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput) => {
+            *copied = FileSlice { size: slice.size.min(COPY_BYTES), ..slice.clone() }.read()?.into();
+            Ok(copied.len() as u64)
+        }
+        sent => sent.map(|sent| sent as u64),
+    }
+}

@@ -1,0 +1,134 @@
+//! Makes kafka-protocol's decoders safe on client bytes.
+//!
+//! They allocate whatever array count a request declares, so four bytes can abort the process. We
+//! first run the decoder over a buffer that hides large numbers from it. Only counts and lengths steer
+//! a decode, so if that dry run succeeds, the real one takes the same path and every array in it really
+//! has the elements that it declares.
+
+use std::ops::Range;
+
+use bytes::{Buf, Bytes, TryGetError};
+use kafka_protocol::protocol::Decodable;
+use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
+
+/// The most primitive fields in one request. This also bounds the memory of a valid one.
+const MAX_FIELDS: usize = 1 << 20;
+
+/// What the decoder sees in place of a large varint: as a compact length, one byte.
+const STAND_IN: u8 = 2;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum DecodeError {
+    #[error("it has more than {MAX_FIELDS} fields")]
+    TooManyFields,
+    #[error("it declares more elements than it holds")]
+    FalseCount,
+    #[error("{}", .0.trim_end())]
+    Malformed(String),
+}
+
+pub(crate) fn decode<T: Decodable>(bytes: &mut Bytes, version: i16) -> Result<T, DecodeError> {
+    let mut dry_run =
+        DryRun { rest: bytes, most_fields: bytes.len().min(MAX_FIELDS), fields: 0, hidden: None };
+    let outcome = T::decode(&mut dry_run, version).map(drop);
+    if dry_run.fields > MAX_FIELDS {
+        return Err(DecodeError::TooManyFields);
+    }
+    if dry_run.is_stuck() {
+        return Err(DecodeError::FalseCount);
+    }
+    outcome
+        .and_then(|()| T::decode(bytes, version))
+        .map_err(|error| DecodeError::Malformed(error.to_string()))
+}
+
+/// The true value of the number that was just read.
+#[derive(Clone, Copy)]
+enum Hidden {
+    Int(usize),
+    Varint(usize),
+}
+
+struct DryRun<'a> {
+    rest: &'a [u8],
+    most_fields: usize,
+    fields: usize,
+    hidden: Option<Hidden>,
+}
+
+impl DryRun<'_> {
+    /// Over budget, or a large varint was not followed by the bytes that it measures.
+    fn is_stuck(&self) -> bool {
+        self.fields > self.most_fields || matches!(self.hidden, Some(Hidden::Varint(_)))
+    }
+
+    fn peek<const N: usize>(&self) -> Result<[u8; N], TryGetError> {
+        self.chunk().first_chunk().copied().ok_or(TryGetError { requested: N, available: self.remaining() })
+    }
+}
+
+impl Buf for DryRun<'_> {
+    fn remaining(&self) -> usize {
+        self.chunk().len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        if self.is_stuck() { &[] } else { self.rest }
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.rest = &self.rest[count..];
+        self.fields += 1;
+        self.hidden = None;
+    }
+
+    /// Shows a large number as one over the budget: harmless as a value, too many reads as a count.
+    fn try_get_i32(&mut self) -> Result<i32, TryGetError> {
+        let value = i32::from_be_bytes(self.peek()?);
+        self.advance(4);
+        if value <= self.most_fields as i32 {
+            return Ok(value);
+        }
+        self.hidden = Some(Hidden::Int(value as usize));
+        Ok(self.most_fields as i32 + 1)
+    }
+
+    /// Varints are read through this, a byte at a time. A large one must turn out to be a byte length.
+    fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
+        let [first] = self.peek()?;
+        if first >= 0x80 {
+            let last = self.rest.iter().take(5).position(|byte| *byte < 0x80);
+            let last = last.ok_or(TryGetError { requested: 6, available: 5 })?;
+            let value =
+                self.rest[..=last].iter().rev().fold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f));
+            if value > self.most_fields.max(1 << 14) as u64 {
+                self.advance(last + 1);
+                self.hidden = Some(Hidden::Varint(usize::try_from(value).unwrap_or(usize::MAX)));
+                return Ok(STAND_IN);
+            }
+        }
+        self.advance(1);
+        Ok(first)
+    }
+}
+
+impl ByteBuf for DryRun<'_> {
+    fn peek_bytes(&mut self, _: Range<usize>) -> Bytes {
+        unreachable!("messages never peek")
+    }
+
+    fn get_bytes(&mut self, _: usize) -> Bytes {
+        unreachable!("messages use try_get_bytes")
+    }
+
+    fn try_get_bytes(&mut self, shown: usize) -> Result<Bytes, NotEnoughBytesError> {
+        let size = match self.hidden.take() {
+            None => shown,
+            Some(Hidden::Int(size)) => size,
+            // A compact length is one more than the size, and a tagged field's is the size itself.
+            Some(Hidden::Varint(length)) => length - usize::from(STAND_IN).saturating_sub(shown),
+        };
+        self.rest = self.rest.get(size..).ok_or(NotEnoughBytesError)?;
+        Ok(Bytes::new())
+    }
+}

@@ -1,0 +1,123 @@
+//! The numbers that every layer speaks of. They come from clients and disks, so arithmetic saturates.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+/// The place of a record in its partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Offset(pub i64);
+
+impl Add<i64> for Offset {
+    type Output = Self;
+
+    fn add(self, records: i64) -> Self {
+        Self(self.0.saturating_add(records))
+    }
+}
+
+impl Sub for Offset {
+    type Output = i64;
+
+    fn sub(self, earlier: Self) -> i64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl fmt::Display for Offset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LeaderEpoch(pub i32);
+
+impl LeaderEpoch {
+    pub const NONE: Self = Self(-1);
+
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+/// One incarnation of an idempotent producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Producer {
+    pub id: i64,
+    pub epoch: i16,
+}
+
+impl Producer {
+    pub const NONE: Self = Self { id: -1, epoch: -1 };
+}
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Timestamp(pub i64);
+
+impl Timestamp {
+    pub const NONE: Self = Self(-1);
+
+    pub fn now() -> Self {
+        Self(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64))
+    }
+}
+
+impl Add<i64> for Timestamp {
+    type Output = Self;
+
+    fn add(self, millis: i64) -> Self {
+        Self(self.0.saturating_add(millis))
+    }
+}
+
+impl Sub for Timestamp {
+    type Output = i64;
+
+    fn sub(self, earlier: Self) -> i64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// Both clocks: records carry the wall clock, and deadlines follow the one that never jumps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub wall: Timestamp,
+    pub instant: Instant,
+}
+
+impl Now {
+    pub fn read() -> Self {
+        Self { wall: Timestamp::now(), instant: Instant::now() }
+    }
+
+    /// The deadline this many milliseconds from now. A negative timeout has already passed.
+    pub fn after(self, millis: i32) -> Instant {
+        self.instant + Duration::from_millis(millis.max(0) as u64)
+    }
+}
+
+/// A topic or cluster id. Kafka avoids those spelt with a dash, which tools take for an option.
+pub(crate) fn random_id() -> Uuid {
+    loop {
+        let id = Uuid::new_v4();
+        if !spell_id(id).contains('-') {
+            return id;
+        }
+    }
+}
+
+/// An id as Kafka prints it.
+pub(crate) fn spell_id(id: Uuid) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(id)
+}
+
+/// A copy to keep. A decoded string points into its frame, and would hold all of it in memory.
+pub(crate) fn own(text: &str) -> StrBytes {
+    StrBytes::from_string(text.into())
+}
