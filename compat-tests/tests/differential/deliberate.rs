@@ -1,6 +1,7 @@
 //! The one list of deliberate differences from Apache Kafka. A difference that is not here fails
 //! the run, and so does an entry that no scenario brings out. `docs/compatibility.md` prints it.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 
 use crate::compare::Difference;
@@ -67,6 +68,66 @@ pub const LIST: &[Deliberate] = &[
             difference.shape() == "results.configs.documentation" && difference.subject == Some(Value::Null)
         }),
     },
+    Deliberate {
+        what: "Feature flags are listed only for what ottla serves, and `metadata.version` is Kafka 4.1's.",
+        why: "A client that sees a flag relies on it.",
+        shows_as: Sign::Field(is_a_missing_or_older_feature),
+    },
+    Deliberate {
+        what: "A new cluster has no dynamic `min.insync.replicas`, and it may be set per broker.",
+        why: "Kafka pins it for the sake of eligible leader replicas (KIP-966), and ottla has no replicas. \
+              The test sees this once, then turns that feature off in Kafka.",
+        shows_as: Sign::Field(|difference| {
+            difference.path == "results[/4].configs[min.insync.replicas]" && difference.subject.is_none()
+        }),
+    },
+    Deliberate {
+        what: "The settings that place a node in a KRaft cluster have defaults.",
+        why: "Kafka does not start without them, and reports them as set. ottla needs no configuration.",
+        shows_as: Sign::Field(|difference| {
+            let names = [
+                "node.id",
+                "broker.id",
+                "process.roles",
+                "controller.listener.names",
+                "controller.quorum.voters",
+            ];
+            is_about_setting(difference, &names)
+        }),
+    },
+    Deliberate {
+        what: "Only topics and brokers have settings. Other resources get INVALID_REQUEST, and are not listed.",
+        why: "Group settings apply only to kinds of group that ottla does not serve yet, client metrics need \
+              a Java plug-in, and broker loggers are Log4j's.",
+        shows_as: Sign::Field(is_about_another_kind_of_resource),
+    },
+    Deliberate {
+        what: "Where a malformed request makes Kafka answer UNKNOWN_SERVER_ERROR, ottla may name the fault, \
+               or serve a read that still makes sense.",
+        why: "That code is an uncaught exception in Kafka, and tells a client nothing.",
+        shows_as: Sign::Field(|difference| {
+            let is_a_read = matches!(difference.api, ApiKey::Fetch | ApiKey::DescribeTopicPartitions);
+            matches!(difference.error_codes, (-1, ottla) if ottla > 0 || (ottla == 0 && is_a_read))
+        }),
+    },
+    Deliberate {
+        what: "An error may come with a message where Kafka's has none.",
+        why: "The code is the same, and the message says which batch or name is wrong, and why.",
+        shows_as: Sign::Field(|difference| {
+            difference.path.ends_with("error_message")
+                && difference.error_codes.1 != 0
+                && matches!(&difference.subject, Some(Value::Text(message)) if !message.is_empty())
+        }),
+    },
+    Deliberate {
+        what: "A compressed record whose length field is wrong gets INVALID_RECORD.",
+        why: "Kafka checks that length only in uncompressed batches, and stores this one for consumers to \
+              fail on.",
+        shows_as: Sign::Field(|difference| {
+            difference.label_in("responses").is_some_and(|topic| topic.ends_with("-wrong-length"))
+                && difference.error_codes == (0, ResponseError::InvalidRecord.code().into())
+        }),
+    },
 ];
 
 pub fn covering(difference: &Difference) -> Option<&'static Deliberate> {
@@ -95,4 +156,24 @@ fn is_a_narrower_api_list(difference: &Difference) -> bool {
         "api_keys.max_version" => difference.subject == newest_known(),
         _ => false,
     }
+}
+
+fn is_a_missing_or_older_feature(difference: &Difference) -> bool {
+    const KAFKA_4_1: i16 = 27;
+    match difference.label_in("_features") {
+        Some("metadata.version") => difference.subject == Some(Value::word(KAFKA_4_1)),
+        Some(_) => difference.subject.is_none(),
+        None => false,
+    }
+}
+
+fn is_about_another_kind_of_resource(difference: &Difference) -> bool {
+    let resource =
+        ["results", "responses", "config_resources"].iter().find_map(|list| difference.label_in(list));
+    let is_refused_or_unlisted = match difference.api {
+        ApiKey::ListConfigResources => difference.subject.is_none(),
+        _ => difference.error_codes.1 == i64::from(ResponseError::InvalidRequest.code()),
+    };
+    resource.is_some_and(|label| ["/8", "/16", "/32"].iter().any(|kind| label.ends_with(kind)))
+        && is_refused_or_unlisted
 }

@@ -3,12 +3,13 @@
 use std::sync::Mutex;
 
 use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
+use kafka_protocol::messages::update_features_request::FeatureUpdateKey;
 use kafka_protocol::messages::*;
 use testkit::{Client, wait_until};
 
 use crate::brokers::Namespace;
 use crate::compare::now_ms;
-use crate::requests::configs::{self, DELETE, Resource};
+use crate::requests::configs::{self, Resource};
 use crate::requests::groups::{self, Member};
 use crate::requests::{records, topics};
 
@@ -66,6 +67,16 @@ pub fn warm_up(kafka: &mut Client) {
     wait_until("a block of producer ids", || kafka.call(4, &records::init_producer_id()).error_code == 0);
 }
 
+/// Makes Kafka treat `min.insync.replicas` like any other setting; see `deliberate`.
+pub fn turn_off_eligible_leader_replicas(kafka: &mut Client) {
+    const SAFE_DOWNGRADE: i8 = 2;
+    let feature = FeatureUpdateKey::default().with_feature("eligible.leader.replicas.version".into());
+    let updates = vec![feature.with_max_version_level(0).with_upgrade_type(SAFE_DOWNGRADE)];
+    let answer = kafka.call(2, &UpdateFeaturesRequest::default().with_feature_updates(updates));
+    assert_eq!(answer.error_code, 0, "{answer:?}");
+    reset_broker_settings(kafka);
+}
+
 pub fn close_fetch_session(kafka: &mut Client, session_id: i32) {
     kafka.call(12, &FetchRequest::default().with_session_id(session_id).with_session_epoch(-1));
 }
@@ -87,14 +98,9 @@ pub fn empty_namespace(kafka: &mut Client, namespace: &Namespace) {
     kafka.call(5, &topics::delete(5, &owned));
 }
 
-/// Removes the broker settings that a scenario changed, and leaves the one that Kafka sets itself.
 pub fn reset_broker_settings(kafka: &mut Client) {
-    for (resource, source) in [(Resource::broker(), 2), (Resource::cluster(), 3)] {
-        let described = kafka.call(4, &configs::describe(&[&resource], None)).results.remove(0).configs;
-        let changed =
-            described.iter().filter(|it| it.config_source == source && &*it.name != "min.insync.replicas");
-        let removals: Vec<_> = changed.map(|setting| (DELETE, &*setting.name, None)).collect();
-        let answer = kafka.call(1, &configs::alter_incrementally(&resource, &removals));
+    for resource in [Resource::broker(), Resource::cluster()] {
+        let answer = kafka.call(2, &configs::replace(&resource, &[]));
         assert_eq!(answer.responses[0].error_code, 0, "{answer:?}");
     }
     settle(kafka);

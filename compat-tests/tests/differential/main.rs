@@ -110,7 +110,11 @@ fn main() -> ExitCode {
         std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     };
     run_turn(Turn::First, 1);
-    brokers.kafkas().for_each(|address| housekeeping::warm_up(&mut Client::connect(address)));
+    for mut kafka in brokers.kafkas().map(Client::connect) {
+        housekeeping::turn_off_eligible_leader_replicas(&mut kafka);
+        housekeeping::warm_up(&mut kafka);
+    }
+    run_turn(Turn::Early, 1);
     run_turn(Turn::Shared, options.threads);
     run_turn(Turn::Alone, 1);
 

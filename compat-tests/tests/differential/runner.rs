@@ -14,6 +14,8 @@ use crate::pair::{Finding, Pair};
 pub enum Turn {
     /// On a Kafka that nothing has touched.
     First,
+    /// Before any group has written to the offsets topic.
+    Early,
     /// Beside others.
     Shared,
     /// After those, one at a time: it changes the broker, or pages through all its topics.

@@ -34,8 +34,8 @@ const LABEL_FIELDS: [&str; 14] = [
 ];
 
 /// Settings whose values are a broker's own ports and folders.
-const ADDRESS_SETTINGS: [&str; 4] =
-    ["listeners", "advertised.listeners", "log.dirs", "controller.quorum.voters"];
+const ADDRESS_SETTINGS: [&str; 5] =
+    ["listeners", "advertised.listeners", "log.dir", "log.dirs", "controller.quorum.voters"];
 
 pub struct Asked<'a> {
     pub api: ApiKey,
@@ -58,6 +58,8 @@ pub struct Difference {
     /// `None` where a list lacks the item.
     pub reference: Option<Value>,
     pub subject: Option<Value>,
+    /// The reference's and the subject's, from the innermost item around the path that has one.
+    pub error_codes: (i64, i64),
 }
 
 impl Difference {
@@ -73,7 +75,7 @@ impl Difference {
 
 impl Display for Difference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |value: &Option<Value>| value.as_ref().map_or("nothing".into(), |it| shorten(it, 400));
+        let show = |value: &Option<Value>| value.as_ref().map_or("nothing".into(), |it| shorten(it, 700));
         let (reference, subject) = (show(&self.reference), show(&self.subject));
         write!(out, "{:?} v{} {}: Kafka has {reference}, ottla {subject}", self.api, self.version, self.path)
     }
@@ -114,7 +116,8 @@ impl Comparer {
     }
 
     pub fn compare(&mut self, asked: &Asked, reference: &Value, subject: &Value) -> Vec<Difference> {
-        let mut walk = Walk { comparer: self, asked, path: String::new(), found: Vec::new() };
+        let mut walk =
+            Walk { comparer: self, asked, path: String::new(), error_codes: (0, 0), found: Vec::new() };
         walk.values("", reference, subject);
         walk.found
     }
@@ -124,6 +127,7 @@ struct Walk<'a> {
     comparer: &'a mut Comparer,
     asked: &'a Asked<'a>,
     path: String,
+    error_codes: (i64, i64),
     found: Vec<Difference>,
 }
 
@@ -133,10 +137,14 @@ impl Walk<'_> {
             (Value::Fields(ours), Value::Fields(theirs))
                 if ours.iter().map(|(name, _)| name).eq(theirs.iter().map(|(name, _)| name)) =>
             {
+                let code = |item: &Value| item.field("error_code")?.as_number();
+                let outer_codes = self.error_codes;
+                self.error_codes = code(reference).zip(code(subject)).unwrap_or(outer_codes);
                 for ((name, reference), (_, subject)) in ours.iter().zip(theirs) {
                     let dot = if self.path.is_empty() { "" } else { "." };
                     self.below(&[dot, name], |walk| walk.values(name, reference, subject));
                 }
+                self.error_codes = outer_codes;
             }
             (Value::List(reference), Value::List(subject)) => self.lists(reference, subject),
             (Value::Bytes(reference), Value::Bytes(subject)) if field == "records" => {
@@ -247,6 +255,7 @@ impl Walk<'_> {
             path: self.path.clone(),
             reference: reference.cloned(),
             subject: subject.cloned(),
+            error_codes: self.error_codes,
         });
     }
 }

@@ -16,7 +16,7 @@ pub fn is_arbitrary(asked: &Asked, shape: &str) -> bool {
         ApiKey::OffsetFetch => shape.contains("topics") && asked.describe().contains("topics: null"),
         ApiKey::DescribeGroups => matches!(shape, "groups" | "groups.members"),
         ApiKey::ListGroups => shape == "groups",
-        ApiKey::DeleteGroups => shape == "results",
+        ApiKey::DeleteGroups | ApiKey::CreatePartitions => shape == "results",
         ApiKey::DeleteTopics => shape == "responses",
         ApiKey::DescribeConfigs => shape == "results.configs",
         ApiKey::ListConfigResources => shape == "config_resources",

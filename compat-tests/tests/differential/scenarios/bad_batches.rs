@@ -115,8 +115,6 @@ pub fn broken_records(pair: &mut Pair) {
         vec![],
         vec![0xff; 12],
         with_surplus,
-        record(1, &[0, 0, -1, -1, 0]),
-        record(-1, &[0, 0, -1, -1, 0]),
         record(-9, &[0, 0, -1, -1, 0]),
         record(0, &[0, 0, -1, -1, 0, 0]),
         record(0, &[0, 0, 50, -1, 0]),
@@ -130,6 +128,12 @@ pub fn broken_records(pair: &mut Pair) {
         let header = batch(1).compressed(codec);
         let cases = payloads.iter().map(|payload| Some(header.encode_with_payload(&codec.compress(payload))));
         offer(pair, short, cases.collect());
+
+        let topic = Topic::create(pair, &format!("{short}-wrong-length"), 1, &[]);
+        for declared_extra in [1, -1] {
+            let payload = codec.compress(&record(declared_extra, &[0, 0, -1, -1, 0]));
+            pair.call(12, &produce_bytes(&[(&topic, 0, Some(header.encode_with_payload(&payload)))]));
+        }
     }
 }
 

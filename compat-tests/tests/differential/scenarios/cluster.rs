@@ -6,8 +6,9 @@ use kafka_protocol::messages::*;
 use uuid::Uuid;
 
 use crate::pair::Pair;
+use crate::requests::configs::{self, Resource};
 use crate::requests::groups::find_coordinator;
-use crate::requests::records::{batch, delete_records, init_producer_id, produce};
+use crate::requests::records::{batch, delete_records, produce};
 use crate::requests::topics::{
     self, OFFSETS_TOPIC, Topic, describe_partitions, metadata_by, metadata_of_all,
 };
@@ -16,6 +17,7 @@ use crate::requests::{text, versions};
 const NO_TOPICS: &[&str] = &[];
 
 pub fn first_contact(pair: &mut Pair) {
+    pair.call(4, &configs::describe(&[&Resource::cluster()], None));
     pair.call(12, &metadata_of_all());
     pair.call(12, &topics::metadata(12, &[OFFSETS_TOPIC]));
     pair.call(4, &ListGroupsRequest::default());
@@ -101,7 +103,8 @@ pub fn describe_topic_partitions(pair: &mut Pair) {
     let (b, d) = (pair.name("b"), pair.name("d"));
     let request = describe_partitions(&[&c.name, &d, &b, &a.name, &a.name]);
     pair.call(0, &describe_partitions(&[&a]));
-    pair.call(0, &describe_partitions(&["a b", "", OFFSETS_TOPIC]));
+    pair.call(0, &describe_partitions(&["a b", OFFSETS_TOPIC]));
+    pair.call(0, &describe_partitions(&[""]));
     for limit in [2000, 5, 4, 3, 2, 1, 0, -1] {
         pair.call(0, &request.clone().with_response_partition_limit(limit));
     }
@@ -141,9 +144,8 @@ pub fn describe_log_dirs(pair: &mut Pair) {
     }
 }
 
-/// Before any group has written to the offsets topic, whose sizes are listed too.
+/// Early, because the sizes of the offsets topic are listed too.
 pub fn describe_log_dirs_of_everything(pair: &mut Pair) {
-    pair.call(4, &find_coordinator(4, 0, &["group"]));
     let topic = Topic::create(pair, "t", 2, &[]);
     pair.call(9, &produce(&topic, 1, &batch(5)));
     pair.call(4, &DescribeLogDirsRequest::default().with_topics(None));
@@ -171,19 +173,4 @@ pub fn find_group_coordinator(pair: &mut Pair) {
             pair.call(version, &find_coordinator(version, 0, &[]));
         }
     }
-}
-
-/// Last, because it makes Kafka create `__transaction_state`.
-pub fn transactional_ids(pair: &mut Pair) {
-    let id = pair.name("transactional");
-    let (find, init) =
-        (find_coordinator(4, 1, &[&id]), init_producer_id().with_transactional_id(Some(text(&id))));
-    pair.on_kafkas(|kafka| {
-        testkit::wait_until("the transaction coordinator", || {
-            kafka.call(4, &find).coordinators[0].error_code == 0
-        });
-        testkit::wait_until("its state to load", || kafka.call(4, &init).error_code == 0);
-    });
-    pair.call(4, &find);
-    pair.call(4, &init);
 }

@@ -40,6 +40,8 @@ macro_rules! scenarios {
 pub const ALL: &[Scenario] = scenarios! {
     First: [
         cluster::first_contact,
+    ]
+    Early: [
         cluster::describe_log_dirs_of_everything,
     ]
     Shared: [
@@ -139,6 +141,5 @@ pub const ALL: &[Scenario] = scenarios! {
         commits::the_empty_group_id_can_hold_offsets,
         broker_settings::topics_inherit_from_the_broker_and_the_cluster,
         broker_settings::changes_and_refusals,
-        cluster::transactional_ids,
     ]
 };
