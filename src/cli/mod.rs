@@ -1,12 +1,13 @@
 //! The command line: options, log output and signals. Not part of the library's supported surface.
 
+mod check;
 mod options;
 
 use std::error::Error;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -16,10 +17,19 @@ type Outcome<T = ExitCode> = Result<T, Box<dyn Error>>;
 
 /// A Kafka broker in one small binary
 #[derive(Parser)]
-#[command(name = "ottla", version, after_help = EXAMPLES)]
+#[command(name = "ottla", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
 struct Command {
     #[command(flatten)]
     options: Options,
+
+    #[command(subcommand)]
+    tool: Option<Tool>,
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    /// Verify a data folder that no broker is using, and repair it if asked
+    Check(check::Check),
 }
 
 const EXAMPLES: &str = "\
@@ -32,7 +42,12 @@ Examples:
   ottla --listen 0.0.0.0:9092 --fsync     For other machines too, and safe from power cuts";
 
 pub fn main() -> ExitCode {
-    serve(Command::parse().options).unwrap_or_else(|error| {
+    let command = Command::parse();
+    let outcome = match command.tool {
+        None => serve(command.options),
+        Some(Tool::Check(check)) => check.run(),
+    };
+    outcome.unwrap_or_else(|error| {
         eprintln!("ottla: {error}");
         ExitCode::FAILURE
     })

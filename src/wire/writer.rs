@@ -49,10 +49,6 @@ impl Writer {
         self
     }
 
-    pub fn i8(&mut self, value: i8) -> &mut Self {
-        self.raw(&value.to_be_bytes())
-    }
-
     pub fn i16(&mut self, value: i16) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
