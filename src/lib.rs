@@ -13,6 +13,9 @@ mod broker;
 pub mod cli;
 mod cluster;
 mod config;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod group;
 mod log;
 mod node;

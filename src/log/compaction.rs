@@ -117,7 +117,7 @@ impl Log {
         pass: &mut Pass,
         upkeep: &MutexGuard<'_, ()>,
     ) -> Result<bool, LogError> {
-        let generation = uuid::Uuid::new_v4().as_fields().0.max(1);
+        let generation = fastrand::u32(1..);
         let empty = Summary::empty(group[0].base_offset, generation, group[group.len() - 1].last_written);
         let mut cleaned = Segment::new(&self.folder, empty, pass.now);
         let written = self.write_cleaned(indexes.clone(), &mut cleaned, pass);
@@ -205,7 +205,7 @@ impl Pass {
         Self {
             config: state.config.clone(),
             now,
-            seed: uuid::Uuid::new_v4().as_u64_pair().0,
+            seed: fastrand::u64(..),
             latest: HashMap::new(),
             end: start,
             log_end: state.end_offset,

@@ -157,6 +157,7 @@ impl Recovery<'_> {
             return Ok(());
         }
         let file = segment.open(&self.log.store)?;
+        let unchecked_from = position;
         for batch in Batches::new(&file, &path, position..size) {
             let batch = match batch {
                 Ok((_, batch)) => batch,
@@ -170,6 +171,10 @@ impl Recovery<'_> {
             }
             self.state.publish(&batch);
             position += batch.header.size;
+        }
+        if self.last_stop == LastStop::PowerLost && !self.allows_gaps {
+            // After a failed sync, the kernel may show us bytes that it will never write unless told again.
+            copy(&file, unchecked_from..position, &**file, unchecked_from).at(&path)?;
         }
         if position < size { self.cut(&file, &path, position..size, next_base_offset) } else { Ok(()) }
     }

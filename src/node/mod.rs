@@ -1,5 +1,7 @@
 //! The running broker's parts, and the operations that span them. All of them may block on the disk.
 
+#[cfg(test)]
+mod simulation;
 mod upkeep;
 
 use std::sync::Arc;

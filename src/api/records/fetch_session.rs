@@ -179,10 +179,8 @@ impl FetchSessions {
                     |one: &Fetched| (one.wanted.key(), Entry { wanted: one.wanted.clone(), told: told(one) });
                 let entries = fetched.iter().map(entry).collect();
                 // Random, so that an id from before a restart is not taken for another client's.
-                let mut ids = std::iter::repeat_with(|| (Uuid::new_v4().as_fields().0 >> 1) as i32);
-                let id = ids
-                    .find(|id| *id != NO_SESSION && !cache.sessions.contains_key(id))
-                    .unwrap_or(NO_SESSION);
+                let mut ids = std::iter::repeat_with(|| fastrand::i32(1..));
+                let id = ids.find(|id| !cache.sessions.contains_key(id)).unwrap_or(NO_SESSION);
                 cache.put(id, Session { next_epoch: 1, uses_ids, last_used: Instant::now(), entries });
                 Ok((id, fetched))
             }

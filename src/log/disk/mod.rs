@@ -1,6 +1,6 @@
 //! The seam that all file access passes, so that tests can fail any call and cut the power.
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod fake;
 mod os;
 
@@ -8,7 +8,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use fake::{FakeDisk, Fault};
 pub(crate) use os::OsDisk;
 

@@ -1,0 +1,182 @@
+//! What the fuzzer calls (see `fuzz/`), and the tests too, on seeded input. Each panics only on a bug.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+use bytes::Bytes;
+use kafka_protocol::messages::BrokerId;
+use tokio::runtime::Runtime;
+
+use crate::api::{Peer, Reply, Service, dispatch};
+use crate::cluster::NewTopic;
+use crate::config::{BrokerConfig, Layers, Overrides, TopicConfig};
+use crate::log::disk::{Disk, FakeDisk};
+use crate::log::inspect::LogFiles;
+use crate::log::{DiskGate, Durability, Isolation, LastStop, Log, ReadLimit, Role, Store};
+use crate::node::Node;
+use crate::record::{self, Batch, BatchHeader, Codec};
+use crate::wire::{Now, Offset, Timestamp};
+
+const ROOT: &str = "/data";
+/// The broker is replaced after this many requests, so that its state stays small.
+const REQUESTS_PER_BROKER: usize = 500;
+
+fn new_store() -> Arc<Store> {
+    Arc::new(Store::new(ROOT.into(), Arc::new(FakeDisk::new(Path::new(ROOT), 0)), Durability::Ephemeral, 8))
+}
+
+/// A broker with no sockets, and one topic, `a`.
+pub(crate) struct Harness {
+    service: Service,
+    peer: Peer,
+    runtime: Runtime,
+    requests: usize,
+}
+
+impl Harness {
+    pub fn new() -> Self {
+        let settings = [
+            ("offsets.topic.num.partitions", "1"),
+            ("transaction.state.log.num.partitions", "1"),
+            ("ottla.max.partitions", "50"),
+        ];
+        let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        let config = BrokerConfig::new(Layers { start_up, ..Layers::default() });
+        let node = Node::open(new_store(), config, Now::read()).expect("open an empty folder");
+        node.cluster.create_topics(
+            &[NewTopic { name: "a".into(), partitions: Ok(2), overrides: Ok(Overrides::new()) }],
+            false,
+        );
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_time()
+            .build()
+            .expect("a runtime");
+        let gate = DiskGate::new(runtime.handle().clone(), 1).expect("a gate");
+        let peer = Peer {
+            client_host: "/::1".into(),
+            broker_id: BrokerId(1),
+            advertised_host: "host".into(),
+            advertised_port: 1,
+        };
+        Self { service: Service::new(node.into(), gate.into()), peer, runtime, requests: 0 }
+    }
+
+    /// Handles a frame, without its size. `None` if it is refused, or would wait for another client.
+    pub fn call(&mut self, frame: &[u8]) -> Option<Reply> {
+        self.requests += 1;
+        let mut call = dispatch(&self.service, &self.peer, Bytes::copy_from_slice(frame)).ok()?;
+        let reply = self.runtime.block_on(async {
+            match call.answer.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                std::task::Poll::Pending if call.parks => None,
+                std::task::Poll::Pending => Some(call.answer.await),
+                std::task::Poll::Ready(reply) => Some(reply),
+            }
+        });
+        reply?.ok()
+    }
+}
+
+/// Decodes and handles one request.
+pub fn request(frame: &[u8]) {
+    thread_local!(static HARNESS: RefCell<Harness> = RefCell::new(Harness::new()));
+    HARNESS.with_borrow_mut(|harness| {
+        if harness.requests >= REQUESTS_PER_BROKER {
+            *harness = Harness::new();
+        }
+        harness.call(frame);
+    });
+}
+
+/// Gives each batch its right checksum, or hardly any input would get past that check.
+fn mend_checksums(bytes: &mut [u8]) {
+    let mut rest = bytes;
+    while let Some(batch) =
+        BatchHeader::parse(rest).ok().and_then(|header| rest.split_off_mut(..header.size as usize))
+    {
+        let checksum = crc32c::crc32c(&batch[21..]);
+        batch[17..21].copy_from_slice(&checksum.to_be_bytes());
+    }
+}
+
+/// Checks a batch under the topic settings that the first byte picks. What is accepted must read back whole.
+pub fn batch(input: &[u8]) {
+    let Some((choice, bytes)) = input.split_first() else { return };
+    thread_local!(static DEFAULTS: TopicConfig = TopicConfig::with(&[]));
+    let mut rules = DEFAULTS.with(|config| config.batch_rules.clone());
+    rules.codec = [None, Some(Codec::None), Some(Codec::Snappy), Some(Codec::Lz4)][usize::from(choice % 4)];
+    (rules.needs_keys, rules.log_append_time) = (choice & 4 != 0, choice & 8 != 0);
+    rules.max_future_ms = i64::MAX;
+    let mut bytes = bytes.to_vec();
+    mend_checksums(&mut bytes);
+
+    let checked = record::single_batch(&bytes.into())
+        .and_then(|batch| record::check(&batch, &rules, Timestamp(1 << 40), 1 << 20));
+    if let Ok(stored) = checked {
+        assert!(stored.is_intact());
+        let records = stored.records().expect("an accepted batch decompresses");
+        assert_eq!(records.iter().flatten().count() as i32, stored.header.record_count);
+    }
+}
+
+/// Opens, reads, compacts and repairs a log whose files hold the input. The first byte says how.
+pub fn recovery(input: &[u8]) {
+    let Some((choice, bytes)) = input.split_first() else { return };
+    let mut bytes = bytes.to_vec();
+    if choice & 1 != 0 {
+        mend_checksums(&mut bytes);
+    }
+    let (store, folder, now) = (new_store(), Path::new(ROOT).join("log"), Timestamp(1 << 40));
+    let write = |disk: &dyn Disk, name: &str, bytes: &[u8]| {
+        drop(disk.write(&folder.join(name), bytes).expect("write a file"))
+    };
+    store.disk.create_folder(&folder).expect("make a folder");
+    let (sidecar, segments) = bytes.split_at(if choice & 2 != 0 { bytes.len() / 2 } else { 0 });
+    if !sidecar.is_empty() {
+        write(&*store.disk, "checkpoint", &[sidecar, &crc32c::crc32c(sidecar).to_be_bytes()].concat());
+        write(&*store.disk, "00000000000000000000.idx", sidecar);
+    }
+    write(&*store.disk, "00000000000000000000.log", segments);
+    if choice & 4 != 0 {
+        write(&*store.disk, &format!("{:020}.log", choice >> 4), segments);
+    }
+
+    let config =
+        Arc::new(TopicConfig::with(&[("cleanup.policy", "compact,delete"), ("max.compaction.lag.ms", "1")]));
+    let open = |last_stop| {
+        let log = Log::new(store.clone(), folder.clone(), Role::Data, config.clone());
+        log.recover(last_stop, now).map(|_| log)
+    };
+    match open(if choice & 8 != 0 { LastStop::PowerLost } else { LastStop::WritesKept }) {
+        Ok(log) => exercise(&log, now),
+        Err(_) => {
+            for files in LogFiles::all(&store).expect("list the logs") {
+                let findings = files.check(&mut |_| {}).expect("check a log");
+                files.repair(&findings).expect("repair a log");
+            }
+            exercise(&open(LastStop::PowerLost).expect("open a repaired log"), now);
+        }
+    }
+}
+
+/// Any of these may report damage.
+fn exercise(log: &Log, now: Timestamp) {
+    let bounds = log.bounds().expect("an open log has bounds");
+    for offset in [bounds.log_start_offset, Offset(1), bounds.high_watermark + -1] {
+        let limit =
+            ReadLimit { max_bytes: 100, at_least_one_batch: true, isolation: Isolation::ReadCommitted };
+        if let Some(slice) = log.read(offset, limit).ok().and_then(|read| read.records) {
+            let served = Batch::parse(&slice.read().expect("read published bytes").into());
+            assert!(served.is_ok_and(|batch| batch.is_intact()), "damaged bytes were served");
+        }
+    }
+    let _ = (log.find_by_time(Timestamp(5)), log.find_latest_time(), log.compact(1 << 20, now));
+    let mut builder = record::BatchBuilder::new(now);
+    builder.push(b"key", Some(b"value"));
+    let _ = (log.append_own(builder.finish(), now), log.enforce_retention(now));
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,117 @@
+//! Runs random work over the fake disk, fails calls, kills the process and cuts the power, and compares what
+//! each restart finds with a simple model.
+//!
+//! `OTTLA_SIMULATION_SEEDS=0..100000` picks the seeds.
+
+mod model;
+mod verify;
+mod work;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use self::model::Model;
+use super::Node;
+use crate::config::{BrokerConfig, Layers};
+use crate::log::disk::{FakeDisk, Fault};
+use crate::log::{Durability, Store};
+use crate::wire::{Now, Timestamp};
+
+const ROOT: &str = "/data";
+const LIVES: usize = 4;
+
+struct Simulation {
+    rng: Rng,
+    disk: FakeDisk,
+    durability: Durability,
+    now: Now,
+    model: Model,
+}
+
+impl Simulation {
+    fn new(seed: u64) -> Self {
+        fastrand::seed(seed);
+        let mut rng = Rng::with_seed(seed);
+        Self {
+            disk: FakeDisk::new(Path::new(ROOT), rng.u64(..)),
+            durability: if rng.bool() { Durability::Fsync } else { Durability::Background },
+            // The metadata log is stamped by the real clock, which must not look far older or newer than ours.
+            now: Now { wall: Timestamp::now(), ..Now::read() },
+            model: Model::default(),
+            rng,
+        }
+    }
+
+    fn open(&mut self) -> Option<Node> {
+        let settings = [
+            ("offsets.topic.num.partitions", "2"),
+            ("offsets.topic.segment.bytes", "400"),
+            ("log.cleaner.dedupe.buffer.size", if self.rng.bool() { "200" } else { "100000" }),
+        ];
+        let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        let store =
+            Store::new(ROOT.into(), Arc::new(self.disk.clone()), self.durability, self.rng.usize(2..8));
+        let opened =
+            Node::open(store.into(), BrokerConfig::new(Layers { start_up, ..Layers::default() }), self.now);
+        opened
+            .inspect_err(|error| {
+                assert!(self.disk.struck().is_some(), "cannot start on a sound disk: {error}")
+            })
+            .ok()
+    }
+
+    fn plan_fault(&mut self, within_calls: usize) {
+        let faults = [Fault::Error, Fault::Full, Fault::Kill, Fault::PowerCut, Fault::PowerCut];
+        self.disk.plan(self.rng.usize(..within_calls), faults[self.rng.usize(..faults.len())]);
+    }
+
+    fn is_down(&self) -> bool {
+        matches!(self.disk.struck(), Some(Fault::Kill | Fault::PowerCut))
+    }
+
+    /// Ends the process, if the fault has not, and brings the machine back.
+    fn stop(&mut self, node: Option<Node>) {
+        match self.rng.u8(..3) {
+            _ if self.is_down() => {}
+            0 => node.iter().for_each(Node::close),
+            1 => self.disk.strike(Fault::PowerCut),
+            _ => {}
+        }
+        self.model.may_have_lost_writes |= self.disk.restart();
+    }
+
+    fn run(&mut self) {
+        for _ in 0..LIVES {
+            // Recovery itself may be interrupted.
+            while self.rng.u8(..4) == 0 {
+                self.plan_fault(60);
+                let node = self.open();
+                self.stop(node);
+            }
+            let node = self.open().expect("a start without faults");
+            self.verify(&node);
+            let calls = [30, 150, 400][self.rng.usize(..3)];
+            self.plan_fault(calls);
+            for _ in 0..self.rng.usize(10..70) {
+                if !self.is_down() {
+                    self.step(&node);
+                }
+            }
+            self.stop(Some(node));
+        }
+        let node = self.open().expect("a start without faults");
+        self.verify(&node);
+    }
+}
+
+#[test]
+fn whatever_fails_a_restart_finds_what_was_promised() {
+    let seeds = std::env::var("OTTLA_SIMULATION_SEEDS").unwrap_or("0..300".into());
+    let (first, end) = seeds.split_once("..").expect("seeds as FIRST..END");
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+        let outcome = std::panic::catch_unwind(|| Simulation::new(seed).run());
+        assert!(outcome.is_ok(), "repeat this with OTTLA_SIMULATION_SEEDS={seed}..{}", seed + 1);
+    }
+}
