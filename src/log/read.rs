@@ -219,7 +219,7 @@ impl Log {
     /// The first record with the greatest timestamp. As in Kafka, it may lie below the log's start.
     pub fn find_latest_time(&self) -> Result<Option<Found>, LogError> {
         let latest = self.lock()?.segments.iter().map(|segment| segment.summary.max_timestamp).max();
-        latest.filter(|time| time.0 >= 0).map_or(Ok(None), |time| self.search(time, Offset(0)))
+        latest.map_or(Ok(None), |time| self.search(time, Offset(0)))
     }
 
     fn search(&self, time: Timestamp, mut from: Offset) -> Result<Option<Found>, LogError> {

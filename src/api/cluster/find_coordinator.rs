@@ -42,6 +42,17 @@ async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
             .with_node_id(cx.peer.broker_id)
             .with_host(cx.peer.advertised_host.clone())
             .with_port(cx.peer.advertised_port),
-        Err(error) => coordinator.with_error_code(error.code()).with_node_id(BrokerId(-1)).with_port(-1),
+        Err(error) => coordinator
+            .with_error_message(Some(explain(error, key_type).into()))
+            .with_error_code(error.code())
+            .with_node_id(BrokerId(-1))
+            .with_port(-1),
+    }
+}
+
+fn explain(error: ResponseError, key_type: i8) -> String {
+    match error {
+        ResponseError::InvalidRequest => format!("There is no coordinator for keys of type {key_type}."),
+        _ => String::new(),
     }
 }

@@ -11,10 +11,23 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, Topi
 
 use crate::api::context::Operations;
 use crate::api::errors::Coded;
+use crate::api::reply::{Framed, IntoReply};
 use crate::api::{Context, distinct};
 use crate::cluster::{AdminError, Partition, Topic, check_topic_name, is_internal};
+use crate::wire::DecodeError;
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> Framed {
+    // The decoder allows these nulls in every version, and the protocol does not.
+    if cx.version < 10 && request.topics.iter().flatten().any(|topic| topic.name.is_none()) {
+        return Framed(Err(cx.malformed(DecodeError::Malformed("a topic's name is null".into()))));
+    }
+    if cx.version == 0 && request.topics.is_none() {
+        return Framed(Err(cx.malformed(DecodeError::Malformed("its list of topics is null".into()))));
+    }
+    Framed(answer(cx, request).await.into_reply(cx))
+}
+
+async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
     // Version 0 has no null, and means all topics by an empty list.
     let mut topics = match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
         None => cx.cluster().topics().iter().map(|topic| describe(cx, topic)).collect(),

@@ -61,6 +61,11 @@ fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> 
         }
     };
     Ok(match Resource::parse(cx, alteration.resource_type, alteration.resource_name)? {
+        Resource::Topic("") => {
+            return Err(Refusal::invalid_request(
+                "Topics have no defaults of their own: set them on the broker.",
+            ));
+        }
         Resource::Topic(name) => cx.cluster().configure_topic(name, validate_only, edit(TOPIC_SETTINGS)),
         Resource::ThisBroker => cx.cluster().configure_broker(false, validate_only, edit(BROKER_SETTINGS)),
         Resource::AllBrokers => cx.cluster().configure_broker(true, validate_only, edit(BROKER_SETTINGS)),

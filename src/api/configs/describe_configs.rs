@@ -8,7 +8,7 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use super::Resource;
+use super::{DEFINED_TYPES, Resource};
 use crate::api::Context;
 use crate::api::errors::Refusal;
 use crate::cluster::{AdminError, check_topic_name};
@@ -22,10 +22,19 @@ pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
+    // As in Kafka, a type that the protocol does not define fails the whole request.
+    let undefined =
+        request.resources.iter().find(|resource| !DEFINED_TYPES.contains(&resource.resource_type));
     let results = request.resources.iter().map(|resource| {
         let result = DescribeConfigsResult::default().with_resource_type(resource.resource_type);
         let result = result.with_resource_name(resource.resource_name.clone());
-        match describe(cx, resource) {
+        let described = match undefined {
+            Some(other) => {
+                Err(Refusal::invalid_request(format!("Unknown resource type {}", other.resource_type)))
+            }
+            None => describe(cx, resource),
+        };
+        match described {
             Ok(mut configs) => {
                 configs
                     .iter_mut()

@@ -11,6 +11,8 @@ use super::errors::Refusal;
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+/// The other three are loggers, client metrics and groups.
+const DEFINED_TYPES: [i8; 5] = [TOPIC, BROKER, 8, 16, 32];
 
 enum Resource<'a> {
     Topic(&'a str),

@@ -11,7 +11,9 @@ pub(super) mod offset_delete;
 pub(super) mod offset_fetch;
 pub(super) mod sync_group;
 
+use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::TopicName;
 
 use super::Context;
 use crate::cluster::{Decision, Shard};
@@ -58,4 +60,24 @@ async fn parked<T>(
 /// Offsets may be kept under the empty group id, but nobody can be a member of it.
 fn require_name(group_id: &str) -> Result<(), ResponseError> {
     if group_id.is_empty() { Err(ResponseError::InvalidGroupId) } else { Ok(()) }
+}
+
+/// Kafka answers for the partitions that do not exist first, and then adds the others to their topics.
+fn unknown_first<P: Clone>(
+    topics: Vec<(TopicName, Vec<P>)>,
+    error_code: impl Fn(&P) -> i16,
+) -> Vec<(TopicName, Vec<P>)> {
+    let is_known = |answer: &P| error_code(answer) != ResponseError::UnknownTopicOrPartition.code();
+    if topics.iter().flat_map(|(_, answers)| answers).all(is_known) {
+        return topics;
+    }
+    let mut merged: IndexMap<TopicName, Vec<P>> = IndexMap::new();
+    for known in [false, true] {
+        for (name, answers) in &topics {
+            for answer in answers.iter().filter(|answer| is_known(answer) == known) {
+                merged.entry(name.clone()).or_default().push(answer.clone());
+            }
+        }
+    }
+    merged.into_iter().collect()
 }

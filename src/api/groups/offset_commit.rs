@@ -6,7 +6,7 @@ use kafka_protocol::messages::offset_commit_response::{
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-use super::write;
+use super::{unknown_first, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::group::{Caller, Committed, NewOffset};
@@ -43,26 +43,23 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetCommitReques
                 .with_partition_index(index)
                 .with_error_code(error_code(&checked))
         });
-        topics.push(
-            OffsetCommitResponseTopic::default()
-                .with_name(asked.name.clone())
-                .with_partitions(partitions.collect()),
-        );
+        topics.push((asked.name.clone(), partitions.collect::<Vec<_>>()));
     }
 
     // The group's verdict goes for every partition that exists.
     let unknown = ResponseError::UnknownTopicOrPartition.code();
-    let known = topics
-        .iter_mut()
-        .flat_map(|topic| &mut topic.partitions)
-        .filter(|answer| answer.error_code != unknown);
+    let known =
+        topics.iter_mut().flat_map(|(_, answers)| answers).filter(|answer| answer.error_code != unknown);
     let known: Vec<_> = known.collect();
     if !known.is_empty()
         && let Err(error) = commit(cx, &request, offsets).await
     {
         known.into_iter().for_each(|answer| answer.error_code = error.code());
     }
-    OffsetCommitResponse::default().with_topics(topics)
+    let topics = unknown_first(topics, |answer| answer.error_code)
+        .into_iter()
+        .map(|(name, answers)| OffsetCommitResponseTopic::default().with_name(name).with_partitions(answers));
+    OffsetCommitResponse::default().with_topics(topics.collect())
 }
 
 async fn commit(

@@ -7,7 +7,7 @@ use kafka_protocol::messages::offset_delete_response::{
 };
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
-use super::{require_name, write};
+use super::{require_name, unknown_first, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
 
@@ -39,9 +39,10 @@ async fn delete(
                 .with_partition_index(asked.partition_index)
                 .with_error_code(code)
         });
-        OffsetDeleteResponseTopic::default()
-            .with_name(topic.name.clone())
-            .with_partitions(partitions.collect())
+        (topic.name.clone(), partitions.collect::<Vec<_>>())
     };
-    Ok(request.topics.iter().map(answer_topic).collect())
+    let topics = unknown_first(request.topics.iter().map(answer_topic).collect(), |answer| answer.error_code);
+    let topic =
+        |(name, answers)| OffsetDeleteResponseTopic::default().with_name(name).with_partitions(answers);
+    Ok(topics.into_iter().map(topic).collect())
 }

@@ -8,7 +8,7 @@ use kafka_protocol::messages::FetchRequest;
 use tokio::time::{Instant, timeout_at};
 
 use super::fetch_response::{Fetched, Records, encode};
-use super::fetch_session::{TopicRef, Wanted};
+use super::fetch_session::{TopicRef, Wanted, named_partitions};
 use super::{isolation, reported};
 use crate::api::context::check_leader_epoch;
 use crate::api::reply::Framed;
@@ -27,9 +27,11 @@ type Target = (Wanted, Result<Arc<Partition>, ResponseError>);
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> Framed {
     let sessions = &cx.service.fetch_sessions;
-    let begun = isolation(request.isolation_level)
-        .and_then(|isolation| Ok((isolation, sessions.begin(&request, cx.version)?)));
-    let (isolation, (turn, wanted)) = match begun {
+    let isolation = match isolation(request.isolation_level) {
+        Ok(isolation) => isolation,
+        Err(error) => return refuse(cx, &request, error),
+    };
+    let (turn, wanted) = match sessions.begin(&request, cx.version) {
         Ok(begun) => begun,
         Err(error) => return Framed(encode(cx, error.code(), 0, Vec::new()).map(Reply::Now)),
     };
@@ -41,25 +43,51 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
     Framed(frame.map(Reply::Now))
 }
 
-/// Looks the partitions up, and puts the unknown ones last, as Kafka does.
+/// Older clients look for the error in each partition, and not at the top.
+fn refuse(cx: &Context<'_>, request: &FetchRequest, error: ResponseError) -> Framed {
+    let named = if cx.version < 13 { named_partitions(request, false) } else { Vec::new() };
+    let refused = |wanted| Fetched { error: Some(error), aborted: Some(Vec::new()), ..Fetched::new(wanted) };
+    Framed(
+        encode(cx, error.code(), request.session_id, named.into_iter().map(refused).collect())
+            .map(Reply::Now),
+    )
+}
+
+/// Looks the partitions up. As in Kafka, unknown ids go to the back, and unknown partitions behind them.
 fn resolve(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Target> {
     let mut targets = Vec::with_capacity(wanted.len());
     for same_topic in wanted.chunk_by(|one, next| one.topic == next.topic) {
         let topic = match &same_topic[0].topic {
-            TopicRef::Name(name) => cx.cluster().topic(name).ok_or(ResponseError::UnknownTopicOrPartition),
-            TopicRef::Id(id) => cx.cluster().topic_by_id(*id).ok_or(ResponseError::UnknownTopicId),
+            TopicRef::Name(name) => cx.cluster().topic(name),
+            TopicRef::Id(id) => cx.cluster().topic_by_id(*id),
         };
-        targets.extend(same_topic.iter().map(|wanted| {
-            let partition =
-                topic.as_ref().map_err(|error| *error).map(|topic| topic.partition(wanted.index).cloned());
-            (
-                wanted.clone(),
-                partition.and_then(|partition| partition.ok_or(ResponseError::UnknownTopicOrPartition)),
-            )
+        targets.extend(same_topic.iter().cloned().map(|mut wanted| {
+            let partition = match &topic {
+                Some(topic) => {
+                    wanted.known_as.get_or_insert_with(|| topic.name.0.clone());
+                    topic.partition(wanted.index).cloned().ok_or(ResponseError::UnknownTopicOrPartition)
+                }
+                None => Err(missing_topic(cx, &wanted)),
+            };
+            (wanted, partition)
         }));
     }
-    targets.sort_by_key(|(_, partition): &Target| partition.is_err());
+    targets.sort_by_key(|(_, partition): &Target| match partition {
+        Err(ResponseError::UnknownTopicId) => 1,
+        Err(ResponseError::UnknownTopicOrPartition) => 2,
+        _ => 0,
+    });
     targets
+}
+
+fn missing_topic(cx: &Context<'_>, wanted: &Wanted) -> ResponseError {
+    match (&wanted.topic, &wanted.known_as) {
+        (TopicRef::Id(_), None) => ResponseError::UnknownTopicId,
+        (TopicRef::Id(_), Some(name)) if cx.partition(name, wanted.index).is_ok() => {
+            ResponseError::InconsistentTopicId
+        }
+        _ => ResponseError::UnknownTopicOrPartition,
+    }
 }
 
 async fn wait_for_records(
@@ -78,6 +106,7 @@ async fn wait_for_records(
         let mut round = Round {
             cx,
             isolation,
+            is_from_replica: request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0,
             bytes_left: max_bytes,
             bytes: 0,
             copied_bytes: 0,
@@ -99,6 +128,8 @@ async fn wait_for_records(
 struct Round<'a> {
     cx: &'a Context<'a>,
     isolation: Isolation,
+    /// No partition has a follower, so a fetch that claims to be one is refused.
+    is_from_replica: bool,
     bytes_left: u64,
     bytes: u64,
     copied_bytes: u64,
@@ -121,6 +152,9 @@ impl Round<'_> {
                     fetched.leader_epoch = Some(partition.leader_epoch());
                 }
             }
+            Err(ResponseError::InconsistentTopicId) => {
+                (fetched.error, self.is_final) = (Some(ResponseError::InconsistentTopicId), true);
+            }
             Err(error) => (fetched.error, fetched.aborted) = (Some(*error), Some(Vec::new())),
         }
         fetched
@@ -129,6 +163,9 @@ impl Round<'_> {
     fn read(&mut self, partition: &Partition, fetched: &mut Fetched) -> Result<(), ResponseError> {
         let (log, wanted) = (&partition.log, &fetched.wanted);
         check_leader_epoch(partition, wanted.current_leader_epoch)?;
+        if self.is_from_replica {
+            return Err(ResponseError::NotLeaderOrFollower);
+        }
         if wanted.last_fetched_epoch >= 0 {
             let last_fetched = LeaderEpoch(wanted.last_fetched_epoch);
             let bounds = log.bounds().map_err(reported(partition))?;
@@ -148,12 +185,16 @@ impl Round<'_> {
             at_least_one_batch: self.bytes == 0,
             isolation: self.isolation,
         };
-        let read = log.read(wanted.offset, limit).map_err(reported(partition))?;
+        let offset = wanted.offset;
+        let read = log.read(offset, limit).map_err(reported(partition))?;
         self.is_final |= read.is_behind;
         fetched.bounds = Some(read.bounds);
         fetched.records = read.records.map_or(Ok(Records::None), |slice| self.take(slice))?;
         let has_records = fetched.records.size() > 0;
-        fetched.aborted = (self.isolation == Isolation::ReadCommitted)
+        // Kafka gives no list, rather than an empty one, when the next batch does not fit.
+        let is_too_large =
+            !has_records && limit.max_bytes > 0 && offset < read.bounds.readable_end(self.isolation);
+        fetched.aborted = (self.isolation == Isolation::ReadCommitted && !is_too_large)
             .then(|| if has_records { read.aborted } else { Vec::new() });
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Incremental fetch sessions (KIP-227): the client names only what has changed, and so do we.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
@@ -36,6 +36,8 @@ impl TopicRef {
 #[derive(Clone, Debug)]
 pub(super) struct Wanted {
     pub topic: TopicRef,
+    /// The name behind a topic id, once known. A session keeps it after the topic is deleted.
+    pub known_as: Option<StrBytes>,
     pub index: i32,
     pub offset: Offset,
     pub max_bytes: i32,
@@ -137,14 +139,11 @@ impl FetchSessions {
                 .entries
                 .entry(wanted.key())
                 .or_insert_with(|| Entry { wanted: wanted.clone(), told: None });
-            entry.wanted = wanted.clone();
+            entry.wanted = Wanted { known_as: entry.wanted.known_as.take(), ..wanted.clone() };
         }
-        for forgotten in &request.forgotten_topics_data {
-            let topic = TopicRef::new(&forgotten.topic, forgotten.topic_id, uses_ids);
-            forgotten
-                .partitions
-                .iter()
-                .for_each(|index| drop(session.entries.swap_remove(&(topic.clone(), *index))));
+        let forgotten = forgotten_partitions(request, uses_ids);
+        if !forgotten.is_empty() {
+            session.entries.retain(|key, _| !forgotten.contains(key));
         }
         if session.entries.is_empty() {
             return Ok((Turn::Sessionless, named));
@@ -194,6 +193,9 @@ impl FetchSessions {
                         return false;
                     };
                     is_served[index] = one.records.size() > 0;
+                    if entry.wanted.known_as.is_none() {
+                        entry.wanted.known_as = one.wanted.known_as.clone();
+                    }
                     let has_moved = std::mem::replace(&mut entry.told, told(one)) != told(one);
                     has_moved || is_served[index] || one.error.is_some() || one.diverging_epoch.is_some()
                 });
@@ -207,12 +209,21 @@ impl FetchSessions {
     }
 }
 
+fn forgotten_partitions(request: &FetchRequest, uses_ids: bool) -> HashSet<(TopicRef, i32)> {
+    let forgotten = request.forgotten_topics_data.iter().flat_map(|topic| {
+        let reference = TopicRef::new(&topic.topic, topic.topic_id, uses_ids);
+        topic.partitions.iter().map(move |index| (reference.clone(), *index))
+    });
+    forgotten.collect()
+}
+
 /// A partition that is named twice keeps its first place and its last parameters.
-fn named_partitions(request: &FetchRequest, uses_ids: bool) -> Vec<Wanted> {
+pub(super) fn named_partitions(request: &FetchRequest, uses_ids: bool) -> Vec<Wanted> {
     let named = request.topics.iter().flat_map(|topic| {
         let reference = TopicRef::new(&topic.topic, topic.topic_id, uses_ids);
         topic.partitions.iter().map(move |partition| Wanted {
             topic: reference.clone(),
+            known_as: None,
             index: partition.partition,
             offset: Offset(partition.fetch_offset),
             max_bytes: partition.partition_max_bytes,

@@ -1,5 +1,6 @@
 //! ListOffsets (key 2). A negative timestamp asks for a landmark, of which each version knows more.
 
+use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
@@ -26,9 +27,9 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked.partition_index)));
     let repeats = repeated(named);
-    let mut topics = Vec::new();
+    // A topic or partition that is named twice gets one answer.
+    let mut topics: IndexMap<_, IndexMap<i32, _>> = IndexMap::new();
     for topic in &request.topics {
-        let mut partitions = Vec::new();
         for asked in &topic.partitions {
             let found = if repeats.contains(&(&topic.name, asked.partition_index)) {
                 Err(ResponseError::InvalidRequest)
@@ -40,13 +41,16 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest
                 (answer.offset, answer.timestamp) = (found.offset.0, found.timestamp.0);
                 answer.leader_epoch = if cx.version >= 4 { found.leader_epoch.0 } else { -1 };
             }
-            partitions.push(answer.with_partition_index(asked.partition_index));
+            let index = asked.partition_index;
+            topics.entry(&topic.name).or_default().insert(index, answer.with_partition_index(index));
         }
-        topics.push(
-            ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions),
-        );
     }
-    ListOffsetsResponse::default().with_topics(topics)
+    let topics = topics.into_iter().map(|(name, answers)| {
+        ListOffsetsTopicResponse::default()
+            .with_name(name.clone())
+            .with_partitions(answers.into_values().collect())
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
 }
 
 async fn find(
@@ -61,7 +65,7 @@ async fn find(
         _ => return Err(ResponseError::UnsupportedVersion),
     }
     let partition = cx.partition(topic, asked.partition_index)?;
-    check_leader_epoch(&partition, asked.current_leader_epoch.max(-1))?;
+    check_leader_epoch(&partition, asked.current_leader_epoch)?;
     let log = &partition.log;
     let landmarks = cx.gate().quick(|| Ok((log.bounds()?, log.earliest_epoch()?))).await;
     let (bounds, earliest_epoch) = landmarks.map_err(reported(&partition))?;

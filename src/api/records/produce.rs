@@ -27,15 +27,17 @@ type Sync = Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>;
 
 enum Failure {
     Request(ResponseError),
+    /// Found before the partition's log is involved.
+    Framing(BatchError),
     Batch(BatchError),
     Log(LogError),
 }
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: ProduceRequest) -> Framed {
+pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest) -> Framed {
     let mut response = ProduceResponse::default();
     // Each with the place in the response that it can still fail.
     let mut syncs: Vec<(usize, usize, Sync)> = Vec::new();
-    for data in without_repeats(request.topic_data) {
+    for data in without_repeats(std::mem::take(&mut request.topic_data)) {
         let topic = if cx.version >= 13 {
             cx.cluster().topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)
         } else {
@@ -52,7 +54,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ProduceRequest) ->
             let answer = match target {
                 Err(error) => refusal(Failure::Request(error)),
                 Ok((topic, partition)) => {
-                    match append(cx, request.acks, topic, partition, records.unwrap_or_default()).await {
+                    match append(cx, &request, topic, partition, records.unwrap_or_default()).await {
                         Ok(appended) => {
                             let sync = appended
                                 .must_sync_to
@@ -121,16 +123,22 @@ fn without_repeats(topics: Vec<TopicProduceData>) -> Vec<TopicProduceData> {
 
 async fn append(
     cx: &Context<'_>,
-    acks: i16,
+    request: &ProduceRequest,
     topic: &Topic,
     partition: &Arc<Partition>,
     records: Bytes,
 ) -> Result<Appended, Failure> {
-    let batch = record::single_batch(&records).map_err(|error| Failure::Request(error.code()))?;
+    let batch = record::single_batch(&records).map_err(|error| match error {
+        BatchError::UnknownCodec => Failure::Batch(error),
+        _ => Failure::Framing(error),
+    })?;
+    if batch.header.is_transactional() && request.transactional_id.is_none() {
+        return Err(Failure::Request(ResponseError::TransactionalIdAuthorizationFailed));
+    }
     if cx.version < 7 && batch.header.codec() == Some(Codec::Zstd) {
         return Err(Failure::Request(ResponseError::UnsupportedCompressionType));
     }
-    if !(-1..=1).contains(&acks) {
+    if !(-1..=1).contains(&request.acks) {
         return Err(Failure::Request(ResponseError::InvalidRequiredAcks));
     }
     if topic.is_internal() {
@@ -167,7 +175,7 @@ fn receipt(appended: Appended) -> PartitionProduceResponse {
 /// An idempotent producer uses the log's start to tell lost records from deleted ones.
 async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
     let has_reached_log = match &failure {
-        Failure::Request(_) => false,
+        Failure::Request(_) | Failure::Framing(_) => false,
         Failure::Batch(error) => {
             !matches!(error.code(), ResponseError::CorruptMessage | ResponseError::MessageTooLarge)
         }
@@ -180,7 +188,7 @@ async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> P
 fn refusal(failure: Failure) -> PartitionProduceResponse {
     let (error, message) = match &failure {
         Failure::Request(error) => (*error, None),
-        Failure::Batch(error) => (error.code(), Some(error.to_string())),
+        Failure::Framing(error) | Failure::Batch(error) => (error.code(), Some(error.to_string())),
         Failure::Log(error) => (error.code(), Some(error.to_string())),
     };
     let faults = if let Failure::Batch(BatchError::Faults(faults)) = failure { faults } else { Vec::new() };

@@ -15,10 +15,11 @@ const RESERVED_NAME: &str = "__cluster_metadata";
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
-    let (refused, asked): (Vec<_>, Vec<_>) = request
+    let (mut refused, asked): (Vec<_>, Vec<_>) = request
         .topics
         .iter()
         .partition(|topic| repeats.contains(&topic.name) || topic.name.as_str() == RESERVED_NAME);
+    refused.sort_by_key(|topic| !repeats.contains(&topic.name));
     let new_topics: Vec<NewTopic> = asked.iter().map(|topic| plan(cx, topic)).collect();
 
     let size = |(asked, planned): (&&CreatableTopic, &NewTopic)| {
@@ -89,9 +90,11 @@ fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult 
         TOPIC_SETTINGS.iter().filter(|setting| !setting.is_internal || overrides.contains_key(setting.name));
     let configs = listed.map(|setting| {
         let (value, source) = values.resolve(setting);
+        // Unlike DescribeConfigs, this gives a value back as it was typed.
+        let value = overrides.get(setting.name).cloned().or(value.map(|value| value.to_string()));
         CreatableTopicConfigs::default()
             .with_name(setting.name.into())
-            .with_value(value.map(|value| value.to_string().into()))
+            .with_value(value.map(Into::into))
             .with_config_source(source as i8)
     });
     CreatableTopicResult::default()

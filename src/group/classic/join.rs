@@ -93,8 +93,8 @@ impl ClassicGroup {
         let checked = if !is_compatible {
             Err(ResponseError::InconsistentGroupProtocol)
         } else if self.promised_ids.contains_key(&join.member_id) {
-            // Only a dynamic member is promised an id. Kafka answers this with an internal error.
-            join.instance_id.as_ref().map_or(Ok(()), |_| Err(ResponseError::UnknownServerError))
+            // Only a dynamic member is promised an id.
+            join.instance_id.as_ref().map_or(Ok(()), |_| Err(ResponseError::UnknownMemberId))
         } else if join.member_id.is_empty() {
             Ok(())
         } else {
@@ -201,6 +201,10 @@ impl ClassicGroup {
         if self.state != State::PreparingRebalance {
             info!("group {:?} is rebalancing: {cause}", self.id);
             self.refuse_syncs(ResponseError::RebalanceInProgress, now);
+            if self.state == State::CompletingRebalance {
+                // They are of the generation before the one that is being given up.
+                self.members.values_mut().for_each(|member| member.assignment = Bytes::new());
+            }
             let is_first = self.state == State::Empty;
             self.enter(State::PreparingRebalance, now);
             self.phase_deadline = Some(now.after(self.rebalance_timeout_ms()));

@@ -77,7 +77,7 @@ impl Member {
             .with_client_id(self.client_id.clone())
             .with_client_host(self.client_host.clone())
             .with_member_metadata(self.metadata(protocol))
-            .with_member_assignment(protocol.map(|_| self.assignment.clone()).unwrap_or_default())
+            .with_member_assignment(self.assignment.clone())
     }
 
     pub fn supports(&self, protocol: &StrBytes) -> bool {

@@ -297,7 +297,7 @@ impl ClassicGroup {
     }
 
     pub fn describe(&self) -> DescribedGroup {
-        // Until the group is stable, metadata and assignments may be of different generations.
+        // Until the group is stable, its members may be offering other protocols than the chosen one.
         let protocol = self.protocol.as_ref().filter(|_| self.state == State::Stable);
         DescribedGroup::default()
             .with_group_state(self.state.name().into())
