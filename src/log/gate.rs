@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::task::block_in_place;
+use tokio::task::{block_in_place, yield_now};
 
 const SLOW_THREADS: usize = 16;
 /// Each may hold a whole decompressed batch.
@@ -83,8 +83,12 @@ impl DiskGate {
 }
 
 async fn aside<T>(threads: &Semaphore, work: impl FnOnce() -> T) -> T {
-    let _thread = threads.acquire().await;
-    block_in_place(work)
+    let thread = threads.acquire().await;
+    let done = block_in_place(work);
+    drop(thread);
+    // The runtime may have stopped meanwhile, and a timer would then panic. It polls no task that yields.
+    yield_now().await;
+    done
 }
 
 struct Inline<'a>(&'a AtomicUsize);
