@@ -128,6 +128,14 @@ pub const LIST: &[Deliberate] = &[
                 && difference.error_codes == (0, ResponseError::InvalidRecord.code().into())
         }),
     },
+    Deliberate {
+        what: "The records of a compressed batch are renumbered if their offsets are out of order.",
+        why: "Kafka does so when it changes the codec, and otherwise fails with UNKNOWN_SERVER_ERROR as it tries.",
+        shows_as: Sign::Field(|difference| {
+            difference.label_in("responses").is_some_and(|topic| topic.ends_with("-misnumbered"))
+                && difference.error_codes == (-1, 0)
+        }),
+    },
 ];
 
 pub fn covering(difference: &Difference) -> Option<&'static Deliberate> {

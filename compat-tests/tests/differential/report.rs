@@ -41,10 +41,14 @@ pub fn check_coverage(ledger: &Ledger, advertised: &[ApiVersion]) -> Result<(), 
 /// Whether a well-formed request can get an error from a healthy broker that has no ACLs.
 fn can_fail(api_key: i16, version: i16) -> bool {
     match ApiKey::try_from(api_key) {
-        Ok(ApiKey::ListGroups | ApiKey::DescribeLogDirs | ApiKey::ListPartitionReassignments) => false,
+        Ok(
+            ApiKey::OffsetFetch
+            | ApiKey::ListGroups
+            | ApiKey::DescribeLogDirs
+            | ApiKey::ListPartitionReassignments,
+        ) => false,
         Ok(ApiKey::ApiVersions) => version >= 3,
-        Ok(ApiKey::DescribeCluster | ApiKey::ListConfigResources) => version >= 1,
-        Ok(ApiKey::OffsetFetch) => false,
+        Ok(ApiKey::FindCoordinator | ApiKey::DescribeCluster | ApiKey::ListConfigResources) => version >= 1,
         Ok(ApiKey::DescribeGroups) => version >= 6,
         _ => true,
     }

@@ -75,7 +75,7 @@ impl Difference {
 
 impl Display for Difference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let show = |value: &Option<Value>| value.as_ref().map_or("nothing".into(), |it| shorten(it, 700));
+        let show = |value: &Option<Value>| value.as_ref().map_or("nothing".into(), |it| shorten(it, 1000));
         let (reference, subject) = (show(&self.reference), show(&self.subject));
         write!(out, "{:?} v{} {}: Kafka has {reference}, ottla {subject}", self.api, self.version, self.path)
     }

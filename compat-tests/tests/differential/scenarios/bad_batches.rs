@@ -91,11 +91,17 @@ pub fn wrong_record_offsets(pair: &mut Pair) {
         batch.records.iter_mut().zip(deltas).for_each(|(record, delta)| record.offset_delta = delta);
         Some(batch.encode())
     };
-    for (short, codec) in [("plain", Codec::None), ("gzip", Codec::Gzip)] {
-        let cases = [[0, 0], [1, 0], [0, 5], [-1, 1]].map(|deltas| with_deltas(codec, deltas));
-        let topic = offer(pair, short, cases.into());
-        pair.call(12, &fetch(&[0, 1, 2, 3].map(|partition| (&topic, partition, 0))));
+    let cases = |codec| [[0, 0], [1, 0], [0, 5], [-1, 1]].map(|deltas| with_deltas(codec, deltas));
+    let plain = offer(pair, "plain", cases(Codec::None).into());
+    pair.call(12, &fetch(&[0, 1, 2, 3].map(|partition| (&plain, partition, 0))));
+
+    let recompressed = Topic::create(pair, "recompressed", 1, &[("compression.type", "lz4")]);
+    let misnumbered = Topic::create(pair, "misnumbered", 1, &[]);
+    for records in cases(Codec::Gzip) {
+        pair.call(12, &produce_bytes(&[(&recompressed, 0, records.clone())]));
+        pair.call(12, &produce_bytes(&[(&misnumbered, 0, records)]));
     }
+    pair.call(12, &fetch(&[(&recompressed, 0, 0)]));
 }
 
 pub fn broken_records(pair: &mut Pair) {

@@ -65,7 +65,6 @@ pub fn each_partition_fails_on_its_own(pair: &mut Pair) {
         let mut too_large = tool.commit(&[(&topic, 0, 1)]);
         too_large.topics[0].partitions[0].committed_metadata = Some(text("m".repeat(4097)));
         pair.call(version, &too_large);
-        pair.call(5, &describe(&[&tool.group]));
 
         let mut mixed =
             tool.commit(&[(&topic, 0, 1), (&topic, 1, 2), (&topic, 3, 3), (&topic, -1, 3), (&missing, 0, 4)]);

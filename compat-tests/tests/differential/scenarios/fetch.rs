@@ -48,6 +48,7 @@ pub fn odd_requests(pair: &mut Pair) {
         pair.call(version, &fetch(&[(&topic, 0, 0), (&topic, 0, 6)]));
         pair.call(version, &fetch(&[(&topic, 1, 6), (&other, 0, 6), (&topic, 0, 6)]));
         pair.call(version, &fetch(&[(&Topic::missing("a b"), 0, 0)]));
+        pair.call(version, &fetch(&[(&topic, 0, 6)]).with_max_bytes(-1));
         pair.try_call(version, &fetch(&[(&without_id, 0, 6)]));
         pair.try_call(version, &fetch(&[(&topic, 0, 6)]).with_isolation_level(2));
         pair.call(version, &fetch(&[(&topic, 0, 6)]).with_rack_id("rack".into()).with_max_wait_ms(-1));
@@ -60,12 +61,13 @@ pub fn odd_requests(pair: &mut Pair) {
 pub fn byte_limits(pair: &mut Pair) {
     let topic = filled_topic(pair, "t", 3);
     let size = batch(3).encode().len() as i32;
-    let limits = [-1, 0, 1, size - 1, size, size + 1, size + 30, 2 * size, 3 * size + 20, 4 * size, NO_LIMIT];
+    let limits = [0, 1, size - 1, size, size + 1, size + 30, 2 * size, 3 * size + 20, 4 * size, NO_LIMIT];
     for version in [4, 12, 18] {
         for first_offset in [0, 9] {
             let request = fetch(&[(&topic, 2, first_offset), (&topic, 0, 4), (&topic, 1, 0)]);
             for limit in limits {
                 pair.call(version, &request.clone().with_max_bytes(limit));
+                pair.call(version, &request.clone().with_max_bytes(limit).with_isolation_level(1));
                 pair.call(
                     version,
                     &with_each_partition(request.clone(), |it| it.partition_max_bytes = limit),
