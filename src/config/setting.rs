@@ -51,7 +51,7 @@ pub(crate) struct Setting {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("Invalid value {value:?} for configuration {name}: {reason}")]
+#[error("Invalid value {value} for configuration {name}: {reason}")]
 pub(crate) struct InvalidValue {
     pub name: &'static str,
     pub value: String,
