@@ -1,11 +1,15 @@
-//! Inspecting groups with raw requests.
+//! Setting up and inspecting groups with raw requests.
 
 use std::collections::BTreeMap;
 
 use bytes::{Buf, Bytes};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
 use kafka_protocol::messages::{
-    ConsumerProtocolAssignment, DescribeGroupsRequest, ListGroupsRequest, OffsetFetchRequest,
+    ConsumerProtocolAssignment, DescribeGroupsRequest, FindCoordinatorRequest, ListGroupsRequest,
+    OffsetCommitRequest, OffsetFetchRequest,
 };
 use kafka_protocol::protocol::Decodable;
 use testkit::{wait_for, wait_until};
@@ -44,6 +48,19 @@ impl Broker {
             (response.error_code == 0).then_some(response.groups)
         });
         groups.iter().map(|group| (group.group_id.to_string(), group.group_state.to_string())).collect()
+    }
+
+    /// Commits an offset for a group that has no members.
+    pub fn commit(&self, group: &str, topic: &str, partition: i32, offset: i64) {
+        let partition = OffsetCommitRequestPartition::default()
+            .with_partition_index(partition)
+            .with_committed_offset(offset);
+        let topic =
+            OffsetCommitRequestTopic::default().with_name(wire(topic)).with_partitions(vec![partition]);
+        let request = OffsetCommitRequest::default().with_group_id(wire(group)).with_topics(vec![topic]);
+        // Apache Kafka makes its offsets topic when first asked for a coordinator, and then loads it.
+        self.call(3, &FindCoordinatorRequest::default().with_key(wire(group)));
+        wait_until("a commit to be taken", || self.call(8, &request).topics[0].partitions[0].error_code == 0);
     }
 
     /// The committed offset of each of these partitions, or -1.

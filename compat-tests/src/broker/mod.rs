@@ -6,6 +6,7 @@
 mod group;
 mod topic;
 
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -33,9 +34,15 @@ impl Broker {
 
     /// For a test that kills the broker, or looks at all that it holds.
     pub fn start_unshared() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// An unshared broker with these `KEY=VALUE` settings.
+    pub fn start_with(settings: &[&str]) -> Self {
+        let args: Vec<&str> = settings.iter().flat_map(|setting| ["--set", setting]).collect();
         let kafka = repository_root().join("compat-tests/drivers/kafka-as-ottla");
         let binary = if wants_kafka() { kafka } else { Ottla::binary() };
-        Self { process: Arc::new(Ottla::start_binary(binary, &[])) }
+        Self { process: Arc::new(Ottla::start_binary(binary, &args)) }
     }
 
     /// `kill -9`, then a start on the same port and data.
@@ -47,6 +54,10 @@ impl Broker {
 
     pub fn address(&self) -> &str {
         self.process.address()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.process.data_dir()
     }
 
     fn call<R: Request>(&self, version: i16, request: &R) -> R::Response {

@@ -1,0 +1,46 @@
+//! kafka-broker-api-versions and kafka-log-dirs.
+
+use compat_tests::Broker;
+use kafka_protocol::messages::ApiVersionsRequest;
+use serde_json::{Value, json};
+use testkit::Client;
+
+use crate::segments::segment_files;
+use crate::tool::{Tool, assert_says};
+
+#[test]
+fn the_tool_can_use_every_api_that_the_broker_advertises() {
+    let broker = Broker::start();
+    let advertised = Client::connect(broker.address()).call(3, &ApiVersionsRequest::default()).api_keys;
+
+    let output = Tool::at(&broker, "BrokerApiVersionsCommand").succeeds();
+
+    assert_says(&output, &format!("{} (id: 1 rack: null isFenced: false)", broker.address()));
+    assert_says(&output, "Produce(0): 0 to ");
+    for api in advertised {
+        let (key, min, max) = (api.api_key, api.min_version, api.max_version);
+        let range = if min == max { min.to_string() } else { format!("{min} to {max}") };
+        assert_says(&output, &format!("({key}): {range} [usable: {max}]"));
+    }
+}
+
+#[test]
+fn log_dirs_gives_a_partition_the_size_of_its_segments() {
+    let broker = Broker::start();
+    let topic = broker.create_topic(1);
+    topic.fill(&[0], 0..100);
+
+    let output =
+        Tool::at(&broker, "LogDirsCommand").args("--describe --topic-list").arg(&topic.name).succeeds();
+
+    let report: Value = serde_json::from_str(output.lines().last().unwrap()).unwrap();
+    let log_dir = &report["brokers"][0]["logDirs"][0];
+    let files = segment_files(&broker, &topic);
+    let size: u64 = files.iter().map(|file| file.metadata().unwrap().len()).sum();
+    assert!(files[0].starts_with(log_dir["logDir"].as_str().unwrap()), "{report}");
+    assert_eq!(log_dir["error"], Value::Null);
+    assert_eq!(
+        log_dir["partitions"],
+        json!([{ "partition": format!("{}-0", topic.name), "size": size, "offsetLag": 0, "isFuture": false }])
+    );
+}

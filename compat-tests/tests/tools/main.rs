@@ -1,0 +1,12 @@
+//! Apache Kafka's own command-line tools, pointed at the real binary.
+//!
+//! Each run of a tool starts a JVM, so the set-up and the checks use raw requests.
+
+mod cluster;
+mod configs;
+mod console;
+mod groups;
+mod offsets;
+mod segments;
+mod tool;
+mod topics;
