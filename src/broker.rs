@@ -6,7 +6,7 @@ use std::{fmt, io, thread};
 
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
-use tracing::{info, warn};
+use tracing::warn;
 
 use crate::api::Service;
 use crate::cluster::{AdminError, NewTopic};
@@ -35,6 +35,8 @@ enum Cause {
     Open(#[from] OpenError),
     #[error("Cannot create the topic {0:?}: {1}")]
     Topic(String, AdminError),
+    #[error("Cannot make a temporary folder ({0}): point TMPDIR at a writable one")]
+    Temporary(io::Error),
     #[error("Cannot start: {0}")]
     System(#[from] io::Error),
 }
@@ -53,6 +55,8 @@ impl std::error::Error for Error {}
 #[must_use]
 pub struct Builder {
     settings: Overrides,
+    /// `log.dirs` is a list of trimmed texts, and so cannot spell every path.
+    data_dir: Option<PathBuf>,
     /// Each with its partition count, or with `None` for the default.
     topics: Vec<(String, Option<u32>)>,
 }
@@ -64,7 +68,8 @@ impl Builder {
     }
 
     /// Keeps the data in this folder, which is made if need be, and finds it there again at the next start.
-    pub fn data_dir(self, path: impl AsRef<Path>) -> Self {
+    pub fn data_dir(mut self, path: impl AsRef<Path>) -> Self {
+        self.data_dir = Some(path.as_ref().into());
         self.set("log.dirs", path.as_ref().display().to_string())
     }
 
@@ -91,13 +96,15 @@ impl Builder {
 
     fn try_start(mut self) -> Result<Broker, Cause> {
         self.settings.entry("listeners".into()).or_insert_with(|| "PLAINTEXT://127.0.0.1:0".into());
+        let exact_dir =
+            self.data_dir.filter(|path| self.settings.get("log.dirs") == Some(&path.display().to_string()));
         let layers = Layers { start_up: self.settings, ..Layers::default() };
         let without_effect = layers.check_start_up()?;
         if !without_effect.is_empty() {
             warn!("these settings have no effect in ottla: {}", without_effect.join(", "));
         }
-        let (data_dir, listeners) = (layers.data_dir()?, Listener::all(&layers)?);
-        let listeners = listeners.into_iter().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
+        let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
+        let listeners = Listener::all(&layers)?.into_iter().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
 
         let config = BrokerConfig::new(layers);
         let descriptors = Descriptors::of_this_process();
@@ -162,7 +169,7 @@ fn open_folder(
             );
         }
         None => {
-            let temporary = TempDir::with_prefix("ottla-")?;
+            let temporary = TempDir::with_prefix("ottla-").map_err(Cause::Temporary)?;
             (temporary.path().into(), Folder::Temporary(temporary), Durability::Ephemeral)
         }
     };
@@ -244,6 +251,5 @@ impl Drop for Broker {
             let _ = thread::spawn(move || drop(runtime)).join();
         }
         self.node.close();
-        info!("stopped");
     }
 }

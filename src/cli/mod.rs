@@ -7,6 +7,7 @@ use std::error::Error;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -42,7 +43,7 @@ Examples:
   ottla --listen 0.0.0.0:9092 --fsync     For other machines too, and safe from power cuts";
 
 pub fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = parse();
     let outcome = match command.tool {
         None => serve(command.options),
         Some(Tool::Check(check)) => check.run(),
@@ -50,6 +51,17 @@ pub fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| {
         eprintln!("ottla: {error}");
         ExitCode::FAILURE
+    })
+}
+
+/// A bad value gets one line, like every other refusal. An unknown option keeps clap's hints.
+fn parse() -> Command {
+    Command::try_parse().unwrap_or_else(|error| {
+        if !matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::ArgumentConflict) {
+            error.exit();
+        }
+        eprintln!("ottla: {}", options::sentence(&error));
+        std::process::exit(error.exit_code())
     })
 }
 
@@ -83,6 +95,7 @@ fn serve(options: Options) -> Outcome {
         }
     });
     broker.shutdown();
+    tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
 }
 

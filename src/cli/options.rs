@@ -62,14 +62,24 @@ fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().into(), value.trim().into()))
 }
 
+fn variable_of(option: &clap::Arg) -> String {
+    format!("OTTLA_{}", option.get_id()).to_uppercase()
+}
+
+/// What is wrong, without clap's usage text.
+pub(super) fn sentence(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let problem = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    Vec::from_iter(problem.lines().map(str::trim)).join(" ")
+}
+
 impl Options {
     /// Reads `OTTLA_DATA_DIR=x` as `--data-dir=x`, and so on. An empty variable counts as unset.
     pub fn from_variables() -> Outcome<Self> {
-        let command = Self::augment_args(clap::Command::new("ottla").no_binary_name(true));
+        let mut command = Self::augment_args(clap::Command::new("ottla").no_binary_name(true));
         let mut arguments = Vec::new();
         for option in command.get_arguments() {
-            let (variable, long) =
-                (format!("OTTLA_{}", option.get_id()).to_uppercase(), option.get_long().unwrap_or_default());
+            let (variable, long) = (variable_of(option), option.get_long().unwrap_or_default());
             let value = std::env::var_os(&variable).unwrap_or_default();
             let value = value.to_str().ok_or(format!("{variable} is not valid UTF-8"))?.trim();
             if option.get_action().takes_values() {
@@ -88,20 +98,15 @@ impl Options {
                 _ => return Err(format!("{variable} must be true or false, not {value:?}").into()),
             }
         }
-        let parsed =
-            command.try_get_matches_from(arguments).and_then(|matches| Self::from_arg_matches(&matches));
-        parsed.map_err(|error| {
-            let message = error.to_string();
-            format!(
-                "In the OTTLA_ variables: {}",
-                message.lines().next().unwrap_or_default().trim_start_matches("error: ")
-            )
-            .into()
+        let parsed = command.try_get_matches_from_mut(arguments);
+        parsed.and_then(|matches| Self::from_arg_matches(&matches)).map_err(|error| {
+            let rename = |text: String, option| text.replace(&format!("'{option}'"), &variable_of(option));
+            command.get_arguments().fold(sentence(&error), rename).into()
         })
     }
 
     /// Lays these options over the settings from a weaker source.
-    fn apply(&self, settings: &mut Overrides) {
+    fn apply(&self, settings: &mut Overrides) -> Outcome<()> {
         let mut own: Overrides = self.set.iter().cloned().collect();
         let plaintext = |address: &Address| format!("PLAINTEXT://{address}");
         let named = [
@@ -111,6 +116,9 @@ impl Options {
             ("ottla.fsync", self.fsync.then(|| "true".into())),
         ];
         own.extend(named.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        if self.ephemeral && (own.contains_key("log.dirs") || own.contains_key("log.dir")) {
+            return Err("--ephemeral keeps no data, so leave out either it or log.dirs".into());
+        }
         if self.ephemeral || own.contains_key("log.dir") {
             settings.retain(|name, _| name != "log.dirs" && name != "log.dir");
         }
@@ -118,10 +126,11 @@ impl Options {
             settings.remove("ottla.fsync");
         }
         settings.extend(own);
+        Ok(())
     }
 }
 
-pub(super) fn builder(variables: Options, options: Options) -> Outcome<Builder> {
+pub(super) fn builder(mut variables: Options, options: Options) -> Outcome<Builder> {
     let mut settings = Overrides::from([
         ("listeners".into(), DEFAULT_LISTENERS.into()),
         ("log.dir".into(), DEFAULT_DATA_DIR.into()),
@@ -138,8 +147,9 @@ pub(super) fn builder(variables: Options, options: Options) -> Outcome<Builder> 
         });
         settings.extend(file);
     }
-    variables.apply(&mut settings);
-    options.apply(&mut settings);
+    variables.ephemeral &= !options.fsync;
+    variables.apply(&mut settings)?;
+    options.apply(&mut settings)?;
     if settings.contains_key("log.dirs") {
         settings.remove("log.dir");
     }
