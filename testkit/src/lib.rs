@@ -1,13 +1,17 @@
 //! What the tests and benchmarks share. Nothing here uses the `ottla` crate, so a mistake in the
 //! broker cannot cancel itself out in a test.
 
+mod alone;
 pub mod batch;
+pub mod calls;
 mod client;
 mod process;
+pub mod requests;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use alone::in_own_process;
 pub use client::Client;
 pub use process::{Kafka, Ottla};
 

@@ -15,6 +15,8 @@ use crate::{Client, repository_root, wait_for, wait_until};
 /// The real `ottla` binary.
 pub struct Ottla {
     binary: PathBuf,
+    /// Shell commands that set the process up.
+    prelude: Option<String>,
     args: Vec<String>,
     folder: TempDir,
     address: String,
@@ -33,8 +35,18 @@ impl Ottla {
     }
 
     pub fn start_binary(binary: impl Into<PathBuf>, args: &[&str]) -> Self {
+        Self::launch(None, binary.into(), args)
+    }
+
+    /// Every start comes after these shell commands, such as `ulimit -n 1024`.
+    pub fn start_after(prelude: &str, binary: impl Into<PathBuf>, args: &[&str]) -> Self {
+        Self::launch(Some(prelude.into()), binary.into(), args)
+    }
+
+    fn launch(prelude: Option<String>, binary: PathBuf, args: &[&str]) -> Self {
         let mut ottla = Self {
-            binary: binary.into(),
+            binary,
+            prelude,
             args: args.iter().map(ToString::to_string).collect(),
             folder: TempDir::new().expect("make a temporary folder"),
             address: format!("127.0.0.1:{}", reserve_port()),
@@ -48,7 +60,12 @@ impl Ottla {
     pub fn restart(&mut self) {
         assert!(self.child.is_none(), "the broker is still running");
         let log = File::options().create(true).append(true).open(self.folder.path().join("stderr"));
-        let mut child = Command::new(&self.binary)
+        let mut command = Command::new(&self.binary);
+        if let Some(prelude) = &self.prelude {
+            command = Command::new("sh");
+            command.args(["-ec", &format!("{prelude}\nexec \"$0\" \"$@\"")]).arg(&self.binary);
+        }
+        let mut child = command
             .args(["--listen", &self.address, "--data-dir"])
             .arg(self.data_dir())
             .args(&self.args)
@@ -96,6 +113,14 @@ impl Ottla {
 
     pub fn data_dir(&self) -> PathBuf {
         self.folder.path().join("data")
+    }
+
+    /// Waits for a line of the log that has all of these parts.
+    #[track_caller]
+    pub fn wait_for_log(&self, parts: &[&str]) -> String {
+        wait_for(&format!("{parts:?} in the log"), || {
+            self.log().lines().find(|line| parts.iter().all(|part| line.contains(part))).map(String::from)
+        })
     }
 
     /// All that the broker has written to stderr, over every restart.

@@ -1,0 +1,99 @@
+//! `ottla::Broker`, inside the test's own process.
+
+use ottla::Broker;
+use tempfile::TempDir;
+use testkit::requests::{BY_NAME, long_poll};
+use testkit::{Client, in_own_process};
+
+use crate::harness::files::entries;
+use crate::harness::{park, write};
+
+fn client(broker: &Broker) -> Client {
+    Client::connect(broker.bootstrap_servers())
+}
+
+#[test]
+fn brokers_in_one_process_have_their_own_ports_topics_and_settings() {
+    let one = Broker::builder().topic("orders", 3).set("num.partitions", "7").start().unwrap();
+    let other = Broker::builder().topic("orders", 1).start().unwrap();
+    write(&mut client(&one), "orders", &["only in one"]);
+
+    assert_eq!([&one, &other].map(|broker| client(broker).partition_count("orders")), [Ok(3), Ok(1)]);
+    assert_eq!([&one, &other].map(|broker| client(broker).offsets("orders", 0)), [Ok(0..1), Ok(0..0)]);
+    let defaults = [&one, &other].map(|broker| client(broker).broker_setting("num.partitions").unwrap());
+    assert_eq!(defaults, ["7", "1"]);
+}
+
+// Alone, as a child that another test is starting holds our port and lock until it calls exec.
+#[test]
+fn after_shutdown_the_port_and_the_folder_are_free_at_once() {
+    in_own_process(&["env"], || {
+        let folder = TempDir::new().unwrap();
+        let first = Broker::builder().data_dir(&folder).topic("orders", 1).start().unwrap();
+        let (address, mut connected) = (first.bootstrap_servers().to_owned(), client(&first));
+        write(&mut connected, "orders", &["kept"]);
+        first.shutdown();
+
+        let second = Broker::builder().listen(&address).data_dir(&folder).start().unwrap();
+        assert!(connected.is_closed_by_broker());
+        assert_eq!(second.bootstrap_servers(), address);
+        assert_eq!(client(&second).read_values("orders", 0).unwrap(), ["kept"]);
+    });
+}
+
+#[test]
+fn a_failed_start_is_an_error_that_says_what_to_do() {
+    let error: Box<dyn std::error::Error + Send + Sync> =
+        Broker::builder().set("num.partitons", "3").start().unwrap_err().into();
+    assert!(error.to_string().contains("did you mean num.partitions"), "{error}");
+}
+
+#[test]
+fn a_data_folder_is_taken_exactly_as_it_is_spelt() {
+    let parent = TempDir::new().unwrap();
+    let folders = ["one,two", "trailing "].map(|name| parent.path().join(name));
+    for folder in &folders {
+        Broker::builder().data_dir(folder).start().unwrap();
+    }
+    assert_eq!(entries(parent.path()), folders);
+}
+
+#[tokio::test(flavor = "current_thread")]
+async fn a_blocking_client_and_a_drop_work_inside_an_async_runtime() {
+    let broker = Broker::builder().topic("orders", 1).start().unwrap();
+    let mut client = client(&broker);
+    write(&mut client, "orders", &["first"]);
+    park(&mut client, BY_NAME, &long_poll("orders", 0, 1));
+
+    drop(broker);
+    assert!(client.is_closed_by_broker());
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_dropped_broker_leaves_no_thread_descriptor_or_folder() {
+    let temporary = TempDir::new().unwrap();
+    in_own_process(&["env", &format!("TMPDIR={}", temporary.path().display())], || {
+        let count = |folder: &str| entries(folder.as_ref()).len();
+        let use_a_broker = || {
+            let broker = Broker::builder().topic("orders", 1).start().unwrap();
+            let mut client = client(&broker);
+            write(&mut client, "orders", &["first"]);
+            client.find_coordinator("billing").unwrap();
+            client.commit("billing", "orders", 0, 1).unwrap();
+            park(&mut client, BY_NAME, &long_poll("orders", 0, 1));
+        };
+        let (threads, folders) = (count("/proc/self/task"), entries(&std::env::temp_dir()));
+        // tokio opens one pair of sockets for the whole process.
+        use_a_broker();
+        let descriptors = count("/proc/self/fd");
+
+        use_a_broker();
+        Broker::builder().topic("no/such/name", 1).start().unwrap_err();
+
+        assert_eq!(count("/proc/self/fd"), descriptors);
+        assert_eq!(entries(&std::env::temp_dir()), folders);
+        // The kernel lists a thread for a moment after it has been joined.
+        testkit::wait_until("the broker's threads to end", || count("/proc/self/task") == threads);
+    });
+}

@@ -1,0 +1,67 @@
+//! What these tests share beyond the test kit.
+
+pub mod files;
+pub mod program;
+
+use std::io::Write;
+
+use kafka_protocol::messages::ApiVersionsRequest;
+use kafka_protocol::protocol::Request;
+use testkit::batch::Batch;
+use testkit::{Client, Ottla};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_ottla");
+pub const HOUR_MS: i64 = 3_600_000;
+
+/// The two ways for a broker to end: SIGTERM and `kill -9`.
+pub const STOPS: [fn(&mut Ottla); 2] = [stop, Ottla::kill];
+
+/// Takes the arguments with spaces between them.
+pub fn start(args: &str) -> Ottla {
+    Ottla::start_binary(BINARY, &Vec::from_iter(args.split_whitespace()))
+}
+
+pub fn stop(ottla: &mut Ottla) {
+    assert!(ottla.stop().success());
+}
+
+pub fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
+
+pub fn noise(size: usize) -> Vec<u8> {
+    // A prime period, so that bytes served from the wrong place do not match.
+    let mut period = vec![0; size.min(65_537)];
+    fastrand::Rng::with_seed(size as u64).fill(&mut period);
+    let mut bytes = period.repeat(size.div_ceil(65_537));
+    bytes.truncate(size);
+    bytes
+}
+
+/// Writes each value to partition 0 in a batch of its own.
+pub fn write(client: &mut Client, topic: &str, values: &[impl AsRef<[u8]>]) {
+    for value in values {
+        client.produce(topic, 0, &Batch::of_values([value])).unwrap();
+    }
+}
+
+/// Distinct values of one size.
+pub fn numbered(count: usize, size: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{number:06}{}", ".".repeat(size - 6))).collect()
+}
+
+/// How the broker's log names this client.
+pub fn peer(client: &mut Client) -> String {
+    format!("{}:", client.stream().local_addr().unwrap())
+}
+
+/// Sends a request that will wait, and returns its correlation id once the broker has read it.
+pub fn park<R: Request>(client: &mut Client, version: i16, request: &R) -> i32 {
+    // One write is one read, so the answer to the first request shows that the second has arrived.
+    let (first_id, mut frames) = client.frame(3, &ApiVersionsRequest::default());
+    let (parked_id, parked) = client.frame(version, request);
+    frames.extend(parked);
+    client.stream().write_all(&frames).unwrap();
+    client.receive::<ApiVersionsRequest>(3, first_id).unwrap();
+    parked_id
+}

@@ -1,0 +1,108 @@
+//! The binary as a user runs it, with no argument added, from a working folder of its own.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use testkit::{Client, wait_for};
+
+use super::BINARY;
+
+pub const ANY_PORT: &str = "--listen 127.0.0.1:0";
+
+pub struct Shell {
+    folder: TempDir,
+    variables: Vec<(String, String)>,
+}
+
+impl Shell {
+    pub fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::create_dir(folder.path().join("tmp")).unwrap();
+        Self { folder, variables: Vec::new() }
+    }
+
+    pub fn export(&mut self, name: &str, value: &str) -> &mut Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    #[track_caller]
+    pub fn start(&self, args: &str) -> Running {
+        let running = self.spawn(args);
+        assert!(running.first_line.starts_with("ottla is listening on "), "{}", running.log());
+        running
+    }
+
+    /// The one line with which the program refuses to start.
+    #[track_caller]
+    pub fn refusal(&self, args: &str) -> String {
+        let mut running = self.spawn(args);
+        assert_eq!(running.first_line, "", "`ottla {args}` started");
+        let (status, log) = (running.wait(), running.log());
+        assert!(matches!(status.code(), Some(1 | 2)), "`ottla {args}` ended with {status}: {log}");
+        assert!(log.starts_with("ottla: ") && log.lines().count() == 1, "`ottla {args}` said:\n{log}");
+        log
+    }
+
+    fn spawn(&self, args: &str) -> Running {
+        let logs = TempDir::new().unwrap();
+        let mut child = Command::new(BINARY)
+            .args(args.split_whitespace())
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("TMPDIR", self.path("tmp"))
+            .envs(self.variables.iter().cloned())
+            .stdout(Stdio::piped())
+            .stderr(File::create(logs.path().join("stderr")).unwrap())
+            .spawn()
+            .unwrap();
+        let mut first_line = String::new();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut first_line).unwrap();
+        Running { child, first_line, logs }
+    }
+}
+
+pub struct Running {
+    child: Child,
+    first_line: String,
+    logs: TempDir,
+}
+
+impl Running {
+    pub fn address(&self) -> &str {
+        self.first_line.split_whitespace().last().unwrap()
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(self.address())
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.logs.path().join("stderr")).unwrap()
+    }
+
+    pub fn stop(mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.wait()
+    }
+
+    fn wait(&mut self) -> ExitStatus {
+        wait_for("the program to exit", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both fail only if the process has already been reaped.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
