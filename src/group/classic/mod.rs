@@ -249,10 +249,14 @@ impl ClassicGroup {
             self.members.iter().filter_map(|(id, member)| Some((member.instance_id.clone()?, id.clone())));
         self.static_members = instances.collect();
         self.protocol_type = Some(stored.protocol_type).filter(|protocol_type| !protocol_type.is_empty());
+        let is_new_generation = self.generation != stored.generation;
         (self.generation, self.protocol, self.leader) = (stored.generation, stored.protocol, stored.leader);
         self.state = if self.members.is_empty() { State::Empty } else { State::Stable };
         self.since = stored.since;
-        self.read_subscriptions();
+        // A static member that returns with another subscription still holds its old assignment.
+        if is_new_generation || !self.knows_subscriptions() {
+            self.read_subscriptions();
+        }
         self.answer_syncs(now);
         if let Some((reply, response)) = self.held_join.take() {
             let _ = reply.send(response);
