@@ -6,6 +6,7 @@ use kafka_protocol::messages::ApiKey;
 
 use crate::compare::Difference;
 use crate::compare::tree::Value;
+use crate::requests::topics::OFFSETS_TOPIC;
 
 pub struct Deliberate {
     pub what: &'static str,
@@ -134,6 +135,16 @@ pub const LIST: &[Deliberate] = &[
         shows_as: Sign::Field(|difference| {
             difference.label_in("responses").is_some_and(|topic| topic.ends_with("-misnumbered"))
                 && difference.error_codes == (-1, 0)
+        }),
+    },
+    Deliberate {
+        what: "An internal topic cannot be deleted or given more partitions.",
+        why: "Kafka allows both. One loses every group's offsets, and the other hides most of them.",
+        shows_as: Sign::Field(|difference| {
+            let topic = difference.label_in("responses").or(difference.label_in("results"));
+            matches!(difference.api, ApiKey::DeleteTopics | ApiKey::CreatePartitions)
+                && topic == Some(OFFSETS_TOPIC)
+                && matches!(difference.error_codes, (0, ottla) if ottla > 0)
         }),
     },
 ];

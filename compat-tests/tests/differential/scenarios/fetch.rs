@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::*;
 use testkit::batch::Codec;
 
-use crate::pair::Pair;
+use crate::pair::{Pair, Restart};
 use crate::requests::records::*;
 use crate::requests::topics::{self, Topic};
 use crate::requests::versions;
@@ -138,4 +138,23 @@ pub fn deleting_the_topic_ends_the_wait(pair: &mut Pair) {
     pair.assert_held(&waiting);
     pair.call(6, &topics::delete(6, &[&topic]));
     pair.collect(waiting);
+}
+
+pub fn one_segment_at_a_time(pair: &mut Pair) {
+    let by_age = Topic::create(pair, "by-age", 1, &[("segment.ms", "60000")]);
+    for time in [0, 60_000, 60_001, 30_000, 200_000] {
+        pair.call(9, &produce(&by_age, 0, &batch_at([time, time])));
+    }
+    let by_size = Topic::create(pair, "by-size", 1, &[("segment.bytes", "1048576")]);
+    for size in [1_048_000, 100, 1000, 100] {
+        pair.call(9, &produce(&by_size, 0, &batch_of_noise(size)));
+    }
+    pair.restart_subject(Restart::Killed);
+    for offset in 1..=10 {
+        pair.call(17, &fetch(&[(&by_age, 0, offset), (&by_size, 0, offset)]));
+    }
+    pair.call(17, &fetch(&[(&by_age, 0, 0)]).with_min_bytes(100_000).with_max_wait_ms(LONG_WAIT_MS));
+    for time in [30_000, 60_001, 60_002] {
+        pair.call(9, &list_offsets(&[(&by_age, 0, base_time() + time)]));
+    }
 }

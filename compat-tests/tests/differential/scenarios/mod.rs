@@ -96,6 +96,7 @@ pub const ALL: &[Scenario] = scenarios! {
         fetch::byte_limits,
         fetch::zstd_is_served_at_every_version,
         fetch::leader_epochs,
+        fetch::one_segment_at_a_time,
         fetch::waits_until_there_is_enough,
         fetch::does_not_wait_in_vain,
         fetch::deleting_the_topic_ends_the_wait,
@@ -120,6 +121,7 @@ pub const ALL: &[Scenario] = scenarios! {
         membership::describing_listing_and_deleting,
         static_members::a_returning_member_takes_over_without_a_rebalance,
         static_members::instance_ids_must_match,
+        static_members::a_takeover_keeps_the_subscriptions_of_the_generation,
         static_members::a_takeover_during_a_rebalance_fences_the_waiting_request,
         static_members::a_takeover_that_changes_the_protocol_rebalances,
         static_members::a_static_member_outlasts_the_rebalance_timeout,
@@ -141,5 +143,6 @@ pub const ALL: &[Scenario] = scenarios! {
         commits::the_empty_group_id_can_hold_offsets,
         broker_settings::topics_inherit_from_the_broker_and_the_cluster,
         broker_settings::changes_and_refusals,
+        topics::resizing_and_deleting_the_offsets_topic,
     ]
 };

@@ -5,7 +5,7 @@ use kafka_protocol::messages::*;
 
 use super::membership::{gather, members, stabilize};
 use crate::pair::Pair;
-use crate::requests::groups::{Member, describe, is_in_state, leave_together};
+use crate::requests::groups::{Member, delete_offsets, describe, is_in_state, leave_together};
 use crate::requests::topics::Topic;
 use crate::requests::versions;
 
@@ -83,4 +83,12 @@ pub fn a_static_member_outlasts_the_rebalance_timeout(pair: &mut Pair) {
     let mut present = present.with_protocols(&["range"], &["changed"]);
     assert_eq!(present.join_now(pair, 9).members.len(), 2);
     pair.call(4, &absent.heartbeat());
+}
+
+pub fn a_takeover_keeps_the_subscriptions_of_the_generation(pair: &mut Pair) {
+    let (before, after) = (Topic::create(pair, "before", 1, &[]), Topic::create(pair, "after", 1, &[]));
+    let [a, _] = two_instances(pair, "g");
+    let [old] = stabilize(pair, [a.with_protocols(&["range"], &[&before.name])]);
+    old.with_id("").with_protocols(&["range"], &[&after.name]).join_now(pair, 9);
+    pair.call(0, &delete_offsets(&old.group, &[(&before, 0), (&after, 0)]));
 }

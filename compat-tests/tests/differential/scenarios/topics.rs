@@ -9,7 +9,9 @@ use crate::pair::Pair;
 use crate::requests::configs::{self, Resource};
 use crate::requests::groups::{self, Member, fetch_offsets};
 use crate::requests::records::{batch, fetch, produce};
-use crate::requests::topics::{Topic, creatable, create, delete, delete_by, grow, metadata, metadata_of_all};
+use crate::requests::topics::{
+    OFFSETS_TOPIC, Topic, creatable, create, delete, delete_by, grow, metadata, metadata_of_all,
+};
 use crate::requests::versions;
 
 fn brokers(ids: &[i32]) -> Vec<BrokerId> {
@@ -175,4 +177,10 @@ pub fn a_recreated_topic_inherits_nothing(pair: &mut Pair) {
     }
     pair.call(8, &fetch_offsets(8, &[&group], Some(&[(&new, 0)])));
     pair.call(4, &configs::describe(&[&Resource::topic(&new)], None));
+}
+
+/// Last of all, because Kafka goes through with it.
+pub fn resizing_and_deleting_the_offsets_topic(pair: &mut Pair) {
+    pair.call(3, &grow(&[(OFFSETS_TOPIC, 51)]).with_validate_only(true));
+    pair.call(5, &delete(5, &[OFFSETS_TOPIC]));
 }
