@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use alone::in_own_process;
 pub use client::Client;
-pub use process::{Kafka, Ottla};
+pub use process::{Kafka, Ottla, reserve_port};
 
 /// How long a test waits for something that should happen.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -211,7 +211,7 @@ fn read_log(path: &Path) -> String {
 
 /// A free port that stays ours while a broker restarts: it lies below the range that the kernel
 /// hands out, and a lock file, held until this process ends, keeps other tests off it.
-fn reserve_port() -> u16 {
+pub fn reserve_port() -> u16 {
     let locks = std::env::temp_dir().join("ottla-test-ports");
     fs::create_dir_all(&locks).expect("make the folder of port locks");
     (20_000..30_000)

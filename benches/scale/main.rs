@@ -1,0 +1,35 @@
+//! ottla alone: at ten times the size, after a long history, and on a slow disk. See `docs/performance.md`.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod disks;
+mod group;
+mod history;
+mod sizes;
+mod slow_disk;
+
+use std::time::Instant;
+
+use common::options::Options;
+use common::table::Table;
+
+type Workload = fn(&Options) -> Table;
+
+const WORKLOADS: [(&str, Workload); 5] = [
+    ("partitions", sizes::partitions),
+    ("connections", sizes::connections),
+    ("group", sizes::group),
+    ("history", history::commits),
+    ("slow-disk", slow_disk::probe),
+];
+
+fn main() {
+    let options = Options::read(&WORKLOADS.map(|(name, _)| name));
+    let start = Instant::now();
+    println!("{}", options.describe_run());
+    for (name, workload) in WORKLOADS.iter().filter(|(name, _)| options.selects(name)) {
+        eprintln!("[{:3} s] {name}", start.elapsed().as_secs());
+        print!("{}", workload(&options));
+    }
+    eprintln!("[{:3} s] done", start.elapsed().as_secs());
+}
