@@ -20,6 +20,7 @@ use crate::record::{self, Batch, BatchHeader, Codec};
 use crate::wire::{Now, Offset, Timestamp};
 
 const ROOT: &str = "/data";
+const POWER_LOST: LastStop = LastStop::PowerLost { had_acknowledged_them: true };
 /// The broker is replaced after this many requests, so that its state stays small.
 const REQUESTS_PER_BROKER: usize = 500;
 
@@ -149,14 +150,14 @@ pub fn recovery(input: &[u8]) {
         let log = Log::new(store.clone(), folder.clone(), Role::Data, config.clone());
         log.recover(last_stop, now).map(|_| log)
     };
-    match open(if choice & 8 != 0 { LastStop::PowerLost } else { LastStop::WritesKept }) {
+    match open(if choice & 8 != 0 { POWER_LOST } else { LastStop::WritesKept }) {
         Ok(log) => exercise(&log, now),
         Err(_) => {
             for files in LogFiles::all(&store).expect("list the logs") {
                 let findings = files.check(&mut |_| {}).expect("check a log");
                 files.repair(&findings).expect("repair a log");
             }
-            exercise(&open(LastStop::PowerLost).expect("open a repaired log"), now);
+            exercise(&open(POWER_LOST).expect("open a repaired log"), now);
         }
     }
 }

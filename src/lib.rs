@@ -22,6 +22,7 @@ mod node;
 mod platform;
 mod record;
 mod server;
+mod txn;
 mod wire;
 
 pub use broker::{Broker, Builder, Error};

@@ -81,8 +81,9 @@ impl Coded for LogError {
             Self::LargerThanSegment { .. } => ResponseError::RecordListTooLarge,
             Self::Producer(ProducerError::StaleEpoch { .. }) => ResponseError::InvalidProducerEpoch,
             Self::Producer(ProducerError::OutOfOrder { .. }) => ResponseError::OutOfOrderSequenceNumber,
-            Self::Producer(ProducerError::ExpectedTransactional(_) | ProducerError::NotInTransaction(_)) => {
-                ResponseError::InvalidTxnState
+            Self::Producer(ProducerError::ExpectedTransactional(_)) => ResponseError::InvalidTxnState,
+            Self::Producer(ProducerError::StaleCoordinator { .. }) => {
+                ResponseError::TransactionCoordinatorFenced
             }
         }
     }

@@ -11,6 +11,7 @@ mod groups;
 mod records;
 mod reply;
 mod topics;
+mod transactions;
 
 use std::ops::RangeInclusive;
 use std::pin::Pin;
@@ -72,8 +73,13 @@ static APIS: &[Api] = &[
     api!(CreateTopicsRequest => topics::create_topics::handle),
     api!(DeleteTopicsRequest => topics::delete_topics::handle),
     api!(DeleteRecordsRequest => records::delete_records::handle),
-    api!(InitProducerIdRequest => records::init_producer_id::handle),
+    api!(InitProducerIdRequest => transactions::init_producer_id::handle),
     api!(OffsetForLeaderEpochRequest => records::offset_for_leader_epoch::handle),
+    api!(AddPartitionsToTxnRequest => transactions::add_partitions_to_txn::handle),
+    api!(AddOffsetsToTxnRequest => transactions::add_offsets_to_txn::handle),
+    api!(EndTxnRequest => transactions::end_txn::handle),
+    api!(WriteTxnMarkersRequest => transactions::write_txn_markers::handle),
+    api!(TxnOffsetCommitRequest => transactions::txn_offset_commit::handle),
     api!(DescribeConfigsRequest => configs::describe_configs::handle),
     api!(AlterConfigsRequest => configs::alter_configs::handle),
     api!(DescribeLogDirsRequest => cluster::describe_log_dirs::handle),
@@ -84,6 +90,8 @@ static APIS: &[Api] = &[
     api!(OffsetDeleteRequest => groups::offset_delete::handle),
     api!(DescribeClusterRequest => cluster::describe_cluster::handle),
     api!(DescribeProducersRequest => records::describe_producers::handle),
+    api!(DescribeTransactionsRequest => transactions::describe_transactions::handle),
+    api!(ListTransactionsRequest => transactions::list_transactions::handle),
     api!(ListConfigResourcesRequest => configs::list_config_resources::handle),
     api!(DescribeTopicPartitionsRequest => topics::describe_topic_partitions::handle),
 ];

@@ -15,22 +15,23 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::chores::wait_until;
-use super::state_log::{batch_of, replay};
-use super::{Partition, StoredRecord, Topic};
-use crate::log::DiskGate;
-use crate::wire::{Now, Offset};
+use super::state_log::{Entry, batch_of, replay};
+use super::{Origin, Partition, StoredRecord, Topic};
+use crate::log::{Appended, DiskGate, LogError};
+use crate::record::{Batch, Marker};
+use crate::wire::{Now, Offset, Producer};
 
 /// Has no I/O, clock or randomness of its own.
 pub(crate) trait Machine {
     type Record: StoredRecord;
 
     /// The only way that durable state changes.
-    fn apply(&mut self, record: Self::Record, now: Now);
+    fn apply(&mut self, record: Self::Record, origin: Origin, now: Now);
+    /// For a machine whose records can belong to transactions.
+    fn apply_marker(&mut self, _: Marker) {}
     /// A decided record could not be stored, and whoever waits for it must be told.
     fn abandon(&mut self, record: Self::Record, error: ResponseError, now: Now);
     fn next_deadline(&self) -> Option<Instant>;
-    /// Acts on the deadlines that have passed.
-    fn expire(&mut self, now: Now) -> Vec<Self::Record>;
 }
 
 /// The records to store, and what to answer once they are.
@@ -66,7 +67,11 @@ impl<M: Machine> Coordinator<M> {
     pub fn load(&self, topic: &Topic, new_machine: impl Fn() -> M, now: Now) {
         let load = |partition: &Arc<Partition>| {
             let mut machine = new_machine();
-            if let Err(error) = replay(&partition.log, |record| machine.apply(record, now)) {
+            let replayed = replay(&partition.log, |entry| match entry {
+                Entry::Record(record, origin) => machine.apply(record, origin, now),
+                Entry::Marker(marker) => machine.apply_marker(marker),
+            });
+            if let Err(error) = replayed {
                 partition.log.take_offline(&error);
                 machine = new_machine();
             }
@@ -85,37 +90,126 @@ impl<M: Machine> Coordinator<M> {
         self.shards.get().map_or(&[], Vec::as_slice)
     }
 
-    /// The shard that Kafka would choose for this key. `None` until the topic is loaded.
-    pub fn shard(&self, key: &str) -> Option<&Shard<M>> {
-        let shards = self.shards();
-        let hash = java_hash(key).checked_abs().unwrap_or(0) as usize;
-        shards.get(hash.checked_rem(shards.len())?)
+    /// The partition that Kafka would choose for this key. `None` until the topic is loaded.
+    pub fn index_of(&self, key: &str) -> Option<usize> {
+        (java_hash(key).checked_abs().unwrap_or(0) as usize).checked_rem(self.shards().len())
     }
 
-    /// Acts on deadlines as they come, for ever.
-    pub async fn keep_time(&self, gate: &Arc<DiskGate>) {
+    pub fn shard(&self, key: &str) -> Option<&Shard<M>> {
+        self.shards().get(self.index_of(key)?)
+    }
+
+    /// Calls `act` on each shard as its deadlines come, for ever.
+    pub async fn keep_time(&self, gate: &Arc<DiskGate>, act: impl Fn(&Shard<M>, Now)) {
         let next_deadline = |shard: &Shard<M>| shard.machine().ok()?.next_deadline();
         loop {
-            *self.alarm.set_for.lock() = None;
-            let deadline = self.shards().iter().filter_map(next_deadline).min();
-            *self.alarm.set_for.lock() = deadline;
+            let earliest = self.shards().iter().filter_map(next_deadline).min();
+            // The alarm stays set for a deadline that has gone away, so that its successors need not wake us.
+            let deadline = {
+                let mut set_for = self.alarm.set_for.lock();
+                *set_for = earliest.into_iter().chain(*set_for).min();
+                *set_for
+            };
             if wait_until(deadline, &self.alarm.moved_up).await {
-                let now = Now::read();
-                for shard in self
-                    .shards()
-                    .iter()
-                    .filter(|shard| next_deadline(shard).is_some_and(|at| at <= now.instant))
-                {
-                    // The machine hears of a failure through `abandon`.
-                    let _ = gate.quick(|| shard.write(now, |machine| Ok((machine.expire(now), ())))).await;
-                    drop(shard.synced(gate));
+                *self.alarm.set_for.lock() = None;
+                for shard in self.shards() {
+                    if next_deadline(shard).is_some_and(|deadline| deadline <= Instant::now()) {
+                        gate.quick(|| act(shard, Now::read())).await;
+                        drop(shard.synced(gate));
+                    }
                 }
             }
         }
     }
 }
 
+/// The right to write to a shard. Its methods may block on the disk.
+pub(crate) struct Writing<'a, M> {
+    shard: &'a Shard<M>,
+    _writer: MutexGuard<'a, ()>,
+}
+
+impl<M: Machine> Writing<'_, M> {
+    /// Decides, stores and applies.
+    pub fn write<T>(
+        &self,
+        now: Now,
+        decide: impl FnOnce(&mut M) -> Decision<M::Record, T>,
+    ) -> Result<T, ResponseError> {
+        self.write_in(None, now, decide)
+    }
+
+    /// The same, with the records belonging to a producer's transaction if one is given.
+    pub fn write_in<T>(
+        &self,
+        transaction: Option<Producer>,
+        now: Now,
+        decide: impl FnOnce(&mut M) -> Decision<M::Record, T>,
+    ) -> Result<T, ResponseError> {
+        let shard = self.shard;
+        let (records, answer) = decide(&mut *shard.machine()?)?;
+        let stored = self.store(&records, transaction, now);
+        let transaction = transaction.map(|producer| producer.id);
+        let mut machine = shard.machine.lock();
+        for (index, record) in (0..).zip(records) {
+            match stored {
+                Ok(base_offset) => {
+                    machine.apply(record, Origin { offset: base_offset + index, transaction }, now)
+                }
+                Err(error) => machine.abandon(record, error, now),
+            }
+        }
+        if let Some(deadline) = machine.next_deadline() {
+            let mut set_for = shard.alarm.set_for.lock();
+            if set_for.is_none_or(|set_for| deadline < set_for) {
+                *set_for = Some(deadline);
+                shard.alarm.moved_up.notify_one();
+            }
+        }
+        stored.map(|_| answer)
+    }
+
+    fn store(
+        &self,
+        records: &[M::Record],
+        transaction: Option<Producer>,
+        now: Now,
+    ) -> Result<Offset, ResponseError> {
+        if records.is_empty() {
+            return Ok(Offset(0));
+        }
+        let batch = batch_of(records, transaction, now.wall).or(Err(ResponseError::UnknownServerError))?;
+        self.append(batch, now)
+            .map(|appended| appended.base_offset)
+            .or(Err(ResponseError::CoordinatorNotAvailable))
+    }
+
+    pub fn write_marker(&self, marker: Marker, now: Now) -> Result<Appended, LogError> {
+        self.append(marker.batch(now.wall), now).inspect(|_| self.shard.machine.lock().apply_marker(marker))
+    }
+
+    fn append(&self, batch: Batch, now: Now) -> Result<Appended, LogError> {
+        let appended = self.shard.partition.append_own(batch, now.wall)?;
+        self.shard.must_sync_to.fetch_max(appended.must_sync_to.map_or(0, |offset| offset.0), Relaxed);
+        Ok(appended)
+    }
+
+    /// As [`Shard::synced`], but blocking.
+    pub fn sync(&self) -> Result<(), ResponseError> {
+        let is_needed = self.shard.must_sync_to.load(Relaxed) > 0;
+        if is_needed {
+            self.shard.partition.sync().or(Err(ResponseError::CoordinatorNotAvailable))
+        } else {
+            Ok(())
+        }
+    }
+}
+
 impl<M: Machine> Shard<M> {
+    pub fn partition(&self) -> &Arc<Partition> {
+        &self.partition
+    }
+
     /// For reading, and for soft changes that only put a deadline off. Never waits for the disk.
     pub fn machine(&self) -> Result<MutexGuard<'_, M>, ResponseError> {
         if self.partition.log.is_offline() {
@@ -125,40 +219,16 @@ impl<M: Machine> Shard<M> {
         }
     }
 
-    /// Decides, stores and applies. May block on the disk.
+    pub fn lock(&self) -> Writing<'_, M> {
+        Writing { shard: self, _writer: self.writer.lock() }
+    }
+
     pub fn write<T>(
         &self,
         now: Now,
         decide: impl FnOnce(&mut M) -> Decision<M::Record, T>,
     ) -> Result<T, ResponseError> {
-        let _writer = self.writer.lock();
-        let (records, answer) = decide(&mut *self.machine()?)?;
-        let stored = self.append(&records, now);
-        let mut machine = self.machine.lock();
-        for record in records {
-            match stored {
-                Ok(()) => machine.apply(record, now),
-                Err(error) => machine.abandon(record, error, now),
-            }
-        }
-        if let Some(deadline) = machine.next_deadline()
-            && self.alarm.set_for.lock().is_none_or(|set_for| deadline < set_for)
-        {
-            self.alarm.moved_up.notify_one();
-        }
-        stored.map(|()| answer)
-    }
-
-    fn append(&self, records: &[M::Record], now: Now) -> Result<(), ResponseError> {
-        if !records.is_empty() {
-            let batch = batch_of(records, now.wall).map_err(|_| ResponseError::UnknownServerError)?;
-            let appended = self
-                .partition
-                .append_own(batch, now.wall)
-                .map_err(|_| ResponseError::CoordinatorNotAvailable)?;
-            self.must_sync_to.fetch_max(appended.must_sync_to.map_or(0, |offset| offset.0), Relaxed);
-        }
-        Ok(())
+        self.lock().write(now, decide)
     }
 
     /// Ends when all that has been written so far is as durable as the broker promises. No answer that

@@ -17,13 +17,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use admin::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
-pub(crate) use catalog::{OFFSETS_TOPIC, Topic, check_topic_name, is_internal};
+pub(crate) use catalog::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal};
 pub(crate) use chores::{Chores, wait_until};
-pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, java_hash};
+pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, Writing, java_hash};
 use kafka_protocol::messages::TopicName;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 pub(crate) use partition::{Partition, Watch};
-pub(crate) use state_log::StoredRecord;
+pub(crate) use state_log::{Origin, StoredRecord};
 use uuid::Uuid;
 
 use self::catalog::Catalog;
@@ -104,7 +104,7 @@ impl Cluster {
     fn commit(&self, writer: &mut Writer, records: Vec<MetadataRecord>) -> Result<(), AdminError> {
         if !records.is_empty() {
             let now = Timestamp::now();
-            self.metadata.append_own(state_log::batch_of(&records, now)?, now)?;
+            self.metadata.append_own(state_log::batch_of(&records, None, now)?, now)?;
             writer.unapplied = records;
         }
         self.settle(writer)

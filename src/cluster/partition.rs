@@ -71,8 +71,13 @@ impl Partition {
     }
 
     /// Appends a client's checked batch.
-    pub fn append(self: &Arc<Self>, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
-        self.announce(self.log.append(batch, now))
+    pub fn append(
+        self: &Arc<Self>,
+        batch: Batch,
+        starts_at_zero: bool,
+        now: Timestamp,
+    ) -> Result<Appended, LogError> {
+        self.announce(self.log.append(batch, starts_at_zero, now))
     }
 
     /// Appends a batch that the broker made.
@@ -98,6 +103,14 @@ impl Partition {
         if !self.is_flush_scheduled.load(Relaxed) && !self.is_flush_scheduled.swap(true, Relaxed) {
             self.chores.schedule_flush(self, self.flush_ms.load(Relaxed));
         }
+    }
+
+    /// Blocks until all that has been appended is synced.
+    pub fn sync(&self) -> Result<(), LogError> {
+        self.log.sync().inspect_err(|error| self.log.complain(error))?;
+        // With --fsync, this is what moves the high watermark.
+        self.wake_readers();
+        Ok(())
     }
 
     /// Starts syncing up to `offset` at once. The future tells when that is done.
@@ -129,7 +142,7 @@ impl Partition {
 
     /// Returns whether another sync is wanted.
     fn sync_once(&self) -> bool {
-        let synced = self.log.sync().and_then(|()| self.log.synced_offset());
+        let synced = self.sync().and_then(|()| self.log.synced_offset());
         let mut commit = self.commit.lock();
         match &synced {
             Ok(offset) => commit.reached = *offset,
@@ -139,8 +152,7 @@ impl Partition {
         let is_running = commit.is_running;
         drop(commit);
         self.committed.notify_waiters();
-        self.wake_readers();
-        synced.inspect_err(|error| self.log.complain(error)).is_ok() && is_running
+        is_running
     }
 
     pub fn wake_readers(&self) {

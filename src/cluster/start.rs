@@ -38,7 +38,11 @@ impl Cluster {
             config: RwLock::new(Arc::new(config)),
             producer_ids: Mutex::new(0..0),
         };
-        state_log::replay(&cluster.metadata.log, |record| cluster.apply(record))?;
+        state_log::replay(&cluster.metadata.log, |entry| {
+            if let state_log::Entry::Record(record, _) = entry {
+                cluster.apply(record);
+            }
+        })?;
         // Any of the last block may have been given out.
         let reserved = cluster.producer_ids.lock().end;
         *cluster.producer_ids.lock() = reserved..reserved;
@@ -48,7 +52,7 @@ impl Cluster {
 
     /// A partition that cannot be opened goes offline, and the others serve.
     fn recover_partitions(&self, last_stop: LastStop, now: Timestamp) -> Result<(), AdminError> {
-        if last_stop == LastStop::PowerLost {
+        if last_stop.is_power_loss() {
             warn!("the last run ended without syncing, as in a power cut: its last writes may be gone");
         }
         let mut new_epochs = Vec::new();
@@ -60,9 +64,7 @@ impl Cluster {
                     .recover(last_stop, now)
                     .inspect_err(|error| partition.log.take_offline(error));
                 // The new epoch is how a consumer learns that records which it has read may be gone.
-                if last_stop == LastStop::PowerLost
-                    || recovered.is_ok_and(|has_lost_records| has_lost_records)
-                {
+                if last_stop.is_power_loss() || recovered.is_ok_and(|has_lost_records| has_lost_records) {
                     *epoch = epoch.next();
                 } else {
                     partition.lead(*epoch);

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use crate::log::{Log, LogError};
-use crate::record::{Batch, BatchBuilder};
-use crate::wire::{Malformed, Offset, StringTooLong, Timestamp};
+use crate::record::{Batch, BatchBuilder, Marker};
+use crate::wire::{Malformed, Offset, Producer, StringTooLong, Timestamp};
 
 pub(crate) trait StoredRecord: Sized {
     /// The key, and the value or a tombstone.
@@ -12,9 +12,27 @@ pub(crate) trait StoredRecord: Sized {
     fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, Malformed>;
 }
 
+/// Where a record lies in its log.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Origin {
+    pub offset: Offset,
+    /// The producer id of the transaction that it belongs to. It counts only if that commits.
+    pub transaction: Option<i64>,
+}
+
+pub(super) enum Entry<R> {
+    Record(R, Origin),
+    Marker(Marker),
+}
+
 /// One batch, so that a crash keeps all of the records or none.
-pub(super) fn batch_of(records: &[impl StoredRecord], now: Timestamp) -> Result<Batch, StringTooLong> {
+pub(super) fn batch_of(
+    records: &[impl StoredRecord],
+    transaction: Option<Producer>,
+    now: Timestamp,
+) -> Result<Batch, StringTooLong> {
     let mut builder = BatchBuilder::new(now);
+    transaction.into_iter().for_each(|producer| builder.join_transaction(producer));
     for record in records {
         let (key, value) = record.encode()?;
         builder.push(&key, value.as_deref());
@@ -22,11 +40,17 @@ pub(super) fn batch_of(records: &[impl StoredRecord], now: Timestamp) -> Result<
     Ok(builder.finish())
 }
 
-pub(super) fn replay<R: StoredRecord>(log: &Log, mut apply: impl FnMut(R)) -> Result<(), LogError> {
+pub(super) fn replay<R: StoredRecord>(log: &Log, mut apply: impl FnMut(Entry<R>)) -> Result<(), LogError> {
     log.scan(Offset(0), |batch| {
+        if batch.header.is_control() {
+            batch.marker().into_iter().for_each(|marker| apply(Entry::Marker(marker)));
+            return Ok(ControlFlow::Continue(()));
+        }
+        let transaction = batch.header.is_transactional().then_some(batch.header.producer.id);
         for record in batch.records().map_err(|_| Malformed)?.iter() {
             let record = record.map_err(|_| Malformed)?;
-            apply(R::decode(record.key.ok_or(Malformed)?, record.value)?);
+            let decoded = R::decode(record.key.ok_or(Malformed)?, record.value)?;
+            apply(Entry::Record(decoded, Origin { offset: record.offset, transaction }));
         }
         Ok::<_, Malformed>(ControlFlow::Continue(()))
     })

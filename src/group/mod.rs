@@ -7,7 +7,7 @@ mod classic;
 mod offsets;
 mod records;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
 pub(crate) use classic::{Caller, Join, JoinReply, SyncReply, join_refusal, sync_refusal};
@@ -20,8 +20,9 @@ pub(crate) use offsets::{NewOffset, Offsets};
 pub(crate) use records::{Committed, GroupRecord};
 
 use self::classic::{ClassicGroup, State};
-use crate::cluster::{Decision, Machine};
+use crate::cluster::{Decision, Machine, Origin};
 use crate::config::Values;
+use crate::record::Marker;
 use crate::wire::{Now, own};
 
 /// Whatever `group.max.size` says.
@@ -58,11 +59,13 @@ pub(crate) struct Groups {
     config: GroupConfig,
     groups: HashMap<StrBytes, Group>,
     wake_ups: BTreeSet<(Instant, StrBytes)>,
+    /// The groups that have pending offsets, by producer id.
+    in_transaction: HashMap<i64, HashSet<StrBytes>>,
 }
 
 impl Groups {
     pub fn new(config: GroupConfig) -> Self {
-        Self { config, groups: HashMap::new(), wake_ups: BTreeSet::new() }
+        Self { config, groups: HashMap::new(), wake_ups: BTreeSet::new(), in_transaction: HashMap::new() }
     }
 
     pub fn join(
@@ -107,6 +110,14 @@ impl Groups {
 
     pub fn heartbeat(&mut self, id: &StrBytes, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
         self.groups.get_mut(id).ok_or(ResponseError::UnknownMemberId)?.members.heartbeat(caller, now)
+    }
+
+    /// Acts on the deadlines that have passed.
+    pub fn expire(&mut self, now: Now) -> Vec<GroupRecord> {
+        let due = self.wake_ups.iter().take_while(|(deadline, _)| *deadline <= now.instant);
+        let due: Vec<StrBytes> = due.map(|(_, id)| id.clone()).collect();
+        let expire = |id: &StrBytes| self.with_members(id, |members| members.expire(now));
+        due.iter().flat_map(expire).flat_map(|(records, ())| records).collect()
     }
 
     pub fn delete(&self, id: &StrBytes) -> Decision<GroupRecord, ()> {
@@ -172,10 +183,13 @@ impl Groups {
 impl Machine for Groups {
     type Record = GroupRecord;
 
-    fn apply(&mut self, record: GroupRecord, now: Now) {
+    fn apply(&mut self, record: GroupRecord, origin: Origin, now: Now) {
         match record {
             GroupRecord::Offset { group, topic, partition, committed: Some(committed) } => {
-                self.get_or_create(&group, now).offsets.insert(&topic, partition, committed);
+                self.get_or_create(&group, now).offsets.insert(&topic, partition, committed, origin);
+                if let Some(producer_id) = origin.transaction {
+                    self.in_transaction.entry(producer_id).or_default().insert(own(&group));
+                }
             }
             GroupRecord::Offset { group, topic, partition, committed: None } => {
                 self.groups
@@ -195,6 +209,14 @@ impl Machine for Groups {
         }
     }
 
+    fn apply_marker(&mut self, marker: Marker) {
+        for id in self.in_transaction.remove(&marker.producer.id).unwrap_or_default() {
+            if let Some(group) = self.groups.get_mut(&id) {
+                group.offsets.end_transaction(marker.producer.id, marker.outcome);
+            }
+        }
+    }
+
     fn abandon(&mut self, record: GroupRecord, error: ResponseError, now: Now) {
         if let GroupRecord::Classic { group, stored: Some(stored) } = record
             && !stored.members.is_empty()
@@ -205,13 +227,6 @@ impl Machine for Groups {
 
     fn next_deadline(&self) -> Option<Instant> {
         self.wake_ups.first().map(|(deadline, _)| *deadline)
-    }
-
-    fn expire(&mut self, now: Now) -> Vec<GroupRecord> {
-        let due = self.wake_ups.iter().take_while(|(deadline, _)| *deadline <= now.instant);
-        let due: Vec<StrBytes> = due.map(|(_, id)| id.clone()).collect();
-        let expire = |id: &StrBytes| self.with_members(id, |members| members.expire(now));
-        due.iter().flat_map(expire).flat_map(|(records, ())| records).collect()
     }
 }
 

@@ -1,14 +1,18 @@
 //! Committed offsets: storing, deleting and expiring them.
+//!
+//! An offset that is committed in a transaction stays pending until the transaction's marker. Between two
+//! commits, the one whose record is later in the log wins, which is also what compaction keeps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
-use super::classic::State;
+use super::classic::{ClassicGroup, State};
 use super::{Caller, Committed, Group, GroupRecord, Groups};
-use crate::cluster::Decision;
-use crate::wire::{Now, Timestamp, own};
+use crate::cluster::{Decision, Origin};
+use crate::record::Outcome;
+use crate::wire::{Now, Offset, Timestamp, own};
 
 pub(crate) struct NewOffset {
     pub topic: StrBytes,
@@ -16,27 +20,23 @@ pub(crate) struct NewOffset {
     pub committed: Committed,
 }
 
+/// By topic and partition, each with the offset of its record.
 #[derive(Default)]
-pub(crate) struct Offsets(BTreeMap<StrBytes, BTreeMap<i32, Committed>>);
+struct Table(BTreeMap<StrBytes, BTreeMap<i32, (Offset, Committed)>>);
 
-impl Offsets {
-    pub fn get(&self, topic: &StrBytes, partition: i32) -> Option<&Committed> {
+impl Table {
+    fn get(&self, topic: &StrBytes, partition: i32) -> Option<&(Offset, Committed)> {
         self.0.get(topic)?.get(&partition)
     }
 
-    /// Each topic, with the partitions that have an offset.
-    pub fn partitions(&self) -> impl Iterator<Item = (StrBytes, Vec<i32>)> {
-        self.0.iter().map(|(topic, partitions)| (topic.clone(), partitions.keys().copied().collect()))
-    }
-
-    pub(super) fn insert(&mut self, topic: &StrBytes, partition: i32, committed: Committed) {
+    fn insert(&mut self, topic: &StrBytes, partition: i32, entry: (Offset, Committed)) {
         match self.0.get_mut(topic) {
-            Some(partitions) => drop(partitions.insert(partition, committed)),
-            None => drop(self.0.insert(own(topic), BTreeMap::from([(partition, committed)]))),
+            Some(partitions) => drop(partitions.insert(partition, entry)),
+            None => drop(self.0.insert(own(topic), BTreeMap::from([(partition, entry)]))),
         }
     }
 
-    pub(super) fn remove(&mut self, topic: &StrBytes, partition: i32) {
+    fn remove(&mut self, topic: &StrBytes, partition: i32) {
         if let Some(partitions) = self.0.get_mut(topic) {
             partitions.remove(&partition);
             if partitions.is_empty() {
@@ -45,20 +45,65 @@ impl Offsets {
         }
     }
 
-    fn count(&self) -> usize {
-        self.0.values().map(BTreeMap::len).sum()
+    fn iter(&self) -> impl Iterator<Item = (&StrBytes, i32, &(Offset, Committed))> {
+        self.0.iter().flat_map(|(topic, partitions)| {
+            partitions.iter().map(move |(index, entry)| (topic, *index, entry))
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Offsets {
+    stable: Table,
+    /// By producer id.
+    pending: BTreeMap<i64, Table>,
+}
+
+impl Offsets {
+    pub fn get(&self, topic: &StrBytes, partition: i32) -> Option<&Committed> {
+        self.stable.get(topic, partition).map(|(_, committed)| committed)
     }
 
+    pub fn is_pending(&self, topic: &StrBytes, partition: i32) -> bool {
+        self.pending.values().any(|pending| pending.get(topic, partition).is_some())
+    }
+
+    /// Each topic, with the partitions that have an offset.
+    pub fn partitions(&self) -> impl Iterator<Item = (StrBytes, Vec<i32>)> {
+        self.stable.0.iter().map(|(topic, partitions)| (topic.clone(), partitions.keys().copied().collect()))
+    }
+
+    pub(super) fn insert(&mut self, topic: &StrBytes, partition: i32, committed: Committed, origin: Origin) {
+        let table = origin
+            .transaction
+            .map_or(&mut self.stable, |producer_id| self.pending.entry(producer_id).or_default());
+        table.insert(topic, partition, (origin.offset, committed));
+    }
+
+    pub(super) fn remove(&mut self, topic: &StrBytes, partition: i32) {
+        self.stable.remove(topic, partition);
+        self.pending.values_mut().for_each(|pending| pending.remove(topic, partition));
+    }
+
+    pub(super) fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
+        let committed = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
+        for (topic, partition, entry) in committed.iter().flat_map(Table::iter) {
+            if self.stable.get(topic, partition).is_none_or(|stable| stable.0 < entry.0) {
+                self.stable.insert(topic, partition, entry.clone());
+            }
+        }
+    }
+
+    /// For the offsets that `go`, pending ones too.
     pub(super) fn tombstones(
         &self,
         group: &StrBytes,
         goes: impl Fn(&StrBytes, i32, &Committed) -> bool,
     ) -> Vec<GroupRecord> {
-        let all =
-            self.0.iter().flat_map(|(topic, partitions)| partitions.iter().map(move |entry| (topic, entry)));
-        all.filter(|(topic, (partition, committed))| goes(topic, **partition, committed))
-            .map(|(topic, (partition, _))| tombstone(group, topic, *partition))
-            .collect()
+        let all = self.pending.values().chain([&self.stable]).flat_map(Table::iter);
+        let going = all.filter(|(topic, partition, (_, committed))| goes(topic, *partition, committed));
+        let going: BTreeSet<_> = going.map(|(topic, partition, _)| (topic, partition)).collect();
+        going.into_iter().map(|(topic, partition)| tombstone(group, topic, partition)).collect()
     }
 }
 
@@ -71,7 +116,6 @@ impl Groups {
         self.groups.get(id).map(|group| &group.offsets)
     }
 
-    /// A commit from outside any generation creates the group if need be.
     pub fn commit(
         &mut self,
         id: &StrBytes,
@@ -79,10 +123,32 @@ impl Groups {
         offsets: Vec<NewOffset>,
         now: Now,
     ) -> Decision<GroupRecord, ()> {
+        self.commit_if(id, caller, offsets, now, |members| members.admit_commit(caller, now))
+    }
+
+    pub fn commit_in_transaction(
+        &mut self,
+        id: &StrBytes,
+        caller: Caller<'_>,
+        offsets: Vec<NewOffset>,
+        now: Now,
+    ) -> Decision<GroupRecord, ()> {
+        self.commit_if(id, caller, offsets, now, |members| members.admit_transactional_commit(caller))
+    }
+
+    /// A commit from outside any generation creates the group if need be.
+    fn commit_if(
+        &mut self,
+        id: &StrBytes,
+        caller: Caller<'_>,
+        offsets: Vec<NewOffset>,
+        now: Now,
+        admit: impl FnOnce(&mut ClassicGroup) -> Result<(), ResponseError>,
+    ) -> Decision<GroupRecord, ()> {
         if caller.generation >= 0 && !self.groups.contains_key(id) {
             return Err(ResponseError::GroupIdNotFound);
         }
-        self.get_or_create(id, now).members.admit_commit(caller, now)?;
+        admit(&mut self.get_or_create(id, now).members)?;
         let record = |NewOffset { topic, partition, committed }: NewOffset| GroupRecord::Offset {
             group: id.clone(),
             topic,
@@ -104,7 +170,9 @@ impl Groups {
         }
         let (in_use, free): (Vec<_>, Vec<_>) =
             partitions.iter().partition(|(topic, _)| members.is_subscribed_to(topic));
-        let stored = free.into_iter().filter(|(topic, partition)| offsets.get(topic, *partition).is_some());
+        let stored = free.into_iter().filter(|(topic, partition)| {
+            offsets.get(topic, *partition).is_some() || offsets.is_pending(topic, *partition)
+        });
         let records = stored.map(|(topic, partition)| tombstone(id, topic, *partition)).collect();
         let mut in_use: Vec<StrBytes> = in_use.into_iter().map(|(topic, _)| topic.clone()).collect();
         in_use.dedup();
@@ -123,10 +191,12 @@ impl Groups {
     pub fn expire_offsets(&self, now: Timestamp) -> Vec<GroupRecord> {
         let mut records = Vec::new();
         for (id, Group { members, offsets, .. }) in &self.groups {
-            let expired = offsets.tombstones(id, |topic, _, committed| {
+            let expired = offsets.tombstones(id, |topic, partition, committed| {
                 // While a group uses an offset, it never expires (KIP-211).
                 let unused_since = match (&members.protocol_type, members.state) {
-                    _ if members.is_subscribed_to(topic) => return false,
+                    _ if members.is_subscribed_to(topic) || offsets.is_pending(topic, partition) => {
+                        return false;
+                    }
                     (None, _) => committed.committed_at,
                     (Some(_), State::Empty) => members.since,
                     (Some(_), State::Stable) if members.knows_subscriptions() => committed.committed_at,
@@ -134,7 +204,9 @@ impl Groups {
                 };
                 now >= committed.expires_at.unwrap_or(unused_since + self.config.offsets_retention_ms)
             });
-            let is_spent = members.state == State::Empty && expired.len() == offsets.count();
+            let is_spent = members.state == State::Empty
+                && offsets.pending.is_empty()
+                && expired.len() == offsets.stable.iter().count();
             records.extend(expired);
             records.extend(is_spent.then(|| GroupRecord::Classic { group: id.clone(), stored: None }));
         }

@@ -22,7 +22,7 @@ pub(crate) struct Appended {
 
 impl Log {
     /// Appends a client's checked batch, unless it repeats one that is already stored.
-    pub fn append(&self, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
+    pub fn append(&self, batch: Batch, starts_at_zero: bool, now: Timestamp) -> Result<Appended, LogError> {
         let mut state = self.lock()?;
         let header = batch.header;
         if header.size > state.config.segment_bytes {
@@ -34,7 +34,7 @@ impl Log {
                 ..self.receipt(&state, original.base_offset)
             });
         }
-        state.producers.check(&header)?;
+        state.producers.check(&header, starts_at_zero)?;
         self.write(&mut state, batch, now)
     }
 

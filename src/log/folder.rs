@@ -3,9 +3,10 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::Store;
 use super::disk::{Disk, if_found};
+use super::{Durability, Store};
 use crate::wire::{random_id, spell_id};
 
 const FORMAT: u32 = 1;
@@ -15,6 +16,8 @@ const STATE_FILE: &str = "state";
 const STATE_BYTES: usize = 64;
 const STOPPED: &str = "stopped";
 const SUSPECT: &str = "suspect";
+/// Follows the state of a broker that acknowledges only what it has synced.
+const FSYNC: &str = " fsync";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FolderError {
@@ -37,7 +40,13 @@ pub(crate) enum LastStop {
     /// Stopped or killed, with the operating system still holding every write.
     WritesKept,
     /// Writes that were not synced may be gone, in any order.
-    PowerLost,
+    PowerLost { had_acknowledged_them: bool },
+}
+
+impl LastStop {
+    pub fn is_power_loss(self) -> bool {
+        self != Self::WritesKept
+    }
 }
 
 /// Held for as long as the folder is in use.
@@ -95,19 +104,21 @@ impl Store {
         let state = self.disk.read(&self.root.join(STATE_FILE)).map_err(|error| self.unusable(error))?;
         let Some(state) = state else { return Ok(LastStop::WritesKept) };
         let state = String::from_utf8_lossy(&state);
+        let (had_acknowledged_them, state) = (!state.contains(FSYNC), state.replace(FSYNC, ""));
         let is_kept = state.trim() == STOPPED || self.running_state().as_deref() == Some(state.trim());
-        Ok(if is_kept { LastStop::WritesKept } else { LastStop::PowerLost })
+        Ok(if is_kept { LastStop::WritesKept } else { LastStop::PowerLost { had_acknowledged_them } })
     }
 
     /// Must come after recovery has dealt with the last stop, and before any record is written.
     pub fn mark_running(&self) -> Result<(), FolderError> {
         let state = self.running_state();
+        self.is_running.store(true, Relaxed);
         self.write_state(state.as_deref().unwrap_or(SUSPECT)).map_err(|error| self.unusable(error))
     }
 
     /// Must come after everything has been synced.
     pub fn mark_stopped(&self) -> io::Result<()> {
-        self.write_state(STOPPED)
+        if self.is_running.load(Relaxed) { self.write_state(STOPPED) } else { Ok(()) }
     }
 
     /// Makes the next start act as after a power cut.
@@ -121,6 +132,8 @@ impl Store {
 
     fn write_state(&self, state: &str) -> io::Result<()> {
         let path = self.root.join(STATE_FILE);
+        let is_synced = self.durability == Durability::Fsync && self.is_running.load(Relaxed);
+        let state = [state, if is_synced { FSYNC } else { "" }].concat();
         let line = format!("{state:width$}\n", width = STATE_BYTES - 1);
         self.with_reserve(|| {
             let file = if_found(self.disk.open(&path))?.map_or_else(|| self.disk.create(&path), Ok)?;

@@ -49,7 +49,8 @@ use self::epochs::Epochs;
 use self::producers::Producers;
 use self::segment::Segment;
 use crate::config::TopicConfig;
-use crate::wire::{LeaderEpoch, Offset};
+use crate::record::Marker;
+use crate::wire::{LeaderEpoch, Offset, Producer};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LogError {
@@ -204,6 +205,14 @@ impl Log {
 
     pub fn producers(&self) -> Result<Vec<(i64, ProducerState)>, LogError> {
         Ok(self.lock()?.producers.describe())
+    }
+
+    pub fn open_transactions(&self) -> Vec<Producer> {
+        self.lock().map(|state| state.producers.open_transactions().collect()).unwrap_or_default()
+    }
+
+    pub fn check_marker(&self, marker: Marker) -> Result<(), LogError> {
+        Ok(self.lock()?.producers.check_marker(marker)?)
     }
 
     /// The state of a log that is in service.

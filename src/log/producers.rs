@@ -1,10 +1,10 @@
 //! What a partition knows of its producers: their last batches, so that a retry is not stored twice, and
 //! their transactions, so that `read_committed` can stop at open ones and skip aborted ones.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-use crate::record::{Batch, BatchHeader, Outcome};
-use crate::wire::{Malformed, Offset, Reader, Timestamp, Writer};
+use crate::record::{Batch, BatchHeader, Marker, Outcome};
+use crate::wire::{Malformed, Offset, Producer, Reader, Timestamp, Writer};
 
 /// As many as a producer may have in flight.
 const REMEMBERED_BATCHES: usize = 5;
@@ -17,8 +17,8 @@ pub(crate) enum ProducerError {
     OutOfOrder { id: i64, sequence: i32, expected: i32 },
     #[error("producer {0} has an open transaction, so its writes must be transactional")]
     ExpectedTransactional(i64),
-    #[error("the partition is not part of an open transaction of producer {0}")]
-    NotInTransaction(i64),
+    #[error("the coordinator epoch {epoch} is below the last seen epoch {current}")]
+    StaleCoordinator { epoch: i32, current: i32 },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,8 +57,8 @@ pub(crate) struct AbortedTransaction {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Producers {
     by_id: BTreeMap<i64, ProducerState>,
-    /// The first offsets of the open transactions.
-    open: BTreeSet<Offset>,
+    /// The producers of the open transactions, by first offset.
+    open: BTreeMap<Offset, i64>,
     /// In the order of their markers.
     pub aborted: Vec<AbortedTransaction>,
 }
@@ -76,28 +76,46 @@ impl Producers {
             .copied()
     }
 
-    /// A producer that we do not know, or no longer know, may start at any sequence.
-    pub fn check(&self, header: &BatchHeader) -> Result<(), ProducerError> {
-        let (id, epoch) = (header.producer.id, header.producer.epoch);
-        let known = self.by_id.get(&id);
-        if let Some(known) = known
-            && epoch < known.epoch
-        {
-            return Err(ProducerError::StaleEpoch { id, epoch, current: known.epoch });
-        }
-        if header.is_transactional() {
-            return Err(ProducerError::NotInTransaction(id));
-        }
-        let Some(known) = known.filter(|known| known.epoch >= 0) else { return Ok(()) };
-        let expected =
-            if epoch == known.epoch { known.last_sequence().wrapping_add(1) & i32::MAX } else { 0 };
+    /// A producer that we do not know, or no longer know, may start at any sequence, unless it `starts_at_zero`.
+    pub fn check(&self, header: &BatchHeader, starts_at_zero: bool) -> Result<(), ProducerError> {
+        let (id, known) = (header.producer.id, self.check_epoch(header.producer)?);
+        let expected = match known.filter(|known| known.epoch >= 0) {
+            Some(known) if known.epoch == header.producer.epoch => {
+                known.last_sequence().wrapping_add(1) & i32::MAX
+            }
+            None if !starts_at_zero => header.base_sequence,
+            _ => 0,
+        };
         if header.base_sequence != expected {
             return Err(ProducerError::OutOfOrder { id, sequence: header.base_sequence, expected });
         }
-        if known.transaction_start.is_some() && !header.is_transactional() {
+        if known.is_some_and(|known| known.transaction_start.is_some()) && !header.is_transactional() {
             return Err(ProducerError::ExpectedTransactional(id));
         }
         Ok(())
+    }
+
+    fn check_epoch(&self, Producer { id, epoch }: Producer) -> Result<Option<&ProducerState>, ProducerError> {
+        match self.by_id.get(&id) {
+            Some(known) if epoch < known.epoch => {
+                Err(ProducerError::StaleEpoch { id, epoch, current: known.epoch })
+            }
+            known => Ok(known),
+        }
+    }
+
+    /// For a marker from outside. Our own coordinator's are never refused, or a transaction could stay open.
+    pub fn check_marker(&self, marker: Marker) -> Result<(), ProducerError> {
+        let current = self.check_epoch(marker.producer)?.map_or(-1, |known| known.coordinator_epoch);
+        if marker.coordinator_epoch < current {
+            return Err(ProducerError::StaleCoordinator { epoch: marker.coordinator_epoch, current });
+        }
+        Ok(())
+    }
+
+    /// The producers that have an open transaction.
+    pub fn open_transactions(&self) -> impl Iterator<Item = Producer> {
+        self.open.values().filter_map(|id| Some(Producer { id: *id, epoch: self.by_id.get(id)?.epoch }))
     }
 
     /// Runs after each append, and for each batch that recovery reads.
@@ -113,7 +131,7 @@ impl Producers {
             transaction_start: None,
             batches: VecDeque::new(),
         });
-        if producer.epoch != header.producer.epoch {
+        if producer.epoch < header.producer.epoch {
             producer.epoch = header.producer.epoch;
             producer.batches.clear();
         }
@@ -131,9 +149,9 @@ impl Producers {
             });
             if header.is_transactional() && producer.transaction_start.is_none() {
                 producer.transaction_start = Some(header.base_offset);
-                self.open.insert(header.base_offset);
+                self.open.insert(header.base_offset, header.producer.id);
             }
-        } else if let Some((outcome, coordinator_epoch)) = batch.marker() {
+        } else if let Some(Marker { outcome, coordinator_epoch, .. }) = batch.marker() {
             producer.coordinator_epoch = coordinator_epoch;
             let Some(first_offset) = producer.transaction_start.take() else { return };
             self.open.remove(&first_offset);
@@ -149,7 +167,7 @@ impl Producers {
     }
 
     pub fn first_open_offset(&self) -> Option<Offset> {
-        self.open.first().copied()
+        self.open.keys().next().copied()
     }
 
     /// The aborted transactions that have a record or their marker in `from..to`.
@@ -228,7 +246,8 @@ impl Producers {
                 stable_offset: Offset(input.i64()?),
             })
         })?;
-        let open = by_id.values().filter_map(|producer| producer.transaction_start).collect();
+        let open =
+            by_id.iter().filter_map(|(id, producer)| Some((producer.transaction_start?, *id))).collect();
         Ok(Self { by_id, open, aborted })
     }
 }

@@ -58,7 +58,7 @@ impl Recovery<'_> {
                 self.start_afresh()?;
             }
             // A young log has no checkpoint yet, and then only a power cut can have left a gap.
-            None if self.last_stop == LastStop::PowerLost => {}
+            None if self.last_stop.is_power_loss() => {}
             None => self.start_afresh()?,
         }
         self.read_segments(&base_offsets)?;
@@ -131,7 +131,7 @@ impl Recovery<'_> {
                 self.state.recent.clear();
                 self.state.end_offset = base_offset;
                 self.state.outdate_checkpoint(0);
-            } else if self.allows_gaps || self.last_stop == LastStop::PowerLost {
+            } else if self.allows_gaps || self.last_stop.is_power_loss() {
                 // Either compaction had merged it into the one before, or that one lost its end.
                 let kept = segment.path().with_extension("log.cut");
                 warn!(
@@ -172,7 +172,7 @@ impl Recovery<'_> {
             self.state.publish(&batch);
             position += batch.header.size;
         }
-        if self.last_stop == LastStop::PowerLost && !self.allows_gaps {
+        if self.last_stop.is_power_loss() && !self.allows_gaps {
             // After a failed sync, the kernel may show us bytes that it will never write unless told again.
             copy(&file, unchecked_from..position, &**file, unchecked_from).at(&path)?;
         }

@@ -33,6 +33,8 @@ pub(crate) struct Store {
     /// Held while the reserve is being spent or made.
     reserve: Mutex<()>,
     is_reserve_missing: AtomicBool,
+    /// Whether recovery has fully dealt with the last stop.
+    pub(super) is_running: AtomicBool,
     is_stopping: AtomicBool,
 }
 
@@ -43,6 +45,7 @@ impl Store {
             files: FileCache::new(disk.clone(), max_open_files),
             reserve: Mutex::default(),
             is_reserve_missing: AtomicBool::new(!has_reserve && durability != Durability::Ephemeral),
+            is_running: AtomicBool::new(false),
             is_stopping: AtomicBool::new(false),
             root,
             disk,

@@ -2,18 +2,22 @@
 
 #[cfg(test)]
 mod simulation;
+mod transactions;
 mod upkeep;
 
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError;
 use tracing::warn;
+pub(crate) use transactions::Locked;
 pub(crate) use upkeep::spawn_upkeep;
 use uuid::Uuid;
 
-use crate::cluster::{AdminError, Cluster, Coordinator, NewTopic, OFFSETS_TOPIC, Topic};
+use crate::cluster::{AdminError, Cluster, Coordinator, NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
 use crate::config::{BrokerConfig, Overrides, Values};
 use crate::group::{GroupConfig, GroupRecord, Groups};
-use crate::log::{Durability, FolderError, Store};
+use crate::log::{Durability, FolderError, LastStop, Store};
+use crate::txn::Transactions;
 use crate::wire::Now;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,23 +26,35 @@ pub(crate) enum OpenError {
     Folder(#[from] FolderError),
     #[error("Cannot load the topics: {}", .0.cause())]
     Metadata(#[from] AdminError),
+    #[error("Cannot close the transactions that were left open ({0}): see the log above, and mend the disk")]
+    Transactions(#[from] ResponseError),
 }
 
 pub(crate) struct Node {
     pub cluster: Cluster,
     pub groups: Coordinator<Groups>,
+    pub transactions: Coordinator<Transactions>,
 }
 
 impl Node {
     pub fn open(store: Arc<Store>, config: BrokerConfig, now: Now) -> Result<Self, OpenError> {
         let cluster_id = store.read_identity()?.map_or_else(|| store.create_identity(), Ok)?;
-        let cluster = Cluster::open(store.clone(), cluster_id, config, store.last_stop()?, now.wall)?;
-        store.mark_running()?;
-        let node = Self { cluster, groups: Coordinator::new() };
-        if let Some(topic) = node.cluster.topic(OFFSETS_TOPIC) {
-            node.load_groups(&topic, now);
-            // A crash may have come between deleting a topic and deleting its offsets.
-            node.forget_deleted_topics(now);
+        let last_stop = store.last_stop()?;
+        let cluster = Cluster::open(store.clone(), cluster_id, config, last_stop, now.wall)?;
+        let node = Self { cluster, groups: Coordinator::new(), transactions: Coordinator::new() };
+        node.cluster.topic(OFFSETS_TOPIC).iter().for_each(|topic| node.load_groups(topic, now));
+        node.cluster
+            .topic(TRANSACTIONS_TOPIC)
+            .iter()
+            .for_each(|topic| node.transactions.load(topic, Transactions::default, now));
+        node.recover_transactions(last_stop == LastStop::PowerLost { had_acknowledged_them: true }, now)?;
+        // A crash may have come between deleting a topic and deleting its offsets.
+        node.forget_deleted_topics(now);
+        // A log that is offline has yet to be recovered from the power cut, so the next start must know of it.
+        if !last_stop.is_power_loss()
+            || !node.cluster.all_partitions().iter().any(|partition| partition.log.is_offline())
+        {
+            store.mark_running()?;
         }
         Ok(node)
     }
@@ -60,6 +76,13 @@ impl Node {
         Ok(())
     }
 
+    /// Creates `__transaction_state` if this is the first use of a transactional id.
+    pub fn start_transactions(&self, now: Now) -> Result<(), AdminError> {
+        let topic = self.auto_create(&[TRANSACTIONS_TOPIC]).remove(0)?;
+        self.transactions.load(&topic, Transactions::default, now);
+        Ok(())
+    }
+
     fn load_groups(&self, topic: &Topic, now: Now) {
         let config = GroupConfig::new(&*self.cluster.config());
         self.groups.load(topic, || Groups::new(config.clone()), now);
@@ -76,28 +99,36 @@ impl Node {
     }
 
     fn default_topic(&self, name: &str) -> NewTopic {
-        if name != OFFSETS_TOPIC {
-            return NewTopic {
-                name: name.into(),
-                partitions: self.cluster.place(-1, -1),
-                overrides: Ok(Overrides::new()),
-            };
-        }
+        let (prefix, settings): (&str, &[(&str, &str)]) = match name {
+            OFFSETS_TOPIC => ("offsets.topic", &[("compression.type", "producer")]),
+            TRANSACTIONS_TOPIC => (
+                "transaction.state.log",
+                &[
+                    ("compression.type", "uncompressed"),
+                    ("min.insync.replicas", "1"),
+                    ("unclean.leader.election.enable", "false"),
+                ],
+            ),
+            _ => {
+                return NewTopic {
+                    name: name.into(),
+                    partitions: self.cluster.place(-1, -1),
+                    overrides: Ok(Overrides::new()),
+                };
+            }
+        };
         let config = self.cluster.config();
         // Kafka lets an internal topic's segments be smaller than `segment.bytes` allows.
-        let segment_bytes = config.integer("offsets.topic.segment.bytes");
+        let segment_bytes = config.integer(&format!("{prefix}.segment.bytes"));
         let segment_setting =
             if segment_bytes < 1 << 20 { "internal.segment.bytes" } else { "segment.bytes" };
-        let settings = [
-            ("cleanup.policy", "compact"),
-            ("compression.type", "producer"),
-            (segment_setting, &segment_bytes.to_string()),
-        ];
+        let common = [("cleanup.policy", "compact"), (segment_setting, &segment_bytes.to_string())];
         NewTopic {
             name: name.into(),
-            partitions: self.cluster.place(config.int("offsets.topic.num.partitions"), 1),
+            partitions: self.cluster.place(config.int(&format!("{prefix}.num.partitions")), 1),
             overrides: Ok(settings
                 .iter()
+                .chain(&common)
                 .map(|(name, value)| (name.to_string(), value.to_string()))
                 .collect()),
         }

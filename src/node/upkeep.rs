@@ -23,10 +23,19 @@ pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
     every("log.retention.check.interval.ms", soon, Node::enforce_retention);
     every("offsets.retention.check.interval.ms", None, Node::expire_offsets);
     every("producer.id.expiration.check.interval.ms", None, Node::expire_producers);
+    every("transaction.remove.expired.transaction.cleanup.interval.ms", None, Node::expire_transactional_ids);
     tokio::spawn(flush(node.clone(), gate.clone()));
     tokio::spawn(compact(node.clone(), gate.clone()));
-    let (node, gate) = (node.clone(), gate.clone());
-    tokio::spawn(async move { node.groups.keep_time(&gate).await });
+    tokio::spawn(keep_time(node.clone(), gate.clone()));
+}
+
+async fn keep_time(node: Arc<Node>, gate: Arc<DiskGate>) {
+    tokio::join!(
+        // The groups hear of a failed write through `abandon`.
+        node.groups
+            .keep_time(&gate, |shard, now| _ = shard.write(now, |groups| Ok((groups.expire(now), ())))),
+        node.transactions.keep_time(&gate, |shard, now| node.settle_due_transactions(shard, now)),
+    );
 }
 
 async fn repeat(

@@ -145,6 +145,20 @@ pub(crate) enum Outcome {
     Commit = 1,
 }
 
+impl Outcome {
+    pub fn commit_if(is_committed: bool) -> Self {
+        if is_committed { Self::Commit } else { Self::Abort }
+    }
+}
+
+/// The control record that ends a transaction in a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Marker {
+    pub producer: Producer,
+    pub outcome: Outcome,
+    pub coordinator_epoch: i32,
+}
+
 /// The header stands apart so that the broker can edit it while the payload stays in the buffer that the
 /// socket filled.
 #[derive(Clone, Debug)]
@@ -179,8 +193,8 @@ impl Batch {
         crc32c::crc32c_append(self.header.start_checksum(), &self.payload)
     }
 
-    /// The outcome and coordinator epoch in a transaction marker. Compaction may have emptied it.
-    pub fn marker(&self) -> Option<(Outcome, i32)> {
+    /// `None` also for a marker that compaction has emptied.
+    pub fn marker(&self) -> Option<Marker> {
         let records = self.header.is_control().then(|| self.records().ok())??;
         let record = records.iter().next()?.ok()?;
         let outcome = match record.key?.get(2..4)? {
@@ -188,6 +202,7 @@ impl Batch {
             [0, 1] => Outcome::Commit,
             _ => return None,
         };
-        Some((outcome, Reader::new(record.value?.get(2..)?).i32().ok()?))
+        let coordinator_epoch = Reader::new(record.value?.get(2..)?).i32().ok()?;
+        Some(Marker { producer: self.header.producer, outcome, coordinator_epoch })
     }
 }

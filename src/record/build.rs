@@ -1,7 +1,7 @@
 //! Builds batches: the broker's own records, recompressed ones, and what compaction keeps.
 
-use super::batch::{DELETE_HORIZON, HEADER_SIZE};
-use super::{Batch, BatchHeader, Codec, Levels, Record, RecordError};
+use super::batch::{CONTROL, DELETE_HORIZON, HEADER_SIZE, TRANSACTIONAL};
+use super::{Batch, BatchHeader, Codec, Levels, Marker, Record, RecordError};
 use crate::wire::{LeaderEpoch, Offset, Producer, Timestamp};
 
 pub(crate) struct BatchBuilder {
@@ -26,6 +26,12 @@ impl BatchBuilder {
             record_count: 0,
         };
         Self { header, plain: Vec::new() }
+    }
+
+    /// Makes the records part of this producer's open transaction.
+    pub fn join_transaction(&mut self, producer: Producer) {
+        self.header.attributes |= TRANSACTIONAL;
+        (self.header.producer, self.header.base_sequence) = (producer, 0);
     }
 
     /// For records copied from the batch with this header, whose offsets and sequences it keeps.
@@ -82,6 +88,17 @@ impl BatchBuilder {
         self.header.set_codec(codec);
         let payload = codec.compress(self.plain, levels).map_err(|_| RecordError::Undecodable)?;
         Ok(Batch::seal(self.header, payload.into()))
+    }
+}
+
+impl Marker {
+    pub fn batch(self, now: Timestamp) -> Batch {
+        let mut builder = BatchBuilder::new(now);
+        (builder.header.attributes, builder.header.producer) = (TRANSACTIONAL | CONTROL, self.producer);
+        // The key and the value each begin with their version, 0.
+        let value = [&[0, 0], &self.coordinator_epoch.to_be_bytes()[..]].concat();
+        builder.push(&[0, 0, 0, self.outcome as u8], Some(&value));
+        builder.finish()
     }
 }
 

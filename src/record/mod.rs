@@ -7,7 +7,7 @@ mod codec;
 mod inflate;
 mod parse;
 
-pub(crate) use batch::{Batch, BatchHeader, HEADER_SIZE, Outcome};
+pub(crate) use batch::{Batch, BatchHeader, HEADER_SIZE, Marker, Outcome};
 pub(crate) use build::BatchBuilder;
 pub(crate) use check::{BatchError, BatchRules, RecordFault, check, single_batch};
 pub(crate) use codec::{Codec, Levels};

@@ -11,6 +11,7 @@ use crate::api::{APIS, Api, Context};
 const FEATURES: &[(&str, i16, i16)] = &[
     // That of Kafka 4.1, whose API versions we serve.
     ("metadata.version", 7, 27),
+    ("transaction.version", 0, 2),
 ];
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: ApiVersionsRequest) -> ApiVersionsResponse {

@@ -5,9 +5,10 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::{Context, groups};
+use crate::api::{Context, groups, transactions};
 
 const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -34,6 +35,7 @@ pub(in crate::api) async fn handle(
 async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
     let found = match key_type {
         GROUP => groups::shard(cx, &key).await.and_then(|shard| shard.machine().map(drop)),
+        TRANSACTION => transactions::shard(cx, &key).await.and_then(|shard| shard.machine().map(drop)),
         _ => Err(ResponseError::InvalidRequest),
     };
     let coordinator = Coordinator::default().with_key(key);

@@ -1,5 +1,6 @@
 //! The APIs of the group coordinator.
 
+pub(super) mod commit;
 pub(super) mod delete_groups;
 pub(super) mod describe_groups;
 pub(super) mod heartbeat;

@@ -21,14 +21,14 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest
         let asked = request
             .topics
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
-        return for_one_group(cx, &request.group_id, asked).await;
+        return for_one_group(cx, &request.group_id, asked, request.require_stable).await;
     }
     let mut groups = Vec::new();
     for group in request.groups {
         let asked = group
             .topics
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
-        let fetched = fetch(cx, &group.group_id, asked).await;
+        let fetched = fetch(cx, &group.group_id, asked, request.require_stable).await;
         let answer = OffsetFetchResponseGroup::default()
             .with_group_id(group.group_id)
             .with_error_code(error_code(&fetched));
@@ -37,12 +37,18 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest
     OffsetFetchResponse::default().with_groups(groups)
 }
 
-async fn for_one_group(cx: &Context<'_>, group_id: &GroupId, asked: Asked) -> OffsetFetchResponse {
-    let fetched = fetch(cx, group_id, asked.clone()).await;
+async fn for_one_group(
+    cx: &Context<'_>,
+    group_id: &GroupId,
+    asked: Asked,
+    require_stable: bool,
+) -> OffsetFetchResponse {
+    let fetched = fetch(cx, group_id, asked.clone(), require_stable).await;
     let code = error_code(&fetched);
     // Version 1 has no error of its own, so it goes on each partition.
-    let topics = fetched
-        .unwrap_or_else(|_| if cx.version < 2 { answer(cx, &Offsets::default(), asked) } else { Vec::new() });
+    let topics = fetched.unwrap_or_else(|_| {
+        if cx.version < 2 { answer(cx, &Offsets::default(), asked, false) } else { Vec::new() }
+    });
     let topics = topics.into_iter().map(|topic| {
         let partitions = topic.partitions.into_iter().map(|partition| {
             OffsetFetchResponsePartition::default()
@@ -65,24 +71,38 @@ async fn fetch(
     cx: &Context<'_>,
     group_id: &GroupId,
     asked: Asked,
+    require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
     let shard = shard(cx, group_id).await?;
-    let topics = answer(cx, shard.machine()?.offsets(group_id).unwrap_or(&Offsets::default()), asked);
+    let topics =
+        answer(cx, shard.machine()?.offsets(group_id).unwrap_or(&Offsets::default()), asked, require_stable);
     shard.synced(cx.gate()).await.map(|()| topics)
 }
 
-fn answer(cx: &Context<'_>, offsets: &Offsets, asked: Asked) -> Vec<OffsetFetchResponseTopics> {
+fn answer(
+    cx: &Context<'_>,
+    offsets: &Offsets,
+    asked: Asked,
+    require_stable: bool,
+) -> Vec<OffsetFetchResponseTopics> {
     let answer_topic = |(name, indexes): (StrBytes, Vec<i32>)| {
         let topic_id = cx.cluster().topic(&name).map(|topic| topic.id);
         let partitions = indexes.into_iter().map(|index| {
-            let answer = OffsetFetchResponsePartitions::default().with_partition_index(index);
+            let answer = OffsetFetchResponsePartitions::default()
+                .with_partition_index(index)
+                .with_committed_offset(-1)
+                .with_metadata(Some(StrBytes::new()));
+            if require_stable && offsets.is_pending(&name, index) {
+                // With the older offset, the consumer would process the transaction's input a second time.
+                return answer.with_error_code(ResponseError::UnstableOffsetCommit.code());
+            }
             // One of a deleted topic may linger, if it raced with the deletion or the disk was full.
             match offsets.get(&name, index).filter(|committed| committed.is_for(topic_id)) {
                 Some(committed) => answer
                     .with_committed_offset(committed.offset.0)
                     .with_committed_leader_epoch(committed.leader_epoch.0)
                     .with_metadata(Some(committed.metadata.clone())),
-                None => answer.with_committed_offset(-1).with_metadata(Some(StrBytes::new())),
+                None => answer,
             }
         });
         OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(TopicName(name))

@@ -5,7 +5,7 @@ pub(super) mod describe_producers;
 pub(super) mod fetch;
 mod fetch_response;
 pub(super) mod fetch_session;
-pub(super) mod init_producer_id;
+
 pub(super) mod list_offsets;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;

@@ -1,7 +1,7 @@
-//! Produce (key 0). Version 13 names topics by id. With acks=0 there is no response.
+//! Produce (key 0). From version 12 a transactional write adds its partition to the transaction, and 13 names
+//! topics by id. With acks=0 there is no response.
 
 use std::pin::Pin;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -14,10 +14,11 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
 use crate::api::errors::Coded;
 use crate::api::reply::Framed;
-use crate::api::{Context, Hangup, Reply};
+use crate::api::{Context, Hangup, Reply, transactions};
 use crate::cluster::{Partition, Topic};
 use crate::log::{Appended, LogError};
 use crate::record::{self, Batch, BatchError, BatchRules, Codec, MAX_INFLATED_BYTES, RecordError};
+use crate::txn::Flow;
 use crate::wire::Timestamp;
 
 /// A batch that holds more than this is checked off the runtime's threads.
@@ -27,6 +28,7 @@ type Sync = Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>;
 
 enum Failure {
     Request(ResponseError),
+    Transaction(ResponseError),
     /// Found before the partition's log is involved.
     Framing(BatchError),
     Batch(BatchError),
@@ -54,7 +56,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
             let answer = match target {
                 Err(error) => refusal(Failure::Request(error)),
                 Ok((topic, partition)) => {
-                    match append(cx, &request, topic, partition, records.unwrap_or_default()).await {
+                    match append(cx, &request, topic, index, records.unwrap_or_default()).await {
                         Ok(appended) => {
                             let sync = appended
                                 .must_sync_to
@@ -125,7 +127,7 @@ async fn append(
     cx: &Context<'_>,
     request: &ProduceRequest,
     topic: &Topic,
-    partition: &Arc<Partition>,
+    index: i32,
     records: Bytes,
 ) -> Result<Appended, Failure> {
     let batch = record::single_batch(&records).map_err(|error| match error {
@@ -144,9 +146,29 @@ async fn append(
     if topic.is_internal() {
         return Err(Failure::Request(ResponseError::InvalidTopicException));
     }
-    let now = Timestamp::now();
-    let batch = check(cx, &batch, &topic.config.batch_rules, now).await.map_err(Failure::Batch)?;
-    cx.gate().quick(|| partition.append(batch, now)).await.map_err(Failure::Log)
+    let (now, header, partition) = (Timestamp::now(), batch.header, &topic.partitions[index as usize]);
+    let checked = check(cx, &batch, &topic.config.batch_rules, now).await.map_err(Failure::Batch);
+    let Some(id) = request.transactional_id.as_ref().filter(|_| header.is_transactional()) else {
+        let batch = checked?;
+        return cx.gate().quick(|| partition.append(batch, false, now)).await.map_err(Failure::Log);
+    };
+    let flow = if cx.version >= 12 { Flow::Version2 } else { Flow::Classic };
+    let appended = transactions::locked(cx, id, |transaction| {
+        // As in Kafka, the coordinator's refusal comes before the batch's.
+        transaction.admit(header.producer, &topic.name, index, flow)?;
+        Ok(checked
+            .and_then(|batch| partition.append(batch, flow == Flow::Version2, now).map_err(Failure::Log)))
+    });
+    appended.await.map_err(|error| {
+        Failure::Transaction(match transactions::for_writer(error, cx.version >= 11) {
+            error @ ResponseError::ConcurrentTransactions if flow == Flow::Version2 => error,
+            // Producers know nothing of coordinators here, and retry this one.
+            ResponseError::ConcurrentTransactions | ResponseError::CoordinatorNotAvailable => {
+                ResponseError::NotEnoughReplicas
+            }
+            error => error,
+        })
+    })?
 }
 
 async fn check(
@@ -175,7 +197,7 @@ fn receipt(appended: Appended) -> PartitionProduceResponse {
 /// An idempotent producer uses the log's start to tell lost records from deleted ones.
 async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
     let has_reached_log = match &failure {
-        Failure::Request(_) | Failure::Framing(_) => false,
+        Failure::Request(_) | Failure::Transaction(_) | Failure::Framing(_) => false,
         Failure::Batch(error) => {
             !matches!(error.code(), ResponseError::CorruptMessage | ResponseError::MessageTooLarge)
         }
@@ -187,7 +209,10 @@ async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> P
 
 fn refusal(failure: Failure) -> PartitionProduceResponse {
     let (error, message) = match &failure {
-        Failure::Request(error) => (*error, None),
+        Failure::Transaction(error @ ResponseError::InvalidTxnState) => {
+            (*error, Some("Partition was not added to the transaction".into()))
+        }
+        Failure::Request(error) | Failure::Transaction(error) => (*error, None),
         Failure::Framing(error) | Failure::Batch(error) => (error.code(), Some(error.to_string())),
         Failure::Log(error) => (error.code(), Some(error.to_string())),
     };

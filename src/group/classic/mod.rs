@@ -152,6 +152,16 @@ impl ClassicGroup {
         Ok(())
     }
 
+    /// A producer need not say which consumer it works for (KIP-447), but if it does, that must be a member.
+    pub fn admit_transactional_commit(&self, caller: Caller<'_>) -> Result<(), ResponseError> {
+        let is_anonymous = caller.member_id.is_empty() && caller.instance_id.is_none();
+        if caller.generation < 0 && (is_anonymous || self.state == State::Empty) {
+            Ok(())
+        } else {
+            self.check_caller(caller)
+        }
+    }
+
     /// Each leaves by its member id, or by its instance id alone.
     pub fn leave(
         &mut self,

@@ -141,7 +141,7 @@ impl Simulation {
         let batch = record::single_batch(&batch.encode()).unwrap();
         let batch = record::check(&batch, &topic.config.batch_rules, self.now.wall, 1 << 20).unwrap();
         let append = |partition: &Arc<Partition>| {
-            let appended = partition.append(batch, self.now.wall)?;
+            let appended = partition.append(batch, false, self.now.wall)?;
             appended.must_sync_to.map_or(Ok(()), |_| partition.log.sync())?;
             Ok::<_, LogError>(appended.base_offset.0)
         };

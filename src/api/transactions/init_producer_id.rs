@@ -1,8 +1,10 @@
-//! InitProducerId (key 22). An idempotent producer always gets a fresh id, at epoch 0.
+//! InitProducerId (key 22). A transactional id keeps its producer id, at a higher epoch each time. Any other
+//! producer gets a fresh one.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProducerId};
 
+use super::{fenced_unless, locked};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::wire::Producer;
@@ -11,7 +13,7 @@ pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
-    let issued = issue(cx, &request).await;
+    let issued = issue(cx, &request).await.map_err(fenced_unless(cx.version >= 4));
     let producer = issued.unwrap_or(Producer::NONE);
     InitProducerIdResponse::default()
         .with_error_code(error_code(&issued))
@@ -21,8 +23,13 @@ pub(in crate::api) async fn handle(
 
 async fn issue(cx: &Context<'_>, request: &InitProducerIdRequest) -> Result<Producer, ResponseError> {
     let has_half_an_identity = (request.producer_id.0 == -1) != (request.producer_epoch == -1);
-    if has_half_an_identity || request.transactional_id.is_some() {
+    if has_half_an_identity {
         return Err(ResponseError::InvalidRequest);
+    }
+    if let Some(id) = &request.transactional_id {
+        let was = Some(Producer { id: request.producer_id.0, epoch: request.producer_epoch })
+            .filter(|was| *was != Producer::NONE);
+        return locked(cx, id, |transaction| transaction.init(was, request.transaction_timeout_ms)).await;
     }
     let id = match cx.cluster().take_producer_id() {
         Some(id) => id,

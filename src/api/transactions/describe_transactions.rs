@@ -1,0 +1,45 @@
+//! DescribeTransactions (key 65).
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
+use kafka_protocol::messages::{
+    DescribeTransactionsRequest, DescribeTransactionsResponse, ProducerId, TopicName,
+};
+use kafka_protocol::protocol::StrBytes;
+
+use super::shard;
+use crate::api::Context;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: DescribeTransactionsRequest,
+) -> DescribeTransactionsResponse {
+    let mut states = Vec::new();
+    for id in request.transactional_ids {
+        let state = describe(cx, &id)
+            .await
+            .unwrap_or_else(|error| TransactionState::default().with_error_code(error.code()));
+        states.push(state.with_transactional_id(id));
+    }
+    DescribeTransactionsResponse::default().with_transaction_states(states)
+}
+
+async fn describe(cx: &Context<'_>, id: &StrBytes) -> Result<TransactionState, ResponseError> {
+    if id.is_empty() {
+        return Err(ResponseError::InvalidRequest);
+    }
+    let transactions = shard(cx, id).await?.machine()?;
+    let transaction = transactions.get(id).ok_or(ResponseError::TransactionalIdNotFound)?;
+    let topics = transaction.partitions.iter().map(|(name, indexes)| {
+        TopicData::default()
+            .with_topic(TopicName(name.clone()))
+            .with_partitions(indexes.iter().copied().collect())
+    });
+    Ok(TransactionState::default()
+        .with_transaction_state(transaction.state.name().into())
+        .with_transaction_timeout_ms(transaction.timeout_ms)
+        .with_transaction_start_time_ms(transaction.started.0)
+        .with_producer_id(ProducerId(transaction.producer.id))
+        .with_producer_epoch(transaction.producer.epoch)
+        .with_topics(topics.collect()))
+}

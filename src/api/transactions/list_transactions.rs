@@ -1,0 +1,68 @@
+//! ListTransactions (key 66). An empty filter lets everything through.
+
+use std::collections::HashSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_transactions_response::TransactionState;
+use kafka_protocol::messages::{
+    ListTransactionsRequest, ListTransactionsResponse, ProducerId, TransactionalId,
+};
+use kafka_protocol::protocol::StrBytes;
+use regex_lite::{Regex, RegexBuilder};
+
+use crate::api::{Context, distinct};
+use crate::txn::{State, Transaction};
+use crate::wire::Timestamp;
+
+/// Kafka knows these too. No id stays in either.
+const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
+const MAX_PATTERN_BYTES: usize = 64 * 1024;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: ListTransactionsRequest,
+) -> ListTransactionsResponse {
+    let Ok(pattern) = request
+        .transactional_id_pattern
+        .as_deref()
+        .filter(|pattern| !pattern.is_empty())
+        .map(compile)
+        .transpose()
+    else {
+        return ListTransactionsResponse::default()
+            .with_error_code(ResponseError::InvalidRegularExpression.code());
+    };
+    let states = distinct(request.state_filters);
+    let producer_ids: HashSet<i64> = request.producer_id_filters.iter().map(|id| id.0).collect();
+    let now = Timestamp::now();
+    let passes = |transaction: &Transaction| {
+        (states.is_empty() || states.contains(&StrBytes::from(transaction.state.name())))
+            && (producer_ids.is_empty() || producer_ids.contains(&transaction.producer.id))
+            && (request.duration_filter < 0 || now - transaction.started > request.duration_filter)
+    };
+    let mut listed = Vec::new();
+    for transactions in cx.node().transactions.shards().iter().filter_map(|shard| shard.machine().ok()) {
+        listed.extend(transactions.iter().filter(|(_, transaction)| passes(transaction)).map(
+            |(id, transaction)| {
+                TransactionState::default()
+                    .with_transactional_id(TransactionalId(id.clone()))
+                    .with_producer_id(ProducerId(transaction.producer.id))
+                    .with_transaction_state(transaction.state.name().into())
+            },
+        ));
+    }
+    if let Some(pattern) = pattern {
+        cx.gate().heavy(|| listed.retain(|listed| pattern.is_match(&listed.transactional_id))).await;
+    }
+    let is_known =
+        |name: &str| State::ALL.iter().any(|(_, known)| *known == name) || PASSING_STATES.contains(&name);
+    ListTransactionsResponse::default()
+        .with_unknown_state_filters(states.into_iter().filter(|name| !is_known(name)).collect())
+        .with_transaction_states(listed)
+}
+
+/// To match a whole id. It is compiled alone first, so that it cannot close the group that we put around it.
+fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
+    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build();
+    build(pattern).and_then(|_| build(&format!("^(?:{pattern})$")))
+}

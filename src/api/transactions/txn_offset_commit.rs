@@ -1,0 +1,74 @@
+//! TxnOffsetCommit (key 28). From version 5 it adds the group's partition to the transaction by itself.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+
+use super::{for_writer, locked, offsets_partition};
+use crate::api::Context;
+use crate::api::groups::{
+    self,
+    commit::{self, Asked},
+};
+use crate::group::{Caller, NewOffset};
+use crate::txn::Flow;
+use crate::wire::{Now, Producer};
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: TxnOffsetCommitRequest,
+) -> TxnOffsetCommitResponse {
+    let asked = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|partition| Asked {
+            index: partition.partition_index,
+            offset: partition.committed_offset,
+            leader_epoch: partition.committed_leader_epoch,
+            metadata: partition.committed_metadata.as_deref(),
+        });
+        (&topic.name, partitions)
+    });
+    let (offsets, mut answers) = commit::check(cx, asked, None);
+    if answers.has_known_partitions() {
+        answers.note(store(cx, &request, offsets).await);
+    }
+    let topics = answers.by_topic(|index, code| {
+        TxnOffsetCommitResponsePartition::default().with_partition_index(index).with_error_code(code)
+    });
+    let topics = topics.map(|(name, answers)| {
+        TxnOffsetCommitResponseTopic::default().with_name(name).with_partitions(answers)
+    });
+    TxnOffsetCommitResponse::default().with_topics(topics.collect())
+}
+
+async fn store(
+    cx: &Context<'_>,
+    request: &TxnOffsetCommitRequest,
+    offsets: Vec<NewOffset>,
+) -> Result<(), ResponseError> {
+    let (group_id, producer) =
+        (&request.group_id, Producer { id: request.producer_id.0, epoch: request.producer_epoch });
+    let caller = Caller {
+        member_id: &request.member_id,
+        instance_id: request.group_instance_id.as_ref(),
+        generation: request.generation_id,
+    };
+    let flow = if cx.version >= 5 { Flow::Version2 } else { Flow::Classic };
+    let (shard, (topic, index)) =
+        (groups::shard(cx, group_id).await?, offsets_partition(cx, group_id).await?);
+    let stored = locked(cx, &request.transactional_id, |transaction| {
+        transaction
+            .admit(producer, &topic, index, flow)
+            .map_err(|error| for_writer(error, cx.version >= 4))?;
+        let now = Now::read();
+        shard.lock().write_in(Some(producer), now, |groups| {
+            groups.commit_in_transaction(group_id, caller, offsets, now)
+        })
+    });
+    match stored.await {
+        Ok(()) => shard.synced(cx.gate()).await,
+        Err(ResponseError::GroupIdNotFound) => Err(ResponseError::IllegalGeneration),
+        refused => refused,
+    }
+}
