@@ -30,8 +30,8 @@ fn new_store() -> Arc<Store> {
 
 /// A broker with no sockets, and one topic, `a`.
 pub(crate) struct Harness {
-    service: Service,
-    peer: Peer,
+    pub service: Service,
+    pub peer: Peer,
     runtime: Runtime,
     requests: usize,
 }

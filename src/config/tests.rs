@@ -1,1 +1,59 @@
+use super::*;
 
+fn layers(settings: &[(&str, &str)]) -> Layers {
+    let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    Layers { start_up, ..Layers::default() }
+}
+
+#[test]
+fn the_tables_are_in_name_order_and_their_defaults_are_valid() {
+    for table in [TOPIC_SETTINGS, BROKER_SETTINGS] {
+        assert!(table.iter().is_sorted_by(|one, next| one.name < next.name));
+        for setting in table.iter() {
+            assert!(setting.default.is_none_or(|default| setting.parse(default).is_ok()), "{}", setting.name);
+        }
+    }
+}
+
+#[test]
+fn a_topic_setting_is_honoured_exactly_if_the_broker_settings_behind_it_are() {
+    for setting in TOPIC_SETTINGS.iter() {
+        for inherited in setting.inherits {
+            assert_eq!(BROKER_SETTINGS.find(inherited).unwrap().effect, setting.effect, "{inherited}");
+        }
+    }
+}
+
+#[test]
+fn the_manual_names_every_setting_that_is_honoured_and_every_topic_setting() {
+    let manual = include_str!("../../docs/configuration.md");
+    let honoured = BROKER_SETTINGS.iter().filter(|setting| setting.effect == Effect::Honoured);
+    let missing: Vec<_> = honoured
+        .chain(TOPIC_SETTINGS.iter())
+        .map(|setting| setting.name)
+        .filter(|name| !manual.contains(&format!("`{name}`")))
+        .collect();
+    assert_eq!(missing, [""; 0]);
+}
+
+#[test]
+fn a_topic_inherits_retention_in_whichever_unit_the_broker_has_it() {
+    let retention = |settings| TopicConfig::new(TopicValues::defaults(&layers(settings))).retention_ms;
+    assert_eq!(retention(&[]), Some(7 * 24 * 3_600_000));
+    assert_eq!(retention(&[("log.retention.hours", "2")]), Some(7_200_000));
+    assert_eq!(retention(&[("log.retention.hours", "2"), ("log.retention.minutes", "3")]), Some(180_000));
+    assert_eq!(retention(&[("log.retention.hours", "-1")]), None);
+}
+
+#[test]
+fn doubles_print_as_in_java() {
+    let ratio = TOPIC_SETTINGS.find("min.cleanable.dirty.ratio").unwrap();
+    let printed = ["1", ".5", "0", "0.0001", "0.00025"].map(|text| ratio.parse(text).unwrap().to_string());
+    assert_eq!(printed, ["1.0", "0.5", "0.0", "1.0E-4", "2.5E-4"]);
+}
+
+#[test]
+fn a_secret_never_shows_in_an_error() {
+    let error = layers(&[("sasl.jaas.config", "password=hunter2")]).check_start_up().unwrap_err().to_string();
+    assert!(error.contains("sasl.jaas.config") && !error.contains("hunter2"), "{error}");
+}

@@ -10,9 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::MutexGuard;
 use twox_hash::XxHash3_128;
 
+use super::producers::{AbortedTransaction, Producers};
 use super::scan::Batches;
 use super::segment::{Segment, Summary};
-use super::{AbortedTransaction, At, Log, LogError, State};
+use super::{At, Log, LogError, State};
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchBuilder, BatchHeader, Codec, Record, RecordError};
 use crate::wire::{Offset, Timestamp};
@@ -188,7 +189,7 @@ struct Pass {
     /// Keys are mapped up to here, and later batches stay as they are.
     end: Offset,
     log_end: Offset,
-    producers: super::producers::Producers,
+    producers: Producers,
     aborted: HashMap<i64, Vec<AbortedTransaction>>,
     /// The producers whose current transaction has had a batch in this pass.
     with_data: HashSet<i64>,

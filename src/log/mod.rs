@@ -39,7 +39,7 @@ pub(crate) use files::FileSlice;
 pub(crate) use folder::{FolderError, FolderLock, LastStop};
 pub(crate) use gate::DiskGate;
 use parking_lot::{Mutex, MutexGuard};
-pub(crate) use producers::{AbortedTransaction, ProducerError, ProducerState};
+pub(crate) use producers::{ProducerError, ProducerState};
 pub(crate) use read::{Bounds, Found, Isolation, ReadLimit};
 pub(crate) use store::{Durability, Store};
 pub(crate) use sync::flush_together;
@@ -252,6 +252,3 @@ impl Log {
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

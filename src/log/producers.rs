@@ -46,7 +46,7 @@ impl ProducerState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct AbortedTransaction {
+pub(super) struct AbortedTransaction {
     pub producer_id: i64,
     pub first_offset: Offset,
     pub marker_offset: Offset,
@@ -171,12 +171,16 @@ impl Producers {
     }
 
     /// The aborted transactions that have a record or their marker in `from..to`.
-    pub fn aborted_between(&self, from: Offset, to: Offset) -> Vec<AbortedTransaction> {
+    pub fn aborted_between(&self, from: Offset, to: Offset) -> Vec<(i64, Offset)> {
         let candidates =
             &self.aborted[self.aborted.partition_point(|aborted| aborted.marker_offset < from)..];
         let count = candidates.iter().position(|aborted| aborted.stable_offset >= to);
         let candidates = count.map_or(candidates, |last| &candidates[..=last]);
-        candidates.iter().filter(|aborted| aborted.first_offset < to).copied().collect()
+        candidates
+            .iter()
+            .filter(|aborted| aborted.first_offset < to)
+            .map(|aborted| (aborted.producer_id, aborted.first_offset))
+            .collect()
     }
 
     /// Whether a scan of the log needs this batch's header to learn its producer's epoch and sequence.

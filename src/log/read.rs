@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::files::{FileSlice, OpenFile};
 use super::scan::{Batches, Headers};
-use super::{AbortedTransaction, Durability, Log, LogError, State};
+use super::{Durability, Log, LogError, State};
 use crate::record::{Batch, BatchHeader};
 use crate::wire::{LeaderEpoch, Offset, Timestamp};
 
@@ -45,7 +45,8 @@ pub(crate) struct Read {
     pub records: Option<FileSlice>,
     /// Whether a later segment has more, so that waiting for this read to grow would be in vain.
     pub is_behind: bool,
-    pub aborted: Vec<AbortedTransaction>,
+    /// The producer ids and first offsets of the aborted transactions that `records` is part of.
+    pub aborted: Vec<(i64, Offset)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use kafka_protocol::messages::FetchResponse;
 
 use super::fetch_session::{TopicRef, Wanted};
 use crate::api::{Context, Frame, Hangup};
-use crate::log::{AbortedTransaction, Bounds, FileSlice};
+use crate::log::{Bounds, FileSlice};
 use crate::wire::{LeaderEpoch, Offset, Writer};
 
 const DIVERGING_EPOCH_TAG: usize = 0;
@@ -33,7 +33,8 @@ pub(super) struct Fetched {
     pub wanted: Wanted,
     pub error: Option<ResponseError>,
     pub bounds: Option<Bounds>,
-    pub aborted: Option<Vec<AbortedTransaction>>,
+    /// Producer ids and first offsets.
+    pub aborted: Option<Vec<(i64, Offset)>>,
     /// Where the client's view of the log parts from ours.
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
     /// For a client whose epoch is stale, so that it need not ask for metadata (KIP-951).
@@ -113,8 +114,8 @@ fn write_partition(
     }
     match &fetched.aborted {
         None => out.length(None),
-        Some(aborted) => out.array(aborted, |out, aborted| {
-            out.i64(aborted.producer_id).i64(aborted.first_offset.0).tagged_fields(&[]);
+        Some(aborted) => out.array(aborted, |out, (producer_id, first_offset)| {
+            out.i64(*producer_id).i64(first_offset.0).tagged_fields(&[]);
         }),
     };
     if cx.version >= 11 {
@@ -139,3 +140,6 @@ fn write_partition(
         _ => out.tagged_fields(&[]),
     };
 }
+
+#[cfg(test)]
+mod tests;

@@ -28,7 +28,7 @@ pub(super) enum TopicRef {
 }
 
 impl TopicRef {
-    fn new(name: &TopicName, id: Uuid, uses_ids: bool) -> Self {
+    pub fn new(name: &TopicName, id: Uuid, uses_ids: bool) -> Self {
         if uses_ids { Self::Id(id) } else { Self::Name(own(name)) }
     }
 }

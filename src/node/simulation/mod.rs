@@ -4,6 +4,7 @@
 //! `OTTLA_SIMULATION_SEEDS=0..100000` picks the seeds.
 
 mod model;
+mod transactions;
 mod verify;
 mod work;
 
@@ -28,6 +29,7 @@ struct Simulation {
     durability: Durability,
     now: Now,
     model: Model,
+    transactions: transactions::Transactions,
 }
 
 impl Simulation {
@@ -40,6 +42,7 @@ impl Simulation {
             // The metadata log is stamped by the real clock, which must not look far older or newer than ours.
             now: Now { wall: Timestamp::now(), ..Now::read() },
             model: Model::default(),
+            transactions: transactions::Transactions::default(),
             rng,
         }
     }
@@ -48,6 +51,8 @@ impl Simulation {
         let settings = [
             ("offsets.topic.num.partitions", "2"),
             ("offsets.topic.segment.bytes", "400"),
+            ("transaction.state.log.num.partitions", "2"),
+            ("transaction.state.log.segment.bytes", "500"),
             ("log.cleaner.dedupe.buffer.size", if self.rng.bool() { "200" } else { "100000" }),
         ];
         let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
@@ -83,6 +88,7 @@ impl Simulation {
     }
 
     fn run(&mut self) {
+        let has_transactions = self.rng.bool();
         for _ in 0..LIVES {
             // Recovery itself may be interrupted.
             while self.rng.u8(..4) == 0 {
@@ -96,7 +102,11 @@ impl Simulation {
             self.plan_fault(calls);
             for _ in 0..self.rng.usize(10..70) {
                 if !self.is_down() {
-                    self.step(&node);
+                    if has_transactions && self.rng.u8(..3) > 0 {
+                        self.step_transaction(&node)
+                    } else {
+                        self.step(&node)
+                    }
                 }
             }
             self.stop(Some(node));

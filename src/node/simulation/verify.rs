@@ -19,10 +19,11 @@ impl Simulation {
             .cluster
             .topics()
             .into_iter()
-            .filter(|topic| !topic.is_internal())
+            .filter(|topic| !topic.is_internal() && topic.name.0 != super::transactions::TOPIC)
             .map(|topic| topic.name.to_string());
         assert_eq!(Vec::from_iter(names), Vec::from_iter(self.model.topics.keys().cloned()));
 
+        self.verify_transactions(node, may_have_lost);
         for (name, topic) in &mut self.model.topics {
             topic.is_certain = true;
             let actual = node.cluster.topic(name).unwrap();

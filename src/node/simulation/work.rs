@@ -6,16 +6,28 @@ use kafka_protocol::protocol::StrBytes;
 use testkit::batch::{Batch, Codec, Record};
 
 use super::{Simulation, model};
-use crate::cluster::{NewTopic, OFFSETS_TOPIC, Partition};
+use crate::cluster::{NewTopic, OFFSETS_TOPIC, Partition, Topic};
 use crate::group::{Caller, Committed, NewOffset};
 use crate::log::{Durability, LogError};
 use crate::node::Node;
 use crate::record;
-use crate::wire::{LeaderEpoch, Offset, own};
+use crate::wire::{LeaderEpoch, Now, Offset};
 
 pub const GROUP: StrBytes = StrBytes::from_static_str("group");
 /// Enough for one flush to sync the whole file system.
 const WIDE_TOPIC: usize = 36;
+
+pub fn commit_of(topic: &Topic, index: usize, offset: i64, now: Now) -> Vec<NewOffset> {
+    let committed = Committed {
+        offset: Offset(offset),
+        leader_epoch: LeaderEpoch::NONE,
+        metadata: StrBytes::new(),
+        committed_at: now.wall,
+        expires_at: None,
+        topic_id: topic.id,
+    };
+    vec![NewOffset { topic: topic.name.0.clone(), partition: index as i32, committed }]
+}
 
 impl Simulation {
     pub fn step(&mut self, node: &Node) {
@@ -42,7 +54,7 @@ impl Simulation {
     }
 
     /// Nothing may fail on a sound disk.
-    fn succeeded<T, E: std::fmt::Debug>(&self, result: Result<T, E>) -> Option<T> {
+    pub fn succeeded<T, E: std::fmt::Debug>(&self, result: Result<T, E>) -> Option<T> {
         result.inspect_err(|error| assert!(self.disk.struck().is_some(), "{error:?} on a sound disk")).ok()
     }
 
@@ -163,15 +175,7 @@ impl Simulation {
             return;
         }
         self.model.counter += 1;
-        let committed = Committed {
-            offset: Offset(self.model.counter),
-            leader_epoch: LeaderEpoch::NONE,
-            metadata: StrBytes::new(),
-            committed_at: self.now.wall,
-            expires_at: None,
-            topic_id: node.cluster.topic(name).unwrap().id,
-        };
-        let offsets = vec![NewOffset { topic: own(name), partition: index as i32, committed }];
+        let offsets = commit_of(&node.cluster.topic(name).unwrap(), index, self.model.counter, self.now);
         let caller = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
         let written = node
             .groups
@@ -208,6 +212,7 @@ impl Simulation {
                 .values_mut()
                 .flat_map(|topic| &mut topic.partitions)
                 .for_each(model::Partition::make_durable);
+            self.transactions.make_durable();
         }
     }
 }
