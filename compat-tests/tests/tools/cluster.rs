@@ -11,7 +11,8 @@ use crate::tool::{Tool, assert_says};
 #[test]
 fn the_tool_can_use_every_api_that_the_broker_advertises() {
     let broker = Broker::start();
-    let advertised = Client::connect(broker.address()).call(3, &ApiVersionsRequest::default()).api_keys;
+    let advertised = Client::connect(broker.address()).call(0, &ApiVersionsRequest::default()).api_keys;
+    assert!(!advertised.is_empty());
 
     let output = Tool::at(&broker, "BrokerApiVersionsCommand").succeeds();
 
