@@ -1,0 +1,34 @@
+# Any Debian image with cargo and a C compiler will do.
+ARG BUILDER=docker.io/library/rust:1.95-slim-bookworm
+
+FROM ${BUILDER} AS build
+WORKDIR /build
+# Cargo wants to see every target of the workspace, even to build one.
+COPY . .
+# Cargo goes by file times, and the cache may have seen a newer checkout than this one.
+RUN --mount=type=cache,id=ottla-cargo,target=/cache,sharing=locked \
+    touch src/lib.rs src/main.rs \
+    && CARGO_HOME=/cache/home cargo build --release --locked --target-dir /cache/target \
+    && cp /cache/target/release/ottla /usr/local/bin/
+
+# From the same image, so that ottla runs on the C library that it was linked against.
+FROM ${BUILDER} AS base
+RUN apt-get update -qq && apt-get install -qq -y --no-install-recommends busybox
+COPY docker/assemble-base /usr/local/bin/
+RUN assemble-base /base
+
+FROM scratch
+COPY --from=base /base /
+COPY docker/ottla-entrypoint docker/ottla-healthcheck /usr/local/bin/
+COPY LICENSE /usr/share/doc/ottla/copyright
+COPY --from=build /usr/local/bin/ottla /usr/local/bin/
+ENV PATH=/usr/local/bin:/usr/bin OTTLA_LISTEN=0.0.0.0:9092
+# By number, so that Kubernetes can tell that it is not root.
+USER 1000:1000
+# The data goes to its default place below this folder. OTTLA_DATA_DIR would overrule a settings file,
+# and conflict with OTTLA_EPHEMERAL.
+WORKDIR /var/lib/ottla
+VOLUME /var/lib/ottla
+EXPOSE 9092
+HEALTHCHECK --interval=5s --timeout=3s --start-period=10s CMD ["ottla-healthcheck"]
+ENTRYPOINT ["ottla-entrypoint"]

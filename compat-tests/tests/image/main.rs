@@ -1,0 +1,6 @@
+//! The container image, started with Testcontainers. `scripts/test-image` builds it and runs these.
+
+mod container;
+mod health;
+mod packaging;
+mod records;
