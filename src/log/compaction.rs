@@ -13,7 +13,7 @@ use twox_hash::XxHash3_128;
 use super::producers::{AbortedTransaction, Producers};
 use super::scan::Batches;
 use super::segment::{Segment, Summary};
-use super::{At, Log, LogError, State};
+use super::{At, Log, LogError, Role, State};
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchBuilder, BatchHeader, Codec, Record, RecordError};
 use crate::wire::{Offset, Timestamp};
@@ -21,6 +21,10 @@ use crate::wire::{Offset, Timestamp};
 /// What a mapped key costs at worst, which is while the map doubles.
 const BYTES_PER_KEY: usize = 96;
 const WRITE_BYTES: usize = 256 * 1024;
+/// Replaying less than this costs start-up too little to be worth a pass.
+const NEGLIGIBLE_TAIL_BYTES: u64 = 64 * 1024;
+/// A log that was written more recently than this will soon roll by size.
+const AT_REST_MS: i64 = 5000;
 
 impl Log {
     /// Runs one pass if the log is due for it, and returns whether it did.
@@ -69,7 +73,7 @@ impl Log {
         if !config.compacts {
             return Ok(None);
         }
-        if state.segments.last().is_some_and(is_overdue) {
+        if state.segments.last().is_some_and(is_overdue) || self.rests_on_a_long_tail(&state, now) {
             self.roll(&mut state, now)?;
         }
         let start = state.first_dirty_offset.max(state.start_offset);
@@ -93,6 +97,15 @@ impl Log {
         let is_dirty_enough =
             dirty_bytes as f64 > config.min_dirty_ratio * (clean_bytes + dirty_bytes) as f64;
         Ok((dirty_bytes > 0 && (is_urgent || is_dirty_enough)).then_some(start..end))
+    }
+
+    /// Whether start-up would replay more history than live state, with no roll in sight to change that.
+    fn rests_on_a_long_tail(&self, state: &State, now: Timestamp) -> bool {
+        let Some((active, earlier)) = state.segments.split_last() else { return false };
+        let earlier_bytes: u64 = earlier.iter().map(|segment| segment.summary.size).sum();
+        self.role != Role::Data
+            && now - active.summary.last_written >= AT_REST_MS
+            && active.summary.size > earlier_bytes.max(NEGLIGIBLE_TAIL_BYTES)
     }
 
     /// The segments, from index `first`, that fit in one.
