@@ -20,7 +20,7 @@ use crate::group::Group;
 
 /// Of each kind: more than the broker has threads for disk work.
 const WRITERS: usize = 48;
-const PROBE_INTERVAL: Duration = Duration::from_millis(5);
+const PROBE_INTERVAL: Duration = Duration::from_millis(10);
 const FREEZE: Duration = Duration::from_secs(1);
 const THAW: Duration = Duration::from_millis(250);
 
@@ -31,7 +31,12 @@ const PROMPT: &[Target] = &[Under(50.0)];
 /// The names of a case's rows.
 macro_rules! rows {
     ($case:literal) => {
-        [concat!($case, ": Heartbeat"), concat!($case, ": Metadata"), concat!($case, ": Produce")]
+        [
+            concat!($case, ": Heartbeat"),
+            concat!($case, ": Metadata"),
+            concat!($case, ": Metadata of an idle broker"),
+            concat!($case, ": Produce"),
+        ]
     };
 }
 
@@ -66,7 +71,7 @@ fn probe_during(
     server: &Server,
     span: Duration,
     slow_the_disk: impl FnOnce(),
-    [heartbeat_row, metadata_row, produce_row]: [&'static str; 3],
+    [probe_rows @ .., produce_row]: [&'static str; 4],
     table: &mut Table,
 ) -> Duration {
     let (topic, payload) = (Topic::create(server, 16), &Payload::standard());
@@ -75,11 +80,10 @@ fn probe_during(
     let mut member = Group::found(server).members.remove(0);
     // The hardest case: a commit for the very group whose heartbeats are timed.
     committers.add(server, member.commit_request(&topic));
-    let mut client = server.client();
-    let metadata = MetadataRequestTopic::default().with_name(Some(topic.name.clone()));
-    let metadata = MetadataRequest::default().with_topics(Some(vec![metadata]));
-    let mut ask_metadata =
-        || assert_eq!(client.call(12, &metadata).topics[0].partitions.len(), topic.partitions);
+    let mut ask_metadata = metadata_probe(server, &topic);
+    // Shows how much of a delay is the machine's own.
+    let bystander = Server::ottla(&[]);
+    let mut ask_bystander = metadata_probe(&bystander, &Topic::create(&bystander, topic.partitions));
 
     let time = |call: &mut dyn FnMut()| {
         pace::latencies(PROBE_INTERVAL, span, || {
@@ -92,24 +96,34 @@ fn probe_during(
         let start = Instant::now();
         while start.elapsed() < span {
             wave();
-            thread::sleep(2 * PROBE_INTERVAL);
+            thread::sleep(PROBE_INTERVAL);
         }
     };
     let latencies = thread::scope(|scope| {
         scope.spawn(|| in_waves(&mut || _ = producers.run(1, Limit::requests(WRITERS))));
         scope.spawn(|| in_waves(&mut || _ = committers.run(Limit::requests(WRITERS))));
-        let probes =
-            [scope.spawn(|| time(&mut || member.heartbeat())), scope.spawn(|| time(&mut ask_metadata))];
+        let probes = [
+            scope.spawn(|| time(&mut || member.heartbeat())),
+            scope.spawn(|| time(&mut ask_metadata)),
+            scope.spawn(|| time(&mut ask_bystander)),
+        ];
         slow_the_disk();
         probes.map(|probe| probe.join().expect("a probe"))
     });
     producers.verify(server, &topic);
     committers.verify(server);
 
-    for (row, latencies) in [heartbeat_row, metadata_row].into_iter().zip(latencies) {
-        table.add(measure(row, "ms", PROMPT), P99, percentile(&latencies, 99.0));
-        table.add(measure(row, "ms", PROMPT), LONGEST, percentile(&latencies, 100.0));
+    for ((row, targets), latencies) in probe_rows.into_iter().zip([PROMPT, PROMPT, &[]]).zip(latencies) {
+        table.add(measure(row, "ms", targets), P99, percentile(&latencies, 99.0));
+        table.add(measure(row, "ms", targets), LONGEST, percentile(&latencies, 100.0));
     }
     table.add(measure(produce_row, "ms", &[]), LONGEST, millis(producers.longest_wait));
     producers.longest_wait
+}
+
+fn metadata_probe(server: &Server, topic: &Topic) -> impl FnMut() + Send + use<> {
+    let (mut client, partitions) = (server.client(), topic.partitions);
+    let wanted = MetadataRequestTopic::default().with_name(Some(topic.name.clone()));
+    let request = MetadataRequest::default().with_topics(Some(vec![wanted]));
+    move || assert_eq!(client.call(12, &request).topics[0].partitions.len(), partitions)
 }
