@@ -8,3 +8,5 @@ mod refusals;
 mod restarts;
 mod segments;
 mod stopping;
+mod stored_format;
+mod transactions;

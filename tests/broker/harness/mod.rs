@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod program;
+pub mod transactional;
 
 use std::io::Write;
 
