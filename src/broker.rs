@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use tracing::warn;
 
 use crate::api::Service;
-use crate::cluster::{AdminError, NewTopic};
+use crate::cluster::{AdminError, NewTopic, is_internal};
 use crate::config::{Address, BrokerConfig, ConfigError, Layers, Listener, Overrides};
 use crate::log::disk::OsDisk;
 use crate::log::{DiskGate, Durability, FolderError, FolderLock, Store};
@@ -178,6 +178,11 @@ fn open_folder(
 }
 
 fn ensure_topic(node: &Node, name: &str, partitions: Option<u32>) -> Result<(), AdminError> {
+    if is_internal(name) {
+        return Err(AdminError::InvalidRequest(
+            "it is internal, and ottla creates it when it is needed".into(),
+        ));
+    }
     let count = partitions.map_or(-1, |count| count.try_into().unwrap_or(i32::MAX));
     match node.cluster.topic(name).map(|topic| topic.partitions.len() as i32) {
         None => {

@@ -6,6 +6,7 @@
 mod cluster;
 mod configs;
 mod context;
+mod echoes;
 mod errors;
 mod groups;
 mod records;
@@ -22,6 +23,7 @@ use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{HeaderVersion, Message, Request};
 pub(crate) use reply::{Frame, Hangup, Reply};
 
+use self::echoes::{Echoes, MAX_ECHOES};
 use self::reply::IntoReply;
 use crate::wire;
 
@@ -37,7 +39,7 @@ struct Api {
 }
 
 macro_rules! api {
-    ($request:ty => $handler:path) => {
+    ($request:ty => $handler:path $(, if $check:path)?) => {
         Api {
             key: <$request>::KEY,
             versions: <$request>::VERSIONS.min..=<$request>::VERSIONS.max,
@@ -48,6 +50,7 @@ macro_rules! api {
                     let request: $request =
                         wire::decode(&mut body, cx.version).map_err(|error| cx.malformed(error))?;
                     drop(body);
+                    $($check(&cx, &request)?;)?
                     $handler(&cx, request).await.into_reply(&cx)
                 })
             },
@@ -61,13 +64,13 @@ static APIS: &[Api] = &[
     api!(ListOffsetsRequest => records::list_offsets::handle),
     api!(MetadataRequest => cluster::metadata::handle),
     api!(OffsetCommitRequest => groups::offset_commit::handle),
-    api!(OffsetFetchRequest => groups::offset_fetch::handle),
+    api!(OffsetFetchRequest => groups::offset_fetch::handle, if few_echoes),
     api!(FindCoordinatorRequest => cluster::find_coordinator::handle),
     Api { parks: true, ..api!(JoinGroupRequest => groups::join_group::handle) },
     api!(HeartbeatRequest => groups::heartbeat::handle),
     api!(LeaveGroupRequest => groups::leave_group::handle),
     Api { parks: true, ..api!(SyncGroupRequest => groups::sync_group::handle) },
-    api!(DescribeGroupsRequest => groups::describe_groups::handle),
+    api!(DescribeGroupsRequest => groups::describe_groups::handle, if few_echoes),
     api!(ListGroupsRequest => groups::list_groups::handle),
     api!(ApiVersionsRequest => cluster::api_versions::handle),
     api!(CreateTopicsRequest => topics::create_topics::handle),
@@ -80,7 +83,7 @@ static APIS: &[Api] = &[
     api!(EndTxnRequest => transactions::end_txn::handle),
     api!(WriteTxnMarkersRequest => transactions::write_txn_markers::handle),
     api!(TxnOffsetCommitRequest => transactions::txn_offset_commit::handle),
-    api!(DescribeConfigsRequest => configs::describe_configs::handle),
+    api!(DescribeConfigsRequest => configs::describe_configs::handle, if few_echoes),
     api!(AlterConfigsRequest => configs::alter_configs::handle),
     api!(DescribeLogDirsRequest => cluster::describe_log_dirs::handle),
     api!(CreatePartitionsRequest => topics::create_partitions::handle),
@@ -89,12 +92,16 @@ static APIS: &[Api] = &[
     api!(ListPartitionReassignmentsRequest => topics::list_partition_reassignments::handle),
     api!(OffsetDeleteRequest => groups::offset_delete::handle),
     api!(DescribeClusterRequest => cluster::describe_cluster::handle),
-    api!(DescribeProducersRequest => records::describe_producers::handle),
-    api!(DescribeTransactionsRequest => transactions::describe_transactions::handle),
+    api!(DescribeProducersRequest => records::describe_producers::handle, if few_echoes),
+    api!(DescribeTransactionsRequest => transactions::describe_transactions::handle, if few_echoes),
     api!(ListTransactionsRequest => transactions::list_transactions::handle),
     api!(ListConfigResourcesRequest => configs::list_config_resources::handle),
     api!(DescribeTopicPartitionsRequest => topics::describe_topic_partitions::handle),
 ];
+
+fn few_echoes(cx: &Context<'_>, request: &impl Echoes) -> Result<(), Hangup> {
+    if request.echoes() > MAX_ECHOES { Err(Hangup::TooManyEchoes(cx.key)) } else { Ok(()) }
+}
 
 /// A request whose header has been read. Nothing takes effect until `answer` is polled.
 pub(crate) struct Call<'a> {

@@ -8,6 +8,7 @@ use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::Context;
+use super::echoes::MAX_ECHOES;
 use crate::log::FileSlice;
 use crate::wire::DecodeError;
 
@@ -36,6 +37,8 @@ pub(crate) enum Hangup {
     UnsupportedVersion { key: i16, version: i16, served: RangeInclusive<i16> },
     #[error("a {} request of version {version} is malformed: {cause}", ApiName(*.key))]
     Malformed { key: i16, version: i16, cause: DecodeError },
+    #[error("a {} request repeats its items more than {MAX_ECHOES} times", ApiName(*.0))]
+    TooManyEchoes(i16),
     #[error("a produce with acks=0 failed with {0}, and closing is the only way to say so")]
     UnacknowledgedFailure(kafka_protocol::ResponseError),
     #[error("the response to a {} request cannot be encoded: {cause}", ApiName(*.key))]

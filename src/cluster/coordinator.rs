@@ -21,6 +21,8 @@ use crate::log::{Appended, DiskGate, LogError};
 use crate::record::{Batch, Marker};
 use crate::wire::{Now, Offset, Producer};
 
+const SWEEP_BATCH_RECORDS: usize = 500;
+
 /// Has no I/O, clock or randomness of its own.
 pub(crate) trait Machine {
     type Record: StoredRecord;
@@ -32,6 +34,8 @@ pub(crate) trait Machine {
     /// A decided record could not be stored, and whoever waits for it must be told.
     fn abandon(&mut self, record: Self::Record, error: ResponseError, now: Now);
     fn next_deadline(&self) -> Option<Instant>;
+    /// The log is offline until the next start, so nobody may go on waiting in here.
+    fn shut_down(&mut self) {}
 }
 
 /// The records to store, and what to answer once they are.
@@ -212,11 +216,12 @@ impl<M: Machine> Shard<M> {
 
     /// For reading, and for soft changes that only put a deadline off. Never waits for the disk.
     pub fn machine(&self) -> Result<MutexGuard<'_, M>, ResponseError> {
+        let mut machine = self.machine.lock();
         if self.partition.log.is_offline() {
-            Err(ResponseError::CoordinatorNotAvailable)
-        } else {
-            Ok(self.machine.lock())
+            machine.shut_down();
+            return Err(ResponseError::CoordinatorNotAvailable);
         }
+        Ok(machine)
     }
 
     pub fn lock(&self) -> Writing<'_, M> {
@@ -229,6 +234,20 @@ impl<M: Machine> Shard<M> {
         decide: impl FnOnce(&mut M) -> Decision<M::Record, T>,
     ) -> Result<T, ResponseError> {
         self.lock().write(now, decide)
+    }
+
+    /// Stores tombstones, of which there may be too many for one batch. A crash may keep only the first few.
+    pub fn sweep(
+        &self,
+        now: Now,
+        decide: impl FnOnce(&M) -> Result<Vec<M::Record>, ResponseError>,
+    ) -> Result<(), ResponseError> {
+        let writing = self.lock();
+        let mut records = decide(&*self.machine()?)?.into_iter().peekable();
+        while records.peek().is_some() {
+            writing.write(now, |_| Ok((records.by_ref().take(SWEEP_BATCH_RECORDS).collect(), ())))?;
+        }
+        Ok(())
     }
 
     /// Ends when all that has been written so far is as durable as the broker promises. No answer that

@@ -17,7 +17,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use admin::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
-pub(crate) use catalog::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal};
+pub(crate) use catalog::{
+    MAX_NAME_LENGTH, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal,
+};
 pub(crate) use chores::{Chores, wait_until};
 pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, Writing, java_hash};
 use kafka_protocol::messages::TopicName;

@@ -124,7 +124,8 @@ impl Partition {
         commit.wanted = commit.wanted.max(offset);
         if commit.reached < offset && !std::mem::replace(&mut commit.is_running, true) {
             let (partition, gate) = (self.clone(), gate.clone());
-            tokio::spawn(async move { gate.slow(|| while partition.sync_once() {}).await });
+            // A turn for each sync, so that busy partitions cannot keep the threads from the others.
+            tokio::spawn(async move { while gate.slow(|| partition.sync_once()).await {} });
         }
         let partition = self.clone();
         async move {

@@ -27,6 +27,8 @@ use crate::wire::{Now, own};
 
 /// Whatever `group.max.size` says.
 const MAX_MEMBERS: usize = 10_000;
+/// That one member may offer. Choosing among them takes time by the square.
+const MAX_PROTOCOLS: usize = 32;
 
 #[derive(Clone, Debug)]
 pub(crate) struct GroupConfig {
@@ -78,6 +80,9 @@ impl Groups {
         if !self.config.session_timeouts_ms.contains(&join.session_timeout_ms) {
             return Err(ResponseError::InvalidSessionTimeout);
         }
+        if join.protocols.len() > MAX_PROTOCOLS {
+            return Err(ResponseError::InvalidRequest);
+        }
         let mut records = Vec::new();
         if join.member_id.is_empty() && !self.groups.contains_key(id) {
             let stored = Some(self.get_or_create(id, now).members.snapshot());
@@ -120,14 +125,14 @@ impl Groups {
         due.iter().flat_map(expire).flat_map(|(records, ())| records).collect()
     }
 
-    pub fn delete(&self, id: &StrBytes) -> Decision<GroupRecord, ()> {
+    pub fn delete(&self, id: &StrBytes) -> Result<Vec<GroupRecord>, ResponseError> {
         let group = self.groups.get(id).ok_or(ResponseError::GroupIdNotFound)?;
         if group.members.state != State::Empty {
             return Err(ResponseError::NonEmptyGroup);
         }
         let mut records = group.offsets.tombstones(id, |_, _, _| true);
         records.push(GroupRecord::Classic { group: id.clone(), stored: None });
-        Ok((records, ()))
+        Ok(records)
     }
 
     pub fn describe(&self, id: &StrBytes) -> Option<DescribedGroup> {
@@ -223,6 +228,10 @@ impl Machine for Groups {
         {
             let _ = self.with_members(&group, |members| members.abandon(error, now));
         }
+    }
+
+    fn shut_down(&mut self) {
+        *self = Self::new(self.config.clone());
     }
 
     fn next_deadline(&self) -> Option<Instant> {

@@ -16,7 +16,7 @@ use tokio::task::{block_in_place, yield_now};
 
 const SLOW_THREADS: usize = 16;
 /// Each may hold a whole decompressed batch.
-const HEAVY_THREADS: usize = 2;
+const HEAVY_THREADS: u32 = 2;
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(crate) struct DiskGate {
@@ -49,7 +49,7 @@ impl DiskGate {
             max_inline,
             overflow: Semaphore::new(SLOW_THREADS),
             slow: Semaphore::new(SLOW_THREADS),
-            heavy: Semaphore::new(HEAVY_THREADS),
+            heavy: Semaphore::new(HEAVY_THREADS as usize),
             watch,
             watchdog: Some(watchdog),
         })
@@ -60,7 +60,7 @@ impl DiskGate {
         let inline = Inline(&self.watch.inline);
         if inline.0.fetch_add(1, SeqCst) >= self.max_inline {
             drop(inline);
-            return aside(&self.overflow, work).await;
+            return aside(&self.overflow, 1, work).await;
         }
         if !self.watch.is_busy.load(SeqCst) {
             self.watch.is_busy.store(true, SeqCst);
@@ -73,17 +73,22 @@ impl DiskGate {
 
     /// For work that waits for the device.
     pub async fn slow<T>(&self, work: impl FnOnce() -> T) -> T {
-        aside(&self.slow, work).await
+        aside(&self.slow, 1, work).await
     }
 
     /// For work that may need much memory.
     pub async fn heavy<T>(&self, work: impl FnOnce() -> T) -> T {
-        aside(&self.heavy, work).await
+        aside(&self.heavy, 1, work).await
+    }
+
+    /// For work that may need so much memory that no other heavy work can run beside it.
+    pub async fn heaviest<T>(&self, work: impl FnOnce() -> T) -> T {
+        aside(&self.heavy, HEAVY_THREADS, work).await
     }
 }
 
-async fn aside<T>(threads: &Semaphore, work: impl FnOnce() -> T) -> T {
-    let thread = threads.acquire().await;
+async fn aside<T>(threads: &Semaphore, share: u32, work: impl FnOnce() -> T) -> T {
+    let thread = threads.acquire_many(share).await;
     let done = block_in_place(work);
     drop(thread);
     // The runtime may have stopped meanwhile, and a timer would then panic. It polls no task that yields.

@@ -158,7 +158,7 @@ impl Node {
     fn sweep_groups(&self, now: Now, tombstones: impl Fn(&Groups) -> Vec<GroupRecord>) {
         for shard in self.groups.shards() {
             // The log has named the fault, and the next sweep finds the same things to drop.
-            let _ = shard.write(now, |groups| Ok((tombstones(groups), ())));
+            let _ = shard.sweep(now, |groups| Ok(tombstones(groups)));
         }
     }
 

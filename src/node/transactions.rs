@@ -68,7 +68,7 @@ impl Node {
         let idle_since = now.wall + -self.cluster.config().integer("transactional.id.expiration.ms");
         for shard in self.transactions.shards() {
             // The next sweep finds the same ids.
-            let _ = shard.write(now, |transactions| Ok((transactions.expire_ids(idle_since), ())));
+            let _ = shard.sweep(now, |transactions| Ok(transactions.expire_ids(idle_since)));
         }
     }
 

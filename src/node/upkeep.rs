@@ -26,16 +26,19 @@ pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
     every("transaction.remove.expired.transaction.cleanup.interval.ms", None, Node::expire_transactional_ids);
     tokio::spawn(flush(node.clone(), gate.clone()));
     tokio::spawn(compact(node.clone(), gate.clone()));
-    tokio::spawn(keep_time(node.clone(), gate.clone()));
+    tokio::spawn(time_groups(node.clone(), gate.clone()));
+    tokio::spawn(time_transactions(node.clone(), gate.clone()));
 }
 
-async fn keep_time(node: Arc<Node>, gate: Arc<DiskGate>) {
-    tokio::join!(
-        // The groups hear of a failed write through `abandon`.
-        node.groups
-            .keep_time(&gate, |shard, now| _ = shard.write(now, |groups| Ok((groups.expire(now), ())))),
-        node.transactions.keep_time(&gate, |shard, now| node.settle_due_transactions(shard, now)),
-    );
+async fn time_groups(node: Arc<Node>, gate: Arc<DiskGate>) {
+    // The groups hear of a failed write through `abandon`.
+    node.groups
+        .keep_time(&gate, |shard, now| _ = shard.write(now, |groups| Ok((groups.expire(now), ()))))
+        .await;
+}
+
+async fn time_transactions(node: Arc<Node>, gate: Arc<DiskGate>) {
+    node.transactions.keep_time(&gate, |shard, now| node.settle_due_transactions(shard, now)).await;
 }
 
 async fn repeat(

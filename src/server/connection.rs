@@ -1,7 +1,9 @@
 //! One connection. Its requests take effect, and are answered, in the order in which they arrive.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -30,6 +32,8 @@ pub(super) enum Closed {
     Tls,
     #[error("it sent part of a request and then nothing for {0:?}")]
     Stalled(Duration),
+    #[error("it sent a large request at under 64 KiB a second")]
+    Trickling,
     #[error("it took none of its response for {0:?}")]
     NotReading(Duration),
     #[error("other large requests kept the memory that queued.max.request.bytes allows")]
@@ -83,15 +87,23 @@ pub(super) async fn serve(
 impl Connection<'_> {
     async fn run(&mut self) -> Result<(), Closed> {
         loop {
-            while let Some((frame, _charge)) = self.frames.next()? {
+            while let Some((frame, charge)) = self.frames.next()? {
                 self.handle(frame).await?;
+                drop(charge);
                 if self.outbox.is_full() || self.deferred.len() >= MAX_DEFERRED {
                     self.flush().await?;
                 }
             }
-            self.flush().await?;
-            if !self.frames.fill().await? {
-                return Ok(());
+            self.outbox.flush().await?;
+            // Reading on while a sync runs is what lets the next requests share the next one.
+            let has_deferred = !self.deferred.is_empty();
+            let is_open = tokio::select! {
+                biased;
+                settled = settle_next(&mut self.deferred, &mut self.outbox), if has_deferred => settled.map(|()| true),
+                filled = self.frames.fill() => filled,
+            };
+            if !is_open? {
+                return self.flush().await;
             }
         }
     }
@@ -126,12 +138,8 @@ impl Connection<'_> {
     }
 
     async fn settle(&mut self) -> Result<(), Closed> {
-        while let Some(reply) = self.deferred.pop_front() {
-            match reply {
-                Reply::Now(frame) => self.outbox.push(frame),
-                Reply::Later(frame) => self.outbox.push(frame.await?),
-                Reply::Never => {}
-            }
+        while !self.deferred.is_empty() {
+            settle_next(&mut self.deferred, &mut self.outbox).await?;
         }
         Ok(())
     }
@@ -140,4 +148,26 @@ impl Connection<'_> {
         self.settle().await?;
         self.outbox.flush().await
     }
+}
+
+/// Moves deferred replies to the outbox for as long as they are ready, and waits for the first.
+async fn settle_next(deferred: &mut VecDeque<Reply>, outbox: &mut Outbox<'_>) -> Result<(), Closed> {
+    let waiting = deferred.len();
+    poll_fn(|cx| {
+        while let Some(reply) = deferred.pop_front() {
+            match reply {
+                Reply::Now(frame) => outbox.push(frame),
+                Reply::Never => {}
+                Reply::Later(mut later) => match later.as_mut().poll(cx) {
+                    Poll::Ready(frame) => outbox.push(frame?),
+                    Poll::Pending => {
+                        deferred.push_front(Reply::Later(later));
+                        break;
+                    }
+                },
+            }
+        }
+        if deferred.len() < waiting { Poll::Ready(Ok(())) } else { Poll::Pending }
+    })
+    .await
 }

@@ -3,7 +3,7 @@
 //! An idle connection holds no buffer. A frame's buffer grows with the bytes that really arrive, so merely
 //! announcing a large one costs next to nothing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
@@ -21,6 +21,8 @@ const SIZE_BYTES: usize = 4;
 const LOOKAHEAD_BYTES: usize = 256;
 /// A connection that has sent a frame is believed about the next one's size, up to this.
 const MAX_TRUSTED_BYTES: usize = 2 << 20;
+/// Per second, after a grace period. A slower frame would keep its share of the budget from others.
+const MIN_CHARGED_BYTES: usize = 64 * 1024;
 
 pub(super) struct Frames<'a> {
     socket: ReadHalf<'a>,
@@ -29,12 +31,21 @@ pub(super) struct Frames<'a> {
     buffer: BytesMut,
     /// For the frame that is arriving or being handled, if it is larger than a chunk.
     charge: Option<Charge<'a>>,
+    charged_at: Instant,
     trusted_bytes: usize,
 }
 
 impl<'a> Frames<'a> {
     pub fn new(socket: ReadHalf<'a>, config: &'a BrokerConfig, budget: &'a Budget) -> Self {
-        Self { socket, config, budget, buffer: BytesMut::new(), charge: None, trusted_bytes: CHUNK_BYTES }
+        Self {
+            socket,
+            config,
+            budget,
+            buffer: BytesMut::new(),
+            charge: None,
+            charged_at: Instant::now(),
+            trusted_bytes: CHUNK_BYTES,
+        }
     }
 
     /// The next frame that has arrived whole, with its share of the budget.
@@ -75,6 +86,10 @@ impl<'a> Frames<'a> {
                 .or(Err(Closed::Idle))??;
         }
         timeout(stall, self.make_room()).await.or(Err(Closed::NoMemory))??;
+        let earned = Duration::from_secs((self.buffer.len() / MIN_CHARGED_BYTES) as u64);
+        if self.charge.is_some() && self.charged_at.elapsed() > stall + earned {
+            return Err(Closed::Trickling);
+        }
         let patience =
             if self.buffer.is_empty() { self.config.max_idle.unwrap_or(Duration::MAX) } else { stall };
         match timeout(patience, self.socket.read_buf(&mut self.buffer)).await {
@@ -98,6 +113,7 @@ impl<'a> Frames<'a> {
         }
         if wanted > CHUNK_BYTES {
             self.charge.get_or_insert_with(|| self.budget.open_charge(size)).raise_to(wanted).await;
+            self.charged_at = Instant::now();
         }
         let mut buffer = BytesMut::with_capacity(wanted);
         buffer.extend_from_slice(&self.buffer);

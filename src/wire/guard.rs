@@ -14,6 +14,12 @@ use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 /// The most primitive fields in one request. This also bounds the memory of a valid one.
 const MAX_FIELDS: usize = 1 << 20;
 
+/// Kafka's limit, which the compact encoding does not impose by itself.
+const MAX_STRING_BYTES: usize = i16::MAX as usize;
+/// Handlers hash or copy a name for each partition under it, so a request's longest string times its number of
+/// fields is bounded too. With the most fields, that still leaves 512 bytes.
+const MAX_STRING_WORK: usize = 1 << 29;
+
 /// What the decoder sees in place of a large varint: as a compact length, one byte.
 const STAND_IN: u8 = 2;
 
@@ -21,6 +27,8 @@ const STAND_IN: u8 = 2;
 pub(crate) enum DecodeError {
     #[error("it has more than {MAX_FIELDS} fields")]
     TooManyFields,
+    #[error("it has a string of more than {0} bytes, the limit for a request of its size")]
+    LongString(usize),
     #[error("it declares more elements than it holds")]
     FalseCount,
     #[error("{}", .0.trim_end())]
@@ -28,18 +36,24 @@ pub(crate) enum DecodeError {
 }
 
 pub(crate) fn decode<T: Decodable>(bytes: &mut Bytes, version: i16) -> Result<T, DecodeError> {
-    let mut dry_run =
-        DryRun { rest: bytes, most_fields: bytes.len().min(MAX_FIELDS), fields: 0, hidden: None };
-    let outcome = T::decode(&mut dry_run, version).map(drop);
-    if dry_run.fields > MAX_FIELDS {
-        return Err(DecodeError::TooManyFields);
+    let fields = dry_run::<T>(bytes, version, MAX_STRING_BYTES)?;
+    if fields > MAX_STRING_WORK / MAX_STRING_BYTES {
+        dry_run::<T>(bytes, version, MAX_STRING_WORK / fields)?;
     }
-    if dry_run.is_stuck() {
-        return Err(DecodeError::FalseCount);
+    T::decode(bytes, version).map_err(|error| DecodeError::Malformed(error.to_string()))
+}
+
+/// Returns the number of fields.
+fn dry_run<T: Decodable>(bytes: &[u8], version: i16, longest_string: usize) -> Result<usize, DecodeError> {
+    let most_fields = bytes.len().min(MAX_FIELDS);
+    let mut run = DryRun { rest: bytes, most_fields, fields: 0, hidden: None, longest_string };
+    match T::decode(&mut run, version) {
+        _ if run.fields > MAX_FIELDS => Err(DecodeError::TooManyFields),
+        _ if run.is_stuck() => Err(DecodeError::FalseCount),
+        Ok(_) => Ok(run.fields),
+        Err(error) if error.is::<std::str::Utf8Error>() => Err(DecodeError::LongString(longest_string)),
+        Err(error) => Err(DecodeError::Malformed(error.to_string())),
     }
-    outcome
-        .and_then(|()| T::decode(bytes, version))
-        .map_err(|error| DecodeError::Malformed(error.to_string()))
 }
 
 /// The true value of the number that was just read.
@@ -54,6 +68,7 @@ struct DryRun<'a> {
     most_fields: usize,
     fields: usize,
     hidden: Option<Hidden>,
+    longest_string: usize,
 }
 
 impl DryRun<'_> {
@@ -129,6 +144,7 @@ impl ByteBuf for DryRun<'_> {
             Some(Hidden::Varint(length)) => length - usize::from(STAND_IN).saturating_sub(shown),
         };
         self.rest = self.rest.get(size..).ok_or(NotEnoughBytesError)?;
-        Ok(Bytes::new())
+        // We are not told whether these are bytes or a string, but only a string has to be UTF-8.
+        Ok(Bytes::from_static(if size > self.longest_string { b"\xff" } else { b"" }))
     }
 }

@@ -27,7 +27,7 @@ impl<'a> Resource<'a> {
         match resource_type {
             TOPIC => Ok(Self::Topic(name)),
             BROKER if name.is_empty() => Ok(Self::AllBrokers),
-            BROKER if name.parse() == Ok(id) => Ok(Self::ThisBroker),
+            BROKER if name == id.to_string() => Ok(Self::ThisBroker),
             BROKER => Err(Refusal::invalid_request(format!(
                 "Unexpected broker id, expected {id} or an empty string, but received {name}"
             ))),

@@ -6,8 +6,12 @@ use kafka_protocol::messages::TopicName;
 use super::unknown_first;
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::cluster::OFFSETS_TOPIC;
 use crate::group::{Committed, NewOffset};
 use crate::wire::{LeaderEpoch, Offset, Timestamp, own};
+
+/// An offset's record, without its three strings.
+const RECORD_OVERHEAD_BYTES: usize = 60;
 
 pub(in crate::api) struct Asked<'a> {
     pub index: i32,
@@ -52,6 +56,24 @@ pub(in crate::api) fn check<'a>(
         answers.push((name.clone(), partitions.map(|asked| (asked.index, check(&asked))).collect()));
     }
     (offsets, Answers(answers))
+}
+
+/// The offsets are stored as one batch, which the internal topic's `max.message.bytes` limits.
+pub(in crate::api) fn check_size(
+    cx: &Context<'_>,
+    group_id: &str,
+    offsets: &[NewOffset],
+) -> Result<(), ResponseError> {
+    let size = |offset: &NewOffset| {
+        RECORD_OVERHEAD_BYTES + group_id.len() + offset.topic.len() + offset.committed.metadata.len()
+    };
+    let limit =
+        cx.cluster().topic(OFFSETS_TOPIC).map_or(u64::MAX, |topic| topic.config.batch_rules.max_batch_bytes);
+    if offsets.iter().map(size).sum::<usize>() as u64 > limit {
+        Err(ResponseError::InvalidCommitOffsetSize)
+    } else {
+        Ok(())
+    }
 }
 
 impl Answers {

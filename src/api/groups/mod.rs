@@ -54,7 +54,8 @@ async fn parked<T>(
     group_id: &str,
     answer: tokio::sync::oneshot::Receiver<T>,
 ) -> Result<T, ResponseError> {
-    let answer = answer.await.or(Err(ResponseError::UnknownMemberId))?;
+    // Only a shard that has gone offline drops a request without answering it.
+    let answer = answer.await.or(Err(ResponseError::CoordinatorNotAvailable))?;
     shard(cx, group_id).await?.synced(cx.gate()).await.map(|()| answer)
 }
 

@@ -7,7 +7,7 @@ use kafka_protocol::messages::offset_commit_response::{
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
 use super::commit::{self, Asked};
-use super::write;
+use super::{shard, write};
 use crate::api::Context;
 use crate::group::{Caller, NewOffset};
 
@@ -39,6 +39,8 @@ async fn store(
     request: &OffsetCommitRequest,
     offsets: Vec<NewOffset>,
 ) -> Result<(), ResponseError> {
+    shard(cx, &request.group_id).await?;
+    commit::check_size(cx, &request.group_id, &offsets)?;
     let caller = Caller {
         member_id: &request.member_id,
         instance_id: request.group_instance_id.as_ref(),

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::fetch_response::Fetched;
+use crate::cluster::MAX_NAME_LENGTH;
 use crate::wire::{Offset, own};
 
 const NO_SESSION: i32 = 0;
@@ -113,12 +114,18 @@ impl FetchSessions {
     ) -> Result<(Turn, Vec<Wanted>), ResponseError> {
         let (id, epoch, uses_ids) = (request.session_id, request.session_epoch, version >= 13);
         let named = named_partitions(request, uses_ids);
+        // No topic can have such a name, and a session would keep it in memory.
+        let is_uncacheable = request.topics.iter().any(|topic| topic.topic.len() > MAX_NAME_LENGTH);
         if epoch == SESSIONLESS_EPOCH || epoch == NEW_SESSION_EPOCH {
             if id != NO_SESSION {
                 self.0.lock().take(id);
             }
             return Ok((
-                if epoch == SESSIONLESS_EPOCH { Turn::Sessionless } else { Turn::Opening { uses_ids } },
+                if epoch == SESSIONLESS_EPOCH || is_uncacheable {
+                    Turn::Sessionless
+                } else {
+                    Turn::Opening { uses_ids }
+                },
                 named,
             ));
         }
@@ -148,7 +155,7 @@ impl FetchSessions {
         if session.entries.is_empty() {
             return Ok((Turn::Sessionless, named));
         }
-        if cache.partition_count + session.entries.len() > MAX_CACHED_PARTITIONS {
+        if is_uncacheable || cache.partition_count + session.entries.len() > MAX_CACHED_PARTITIONS {
             return Err(ResponseError::FetchSessionIdNotFound);
         }
         let next_epoch = epoch.checked_add(1).unwrap_or(1);

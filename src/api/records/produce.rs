@@ -23,6 +23,8 @@ use crate::wire::Timestamp;
 
 /// A batch that holds more than this is checked off the runtime's threads.
 const QUICK_BYTES: usize = 4 << 20;
+/// Beyond this it is checked alone, as recompressing holds it in memory twice.
+const HEAVY_BYTES: usize = 32 << 20;
 
 type Sync = Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>;
 
@@ -184,7 +186,12 @@ async fn check(
             checked => return checked,
         }
     }
-    cx.gate().heavy(|| record::check(batch, rules, now, MAX_INFLATED_BYTES)).await
+    match cx.gate().heavy(|| record::check(batch, rules, now, HEAVY_BYTES)).await {
+        Err(BatchError::Records(RecordError::InflatesTooFar)) => {
+            cx.gate().heaviest(|| record::check(batch, rules, now, MAX_INFLATED_BYTES)).await
+        }
+        checked => checked,
+    }
 }
 
 fn receipt(appended: Appended) -> PartitionProduceResponse {

@@ -57,6 +57,7 @@ async fn store(
     let flow = if cx.version >= 5 { Flow::Version2 } else { Flow::Classic };
     let (shard, (topic, index)) =
         (groups::shard(cx, group_id).await?, offsets_partition(cx, group_id).await?);
+    commit::check_size(cx, group_id, &offsets)?;
     let stored = locked(cx, &request.transactional_id, |transaction| {
         transaction
             .admit(producer, &topic, index, flow)

@@ -1,0 +1,65 @@
+//! Kafka answers an item as often as a request names it. Where one answer is large, a small request could
+//! then fill the memory, so these requests may repeat only so much.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+
+use kafka_protocol::messages::{
+    DescribeConfigsRequest, DescribeGroupsRequest, DescribeProducersRequest, DescribeTransactionsRequest,
+    OffsetFetchRequest,
+};
+
+pub(super) const MAX_ECHOES: usize = 100;
+
+pub(super) trait Echoes {
+    /// How many times an item is named again.
+    fn echoes(&self) -> usize;
+}
+
+fn count<T: Hash + Eq>(items: impl IntoIterator<Item = T>) -> usize {
+    let mut seen = HashSet::new();
+    items.into_iter().filter_map(|item| seen.replace(item)).count()
+}
+
+fn partitions<'a, N: Copy>(name: N, indexes: &'a [i32]) -> impl Iterator<Item = (N, &'a i32)> {
+    indexes.iter().map(move |index| (name, index))
+}
+
+impl Echoes for DescribeConfigsRequest {
+    fn echoes(&self) -> usize {
+        count(self.resources.iter().map(|resource| (resource.resource_type, &resource.resource_name)))
+    }
+}
+
+impl Echoes for DescribeGroupsRequest {
+    fn echoes(&self) -> usize {
+        count(&self.groups)
+    }
+}
+
+impl Echoes for DescribeTransactionsRequest {
+    fn echoes(&self) -> usize {
+        count(&self.transactional_ids)
+    }
+}
+
+impl Echoes for DescribeProducersRequest {
+    fn echoes(&self) -> usize {
+        count(self.topics.iter().flat_map(|topic| partitions(&topic.name, &topic.partition_indexes)))
+    }
+}
+
+impl Echoes for OffsetFetchRequest {
+    fn echoes(&self) -> usize {
+        let of_one_group =
+            self.topics.iter().flatten().flat_map(|topic| partitions(&topic.name, &topic.partition_indexes));
+        let of_many = self.groups.iter().flat_map(|group| {
+            group
+                .topics
+                .iter()
+                .flatten()
+                .flat_map(|topic| partitions((&group.group_id, &topic.name), &topic.partition_indexes))
+        });
+        count(of_one_group) + count(of_many) + count(self.groups.iter().map(|group| &group.group_id))
+    }
+}
