@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::checkpoint::{self, Checkpoint};
 use super::disk::if_found;
-use super::files::{CachedFile, OpenFile};
+use super::files::CachedFile;
 use super::recovery::{copy, next_good_batch};
-use super::scan::{Batches, Headers};
+use super::scan::{Batches, first_base_offset};
 use super::segment::{Summary, base_offset_of};
 use super::{At, LastStop, Log, LogError, Role, Store};
 use crate::config::TopicConfig;
@@ -242,10 +242,6 @@ impl LogFiles {
         drop(state);
         log.checkpoint(&log.claim_upkeep())
     }
-}
-
-fn first_base_offset(file: &OpenFile, path: &Path, range: Range<u64>) -> Option<Offset> {
-    Some(Headers::new(file, path, range).next()?.ok()?.1.base_offset)
 }
 
 fn close_up(store: &Store, segment: &SegmentFile, bad_ranges: Vec<Range<u64>>) -> std::io::Result<()> {

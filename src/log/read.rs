@@ -4,7 +4,8 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::files::{FileSlice, OpenFile};
-use super::scan::{Batches, Headers};
+use super::scan::{Batches, Headers, first_base_offset};
+use super::segment::Summary;
 use super::{Durability, Log, LogError, State};
 use crate::record::{Batch, BatchHeader};
 use crate::wire::{LeaderEpoch, Offset, Timestamp};
@@ -131,7 +132,7 @@ impl Log {
         if position < unverified.end && position + size > unverified.start {
             let cached = state.segments[segment].file.clone();
             drop(state);
-            size = self.verify(&file, &cached, position..position + size, end)? - position;
+            size = self.verify(&file, &cached, position..position + size, end, &summary)? - position;
         }
         read.records = Some(FileSlice { file, position, size });
         Ok(read)
@@ -190,11 +191,27 @@ impl Log {
         cached: &Arc<super::files::CachedFile>,
         range: Range<u64>,
         limit: u64,
+        summary: &Summary,
     ) -> Result<u64, LogError> {
-        let mut verified = range.start;
+        let (mut verified, mut expected) = (range.start, None);
         for batch in Batches::new(file, &cached.path, range.start..limit) {
-            match batch {
-                Ok((position, batch)) => verified = position + batch.header.size,
+            // No checksum covers the base offset, so after a gap it has to fit what follows.
+            let fitting = batch.and_then(|(position, Batch { header, .. })| {
+                let rest = position + header.size..summary.size;
+                let fits = || {
+                    let follower = first_base_offset(file, &cached.path, rest.clone());
+                    let follower = follower.filter(|next| *next > expected.unwrap_or(summary.base_offset));
+                    header.base_offset >= expected.unwrap_or(summary.base_offset)
+                        && header.next_offset() <= follower.unwrap_or(summary.end_offset)
+                };
+                if expected == Some(header.base_offset) || fits() {
+                    Ok((rest.start, Some(header.next_offset())))
+                } else {
+                    Err(LogError::Damaged { path: cached.path.clone(), position })
+                }
+            });
+            match fitting {
+                Ok(next) => (verified, expected) = next,
                 Err(error) if verified == range.start => return Err(error),
                 Err(_) => break,
             }

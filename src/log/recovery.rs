@@ -7,7 +7,7 @@ use tracing::warn;
 use super::checkpoint::{self, Checkpoint};
 use super::disk::if_found;
 use super::files::OpenFile;
-use super::scan::Batches;
+use super::scan::{Batches, first_base_offset};
 use super::segment::{Segment, Summary, base_offset_of};
 use super::{At, LastStop, Log, LogError, State};
 use crate::record::{BatchHeader, HEADER_SIZE};
@@ -127,6 +127,14 @@ impl Recovery<'_> {
             let segment = Segment::new(&self.log.folder, Summary::empty(base_offset, 0, self.now), self.now);
             if base_offset == self.state.end_offset || self.allows_gaps && base_offset > self.state.end_offset
             {
+                let end_offset = self.state.end_offset;
+                if base_offset > end_offset && !self.state.segments.is_empty() && !self.state.config.compacts
+                {
+                    warn!(
+                        "offsets {end_offset} up to {base_offset} are missing before {}",
+                        segment.path().display()
+                    );
+                }
                 self.state.segments.push(segment);
                 self.state.recent.clear();
                 self.state.end_offset = base_offset;
@@ -166,7 +174,14 @@ impl Recovery<'_> {
             };
             // The checksum does not cover the base offset.
             let gap = batch.header.base_offset - self.state.end_offset;
-            if gap < 0 || gap > 0 && !self.allows_gaps {
+            let fits = || {
+                let follower = first_base_offset(&file, &path, position + batch.header.size..size);
+                follower.or(next_base_offset).is_none_or(|next| {
+                    // What lies before the gap as well is no follower, but a torn tail.
+                    batch.header.next_offset() <= next || next <= self.state.end_offset
+                })
+            };
+            if gap < 0 || gap > 0 && !(self.allows_gaps && fits()) {
                 break;
             }
             self.state.publish(&batch);

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::files::OpenFile;
 use super::{At, LogError};
 use crate::record::{Batch, BatchHeader, HEADER_SIZE};
+use crate::wire::Offset;
 
 const HEADER_WINDOW: u64 = 4096;
 const BATCH_WINDOW: u64 = 256 * 1024;
@@ -122,4 +123,9 @@ impl Iterator for Batches<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         self.0.step(Headers::batch_at, |batch| batch.header.size)
     }
+}
+
+/// Of the batch at the start of `range`, if one is there.
+pub(super) fn first_base_offset(file: &OpenFile, path: &Path, range: Range<u64>) -> Option<Offset> {
+    Some(Headers::new(file, path, range).next()?.ok()?.1.base_offset)
 }
