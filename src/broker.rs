@@ -110,6 +110,8 @@ impl Builder {
         let descriptors = Descriptors::of_this_process();
         let (folder, store) = open_folder(data_dir, config.fsync, descriptors.files)?;
         let node = Arc::new(Node::open(store, config, Now::read())?);
+        // The disk may fill before the first record comes. If it is full now, that record tries again.
+        let _ = node.cluster.store.require_reserve();
         let mut broker = Broker {
             addresses: listeners.iter().map(|bound| bound.listener.address.clone()).collect(),
             bootstrap_servers: reachable(&listeners[0].listener.address).to_string(),

@@ -113,7 +113,10 @@ impl Cluster {
         let mut added = 0;
         let results = self.change_each(topics, validate_only, |topic| {
             let stored = self.check_new_topic(topic)?;
-            self.check_room(stored.leader_epochs.len(), &mut added)?;
+            // Or a broker at its limit could not begin to serve groups.
+            if !super::is_internal(&stored.name) {
+                self.check_room(stored.leader_epochs.len(), &mut added)?;
+            }
             let id = random_id();
             Ok((MetadataRecord::Topic(id, Some(stored)), id))
         });

@@ -72,7 +72,7 @@ impl Store {
     }
 
     /// Comes before every ordinary write, so that none of them eats the space of the reserve.
-    pub(super) fn require_reserve(&self) -> io::Result<()> {
+    pub fn require_reserve(&self) -> io::Result<()> {
         if !self.is_reserve_missing.load(Relaxed) {
             return Ok(());
         }
