@@ -2,12 +2,21 @@
 
 mod amplification;
 mod command_line;
+mod compaction;
 mod connections;
+mod damage;
 mod embedded;
 mod harness;
+mod limits;
+#[cfg(target_os = "linux")]
+mod pressure;
 mod refusals;
 mod restarts;
+mod retention;
+mod scale;
 mod segments;
 mod stopping;
 mod stored_format;
 mod transactions;
+#[cfg(target_os = "linux")]
+mod syncing;

@@ -3,13 +3,16 @@
 pub mod files;
 pub mod program;
 pub mod transactional;
+#[cfg(target_os = "linux")]
+pub mod syncs;
 
 use std::io::Write;
 
-use kafka_protocol::messages::ApiVersionsRequest;
+use kafka_protocol::messages::{ApiVersionsRequest, DescribeGroupsRequest};
 use kafka_protocol::protocol::Request;
 use testkit::batch::Batch;
-use testkit::{Client, Ottla};
+use testkit::requests::text;
+use testkit::{Client, Ottla, wait_until};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ottla");
 pub const HOUR_MS: i64 = 3_600_000;
@@ -20,6 +23,10 @@ pub const STOPS: [fn(&mut Ottla); 2] = [stop, Ottla::kill];
 /// Takes the arguments with spaces between them.
 pub fn start(args: &str) -> Ottla {
     Ottla::start_binary(BINARY, &Vec::from_iter(args.split_whitespace()))
+}
+
+pub fn start_after(prelude: &str, args: &str) -> Ottla {
+    Ottla::start_after(prelude, BINARY, &Vec::from_iter(args.split_whitespace()))
 }
 
 pub fn stop(ottla: &mut Ottla) {
@@ -65,4 +72,9 @@ pub fn park<R: Request>(client: &mut Client, version: i16, request: &R) -> i32 {
     client.stream().write_all(&frames).unwrap();
     client.receive::<ApiVersionsRequest>(3, first_id).unwrap();
     parked_id
+}
+
+pub fn wait_for_members(client: &mut Client, group: &str, count: usize) {
+    let describe = DescribeGroupsRequest::default().with_groups(vec![text(group)]);
+    wait_until("the members to join", || client.call(5, &describe).groups[0].members.len() == count);
 }
