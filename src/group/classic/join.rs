@@ -107,7 +107,11 @@ impl ClassicGroup {
         match join.instance_id.as_ref().map(|instance_id| self.static_members.get(instance_id).cloned()) {
             Some(Some(old_id)) => self.replace_static_member(&old_id, join, reply, now),
             None if join.can_learn_id => {
-                self.promised_ids.insert(join.member_id.clone(), now.after(join.session_timeout_ms));
+                let lapses = now.after(join.session_timeout_ms);
+                let earlier =
+                    self.first_lapse.filter(|first| *first < lapses && !self.promised_ids.is_empty());
+                self.first_lapse = earlier.or(Some(lapses));
+                self.promised_ids.insert(join.member_id.clone(), lapses);
                 let _ = reply.send(refusal(ResponseError::MemberIdRequired, join.member_id));
             }
             _ => self.add(join, reply, config, now),

@@ -79,6 +79,8 @@ pub(super) struct ClassicGroup {
     static_members: HashMap<StrBytes, StrBytes>,
     /// Ids that were handed out with MEMBER_ID_REQUIRED, and when they lapse.
     promised_ids: HashMap<StrBytes, Instant>,
+    /// No promised id lapses before this. It spares each join a look at all of them.
+    first_lapse: Option<Instant>,
     /// When to stop waiting for joins, or for syncs.
     phase_deadline: Option<Instant>,
     initial_delay: Option<InitialDelay>,
@@ -103,6 +105,7 @@ impl ClassicGroup {
             members: IndexMap::new(),
             static_members: HashMap::new(),
             promised_ids: HashMap::new(),
+            first_lapse: None,
             phase_deadline: None,
             initial_delay: None,
             held_join: None,
@@ -198,11 +201,13 @@ impl ClassicGroup {
 
     pub fn next_deadline(&self) -> Option<Instant> {
         let sessions = self.members.values().filter_map(Member::deadline);
-        sessions.chain(self.promised_ids.values().copied()).chain(self.phase_deadline).min()
+        let first_lapse = self.first_lapse.filter(|_| !self.promised_ids.is_empty());
+        sessions.chain(first_lapse).chain(self.phase_deadline).min()
     }
 
     pub fn expire(&mut self, now: Now) {
         self.promised_ids.retain(|_, lapses| *lapses > now.instant);
+        self.first_lapse = self.promised_ids.values().copied().min();
         let silent =
             self.member_ids(|member| member.deadline().is_some_and(|deadline| deadline <= now.instant));
         silent.iter().for_each(|member_id| self.remove(member_id));
