@@ -21,7 +21,7 @@ fn count<T: Hash + Eq>(items: impl IntoIterator<Item = T>) -> usize {
     items.into_iter().filter_map(|item| seen.replace(item)).count()
 }
 
-fn partitions<'a, N: Copy>(name: N, indexes: &'a [i32]) -> impl Iterator<Item = (N, &'a i32)> {
+fn partitions<N: Copy>(name: N, indexes: &[i32]) -> impl Iterator<Item = (N, &i32)> {
     indexes.iter().map(move |index| (name, index))
 }
 

@@ -17,6 +17,6 @@ mod scale;
 mod segments;
 mod stopping;
 mod stored_format;
-mod transactions;
 #[cfg(target_os = "linux")]
 mod syncing;
+mod transactions;

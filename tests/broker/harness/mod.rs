@@ -2,9 +2,9 @@
 
 pub mod files;
 pub mod program;
-pub mod transactional;
 #[cfg(target_os = "linux")]
 pub mod syncs;
+pub mod transactional;
 
 use std::io::Write;
 
