@@ -9,6 +9,7 @@ pub mod codecs;
 mod driver;
 pub mod protocol;
 pub mod records;
+pub mod transaction;
 
 pub use broker::{Assignment, Broker, Topic, unique_name};
 pub use client::Client;

@@ -10,3 +10,4 @@ mod offsets;
 mod segments;
 mod tool;
 mod topics;
+mod transactions;
