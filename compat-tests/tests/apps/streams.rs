@@ -52,7 +52,8 @@ impl Shop {
             for partition in 0..PARTITIONS {
                 let orders = CUSTOMERS.map(|(name, region, _)| {
                     self.orders += 1;
-                    let amount = self.orders;
+                    // Squared, so that no two regions have the same sum.
+                    let amount = self.orders * self.orders;
                     let (sum, count) = self.expected.entry(format!("{region}@{minute}")).or_default();
                     (*sum, *count) = (*sum + amount, *count + 1);
                     Record::keyed(self.orders.to_string(), format!("{name} {amount}"))
