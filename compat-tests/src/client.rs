@@ -59,6 +59,22 @@ impl Client {
     }
 }
 
+/// The programs that do the transfer workload.
+#[derive(Clone, Copy, Debug)]
+pub enum TransferWorker {
+    Rdkafka,
+    FranzGo,
+}
+
+impl TransferWorker {
+    pub fn command(self) -> Command {
+        match self {
+            Self::Rdkafka => rust("transfer-worker"),
+            Self::FranzGo => Command::new(installed("go/transfer-worker")),
+        }
+    }
+}
+
 fn rust(binary: &str) -> Command {
     // Cargo puts a test in `deps/`, and the package's binaries one folder up.
     let test = std::env::current_exe().expect("the path of this test");
