@@ -76,10 +76,15 @@ impl Driver {
         self.ask(request)
     }
 
+    #[track_caller]
+    pub fn expect_failure(&mut self, request: Request) -> Outcome<Failure> {
+        Ok(self.exchange(&request)?.expect_err("a failure"))
+    }
+
     /// Sends a request that the broker must refuse with this error.
     #[track_caller]
     pub fn expect_refusal(&mut self, request: Request, error: kafka_protocol::ResponseError) -> Outcome {
-        let failure = self.exchange(&request)?.expect_err("a refusal");
+        let failure = self.expect_failure(request)?;
         assert_eq!(failure.code, Some(error.code()), "expected {error:?}, got {}", failure.message);
         Ok(())
     }
@@ -91,7 +96,13 @@ impl Driver {
 
     #[track_caller]
     pub fn read(&mut self, topic: &str, partition: i32, offset: i64, count: usize) -> Outcome<Vec<Record>> {
-        self.ask(Request::Read { topic: topic.into(), partition, offset, count })
+        self.ask(Request::Read { topic: topic.into(), partition, offset, count, read_committed: false })
+    }
+
+    /// The first `count` records that a `read_committed` consumer gets.
+    #[track_caller]
+    pub fn read_committed(&mut self, topic: &str, partition: i32, count: usize) -> Outcome<Vec<Record>> {
+        self.ask(Request::Read { topic: topic.into(), partition, offset: 0, count, read_committed: true })
     }
 
     /// Waits until `enough` holds for what was consumed since the last call, and returns that.

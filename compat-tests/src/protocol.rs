@@ -23,6 +23,8 @@ pub enum Request {
         partition: i32,
         offset: i64,
         count: usize,
+        /// If false, the client may use either isolation level.
+        read_committed: bool,
     },
     /// The first offset at or after a time. If there is none: -1, or in some clients the end offset.
     OffsetAt {
@@ -48,6 +50,28 @@ pub enum Request {
     StartPolling,
     /// Closes the consumer in good order.
     Unsubscribe,
+
+    /// Starts the producer that the next three requests use.
+    InitTransactions {
+        transactional_id: String,
+        /// What [`Self::SendOffset`] will name, for a client that has to know from the start.
+        #[serde(flatten)]
+        source: Option<Source>,
+    },
+    /// Begins a transaction, and sends a record for each value.
+    BeginTransaction {
+        topic: String,
+        values: Vec<String>,
+    },
+    /// Adds the group's offset in partition 0 to the transaction.
+    SendOffset {
+        #[serde(flatten)]
+        source: Source,
+        offset: i64,
+    },
+    EndTransaction {
+        commit: bool,
+    },
 
     /// Each topic's name and partition count.
     ListTopics,
@@ -113,6 +137,13 @@ impl Produce {
         self.settings.insert(name.into(), value.into());
         self
     }
+}
+
+/// The input of a consume-transform-produce loop.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    pub group: String,
+    pub topic: String,
 }
 
 /// Where the group has committed nothing, the consumer starts at the earliest offset.

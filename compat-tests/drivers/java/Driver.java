@@ -29,6 +29,7 @@ final class Driver {
     private Admin admin;
     private Consumer<byte[], byte[]> member;
     private boolean polling;
+    private Transactions transactions;
 
     Driver(String bootstrap) {
         this.bootstrap = bootstrap;
@@ -65,6 +66,15 @@ final class Driver {
                 polling = false;
                 member.close();
             }
+            case "init_transactions" ->
+                    transactions = new Transactions(config(Map.of("transactional.id", request.transactionalId())));
+            case "begin_transaction" -> transactions.begin(request);
+            case "send_offset" -> {
+                try (var consumer = consumer(config(Map.of("group.id", request.group())))) {
+                    transactions.sendOffset(request, consumer.groupMetadata());
+                }
+            }
+            case "end_transaction" -> transactions.end(request.commit());
             case "create_topic" -> admin().createTopics(
                     List.of(new NewTopic(request.topic(), Optional.of(request.partitions()), Optional.empty())))
                     .all().get();
@@ -129,7 +139,8 @@ final class Driver {
     }
 
     private List<Protocol.Entry> read(Protocol.Request request) {
-        try (var consumer = consumer(config(null))) {
+        var settings = request.readCommitted() ? Map.of("isolation.level", "read_committed") : null;
+        try (var consumer = consumer(config(settings))) {
             consumer.assign(List.of(request.source()));
             consumer.seek(request.source(), request.offset());
             List<Protocol.Entry> entries = new ArrayList<>();

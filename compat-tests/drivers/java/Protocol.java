@@ -27,7 +27,8 @@ final class Protocol {
     record Request(
             String op, String topic, int partition, int partitions, long offset, int count, long timestamp,
             String codec, boolean byKeyLength, List<Entry> records, Map<String, String> settings,
-            String group, String clientId, boolean autoCommit, String name, String value) {
+            String group, String clientId, boolean autoCommit, String name, String value,
+            boolean readCommitted, String transactionalId, List<String> values, boolean commit) {
 
         TopicPartition source() {
             return new TopicPartition(topic, partition);

@@ -28,6 +28,9 @@ import { createInterface } from "node:readline";
  * @property {boolean} auto_commit
  * @property {string} name
  * @property {string} value
+ * @property {string} transactional_id
+ * @property {string[]} values
+ * @property {boolean} commit
  */
 
 /** @typedef {Record<string, (request: Request) => Promise<unknown>>} Operations */

@@ -21,6 +21,8 @@ use crate::records::{COMPRESSIBLE_SIZE, label};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
+const READ_UNCOMMITTED: i8 = 0;
+const READ_COMMITTED: i8 = 1;
 const TOPIC_RESOURCE: i8 = 2;
 
 pub struct Topic<'a> {
@@ -77,6 +79,10 @@ impl Topic<'_> {
 
     pub fn end_offset(&self, partition: i32) -> i64 {
         wait_for("an end offset", || self.list_offset(partition, LATEST))
+    }
+
+    pub fn last_stable_offset(&self, partition: i32) -> i64 {
+        wait_for("a last stable offset", || self.list_offset_as(READ_COMMITTED, partition, LATEST))
     }
 
     /// Appends records whose values say where they are, for [`crate::records::assert_filled`].
@@ -158,10 +164,20 @@ impl Topic<'_> {
     }
 
     fn list_offset(&self, partition: i32, timestamp: i64) -> Option<i64> {
+        self.list_offset_as(READ_UNCOMMITTED, partition, timestamp)
+    }
+
+    fn list_offset_as(&self, isolation: i8, partition: i32, timestamp: i64) -> Option<i64> {
         let query = ListOffsetsPartition::default().with_partition_index(partition).with_timestamp(timestamp);
         let topic = ListOffsetsTopic::default().with_name(wire(&self.name)).with_partitions(vec![query]);
         let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic]);
-        let found = self.broker.call(7, &request).topics.remove(0).partitions.remove(0);
+        let found = self
+            .broker
+            .call(7, &request.with_isolation_level(isolation))
+            .topics
+            .remove(0)
+            .partitions
+            .remove(0);
         (found.error_code == 0).then_some(found.offset)
     }
 }

@@ -4,6 +4,7 @@ mod admin;
 mod groups;
 mod records;
 mod table;
+mod transactions;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
@@ -27,6 +28,9 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("lz4", |client, broker| records::round_trip(client, broker, &[Codec::Lz4])),
     ("zstd", |client, broker| records::round_trip(client, broker, &[Codec::Zstd])),
     ("Seek by time", records::a_time_finds_the_first_record_at_or_after_it),
+    ("Transactions", transactions::only_committed_records_are_read),
+    ("Offsets in a transaction", transactions::an_offset_moves_only_with_its_commit),
+    ("Fencing", transactions::a_successor_fences_the_producer_before_it),
     ("List topics", admin::topics_are_listed_with_their_partitions),
     ("Manage topics", admin::a_topic_is_created_grown_and_deleted),
     ("Topic settings", admin::a_topic_setting_is_changed_and_read),

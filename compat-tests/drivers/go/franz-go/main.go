@@ -26,8 +26,10 @@ var codecs = map[string]kgo.CompressionCodec{
 }
 
 type driver struct {
-	admin  *kadm.Client
-	member *kgo.Client
+	admin    *kadm.Client
+	member   *kgo.Client
+	producer *kgo.Client
+	session  *kgo.GroupTransactSession
 }
 
 func main() {
@@ -63,7 +65,11 @@ func (*driver) Produce(r protocol.Request) error {
 
 func (*driver) Read(r protocol.Request) ([]protocol.Record, error) {
 	start := map[string]map[int32]kgo.Offset{r.Topic: {r.Partition: kgo.NewOffset().At(r.Offset)}}
-	client := connect(kgo.ConsumePartitions(start))
+	options := []kgo.Opt{kgo.ConsumePartitions(start)}
+	if r.ReadCommitted {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	client := connect(options...)
 	defer client.Close()
 	var records []*kgo.Record
 	for len(records) < r.Count {

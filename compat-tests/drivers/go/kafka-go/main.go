@@ -119,6 +119,13 @@ func (d *driver) Commit() error {
 
 func (d *driver) Unsubscribe() error { return d.member.Close() }
 
+const noTransactions = protocol.Lacks("its writer has no transactions")
+
+func (*driver) InitTransactions(protocol.Request) error { return noTransactions }
+func (*driver) BeginTransaction(protocol.Request) error { return noTransactions }
+func (*driver) SendOffset(protocol.Request) error       { return noTransactions }
+func (*driver) EndTransaction(protocol.Request) error   { return noTransactions }
+
 func (d *driver) ListTopics() (map[string]int, error) {
 	metadata, err := d.admin.Metadata(ctx, &kafka.MetadataRequest{})
 	if err != nil {

@@ -23,6 +23,11 @@ type Driver interface {
 	Commit() error
 	Unsubscribe() error
 
+	InitTransactions(Request) error
+	BeginTransaction(Request) error
+	SendOffset(Request) error
+	EndTransaction(Request) error
+
 	ListTopics() (map[string]int, error)
 	CreateTopic(Request) error
 	SetPartitionCount(Request) error
@@ -47,6 +52,10 @@ type Request struct {
 	Records                              []Record
 	ClientID                             string `json:"client_id"`
 	AutoCommit                           bool   `json:"auto_commit"`
+	ReadCommitted                        bool   `json:"read_committed"`
+	TransactionalID                      string `json:"transactional_id"`
+	Values                               []string
+	Commit                               bool
 }
 
 // Record is one record. A nil key or value is Kafka's null.
@@ -133,6 +142,14 @@ func handle(module string, driver Driver, request Request) (any, error) {
 		return nil, driver.Commit()
 	case "unsubscribe":
 		return nil, driver.Unsubscribe()
+	case "init_transactions":
+		return nil, driver.InitTransactions(request)
+	case "begin_transaction":
+		return nil, driver.BeginTransaction(request)
+	case "send_offset":
+		return nil, driver.SendOffset(request)
+	case "end_transaction":
+		return nil, driver.EndTransaction(request)
 	case "list_topics":
 		return driver.ListTopics()
 	case "create_topic":

@@ -19,12 +19,13 @@ import (
 var brokers = os.Args[1:]
 
 type driver struct {
-	client  sarama.Client
-	admin   sarama.ClusterAdmin
-	group   sarama.ConsumerGroup
-	session atomic.Pointer[sarama.ConsumerGroupSession]
-	stop    context.CancelFunc
-	stopped chan error
+	client   sarama.Client
+	admin    sarama.ClusterAdmin
+	group    sarama.ConsumerGroup
+	session  atomic.Pointer[sarama.ConsumerGroupSession]
+	stop     context.CancelFunc
+	stopped  chan error
+	producer sarama.SyncProducer
 }
 
 func main() {
@@ -72,8 +73,12 @@ func (*driver) Produce(r protocol.Request) error {
 	return errors.Join(err, producer.Close())
 }
 
-func (d *driver) Read(r protocol.Request) ([]protocol.Record, error) {
-	consumer, err := sarama.NewConsumerFromClient(d.client)
+func (*driver) Read(r protocol.Request) ([]protocol.Record, error) {
+	config := sarama.NewConfig()
+	if r.ReadCommitted {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
+	consumer, err := sarama.NewConsumer(brokers, config)
 	if err != nil {
 		return nil, err
 	}

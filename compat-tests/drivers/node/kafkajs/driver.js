@@ -23,6 +23,12 @@ const admin = connect().admin();
 /** @type {kafkajs.Consumer} */
 let member;
 
+/** @type {kafkajs.Producer} */
+let transactional;
+
+/** @type {kafkajs.Transaction} */
+let transaction;
+
 /** @type {Map<number, kafkajs.TopicPartitionOffset>} */
 const positions = new Map();
 
@@ -64,7 +70,7 @@ const operations = {
     await producer.disconnect();
   },
 
-  // KafkaJS consumes only as a member of a group.
+  // KafkaJS consumes only as a member of a group, and by default only what is committed.
   async read({ topic, partition, offset, count }) {
     const groupId = randomUUID();
     await admin.setOffsets({ groupId, topic, partitions: [{ partition, offset: String(offset) }] });
@@ -105,6 +111,23 @@ const operations = {
   commit: () => member.commitOffsets([...positions.values()]),
 
   unsubscribe: () => member.disconnect(),
+
+  async init_transactions({ transactional_id }) {
+    transactional = connect().producer({ transactionalId: transactional_id });
+    await transactional.connect();
+  },
+
+  async begin_transaction({ topic, values }) {
+    transaction = await transactional.transaction();
+    await transaction.send({ topic, messages: values.map((value) => ({ value })) });
+  },
+
+  async send_offset({ group, topic, offset }) {
+    const partitions = [{ partition: 0, offset: String(offset) }];
+    await transaction.sendOffsets({ consumerGroupId: group, topics: [{ topic, partitions }] });
+  },
+
+  end_transaction: ({ commit }) => (commit ? transaction.commit() : transaction.abort()),
 
   async list_topics() {
     const { topics } = await admin.fetchTopicMetadata();

@@ -63,9 +63,12 @@ class AioKafka(Driver):
             await asyncio.gather(*deliveries)
 
     @blocking
-    async def read(self, topic: str, partition: int, offset: int, count: int) -> list[Record]:
+    async def read(
+        self, topic: str, partition: int, offset: int, count: int, read_committed: bool
+    ) -> list[Record]:
+        isolation = "read_committed" if read_committed else "read_uncommitted"
         source = TopicPartition(topic, partition)
-        async with AIOKafkaConsumer(bootstrap_servers=self.bootstrap) as consumer:
+        async with AIOKafkaConsumer(bootstrap_servers=self.bootstrap, isolation_level=isolation) as consumer:
             consumer.assign([source])
             consumer.seek(source, offset)
             return [as_record(await consumer.getone()) for _ in range(count)]
@@ -102,6 +105,25 @@ class AioKafka(Driver):
     async def unsubscribe(self) -> None:
         self.subscribed = False
         await self.consumer.stop()
+
+    @blocking
+    async def init_transactions(self, transactional_id: str, **_source: str) -> None:
+        self.producer = AIOKafkaProducer(bootstrap_servers=self.bootstrap, transactional_id=transactional_id)
+        await self.producer.start()
+
+    @blocking
+    async def begin_transaction(self, topic: str, values: list[str]) -> None:
+        await self.producer.begin_transaction()
+        for value in values:
+            await self.producer.send_and_wait(topic, value.encode())
+
+    @blocking
+    async def send_offset(self, group: str, topic: str, offset: int) -> None:
+        await self.producer.send_offsets_to_transaction({TopicPartition(topic, 0): offset}, group)
+
+    @blocking
+    async def end_transaction(self, commit: bool) -> None:
+        await (self.producer.commit_transaction() if commit else self.producer.abort_transaction())
 
     @blocking
     async def list_topics(self) -> dict[str, int]:

@@ -22,9 +22,9 @@ class ConfluentKafka(Driver):
     def config(self, settings: dict[str, Any]) -> dict[str, Any]:
         return {"bootstrap.servers": self.bootstrap, **settings}
 
-    def loner(self) -> Consumer:
+    def loner(self, group: str = "unused") -> Consumer:
         # librdkafka wants a group id even from a consumer that never joins.
-        return Consumer(self.config({"group.id": "unused", "enable.auto.commit": False}))
+        return Consumer(self.config({"group.id": group, "enable.auto.commit": False}))
 
     @cached_property
     def admin(self) -> AdminClient:
@@ -52,7 +52,8 @@ class ConfluentKafka(Driver):
         for error in filter(None, outcomes):
             raise KafkaException(error)
 
-    def read(self, topic: str, partition: int, offset: int, count: int) -> list[Record]:
+    def read(self, topic: str, partition: int, offset: int, count: int, read_committed: bool) -> list[Record]:
+        del read_committed  # It is librdkafka's default.
         with self.loner() as consumer:
             consumer.assign([TopicPartition(topic, partition, offset)])
             return [as_record(message) for message in consumer.consume(count)]
@@ -77,6 +78,27 @@ class ConfluentKafka(Driver):
     def unsubscribe(self) -> None:
         self.subscribed = False
         self.consumer.close()
+
+    def init_transactions(self, transactional_id: str, **_source: str) -> None:
+        self.producer = Producer(self.config({"transactional.id": transactional_id}))
+        self.producer.init_transactions()
+
+    def begin_transaction(self, topic: str, values: list[str]) -> None:
+        self.producer.begin_transaction()
+        for value in values:
+            self.producer.produce(topic, value.encode())
+        self.producer.flush()
+
+    def send_offset(self, group: str, topic: str, offset: int) -> None:
+        with self.loner(group) as consumer:
+            metadata = consumer.consumer_group_metadata()
+            self.producer.send_offsets_to_transaction([TopicPartition(topic, 0, offset)], metadata)
+
+    def end_transaction(self, commit: bool) -> None:
+        if commit:
+            self.producer.commit_transaction()
+        else:
+            self.producer.abort_transaction()
 
     def list_topics(self) -> dict[str, int]:
         return {name: len(topic.partitions) for name, topic in self.admin.list_topics().topics.items()}

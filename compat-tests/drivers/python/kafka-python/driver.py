@@ -4,7 +4,7 @@ from functools import cached_property
 from itertools import islice
 
 import kafka
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.admin import ConfigResource
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import BrokerResponseError
@@ -39,9 +39,10 @@ class KafkaPython(Driver):
             for delivery in deliveries:
                 delivery.get()
 
-    def read(self, topic: str, partition: int, offset: int, count: int) -> list[Record]:
+    def read(self, topic: str, partition: int, offset: int, count: int, read_committed: bool) -> list[Record]:
+        isolation = "read_committed" if read_committed else "read_uncommitted"
         source = TopicPartition(topic, partition)
-        with closing(KafkaConsumer(bootstrap_servers=self.bootstrap)) as consumer:
+        with closing(KafkaConsumer(bootstrap_servers=self.bootstrap, isolation_level=isolation)) as consumer:
             consumer.assign([source])
             consumer.seek(source, offset)
             return [as_record(got) for got in islice(consumer, count)]
@@ -73,6 +74,25 @@ class KafkaPython(Driver):
     def unsubscribe(self) -> None:
         self.subscribed = False
         self.consumer.close()
+
+    def init_transactions(self, transactional_id: str, **_source: str) -> None:
+        self.producer = KafkaProducer(bootstrap_servers=self.bootstrap, transactional_id=transactional_id)
+        self.producer.init_transactions()
+
+    def begin_transaction(self, topic: str, values: list[str]) -> None:
+        self.producer.begin_transaction()
+        for value in values:
+            self.producer.send(topic, value.encode()).get()
+
+    def send_offset(self, group: str, topic: str, offset: int) -> None:
+        offsets = {TopicPartition(topic, 0): OffsetAndMetadata(offset, "", -1)}
+        self.producer.send_offsets_to_transaction(offsets, group)
+
+    def end_transaction(self, commit: bool) -> None:
+        if commit:
+            self.producer.commit_transaction()
+        else:
+            self.producer.abort_transaction()
 
     def list_topics(self) -> dict[str, int]:
         return {topic["name"]: len(topic["partitions"]) for topic in self.admin.describe_topics()}

@@ -16,6 +16,7 @@ from protocol import Driver, LacksError, Record, Settings, emit, serve
 FORMAT = r"%p %o %T %K %S %h\n%k%s"
 KEY_END = "<key ends>"
 RECORD_END = "<record ends>"
+INPUT_BLOCK_SIZE = 4096
 
 
 def parse(output: IO[bytes]) -> Iterator[Record]:
@@ -64,7 +65,8 @@ class Kcat(Driver):
         for own, alike in groupby(records, flags):
             self.run(*common, *own, stdin=b"".join(map(as_input, alike)))
 
-    def read(self, topic: str, partition: int, offset: int, count: int) -> list[Record]:
+    def read(self, topic: str, partition: int, offset: int, count: int, read_committed: bool) -> list[Record]:
+        del read_committed  # It is librdkafka's default.
         output = self.run("-C", "-t", topic, f"-p{partition}", f"-o{offset}", f"-c{count}", "-f", FORMAT)
         return list(parse(BytesIO(output)))
 
@@ -90,6 +92,28 @@ class Kcat(Driver):
         self.consumer.terminate()
         if status := self.consumer.wait():
             raise subprocess.CalledProcessError(status, self.consumer.args)
+
+    def init_transactions(self, transactional_id: str, group: str = "", **_source: str) -> None:
+        if group:
+            raise LacksError("kcat either produces or consumes")
+        self.transactional_id = transactional_id
+
+    def begin_transaction(self, topic: str, values: list[str]) -> None:
+        flags = as_flags({"transactional.id": self.transactional_id})
+        command = ["kcat", "-b", self.bootstrap, "-P", "-t", topic, *flags]
+        self.producer = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        assert self.producer.stdin
+        # kcat waits for a full block of input, and skips empty lines.
+        self.producer.stdin.write("\n".join(values).ljust(INPUT_BLOCK_SIZE, "\n"))
+        self.producer.stdin.flush()
+
+    def end_transaction(self, commit: bool) -> None:
+        # kcat commits when its input ends, unless a signal came first.
+        if not commit:
+            self.producer.terminate()
+        _, log = self.producer.communicate()
+        if self.producer.returncode:
+            raise RuntimeError(log)
 
     def list_topics(self) -> dict[str, int]:
         return {

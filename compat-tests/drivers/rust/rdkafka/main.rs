@@ -3,6 +3,7 @@
 mod admin;
 mod consumer;
 mod producer;
+mod transactions;
 
 use std::error::Error;
 use std::io;
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 
 use admin::Admin;
 use consumer::Member;
+use transactions::Transactions;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -25,11 +27,12 @@ struct Driver {
     bootstrap: String,
     member: Option<Member>,
     polling: bool,
+    transactions: Option<Transactions>,
 }
 
 fn main() -> Result<()> {
     let bootstrap = std::env::args().nth(1).ok_or("usage: rdkafka-driver HOST:PORT")?;
-    let mut driver = Driver { bootstrap, member: None, polling: false };
+    let mut driver = Driver { bootstrap, member: None, polling: false, transactions: None };
     let (sender, lines) = mpsc::channel();
     std::thread::spawn(move || io::stdin().lines().try_for_each(|line| sender.send(line)));
     loop {
@@ -62,7 +65,8 @@ impl Driver {
         Ok(match request {
             Request::Version => json!(format!("librdkafka {}", rdkafka::util::get_rdkafka_version().1)),
             Request::Produce(produce) => json!(producer::produce(self.config(&produce.settings), &produce)?),
-            Request::Read { topic, partition, offset, count } => {
+            // librdkafka reads only what is committed by default.
+            Request::Read { topic, partition, offset, count, read_committed: _ } => {
                 json!(consumer::read(config, &topic, partition, offset, count)?)
             }
             Request::OffsetAt { topic, partition, timestamp } => {
@@ -81,6 +85,17 @@ impl Driver {
                 self.member = None;
                 self.set_polling(false)
             }
+            Request::InitTransactions { transactional_id, source: _ } => {
+                self.transactions = Some(Transactions::init(config, &transactional_id)?);
+                Value::Null
+            }
+            Request::BeginTransaction { topic, values } => {
+                json!(self.transactions()?.begin(&topic, &values)?)
+            }
+            Request::SendOffset { source, offset } => {
+                json!(self.transactions()?.send_offset(config, &source.group, &source.topic, offset)?)
+            }
+            Request::EndTransaction { commit } => json!(self.transactions()?.end(commit)?),
             Request::ListTopics => json!(admin()?.list_topics()?),
             Request::CreateTopic { topic, partitions } => json!(admin()?.create_topic(&topic, partitions)?),
             Request::SetPartitionCount { topic, partitions } => {
@@ -107,6 +122,10 @@ impl Driver {
 
     fn member(&self) -> Result<&Member> {
         Ok(self.member.as_ref().ok_or("not subscribed")?)
+    }
+
+    fn transactions(&self) -> Result<&Transactions> {
+        Ok(self.transactions.as_ref().ok_or("no transactional producer")?)
     }
 
     fn config(&self, settings: &Settings) -> ClientConfig {
