@@ -211,6 +211,11 @@ impl Log {
         self.lock().map(|state| state.producers.open_transactions().collect()).unwrap_or_default()
     }
 
+    /// Whether the log has seen a later epoch of this producer.
+    pub fn has_fenced(&self, producer: Producer) -> bool {
+        self.lock().is_ok_and(|state| state.producers.check_epoch(producer).is_err())
+    }
+
     pub fn check_marker(&self, marker: Marker) -> Result<(), LogError> {
         Ok(self.lock()?.producers.check_marker(marker)?)
     }

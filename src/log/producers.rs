@@ -95,7 +95,10 @@ impl Producers {
         Ok(())
     }
 
-    fn check_epoch(&self, Producer { id, epoch }: Producer) -> Result<Option<&ProducerState>, ProducerError> {
+    pub fn check_epoch(
+        &self,
+        Producer { id, epoch }: Producer,
+    ) -> Result<Option<&ProducerState>, ProducerError> {
         match self.by_id.get(&id) {
             Some(known) if epoch < known.epoch => {
                 Err(ProducerError::StaleEpoch { id, epoch, current: known.epoch })

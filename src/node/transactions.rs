@@ -48,7 +48,7 @@ impl Node {
         let shard = self.groups.shards().get(index as usize).filter(|_| topic.name.as_str() == OFFSETS_TOPIC);
         let appended = match shard {
             Some(shard) => shard.lock().write_marker(marker, now),
-            None => partition.append_own(marker.batch(now.wall), now.wall),
+            None => partition.append_own(marker.batch_under(&topic.config.batch_rules, now.wall), now.wall),
         };
         appended?.must_sync_to.map_or(Ok(()), |_| partition.sync())
     }

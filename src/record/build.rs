@@ -1,5 +1,6 @@
 //! Builds batches: the broker's own records, recompressed ones, and what compaction keeps.
 
+use super::BatchRules;
 use super::batch::{CONTROL, DELETE_HORIZON, HEADER_SIZE, TRANSACTIONAL};
 use super::{Batch, BatchHeader, Codec, Levels, Marker, Record, RecordError};
 use crate::wire::{LeaderEpoch, Offset, Producer, Timestamp};
@@ -92,6 +93,13 @@ impl BatchBuilder {
 }
 
 impl Marker {
+    /// As a topic with these rules stores it.
+    pub fn batch_under(self, rules: &BatchRules, now: Timestamp) -> Batch {
+        let Batch { mut header, payload, .. } = self.batch(now);
+        header.set_max_timestamp(now, rules.log_append_time);
+        Batch::seal(header, payload)
+    }
+
     pub fn batch(self, now: Timestamp) -> Batch {
         let mut builder = BatchBuilder::new(now);
         (builder.header.attributes, builder.header.producer) = (TRANSACTIONAL | CONTROL, self.producer);

@@ -31,6 +31,7 @@ type Sync = Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>;
 enum Failure {
     Request(ResponseError),
     Transaction(ResponseError),
+    SeveralProducers,
     /// Found before the partition's log is involved.
     Framing(BatchError),
     Batch(BatchError),
@@ -41,7 +42,9 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
     let mut response = ProduceResponse::default();
     // Each with the place in the response that it can still fail.
     let mut syncs: Vec<(usize, usize, Sync)> = Vec::new();
-    for data in without_repeats(std::mem::take(&mut request.topic_data)) {
+    let topics = without_repeats(std::mem::take(&mut request.topic_data));
+    let is_mixed = request.transactional_id.is_some() && has_several_transactional_producers(&topics);
+    for data in topics {
         let topic = if cx.version >= 13 {
             cx.cluster().topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)
         } else {
@@ -56,6 +59,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
                     .ok_or(ResponseError::UnknownTopicOrPartition)
             });
             let answer = match target {
+                _ if is_mixed => refusal(Failure::SeveralProducers),
                 Err(error) => refusal(Failure::Request(error)),
                 Ok((topic, partition)) => {
                     match append(cx, &request, topic, index, records.unwrap_or_default()).await {
@@ -125,6 +129,15 @@ fn without_repeats(topics: Vec<TopicProduceData>) -> Vec<TopicProduceData> {
     topics.collect()
 }
 
+/// A transactional id has one producer, so such a request is refused whole.
+fn has_several_transactional_producers(topics: &[TopicProduceData]) -> bool {
+    let partitions = topics.iter().flat_map(|topic| &topic.partition_data);
+    let batches = partitions.filter_map(|partition| record::single_batch(partition.records.as_ref()?).ok());
+    let mut producers =
+        batches.filter(|batch| batch.header.is_transactional()).map(|batch| batch.header.producer);
+    producers.next().is_some_and(|first| producers.any(|other| other != first))
+}
+
 async fn append(
     cx: &Context<'_>,
     request: &ProduceRequest,
@@ -142,14 +155,15 @@ async fn append(
     if cx.version < 7 && batch.header.codec() == Some(Codec::Zstd) {
         return Err(Failure::Request(ResponseError::UnsupportedCompressionType));
     }
-    if !(-1..=1).contains(&request.acks) {
-        return Err(Failure::Request(ResponseError::InvalidRequiredAcks));
-    }
+    let acks = match request.acks {
+        -1..=1 => Ok(()),
+        _ => Err(Failure::Request(ResponseError::InvalidRequiredAcks)),
+    };
     if topic.is_internal() {
-        return Err(Failure::Request(ResponseError::InvalidTopicException));
+        return acks.and(Err(Failure::Request(ResponseError::InvalidTopicException)));
     }
     let (now, header, partition) = (Timestamp::now(), batch.header, &topic.partitions[index as usize]);
-    let checked = check(cx, &batch, &topic.config.batch_rules, now).await.map_err(Failure::Batch);
+    let checked = acks.and(check(cx, &batch, &topic.config.batch_rules, now).await.map_err(Failure::Batch));
     let Some(id) = request.transactional_id.as_ref().filter(|_| header.is_transactional()) else {
         let batch = checked?;
         return cx.gate().quick(|| partition.append(batch, false, now)).await.map_err(Failure::Log);
@@ -157,7 +171,14 @@ async fn append(
     let flow = if cx.version >= 12 { Flow::Version2 } else { Flow::Classic };
     let appended = transactions::locked(cx, id, |transaction| {
         // As in Kafka, the coordinator's refusal comes before the batch's.
-        transaction.admit(header.producer, &topic.name, index, flow)?;
+        transaction.admit(header.producer, &topic.name, index, flow).map_err(|error| {
+            // The partition still knows a producer whose id the coordinator has replaced.
+            if partition.log.has_fenced(header.producer) {
+                ResponseError::InvalidProducerEpoch
+            } else {
+                error
+            }
+        })?;
         Ok(checked
             .and_then(|batch| partition.append(batch, flow == Flow::Version2, now).map_err(Failure::Log)))
     });
@@ -204,7 +225,9 @@ fn receipt(appended: Appended) -> PartitionProduceResponse {
 /// An idempotent producer uses the log's start to tell lost records from deleted ones.
 async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
     let has_reached_log = match &failure {
-        Failure::Request(_) | Failure::Transaction(_) | Failure::Framing(_) => false,
+        Failure::Request(_) | Failure::Transaction(_) | Failure::SeveralProducers | Failure::Framing(_) => {
+            false
+        }
         Failure::Batch(error) => {
             !matches!(error.code(), ResponseError::CorruptMessage | ResponseError::MessageTooLarge)
         }
@@ -219,6 +242,10 @@ fn refusal(failure: Failure) -> PartitionProduceResponse {
         Failure::Transaction(error @ ResponseError::InvalidTxnState) => {
             (*error, Some("Partition was not added to the transaction".into()))
         }
+        Failure::SeveralProducers => (
+            ResponseError::InvalidProducerIdMapping,
+            Some("The transactional batches are from more than one producer".into()),
+        ),
         Failure::Request(error) | Failure::Transaction(error) => (*error, None),
         Failure::Framing(error) | Failure::Batch(error) => (error.code(), Some(error.to_string())),
         Failure::Log(error) => (error.code(), Some(error.to_string())),

@@ -3,7 +3,9 @@
 
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTransaction;
+use kafka_protocol::messages::add_partitions_to_txn_request::{
+    AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
+};
 use kafka_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
 };
@@ -13,6 +15,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::{fenced_unless, locked};
 use crate::api::errors::error_code;
 use crate::api::{Context, distinct};
+use crate::cluster::is_internal;
 use crate::txn::Flow;
 use crate::wire::Producer;
 
@@ -36,6 +39,8 @@ pub(in crate::api) async fn handle(
     response
 }
 
+type Partition = (StrBytes, i32);
+
 async fn answer(
     cx: &Context<'_>,
     asked: &AddPartitionsToTxnTransaction,
@@ -45,40 +50,58 @@ async fn answer(
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|index| (topic.name.0.clone(), *index)));
     let partitions = Vec::from_iter(distinct(named));
-    let mut topics: IndexMap<StrBytes, Vec<AddPartitionsToTxnPartitionResult>> = IndexMap::new();
-    for ((topic, index), result) in partitions.iter().zip(add(cx, asked, &partitions).await) {
-        let result =
-            AddPartitionsToTxnPartitionResult::default().with_partition_error_code(error_code(&result));
-        topics.entry(topic.clone()).or_default().push(result.with_partition_index(*index));
-    }
-    let topic = |(name, results)| {
-        AddPartitionsToTxnTopicResult::default().with_name(TopicName(name)).with_results_by_partition(results)
-    };
-    topics.into_iter().map(topic).collect()
-}
-
-async fn add(
-    cx: &Context<'_>,
-    asked: &AddPartitionsToTxnTransaction,
-    partitions: &[(StrBytes, i32)],
-) -> Vec<Result<(), ResponseError>> {
-    let found = Vec::from_iter(partitions.iter().map(|(topic, index)| cx.partition(topic, *index)));
+    let found = Vec::from_iter(partitions.iter().map(|partition| find(cx, partition)));
     if found.iter().any(Result::is_err) {
-        return found.into_iter().map(|found| found.and(Err(ResponseError::OperationNotAttempted))).collect();
+        let results = found.into_iter().map(|found| found.and(Err(ResponseError::OperationNotAttempted)));
+        return answer_each(&partitions, results);
     }
     let producer = Producer { id: asked.producer_id.0, epoch: asked.producer_epoch };
-    let results = locked(cx, &asked.transactional_id, |transaction| {
-        if asked.verify_only {
-            return Ok(partitions
-                .iter()
-                .map(|(topic, index)| transaction.admit(producer, topic, *index, Flow::Classic))
-                .collect());
-        }
-        let flow = if cx.version >= 4 { Flow::Version2 } else { Flow::Classic };
-        transaction.add(producer, partitions, flow).map(|()| vec![Ok(()); partitions.len()])
+    if asked.verify_only {
+        let verified = locked(cx, &asked.transactional_id, |transaction| {
+            let verify =
+                |(topic, index): &Partition| transaction.admit(producer, topic, *index, Flow::Classic);
+            Ok(partitions.iter().map(verify).collect())
+        });
+        let results = verified.await.unwrap_or_else(|error| vec![Err(error); partitions.len()]);
+        return answer_each(&partitions, results);
+    }
+    let flow = if cx.version >= 4 { Flow::Version2 } else { Flow::Classic };
+    let added =
+        locked(cx, &asked.transactional_id, |transaction| transaction.add(producer, &partitions, flow));
+    let added = added.await.map_err(fenced_unless(cx.version >= 2));
+    // As in Kafka, this answer mirrors the request, repeats included.
+    let mirror = |topic: &AddPartitionsToTxnTopic| {
+        topic_result(topic.name.clone(), topic.partitions.iter().map(|index| (*index, added)))
+    };
+    asked.topics.iter().map(mirror).collect()
+}
+
+fn find(cx: &Context<'_>, (topic, index): &Partition) -> Result<(), ResponseError> {
+    if cx.version < 4 && is_internal(topic) {
+        return Err(ResponseError::TopicAuthorizationFailed);
+    }
+    cx.partition(topic, *index).map(drop)
+}
+
+fn answer_each(
+    partitions: &[Partition],
+    results: impl IntoIterator<Item = Result<(), ResponseError>>,
+) -> Vec<AddPartitionsToTxnTopicResult> {
+    let mut topics: IndexMap<&StrBytes, Vec<_>> = IndexMap::new();
+    for ((topic, index), result) in partitions.iter().zip(results) {
+        topics.entry(topic).or_default().push((*index, result));
+    }
+    topics.into_iter().map(|(name, results)| topic_result(TopicName(name.clone()), results)).collect()
+}
+
+fn topic_result(
+    name: TopicName,
+    results: impl IntoIterator<Item = (i32, Result<(), ResponseError>)>,
+) -> AddPartitionsToTxnTopicResult {
+    let results = results.into_iter().map(|(index, result)| {
+        AddPartitionsToTxnPartitionResult::default()
+            .with_partition_index(index)
+            .with_partition_error_code(error_code(&result))
     });
-    results
-        .await
-        .map_err(fenced_unless(cx.version >= 2))
-        .unwrap_or_else(|error| vec![Err(error); partitions.len()])
+    AddPartitionsToTxnTopicResult::default().with_name(name).with_results_by_partition(results.collect())
 }

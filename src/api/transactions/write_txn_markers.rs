@@ -1,40 +1,56 @@
 //! WriteTxnMarkers (key 27). Kafka's coordinators send it, and so does an operator who aborts by hand.
 
+use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
+use kafka_protocol::messages::write_txn_markers_request::WritableTxnMarker;
 use kafka_protocol::messages::write_txn_markers_response::{
     WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
 };
-use kafka_protocol::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
+use kafka_protocol::messages::{ProducerId, TopicName, WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 
 use crate::api::Context;
 use crate::api::errors::{Coded, error_code};
 use crate::record::{Marker, Outcome};
 use crate::wire::{Now, Producer};
 
+/// By topic, then by partition.
+type Codes = IndexMap<TopicName, IndexMap<i32, i16>>;
+
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: WriteTxnMarkersRequest,
 ) -> WriteTxnMarkersResponse {
-    let write_all = || request.markers.into_iter().map(|asked| write_everywhere(cx, asked)).collect();
-    WriteTxnMarkersResponse::default().with_markers(cx.gate().slow(write_all).await)
+    let written = cx.gate().slow(|| write_all(cx, &request.markers)).await;
+    WriteTxnMarkersResponse::default().with_markers(written.into_iter().map(answer).collect())
 }
 
-fn write_everywhere(cx: &Context<'_>, asked: WritableTxnMarker) -> WritableTxnMarkerResult {
-    let marker = Marker {
-        producer: Producer { id: asked.producer_id.0, epoch: asked.producer_epoch },
-        outcome: Outcome::commit_if(asked.transaction_result),
-        coordinator_epoch: asked.coordinator_epoch,
-    };
-    let answer_topic = |topic: WritableTxnMarkerTopic| {
-        let partitions = topic.partition_indexes.iter().map(|index| {
-            let code = error_code(&write(cx, &topic.name, *index, marker));
-            WritableTxnMarkerPartitionResult::default().with_partition_index(*index).with_error_code(code)
+/// As in Kafka, a producer gets one answer, however many markers name it.
+fn write_all(cx: &Context<'_>, markers: &[WritableTxnMarker]) -> IndexMap<ProducerId, Codes> {
+    let mut written: IndexMap<ProducerId, Codes> = IndexMap::new();
+    for asked in markers {
+        let marker = Marker {
+            producer: Producer { id: asked.producer_id.0, epoch: asked.producer_epoch },
+            outcome: Outcome::commit_if(asked.transaction_result),
+            coordinator_epoch: asked.coordinator_epoch,
+        };
+        for topic in asked.topics.iter().filter(|topic| !topic.partition_indexes.is_empty()) {
+            let codes = written.entry(asked.producer_id).or_default().entry(topic.name.clone()).or_default();
+            for index in &topic.partition_indexes {
+                codes.insert(*index, error_code(&write(cx, &topic.name, *index, marker)));
+            }
+        }
+    }
+    written
+}
+
+fn answer((producer_id, topics): (ProducerId, Codes)) -> WritableTxnMarkerResult {
+    let topics = topics.into_iter().map(|(name, codes)| {
+        let partitions = codes.into_iter().map(|(index, code)| {
+            WritableTxnMarkerPartitionResult::default().with_partition_index(index).with_error_code(code)
         });
-        WritableTxnMarkerTopicResult::default().with_partitions(partitions.collect()).with_name(topic.name)
-    };
-    let result = WritableTxnMarkerResult::default().with_producer_id(asked.producer_id);
-    result.with_topics(asked.topics.into_iter().map(answer_topic).collect())
+        WritableTxnMarkerTopicResult::default().with_name(name).with_partitions(partitions.collect())
+    });
+    WritableTxnMarkerResult::default().with_producer_id(producer_id).with_topics(topics.collect())
 }
 
 fn write(cx: &Context<'_>, topic: &str, index: i32, marker: Marker) -> Result<(), ResponseError> {
