@@ -10,4 +10,5 @@ mod offsets;
 mod segments;
 mod tool;
 mod topics;
+mod transaction_log;
 mod transactions;
