@@ -4,8 +4,8 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 
-use crate::compare::Difference;
 use crate::compare::tree::Value;
+use crate::compare::{ABORTED_AFTER_THE_RECORDS, Difference};
 use crate::requests::topics::OFFSETS_TOPIC;
 
 pub struct Deliberate {
@@ -17,6 +17,8 @@ pub struct Deliberate {
 enum Sign {
     /// ottla gives at once the answer that Kafka gives when it is asked again.
     EarlyAnswer(ApiKey),
+    /// Kafka was still writing markers after its answer, and had to be waited for.
+    LateMarkers,
     Field(fn(&Difference) -> bool),
 }
 
@@ -28,8 +30,8 @@ pub const LIST: &[Deliberate] = &[
     },
     Deliberate {
         what: "The first FindCoordinator succeeds.",
-        why: "Kafka answers COORDINATOR_NOT_AVAILABLE while it creates `__consumer_offsets`. ottla creates \
-              the topic before it answers.",
+        why: "Kafka answers COORDINATOR_NOT_AVAILABLE while it creates `__consumer_offsets` or \
+              `__transaction_state`. ottla creates the topic before it answers.",
         shows_as: Sign::EarlyAnswer(ApiKey::FindCoordinator),
     },
     Deliberate {
@@ -147,6 +149,60 @@ pub const LIST: &[Deliberate] = &[
                 && matches!(difference.error_codes, (0, ottla) if ottla > 0)
         }),
     },
+    Deliberate {
+        what: "A transaction's markers are written before EndTxn is answered.",
+        why: "Kafka writes them afterwards. Until then its readers do not see the commit, and the producer's \
+              next transaction gets CONCURRENT_TRANSACTIONS.",
+        shows_as: Sign::LateMarkers,
+    },
+    Deliberate {
+        what: "A transactional batch that is repeated or refused has no effect on which sequence may follow.",
+        why: "Kafka remembers the lowest sequence tried before a transaction's first write to a partition. \
+              After a late repeat it refuses the right next batch with OUT_OF_ORDER_SEQUENCE_NUMBER.",
+        shows_as: Sign::Field(|difference| {
+            difference.label_in("responses").is_some_and(|topic| topic.ends_with("-after-a-repeat"))
+                && difference.error_codes == (ResponseError::OutOfOrderSequenceNumber.code().into(), 0)
+        }),
+    },
+    Deliberate {
+        what: "A `read_committed` Fetch leaves out aborted transactions that begin after the records it returns.",
+        why: "Kafka lists them as far as its next index entry. A consumer has no use for them.",
+        shows_as: Sign::Field(|difference| difference.path.ends_with(ABORTED_AFTER_THE_RECORDS)),
+    },
+    Deliberate {
+        what: "The last stable offset is never below the log's start.",
+        why: "If DeleteRecords cuts a batch while an earlier transaction is open, Kafka reports the start of \
+              that batch, which can no longer be fetched.",
+        shows_as: Sign::Field(|difference| {
+            let topic = difference.label_in("responses").or(difference.label_in("topics"));
+            let offset = |value: &Option<Value>| value.as_ref()?.as_number();
+            topic.is_some_and(|topic| topic.ends_with("-cut-at-1"))
+                && (difference.path.ends_with(".last_stable_offset") || difference.path.ends_with(".offset"))
+                && (offset(&difference.reference), offset(&difference.subject)) == (Some(0), Some(1))
+        }),
+    },
+    Deliberate {
+        what: "A transactional batch with no producer id, or under the wrong transactional id, always gets \
+               INVALID_PRODUCER_ID_MAPPING.",
+        why: "Kafka stores the first outside any transaction, where an abort does not hide it. It checks the \
+              id only on a transaction's first write to a partition.",
+        shows_as: Sign::Field(|difference| {
+            difference
+                .label_in("responses")
+                .is_some_and(|topic| topic.ends_with("-no-producer") || topic.ends_with("-wrong-id"))
+                && difference.error_codes == (0, ResponseError::InvalidProducerIdMapping.code().into())
+        }),
+    },
+    Deliberate {
+        what: "A transactional write to an internal topic gets INVALID_TOPIC_EXCEPTION, and adds no partition.",
+        why: "Kafka asks the coordinator first. It then reports a partition that no client may add as not \
+              added, or from Produce v12 adds it and refuses the write.",
+        shows_as: Sign::Field(|difference| {
+            let codes = [ResponseError::TransactionAbortable, ResponseError::InvalidTopicException];
+            difference.label_in("responses") == Some(OFFSETS_TOPIC)
+                && difference.error_codes == codes.map(|error| i64::from(error.code())).into()
+        }),
+    },
 ];
 
 pub fn covering(difference: &Difference) -> Option<&'static Deliberate> {
@@ -155,6 +211,10 @@ pub fn covering(difference: &Difference) -> Option<&'static Deliberate> {
 
 pub fn answered_early(api: ApiKey) -> Option<&'static Deliberate> {
     LIST.iter().find(|listed| matches!(listed.shows_as, Sign::EarlyAnswer(early) if early == api))
+}
+
+pub fn finished_before_the_answer() -> Option<&'static Deliberate> {
+    LIST.iter().find(|listed| matches!(listed.shows_as, Sign::LateMarkers))
 }
 
 /// The setting's value or where it comes from; its presence, type and flags must still agree.

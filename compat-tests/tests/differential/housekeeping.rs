@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
 use kafka_protocol::messages::update_features_request::FeatureUpdateKey;
 use kafka_protocol::messages::*;
@@ -11,7 +12,7 @@ use crate::brokers::Namespace;
 use crate::compare::now_ms;
 use crate::requests::configs::{self, Resource};
 use crate::requests::groups::{self, Member};
-use crate::requests::{records, topics};
+use crate::requests::{records, topics, transactions};
 
 /// Waits until Kafka's broker has applied every change that its controller has accepted.
 ///
@@ -50,19 +51,38 @@ pub fn settle_group(kafka: &mut Client, group: &str) {
     kafka.call(8, &groups::fetch_offsets(8, &[group], None).with_require_stable(true));
 }
 
-/// Asking makes a broker create it.
-pub fn has_offsets_topic(broker: &mut Client) -> bool {
-    broker.call(3, &groups::find_coordinator(3, 0, &["any"])).error_code == 0
+/// Waits until Kafka has written the markers of a transaction that it has decided. Tells whether it had to.
+pub fn settle_transaction(kafka: &mut Client, name: &str) -> bool {
+    let mut is_settled = || {
+        let described = kafka.call(0, &transactions::describe(&[name])).transaction_states.remove(0);
+        !described.transaction_state.starts_with("Prepare")
+    };
+    let is_behind = !is_settled();
+    if is_behind {
+        wait_until("Kafka to write a transaction's markers", is_settled);
+    }
+    is_behind
+}
+
+/// Asking makes a broker create them.
+pub fn has_internal_topics(broker: &mut Client) -> bool {
+    [0, 1].map(|key_type| broker.call(3, &groups::find_coordinator(3, key_type, &["any"])).error_code)
+        == [0; 2]
 }
 
 /// Waits out the errors that Kafka gives only while it is starting.
 pub fn warm_up(kafka: &mut Client) {
-    wait_until("the offsets topic", || has_offsets_topic(kafka));
-    // Consecutive characters hash to consecutive partitions of the offsets topic.
+    wait_until("the internal topics", || has_internal_topics(kafka));
+    // Consecutive characters hash to consecutive partitions of an internal topic.
     let on_every_partition: Vec<String> = ('0'..='z').map(String::from).collect();
     let describe = groups::describe(&on_every_partition);
     wait_until("every group coordinator", || {
         kafka.call(5, &describe).groups.iter().all(|group| group.error_code == 0)
+    });
+    let describe = transactions::describe(&on_every_partition);
+    wait_until("every transaction coordinator", || {
+        let not_found = ResponseError::TransactionalIdNotFound.code();
+        kafka.call(0, &describe).transaction_states.iter().all(|it| it.error_code == not_found)
     });
     wait_until("a block of producer ids", || kafka.call(4, &records::init_producer_id()).error_code == 0);
 }
@@ -82,6 +102,12 @@ pub fn close_fetch_session(kafka: &mut Client, session_id: i32) {
 }
 
 pub fn empty_namespace(kafka: &mut Client, namespace: &Namespace) {
+    let open = kafka.call(0, &transactions::list_in(&["Ongoing"])).transaction_states;
+    for name in open.iter().map(|it| &it.transactional_id).filter(|name| namespace.owns(name)) {
+        kafka.call(5, &transactions::init(name));
+        settle_transaction(kafka, name);
+    }
+
     let listed = kafka.call(4, &ListGroupsRequest::default()).groups;
     let owned: Vec<String> =
         listed.iter().map(|group| group.group_id.to_string()).filter(|id| namespace.owns(id)).collect();

@@ -3,10 +3,12 @@
 
 use std::any::Any;
 use std::fmt::Debug;
+use std::sync::{Mutex, PoisonError};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
-    ApiKey, FindCoordinatorRequest, JoinGroupRequest, MetadataRequest, ProduceRequest,
+    ApiKey, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest, JoinGroupRequest, MetadataRequest,
+    ProduceRequest, TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::Request;
 use testkit::{Client, wait_until};
@@ -30,6 +32,7 @@ pub struct Posted<R> {
     version: i16,
     request: R,
     correlation_ids: [i32; 2],
+    sent_ms: i64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +85,11 @@ impl Pair {
 
     #[track_caller]
     pub fn call_as<R: Comparable>(&mut self, client_id: &str, version: i16, request: &R) -> R::Response {
+        // Kafka batches its questions to the coordinator, and words every refusal in a batch for the
+        // version of the first request. So scenarios take turns.
+        static VERIFYING: Mutex<()> = Mutex::new(());
+        let _turn =
+            asks_the_coordinator(request).then(|| VERIFYING.lock().unwrap_or_else(PoisonError::into_inner));
         let posted = self.post(client_id, version, request);
         self.collect(posted)
     }
@@ -99,11 +107,18 @@ impl Pair {
         }
         let mut translated = request.clone();
         self.comparer.ids.translate(&mut translated);
+        let sent_ms = now_ms();
         let correlation_ids = [
             self.sides[0].send(client_id, version, request),
             self.sides[1].send(client_id, version, &translated),
         ];
-        Posted { client_id: client_id.to_owned(), version, request: request.clone(), correlation_ids }
+        Posted {
+            client_id: client_id.to_owned(),
+            version,
+            request: request.clone(),
+            correlation_ids,
+            sent_ms,
+        }
     }
 
     #[track_caller]
@@ -112,7 +127,7 @@ impl Pair {
     }
 
     fn try_collect<R: Comparable>(&mut self, posted: Posted<R>) -> Option<R::Response> {
-        let Posted { client_id, version, request, correlation_ids } = posted;
+        let Posted { client_id, version, request, correlation_ids, sent_ms } = posted;
         let [reference, subject] = [0, 1]
             .map(|side| self.sides[side].receive::<R::Response>(&client_id, version, correlation_ids[side]));
         let asked = Asked { api: api_of::<R>(), version, request: &request };
@@ -123,6 +138,12 @@ impl Pair {
         }
         if let Some(join) = (&request as &dyn Any).downcast_ref::<JoinGroupRequest>() {
             self.on_kafkas(|kafka| housekeeping::settle_group(kafka, &join.group_id));
+        }
+        if let Some(name) = transaction_it_may_end(&request) {
+            self.settle_transaction(name);
+            self.note_markers_since(sent_ms);
+        } else if asked.api == ApiKey::WriteTxnMarkers {
+            self.note_markers_since(sent_ms);
         }
         if let Some(early) = deliberate::answered_early(asked.api).filter(|_| creating && self.is_ottla())
             && successes(&actual) > successes(&expected)
@@ -138,6 +159,22 @@ impl Pair {
             Outcome::Answer(answer) => Some(answer),
             _ => None,
         }
+    }
+
+    /// ottla is not waited for, so a marker that it wrote after its answer would show as a difference.
+    fn settle_transaction(&mut self, name: &str) {
+        for side in 0..self.kafka_count() {
+            if housekeeping::settle_transaction(self.sides[side].housekeeper(), name) {
+                self.ledger.deliberate.extend(deliberate::finished_before_the_answer().map(|it| it.what));
+            }
+        }
+    }
+
+    /// Markers carry a broker's own clock. Lets that move on, so that the next ones are later on both.
+    pub fn note_markers_since(&mut self, start_ms: i64) {
+        let end_ms = now_ms();
+        self.comparer.ids.marker_times.push(start_ms..=end_ms);
+        wait_until("the clock to pass a marker's time", || now_ms() > end_ms);
     }
 
     /// Sends bytes that no encoder would write, on a new connection. They claim to be `version` of
@@ -243,6 +280,15 @@ impl Pair {
         }
     }
 
+    /// For set-up that is too long to compare.
+    pub fn on_both(&mut self, action: impl Fn(&mut Client) + Sync) {
+        std::thread::scope(|scope| {
+            for side in &mut self.sides {
+                scope.spawn(|| action(side.housekeeper()));
+            }
+        });
+    }
+
     pub fn on_kafkas(&mut self, action: impl Fn(&mut Client)) {
         let kafkas = self.kafka_count();
         self.sides[..kafkas].iter_mut().for_each(|side| action(side.housekeeper()));
@@ -282,6 +328,19 @@ fn api_of<R: Request>() -> ApiKey {
 fn changes_metadata(api: ApiKey) -> bool {
     use ApiKey::*;
     matches!(api, CreateTopics | DeleteTopics | CreatePartitions | AlterConfigs | IncrementalAlterConfigs)
+}
+
+fn asks_the_coordinator(request: &dyn Any) -> bool {
+    request.is::<TxnOffsetCommitRequest>()
+        || request.downcast_ref::<ProduceRequest>().is_some_and(|produce| produce.transactional_id.is_some())
+}
+
+fn transaction_it_may_end(request: &dyn Any) -> Option<&str> {
+    let name = match request.downcast_ref::<EndTxnRequest>() {
+        Some(end) => &end.transactional_id,
+        None => request.downcast_ref::<InitProducerIdRequest>()?.transactional_id.as_ref()?,
+    };
+    Some(name.as_str())
 }
 
 fn creates_topics_behind_the_answer(request: &dyn Any, answer: &Value) -> bool {

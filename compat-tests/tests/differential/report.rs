@@ -49,6 +49,7 @@ fn can_fail(api_key: i16, version: i16) -> bool {
         ) => false,
         Ok(ApiKey::ApiVersions) => version >= 3,
         Ok(ApiKey::FindCoordinator | ApiKey::DescribeCluster | ApiKey::ListConfigResources) => version >= 1,
+        Ok(ApiKey::ListTransactions) => version >= 2,
         Ok(ApiKey::DescribeGroups) => version >= 6,
         _ => true,
     }

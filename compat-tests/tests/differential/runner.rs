@@ -36,7 +36,7 @@ impl Run {
         let scripted = catch_unwind(AssertUnwindSafe(|| {
             let pair = pair.insert(Pair::new(brokers, trace));
             if turn != Turn::First {
-                pair.wait_until("the offsets topic", housekeeping::has_offsets_topic);
+                pair.wait_until("the internal topics", housekeeping::has_internal_topics);
             }
             script(pair);
         }));

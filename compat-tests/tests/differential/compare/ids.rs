@@ -4,6 +4,7 @@
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use bytes::Bytes;
@@ -53,6 +54,8 @@ pub struct Ids {
     to_reference: HashMap<(Kind, String), String>,
     /// The times that the reference and the subject gave to the same append.
     pub append_times: HashSet<(i64, i64)>,
+    /// The spans of time in which both brokers wrote the same markers.
+    pub marker_times: Vec<RangeInclusive<i64>>,
 }
 
 impl Ids {
@@ -70,6 +73,12 @@ impl Ids {
         self.to_subject.insert(reference_key, subject.to_owned());
         self.to_reference.insert(subject_key, reference.to_owned());
         true
+    }
+
+    /// Whether these are the two brokers' clock readings for the same write.
+    pub fn are_times_of_one_write(&self, times: (i64, i64)) -> bool {
+        self.append_times.contains(&times)
+            || self.marker_times.iter().any(|span| span.contains(&times.0) && span.contains(&times.1))
     }
 
     pub fn in_reference<'a>(&'a self, kind: Kind, subject: &'a str) -> &'a str {
@@ -90,6 +99,7 @@ impl Ids {
     /// Puts the subject's ids in place of the reference's.
     pub fn translate(&self, request: &mut dyn Any) {
         let topic = |id: &mut uuid::Uuid| self.swap(Kind::Topic, id);
+        let producer = |id: &mut ProducerId| self.swap(Kind::Producer, &mut id.0);
         let member = |id: &mut StrBytes| {
             let mut text = id.to_string();
             self.swap(Kind::Member, &mut text);
@@ -110,7 +120,21 @@ impl Ids {
             request.topics.iter_mut().for_each(|each| topic(&mut each.topic_id));
             request.forgotten_topics_data.iter_mut().for_each(|each| topic(&mut each.topic_id));
         } else if let Some(request) = request.downcast_mut::<InitProducerIdRequest>() {
-            self.swap(Kind::Producer, &mut request.producer_id.0);
+            producer(&mut request.producer_id);
+        } else if let Some(request) = request.downcast_mut::<AddPartitionsToTxnRequest>() {
+            producer(&mut request.v3_and_below_producer_id);
+            request.transactions.iter_mut().for_each(|each| producer(&mut each.producer_id));
+        } else if let Some(request) = request.downcast_mut::<AddOffsetsToTxnRequest>() {
+            producer(&mut request.producer_id);
+        } else if let Some(request) = request.downcast_mut::<TxnOffsetCommitRequest>() {
+            producer(&mut request.producer_id);
+            member(&mut request.member_id);
+        } else if let Some(request) = request.downcast_mut::<EndTxnRequest>() {
+            producer(&mut request.producer_id);
+        } else if let Some(request) = request.downcast_mut::<WriteTxnMarkersRequest>() {
+            request.markers.iter_mut().for_each(|each| producer(&mut each.producer_id));
+        } else if let Some(request) = request.downcast_mut::<ListTransactionsRequest>() {
+            request.producer_id_filters.iter_mut().for_each(producer);
         } else if let Some(request) = request.downcast_mut::<JoinGroupRequest>() {
             member(&mut request.member_id);
         } else if let Some(request) = request.downcast_mut::<SyncGroupRequest>() {

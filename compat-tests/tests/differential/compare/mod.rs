@@ -16,7 +16,8 @@ use records::SentPayloads;
 use tree::Value;
 
 /// The fields that tell the items of a list apart. An item's label is the first that it has.
-const LABEL_FIELDS: [&str; 14] = [
+const LABEL_FIELDS: [&str; 15] = [
+    "transactional_id",
     "name",
     "topic",
     "topic_id",
@@ -36,6 +37,8 @@ const LABEL_FIELDS: [&str; 14] = [
 /// Settings whose values are a broker's own ports and folders.
 const ADDRESS_SETTINGS: [&str; 5] =
     ["listeners", "advertised.listeners", "log.dir", "log.dirs", "controller.quorum.voters"];
+
+pub const ABORTED_AFTER_THE_RECORDS: &str = "aborted_transactions (after the records)";
 
 pub struct Asked<'a> {
     pub api: ApiKey,
@@ -137,10 +140,13 @@ impl Walk<'_> {
             (Value::Fields(ours), Value::Fields(theirs))
                 if ours.iter().map(|(name, _)| name).eq(theirs.iter().map(|(name, _)| name)) =>
             {
-                let code = |item: &Value| item.field("error_code")?.as_number();
+                let code = |item: &Value| {
+                    item.field("error_code").or(item.field("partition_error_code"))?.as_number()
+                };
                 let outer_codes = self.error_codes;
                 self.error_codes = code(reference).zip(code(subject)).unwrap_or(outer_codes);
-                for ((name, reference), (_, subject)) in ours.iter().zip(theirs) {
+                let trimmed = self.without_needless_aborts(ours, subject);
+                for ((name, reference), (_, subject)) in trimmed.as_ref().unwrap_or(ours).iter().zip(theirs) {
                     let dot = if self.path.is_empty() { "" } else { "." };
                     self.below(&[dot, name], |walk| walk.values(name, reference, subject));
                 }
@@ -156,11 +162,36 @@ impl Walk<'_> {
         }
     }
 
+    /// Reports, under a path of their own, the aborted transactions that only the reference lists and that
+    /// begin after the records it returns. Gives the partition's fields without them.
+    fn without_needless_aborts(
+        &mut self,
+        fields: &[(String, Value)],
+        subject: &Value,
+    ) -> Option<Vec<(String, Value)>> {
+        let in_subject = subject.field("aborted_transactions")?.numbers("first_offset");
+        let Value::Bytes(records) = subject.field("records")? else { return None };
+        let (end, mut fields) = (records::end_offset(records), fields.to_vec());
+        let (_, Value::List(aborted)) = fields.iter_mut().find(|(name, _)| name == "aborted_transactions")?
+        else {
+            return None;
+        };
+        let is_needless = |item: &mut Value| {
+            item.numbers("first_offset").iter().any(|first| *first >= end && !in_subject.contains(first))
+        };
+        for item in aborted.extract_if(.., is_needless) {
+            self.below(&[".", ABORTED_AFTER_THE_RECORDS], |walk| walk.report(Some(&item), None));
+        }
+        Some(fields)
+    }
+
     fn agree(&mut self, field: &str, reference: &Value, subject: &Value) -> bool {
         let (Some(reference_text), Some(subject_text)) = (reference.as_str(), subject.as_str()) else {
             return reference == subject;
         };
-        if let Some(kind) = Kind::of_field(field) {
+        // Beside an error, this API's producer id is a filler of 0.
+        let is_filler = self.asked.api == ApiKey::DescribeTransactions && self.error_codes.0 != 0;
+        if let Some(kind) = Kind::of_field(field).filter(|_| !is_filler) {
             return self.comparer.ids.pair(kind, reference_text, subject_text);
         }
         let numbers = || (reference.as_number().unwrap_or(-1), subject.as_number().unwrap_or(-1));
@@ -180,8 +211,11 @@ impl Walk<'_> {
                 self.comparer.ids.append_times.insert(numbers());
                 (self.comparer.started_ms..=now_ms()).contains(&numbers().1)
             }
+            "transaction_start_time_ms" if (self.comparer.started_ms..=now_ms()).contains(&numbers().0) => {
+                (self.comparer.started_ms..=now_ms()).contains(&numbers().1)
+            }
             "timestamp" | "base_timestamp" | "max_timestamp" | "last_timestamp" => {
-                reference == subject || self.comparer.ids.append_times.contains(&numbers())
+                reference == subject || self.comparer.ids.are_times_of_one_write(numbers())
             }
             _ => reference == subject,
         }
@@ -224,6 +258,9 @@ impl Walk<'_> {
     }
 
     fn label(&self, item: &Value, from_subject: bool) -> Option<String> {
+        if let Value::Word(word) | Value::Text(word) = item {
+            return Some(word.clone());
+        }
         LABEL_FIELDS.iter().find_map(|field| {
             let text = item.field(field)?.as_str()?;
             let label = match Kind::of_field(field) {

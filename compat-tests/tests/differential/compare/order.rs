@@ -22,6 +22,10 @@ pub fn is_arbitrary(asked: &Asked, shape: &str) -> bool {
         ApiKey::ListConfigResources => shape == "config_resources",
         ApiKey::DescribeLogDirs => matches!(shape, "results.topics" | "results.topics.partitions"),
         ApiKey::DescribeProducers => shape == "topics.partitions.active_producers",
+        ApiKey::AddPartitionsToTxn => shape.contains("results"),
+        ApiKey::WriteTxnMarkers => shape.starts_with("markers"),
+        ApiKey::DescribeTransactions => shape.starts_with("transaction_states.topics"),
+        ApiKey::ListTransactions => matches!(shape, "transaction_states" | "unknown_state_filters"),
         _ => false,
     }
 }

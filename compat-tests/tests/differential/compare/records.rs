@@ -44,6 +44,16 @@ impl SentPayloads {
     }
 }
 
+/// The offset after the last whole batch, or 0 if there is none.
+pub fn end_offset(mut records: &[u8]) -> i64 {
+    let mut end = 0;
+    while let Some(size) = whole_batch_size(records) {
+        let (base_offset, last_offset_delta) = ((&records[..8]).get_i64(), (&records[23..27]).get_i32());
+        (end, records) = (base_offset + i64::from(last_offset_delta) + 1, &records[size..]);
+    }
+    end
+}
+
 fn whole_batch_size(bytes: &[u8]) -> Option<usize> {
     let size = 12 + bytes.get(8..12)?.get_u32() as usize;
     (size <= bytes.len()).then_some(size)

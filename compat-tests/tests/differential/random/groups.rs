@@ -11,13 +11,17 @@ use super::{one_in, pick, some, version_of};
 use crate::pair::{Pair, Posted};
 use crate::requests::groups::{self, Member, is_in_state};
 
-const GROUPS: usize = 2;
+pub const GROUPS: usize = 2;
 const SEATS: usize = 3;
 /// The member in this seat is static.
 const STATIC_SEAT: usize = 2;
 
 /// Every list has the last protocol, and all agree on the order, so every vote is unanimous.
 const PROTOCOLS: [&[&str]; 2] = [&["range", "sticky"], &["sticky"]];
+
+pub fn group_name(pair: &Pair, slot: usize) -> String {
+    pair.name(&format!("g{slot}"))
+}
 
 #[derive(Clone, Debug)]
 pub struct GroupStep {
@@ -118,7 +122,7 @@ pub struct Groups([Group; GROUPS]);
 impl Groups {
     pub fn new(pair: &Pair) -> Self {
         Self(std::array::from_fn(|index| Group {
-            id: pair.name(&format!("g{index}")),
+            id: group_name(pair, index),
             index,
             seats: Default::default(),
             leader: 0,

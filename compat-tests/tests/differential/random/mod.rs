@@ -5,6 +5,7 @@ mod groups;
 mod records;
 mod shrink;
 mod topics;
+mod transactions;
 
 use std::fmt::Write;
 
@@ -20,12 +21,14 @@ use crate::runner::{Run, Turn};
 use groups::{GroupStep, Groups};
 use records::{RecordStep, Records};
 use topics::{TopicStep, Topics};
+use transactions::{TransactionStep, Transactions};
 
 #[derive(Clone, Debug)]
 enum Step {
     Topic(TopicStep),
     Record(RecordStep),
     Group(GroupStep),
+    Transaction(TransactionStep),
     Restart(Restart),
 }
 
@@ -53,8 +56,9 @@ fn generate(seed: u64, length: usize) -> Vec<Step> {
     let step = |position| match rng.u8(0..100) {
         _ if position < 3 => Step::Topic(TopicStep::create(rng, position)),
         _ if position == length / 2 => Step::Restart(pick(rng, &[Restart::Clean, Restart::Killed])),
-        0..13 => Step::Topic(TopicStep::random(rng)),
-        13..60 => Step::Record(RecordStep::random(rng)),
+        0..10 => Step::Topic(TopicStep::random(rng)),
+        10..45 => Step::Record(RecordStep::random(rng)),
+        45..72 => Step::Transaction(TransactionStep::random(rng)),
         _ => Step::Group(GroupStep::random(rng)),
     };
     (0..length).map(step).collect()
@@ -67,12 +71,14 @@ fn play(brokers: &Brokers, steps: &[Step], trace: bool) -> (Run, usize) {
     let run = Run::of(brokers, Turn::Shared, trace, |pair: &mut Pair| {
         let (mut topics, mut records, mut groups) =
             (Topics::new(pair), Records::default(), Groups::new(pair));
+        let mut transactions = Transactions::default();
         for step in steps {
             played += 1;
             match step {
                 Step::Topic(step) => topics.play(pair, step),
                 Step::Record(step) => records.play(pair, &topics, step),
                 Step::Group(step) => groups.play(pair, &topics, step),
+                Step::Transaction(step) => transactions.play(pair, &topics, step),
                 Step::Restart(how) => {
                     groups.come_to_rest(pair);
                     records.forget_fetch_session();

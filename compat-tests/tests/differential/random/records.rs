@@ -210,7 +210,15 @@ impl Records {
                 pair.call(version, &epoch_ends(&[(topics.get(place.0), place.1, epoch)], current_epoch));
             }
             RecordStep::DeleteRecords { version, place, before } => {
-                pair.call(version, &delete_records(&[self.aim(topics, place, before)]));
+                let (topic, partition, offset) = self.aim(topics, place, before);
+                // Past the start of an open transaction, no batch may be cut in two; see `deliberate`.
+                let described = pair.call(0, &describe_producers(&[(topic, partition)]));
+                let mut producers = described.topics[0].partitions[0].active_producers.iter();
+                let passes_one = producers.any(|it| (0..offset).contains(&it.current_txn_start_offset));
+                pair.call(
+                    version,
+                    &delete_records(&[(topic, partition, if passes_one { LATEST } else { offset })]),
+                );
             }
             RecordStep::DescribeProducers { ref places } => {
                 pair.call(0, &describe_producers(&topics.at(places)));

@@ -6,6 +6,7 @@ pub mod configs;
 pub mod groups;
 pub mod records;
 pub mod topics;
+pub mod transactions;
 
 use std::ops::RangeInclusive;
 

@@ -23,6 +23,9 @@ pub fn first_contact(pair: &mut Pair) {
     pair.call(4, &ListGroupsRequest::default());
     pair.call(4, &find_coordinator(4, 0, &["group"]));
     pair.call(12, &metadata_of_all());
+    pair.call(2, &ListTransactionsRequest::default());
+    pair.call(4, &find_coordinator(4, 1, &["transaction"]));
+    pair.call(12, &metadata_of_all());
 }
 
 pub fn metadata(pair: &mut Pair) {
@@ -126,7 +129,8 @@ pub fn describe_topic_partitions_pages_through_all(pair: &mut Pair) {
         request.cursor = cursor(&next.topic_name, next.partition_index);
         pages += 1;
     }
-    assert_eq!(pages, 4);
+    // With the 100 partitions of the two internal topics.
+    assert_eq!(pages, 6);
     pair.call(0, &request.with_cursor(cursor(&pair.name("aa"), 2)));
 }
 

@@ -6,6 +6,7 @@ mod bad_batches;
 mod broker_settings;
 mod cluster;
 mod commits;
+mod coordinator;
 mod fetch;
 mod fetch_sessions;
 mod harness;
@@ -16,6 +17,8 @@ mod produce;
 mod static_members;
 mod topic_settings;
 mod topics;
+mod transactional_offsets;
+mod transactional_records;
 mod wire;
 
 use crate::pair::Pair;
@@ -130,6 +133,33 @@ pub const ALL: &[Scenario] = scenarios! {
         commits::each_partition_fails_on_its_own,
         commits::who_may_commit,
         commits::deleting_offsets,
+        coordinator::finding_it,
+        coordinator::a_new_producer_fences_the_old,
+        coordinator::a_producer_recovers_its_own_epoch,
+        coordinator::the_last_epoch_leads_to_a_new_producer_id,
+        coordinator::adding_partitions,
+        coordinator::adding_offsets,
+        coordinator::ending,
+        coordinator::every_request_in_every_classic_state,
+        coordinator::every_request_in_every_version_2_state,
+        coordinator::a_timeout_aborts_and_fences,
+        coordinator::describing_and_listing,
+        transactional_records::only_version_2_adds_the_partition,
+        transactional_records::version_2_starts_each_epoch_at_sequence_0,
+        transactional_records::a_late_repeat_does_not_block_the_next_batch,
+        transactional_records::writes_that_belong_to_no_transaction,
+        transactional_records::a_wrong_transactional_id_in_mid_transaction,
+        transactional_records::deleting_half_of_an_open_batch,
+        transactional_records::markers_follow_the_topic,
+        transactional_records::odd_writes,
+        transactional_records::read_committed_stops_at_open_and_lists_aborted,
+        transactional_records::the_marker_ends_a_read_committed_wait,
+        transactional_records::a_transaction_outlives_its_topic,
+        transactional_records::markers_by_hand,
+        transactional_offsets::they_are_unstable_until_the_end,
+        transactional_offsets::who_may_commit,
+        transactional_offsets::the_later_write_wins,
+        transactional_offsets::deleting_what_is_pending,
         topic_settings::describing,
         topic_settings::replacing,
         topic_settings::changing_incrementally,
