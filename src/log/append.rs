@@ -122,6 +122,12 @@ impl Log {
     /// Starts a new segment at the log's end.
     pub(super) fn roll(&self, state: &mut State, now: Timestamp) -> Result<(), LogError> {
         let segment = Segment::new(&self.folder, Summary::empty(state.end_offset, 0, now), now);
+        if state.names_synced == 0
+            && matches!(&state.segments[..], [only] if only.summary.base_offset == Offset(0))
+        {
+            // Recovery relies on a young log having its first segment.
+            self.must_hold(self.store.disk.sync_folder(&self.folder), &self.folder)?;
+        }
         let create = || {
             if state.segments.is_empty() {
                 self.store.disk.create_folder(&self.folder)?;

@@ -53,6 +53,18 @@ impl Checkpoint {
     }
 }
 
+/// Empties the checkpoint, so that recovery reads every segment. With none at all, it could take the log for a
+/// young one, which has no gaps.
+pub(super) fn void(store: &Store, folder: &Path) -> Result<(), LogError> {
+    let path = folder.join(FILE);
+    store
+        .disk
+        .create(&path)
+        .and_then(|file| file.sync())
+        .and_then(|()| store.disk.sync_folder(folder))
+        .at(&path)
+}
+
 /// Makes the folder agree with a checkpoint that lists `segments`: compacted segments take their names, and
 /// files that are no longer listed go. Segments newer than the checkpoint stay.
 pub(super) fn tidy(

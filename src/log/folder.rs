@@ -16,7 +16,7 @@ const STATE_FILE: &str = "state";
 const STATE_BYTES: usize = 64;
 const STOPPED: &str = "stopped";
 const SUSPECT: &str = "suspect";
-/// Follows the state of a broker that acknowledges only what it has synced.
+/// Follows a state in which all that was acknowledged has been synced.
 const FSYNC: &str = " fsync";
 
 #[derive(Debug, thiserror::Error)]
@@ -124,6 +124,17 @@ impl Store {
     /// Makes the next start act as after a power cut.
     pub fn mark_suspect(&self) -> io::Result<()> {
         self.write_state(SUSPECT)
+    }
+
+    /// Makes the next start bump the leader epochs. It leaves transactions to finish, unless the coordinators'
+    /// own logs have lost records, or others may have.
+    pub fn mark_repaired(&self, has_lost_state: bool) -> io::Result<()> {
+        let is_rest_whole = !has_lost_state
+            && self
+                .last_stop()
+                .is_ok_and(|last_stop| last_stop != LastStop::PowerLost { had_acknowledged_them: true })
+            && self.disk.sync_everything(&self.root).is_ok();
+        self.write_state(&[SUSPECT, if is_rest_whole { FSYNC } else { "" }].concat())
     }
 
     fn running_state(&self) -> Option<String> {

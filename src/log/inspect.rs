@@ -217,7 +217,8 @@ impl LogFiles {
     pub fn repair(self, findings: &[Finding]) -> Result<(), LogError> {
         let (store, folder, disk) = (&self.store, &self.folder, &self.store.disk);
         // First, so that consumers hear of the loss through a new leader epoch even if we are interrupted.
-        store.mark_suspect().at(&store.root)?;
+        let is_internal = folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"__"));
+        store.mark_repaired(is_internal).at(&store.root)?;
         let checkpoint = self.checkpoint.and_then(Result::ok);
         if let Some(checkpoint) = &checkpoint {
             checkpoint::tidy(store, folder, &disk.list(folder).at(folder)?, &checkpoint.segments)?;
@@ -230,9 +231,7 @@ impl LogFiles {
             });
             close_up(store, segment, bad_ranges.collect()).at(&segment.file.path)?;
         }
-        if_found(disk.remove(&folder.join(checkpoint::FILE)))
-            .and_then(|_| disk.sync_folder(folder))
-            .at(folder)?;
+        checkpoint::void(store, folder)?;
 
         let log = Log::new(store.clone(), folder.clone(), Role::Data, Arc::new(TopicConfig::with(&[])));
         log.recover(LastStop::WritesKept, Timestamp::now())?;

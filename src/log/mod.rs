@@ -5,8 +5,8 @@
 //!   and compaction: files are removed or renamed only after a checkpoint no longer lists them.
 //! - Every method may block on the disk, so callers go through the [`DiskGate`].
 //!
-//! Lock order: `upkeep`, `syncing`, `state`. Only `state` is taken by appends and reads, and it is never
-//! held across a sync.
+//! Lock order: `upkeep`, `syncing`, `state`. Only `state` is taken by appends and reads, and after
+//! a log's first roll it is never held across a sync.
 
 mod append;
 mod checkpoint;

@@ -30,7 +30,9 @@ impl Log {
         *state = State::new(state.config.clone());
         let mut recovery =
             Recovery { log: self, state, last_stop, now, allows_gaps: false, has_lost_records: false };
-        recovery.run().map(|()| recovery.has_lost_records)
+        let recovered = recovery.run().map(|()| recovery.has_lost_records);
+        // Half a recovery would look like unsynced records, and the next start would then act as after a power cut.
+        recovered.inspect_err(|_| *state = State::new(state.config.clone()))
     }
 }
 
@@ -39,7 +41,8 @@ impl Recovery<'_> {
         let (folder, store) = (&self.log.folder, &self.log.store);
         let Some(names) = if_found(store.disk.list(folder)).at(folder)? else { return Ok(()) };
         let path = folder.join(checkpoint::FILE);
-        let stored = store.disk.read(&path).at(&path)?.map(|bytes| Checkpoint::decode(&bytes));
+        let stored = store.disk.read(&path).at(&path)?.inspect(|bytes| store.reserve_room_for(bytes.len()));
+        let stored = stored.map(|bytes| Checkpoint::decode(&bytes));
         let mut base_offsets: Vec<Offset> =
             names.iter().filter_map(|name| base_offset_of(name, ".log")).collect();
         base_offsets.sort();
@@ -58,7 +61,7 @@ impl Recovery<'_> {
                 self.start_afresh()?;
             }
             // A young log has no checkpoint yet, and then only a power cut can have left a gap.
-            None if self.last_stop.is_power_loss() => {}
+            None if self.last_stop.is_power_loss() && base_offsets.first() == Some(&Offset(0)) => {}
             None => self.start_afresh()?,
         }
         self.read_segments(&base_offsets)?;
@@ -103,8 +106,7 @@ impl Recovery<'_> {
             warn!("{} has lost the end of what was synced", segment.path().display());
             self.has_lost_records = true;
             // Once new records make the file long enough, this checkpoint would seem to fit it again.
-            let (folder, disk) = (&self.log.folder, &self.log.store.disk);
-            disk.remove(&folder.join(checkpoint::FILE)).and_then(|()| disk.sync_folder(folder)).at(folder)?;
+            checkpoint::void(&self.log.store, &self.log.folder)?;
             self.state.has_leftovers = true;
             *unread = stored.segments.iter().map(|summary| summary.base_offset).collect();
             return self.start_afresh();

@@ -32,7 +32,10 @@ impl Log {
         state.segments.iter_mut().for_each(|segment| segment.index.unload_if_idle());
         let expired = state.expired_segments(self.bounds_of(&state).high_watermark, now);
         if expired == 0 {
-            return Ok(false);
+            // An earlier checkpoint may have failed, and on a full disk no append will come to ask for another.
+            let has_leftovers = state.has_leftovers;
+            drop(state);
+            return if has_leftovers { self.checkpoint(&upkeep).map(|()| false) } else { Ok(false) };
         }
         if expired == state.segments.len() {
             // The empty segment's name is what remembers the end offset.

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 use tracing::{info, warn};
@@ -13,7 +13,8 @@ use super::disk::{Disk, if_found};
 use super::files::FileCache;
 
 const RESERVE_FILE: &str = "reserve";
-const RESERVE_BYTES: usize = 256 * 1024;
+const MIN_RESERVE_BYTES: usize = 256 * 1024;
+const MAX_RESERVE_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Durability {
@@ -32,6 +33,7 @@ pub(crate) struct Store {
     pub(super) files: FileCache,
     /// Held while the reserve is being spent or made.
     reserve: Mutex<()>,
+    reserve_bytes: AtomicUsize,
     is_reserve_missing: AtomicBool,
     /// Whether recovery has fully dealt with the last stop.
     pub(super) is_running: AtomicBool,
@@ -40,10 +42,12 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(root: PathBuf, disk: Arc<dyn Disk>, durability: Durability, max_open_files: usize) -> Self {
-        let has_reserve = disk.size(&root.join(RESERVE_FILE)).is_ok_and(|size| size == RESERVE_BYTES as u64);
+        let reserve_bytes = disk.size(&root.join(RESERVE_FILE)).unwrap_or(0) as usize;
+        let has_reserve = reserve_bytes >= MIN_RESERVE_BYTES;
         Self {
             files: FileCache::new(disk.clone(), max_open_files),
             reserve: Mutex::default(),
+            reserve_bytes: AtomicUsize::new(reserve_bytes.clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES)),
             is_reserve_missing: AtomicBool::new(!has_reserve && durability != Durability::Ephemeral),
             is_running: AtomicBool::new(false),
             is_stopping: AtomicBool::new(false),
@@ -71,6 +75,15 @@ impl Store {
         }
     }
 
+    /// Grows the reserve, at the next write, so that a checkpoint of twice this size fits in it.
+    pub(super) fn reserve_room_for(&self, checkpoint_bytes: usize) {
+        let wanted = (2 * checkpoint_bytes).next_power_of_two().min(MAX_RESERVE_BYTES);
+        if self.durability != Durability::Ephemeral && self.reserve_bytes.fetch_max(wanted, Relaxed) < wanted
+        {
+            self.is_reserve_missing.store(true, Relaxed);
+        }
+    }
+
     /// Comes before every ordinary write, so that none of them eats the space of the reserve.
     pub fn require_reserve(&self) -> io::Result<()> {
         if !self.is_reserve_missing.load(Relaxed) {
@@ -79,7 +92,7 @@ impl Store {
         let _making = self.reserve.lock();
         if self.is_reserve_missing.load(Relaxed) {
             let path = self.root.join(RESERVE_FILE);
-            if let Err(error) = self.disk.write(&path, &vec![0; RESERVE_BYTES]) {
+            if let Err(error) = self.disk.write(&path, &vec![0; self.reserve_bytes.load(Relaxed)]) {
                 if_found(self.disk.remove(&path))?;
                 return Err(error);
             }

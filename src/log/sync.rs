@@ -98,7 +98,7 @@ impl Log {
     }
 
     /// After a failed sync the kernel may have dropped the data, and a second try would not say so.
-    fn must_hold(&self, synced: io::Result<()>, path: &Path) -> Result<(), LogError> {
+    pub(super) fn must_hold(&self, synced: io::Result<()>, path: &Path) -> Result<(), LogError> {
         let lacks_descriptors = |error: &io::Error| {
             matches!(
                 rustix::io::Errno::from_io_error(error),
@@ -140,7 +140,10 @@ impl Log {
         };
         drop(state);
         let path = self.folder.join(STAGING_FILE);
-        let file = self.store.with_reserve(|| self.store.disk.write(&path, &bytes)).at(&path)?;
+        self.store.reserve_room_for(bytes.len());
+        let written = self.store.with_reserve(|| self.store.disk.write(&path, &bytes));
+        // Part of one would keep the space that the reserve gave up.
+        let file = written.inspect_err(|_| drop(self.store.disk.remove(&path))).at(&path)?;
         Ok((staged, file))
     }
 

@@ -7,7 +7,6 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use kafka_protocol::ResponseError;
 use tracing::warn;
 pub(crate) use transactions::Locked;
 pub(crate) use upkeep::spawn_upkeep;
@@ -26,8 +25,6 @@ pub(crate) enum OpenError {
     Folder(#[from] FolderError),
     #[error("Cannot load the topics: {}", .0.cause())]
     Metadata(#[from] AdminError),
-    #[error("Cannot close the transactions that were left open ({0}): see the log above, and mend the disk")]
-    Transactions(#[from] ResponseError),
 }
 
 pub(crate) struct Node {
@@ -47,7 +44,7 @@ impl Node {
             .topic(TRANSACTIONS_TOPIC)
             .iter()
             .for_each(|topic| node.transactions.load(topic, Transactions::default, now));
-        node.recover_transactions(last_stop == LastStop::PowerLost { had_acknowledged_them: true }, now)?;
+        node.recover_transactions(last_stop == LastStop::PowerLost { had_acknowledged_them: true }, now);
         // A crash may have come between deleting a topic and deleting its offsets.
         node.forget_deleted_topics(now);
         // A log that is offline has yet to be recovered from the power cut, so the next start must know of it.

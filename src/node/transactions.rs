@@ -7,7 +7,7 @@
 //! With `--fsync`, each step is synced before the next begins: the added partition, then its records; the
 //! decision, then the markers, then the completion.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -72,15 +72,11 @@ impl Node {
         }
     }
 
-    /// At start-up, makes the partitions and the coordinator agree.
+    /// At start-up, makes the partitions and the coordinator agree. A log for which that fails goes offline.
     ///
-    /// If acknowledged writes may be lost, each log may have gone back by a different amount, and nothing tells
-    /// which transaction an open one is. Then all are aborted, and every id starts afresh with a new producer.
-    pub(super) fn recover_transactions(
-        &self,
-        may_have_lost_writes: bool,
-        now: Now,
-    ) -> Result<(), ResponseError> {
+    /// If acknowledged writes may be lost, each log may have gone back by a different amount. An open transaction
+    /// is then aborted unless its epoch proves it to be one that was committed, and every id starts afresh.
+    pub(super) fn recover_transactions(&self, may_have_lost_writes: bool, now: Now) {
         let mut known: Vec<(StrBytes, Transaction)> = Vec::new();
         for shard in self.transactions.shards() {
             match shard.machine() {
@@ -88,66 +84,59 @@ impl Node {
                     known.extend(transactions.iter().map(|(id, known)| (id.clone(), known.clone())))
                 }
                 // Its transactions stay as they are until it has been repaired.
-                Err(_) if !may_have_lost_writes => return Ok(()),
+                Err(_) if !may_have_lost_writes => return,
                 Err(_) => {}
             }
         }
-        let is_spoken_for = |transaction: &Transaction| transaction.state.is_open() && !may_have_lost_writes;
-        let spoken_for: HashSet<i64> = known
-            .iter()
-            .filter(|(_, known)| is_spoken_for(known))
-            .map(|(_, known)| known.producer.id)
-            .collect();
-        self.abort_all_but(&spoken_for, now).or(Err(ResponseError::KafkaStorageError))?;
+        let by_producer: HashMap<i64, &Transaction> =
+            known.iter().map(|(_, known)| (known.producer.id, known)).collect();
+        self.end_open_transactions(now, |open| match by_producer.get(&open.id) {
+            Some(known) if !may_have_lost_writes && known.state.is_open() => None,
+            known => Some(Outcome::commit_if(known.is_some_and(|known| known.has_committed(open)))),
+        });
 
         for (id, transaction) in &known {
-            let locked = self.transaction(id, now)?;
-            if may_have_lost_writes {
-                locked.store(Transaction::new(
-                    locked.new_producer_id()?,
-                    transaction.timeout_ms,
-                    now.wall,
-                ))?;
-            } else {
+            let Ok(locked) = self.transaction(id, now) else { continue };
+            if !may_have_lost_writes {
                 // If this fails, its deadline comes up.
                 let _ = locked.finish(true);
+                continue;
+            }
+            let fresh =
+                locked.new_producer_id().map(|id| Transaction::new(id, transaction.timeout_ms, now.wall));
+            if fresh.and_then(|fresh| locked.store(fresh)).is_err() {
+                locked.shard.partition().log.take_offline(&LogError::NotSynced);
             }
         }
-        if may_have_lost_writes {
-            let partitions = self.transactions.shards().iter().map(Shard::partition);
-            partitions
-                .filter(|partition| !partition.log.is_offline())
-                .try_for_each(|partition| partition.sync())
-                .or(Err(ResponseError::KafkaStorageError))?;
+        for partition in
+            self.transactions.shards().iter().map(Shard::partition).filter(|_| may_have_lost_writes)
+        {
+            let _ = partition.sync().inspect_err(|error| partition.log.take_offline(error));
         }
-        Ok(())
     }
 
-    fn abort_all_but(&self, producer_ids: &HashSet<i64>, now: Now) -> Result<(), LogError> {
+    fn end_open_transactions(&self, now: Now, outcome_of: impl Fn(Producer) -> Option<Outcome>) {
         for topic in self.cluster.topics() {
             for (index, partition) in (0..).zip(&topic.partitions) {
-                for producer in partition
-                    .log
-                    .open_transactions()
-                    .into_iter()
-                    .filter(|open| !producer_ids.contains(&open.id))
-                {
+                for producer in partition.log.open_transactions() {
+                    let Some(outcome) = outcome_of(producer) else { continue };
+                    let name = topic.name.as_str();
                     warn!(
-                        "aborting the transaction of producer {} in {}-{index}, whose end was lost",
-                        producer.id,
-                        topic.name.as_str()
+                        "the transaction of producer {} in {name}-{index} lost its marker, and gets {outcome:?}",
+                        producer.id
                     );
-                    self.write_marker(
+                    let marked = self.write_marker(
                         &topic,
                         index,
-                        Marker { producer, outcome: Outcome::Abort, coordinator_epoch: 0 },
+                        Marker { producer, outcome, coordinator_epoch: 0 },
                         now,
-                    )?;
-                    partition.sync()?;
+                    );
+                    let _ = marked
+                        .and_then(|()| partition.sync())
+                        .inspect_err(|error| partition.log.take_offline(error));
                 }
             }
         }
-        Ok(())
     }
 }
 

@@ -181,6 +181,14 @@ impl Transaction {
         next
     }
 
+    /// Whether the records of this producer epoch are known to be committed. Only in version 2 does an epoch name
+    /// one transaction.
+    pub fn has_committed(&self, writer: Producer) -> bool {
+        matches!(self.state, State::Preparing(Outcome::Commit) | State::Complete(Outcome::Commit))
+            && self.flow == Flow::Version2
+            && writer == Producer { epoch: self.last_epoch, ..self.producer }
+    }
+
     /// Once every partition has its marker.
     pub fn complete(&self, outcome: Outcome, now: Timestamp) -> Self {
         let next = Self {
