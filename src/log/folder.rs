@@ -122,7 +122,7 @@ impl Store {
     }
 
     /// Makes the next start act as after a power cut.
-    pub fn mark_suspect(&self) -> io::Result<()> {
+    pub(super) fn mark_suspect(&self) -> io::Result<()> {
         self.write_state(SUSPECT)
     }
 

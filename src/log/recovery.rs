@@ -254,7 +254,7 @@ pub(super) fn copy(
     to: &dyn super::disk::DiskFile,
     position: u64,
 ) -> std::io::Result<()> {
-    let mut buffer = vec![0; 256 * 1024];
+    let mut buffer = vec![0; (range.end - range.start).clamp(1, 256 * 1024) as usize];
     for start in range.clone().step_by(buffer.len()) {
         let size = buffer.len().min((range.end - start) as usize);
         from.read_at(&mut buffer[..size], start)?;

@@ -13,7 +13,8 @@ use super::disk::{Disk, if_found};
 use super::files::FileCache;
 
 const RESERVE_FILE: &str = "reserve";
-const MIN_RESERVE_BYTES: usize = 256 * 1024;
+/// The disk simulation would spend most of its time on these zeros.
+const MIN_RESERVE_BYTES: usize = if cfg!(test) { 512 } else { 256 * 1024 };
 const MAX_RESERVE_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

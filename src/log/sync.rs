@@ -54,6 +54,11 @@ impl Log {
         Ok(self.lock()?.synced_offset)
     }
 
+    #[cfg(test)]
+    pub fn has_leftovers(&self) -> bool {
+        self.lock().is_ok_and(|state| state.has_leftovers)
+    }
+
     pub fn is_synced(&self) -> bool {
         let state = self.state.lock();
         state.synced_offset == state.end_offset

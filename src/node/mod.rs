@@ -58,11 +58,12 @@ impl Node {
 
     pub fn close(&self) {
         let store = &self.cluster.store;
-        if store.durability != Durability::Ephemeral {
-            let marked = if self.cluster.close() { store.mark_stopped() } else { store.mark_suspect() };
-            if let Err(error) = marked {
-                warn!("cannot record the stop in {}: {error}", store.root.display());
-            }
+        // If some records could not be synced, this stop is to the next start what a kill would be.
+        if store.durability != Durability::Ephemeral
+            && self.cluster.close()
+            && let Err(error) = store.mark_stopped()
+        {
+            warn!("cannot record the stop in {}: {error}", store.root.display());
         }
     }
 

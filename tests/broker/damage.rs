@@ -208,3 +208,49 @@ fn check_passes_a_sound_folder_unchanged_and_keeps_out_of_one_in_use() {
     let (has_passed, report) = check(&ottla, &["--repair"]);
     assert!(!has_passed && report.contains("Another ottla is using"), "{report}");
 }
+
+#[test]
+fn a_damaged_log_stays_untouched_however_often_the_broker_restarts() {
+    let (mut ottla, segment, _) = stopped_with_orders(Ottla::kill);
+    edit(&segment, |bytes| bytes[3 * batch_bytes() + 100] ^= 0x40);
+    let damaged = fs::read(&segment).unwrap();
+
+    for stop in [stop, stop, Ottla::kill] {
+        ottla.restart();
+        stop(&mut ottla);
+    }
+
+    assert!(fs::read(&segment).unwrap() == damaged);
+    assert!(!ottla.log().contains("power cut"));
+}
+
+#[test]
+fn an_old_log_that_lost_its_checkpoint_in_a_power_cut_keeps_its_offsets() {
+    let (mut ottla, values) = (start(""), numbered(6, VALUE_BYTES));
+    ottla.client().create_topic("orders", 1, &[("internal.segment.bytes", "400")]).unwrap();
+    write(&mut ottla.client(), "orders", &values);
+    ottla.client().delete_records("orders", 0, 2).unwrap();
+    ottla.kill();
+    fs::remove_file(partition_folder(&ottla, "orders-0").join("checkpoint")).unwrap();
+    fs::write(ottla.data_dir().join("state"), "running in-an-earlier-boot\n").unwrap();
+
+    ottla.restart();
+
+    assert_eq!(ottla.client().offsets("orders", 0), Ok(2..6));
+}
+
+#[test]
+fn the_reserve_grows_until_the_largest_checkpoint_fits_in_it() {
+    let mut ottla = start("--topic orders");
+    let client = &mut ottla.client();
+    for id in 0..6_000 {
+        client.produce("orders", 0, &Batch::of_values([""]).from_producer(id, 0, 0)).unwrap();
+    }
+    stop(&mut ottla);
+    ottla.restart();
+    write(&mut ottla.client(), "orders", &["next"]);
+
+    let size = |path: PathBuf| fs::metadata(path).unwrap().len();
+    let checkpoint = size(partition_folder(&ottla, "orders-0").join("checkpoint"));
+    assert!(checkpoint > 256 * 1024 && size(ottla.data_dir().join("reserve")) >= 2 * checkpoint);
+}

@@ -306,7 +306,10 @@ impl Disk for FakeDisk {
     }
 
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        self.call(false).map(|mut machine| machine.sync_names(|folder| folder == path))
+        let mut machine = self.0.lock();
+        let begun = machine.begin_call(false);
+        machine.has_failed_sync |= begun == Err(Failure::During(Fault::Error));
+        begun.map(|()| machine.sync_names(|folder| folder == path)).map_err(Failure::error)
     }
 
     fn sync_everything(&self, _: &Path) -> io::Result<()> {

@@ -8,6 +8,7 @@ use testkit::batch::{Batch, Codec, Record};
 use super::{Simulation, model};
 use crate::cluster::{NewTopic, OFFSETS_TOPIC, Partition, Topic};
 use crate::group::{Caller, Committed, NewOffset};
+use crate::log::disk::Fault;
 use crate::log::{Durability, LogError};
 use crate::node::Node;
 use crate::record;
@@ -43,7 +44,7 @@ impl Simulation {
             4..6 => self.take_producer_id(node),
             6..10 => self.delete_records(node, &name, index),
             10..16 => self.flush(node),
-            16..22 => node.enforce_retention(self.now),
+            16..22 => self.enforce_retention(node),
             22..32 => drop(node.compact(self.now)),
             32..45 => self.commit(node, &name, index),
             45..49 => self.repeat_last_batch(node, &name, index),
@@ -200,6 +201,15 @@ impl Simulation {
             .partitions
             .iter()
             .all(|partition| self.succeeded(partition.log.sync()).is_some())
+    }
+
+    /// Whatever failed before, a round without faults leaves no segment that has been given up.
+    fn enforce_retention(&mut self, node: &Node) {
+        let fault = self.disk.struck();
+        node.enforce_retention(self.now);
+        if matches!(fault, None | Some(Fault::Error)) && self.disk.struck() == fault {
+            assert!(!node.cluster.all_partitions().iter().any(|partition| partition.log.has_leftovers()));
+        }
     }
 
     /// What the broker does every few seconds.
