@@ -1,5 +1,5 @@
 # Any Debian image with cargo and a C compiler will do.
-ARG BUILDER=docker.io/library/rust:1.95-slim-bookworm
+ARG BUILDER=rust:1.95-slim-bookworm
 
 FROM ${BUILDER} AS build
 WORKDIR /build
