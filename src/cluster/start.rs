@@ -102,6 +102,9 @@ impl Cluster {
     pub fn close(&self) -> bool {
         let partitions = self.all_partitions();
         self.flush(&partitions, true);
+        // A log that could not be opened may still have unsynced writes of an earlier run.
+        let has_offline = partitions.iter().any(|partition| partition.log.is_offline());
         partitions.iter().all(|partition| partition.log.is_synced())
+            && (!has_offline || self.store.disk.sync_everything(&self.store.root).is_ok())
     }
 }

@@ -101,50 +101,68 @@ impl Store {
     }
 
     pub fn last_stop(&self) -> Result<LastStop, FolderError> {
-        let state = self.disk.read(&self.root.join(STATE_FILE)).map_err(|error| self.unusable(error))?;
-        let Some(state) = state else { return Ok(LastStop::WritesKept) };
-        let state = String::from_utf8_lossy(&state);
-        let (had_acknowledged_them, state) = (!state.contains(FSYNC), state.replace(FSYNC, ""));
-        let is_kept = state.trim() == STOPPED || self.running_state().as_deref() == Some(state.trim());
-        Ok(if is_kept { LastStop::WritesKept } else { LastStop::PowerLost { had_acknowledged_them } })
+        let (state, is_all_synced) = self.read_state().map_err(|error| self.unusable(error))?;
+        let is_kept = state == STOPPED || self.running_state() == Some(state);
+        Ok(if is_kept {
+            LastStop::WritesKept
+        } else {
+            LastStop::PowerLost { had_acknowledged_them: !is_all_synced }
+        })
     }
 
     /// Must come after recovery has dealt with the last stop, and before any record is written.
     pub fn mark_running(&self) -> Result<(), FolderError> {
-        let state = self.running_state();
+        let state = self.running_state().unwrap_or(SUSPECT.into());
+        self.write_state(&state, self.durability == Durability::Fsync)
+            .map_err(|error| self.unusable(error))?;
         self.is_running.store(true, Relaxed);
-        self.write_state(state.as_deref().unwrap_or(SUSPECT)).map_err(|error| self.unusable(error))
+        Ok(())
     }
 
-    /// Must come after everything has been synced.
+    /// Must come after everything has been synced. It leaves a suspect folder so.
     pub fn mark_stopped(&self) -> io::Result<()> {
-        if self.is_running.load(Relaxed) { self.write_state(STOPPED) } else { Ok(()) }
+        if self.is_running.load(Relaxed) { self.write_state(STOPPED, false) } else { Ok(()) }
     }
 
     /// Makes the next start act as after a power cut.
     pub(super) fn mark_suspect(&self) -> io::Result<()> {
-        self.write_state(SUSPECT)
+        self.is_running.store(false, Relaxed);
+        self.write_state(SUSPECT, self.read_state().is_ok_and(|(_, is_all_synced)| is_all_synced))
+    }
+
+    /// Stands in for [`Self::mark_running`] while a log has yet to be recovered from a power cut.
+    pub fn stay_suspect(&self) -> Result<(), FolderError> {
+        let is_all_synced = self.durability == Durability::Fsync
+            && self.read_state().is_ok_and(|(_, is_all_synced)| is_all_synced);
+        self.write_state(SUSPECT, is_all_synced).map_err(|error| self.unusable(error))
     }
 
     /// Makes the next start bump the leader epochs. It leaves transactions to finish, unless the coordinators'
     /// own logs have lost records, or others may have.
-    pub fn mark_repaired(&self, has_lost_state: bool) -> io::Result<()> {
+    pub(super) fn mark_repaired(&self, has_lost_state: bool) -> io::Result<()> {
         let is_rest_whole = !has_lost_state
             && self
                 .last_stop()
                 .is_ok_and(|last_stop| last_stop != LastStop::PowerLost { had_acknowledged_them: true })
             && self.disk.sync_everything(&self.root).is_ok();
-        self.write_state(&[SUSPECT, if is_rest_whole { FSYNC } else { "" }].concat())
+        self.write_state(SUSPECT, is_rest_whole)
+    }
+
+    /// Also tells whether all that was acknowledged had been synced.
+    fn read_state(&self) -> io::Result<(String, bool)> {
+        let line = self.disk.read(&self.root.join(STATE_FILE))?.unwrap_or(STOPPED.into());
+        let line = String::from_utf8_lossy(&line);
+        let state = line.trim().trim_end_matches(FSYNC);
+        Ok((state.into(), state == STOPPED || state != line.trim()))
     }
 
     fn running_state(&self) -> Option<String> {
         self.disk.boot_id().map(|boot| format!("running {boot}"))
     }
 
-    fn write_state(&self, state: &str) -> io::Result<()> {
+    fn write_state(&self, state: &str, is_all_synced: bool) -> io::Result<()> {
         let path = self.root.join(STATE_FILE);
-        let is_synced = self.durability == Durability::Fsync && self.is_running.load(Relaxed);
-        let state = [state, if is_synced { FSYNC } else { "" }].concat();
+        let state = [state, if is_all_synced { FSYNC } else { "" }].concat();
         let line = format!("{state:width$}\n", width = STATE_BYTES - 1);
         self.with_reserve(|| {
             let file = if_found(self.disk.open(&path))?.map_or_else(|| self.disk.create(&path), Ok)?;

@@ -130,6 +130,8 @@ struct State {
     unchecked_bytes: Option<u64>,
     /// Whether the folder has files that the next checkpoint makes obsolete.
     has_leftovers: bool,
+    /// Segments that were given up before they were synced. Until a checkpoint says so, recovery needs them whole.
+    unsynced_leftovers: Vec<Segment>,
 }
 
 impl State {
@@ -148,6 +150,7 @@ impl State {
             names_synced: 0,
             unchecked_bytes: None,
             has_leftovers: false,
+            unsynced_leftovers: Vec::new(),
         }
     }
 

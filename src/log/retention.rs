@@ -20,6 +20,9 @@ impl Log {
         drop(state);
         if has_moved {
             self.checkpoint(&upkeep)?;
+        } else if start > Offset(0) {
+            // This may repeat a request that was killed after it had renamed the checkpoint.
+            self.must_hold(self.store.disk.sync_folder(&self.folder), &self.folder)?;
         }
         Ok(start)
     }
@@ -87,7 +90,9 @@ impl State {
         let below =
             self.segments.partition_point(|segment| segment.summary.base_offset <= start).saturating_sub(1);
         self.has_leftovers |= start > self.start_offset || below > 0;
-        self.segments.drain(..below);
+        let given_up = self.segments.drain(..below);
+        self.unsynced_leftovers
+            .extend(given_up.filter(|segment| segment.summary.end_offset > self.synced_offset));
         self.start_offset = start;
         self.epochs.forget_before(start);
         self.producers.forget_before(start);

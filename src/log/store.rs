@@ -36,7 +36,7 @@ pub(crate) struct Store {
     reserve: Mutex<()>,
     reserve_bytes: AtomicUsize,
     is_reserve_missing: AtomicBool,
-    /// Whether recovery has fully dealt with the last stop.
+    /// Whether recovery has fully dealt with the last stop, and no sync has failed since.
     pub(super) is_running: AtomicBool,
     is_stopping: AtomicBool,
 }

@@ -39,6 +39,7 @@ impl State {
     fn reach(&mut self, mark: Mark) {
         self.synced_offset = self.synced_offset.max(mark.end_offset);
         self.names_synced = self.names_synced.max(mark.names_made);
+        self.unsynced_leftovers.retain(|segment| segment.summary.end_offset > self.synced_offset);
     }
 
     fn wants_checkpoint(&self, is_final: bool) -> bool {
@@ -80,7 +81,8 @@ impl Log {
             .iter()
             .rev()
             .take_while(|segment| segment.summary.end_offset > state.synced_offset);
-        let files: Vec<_> = unsynced.map(|segment| segment.file.clone()).collect();
+        let files: Vec<_> =
+            unsynced.chain(&state.unsynced_leftovers).map(|segment| segment.file.clone()).collect();
         // The log's folder, its topic's and the data folder, of which a new log changes all three.
         let folders = match (state.names_synced, state.names_made) {
             (synced, made) if synced == made => 0,

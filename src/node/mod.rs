@@ -52,6 +52,8 @@ impl Node {
             || !node.cluster.all_partitions().iter().any(|partition| partition.log.is_offline())
         {
             store.mark_running()?;
+        } else {
+            store.stay_suspect()?;
         }
         Ok(node)
     }
