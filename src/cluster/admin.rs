@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use tracing::info;
+use tracing::{info, warn};
 use uuid::Uuid;
 
 use super::records::{MetadataRecord, StoredTopic};
 use super::{Cluster, Topic, check_topic_name};
-use crate::config::{ConfigError, Overrides, TopicValues, Values};
+use crate::config::{BROKER_SETTINGS, ConfigError, Effect, Overrides, TopicValues, Values};
 use crate::log::LogError;
 use crate::wire::{LeaderEpoch, StringTooLong, random_id};
 
@@ -237,10 +237,20 @@ impl Cluster {
             let config = self.config();
             let mut layers = config.layers.clone();
             let overrides = if is_for_all { &mut layers.all_brokers } else { &mut layers.this_broker };
+            let before = overrides.clone();
             edit(overrides)?;
+            let changed = overrides.iter().filter(|(name, value)| before.get(*name) != Some(value));
+            let is_honoured = |name: &str| {
+                BROKER_SETTINGS.find(name).is_some_and(|setting| setting.effect == Effect::Honoured)
+            };
+            let without_effect: Vec<String> =
+                changed.map(|(name, _)| name.clone()).filter(|name| !is_honoured(name)).collect();
             let record =
                 MetadataRecord::BrokerSettings((!is_for_all).then_some(config.node_id), overrides.clone());
             layers.check_dynamic().map_err(|error| AdminError::InvalidRequest(error.to_string()))?;
+            if !without_effect.is_empty() && !validate_only {
+                warn!("these settings have no effect in ottla: {without_effect:?}");
+            }
             Ok(record)
         })
     }

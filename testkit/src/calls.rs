@@ -64,9 +64,17 @@ impl Client {
     }
 
     pub fn set_topic_setting(&mut self, topic: &str, name: &str, value: &str) -> Answer {
+        self.set_setting(TOPIC, topic, name, value)
+    }
+
+    pub fn set_broker_setting(&mut self, name: &str, value: &str) -> Answer {
+        self.set_setting(BROKER, "", name, value)
+    }
+
+    fn set_setting(&mut self, resource_type: i8, resource_name: &str, name: &str, value: &str) -> Answer {
         let setting = AlterableConfig::default().with_name(text(name)).with_value(Some(text(value)));
-        let resource = AlterConfigsResource::default().with_resource_type(TOPIC);
-        let resource = resource.with_resource_name(text(topic)).with_configs(vec![setting]);
+        let resource = AlterConfigsResource::default().with_resource_type(resource_type);
+        let resource = resource.with_resource_name(text(resource_name)).with_configs(vec![setting]);
         let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
         answer(self.call(1, &request).responses[0].error_code)
     }

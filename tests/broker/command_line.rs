@@ -136,3 +136,14 @@ fn a_setting_without_effect_is_accepted_and_named_once() {
     assert_eq!(ottla.log().matches("num.io.threads").count(), 1);
     assert!(!ottla.log().contains("log.retention.hours"));
 }
+
+#[test]
+fn a_change_without_effect_to_a_running_broker_is_named_too() {
+    let ottla = crate::harness::start("");
+    for (name, value) in [("max.connections", "100"), ("num.io.threads", "4")] {
+        ottla.client().set_broker_setting(name, value).unwrap();
+    }
+
+    ottla.wait_for_log(&["no effect", "num.io.threads"]);
+    assert!(!ottla.log().contains("max.connections"));
+}
