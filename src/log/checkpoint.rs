@@ -24,12 +24,22 @@ pub(super) struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub fn encode(state: &State) -> Vec<u8> {
+    pub fn of(state: &State) -> Self {
+        Self {
+            start_offset: state.start_offset,
+            first_dirty_offset: state.first_dirty_offset,
+            segments: state.segments.iter().map(|segment| segment.summary).collect(),
+            epochs: state.epochs.clone(),
+            producers: state.producers.clone(),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
         let mut out = Writer::new();
-        out.i16(VERSION).i64(state.start_offset.0).i64(state.first_dirty_offset.0);
-        out.array(&state.segments, |out, segment| segment.summary.write(out));
-        state.epochs.write(&mut out);
-        state.producers.write(&mut out);
+        out.i16(VERSION).i64(self.start_offset.0).i64(self.first_dirty_offset.0);
+        out.array(&self.segments, |out, summary| summary.write(out));
+        self.epochs.write(&mut out);
+        self.producers.write(&mut out);
         let mut bytes = out.finish().expect("a checkpoint holds no string");
         bytes.extend(crc32c::crc32c(&bytes).to_be_bytes());
         bytes

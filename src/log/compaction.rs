@@ -142,15 +142,26 @@ impl Log {
         }
         let mut state = self.lock()?;
         let done = state.segments[indexes.end].summary.base_offset.min(pass.end);
-        state.segments.splice(indexes, [cleaned]);
-        state.producers.aborted.retain(|aborted| !pass.empty_markers.contains(&aborted.marker_offset));
-        if done == pass.end {
-            state.first_dirty_offset = pass.end;
-        }
+        let first_dirty_offset = if done == pass.end { pass.end } else { state.first_dirty_offset };
         state.names_made += 1;
-        state.has_leftovers = true;
         drop(state);
-        self.checkpoint(upkeep).map(|()| true)
+        let summary = cleaned.summary;
+        let has_records = |aborted: &AbortedTransaction| !pass.empty_markers.contains(&aborted.marker_offset);
+        self.checkpoint_change(
+            upkeep,
+            |checkpoint| {
+                checkpoint.segments.splice(indexes.clone(), [summary]);
+                checkpoint.producers.aborted.retain(has_records);
+                checkpoint.first_dirty_offset = first_dirty_offset;
+            },
+            |state| {
+                state.segments.splice(indexes.clone(), [cleaned]);
+                state.producers.aborted.retain(has_records);
+                state.first_dirty_offset = first_dirty_offset;
+                state.has_leftovers = true;
+            },
+        )?;
+        Ok(true)
     }
 
     fn write_cleaned(

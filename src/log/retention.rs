@@ -2,6 +2,7 @@
 
 use tracing::info;
 
+use super::checkpoint::Checkpoint;
 use super::{Log, LogError, State};
 use crate::wire::{Offset, Timestamp};
 
@@ -44,10 +45,13 @@ impl Log {
             // The empty segment's name is what remembers the end offset.
             self.roll(&mut state, now)?;
         }
-        let start = state.segments[expired].summary.base_offset;
-        state.advance_start(start);
+        let start = state.segments[expired].summary.base_offset.max(state.start_offset);
         drop(state);
-        self.checkpoint(&upkeep)?;
+        self.checkpoint_change(
+            &upkeep,
+            |checkpoint| checkpoint.advance_start(start),
+            |state| state.advance_start(start),
+        )?;
         info!("retention moved the start of {} to offset {start}", self.folder.display());
         Ok(true)
     }
@@ -93,6 +97,16 @@ impl State {
         let given_up = self.segments.drain(..below);
         self.unsynced_leftovers
             .extend(given_up.filter(|segment| segment.summary.end_offset > self.synced_offset));
+        self.start_offset = start;
+        self.epochs.forget_before(start);
+        self.producers.forget_before(start);
+    }
+}
+
+impl Checkpoint {
+    fn advance_start(&mut self, start: Offset) {
+        let below = self.segments.partition_point(|summary| summary.base_offset <= start).saturating_sub(1);
+        self.segments.drain(..below);
         self.start_offset = start;
         self.epochs.forget_before(start);
         self.producers.forget_before(start);

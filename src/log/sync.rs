@@ -122,11 +122,26 @@ impl Log {
     }
 
     /// Syncs the log, records its present state, and removes the files that this makes obsolete.
-    pub(super) fn checkpoint(&self, _upkeep: &MutexGuard<'_, ()>) -> Result<(), LogError> {
-        let (staged, file) = self.stage()?;
-        self.sync()?;
-        file.sync().at(&self.folder.join(STAGING_FILE))?;
-        self.publish(&staged)?;
+    pub(super) fn checkpoint(&self, upkeep: &MutexGuard<'_, ()>) -> Result<(), LogError> {
+        self.checkpoint_change(upkeep, |_| {}, |_| {})
+    }
+
+    /// Makes one change `on_disk` and then `in_memory`, so that a kill cannot undo what a reader has seen.
+    pub(super) fn checkpoint_change(
+        &self,
+        _upkeep: &MutexGuard<'_, ()>,
+        on_disk: impl FnOnce(&mut Checkpoint),
+        in_memory: impl FnOnce(&mut State),
+    ) -> Result<(), LogError> {
+        let published = self.stage(on_disk).and_then(|(staged, file)| {
+            self.sync()?;
+            file.sync().at(&self.folder.join(STAGING_FILE))?;
+            self.publish().map(|()| staged)
+        });
+        // A rename that reports failure may have happened, so the change stands and the next checkpoint settles it.
+        in_memory(&mut *self.lock()?);
+        let staged = published?;
+        self.catch_up_with(&staged)?;
         self.must_hold(self.store.disk.sync_folder(&self.folder), &self.folder)?;
         if self.lock()?.has_leftovers {
             let names = self.store.disk.list(&self.folder).at(&self.folder)?;
@@ -136,12 +151,17 @@ impl Log {
         Ok(())
     }
 
-    fn stage(&self) -> Result<(Staged<'_>, Box<dyn DiskFile>), LogError> {
+    fn stage(
+        &self,
+        amend: impl FnOnce(&mut Checkpoint),
+    ) -> Result<(Staged<'_>, Box<dyn DiskFile>), LogError> {
         let state = self.lock()?;
-        let bytes = Checkpoint::encode(&state);
+        let mut checkpoint = Checkpoint::of(&state);
+        amend(&mut checkpoint);
+        let bytes = checkpoint.encode();
         let staged = Staged {
             _upkeep: None,
-            segments: state.segments.iter().map(|segment| segment.summary).collect(),
+            segments: checkpoint.segments,
             covered_bytes: state.unchecked_bytes.unwrap_or(0),
             end_offset: state.end_offset,
         };
@@ -155,9 +175,13 @@ impl Log {
     }
 
     /// The staged checkpoint, and all that it describes, must have been synced.
-    fn publish(&self, staged: &Staged<'_>) -> Result<(), LogError> {
+    fn publish(&self) -> Result<(), LogError> {
         let path = self.folder.join(FILE);
-        self.store.disk.rename(&self.folder.join(STAGING_FILE), &path).at(&path)?;
+        self.store.disk.rename(&self.folder.join(STAGING_FILE), &path).at(&path)
+    }
+
+    /// Notes how much a published checkpoint covers, and saves the indexes that go with it.
+    fn catch_up_with(&self, staged: &Staged<'_>) -> Result<(), LogError> {
         let mut state = self.lock()?;
         let is_current =
             state.end_offset == staged.end_offset && state.segments.len() == staged.segments.len();
@@ -201,14 +225,15 @@ fn flush_at_once(store: &Store, logs: &[&Log], is_final: bool) {
     for log in logs {
         let Ok(wants_checkpoint) = log.lock().map(|state| state.wants_checkpoint(is_final)) else { continue };
         let upkeep = log.upkeep.try_lock().filter(|_| wants_checkpoint);
-        let staged = upkeep.and_then(|upkeep| Some(Staged { _upkeep: Some(upkeep), ..log.stage().ok()?.0 }));
+        let staged =
+            upkeep.and_then(|upkeep| Some(Staged { _upkeep: Some(upkeep), ..log.stage(|_| {}).ok()?.0 }));
         pending.extend(log.lock().map(|state| (log, state.mark(), staged)));
     }
     if store.disk.sync_everything(&store.root).is_ok() {
         for (log, mark, staged) in pending {
             let _syncing = log.syncing.lock();
             let _ = log.lock().map(|mut state| state.reach(mark));
-            let _ = staged.map(|staged| log.publish(&staged));
+            let _ = staged.map(|staged| log.publish().and_then(|()| log.catch_up_with(&staged)));
         }
     }
 }
