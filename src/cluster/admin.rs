@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::records::{MetadataRecord, StoredTopic};
 use super::{Cluster, Topic, check_topic_name};
-use crate::config::{BROKER_SETTINGS, ConfigError, Effect, Overrides, TopicValues, Values};
+use crate::config::{BROKER_SETTINGS, ConfigError, Overrides, TopicValues, Values};
 use crate::log::LogError;
 use crate::wire::{LeaderEpoch, StringTooLong, random_id};
 
@@ -239,12 +239,7 @@ impl Cluster {
             let overrides = if is_for_all { &mut layers.all_brokers } else { &mut layers.this_broker };
             let before = overrides.clone();
             edit(overrides)?;
-            let changed = overrides.iter().filter(|(name, value)| before.get(*name) != Some(value));
-            let is_honoured = |name: &str| {
-                BROKER_SETTINGS.find(name).is_some_and(|setting| setting.effect == Effect::Honoured)
-            };
-            let without_effect: Vec<String> =
-                changed.map(|(name, _)| name.clone()).filter(|name| !is_honoured(name)).collect();
+            let without_effect = BROKER_SETTINGS.changed_without_effect(&before, overrides);
             let record =
                 MetadataRecord::BrokerSettings((!is_for_all).then_some(config.node_id), overrides.clone());
             layers.check_dynamic().map_err(|error| AdminError::InvalidRequest(error.to_string()))?;
@@ -255,7 +250,7 @@ impl Cluster {
         })
     }
 
-    fn change(
+    pub(super) fn change(
         &self,
         validate_only: bool,
         decide: impl FnOnce() -> Result<MetadataRecord, AdminError>,

@@ -68,11 +68,13 @@ pub(super) struct Catalog {
     /// Kafka's metric names cannot tell '.' from '_', so it refuses topics that differ only there.
     by_metric_name: HashMap<String, Uuid>,
     pub partition_count: usize,
+    pub version: u64,
 }
 
 impl Catalog {
     pub fn insert(&mut self, topic: Arc<Topic>) {
         self.remove(topic.id);
+        self.version += 1;
         self.partition_count += topic.partitions.len();
         self.by_metric_name.insert(metric_name(&topic.name), topic.id);
         self.by_name.insert(topic.name.to_string(), topic.clone());
@@ -81,6 +83,7 @@ impl Catalog {
 
     pub fn remove(&mut self, id: Uuid) -> Option<Arc<Topic>> {
         let topic = self.by_id.remove(&id)?;
+        self.version += 1;
         self.partition_count -= topic.partitions.len();
         self.by_metric_name.remove(&metric_name(&topic.name));
         self.by_name.remove(topic.name.as_str());

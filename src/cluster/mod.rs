@@ -1,12 +1,12 @@
 //! Topics, their settings and their partitions, kept in a private metadata log that is always synced.
 //!
-//! Lock order: `writer`, then `catalog` or `config`. Lookups take only the last two, which are never held
-//! across I/O.
+//! Lock order: `writer`, then any one of the others. Lookups take only those, which are never held across I/O.
 
 mod admin;
 mod catalog;
 mod chores;
 mod coordinator;
+mod group_settings;
 mod partition;
 mod records;
 mod start;
@@ -29,6 +29,7 @@ pub(crate) use state_log::{Origin, StoredRecord};
 use uuid::Uuid;
 
 use self::catalog::Catalog;
+use self::group_settings::GroupSettings;
 use self::records::{MetadataRecord, StoredTopic};
 use crate::config::{BrokerConfig, Overrides, TopicConfig, TopicValues};
 use crate::log::{Log, Role, Store};
@@ -45,6 +46,7 @@ pub(crate) struct Cluster {
     writer: Mutex<Writer>,
     catalog: RwLock<Catalog>,
     config: RwLock<Arc<BrokerConfig>>,
+    group_settings: RwLock<GroupSettings>,
     /// Reserved, and not yet given out.
     producer_ids: Mutex<Range<i64>>,
 }
@@ -72,6 +74,11 @@ impl Cluster {
     /// In name order.
     pub fn topics(&self) -> Vec<Arc<Topic>> {
         self.catalog.read().by_name.values().cloned().collect()
+    }
+
+    /// Changes whenever a topic does.
+    pub fn topics_version(&self) -> u64 {
+        self.catalog.read().version
     }
 
     /// Every partition that has a log, the metadata's included.
@@ -133,6 +140,10 @@ impl Cluster {
                 self.store.remove_folder(&self.topic_folder(id));
             }
             MetadataRecord::BrokerSettings(broker, overrides) => self.put_broker_settings(broker, overrides),
+            MetadataRecord::GroupSettings(group_id, overrides) => {
+                let config = self.config();
+                self.group_settings.write().put(group_id, overrides, &config.layers);
+            }
             MetadataRecord::ProducerIds(end) => self.producer_ids.lock().end = end,
         }
     }
@@ -166,6 +177,8 @@ impl Cluster {
             Some(id) if id == config.node_id => layers.this_broker = overrides,
             Some(_) => return,
         }
+        let group_settings = self.group_settings.read().over(&layers);
+        *self.group_settings.write() = group_settings;
         *self.config.write() = Arc::new(BrokerConfig::new(layers));
         self.topics().iter().for_each(|topic| self.put_topic(topic.id, topic.stored()));
         // The cleaner may be asleep for an interval that has just been shortened.

@@ -9,6 +9,7 @@ use crate::wire::{LeaderEpoch, Malformed, Reader, StringTooLong, Writer};
 const TOPIC: i16 = 0;
 const BROKER_SETTINGS: i16 = 1;
 const PRODUCER_IDS: i16 = 2;
+const GROUP_SETTINGS: i16 = 3;
 const VERSION: i16 = 0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +28,8 @@ pub(super) enum MetadataRecord {
     BrokerSettings(Option<i32>, Overrides),
     /// Producer ids below this may have been given out.
     ProducerIds(i64),
+    /// With none, it is a tombstone.
+    GroupSettings(String, Overrides),
 }
 
 impl StoredRecord for MetadataRecord {
@@ -50,6 +53,13 @@ impl StoredRecord for MetadataRecord {
                 key.i16(PRODUCER_IDS);
                 value.i64(*end);
             }
+            Self::GroupSettings(group_id, overrides) => {
+                key.i16(GROUP_SETTINGS).string(group_id);
+                if overrides.is_empty() {
+                    return Ok((key.finish()?, None));
+                }
+                write_overrides(&mut value, overrides);
+            }
         }
         value.tagged_fields(&[]);
         Ok((key.finish()?, Some(value.finish()?)))
@@ -59,7 +69,11 @@ impl StoredRecord for MetadataRecord {
         let mut key = Reader::new(key);
         let kind = key.i16()?;
         let Some(mut value) = value.map(Reader::new) else {
-            return if kind == TOPIC { Ok(Self::Topic(key.uuid()?, None)) } else { Err(Malformed) };
+            return match kind {
+                TOPIC => Ok(Self::Topic(key.uuid()?, None)),
+                GROUP_SETTINGS => Ok(Self::GroupSettings(key.string()?.into(), Overrides::new())),
+                _ => Err(Malformed),
+            };
         };
         value.flexible = true;
         match (kind, value.i16()?) {
@@ -78,6 +92,9 @@ impl StoredRecord for MetadataRecord {
             }
             (BROKER_SETTINGS, VERSION) => {
                 Ok(Self::BrokerSettings(Some(key.i32()?).filter(|id| *id >= 0), read_overrides(&mut value)?))
+            }
+            (GROUP_SETTINGS, VERSION) => {
+                Ok(Self::GroupSettings(key.string()?.into(), read_overrides(&mut value)?))
             }
             (PRODUCER_IDS, VERSION) => value.i64().map(Self::ProducerIds),
             _ => Err(Malformed),

@@ -6,7 +6,7 @@ use parking_lot::{Mutex, RwLock};
 use tracing::warn;
 
 use super::records::MetadataRecord;
-use super::{AdminError, Chores, Cluster, Partition, state_log};
+use super::{AdminError, Chores, Cluster, GroupSettings, Partition, state_log};
 use crate::config::{BrokerConfig, TopicConfig};
 use crate::log::{Durability, LastStop, Log, Role, Store, flush_together};
 use crate::wire::Timestamp;
@@ -35,6 +35,7 @@ impl Cluster {
             chores,
             writer: Mutex::default(),
             catalog: RwLock::default(),
+            group_settings: RwLock::new(GroupSettings::new(&config.layers)),
             config: RwLock::new(Arc::new(config)),
             producer_ids: Mutex::new(0..0),
         };

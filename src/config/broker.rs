@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::group::check_group_defaults;
 use super::setting::Value;
 use super::{BROKER_SETTINGS, ConfigError, Effect, Overrides, Setting, TOPIC_SETTINGS, TopicValues, Values};
 
@@ -17,6 +18,7 @@ pub(crate) enum Source {
     AllBrokers = 3,
     StartUp = 4,
     Default = 5,
+    Group = 8,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +26,12 @@ pub(crate) struct Synonym<'a> {
     pub name: &'a str,
     pub value: &'a str,
     pub source: Source,
+}
+
+impl Synonym<'_> {
+    pub(super) fn is_chosen(&self) -> bool {
+        self.source != Source::Default
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -114,6 +122,13 @@ impl Layers {
                 "The log retention time must be unlimited (-1) or at least 1".into(),
             ));
         }
+        if let Some(name) = ["group.consumer.assignors", "group.share.assignors"]
+            .into_iter()
+            .find(|name| self.list(name).is_empty())
+        {
+            return Err(ConfigError::Other(format!("{name} must not be empty")));
+        }
+        check_group_defaults(self)?;
         TopicValues::defaults(self).check()
     }
 }

@@ -2,6 +2,7 @@
 
 mod broker;
 mod file;
+mod group;
 mod listeners;
 mod setting;
 mod table;
@@ -11,9 +12,10 @@ use std::collections::BTreeMap;
 
 pub(crate) use broker::{BrokerConfig, Layers, Source, Synonym};
 pub(crate) use file::read_properties;
+pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing};
 pub(crate) use listeners::{Address, Listener};
 pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table, Values};
-pub(crate) use table::{BROKER_SETTINGS, TOPIC_SETTINGS};
+pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, TOPIC_SETTINGS};
 pub(crate) use topic::{TopicConfig, TopicValues};
 
 /// Values by name, as the user typed them.

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::Overrides;
+
 /// The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -31,6 +33,7 @@ enum Allowed {
     Anything,
     Between(i64, i64),
     OneOf(&'static [&'static str]),
+    OneOfAnyCase(&'static [&'static str]),
     GzipLevel,
     Replicas,
 }
@@ -46,7 +49,7 @@ pub(crate) struct Setting {
     pub is_dynamic: bool,
     /// Left out of listings unless it is set.
     pub is_internal: bool,
-    /// For a topic setting, the broker settings that give its default, the strongest first.
+    /// For a topic or group setting, the broker settings that give its default, the strongest first.
     pub inherits: &'static [&'static str],
 }
 
@@ -86,6 +89,10 @@ impl Setting {
 
     pub(super) const fn one_of(self, choices: &'static [&'static str]) -> Self {
         Self { allowed: Allowed::OneOf(choices), ..self }
+    }
+
+    pub(super) const fn one_of_any_case(self, choices: &'static [&'static str]) -> Self {
+        Self { allowed: Allowed::OneOfAnyCase(choices), ..self }
     }
 
     pub(super) const fn gzip_level(self) -> Self {
@@ -155,6 +162,9 @@ impl Allowed {
                 if !value.items().iter().all(|item| choices.contains(&item.as_str())) =>
             {
                 Err(format!("String must be one of: {}", choices.join(", ")))
+            }
+            (Self::OneOfAnyCase(choices), Value::Text(text)) => {
+                Self::OneOf(choices).check(&Value::Text(text.to_lowercase()))
             }
             (Self::GzipLevel, Value::Integer(level)) if !matches!(level, -1 | 1..=9) => {
                 Err("Value must be between 1 and 9 or equal to -1".into())
@@ -287,6 +297,14 @@ impl Table {
 
     pub fn iter(self) -> impl Iterator<Item = &'static Setting> {
         self.0.iter()
+    }
+
+    /// The names that have a new value `after`, to no effect.
+    pub fn changed_without_effect(self, before: &Overrides, after: &Overrides) -> Vec<String> {
+        let is_honoured =
+            |name: &str| self.find(name).is_some_and(|setting| setting.effect == Effect::Honoured);
+        let changed = after.iter().filter(|(name, value)| before.get(*name) != Some(value));
+        changed.map(|(name, _)| name.clone()).filter(|name| !is_honoured(name)).collect()
     }
 
     /// The name that was most likely meant.

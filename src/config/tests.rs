@@ -7,7 +7,7 @@ fn layers(settings: &[(&str, &str)]) -> Layers {
 
 #[test]
 fn the_tables_are_in_name_order_and_their_defaults_are_valid() {
-    for table in [TOPIC_SETTINGS, BROKER_SETTINGS] {
+    for table in [TOPIC_SETTINGS, GROUP_SETTINGS, BROKER_SETTINGS] {
         assert!(table.iter().is_sorted_by(|one, next| one.name < next.name));
         for setting in table.iter() {
             assert!(setting.default.is_none_or(|default| setting.parse(default).is_ok()), "{}", setting.name);
@@ -16,8 +16,8 @@ fn the_tables_are_in_name_order_and_their_defaults_are_valid() {
 }
 
 #[test]
-fn a_topic_setting_is_honoured_exactly_if_the_broker_settings_behind_it_are() {
-    for setting in TOPIC_SETTINGS.iter() {
+fn a_setting_is_honoured_exactly_if_the_broker_settings_behind_it_are() {
+    for setting in TOPIC_SETTINGS.iter().chain(GROUP_SETTINGS.iter()) {
         for inherited in setting.inherits {
             assert_eq!(BROKER_SETTINGS.find(inherited).unwrap().effect, setting.effect, "{inherited}");
         }
@@ -27,7 +27,10 @@ fn a_topic_setting_is_honoured_exactly_if_the_broker_settings_behind_it_are() {
 #[test]
 fn the_manual_names_every_setting_that_is_honoured_and_every_topic_setting() {
     let manual = include_str!("../../docs/configuration.md");
-    let honoured = BROKER_SETTINGS.iter().filter(|setting| setting.effect == Effect::Honoured);
+    let honoured = BROKER_SETTINGS
+        .iter()
+        .chain(GROUP_SETTINGS.iter())
+        .filter(|setting| setting.effect == Effect::Honoured);
     let missing: Vec<_> = honoured
         .chain(TOPIC_SETTINGS.iter())
         .map(|setting| setting.name)
@@ -56,4 +59,30 @@ fn doubles_print_as_in_java() {
 fn a_secret_never_shows_in_an_error() {
     let error = layers(&[("sasl.jaas.config", "password=hunter2")]).check_start_up().unwrap_err().to_string();
     assert!(error.contains("sasl.jaas.config") && !error.contains("hunter2"), "{error}");
+}
+
+#[test]
+fn a_group_default_follows_the_bounds_unless_it_was_chosen() {
+    let least = ("group.consumer.min.heartbeat.interval.ms", "5000");
+    let broker = layers(&[least]);
+    broker.check_start_up().unwrap();
+    let config = GroupConfig::new(GroupValues { overrides: &Overrides::new(), broker: &broker });
+    assert_eq!(config.consumer_timing.heartbeat_interval_ms, 5000);
+
+    let error =
+        layers(&[least, ("group.consumer.heartbeat.interval.ms", "300")]).check_start_up().unwrap_err();
+    assert!(error.to_string().contains("group.consumer.heartbeat.interval.ms"), "{error}");
+}
+
+#[test]
+fn a_share_group_starts_at_an_age_as_java_spells_it() {
+    let millis = |text: &str| match OffsetReset::parse(&format!("by_duration:{text}"))? {
+        OffsetReset::ByDuration(age) => Some(age.as_millis()),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(["P1DT2H3M4.5S", "pt0s", "P2D"].map(millis), [Some(93_784_500), Some(0), Some(172_800_000)]);
+    assert_eq!(
+        ["", "P", "P1DT", "P1W", "-PT1S", "PT1S1H", &format!("P{}D", "9".repeat(400))].map(millis),
+        [None; 7]
+    );
 }

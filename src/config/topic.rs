@@ -17,6 +17,13 @@ impl<'a> TopicValues<'a> {
         Self { overrides: &NO_OVERRIDES, broker }
     }
 
+    pub fn source(self, setting: &Setting) -> Source {
+        if self.overrides.contains_key(setting.name) {
+            return Source::Topic;
+        }
+        self.broker.synonyms(setting.inherits).next().map_or(Source::Default, |synonym| synonym.source)
+    }
+
     pub fn check(self) -> Result<(), ConfigError> {
         for (name, value) in self.overrides {
             TOPIC_SETTINGS.require(name)?.parse(value)?;
@@ -29,17 +36,23 @@ impl<'a> TopicValues<'a> {
         }
         Ok(())
     }
+}
 
-    pub fn resolve(self, setting: &Setting) -> (Option<Value>, Source) {
-        if let Some(Ok(value)) = self.overrides.get(setting.name).map(|text| setting.parse(text)) {
-            return (Some(value), Source::Topic);
-        }
-        let inherited = self.broker.synonyms(setting.inherits).find_map(|synonym| {
-            let value = BROKER_SETTINGS.find(synonym.name)?.parse(synonym.value).ok()?;
-            Some((Some(in_topic_terms(synonym.name, value)), synonym.source))
-        });
-        inherited
-            .unwrap_or_else(|| (setting.default.and_then(|text| setting.parse(text).ok()), Source::Default))
+impl Layers {
+    /// The value of a topic's or group's setting: its own, else the one that it inherits, else the default.
+    pub fn resolve(&self, overrides: &Overrides, setting: &Setting) -> Option<Value> {
+        let parse = |text: &str| setting.parse(text).ok();
+        let inherited = || {
+            self.synonyms(setting.inherits).find_map(|synonym| {
+                let value = BROKER_SETTINGS.find(synonym.name)?.parse(synonym.value).ok()?;
+                Some(in_topic_terms(synonym.name, value))
+            })
+        };
+        overrides
+            .get(setting.name)
+            .and_then(|text| parse(text))
+            .or_else(inherited)
+            .or_else(|| parse(setting.default?))
     }
 }
 
@@ -59,7 +72,8 @@ fn in_topic_terms(broker_name: &str, value: Value) -> Value {
 
 impl Values for TopicValues<'_> {
     fn value(&self, name: &str) -> Option<Value> {
-        self.resolve(TOPIC_SETTINGS.find(name).unwrap_or_else(|| panic!("{name} is not a topic setting"))).0
+        let setting = TOPIC_SETTINGS.find(name).unwrap_or_else(|| panic!("{name} is not a topic setting"));
+        self.broker.resolve(self.overrides, setting)
     }
 }
 

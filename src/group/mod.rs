@@ -31,14 +31,14 @@ const MAX_MEMBERS: usize = 10_000;
 const MAX_PROTOCOLS: usize = 32;
 
 #[derive(Clone, Debug)]
-pub(crate) struct GroupConfig {
+pub(crate) struct CoordinatorConfig {
     session_timeouts_ms: std::ops::RangeInclusive<i32>,
     initial_delay_ms: i32,
     max_size: usize,
     offsets_retention_ms: i64,
 }
 
-impl GroupConfig {
+impl CoordinatorConfig {
     pub fn new(settings: &impl Values) -> Self {
         Self {
             session_timeouts_ms: settings.int("group.min.session.timeout.ms")
@@ -58,7 +58,7 @@ struct Group {
 }
 
 pub(crate) struct Groups {
-    config: GroupConfig,
+    config: CoordinatorConfig,
     groups: HashMap<StrBytes, Group>,
     wake_ups: BTreeSet<(Instant, StrBytes)>,
     /// The groups that have pending offsets, by producer id.
@@ -66,7 +66,7 @@ pub(crate) struct Groups {
 }
 
 impl Groups {
-    pub fn new(config: GroupConfig) -> Self {
+    pub fn new(config: CoordinatorConfig) -> Self {
         Self { config, groups: HashMap::new(), wake_ups: BTreeSet::new(), in_transaction: HashMap::new() }
     }
 

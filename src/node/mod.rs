@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use crate::cluster::{AdminError, Cluster, Coordinator, NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
 use crate::config::{BrokerConfig, Overrides, Values};
-use crate::group::{GroupConfig, GroupRecord, Groups};
+use crate::group::{CoordinatorConfig, GroupRecord, Groups};
 use crate::log::{Durability, FolderError, LastStop, Store};
 use crate::txn::Transactions;
 use crate::wire::Now;
@@ -84,7 +84,7 @@ impl Node {
     }
 
     fn load_groups(&self, topic: &Topic, now: Now) {
-        let config = GroupConfig::new(&*self.cluster.config());
+        let config = CoordinatorConfig::new(&*self.cluster.config());
         self.groups.load(topic, || Groups::new(config.clone()), now);
     }
 

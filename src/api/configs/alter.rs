@@ -6,7 +6,7 @@ use super::Resource;
 use crate::api::errors::Refusal;
 use crate::api::{Context, repeated};
 use crate::cluster::AdminError;
-use crate::config::{BROKER_SETTINGS, Kind, Overrides, TOPIC_SETTINGS, Table};
+use crate::config::{BROKER_SETTINGS, GROUP_SETTINGS, Kind, Overrides, TOPIC_SETTINGS, Table};
 
 pub(super) const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -67,6 +67,7 @@ fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> 
             ));
         }
         Resource::Topic(name) => cx.cluster().configure_topic(name, validate_only, edit(TOPIC_SETTINGS)),
+        Resource::Group(id) => cx.cluster().configure_group(id, validate_only, edit(GROUP_SETTINGS)),
         Resource::ThisBroker => cx.cluster().configure_broker(false, validate_only, edit(BROKER_SETTINGS)),
         Resource::AllBrokers => cx.cluster().configure_broker(true, validate_only, edit(BROKER_SETTINGS)),
     }?)

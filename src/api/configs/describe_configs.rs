@@ -13,8 +13,8 @@ use crate::api::Context;
 use crate::api::errors::Refusal;
 use crate::cluster::{AdminError, check_topic_name};
 use crate::config::{
-    BROKER_SETTINGS, Kind, Layers, Overrides, Setting, Source, Synonym, TOPIC_SETTINGS, Table, TopicValues,
-    Values,
+    BROKER_SETTINGS, GROUP_SETTINGS, Kind, Layers, Overrides, Setting, Source, Synonym, TOPIC_SETTINGS,
+    Table, Values,
 };
 use crate::wire::own;
 
@@ -56,17 +56,18 @@ fn describe(
     let is_asked = |name: &&str| keys.is_empty() || keys.contains(name);
     let config = cx.cluster().config();
     let layers = &config.layers;
+    let inheriting = |table: Table, overrides: &Overrides, source: Source| {
+        let settings =
+            listed(table, &[overrides]).into_iter().filter(is_asked).filter_map(|name| table.find(name));
+        settings.map(|setting| inheriting_entry(setting, overrides, source, layers)).collect()
+    };
     Ok(match Resource::parse(cx, resource.resource_type, &resource.resource_name)? {
         Resource::Topic(name) => {
             check_topic_name(name).map_err(AdminError::InvalidName)?;
             let topic = cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?;
-            let values = TopicValues { overrides: &topic.overrides, broker: layers };
-            let names = listed(TOPIC_SETTINGS, &[&topic.overrides]).into_iter().filter(is_asked);
-            names
-                .filter_map(|name| TOPIC_SETTINGS.find(name))
-                .map(|setting| topic_entry(setting, values))
-                .collect()
+            inheriting(TOPIC_SETTINGS, &topic.overrides, Source::Topic)
         }
+        Resource::Group(id) => inheriting(GROUP_SETTINGS, &cx.cluster().group_overrides(id), Source::Group),
         Resource::ThisBroker => {
             let names =
                 listed(BROKER_SETTINGS, &[&layers.this_broker, &layers.all_brokers, &layers.start_up]);
@@ -95,15 +96,22 @@ fn listed<'a>(table: Table, layers: &[&'a Overrides]) -> BTreeSet<&'a str> {
     public.chain(layers.iter().flat_map(|layer| layer.keys().map(String::as_str))).collect()
 }
 
-fn topic_entry(setting: &Setting, values: TopicValues<'_>) -> DescribeConfigsResourceResult {
-    let value = values.text(setting.name);
-    let own_value = value.as_deref().filter(|_| values.overrides.contains_key(setting.name));
-    let own_value = own_value.map(|value| Synonym { name: setting.name, value, source: Source::Topic });
-    let inherited = values
-        .broker
+fn inheriting_entry(
+    setting: &Setting,
+    overrides: &Overrides,
+    source: Source,
+    broker: &Layers,
+) -> DescribeConfigsResourceResult {
+    let (name, value) = (setting.name, broker.resolve(overrides, setting).map(|value| value.to_string()));
+    let own_value = value.as_deref().filter(|_| overrides.contains_key(name));
+    let own_value = own_value.map(|value| Synonym { name, value, source });
+    let inherited = broker
         .synonyms(setting.inherits)
         .skip_while(|synonym| Some(&synonym.name) != setting.inherits.first());
-    entry(setting.name, Some(setting.kind), value.as_deref(), own_value.into_iter().chain(inherited))
+    // A group's setting shows its default even where the broker has no such setting. A topic's does not.
+    let default = setting.default.filter(|_| source == Source::Group);
+    let default = default.map(|value| Synonym { name, value, source: Source::Default });
+    entry(name, Some(setting.kind), value.as_deref(), own_value.into_iter().chain(inherited).chain(default))
 }
 
 fn broker_entry(name: &str, layers: &Layers) -> DescribeConfigsResourceResult {

@@ -5,25 +5,25 @@ use kafka_protocol::messages::list_config_resources_response::ConfigResource;
 use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{BROKER, TOPIC};
+use super::{BROKER, DEFINED_TYPES, GROUP, TOPIC};
 use crate::api::Context;
-
-const BROKER_LOGGER: i8 = 8;
-const CLIENT_METRICS: i8 = 16;
-const GROUP: i8 = 32;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: ListConfigResourcesRequest,
 ) -> ListConfigResourcesResponse {
     let (types, mut response) = (&request.resource_types, ListConfigResourcesResponse::default());
-    if types.iter().any(|kind| !matches!(*kind, TOPIC | BROKER | BROKER_LOGGER | CLIENT_METRICS | GROUP)) {
+    if types.iter().any(|kind| !DEFINED_TYPES.contains(kind)) {
         return response.with_error_code(ResponseError::UnsupportedVersion.code());
     }
     let is_asked = |kind: i8| cx.version > 0 && (types.is_empty() || types.contains(&kind));
     let resource = |kind: i8, name: StrBytes| {
         ConfigResource::default().with_resource_type(kind).with_resource_name(name)
     };
+    if is_asked(GROUP) {
+        let groups = cx.cluster().configured_groups().into_iter();
+        response.config_resources.extend(groups.map(|id| resource(GROUP, id.into())));
+    }
     if is_asked(BROKER) {
         response.config_resources.push(resource(BROKER, cx.peer.broker_id.0.to_string().into()));
     }

@@ -11,11 +11,14 @@ use super::errors::Refusal;
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
-/// The other three are loggers, client metrics and groups.
-const DEFINED_TYPES: [i8; 5] = [TOPIC, BROKER, 8, 16, 32];
+const BROKER_LOGGER: i8 = 8;
+const CLIENT_METRICS: i8 = 16;
+const GROUP: i8 = 32;
+const DEFINED_TYPES: [i8; 5] = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP];
 
 enum Resource<'a> {
     Topic(&'a str),
+    Group(&'a str),
     ThisBroker,
     /// The defaults of all brokers, named by the empty string.
     AllBrokers,
@@ -26,13 +29,17 @@ impl<'a> Resource<'a> {
         let id = cx.peer.broker_id.0;
         match resource_type {
             TOPIC => Ok(Self::Topic(name)),
+            GROUP if name.is_empty() => {
+                Err(Refusal::invalid_request("Groups have no defaults of their own: set them on the broker."))
+            }
+            GROUP => Ok(Self::Group(name)),
             BROKER if name.is_empty() => Ok(Self::AllBrokers),
             BROKER if name == id.to_string() => Ok(Self::ThisBroker),
             BROKER => Err(Refusal::invalid_request(format!(
                 "Unexpected broker id, expected {id} or an empty string, but received {name}"
             ))),
             _ => Err(Refusal::invalid_request(format!(
-                "Unsupported resource type {resource_type}: only topics and brokers have settings"
+                "Unsupported resource type {resource_type}: only topics, groups and brokers have settings"
             ))),
         }
     }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::api::errors::Refusal;
 use crate::api::{Context, distinct, repeated};
 use crate::cluster::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
-use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues};
+use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues, Values};
 
 /// The name of Kafka's own metadata log.
 const RESERVED_NAME: &str = "__cluster_metadata";
@@ -89,7 +89,7 @@ fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult 
     let listed =
         TOPIC_SETTINGS.iter().filter(|setting| !setting.is_internal || overrides.contains_key(setting.name));
     let configs = listed.map(|setting| {
-        let (value, source) = values.resolve(setting);
+        let (value, source) = (values.value(setting.name), values.source(setting));
         // Unlike DescribeConfigs, this gives a value back as it was typed.
         let value = overrides.get(setting.name).cloned().or(value.map(|value| value.to_string()));
         CreatableTopicConfigs::default()

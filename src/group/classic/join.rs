@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::{ClassicGroup, InitialDelay, Member, State};
 use crate::cluster::java_hash;
-use crate::group::GroupConfig;
+use crate::group::CoordinatorConfig;
 use crate::wire::Now;
 
 /// How long a new member may wait for its first generation.
@@ -49,7 +49,7 @@ pub(crate) fn refusal(error: ResponseError, member_id: StrBytes) -> JoinGroupRes
 }
 
 impl ClassicGroup {
-    pub fn join(&mut self, mut join: Join, reply: JoinReply, config: &GroupConfig, now: Now) {
+    pub fn join(&mut self, mut join: Join, reply: JoinReply, config: &CoordinatorConfig, now: Now) {
         if let Err((error, member_id)) = self.admit(&join, config) {
             let _ = reply.send(refusal(error, member_id));
         } else if join.member_id.is_empty() {
@@ -63,7 +63,7 @@ impl ClassicGroup {
         }
     }
 
-    fn admit(&mut self, join: &Join, config: &GroupConfig) -> Result<(), (ResponseError, StrBytes)> {
+    fn admit(&mut self, join: &Join, config: &CoordinatorConfig) -> Result<(), (ResponseError, StrBytes)> {
         let member = self.members.get(&join.member_id);
         let has_room = match self.state {
             State::Empty => true,
@@ -103,7 +103,7 @@ impl ClassicGroup {
         checked.map_err(|error| (error, join.member_id.clone()))
     }
 
-    fn join_without_id(&mut self, join: Join, reply: JoinReply, config: &GroupConfig, now: Now) {
+    fn join_without_id(&mut self, join: Join, reply: JoinReply, config: &CoordinatorConfig, now: Now) {
         match join.instance_id.as_ref().map(|instance_id| self.static_members.get(instance_id).cloned()) {
             Some(Some(old_id)) => self.replace_static_member(&old_id, join, reply, now),
             None if join.can_learn_id => {
@@ -118,7 +118,7 @@ impl ClassicGroup {
         }
     }
 
-    fn add(&mut self, join: Join, reply: JoinReply, config: &GroupConfig, now: Now) {
+    fn add(&mut self, join: Join, reply: JoinReply, config: &CoordinatorConfig, now: Now) {
         let id = join.member_id;
         if let Some(instance_id) = &join.instance_id {
             self.static_members.insert(instance_id.clone(), id.clone());

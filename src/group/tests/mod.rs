@@ -28,7 +28,7 @@ struct Sim {
 impl Sim {
     fn new(settings: &[(&str, &str)]) -> Self {
         let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let groups = Groups::new(GroupConfig::new(&Layers { start_up, ..Layers::default() }));
+        let groups = Groups::new(CoordinatorConfig::new(&Layers { start_up, ..Layers::default() }));
         Self {
             groups,
             now: Now { wall: Timestamp(0), ..Now::read() },

@@ -1,0 +1,175 @@
+//! A group's settings: its own, over those that it inherits from the broker, within the broker's bounds.
+
+use std::time::Duration;
+
+use regex_lite::Regex;
+
+use super::setting::Value;
+use super::{BROKER_SETTINGS, ConfigError, GROUP_SETTINGS, Layers, Overrides, Setting, Values};
+
+#[derive(Clone, Copy)]
+pub(crate) struct GroupValues<'a> {
+    pub overrides: &'a Overrides,
+    pub broker: &'a Layers,
+}
+
+impl GroupValues<'_> {
+    pub fn check(self) -> Result<(), ConfigError> {
+        for (name, text) in self.overrides {
+            let setting = GROUP_SETTINGS.require(name)?;
+            let refuse = |reason: &str| Err(setting.invalid(text, reason).into());
+            match (name.as_str(), setting.parse(text)?) {
+                (_, Value::Integer(number)) => check_bounds(setting, number, self.broker)?,
+                ("share.auto.offset.reset", _) if OffsetReset::parse(text.trim()).is_none() => {
+                    return refuse("It must be earliest, latest, or an age such as by_duration:P1DT12H");
+                }
+                ("errors.deadletterqueue.topic.name", _) if text.trim().starts_with("__") => {
+                    return refuse("The name of a dead-letter topic must not start with '__'");
+                }
+                _ => {}
+            }
+        }
+        ["consumer", "share", "streams"].into_iter().try_for_each(|kind| {
+            let (session, heartbeat) =
+                (format!("{kind}.session.timeout.ms"), format!("{kind}.heartbeat.interval.ms"));
+            if self.integer(&session) <= self.integer(&heartbeat) {
+                return Err(ConfigError::Other(format!("{session} must be greater than {heartbeat}")));
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Checks what the broker's own settings say of all groups.
+pub(super) fn check_group_defaults(broker: &Layers) -> Result<(), ConfigError> {
+    for setting in GROUP_SETTINGS.iter().filter(|setting| !setting.name.starts_with("streams.")) {
+        let (least, most) = bounds(setting, broker);
+        if least > most {
+            return Err(ConfigError::Other(format!("The minimum of {} is above its maximum", setting.name)));
+        }
+        // A default that nobody chose follows the bounds.
+        let chosen = broker.synonyms(setting.inherits).find(|synonym| synonym.is_chosen());
+        if let Some(inherited) = chosen.and_then(|synonym| BROKER_SETTINGS.find(synonym.name))
+            && let Some(Value::Integer(number)) = broker.value(inherited.name)
+            && !(least..=most).contains(&number)
+        {
+            return Err(out_of_bounds(inherited, number, (least, most)));
+        }
+    }
+    GroupValues { overrides: &Overrides::new(), broker }.check()
+}
+
+/// The broker bounds `share.delivery.count.limit` by `group.share.min.delivery.count.limit`, and so on.
+fn bounds(setting: &Setting, broker: &Layers) -> (i64, i64) {
+    let (kind, rest) = setting.name.split_once('.').unwrap_or_default();
+    let bound = |side: &str| {
+        let name = format!("group.{kind}.{side}.{}", rest.trim_start_matches("num."));
+        BROKER_SETTINGS.find(&name).map(|bound| broker.integer(bound.name))
+    };
+    (bound("min").unwrap_or(i64::MIN), bound("max").unwrap_or(i64::MAX))
+}
+
+fn check_bounds(setting: &Setting, number: i64, broker: &Layers) -> Result<(), ConfigError> {
+    let (least, most) = bounds(setting, broker);
+    if (least..=most).contains(&number) { Ok(()) } else { Err(out_of_bounds(setting, number, (least, most))) }
+}
+
+fn out_of_bounds(setting: &Setting, number: i64, (least, most): (i64, i64)) -> ConfigError {
+    let bound = if number < least { format!("at least {least}") } else { format!("no more than {most}") };
+    setting
+        .invalid(&number.to_string(), format!("Under the broker's group settings it must be {bound}"))
+        .into()
+}
+
+impl Values for GroupValues<'_> {
+    /// The bounds may have moved since a value was stored.
+    fn value(&self, name: &str) -> Option<Value> {
+        let setting = GROUP_SETTINGS.find(name).unwrap_or_else(|| panic!("{name} is not a group setting"));
+        let (least, most) = bounds(setting, self.broker);
+        self.broker.resolve(self.overrides, setting).map(|value| match value {
+            Value::Integer(number) => Value::Integer(number.max(least).min(most)),
+            other => other,
+        })
+    }
+}
+
+/// What the coordinators need to know of one group, already parsed.
+#[derive(Debug)]
+pub(crate) struct GroupConfig {
+    pub consumer_timing: Timing,
+    pub share_timing: Timing,
+    pub share: ShareConfig,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    pub session_timeout_ms: i32,
+    pub heartbeat_interval_ms: i32,
+    /// The least time between two runs of the assignor.
+    pub assignment_interval_ms: i32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ShareConfig {
+    pub record_lock_ms: i32,
+    pub delivery_count_limit: i16,
+    pub max_record_locks: i32,
+    pub offset_reset: OffsetReset,
+    pub read_committed: bool,
+    pub dead_letter_topic: Option<String>,
+    pub copies_dead_letters: bool,
+}
+
+impl GroupConfig {
+    pub fn new(values: GroupValues<'_>) -> Self {
+        let timing = |kind: &str| Timing {
+            session_timeout_ms: values.int(&format!("{kind}.session.timeout.ms")),
+            heartbeat_interval_ms: values.int(&format!("{kind}.heartbeat.interval.ms")),
+            assignment_interval_ms: values.int(&format!("{kind}.assignment.interval.ms")),
+        };
+        let offset_reset = values.text("share.auto.offset.reset").and_then(|text| OffsetReset::parse(&text));
+        let share = ShareConfig {
+            record_lock_ms: values.int("share.record.lock.duration.ms"),
+            delivery_count_limit: values.int("share.delivery.count.limit") as i16,
+            max_record_locks: values.int("share.partition.max.record.locks"),
+            offset_reset: offset_reset.unwrap_or(OffsetReset::Latest),
+            read_committed: values.text("share.isolation.level").as_deref() == Some("read_committed"),
+            dead_letter_topic: values
+                .text("errors.deadletterqueue.topic.name")
+                .filter(|name| !name.is_empty()),
+            copies_dead_letters: values.is_on("errors.deadletterqueue.copy.record.enable"),
+        };
+        Self { consumer_timing: timing("consumer"), share_timing: timing("share"), share }
+    }
+}
+
+/// Where a share group starts in a partition that it has never read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum OffsetReset {
+    Earliest,
+    Latest,
+    /// At the first record that is no older than this.
+    ByDuration(Duration),
+}
+
+impl OffsetReset {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        match text {
+            "earliest" => Some(Self::Earliest),
+            "latest" => Some(Self::Latest),
+            _ => parse_duration(text.strip_prefix("by_duration:")?).map(Self::ByDuration),
+        }
+    }
+}
+
+/// The part of ISO 8601 that Java's `Duration` reads: days, hours, minutes and seconds.
+fn parse_duration(text: &str) -> Option<Duration> {
+    let form = r"(?i)^\+?P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:[.,]\d{0,9})?)S)?)?$";
+    let parts = Regex::new(form).ok()?.captures(text).filter(|_| !text.ends_with(['P', 'p', 'T', 't']))?;
+    let seconds = parts.iter().skip(1).zip([86_400.0, 3600.0, 60.0, 1.0]).map(|(part, unit)| {
+        part.map_or(Some(0.0), |part| part.as_str().replace(',', ".").parse::<f64>().ok()).map(|n| n * unit)
+    });
+    Duration::try_from_secs_f64(seconds.sum::<Option<f64>>()?)
+        .ok()
+        .filter(|age| age.as_secs() <= i64::MAX as u64)
+}
