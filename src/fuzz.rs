@@ -40,6 +40,7 @@ impl Harness {
     pub fn new() -> Self {
         let settings = [
             ("offsets.topic.num.partitions", "1"),
+            ("share.coordinator.state.topic.num.partitions", "1"),
             ("transaction.state.log.num.partitions", "1"),
             ("ottla.max.partitions", "50"),
         ];
@@ -57,6 +58,7 @@ impl Harness {
             .expect("a runtime");
         let gate = DiskGate::new(runtime.handle().clone(), 1).expect("a gate");
         let peer = Peer {
+            connection_id: 0,
             client_host: "/::1".into(),
             broker_id: BrokerId(1),
             advertised_host: "host".into(),

@@ -22,6 +22,7 @@ mod node;
 mod platform;
 mod record;
 mod server;
+mod share;
 mod txn;
 mod wire;
 

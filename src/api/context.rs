@@ -8,6 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Hangup;
 use super::records::fetch_session::FetchSessions;
+use super::share::session::ShareSessions;
 use crate::cluster::{Cluster, Partition};
 use crate::log::DiskGate;
 use crate::node::Node;
@@ -18,16 +19,24 @@ pub(crate) struct Service {
     pub node: Arc<Node>,
     pub gate: Arc<DiskGate>,
     pub(super) fetch_sessions: FetchSessions,
+    pub(super) share_sessions: ShareSessions,
 }
 
 impl Service {
     pub fn new(node: Arc<Node>, gate: Arc<DiskGate>) -> Self {
-        Self { node, gate, fetch_sessions: FetchSessions::default() }
+        Self {
+            node,
+            gate,
+            fetch_sessions: FetchSessions::default(),
+            share_sessions: ShareSessions::default(),
+        }
     }
 }
 
 /// One connection's two ends.
 pub(crate) struct Peer {
+    /// No other connection has had it.
+    pub connection_id: u64,
     /// As Java prints an address: with a slash before it.
     pub client_host: StrBytes,
     pub broker_id: BrokerId,

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use kafka_protocol::messages::{
-    DescribeConfigsRequest, DescribeGroupsRequest, DescribeProducersRequest, DescribeTransactionsRequest,
-    OffsetFetchRequest,
+    DescribeConfigsRequest, DescribeGroupsRequest, DescribeProducersRequest,
+    DescribeShareGroupOffsetsRequest, DescribeTransactionsRequest, OffsetFetchRequest,
 };
 
 pub(super) const MAX_ECHOES: usize = 100;
@@ -34,6 +34,12 @@ impl Echoes for DescribeConfigsRequest {
 impl Echoes for DescribeGroupsRequest {
     fn echoes(&self) -> usize {
         count(&self.groups)
+    }
+}
+
+impl Echoes for DescribeShareGroupOffsetsRequest {
+    fn echoes(&self) -> usize {
+        count(self.groups.iter().map(|group| &group.group_id))
     }
 }
 

@@ -5,7 +5,9 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::cluster::AdminError;
 use crate::log::{LogError, ProducerError};
+use crate::node::ShareError;
 use crate::record::{BatchError, RecordError, RecordFault};
+use crate::share::AcknowledgeError;
 
 /// A message may quote the request, and must still fit in a string.
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -49,6 +51,12 @@ impl From<AdminError> for Refusal {
     }
 }
 
+impl From<ShareError> for Refusal {
+    fn from(error: ShareError) -> Self {
+        Self::new(error.code(), error)
+    }
+}
+
 pub(super) trait Coded {
     fn code(&self) -> ResponseError;
 }
@@ -85,6 +93,20 @@ impl Coded for LogError {
             Self::Producer(ProducerError::StaleCoordinator { .. }) => {
                 ResponseError::TransactionCoordinatorFenced
             }
+        }
+    }
+}
+
+impl Coded for ShareError {
+    fn code(&self) -> ResponseError {
+        match self {
+            // Kafka has no code for this.
+            Self::NotSubscribed => ResponseError::UnknownServerError,
+            Self::NotFetched => ResponseError::UnknownTopicOrPartition,
+            Self::Acknowledge(AcknowledgeError::NotHeld(_)) => ResponseError::InvalidRecordState,
+            Self::Acknowledge(AcknowledgeError::NotDelivered(_)) => ResponseError::InvalidRequest,
+            Self::Log(error) => error.code(),
+            Self::Coordinator(error) => *error,
         }
     }
 }

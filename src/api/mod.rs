@@ -11,6 +11,7 @@ mod errors;
 mod groups;
 mod records;
 mod reply;
+mod share;
 mod topics;
 mod transactions;
 
@@ -97,6 +98,9 @@ static APIS: &[Api] = &[
     api!(ListTransactionsRequest => transactions::list_transactions::handle),
     api!(ListConfigResourcesRequest => configs::list_config_resources::handle),
     api!(DescribeTopicPartitionsRequest => topics::describe_topic_partitions::handle),
+    Api { parks: true, ..api!(ShareFetchRequest => share::share_fetch::handle) },
+    api!(ShareAcknowledgeRequest => share::share_acknowledge::handle),
+    api!(DescribeShareGroupOffsetsRequest => share::describe_offsets::handle, if few_echoes),
 ];
 
 fn few_echoes(cx: &Context<'_>, request: &impl Echoes) -> Result<(), Hangup> {

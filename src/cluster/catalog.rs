@@ -12,7 +12,8 @@ use crate::config::{Overrides, TopicConfig};
 
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
-const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__share_group_state"];
+pub(crate) const SHARE_STATE_TOPIC: &str = "__share_group_state";
+const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPIC];
 pub(crate) const MAX_NAME_LENGTH: usize = 249;
 
 /// Never changes: an altered topic is a new value that shares the partitions.

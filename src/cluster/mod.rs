@@ -18,7 +18,8 @@ use std::sync::Arc;
 
 pub(crate) use admin::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
 pub(crate) use catalog::{
-    MAX_NAME_LENGTH, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal,
+    MAX_NAME_LENGTH, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name,
+    is_internal,
 };
 pub(crate) use chores::{Chores, wait_until};
 pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, Writing, java_hash};

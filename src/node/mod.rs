@@ -1,5 +1,7 @@
 //! The running broker's parts, and the operations that span them. All of them may block on the disk.
 
+mod dead_letters;
+mod sharing;
 #[cfg(test)]
 mod simulation;
 mod transactions;
@@ -7,15 +9,20 @@ mod upkeep;
 
 use std::sync::Arc;
 
+pub(crate) use sharing::ShareError;
+use tokio::sync::Notify;
 use tracing::warn;
 pub(crate) use transactions::Locked;
 pub(crate) use upkeep::spawn_upkeep;
 use uuid::Uuid;
 
-use crate::cluster::{AdminError, Cluster, Coordinator, NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic};
+use crate::cluster::{
+    AdminError, Cluster, Coordinator, NewTopic, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC, Topic,
+};
 use crate::config::{BrokerConfig, Overrides, Values};
 use crate::group::{CoordinatorConfig, GroupRecord, Groups};
 use crate::log::{Durability, FolderError, LastStop, Store};
+use crate::share::Shares;
 use crate::txn::Transactions;
 use crate::wire::Now;
 
@@ -31,6 +38,9 @@ pub(crate) struct Node {
     pub cluster: Cluster,
     pub groups: Coordinator<Groups>,
     pub transactions: Coordinator<Transactions>,
+    pub shares: Coordinator<Shares>,
+    /// Told when a share group has given records up.
+    dead_letters: Notify,
 }
 
 impl Node {
@@ -38,13 +48,20 @@ impl Node {
         let cluster_id = store.read_identity()?.map_or_else(|| store.create_identity(), Ok)?;
         let last_stop = store.last_stop()?;
         let cluster = Cluster::open(store.clone(), cluster_id, config, last_stop, now.wall)?;
-        let node = Self { cluster, groups: Coordinator::new(), transactions: Coordinator::new() };
+        let node = Self {
+            cluster,
+            groups: Coordinator::new(),
+            transactions: Coordinator::new(),
+            shares: Coordinator::new(),
+            dead_letters: Notify::new(),
+        };
         node.cluster.topic(OFFSETS_TOPIC).iter().for_each(|topic| node.load_groups(topic, now));
         node.cluster
             .topic(TRANSACTIONS_TOPIC)
             .iter()
             .for_each(|topic| node.transactions.load(topic, Transactions::default, now));
         node.recover_transactions(last_stop == LastStop::PowerLost { had_acknowledged_them: true }, now);
+        node.load_shares(last_stop.is_power_loss(), now);
         // A crash may have come between deleting a topic and deleting its offsets.
         node.forget_deleted_topics(now);
         // A log that is offline has yet to be recovered from the power cut, so the next start must know of it.
@@ -101,6 +118,10 @@ impl Node {
     fn default_topic(&self, name: &str) -> NewTopic {
         let (prefix, settings): (&str, &[(&str, &str)]) = match name {
             OFFSETS_TOPIC => ("offsets.topic", &[("compression.type", "producer")]),
+            SHARE_STATE_TOPIC => (
+                "share.coordinator.state.topic",
+                &[("compression.type", "producer"), ("min.insync.replicas", "1"), ("retention.ms", "-1")],
+            ),
             TRANSACTIONS_TOPIC => (
                 "transaction.state.log",
                 &[
@@ -142,6 +163,7 @@ impl Node {
     }
 
     fn forget_deleted_topics(&self, now: Now) {
+        self.forget_shares_of_deleted_topics(now);
         self.sweep_groups(now, |groups| {
             groups.forget_topics(|name, committed| {
                 !committed.is_for(self.cluster.topic(name).map(|topic| topic.id))

@@ -6,10 +6,14 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::Node;
+use super::dead_letters::Round;
 use crate::cluster::wait_until;
 use crate::config::Values;
 use crate::log::DiskGate;
 use crate::wire::Now;
+
+/// After a disk fault.
+const DEAD_LETTER_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
     let config = node.cluster.config();
@@ -28,6 +32,8 @@ pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
     tokio::spawn(compact(node.clone(), gate.clone()));
     tokio::spawn(time_groups(node.clone(), gate.clone()));
     tokio::spawn(time_transactions(node.clone(), gate.clone()));
+    tokio::spawn(time_shares(node.clone(), gate.clone()));
+    tokio::spawn(send_dead_letters(node.clone(), gate.clone()));
 }
 
 async fn time_groups(node: Arc<Node>, gate: Arc<DiskGate>) {
@@ -39,6 +45,26 @@ async fn time_groups(node: Arc<Node>, gate: Arc<DiskGate>) {
 
 async fn time_transactions(node: Arc<Node>, gate: Arc<DiskGate>) {
     node.transactions.keep_time(&gate, |shard, now| node.settle_due_transactions(shard, now)).await;
+}
+
+async fn time_shares(node: Arc<Node>, gate: Arc<DiskGate>) {
+    node.shares.keep_time(&gate, |shard, now| node.expire_share_locks(shard, now)).await;
+}
+
+async fn send_dead_letters(node: Arc<Node>, gate: Arc<DiskGate>) {
+    loop {
+        // Without share groups, no thread is started for this.
+        let has_shares = !node.shares.shards().is_empty();
+        let round = if has_shares {
+            gate.slow(|| node.send_dead_letters(Now::read())).await
+        } else {
+            Round::default()
+        };
+        if round.has_progressed {
+            continue;
+        }
+        if round.has_failed { sleep(DEAD_LETTER_PAUSE).await } else { node.dead_letters.notified().await }
+    }
 }
 
 async fn repeat(

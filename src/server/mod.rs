@@ -9,6 +9,8 @@ mod outbox;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(crate) use admission::Descriptors;
@@ -29,12 +31,18 @@ pub(crate) struct Server {
     service: Service,
     budget: Budget,
     admission: Admission,
+    connection_count: AtomicU64,
 }
 
 impl Server {
     pub fn new(service: Service, descriptors: Descriptors) -> Arc<Self> {
         let budget = Budget::new(service.node.cluster.config().integer("queued.max.request.bytes"));
-        Arc::new(Self { service, budget, admission: Admission::new(descriptors.connections) })
+        Arc::new(Self {
+            service,
+            budget,
+            admission: Admission::new(descriptors.connections),
+            connection_count: AtomicU64::new(0),
+        })
     }
 
     /// Serves a listener until the runtime ends.
@@ -71,6 +79,7 @@ impl Server {
             advertised.as_ref().map(|advertised| advertised.host.clone()).filter(|host| !host.is_empty());
         let port = advertised.map(|advertised| advertised.port).filter(|port| *port != 0);
         let peer = Peer {
+            connection_id: self.connection_count.fetch_add(1, Relaxed),
             client_host: format!("/{}", address.ip().to_canonical()).into(),
             broker_id: BrokerId(config.node_id),
             advertised_host: host.unwrap_or_else(|| local.ip().to_canonical().to_string()).into(),
@@ -81,5 +90,6 @@ impl Server {
             Err(closed) => debug!("the connection from {address} ended: {closed}"),
             Ok(()) => {}
         }
+        self.service.disconnect(&peer).await;
     }
 }

@@ -1,14 +1,16 @@
 //! FindCoordinator (key 10). From version 4 it takes many keys at once.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::api::{Context, groups, transactions};
+use crate::api::{Context, groups, share, transactions};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
+const SHARE: i8 = 2;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -36,6 +38,10 @@ async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
     let found = match key_type {
         GROUP => groups::shard(cx, &key).await.and_then(|shard| shard.machine().map(drop)),
         TRANSACTION => transactions::shard(cx, &key).await.and_then(|shard| shard.machine().map(drop)),
+        SHARE if cx.version >= 6 => match share_group_of(&key) {
+            Some(group) => share::shard(cx, group).await.and_then(|shard| shard.machine().map(drop)),
+            None => Err(ResponseError::InvalidRequest),
+        },
         _ => Err(ResponseError::InvalidRequest),
     };
     let coordinator = Coordinator::default().with_key(key);
@@ -52,8 +58,17 @@ async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
     }
 }
 
+/// A share partition's key is `group:topic id:partition`.
+fn share_group_of(key: &str) -> Option<&str> {
+    let mut parts = key.rsplitn(3, ':');
+    parts.next()?.parse::<i32>().ok()?;
+    BASE64_URL_SAFE_NO_PAD.decode(parts.next()?).ok().filter(|id| id.len() == 16)?;
+    parts.next().filter(|group| !group.trim().is_empty())
+}
+
 fn explain(error: ResponseError, key_type: i8) -> String {
     match error {
+        ResponseError::InvalidRequest if key_type == SHARE => String::new(),
         ResponseError::InvalidRequest => format!("There is no coordinator for keys of type {key_type}."),
         _ => String::new(),
     }

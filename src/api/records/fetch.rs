@@ -18,10 +18,10 @@ use crate::log::{FileSlice, Isolation, ReadLimit};
 use crate::wire::LeaderEpoch;
 
 /// Below this, copying costs less than a system call of its own.
-const COPY_BELOW_BYTES: u64 = 16 * 1024;
+pub(in crate::api) const COPY_BELOW_BYTES: u64 = 16 * 1024;
 /// What one response may hold of the broker's memory, and of its open files. The rest waits for the next.
-const MAX_COPIED_BYTES: u64 = 1 << 20;
-const MAX_PINNED_FILES: usize = 64;
+pub(in crate::api) const MAX_COPIED_BYTES: u64 = 1 << 20;
+pub(in crate::api) const MAX_PINNED_FILES: usize = 64;
 
 type Target = (Wanted, Result<Arc<Partition>, ResponseError>);
 

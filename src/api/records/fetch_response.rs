@@ -12,7 +12,7 @@ const DIVERGING_EPOCH_TAG: usize = 0;
 const CURRENT_LEADER_TAG: usize = 1;
 const NODE_ENDPOINTS_TAG: usize = 0;
 
-pub(super) enum Records {
+pub(in crate::api) enum Records {
     None,
     Copied(Vec<u8>),
     InFile(FileSlice),

@@ -10,6 +10,7 @@ pub(super) mod list_offsets;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;
 
+pub(super) use fetch_response::Records;
 use kafka_protocol::ResponseError;
 
 use super::errors::Coded;

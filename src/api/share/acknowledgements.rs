@@ -1,0 +1,67 @@
+//! What ShareFetch and ShareAcknowledge share: checking acknowledgements, and applying them.
+
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
+
+use super::{Member, PartitionId, find_partition, synced};
+use crate::api::Context;
+use crate::api::errors::Refusal;
+use crate::share::{Acknowledgement, Verdict};
+use crate::wire::{Now, Offset};
+
+/// The first offset, the last, and the types of acknowledgement.
+pub(super) type WireBatch<'a> = (i64, i64, &'a [i8]);
+
+/// Each partition succeeds or fails as a whole. The outcomes are durable by the time they are returned.
+pub(super) async fn acknowledge(
+    cx: &Context<'_>,
+    member: &Member,
+    partitions: IndexMap<PartitionId, Vec<WireBatch<'_>>>,
+) -> IndexMap<PartitionId, Result<(), Refusal>> {
+    let check = |id: PartitionId, batches: &[WireBatch<'_>]| match find_partition(cx, id) {
+        Err(ResponseError::UnknownTopicId) => Err(ResponseError::UnknownTopicId),
+        found => parse(batches).ok_or(ResponseError::InvalidRequest).and_then(|parsed| found.map(|_| parsed)),
+    };
+    let mut checked: Vec<_> = partitions.iter().map(|(id, batches)| (*id, check(*id, batches))).collect();
+    // Kafka names the partitions without acknowledgements only if another has some that are in order.
+    if !checked.iter().any(|(_, parsed)| parsed.as_ref().is_ok_and(|parsed| !parsed.is_empty())) {
+        return checked
+            .into_iter()
+            .filter_map(|(id, parsed)| Some((id, Err(parsed.err()?.into()))))
+            .collect();
+    }
+    let apply = |(id, parsed): (PartitionId, Result<Vec<Acknowledgement>, ResponseError>)| {
+        let outcome = parsed.map_err(Refusal::from).and_then(|parsed| match parsed[..] {
+            [] => Ok(()),
+            _ => Ok(cx.node().acknowledge(&member.key(id), &member.id, &parsed, Now::read())?),
+        });
+        (id, outcome)
+    };
+    let mut outcomes: IndexMap<_, _> = cx.gate().quick(|| checked.drain(..).map(apply).collect()).await;
+    if let Err(error) = synced(cx, &member.group).await {
+        outcomes
+            .values_mut()
+            .filter(|outcome| outcome.is_ok())
+            .for_each(|outcome| *outcome = Err(error.into()));
+    }
+    outcomes
+}
+
+/// `None` unless the batches ascend, and each has one known type, or one for each offset.
+fn parse(batches: &[WireBatch<'_>]) -> Option<Vec<Acknowledgement>> {
+    let verdict = |code: &i8| {
+        [Verdict::Gap, Verdict::Accept, Verdict::Release, Verdict::Reject]
+            .get(usize::try_from(*code).ok()?)
+            .copied()
+    };
+    let mut previous_last = -1;
+    let parse_one = |&(first, last, types): &WireBatch<'_>| {
+        let offsets = Offset(first)..Offset(last) + 1;
+        let is_in_order = (std::mem::replace(&mut previous_last, last)..=last).contains(&first);
+        let is_covered =
+            types.len() == 1 || !types.is_empty() && types.len() as i64 == offsets.end - offsets.start;
+        let verdicts = types.iter().map(verdict).collect::<Option<_>>()?;
+        (is_in_order && is_covered).then_some(Acknowledgement { offsets, verdicts })
+    };
+    batches.iter().map(parse_one).collect()
+}

@@ -1,0 +1,76 @@
+//! DescribeShareGroupOffsets (key 90). What a group has no start for, a group that does not exist included, is -1.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
+use kafka_protocol::messages::describe_share_group_offsets_response::{
+    DescribeShareGroupOffsetsResponseGroup as DescribedGroup,
+    DescribeShareGroupOffsetsResponsePartition as DescribedPartition,
+    DescribeShareGroupOffsetsResponseTopic as DescribedTopic,
+};
+use kafka_protocol::messages::{
+    DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse, TopicName,
+};
+
+use super::synced;
+use crate::api::Context;
+use crate::api::errors::error_code;
+use crate::cluster::{Shard, Topic};
+use crate::share::ShareKey;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: DescribeShareGroupOffsetsRequest,
+) -> DescribeShareGroupOffsetsResponse {
+    let mut groups = Vec::new();
+    for group in request.groups {
+        let topics = describe(cx, &group);
+        let topics = synced(cx, &group.group_id).await.and(topics);
+        let described =
+            DescribedGroup::default().with_group_id(group.group_id).with_error_code(error_code(&topics));
+        groups.push(described.with_topics(topics.unwrap_or_default()));
+    }
+    DescribeShareGroupOffsetsResponse::default().with_groups(groups)
+}
+
+fn describe(
+    cx: &Context<'_>,
+    request: &DescribeShareGroupOffsetsRequestGroup,
+) -> Result<Vec<DescribedTopic>, ResponseError> {
+    let group = &request.group_id.0;
+    let shares = cx.node().shares.shard(group).map(Shard::machine).transpose()?;
+    let describe = |name: &TopicName, topic: Option<Arc<Topic>>, indexes: &[i32]| {
+        let id = topic.as_ref().map(|topic| topic.id).unwrap_or_default();
+        let partition = |&index: &i32| {
+            let key = ShareKey { group: group.clone(), topic: id, index };
+            let window = shares.as_ref().and_then(|shares| shares.window(&key));
+            let partition = window.and(topic.as_ref()).and_then(|topic| topic.partition(index));
+            DescribedPartition::default()
+                .with_partition_index(index)
+                .with_start_offset(window.map_or(-1, |window| window.start().0))
+                .with_leader_epoch(partition.map_or(0, |partition| partition.leader_epoch().0))
+        };
+        let described = DescribedTopic::default().with_topic_name(name.clone()).with_topic_id(id);
+        described.with_partitions(indexes.iter().map(partition).collect())
+    };
+    let Some(named) = &request.topics else {
+        let keys: Vec<ShareKey> = shares.iter().flat_map(|shares| shares.keys_of(group)).collect();
+        let describe_all = |keys: &[ShareKey]| {
+            let topic = cx.cluster().topic_by_id(keys[0].topic)?;
+            Some(describe(
+                &topic.name,
+                Some(topic.clone()),
+                &Vec::from_iter(keys.iter().map(|key| key.index)),
+            ))
+        };
+        return Ok(keys.chunk_by(|one, next| one.topic == next.topic).filter_map(describe_all).collect());
+    };
+    let mut topics: Vec<DescribedTopic> = named
+        .iter()
+        .map(|topic| describe(&topic.topic_name, cx.cluster().topic(&topic.topic_name), &topic.partitions))
+        .collect();
+    // As in Kafka, unknown topics go to the back.
+    topics.sort_by_key(|topic| topic.topic_id.is_nil());
+    Ok(topics)
+}

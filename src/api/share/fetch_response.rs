@@ -1,0 +1,79 @@
+//! Writes the ShareFetch response, which like Fetch's leaves large ranges of records in their files.
+
+use indexmap::IndexMap;
+use kafka_protocol::messages::ShareFetchResponse;
+use uuid::Uuid;
+
+use super::PartitionId;
+use crate::api::errors::Refusal;
+use crate::api::records::Records;
+use crate::api::{Context, Frame, Hangup};
+use crate::log::FileSlice;
+use crate::share::Acquired;
+use crate::wire::Writer;
+
+/// One partition's answer.
+pub(super) struct Answer {
+    pub fetched: Result<(), Refusal>,
+    pub acknowledged: Result<(), Refusal>,
+    pub records: Records,
+    pub acquired: Vec<Acquired>,
+}
+
+impl Answer {
+    pub fn empty(fetched: Result<(), Refusal>) -> Self {
+        Self { fetched, acknowledged: Ok(()), records: Records::None, acquired: Vec::new() }
+    }
+
+    pub fn has_records(&self) -> bool {
+        !self.acquired.is_empty()
+    }
+}
+
+/// A success comes with how long the locks last, in milliseconds.
+pub(super) fn encode(
+    cx: &Context<'_>,
+    outcome: Result<(i32, IndexMap<PartitionId, Answer>), Refusal>,
+) -> Result<Frame, Hangup> {
+    let envelope = cx.envelope();
+    let mut out = Writer::after(envelope.start::<ShareFetchResponse>());
+    out.flexible = true;
+    let throttle_time_ms = 0;
+    write_error(out.i32(throttle_time_ms), &outcome);
+    let (lock_ms, answers) = outcome.unwrap_or_default();
+    let mut topics: IndexMap<Uuid, Vec<(i32, Answer)>> = IndexMap::new();
+    answers
+        .into_iter()
+        .for_each(|((topic, index), answer)| topics.entry(topic).or_default().push((index, answer)));
+    let mut files = Vec::new();
+    out.i32(lock_ms).array(topics, |out, (topic, partitions)| {
+        out.uuid(topic)
+            .array(partitions, |out, (index, answer)| write_partition(out.i32(index), answer, &mut files))
+            .tagged_fields(&[]);
+    });
+    let no_node_endpoints = Some(0);
+    out.length(no_node_endpoints).tagged_fields(&[]);
+    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files)
+}
+
+fn write_error<T>(out: &mut Writer, outcome: &Result<T, Refusal>) {
+    let (code, message) = Refusal::fields(outcome);
+    out.i16(code).nullable_string(message.as_deref());
+}
+
+fn write_partition(out: &mut Writer, answer: Answer, files: &mut Vec<(usize, FileSlice)>) {
+    write_error(out, &answer.fetched);
+    write_error(out, &answer.acknowledged);
+    // Clients look at the current leader only after an error that says it has moved.
+    out.i32(0).i32(0).tagged_fields(&[]);
+    out.length(Some(answer.records.size() as usize));
+    match answer.records {
+        Records::None => {}
+        Records::Copied(bytes) => _ = out.raw(&bytes),
+        Records::InFile(slice) => files.push((out.position(), slice)),
+    }
+    out.array(answer.acquired, |out, Acquired { offsets, deliveries }| {
+        out.i64(offsets.start.0).i64(offsets.end.0 - 1).i16(deliveries).tagged_fields(&[]);
+    });
+    out.tagged_fields(&[]);
+}

@@ -1,0 +1,91 @@
+//! The APIs that deliver records to share groups, and those for their offsets. Membership is in `groups`.
+
+mod acknowledgements;
+pub(super) mod describe_offsets;
+mod fetch_response;
+pub(super) mod session;
+pub(super) mod share_acknowledge;
+pub(super) mod share_fetch;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::GroupId;
+use kafka_protocol::protocol::StrBytes;
+use std::sync::Arc;
+use uuid::Uuid;
+
+use super::errors::Refusal;
+use super::{Context, Peer, Service};
+use crate::cluster::{Partition, Shard};
+use crate::share::{ShareKey, Shares};
+use crate::wire::{Now, own};
+
+/// Room for a UUID in its longest spelling.
+const MAX_MEMBER_ID_CHARS: usize = 36;
+
+/// A topic's id, and a partition's index.
+type PartitionId = (Uuid, i32);
+
+/// Whoever sends a ShareFetch or a ShareAcknowledge. As in Kafka, the group coordinator is not asked about it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Member {
+    group: StrBytes,
+    id: StrBytes,
+}
+
+impl Member {
+    fn new(group: Option<&GroupId>, id: Option<&StrBytes>) -> Result<Self, Refusal> {
+        let group = group.filter(|group| group.len() <= i16::MAX as usize);
+        let group = group.ok_or_else(|| Refusal::invalid_request("The group id is missing or too long."))?;
+        let id = id.filter(|id| (1..=MAX_MEMBER_ID_CHARS).contains(&id.encode_utf16().count()));
+        let id = id.ok_or_else(|| Refusal::invalid_request("The member id must have 1 to 36 characters."))?;
+        Ok(Self { group: own(group), id: own(id) })
+    }
+
+    fn key(&self, (topic, index): PartitionId) -> ShareKey {
+        ShareKey { group: self.group.clone(), topic, index }
+    }
+}
+
+/// The shard that holds this group's state. The first use of any share group creates the internal topic.
+pub(super) async fn shard<'a>(cx: &Context<'a>, group_id: &str) -> Result<&'a Shard<Shares>, ResponseError> {
+    let node = cx.node();
+    if node.shares.shards().is_empty() {
+        cx.gate()
+            .slow(|| node.start_shares(Now::read()))
+            .await
+            .or(Err(ResponseError::CoordinatorNotAvailable))?;
+    }
+    node.shares.shard(group_id).ok_or(ResponseError::CoordinatorNotAvailable)
+}
+
+/// Ends when the group's state is as durable as the broker promises.
+async fn synced(cx: &Context<'_>, group_id: &str) -> Result<(), ResponseError> {
+    match cx.node().shares.shard(group_id) {
+        Some(shard) => shard.synced(cx.gate()).await,
+        None => Ok(()),
+    }
+}
+
+fn find_partition(cx: &Context<'_>, (topic, index): PartitionId) -> Result<Arc<Partition>, ResponseError> {
+    let topic = cx.cluster().topic_by_id(topic).ok_or(ResponseError::UnknownTopicId)?;
+    topic.partition(index).cloned().ok_or(ResponseError::UnknownTopicOrPartition)
+}
+
+/// Ends a member's session, and frees the records that it holds.
+async fn close_session(service: &Service, member: &Member, connection_id: Option<u64>) {
+    // Both in one step, which a client that hangs up cannot cut in two.
+    let close = || {
+        let partitions = service.share_sessions.close(member, connection_id);
+        service.node.release_shares(partitions.into_iter().map(|id| member.key(id)), &member.id, Now::read());
+    };
+    service.gate.quick(close).await;
+}
+
+impl Service {
+    /// A share session ends with the connection that opened it, so a crashed member's records are free at once.
+    pub async fn disconnect(&self, peer: &Peer) {
+        for member in self.share_sessions.opened_by(peer.connection_id) {
+            close_session(self, &member, Some(peer.connection_id)).await;
+        }
+    }
+}

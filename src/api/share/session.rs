@@ -1,0 +1,131 @@
+//! Share sessions: the partitions that each member fetches from, and the epoch that orders its requests.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
+use parking_lot::Mutex;
+
+use super::fetch_response::Answer;
+use super::{Member, PartitionId};
+
+pub(super) const OPENING_EPOCH: i32 = 0;
+pub(super) const CLOSING_EPOCH: i32 = -1;
+/// In all sessions together.
+const MAX_PARTITIONS: usize = 1_000_000;
+
+#[derive(Default)]
+pub(in crate::api) struct ShareSessions(Mutex<Sessions>);
+
+#[derive(Default)]
+struct Sessions {
+    by_member: HashMap<Member, Session>,
+    partition_count: usize,
+}
+
+struct Session {
+    connection_id: u64,
+    next_epoch: i32,
+    /// Each with whether the next response must name it even if it has no records.
+    partitions: IndexMap<PartitionId, bool>,
+}
+
+impl Session {
+    fn advance(&mut self, epoch: i32) -> Result<(), ResponseError> {
+        if epoch != self.next_epoch {
+            return Err(ResponseError::InvalidShareSessionEpoch);
+        }
+        self.next_epoch = epoch.checked_add(1).unwrap_or(1);
+        Ok(())
+    }
+}
+
+impl Sessions {
+    fn remove(&mut self, member: &Member) -> Option<Session> {
+        self.by_member.remove(member).inspect(|session| self.partition_count -= session.partitions.len())
+    }
+}
+
+impl ShareSessions {
+    /// Replaces any session that the member has. It keeps the records that it holds.
+    pub(super) fn open(
+        &self,
+        member: &Member,
+        connection_id: u64,
+        partitions: &[PartitionId],
+        max_sessions: usize,
+    ) -> Result<Vec<PartitionId>, ResponseError> {
+        let mut sessions = self.0.lock();
+        sessions.remove(member);
+        if sessions.by_member.len() >= max_sessions
+            || sessions.partition_count + partitions.len() > MAX_PARTITIONS
+        {
+            return Err(ResponseError::ShareSessionLimitReached);
+        }
+        let partitions: IndexMap<PartitionId, bool> = partitions.iter().map(|id| (*id, false)).collect();
+        let wanted = partitions.keys().copied().collect();
+        sessions.partition_count += partitions.len();
+        sessions.by_member.insert(member.clone(), Session { connection_id, next_epoch: 1, partitions });
+        Ok(wanted)
+    }
+
+    /// Takes the epoch of a request that changes no partitions.
+    pub(super) fn advance(&self, member: &Member, epoch: i32) -> Result<(), ResponseError> {
+        if epoch == OPENING_EPOCH {
+            return Err(ResponseError::InvalidShareSessionEpoch);
+        }
+        let mut sessions = self.0.lock();
+        let session = sessions.by_member.get_mut(member).ok_or(ResponseError::ShareSessionNotFound)?;
+        if epoch == CLOSING_EPOCH { Ok(()) } else { session.advance(epoch) }
+    }
+
+    /// Returns all the partitions to fetch from.
+    pub(super) fn update(
+        &self,
+        member: &Member,
+        epoch: i32,
+        added: &[PartitionId],
+        forgotten: impl Iterator<Item = PartitionId>,
+    ) -> Result<Vec<PartitionId>, ResponseError> {
+        let forgotten = crate::api::distinct(forgotten);
+        let Sessions { by_member, partition_count } = &mut *self.0.lock();
+        let session = by_member.get_mut(member).ok_or(ResponseError::ShareSessionNotFound)?;
+        let new = added.iter().filter(|id| !session.partitions.contains_key(*id)).count();
+        if *partition_count + new > MAX_PARTITIONS {
+            return Err(ResponseError::ShareSessionLimitReached);
+        }
+        session.advance(epoch)?;
+        *partition_count -= session.partitions.len();
+        added.iter().for_each(|id| _ = session.partitions.entry(*id).or_insert(true));
+        session.partitions.retain(|id, _| !forgotten.contains(id));
+        *partition_count += session.partitions.len();
+        Ok(session.partitions.keys().copied().collect())
+    }
+
+    /// Leaves out the answers that hold no news. The partitions that had records go to the back of the queue.
+    pub(super) fn trim(&self, member: &Member, answers: &mut IndexMap<PartitionId, Answer>) {
+        let mut sessions = self.0.lock();
+        let Some(session) = sessions.by_member.get_mut(member) else { return };
+        answers.retain(|id, answer| {
+            let has_failed = answer.fetched.is_err();
+            let is_owed =
+                session.partitions.get_mut(id).is_some_and(|is_owed| std::mem::replace(is_owed, has_failed));
+            is_owed || has_failed || answer.has_records()
+        });
+        session.partitions.sort_by_cached_key(|id, _| answers.get(id).is_some_and(Answer::has_records));
+    }
+
+    /// Returns the session's partitions. Given a connection, it spares a session that another one has opened.
+    pub(super) fn close(&self, member: &Member, connection_id: Option<u64>) -> Vec<PartitionId> {
+        let mut sessions = self.0.lock();
+        let is_meant = |session: &Session| connection_id.is_none_or(|id| id == session.connection_id);
+        let session = sessions.by_member.get(member).is_some_and(is_meant).then(|| sessions.remove(member));
+        session.flatten().map(|session| session.partitions.into_keys().collect()).unwrap_or_default()
+    }
+
+    pub(super) fn opened_by(&self, connection_id: u64) -> Vec<Member> {
+        let sessions = self.0.lock();
+        let opened = sessions.by_member.iter().filter(|(_, session)| session.connection_id == connection_id);
+        opened.map(|(member, _)| member.clone()).collect()
+    }
+}

@@ -1,0 +1,58 @@
+//! ShareAcknowledge (key 79). Epoch -1 also ends the session.
+
+use indexmap::IndexMap;
+use kafka_protocol::messages::share_acknowledge_request::AcknowledgementBatch;
+use kafka_protocol::messages::share_acknowledge_response::{PartitionData, ShareAcknowledgeTopicResponse};
+use kafka_protocol::messages::{ShareAcknowledgeRequest, ShareAcknowledgeResponse};
+use uuid::Uuid;
+
+use super::acknowledgements::{WireBatch, acknowledge};
+use super::session::CLOSING_EPOCH;
+use super::{Member, close_session};
+use crate::api::Context;
+use crate::api::errors::Refusal;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: ShareAcknowledgeRequest,
+) -> ShareAcknowledgeResponse {
+    let topics = serve(cx, &request).await;
+    let (code, message) = Refusal::fields(&topics);
+    ShareAcknowledgeResponse::default()
+        .with_error_code(code)
+        .with_error_message(message)
+        .with_responses(topics.unwrap_or_default())
+}
+
+async fn serve(
+    cx: &Context<'_>,
+    request: &ShareAcknowledgeRequest,
+) -> Result<Vec<ShareAcknowledgeTopicResponse>, Refusal> {
+    let member = Member::new(request.group_id.as_ref(), request.member_id.as_ref())?;
+    cx.service.share_sessions.advance(&member, request.share_session_epoch)?;
+    let mut partitions = IndexMap::new();
+    for topic in &request.topics {
+        for partition in &topic.partitions {
+            let batches = partition.acknowledgement_batches.iter().map(wire_batch).collect();
+            partitions.insert((topic.topic_id, partition.partition_index), batches);
+        }
+    }
+    let outcomes = acknowledge(cx, &member, partitions).await;
+    if request.share_session_epoch == CLOSING_EPOCH {
+        close_session(cx.service, &member, None).await;
+    }
+    let mut topics: IndexMap<Uuid, Vec<PartitionData>> = IndexMap::new();
+    for ((topic, index), outcome) in outcomes {
+        let (code, message) = Refusal::fields(&outcome);
+        let partition = PartitionData::default().with_partition_index(index);
+        topics.entry(topic).or_default().push(partition.with_error_code(code).with_error_message(message));
+    }
+    let topic = |(id, partitions)| {
+        ShareAcknowledgeTopicResponse::default().with_topic_id(id).with_partitions(partitions)
+    };
+    Ok(topics.into_iter().map(topic).collect())
+}
+
+fn wire_batch(batch: &AcknowledgementBatch) -> WireBatch<'_> {
+    (batch.first_offset, batch.last_offset, &batch.acknowledge_types)
+}

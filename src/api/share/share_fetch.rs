@@ -1,0 +1,231 @@
+//! ShareFetch (key 78). It applies the acknowledgements that it carries, then acquires records.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ShareFetchRequest;
+use kafka_protocol::messages::share_fetch_request::AcknowledgementBatch;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::acknowledgements::{WireBatch, acknowledge};
+use super::fetch_response::{Answer, encode};
+use super::session::{CLOSING_EPOCH, OPENING_EPOCH};
+use super::{Member, PartitionId, close_session, find_partition, synced};
+use crate::api::errors::Refusal;
+use crate::api::records::Records;
+use crate::api::records::fetch::{COPY_BELOW_BYTES, MAX_COPIED_BYTES, MAX_PINNED_FILES};
+use crate::api::reply::Framed;
+use crate::api::{Context, Reply};
+use crate::cluster::{Partition, Watch};
+use crate::config::Values;
+use crate::log::FileSlice;
+use crate::node::ShareError;
+use crate::share::{Acquired, Demand};
+use crate::wire::Now;
+
+type Answers = IndexMap<PartitionId, Answer>;
+type Target = (PartitionId, Arc<Partition>);
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: ShareFetchRequest) -> Framed {
+    Framed(encode(cx, serve(cx, &request).await).map(Reply::Now))
+}
+
+async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, Answers), Refusal> {
+    let member = Member::new(request.group_id.as_ref(), request.member_id.as_ref())?;
+    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let mut named: IndexMap<PartitionId, Vec<WireBatch<'_>>> = IndexMap::new();
+    for topic in &request.topics {
+        for partition in &topic.partitions {
+            let batches = partition.acknowledgement_batches.iter().map(wire_batch).collect();
+            named.insert((topic.topic_id, partition.partition_index), batches);
+        }
+    }
+    let has_acknowledgements = named.values().any(|batches| !batches.is_empty());
+    let wanted = begin(cx, &member, request, &Vec::from_iter(named.keys().copied()), has_acknowledgements);
+    if wanted == Err(ResponseError::ShareSessionLimitReached) {
+        // Clients ask again at once.
+        sleep_until(deadline).await;
+    }
+    let wanted = wanted?;
+    let acknowledged =
+        if has_acknowledgements { acknowledge(cx, &member, named).await } else { IndexMap::new() };
+
+    let mut answers = fetch(cx, &member, request, wanted, deadline).await;
+    match request.share_session_epoch {
+        OPENING_EPOCH => {}
+        CLOSING_EPOCH => close_session(cx.service, &member, None).await,
+        _ => cx.service.share_sessions.trim(&member, &mut answers),
+    }
+    // A first fetch has stored where the group starts.
+    synced(cx, &member.group).await?;
+    for (id, outcome) in acknowledged {
+        answers.entry(id).or_insert_with(|| Answer::empty(Ok(()))).acknowledged = outcome;
+    }
+    Ok((cx.cluster().group_config(&member.group).share.record_lock_ms, answers))
+}
+
+fn wire_batch(batch: &AcknowledgementBatch) -> WireBatch<'_> {
+    (batch.first_offset, batch.last_offset, &batch.acknowledge_types)
+}
+
+/// Takes the request into its session, and returns the partitions to fetch from.
+fn begin(
+    cx: &Context<'_>,
+    member: &Member,
+    request: &ShareFetchRequest,
+    named: &[PartitionId],
+    has_acknowledgements: bool,
+) -> Result<Vec<PartitionId>, ResponseError> {
+    let sessions = &cx.service.share_sessions;
+    match request.share_session_epoch {
+        OPENING_EPOCH if has_acknowledgements => Err(ResponseError::InvalidRequest),
+        OPENING_EPOCH => {
+            let max_sessions = cx.cluster().config().int("group.share.max.share.sessions") as usize;
+            sessions.open(member, cx.peer.connection_id, named, max_sessions)
+        }
+        CLOSING_EPOCH => sessions.advance(member, CLOSING_EPOCH).map(|()| Vec::new()),
+        epoch => {
+            let forgotten = request.forgotten_topics_data.iter();
+            let forgotten =
+                forgotten.flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic_id, *index)));
+            sessions.update(member, epoch, named, forgotten)
+        }
+    }
+}
+
+async fn fetch(
+    cx: &Context<'_>,
+    member: &Member,
+    request: &ShareFetchRequest,
+    wanted: Vec<PartitionId>,
+    deadline: Instant,
+) -> Answers {
+    let (mut targets, mut unknown) = (Vec::new(), Vec::new());
+    for id in wanted {
+        match find_partition(cx, id) {
+            Ok(partition) => targets.push((id, partition)),
+            Err(error) => unknown.push((id, Answer::empty(Err(error.into())))),
+        }
+    }
+    let mut answers = Answers::new();
+    if !targets.is_empty() && request.max_records > 0 && request.max_bytes > 0 {
+        // Each partition gets its turn to be first.
+        let first = request.share_session_epoch.max(0) as usize % targets.len();
+        targets.rotate_left(first);
+        answers = wait_for_records(cx, member, request, &targets, deadline).await;
+    }
+    answers.extend(unknown);
+    answers
+}
+
+/// A partition's readers are woken by appends, and also when records come back or its window opens.
+async fn wait_for_records(
+    cx: &Context<'_>,
+    member: &Member,
+    request: &ShareFetchRequest,
+    targets: &[Target],
+    deadline: Instant,
+) -> Answers {
+    let max_bytes = (request.max_bytes as u64).min(cx.cluster().config().max_fetch_bytes);
+    let min_bytes = (request.min_bytes.max(0) as u64).min(max_bytes);
+    let watch = Watch::new(targets.iter().map(|(_, partition)| partition.clone()).collect());
+    loop {
+        let is_last = Instant::now() >= deadline;
+        let mut round = Round {
+            cx,
+            member,
+            demand: Demand {
+                member: &member.id,
+                max_records: request.max_records.into(),
+                lot_size: request.batch_size.into(),
+            },
+            bytes_left: max_bytes,
+            has_records: false,
+            copied_bytes: 0,
+            pinned_files: 0,
+            has_skipped: false,
+        };
+        let attempt = || {
+            let is_worth_it = is_last || min_bytes <= 1 || has_enough(cx, member, targets, min_bytes);
+            targets.iter().filter(|_| is_worth_it).filter_map(|target| round.fetch(target)).collect()
+        };
+        let answers: Answers = cx.gate().quick(attempt).await;
+        let all_failed =
+            answers.len() == targets.len() && answers.values().all(|answer| answer.fetched.is_err());
+        if is_last || round.has_records || all_failed || min_bytes == 0 && !answers.is_empty() {
+            return answers;
+        }
+        if round.has_skipped {
+            tokio::task::yield_now().await;
+        } else {
+            let _ = timeout_at(deadline, watch.news()).await;
+        }
+    }
+}
+
+/// An error is enough too: the round that follows meets it again, and reports it.
+fn has_enough(cx: &Context<'_>, member: &Member, targets: &[Target], min_bytes: u64) -> bool {
+    let bytes = |(id, partition): &Target| {
+        let bytes = cx.node().shareable_bytes(&member.key(*id), partition, min_bytes, Now::read());
+        bytes.map_or(min_bytes, Option::unwrap_or_default)
+    };
+    targets.iter().map(bytes).sum::<u64>() >= min_bytes
+}
+
+/// One attempt on all the partitions, under the response's limits.
+struct Round<'a> {
+    cx: &'a Context<'a>,
+    member: &'a Member,
+    demand: Demand<'a>,
+    bytes_left: u64,
+    has_records: bool,
+    copied_bytes: u64,
+    pinned_files: usize,
+    has_skipped: bool,
+}
+
+impl Round<'_> {
+    /// As in Kafka, a partition whose window is full gets no answer.
+    fn fetch(&mut self, (id, partition): &Target) -> Option<(PartitionId, Answer)> {
+        // The first batch comes whatever its size, or a member would never get past a large one.
+        let limit = (self.bytes_left, !self.has_records);
+        let delivery =
+            match self.cx.node().acquire(&self.member.key(*id), partition, self.demand, limit, Now::read()) {
+                Ok(delivery) => delivery?,
+                Err(error) => {
+                    if let ShareError::Log(error) = &error {
+                        partition.log.complain(error);
+                    }
+                    return Some((*id, Answer::empty(Err(error.into()))));
+                }
+            };
+        self.has_skipped |= delivery.has_skipped;
+        self.demand.max_records -= delivery.acquired.iter().map(Acquired::len).sum::<i64>();
+        let records = delivery.records.map_or(Records::None, |slice| self.take(slice));
+        if self.demand.max_records <= 0 {
+            self.bytes_left = 0;
+        }
+        Some((*id, Answer { records, acquired: delivery.acquired, ..Answer::empty(Ok(())) }))
+    }
+
+    /// The records are already the member's, so a limit that they reach only holds back the partitions after them.
+    fn take(&mut self, slice: FileSlice) -> Records {
+        self.has_records = true;
+        self.bytes_left = self.bytes_left.saturating_sub(slice.size);
+        let can_pin = self.cx.cluster().store.can_pin_file();
+        if (slice.size < COPY_BELOW_BYTES || !can_pin)
+            && self.copied_bytes + slice.size <= MAX_COPIED_BYTES
+            && let Ok(bytes) = slice.read()
+        {
+            self.copied_bytes += slice.size;
+            return Records::Copied(bytes);
+        }
+        self.pinned_files += 1;
+        if self.pinned_files >= MAX_PINNED_FILES || !can_pin {
+            self.bytes_left = 0;
+        }
+        Records::InFile(slice)
+    }
+}

@@ -1,0 +1,53 @@
+//! Reading by whole batches, for a reader that chooses among them by their headers.
+
+use std::collections::HashSet;
+
+use super::scan::Headers;
+use super::{FileSlice, Log, LogError, ReadLimit};
+use crate::record::BatchHeader;
+use crate::wire::Offset;
+
+pub(crate) struct Outlined {
+    pub header: BatchHeader,
+    pub slice: FileSlice,
+    /// Never set for a reader of uncommitted records.
+    pub is_aborted: bool,
+}
+
+impl Log {
+    /// The whole batches that [`Self::read`] gives. After the first, only those that begin below `horizon`.
+    pub fn outline(
+        &self,
+        offset: Offset,
+        horizon: Offset,
+        limit: ReadLimit,
+    ) -> Result<Vec<Outlined>, LogError> {
+        let read = self.read(offset, limit)?;
+        let Some(FileSlice { file, position, size }) = read.records else { return Ok(Vec::new()) };
+        let mut aborted = read.aborted;
+        aborted.sort_unstable_by_key(|(_, first_offset)| *first_offset);
+        let (mut aborted, mut aborting) = (aborted.into_iter().peekable(), HashSet::new());
+        let mut batches = Vec::new();
+        for header in Headers::new(&file, &self.folder, position..position + size) {
+            let (position, header) = match header {
+                Ok(found) if batches.is_empty() || found.1.base_offset < horizon => found,
+                Err(error) if batches.is_empty() => return Err(error),
+                // The read may end in the middle of a batch. Real damage is met again by the next one.
+                _ => break,
+            };
+            while let Some((producer_id, _)) = aborted.next_if(|(_, first)| *first < header.next_offset()) {
+                aborting.insert(producer_id);
+            }
+            if header.is_control() {
+                aborting.remove(&header.producer.id);
+            }
+            let is_aborted = header.is_transactional() && aborting.contains(&header.producer.id);
+            let slice = FileSlice { file: file.clone(), position, size: header.size };
+            batches.push(Outlined { header, slice, is_aborted });
+            if header.next_offset() >= horizon {
+                break;
+            }
+        }
+        Ok(batches)
+    }
+}

@@ -1,0 +1,265 @@
+//! Share delivery as it spans a group's state and the partitions that it reads.
+//!
+//! Every change to a group's state, soft or durable, holds its shard's write lock, so a decided record never
+//! overwrites a lock that was taken meanwhile. Lock order: group shard, share shard, partition.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use super::Node;
+use crate::cluster::{AdminError, Partition, SHARE_STATE_TOPIC, Shard, Topic, Writing};
+use crate::config::{OffsetReset, ShareConfig};
+use crate::log::{FileSlice, Isolation, Log, LogError, Outlined, ReadLimit};
+use crate::share::{
+    AcknowledgeError, Acknowledgement, Acquired, Demand, ShareKey, ShareRecord, Shares, Span, Window,
+};
+use crate::wire::{Now, Offset};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ShareError {
+    #[error("The group has no state for this partition. A heartbeat that subscribes to its topic makes it.")]
+    NotSubscribed,
+    #[error("The group has not fetched from this partition.")]
+    NotFetched,
+    #[error(transparent)]
+    Acknowledge(#[from] AcknowledgeError),
+    #[error("The partition cannot be read.")]
+    Log(#[from] LogError),
+    #[error("The group's state cannot be stored.")]
+    Coordinator(#[from] ResponseError),
+}
+
+/// What a member gets of one partition.
+#[derive(Default)]
+pub(crate) struct Delivery {
+    pub acquired: Vec<Acquired>,
+    /// The batches from the first acquired record to the last.
+    pub records: Option<FileSlice>,
+    /// Whether it passed over aborted records, so that the next attempt may find more at once.
+    pub has_skipped: bool,
+}
+
+impl Node {
+    /// Creates `__share_group_state` if this is the first use of a share group.
+    pub fn start_shares(&self, now: Now) -> Result<(), AdminError> {
+        let topic = self.auto_create(&[SHARE_STATE_TOPIC]).remove(0)?;
+        self.shares.load(&topic, Shares::default, now);
+        Ok(())
+    }
+
+    pub(super) fn load_shares(&self, may_have_lost_records: bool, now: Now) {
+        self.cluster
+            .topic(SHARE_STATE_TOPIC)
+            .iter()
+            .for_each(|topic| self.shares.load(topic, Shares::default, now));
+        for shard in self.shares.shards().iter().filter(|_| may_have_lost_records) {
+            let truncated = |shares: &Shares, key: ShareKey| {
+                let log_end = self.shared_partition(&key)?.log.bounds().ok()?.high_watermark;
+                let mut window = shares.window(&key).filter(|window| window.end() > log_end)?.clone();
+                window.truncate(log_end);
+                Some(shares.record(&key, window, now))
+            };
+            let swept = shard
+                .sweep(now, |shares| Ok(shares.keys().filter_map(|key| truncated(shares, key)).collect()));
+            if swept.is_err() || shard.partition().sync().is_err() {
+                shard.partition().log.take_offline(&LogError::NotSynced);
+            }
+        }
+    }
+
+    pub(super) fn shared_partition(&self, key: &ShareKey) -> Option<Arc<Partition>> {
+        self.cluster.topic_by_id(key.topic)?.partition(key.index).cloned()
+    }
+
+    /// Gives the group state for every partition of these topics.
+    pub fn subscribe_shares(
+        &self,
+        group: &StrBytes,
+        topics: &[Arc<Topic>],
+        now: Now,
+    ) -> Result<(), ResponseError> {
+        let shard = self.shares.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)?;
+        shard.sweep(now, |shares| {
+            let records =
+                |topic: &Arc<Topic>| shares.subscribe(group, topic.id, topic.partitions.len() as i32, now);
+            Ok(topics.iter().flat_map(records).collect())
+        })
+    }
+
+    pub(super) fn forget_shares_of_deleted_topics(&self, now: Now) {
+        for shard in self.shares.shards() {
+            // The log has named the fault, and the next sweep finds the same things to drop.
+            let _ = shard.sweep(now, |shares| {
+                let deleted = shares.keys().filter(|key| self.cluster.topic_by_id(key.topic).is_none());
+                Ok(deleted.map(ShareRecord::tombstone).collect())
+            });
+        }
+    }
+
+    /// How many bytes a member could get, up to `max_bytes`. `None` while the window is full.
+    pub fn shareable_bytes(
+        &self,
+        key: &ShareKey,
+        partition: &Partition,
+        max_bytes: u64,
+        now: Now,
+    ) -> Result<Option<u64>, ShareError> {
+        let shard = self.shares.shard(&key.group).ok_or(ShareError::NotSubscribed)?;
+        let config = &self.cluster.group_config(&key.group).share;
+        let Some(offset) = next_offset(shard, &shard.lock(), key, &partition.log, config, now)? else {
+            return Ok(None);
+        };
+        let limit = ReadLimit { max_bytes, at_least_one_batch: true, isolation: isolation(config) };
+        match partition.log.read(offset, limit) {
+            Ok(read) if read.is_behind => Ok(Some(max_bytes)),
+            Ok(read) => Ok(Some(read.records.map_or(0, |slice| slice.size))),
+            Err(LogError::OutOfRange { .. }) => Ok(Some(0)),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Locks records for a member. `None` while the window is full.
+    pub fn acquire(
+        &self,
+        key: &ShareKey,
+        partition: &Partition,
+        demand: Demand<'_>,
+        (max_bytes, at_least_one_batch): (u64, bool),
+        now: Now,
+    ) -> Result<Option<Delivery>, ShareError> {
+        let shard = self.shares.shard(&key.group).ok_or(ShareError::NotSubscribed)?;
+        let config = &self.cluster.group_config(&key.group).share;
+        let writing = shard.lock();
+        let Some(offset) = next_offset(shard, &writing, key, &partition.log, config, now)? else {
+            return Ok(None);
+        };
+        let horizon =
+            shard.machine()?.window(key).map_or(offset, |window| window.horizon(demand.max_records, config));
+        let limit = ReadLimit { max_bytes, at_least_one_batch, isolation: isolation(config) };
+        let batches = match partition.log.outline(offset, horizon, limit) {
+            // The group was set to start past the log's end, or retention has just overtaken it.
+            Err(LogError::OutOfRange { start, .. }) => {
+                return Ok(Some(Delivery { has_skipped: offset < start, ..Delivery::default() }));
+            }
+            batches => batches?,
+        };
+        if batches.is_empty() || demand.max_records <= 0 {
+            return Ok(Some(Delivery::default()));
+        }
+        let span = |batch: &Outlined| Span {
+            offsets: batch.header.base_offset..batch.header.next_offset(),
+            is_aborted: batch.is_aborted,
+        };
+        let spans: Vec<Span> = batches.iter().map(span).collect();
+        let acquire = |window: &mut Window| window.acquire(&spans, demand, config, now);
+        let acquired =
+            writing.write(now, |shares| Ok((Vec::new(), shares.change(key, acquire))))?.unwrap_or_default();
+        let records = acquired.first().zip(acquired.last()).and_then(|(first, last)| {
+            // There is always a batch to send, even if all that was acquired is a gap before it.
+            let from = spans.partition_point(|span| span.offsets.end <= first.offsets.start);
+            let to = spans.partition_point(|span| span.offsets.start < last.offsets.end).max(from + 1);
+            let size = batches.get(from..to)?.iter().map(|batch| batch.slice.size).sum();
+            Some(FileSlice { size, ..batches[from].slice.clone() })
+        });
+        Ok(Some(Delivery { has_skipped: acquired.is_empty(), acquired, records }))
+    }
+
+    pub fn acknowledge(
+        &self,
+        key: &ShareKey,
+        member: &StrBytes,
+        acknowledgements: &[Acknowledgement],
+        now: Now,
+    ) -> Result<(), ShareError> {
+        let mut outcome = Ok(());
+        self.change_share(key, now, |shares, config| {
+            let window = shares.window(key).ok_or(ShareError::NotFetched);
+            match window.and_then(|window| Ok(window.acknowledge(member, acknowledgements, config)?)) {
+                Ok(window) => return Some(shares.record(key, window, now)),
+                Err(error) => outcome = Err(error),
+            }
+            None
+        })?;
+        outcome
+    }
+
+    /// Frees what a member holds of these partitions, as its session has ended.
+    pub fn release_shares(&self, keys: impl Iterator<Item = ShareKey>, member: &StrBytes, now: Now) {
+        for key in keys {
+            // The log has named any fault, and the records are free all the same.
+            let _ = self.change_share(&key, now, |shares, config| shares.release(&key, member, config, now));
+        }
+    }
+
+    pub fn expire_share_locks(&self, shard: &Shard<Shares>, now: Now) {
+        for key in shard.machine().map(|shares| shares.due(now)).unwrap_or_default() {
+            // As above.
+            let _ = self.change_share(&key, now, |shares, config| shares.expire(&key, config, now));
+        }
+    }
+
+    /// Stores a decision on one partition, and wakes whoever it makes work for.
+    pub(super) fn change_share(
+        &self,
+        key: &ShareKey,
+        now: Now,
+        decide: impl FnOnce(&mut Shares, &ShareConfig) -> Option<ShareRecord>,
+    ) -> Result<(), ShareError> {
+        let shard = self.shares.shard(&key.group).ok_or(ShareError::NotFetched)?;
+        let config = &self.cluster.group_config(&key.group).share;
+        let next_offset = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));
+        let writing = shard.lock();
+        let before = next_offset(&*shard.machine()?);
+        let written = writing.write(now, |shares| Ok((Vec::from_iter(decide(shares, config)), ())));
+        let shares = shard.machine()?;
+        if shares.with_dead_letters().next().is_some() {
+            self.dead_letters.notify_one();
+        }
+        let has_news = next_offset(&shares) != before;
+        drop((shares, writing));
+        self.shared_partition(key).iter().filter(|_| has_news).for_each(|partition| partition.wake_readers());
+        Ok(written?)
+    }
+}
+
+fn isolation(config: &ShareConfig) -> Isolation {
+    if config.read_committed { Isolation::ReadCommitted } else { Isolation::ReadUncommitted }
+}
+
+/// Where the group reads next, once it has been given a start and has caught up with retention.
+fn next_offset(
+    shard: &Shard<Shares>,
+    writing: &Writing<'_, Shares>,
+    key: &ShareKey,
+    log: &Log,
+    config: &ShareConfig,
+    now: Now,
+) -> Result<Option<Offset>, ShareError> {
+    let bounds = log.bounds()?;
+    let start = {
+        let shares = shard.machine()?;
+        shares.has(key).then(|| shares.window(key).map(Window::start)).ok_or(ShareError::NotSubscribed)?
+    };
+    if start.is_none() {
+        let start = match config.offset_reset {
+            OffsetReset::Earliest => bounds.log_start_offset,
+            OffsetReset::Latest => bounds.high_watermark,
+            OffsetReset::ByDuration(age) => {
+                let found =
+                    log.find_by_time(now.wall + -i64::try_from(age.as_millis()).unwrap_or(i64::MAX))?;
+                found.map_or(bounds.high_watermark, |found| found.offset)
+            }
+        };
+        // Stored at once: were `latest` chosen again after a restart, the records in between would be missed.
+        writing.write(now, |shares| Ok((vec![shares.record(key, Window::new(start), now)], ())))?;
+    }
+    let mut shares = shard.machine()?;
+    let next = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));
+    // Members that hold deleted records may still give their verdicts, as long as nobody has to wait for that.
+    if next(&shares).is_some_and(|next| next < bounds.log_start_offset) {
+        shares.change(key, |window| window.skip_to(bounds.log_start_offset));
+    }
+    Ok(next(&shares))
+}
