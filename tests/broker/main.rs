@@ -15,6 +15,7 @@ mod restarts;
 mod retention;
 mod scale;
 mod segments;
+mod sharing;
 mod stopping;
 mod stored_format;
 #[cfg(target_os = "linux")]

@@ -34,8 +34,7 @@ struct Member {
 
 impl Member {
     fn new(group: Option<&GroupId>, id: Option<&StrBytes>) -> Result<Self, Refusal> {
-        let group = group.filter(|group| group.len() <= i16::MAX as usize);
-        let group = group.ok_or_else(|| Refusal::invalid_request("The group id is missing or too long."))?;
+        let group = group.ok_or_else(|| Refusal::invalid_request("The group id is missing."))?;
         let id = id.filter(|id| (1..=MAX_MEMBER_ID_CHARS).contains(&id.encode_utf16().count()));
         let id = id.ok_or_else(|| Refusal::invalid_request("The member id must have 1 to 36 characters."))?;
         Ok(Self { group: own(group), id: own(id) })

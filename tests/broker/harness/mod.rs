@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod program;
+pub mod sharer;
 #[cfg(target_os = "linux")]
 pub mod syncs;
 pub mod transactional;
