@@ -15,13 +15,9 @@ pub(crate) struct Outlined {
 }
 
 impl Log {
-    /// The whole batches that [`Self::read`] gives. After the first, only those that begin below `horizon`.
-    pub fn outline(
-        &self,
-        offset: Offset,
-        horizon: Offset,
-        limit: ReadLimit,
-    ) -> Result<Vec<Outlined>, LogError> {
+    /// The whole batches that [`Self::read`] gives. It stops once they span `reach` offsets, not counting
+    /// a gap before the first.
+    pub fn outline(&self, offset: Offset, reach: i64, limit: ReadLimit) -> Result<Vec<Outlined>, LogError> {
         let read = self.read(offset, limit)?;
         let Some(FileSlice { file, position, size }) = read.records else { return Ok(Vec::new()) };
         let mut aborted = read.aborted;
@@ -30,10 +26,10 @@ impl Log {
         let mut batches = Vec::new();
         for header in Headers::new(&file, &self.folder, position..position + size) {
             let (position, header) = match header {
-                Ok(found) if batches.is_empty() || found.1.base_offset < horizon => found,
+                Ok(found) => found,
                 Err(error) if batches.is_empty() => return Err(error),
                 // The read may end in the middle of a batch. Real damage is met again by the next one.
-                _ => break,
+                Err(_) => break,
             };
             while let Some((producer_id, _)) = aborted.next_if(|(_, first)| *first < header.next_offset()) {
                 aborting.insert(producer_id);
@@ -44,7 +40,7 @@ impl Log {
             let is_aborted = header.is_transactional() && aborting.contains(&header.producer.id);
             let slice = FileSlice { file: file.clone(), position, size: header.size };
             batches.push(Outlined { header, slice, is_aborted });
-            if header.next_offset() >= horizon {
+            if header.next_offset() - batches[0].header.base_offset.max(offset) >= reach {
                 break;
             }
         }

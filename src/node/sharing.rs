@@ -135,10 +135,9 @@ impl Node {
         let Some(offset) = next_offset(shard, &writing, key, &partition.log, config, now)? else {
             return Ok(None);
         };
-        let horizon =
-            shard.machine()?.window(key).map_or(offset, |window| window.horizon(demand.max_records, config));
+        let reach = shard.machine()?.window(key).map_or(0, |window| window.reach(demand.max_records, config));
         let limit = ReadLimit { max_bytes, at_least_one_batch, isolation: isolation(config) };
-        let batches = match partition.log.outline(offset, horizon, limit) {
+        let batches = match partition.log.outline(offset, reach, limit) {
             // The group was set to start past the log's end, or retention has just overtaken it.
             Err(LogError::OutOfRange { start, .. }) => {
                 return Ok(Some(Delivery { has_skipped: offset < start, ..Delivery::default() }));

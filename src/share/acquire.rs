@@ -53,16 +53,17 @@ impl Window {
         self.available().next().map(|run| run.offsets.start).or((self.room(config) > 0).then(|| self.end()))
     }
 
-    /// No batch that begins here or later would be acquired, unless the log has a gap before it.
-    pub fn horizon(&self, max_records: i64, config: &ShareConfig) -> Offset {
+    /// How many offsets, from [`Self::next_offset`] on, it can take to find that many records.
+    pub fn reach(&self, max_records: i64, config: &ShareConfig) -> i64 {
+        let from = self.available().next().map_or(self.end(), |run| run.offsets.start);
         let mut wanted = max_records;
         for run in self.available() {
             wanted -= run.len();
             if wanted <= 0 {
-                return run.lot.end;
+                return run.lot.end - from;
             }
         }
-        self.end() + wanted.min(self.room(config)).max(0)
+        self.end() + wanted.min(self.room(config)).max(0) - from
     }
 
     /// `batches` are those that the log has from [`Self::next_offset`] on.

@@ -81,8 +81,9 @@ impl Rig {
         max_batches: usize,
     ) -> Vec<(i64, i64, i16)> {
         let Some(offset) = self.window().next_offset(&self.config) else { return Vec::new() };
-        let horizon = self.window().horizon(max_records, &self.config);
         let rest = &self.log[self.log.partition_point(|batch| batch.offsets.end <= offset)..];
+        let horizon = rest.first().map_or(offset, |batch| batch.offsets.start.max(offset))
+            + self.window().reach(max_records, &self.config);
         let count = rest.partition_point(|batch| batch.offsets.start < horizon).clamp(1, max_batches);
         let demand = Demand { member: &member.into(), max_records, lot_size: 10 };
         let acquire = |window: &mut Window| {

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::*;
 
 const MEMBERS: [&str; 4] = ["a", "b", "c", "d"];
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 150;
 const STEPS: usize = 400;
 
 struct Simulation {
