@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use kafka_protocol::messages::{
-    DescribeConfigsRequest, DescribeGroupsRequest, DescribeProducersRequest,
+    ConsumerGroupDescribeRequest, DescribeConfigsRequest, DescribeGroupsRequest, DescribeProducersRequest,
     DescribeShareGroupOffsetsRequest, DescribeTransactionsRequest, OffsetFetchRequest,
+    ShareGroupDescribeRequest,
 };
 
 pub(super) const MAX_ECHOES: usize = 100;
@@ -40,6 +41,18 @@ impl Echoes for DescribeGroupsRequest {
 impl Echoes for DescribeShareGroupOffsetsRequest {
     fn echoes(&self) -> usize {
         count(self.groups.iter().map(|group| &group.group_id))
+    }
+}
+
+impl Echoes for ConsumerGroupDescribeRequest {
+    fn echoes(&self) -> usize {
+        count(&self.group_ids)
+    }
+}
+
+impl Echoes for ShareGroupDescribeRequest {
+    fn echoes(&self) -> usize {
+        count(&self.group_ids)
     }
 }
 

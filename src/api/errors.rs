@@ -4,6 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use crate::cluster::AdminError;
+use crate::group::GroupError;
 use crate::log::{LogError, ProducerError};
 use crate::node::ShareError;
 use crate::record::{BatchError, RecordError, RecordFault};
@@ -54,6 +55,12 @@ impl From<AdminError> for Refusal {
 impl From<ShareError> for Refusal {
     fn from(error: ShareError) -> Self {
         Self::new(error.code(), error)
+    }
+}
+
+impl From<GroupError> for Refusal {
+    fn from(error: GroupError) -> Self {
+        Self::new(ResponseError::from(&error), error)
     }
 }
 

@@ -163,13 +163,7 @@ impl<M: Machine> Writing<'_, M> {
                 Err(error) => machine.abandon(record, error, now),
             }
         }
-        if let Some(deadline) = machine.next_deadline() {
-            let mut set_for = shard.alarm.set_for.lock();
-            if set_for.is_none_or(|set_for| deadline < set_for) {
-                *set_for = Some(deadline);
-                shard.alarm.moved_up.notify_one();
-            }
-        }
+        shard.set_alarm(&machine);
         stored.map(|_| answer)
     }
 
@@ -214,7 +208,7 @@ impl<M: Machine> Shard<M> {
         &self.partition
     }
 
-    /// For reading, and for soft changes that only put a deadline off. Never waits for the disk.
+    /// For reading, and for soft changes. Never waits for the disk.
     pub fn machine(&self) -> Result<MutexGuard<'_, M>, ResponseError> {
         let mut machine = self.machine.lock();
         if self.partition.log.is_offline() {
@@ -222,6 +216,17 @@ impl<M: Machine> Shard<M> {
             return Err(ResponseError::CoordinatorNotAvailable);
         }
         Ok(machine)
+    }
+
+    /// After a change that may have moved a deadline up.
+    pub fn set_alarm(&self, machine: &M) {
+        if let Some(deadline) = machine.next_deadline() {
+            let mut set_for = self.alarm.set_for.lock();
+            if set_for.is_none_or(|set_for| deadline < set_for) {
+                *set_for = Some(deadline);
+                self.alarm.moved_up.notify_one();
+            }
+        }
     }
 
     pub fn lock(&self) -> Writing<'_, M> {

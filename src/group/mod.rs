@@ -1,60 +1,87 @@
 //! The group coordinator: the groups of one partition of `__consumer_offsets`, with their offsets.
 //!
 //! [`Groups`] is a [`Machine`]. Its methods decide on records and leave durable state alone, and only `apply`
-//! changes that. Parked requests, members in mid-rebalance and deadlines are soft state.
+//! changes that. Parked requests, classic members in mid-rebalance and deadlines are soft state.
+//!
+//! All three kinds of group share one map, since a name is of one kind at a time, and classic and consumer
+//! groups turn into each other and keep their offsets.
 
+mod assignors;
 mod classic;
+mod config;
+mod embedded;
+mod error;
+mod membership;
+mod modern;
 mod offsets;
 mod records;
+mod view;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
 pub(crate) use classic::{Caller, Join, JoinReply, SyncReply, join_refusal, sync_refusal};
+pub(crate) use config::CoordinatorConfig;
+pub(crate) use error::GroupError;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
-use kafka_protocol::messages::{GroupId, SyncGroupRequest};
+use kafka_protocol::messages::{GroupId, consumer_group_describe_response, share_group_describe_response};
 use kafka_protocol::protocol::StrBytes;
+pub(crate) use modern::{AWAY, Heartbeat, Kind, LEAVING, ModernGroup, Standing, by_topic};
 pub(crate) use offsets::{NewOffset, Offsets};
 pub(crate) use records::{Committed, GroupRecord};
+pub(crate) use view::ClusterView;
 
 use self::classic::{ClassicGroup, State};
+use self::modern::Change;
 use crate::cluster::{Decision, Machine, Origin};
-use crate::config::Values;
 use crate::record::Marker;
 use crate::wire::{Now, own};
 
-/// Whatever `group.max.size` says.
-const MAX_MEMBERS: usize = 10_000;
-/// That one member may offer. Choosing among them takes time by the square.
-const MAX_PROTOCOLS: usize = 32;
-
-#[derive(Clone, Debug)]
-pub(crate) struct CoordinatorConfig {
-    session_timeouts_ms: std::ops::RangeInclusive<i32>,
-    initial_delay_ms: i32,
-    max_size: usize,
-    offsets_retention_ms: i64,
-}
-
-impl CoordinatorConfig {
-    pub fn new(settings: &impl Values) -> Self {
-        Self {
-            session_timeouts_ms: settings.int("group.min.session.timeout.ms")
-                ..=settings.int("group.max.session.timeout.ms"),
-            initial_delay_ms: settings.int("group.initial.rebalance.delay.ms"),
-            max_size: (settings.integer("group.max.size") as usize).min(MAX_MEMBERS),
-            offsets_retention_ms: settings.integer("offsets.retention.minutes") * 60_000,
-        }
-    }
-}
-
 struct Group {
-    members: ClassicGroup,
+    members: Members,
     offsets: Offsets,
     /// Its entry in `wake_ups`. Heartbeats put deadlines off without moving it, so it may be early.
     wake_up: Option<Instant>,
+}
+
+enum Members {
+    /// Also for a group that only stores offsets.
+    Classic(Box<ClassicGroup>),
+    Modern(ModernGroup),
+}
+
+impl Members {
+    fn none(id: &StrBytes, now: Now) -> Self {
+        Self::Classic(Box::new(ClassicGroup::new(own(id), now)))
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Classic(group) => group.state == State::Empty,
+            Self::Modern(group) => group.is_empty(),
+        }
+    }
+
+    /// `None` for classic.
+    fn kind(&self) -> Option<Kind> {
+        if let Self::Modern(group) = self { Some(group.kind()) } else { None }
+    }
+
+    fn is_subscribed_to(&self, topic: &StrBytes) -> bool {
+        match self {
+            Self::Classic(group) => group.is_subscribed_to(topic),
+            Self::Modern(group) => group.is_subscribed_to(topic),
+        }
+    }
+
+    fn tombstones(&self, id: &StrBytes) -> Vec<GroupRecord> {
+        match self {
+            Self::Classic(_) => vec![GroupRecord::Classic { group: id.clone(), stored: None }],
+            Self::Modern(group) => group.tombstones(id),
+        }
+    }
 }
 
 pub(crate) struct Groups {
@@ -70,118 +97,125 @@ impl Groups {
         Self { config, groups: HashMap::new(), wake_ups: BTreeSet::new(), in_transaction: HashMap::new() }
     }
 
-    pub fn join(
-        &mut self,
-        id: &StrBytes,
-        join: Join,
-        reply: JoinReply,
-        now: Now,
-    ) -> Decision<GroupRecord, ()> {
-        if !self.config.session_timeouts_ms.contains(&join.session_timeout_ms) {
-            return Err(ResponseError::InvalidSessionTimeout);
-        }
-        if join.protocols.len() > MAX_PROTOCOLS {
-            return Err(ResponseError::InvalidRequest);
-        }
-        let mut records = Vec::new();
-        if join.member_id.is_empty() && !self.groups.contains_key(id) {
-            let stored = Some(self.get_or_create(id, now).members.snapshot());
-            records.push(GroupRecord::Classic { group: id.clone(), stored });
-        }
-        let config = self.config.clone();
-        let (finished, ()) = self.with_members(id, |members| members.join(join, reply, &config, now))?;
-        records.extend(finished);
-        Ok((records, ()))
-    }
-
-    pub fn sync(
-        &mut self,
-        request: &SyncGroupRequest,
-        reply: SyncReply,
-        now: Now,
-    ) -> Decision<GroupRecord, ()> {
-        self.with_members(&request.group_id, |members| members.sync(request, reply, now))
-    }
-
-    pub fn leave(
-        &mut self,
-        id: &StrBytes,
-        leavers: &[(StrBytes, Option<StrBytes>)],
-        now: Now,
-    ) -> Decision<GroupRecord, Vec<Result<(), ResponseError>>> {
-        let unknown = |error| Ok((Vec::new(), vec![Err(error); leavers.len()]));
-        self.with_members(id, |members| members.leave(leavers, now)).or_else(unknown)
-    }
-
-    pub fn heartbeat(&mut self, id: &StrBytes, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
-        self.groups.get_mut(id).ok_or(ResponseError::UnknownMemberId)?.members.heartbeat(caller, now)
-    }
-
-    /// Acts on the deadlines that have passed.
-    pub fn expire(&mut self, now: Now) -> Vec<GroupRecord> {
-        let due = self.wake_ups.iter().take_while(|(deadline, _)| *deadline <= now.instant);
-        let due: Vec<StrBytes> = due.map(|(_, id)| id.clone()).collect();
-        let expire = |id: &StrBytes| self.with_members(id, |members| members.expire(now));
-        due.iter().flat_map(expire).flat_map(|(records, ())| records).collect()
-    }
-
     pub fn delete(&self, id: &StrBytes) -> Result<Vec<GroupRecord>, ResponseError> {
         let group = self.groups.get(id).ok_or(ResponseError::GroupIdNotFound)?;
-        if group.members.state != State::Empty {
+        if !group.members.is_empty() {
             return Err(ResponseError::NonEmptyGroup);
         }
-        let mut records = group.offsets.tombstones(id, |_, _, _| true);
-        records.push(GroupRecord::Classic { group: id.clone(), stored: None });
-        Ok(records)
+        Ok([group.offsets.tombstones(id, |_, _, _| true), group.members.tombstones(id)].concat())
     }
 
+    /// Makes an empty share group, unless there is one.
+    pub fn create_share_group(&self, id: &StrBytes) -> Decision<GroupRecord, ()> {
+        match self.share_group(id) {
+            Err(GroupError::NotFound(kind)) => Ok((ModernGroup::create(id, kind), ())),
+            found => Ok((Vec::new(), found.map(drop)?)),
+        }
+    }
+
+    pub fn share_group(&self, id: &StrBytes) -> Result<&ModernGroup, GroupError> {
+        self.modern_group(id, Kind::Share)
+    }
+
+    fn modern_group(&self, id: &StrBytes, kind: Kind) -> Result<&ModernGroup, GroupError> {
+        match &self.groups.get(id).ok_or(GroupError::NotFound(kind))?.members {
+            Members::Modern(group) if group.kind() == kind => Ok(group),
+            _ => Err(GroupError::OtherType(kind)),
+        }
+    }
+
+    /// `None` unless it is a classic group.
     pub fn describe(&self, id: &StrBytes) -> Option<DescribedGroup> {
-        self.groups.get(id).map(|group| group.members.describe())
+        if let Members::Classic(group) = &self.groups.get(id)?.members {
+            Some(group.describe())
+        } else {
+            None
+        }
+    }
+
+    pub fn describe_consumer_group(
+        &self,
+        id: &StrBytes,
+        cluster: &dyn ClusterView,
+    ) -> Result<consumer_group_describe_response::DescribedGroup, GroupError> {
+        Ok(self.modern_group(id, Kind::Consumer)?.describe_consumers(&self.config, cluster))
+    }
+
+    pub fn describe_share_group(
+        &self,
+        id: &StrBytes,
+        cluster: &dyn ClusterView,
+    ) -> Result<share_group_describe_response::DescribedGroup, GroupError> {
+        Ok(self.share_group(id)?.describe_sharers(&self.config, cluster))
     }
 
     pub fn list(&self) -> impl Iterator<Item = ListedGroup> {
         self.groups.iter().map(|(id, group)| {
+            let (kind, protocol_type, state) = match &group.members {
+                Members::Classic(group) => ("classic", group.protocol_type.clone(), group.state.name()),
+                Members::Modern(group) => {
+                    (group.kind().name(), Some(group.kind().name().into()), group.state())
+                }
+            };
             ListedGroup::default()
                 .with_group_id(GroupId(id.clone()))
-                .with_protocol_type(group.members.protocol_type.clone().unwrap_or_default())
-                .with_group_state(group.members.state.name().into())
-                .with_group_type("classic".into())
+                .with_protocol_type(protocol_type.unwrap_or_default())
+                .with_group_state(state.into())
+                .with_group_type(kind.into())
         })
     }
 
     fn get_or_create(&mut self, id: &StrBytes, now: Now) -> &mut Group {
         if !self.groups.contains_key(id) {
-            let id = own(id);
-            let group = Group {
-                members: ClassicGroup::new(id.clone(), now),
-                offsets: Offsets::default(),
-                wake_up: None,
-            };
-            self.groups.insert(id, group);
+            let group = Group { members: Members::none(id, now), offsets: Offsets::default(), wake_up: None };
+            self.groups.insert(own(id), group);
         }
         self.groups.get_mut(id).expect("the group exists now")
     }
 
-    /// Runs a step of the membership protocol, then collects its record and notes its next deadline.
-    fn with_members<T>(
-        &mut self,
-        id: &StrBytes,
-        step: impl FnOnce(&mut ClassicGroup) -> T,
-    ) -> Decision<GroupRecord, T> {
-        let group = self.groups.get_mut(id).ok_or(ResponseError::UnknownMemberId)?;
-        let answer = step(&mut group.members);
-        let deadline = group.members.next_deadline();
+    /// Notes a group's next deadline, after something may have moved it.
+    fn reschedule(&mut self, id: &StrBytes) {
+        let Some(group) = self.groups.get_mut(id) else { return };
+        let deadline = match &group.members {
+            Members::Classic(members) => members.next_deadline(),
+            Members::Modern(members) => members.next_deadline(),
+        };
         if deadline != group.wake_up {
             if let Some(old) = std::mem::replace(&mut group.wake_up, deadline) {
                 self.wake_ups.remove(&(old, id.clone()));
             }
             self.wake_ups.extend(deadline.map(|deadline| (deadline, own(id))));
         }
-        let record = group
-            .members
-            .take_record()
-            .map(|stored| GroupRecord::Classic { group: id.clone(), stored: Some(stored) });
-        Ok((record.into_iter().collect(), answer))
+    }
+
+    /// The group of this kind is deleted, or is about to be of another. Any offsets stay for that one.
+    fn dissolve(&mut self, id: &StrBytes, kind: Option<Kind>, now: Now) {
+        let Some(group) = self.groups.get_mut(id).filter(|group| group.members.kind() == kind) else {
+            return;
+        };
+        if let Members::Classic(classic) = std::mem::replace(&mut group.members, Members::none(id, now)) {
+            classic.dismiss();
+        }
+        let is_spent = group.offsets.is_empty();
+        self.reschedule(id);
+        if is_spent {
+            self.groups.remove(id);
+        }
+    }
+
+    fn apply_change(&mut self, id: &StrBytes, kind: Kind, change: Change, now: Now) {
+        if change == Change::Epoch(None) {
+            return self.dissolve(id, Some(kind), now);
+        }
+        if self.modern_group(id, kind).is_err() && !change.is_tombstone() {
+            self.get_or_create(id, now).members = Members::Modern(ModernGroup::new(kind, &self.config));
+        }
+        if let Some(Group { members: Members::Modern(group), .. }) = self.groups.get_mut(id)
+            && group.kind() == kind
+        {
+            group.apply(change, now);
+            self.reschedule(id);
+        }
     }
 }
 
@@ -203,14 +237,17 @@ impl Machine for Groups {
                     .for_each(|group| group.offsets.remove(&topic, partition));
             }
             GroupRecord::Classic { group, stored: Some(stored) } => {
-                self.get_or_create(&group, now);
-                let _ = self.with_members(&group, |members| members.apply(stored, now));
-            }
-            GroupRecord::Classic { group, stored: None } => {
-                if let Some(wake_up) = self.groups.remove(&group).and_then(|group| group.wake_up) {
-                    self.wake_ups.remove(&(wake_up, group));
+                let members = &mut self.get_or_create(&group, now).members;
+                if members.kind().is_some() {
+                    *members = Members::none(&group, now);
                 }
+                if let Members::Classic(members) = members {
+                    members.apply(stored, now);
+                }
+                self.reschedule(&group);
             }
+            GroupRecord::Classic { group, stored: None } => self.dissolve(&group, None, now),
+            GroupRecord::Modern { group, kind, change } => self.apply_change(&group, kind, change, now),
         }
     }
 
@@ -225,8 +262,10 @@ impl Machine for Groups {
     fn abandon(&mut self, record: GroupRecord, error: ResponseError, now: Now) {
         if let GroupRecord::Classic { group, stored: Some(stored) } = record
             && !stored.members.is_empty()
+            && let Some(Group { members: Members::Classic(members), .. }) = self.groups.get_mut(&group)
         {
-            let _ = self.with_members(&group, |members| members.abandon(error, now));
+            members.abandon(error, now);
+            self.reschedule(&group);
         }
     }
 

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
-use super::classic::{ClassicGroup, State};
-use super::{Caller, Committed, Group, GroupRecord, Groups};
+use super::classic::State;
+use super::{Caller, Committed, Group, GroupRecord, Groups, Kind, Members};
 use crate::cluster::{Decision, Origin};
 use crate::record::Outcome;
 use crate::wire::{Now, Offset, Timestamp, own};
@@ -73,6 +73,10 @@ impl Offsets {
         self.stable.0.iter().map(|(topic, partitions)| (topic.clone(), partitions.keys().copied().collect()))
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.pending.values().chain([&self.stable]).all(|table| table.0.is_empty())
+    }
+
     pub(super) fn insert(&mut self, topic: &StrBytes, partition: i32, committed: Committed, origin: Origin) {
         let table = origin
             .transaction
@@ -116,14 +120,31 @@ impl Groups {
         self.groups.get(id).map(|group| &group.offsets)
     }
 
+    /// A member of a consumer group says who it is when it fetches offsets.
+    pub fn admit_fetch(
+        &self,
+        id: &StrBytes,
+        member_id: Option<&StrBytes>,
+        epoch: i32,
+    ) -> Result<(), ResponseError> {
+        match self.groups.get(id).map(|group| &group.members) {
+            Some(Members::Modern(group)) => group.admit_fetch(member_id, epoch),
+            _ => Ok(()),
+        }
+    }
+
     pub fn commit(
         &mut self,
         id: &StrBytes,
         caller: Caller<'_>,
+        knows_member_epochs: bool,
         offsets: Vec<NewOffset>,
         now: Now,
     ) -> Decision<GroupRecord, ()> {
-        self.commit_if(id, caller, offsets, now, |members| members.admit_commit(caller, now))
+        self.commit_if(id, caller, offsets, now, |members, offsets| match members {
+            Members::Classic(group) => group.admit_commit(caller, now),
+            Members::Modern(group) => group.admit_commit(caller, offsets, knows_member_epochs),
+        })
     }
 
     pub fn commit_in_transaction(
@@ -133,7 +154,15 @@ impl Groups {
         offsets: Vec<NewOffset>,
         now: Now,
     ) -> Decision<GroupRecord, ()> {
-        self.commit_if(id, caller, offsets, now, |members| members.admit_transactional_commit(caller))
+        self.commit_if(id, caller, offsets, now, |members, offsets| match members {
+            Members::Classic(group) => group.admit_transactional_commit(caller),
+            Members::Modern(group)
+                if group.kind() == Kind::Consumer && caller.generation == -1 && caller.is_anonymous() =>
+            {
+                Ok(())
+            }
+            Members::Modern(group) => group.admit_commit(caller, offsets, true),
+        })
     }
 
     /// A commit from outside any generation creates the group if need be.
@@ -143,12 +172,12 @@ impl Groups {
         caller: Caller<'_>,
         offsets: Vec<NewOffset>,
         now: Now,
-        admit: impl FnOnce(&mut ClassicGroup) -> Result<(), ResponseError>,
+        admit: impl FnOnce(&mut Members, &[NewOffset]) -> Result<(), ResponseError>,
     ) -> Decision<GroupRecord, ()> {
         if caller.generation >= 0 && !self.groups.contains_key(id) {
             return Err(ResponseError::GroupIdNotFound);
         }
-        admit(&mut self.get_or_create(id, now).members)?;
+        admit(&mut self.get_or_create(id, now).members, &offsets)?;
         let record = |NewOffset { topic, partition, committed }: NewOffset| GroupRecord::Offset {
             group: id.clone(),
             topic,
@@ -165,8 +194,14 @@ impl Groups {
         partitions: &[(StrBytes, i32)],
     ) -> Decision<GroupRecord, Vec<StrBytes>> {
         let Group { members, offsets, .. } = self.groups.get(id).ok_or(ResponseError::GroupIdNotFound)?;
-        if members.state != State::Empty && !members.has_consumers() {
-            return Err(ResponseError::NonEmptyGroup);
+        match members {
+            Members::Classic(group) if group.state != State::Empty && !group.has_consumers() => {
+                return Err(ResponseError::NonEmptyGroup);
+            }
+            Members::Modern(group) if group.kind() == Kind::Share => {
+                return Err(ResponseError::GroupIdNotFound);
+            }
+            _ => {}
         }
         let (in_use, free): (Vec<_>, Vec<_>) =
             partitions.iter().partition(|(topic, _)| members.is_subscribed_to(topic));
@@ -193,22 +228,28 @@ impl Groups {
         for (id, Group { members, offsets, .. }) in &self.groups {
             let expired = offsets.tombstones(id, |topic, partition, committed| {
                 // While a group uses an offset, it never expires (KIP-211).
-                let unused_since = match (&members.protocol_type, members.state) {
-                    _ if members.is_subscribed_to(topic) || offsets.is_pending(topic, partition) => {
-                        return false;
-                    }
-                    (None, _) => committed.committed_at,
-                    (Some(_), State::Empty) => members.since,
-                    (Some(_), State::Stable) if members.knows_subscriptions() => committed.committed_at,
-                    (Some(_), _) => return false,
+                if members.is_subscribed_to(topic) || offsets.is_pending(topic, partition) {
+                    return false;
+                }
+                let unused_since = match members {
+                    Members::Classic(group) if group.protocol_type.is_some() => match group.state {
+                        State::Empty => group.since,
+                        State::Stable if group.knows_subscriptions() => committed.committed_at,
+                        _ => return false,
+                    },
+                    _ => committed.committed_at,
                 };
                 now >= committed.expires_at.unwrap_or(unused_since + self.config.offsets_retention_ms)
             });
-            let is_spent = members.state == State::Empty
+            // A share group's progress is kept elsewhere, and never expires.
+            let is_spent = members.is_empty()
+                && members.kind() != Some(Kind::Share)
                 && offsets.pending.is_empty()
                 && expired.len() == offsets.stable.iter().count();
             records.extend(expired);
-            records.extend(is_spent.then(|| GroupRecord::Classic { group: id.clone(), stored: None }));
+            if is_spent {
+                records.extend(members.tombstones(id));
+            }
         }
         records
     }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
+use super::modern::{Change, Kind};
 use crate::cluster::StoredRecord;
 use crate::wire::{LeaderEpoch, Malformed, Offset, Reader, StringTooLong, Timestamp, Writer, own};
 
@@ -31,6 +32,7 @@ pub(crate) struct StoredGroup {
     pub protocol_type: StrBytes,
     pub generation: i32,
     pub protocol: Option<StrBytes>,
+    /// Members without one come from a consumer group that was not settled, and have to rebalance.
     pub leader: Option<StrBytes>,
     pub since: Timestamp,
     pub members: Vec<StoredMember>,
@@ -53,6 +55,7 @@ pub(crate) struct StoredMember {
 pub(crate) enum GroupRecord {
     Offset { group: StrBytes, topic: StrBytes, partition: i32, committed: Option<Committed> },
     Classic { group: StrBytes, stored: Option<StoredGroup> },
+    Modern { group: StrBytes, kind: Kind, change: Change },
 }
 
 impl StoredRecord for GroupRecord {
@@ -67,6 +70,7 @@ impl StoredRecord for GroupRecord {
                 key.i16(GROUP_KEY).string(group);
                 stored.as_ref().map(StoredGroup::encode)
             }
+            Self::Modern { group, kind, change } => change.encode(*kind, group, &mut key),
         };
         Ok((key.finish()?, value.map(Writer::finish).transpose()?))
     }
@@ -82,7 +86,7 @@ impl StoredRecord for GroupRecord {
                 committed: value.map(Committed::decode).transpose()?,
             }),
             GROUP_KEY => Ok(Self::Classic { group, stored: value.map(StoredGroup::decode).transpose()? }),
-            _ => Err(Malformed),
+            _ => Change::decode(kind, key, value).map(|(kind, change)| Self::Modern { group, kind, change }),
         }
     }
 }
@@ -131,6 +135,18 @@ impl Committed {
 }
 
 impl StoredGroup {
+    /// It only says that the group exists.
+    pub fn unused(since: Timestamp) -> Self {
+        Self {
+            protocol_type: StrBytes::new(),
+            generation: 0,
+            protocol: None,
+            leader: None,
+            since,
+            members: Vec::new(),
+        }
+    }
+
     fn encode(&self) -> Writer {
         let mut out = Writer::new();
         out.i16(GROUP_VALUE).string(&self.protocol_type).i32(self.generation);

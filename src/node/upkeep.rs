@@ -39,7 +39,9 @@ pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
 async fn time_groups(node: Arc<Node>, gate: Arc<DiskGate>) {
     // The groups hear of a failed write through `abandon`.
     node.groups
-        .keep_time(&gate, |shard, now| _ = shard.write(now, |groups| Ok((groups.expire(now), ()))))
+        .keep_time(&gate, |shard, now| {
+            _ = shard.write(now, |groups| Ok((groups.expire(&node.cluster, now), ())))
+        })
         .await;
 }
 

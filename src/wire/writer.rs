@@ -24,12 +24,19 @@ impl Writer {
         Self { bytes, ..Self::default() }
     }
 
-    /// The value of a tagged field that is, or ends in, a structure.
-    pub fn field(write: impl FnOnce(&mut Self)) -> Vec<u8> {
+    /// The value of a tagged field.
+    pub fn value(write: impl FnOnce(&mut Self)) -> Vec<u8> {
         let mut out = Self { flexible: true, ..Self::default() };
         write(&mut out);
-        out.tagged_fields(&[]);
         out.bytes
+    }
+
+    /// The value of a tagged field that is, or ends in, a structure.
+    pub fn field(write: impl FnOnce(&mut Self)) -> Vec<u8> {
+        Self::value(|out| {
+            write(out);
+            out.tagged_fields(&[]);
+        })
     }
 
     pub fn reserve(&mut self, bytes: usize) {

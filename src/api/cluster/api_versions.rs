@@ -9,8 +9,11 @@ use crate::api::{APIS, Api, Context};
 
 /// Each feature with its lowest supported level, and the level in force.
 const FEATURES: &[(&str, i16, i16)] = &[
+    ("group.version", 0, 1),
     // That of Kafka 4.1, whose API versions we serve.
     ("metadata.version", 7, 27),
+    // Level 2 is that of dead letters.
+    ("share.version", 0, 2),
     ("transaction.version", 0, 2),
 ];
 

@@ -20,5 +20,8 @@ async fn beat(cx: &Context<'_>, request: &HeartbeatRequest) -> Result<(), Respon
         instance_id: request.group_instance_id.as_ref(),
         generation: request.generation_id,
     };
-    shard(cx, &request.group_id).await?.machine()?.heartbeat(&request.group_id, caller, Now::read())
+    let shard = shard(cx, &request.group_id).await?;
+    let mut groups = shard.machine()?;
+    // A classic member of a consumer group now has a deadline by which to rejoin.
+    groups.heartbeat(&request.group_id, caller, Now::read()).inspect_err(|_| shard.set_alarm(&groups))
 }

@@ -40,6 +40,6 @@ async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupRe
         nonce: Uuid::new_v4(),
     };
     let (reply, answer) = oneshot::channel();
-    write(cx, group_id, |groups, now| groups.join(group_id, join, reply, now)).await?;
+    write(cx, group_id, |groups, now| groups.join(group_id, join, reply, cx.cluster(), now)).await?;
     parked(cx, group_id, answer).await
 }

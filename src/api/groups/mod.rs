@@ -1,6 +1,9 @@
 //! The APIs of the group coordinator.
 
+mod beat;
 pub(super) mod commit;
+pub(super) mod consumer_group_describe;
+pub(super) mod consumer_group_heartbeat;
 pub(super) mod delete_groups;
 pub(super) mod describe_groups;
 pub(super) mod heartbeat;
@@ -10,6 +13,8 @@ pub(super) mod list_groups;
 pub(super) mod offset_commit;
 pub(super) mod offset_delete;
 pub(super) mod offset_fetch;
+pub(super) mod share_group_describe;
+pub(super) mod share_group_heartbeat;
 pub(super) mod sync_group;
 
 use indexmap::IndexMap;
@@ -17,8 +22,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 
 use super::Context;
+use super::errors::Refusal;
 use crate::cluster::{Decision, Shard};
-use crate::group::{GroupRecord, Groups};
+use crate::group::{GroupError, GroupRecord, Groups};
 use crate::wire::Now;
 
 /// The shard that holds this group. The first use of any group creates the internal topic.
@@ -34,7 +40,7 @@ pub(super) async fn shard<'a>(cx: &Context<'a>, group_id: &str) -> Result<&'a Sh
 }
 
 /// Decides, stores and applies, and answers once the result is durable.
-async fn write<T>(
+pub(super) async fn write<T>(
     cx: &Context<'_>,
     group_id: &str,
     decide: impl FnOnce(&mut Groups, Now) -> Decision<GroupRecord, T>,
@@ -46,6 +52,16 @@ async fn write<T>(
     };
     let answer = cx.gate().quick(write).await?;
     shard.synced(cx.gate()).await.map(|()| answer)
+}
+
+/// Looks at a group that must have a name.
+pub(super) async fn read_named<T>(
+    cx: &Context<'_>,
+    group_id: &str,
+    look: impl FnOnce(&Groups) -> Result<T, GroupError>,
+) -> Result<T, Refusal> {
+    require_name(group_id)?;
+    Ok(look(&*shard(cx, group_id).await?.machine()?)?)
 }
 
 /// Waits for an answer that another request or a deadline will bring about, and for its record to be durable.

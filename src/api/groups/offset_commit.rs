@@ -46,8 +46,11 @@ async fn store(
         instance_id: request.group_instance_id.as_ref(),
         generation: request.generation_id_or_member_epoch,
     };
-    match write(cx, &request.group_id, |groups, now| groups.commit(&request.group_id, caller, offsets, now))
-        .await
+    let (group_id, knows_member_epochs) = (&request.group_id, cx.version >= 9);
+    match write(cx, group_id, |groups, now| {
+        groups.commit(group_id, caller, knows_member_epochs, offsets, now)
+    })
+    .await
     {
         Err(ResponseError::GroupIdNotFound) if cx.version < 9 => Err(ResponseError::IllegalGeneration),
         committed => committed,

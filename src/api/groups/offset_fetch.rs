@@ -28,7 +28,14 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest
         let asked = group
             .topics
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
-        let fetched = fetch(cx, &group.group_id, asked, request.require_stable).await;
+        let fetched = fetch(
+            cx,
+            &group.group_id,
+            (group.member_id.as_ref(), group.member_epoch),
+            asked,
+            request.require_stable,
+        )
+        .await;
         let answer = OffsetFetchResponseGroup::default()
             .with_group_id(group.group_id)
             .with_error_code(error_code(&fetched));
@@ -43,7 +50,7 @@ async fn for_one_group(
     asked: Asked,
     require_stable: bool,
 ) -> OffsetFetchResponse {
-    let fetched = fetch(cx, group_id, asked.clone(), require_stable).await;
+    let fetched = fetch(cx, group_id, (None, -1), asked.clone(), require_stable).await;
     let code = error_code(&fetched);
     // Version 1 has no error of its own, so it goes on each partition.
     let topics = fetched.unwrap_or_else(|_| {
@@ -70,12 +77,16 @@ async fn for_one_group(
 async fn fetch(
     cx: &Context<'_>,
     group_id: &GroupId,
+    (member_id, member_epoch): (Option<&StrBytes>, i32),
     asked: Asked,
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
     let shard = shard(cx, group_id).await?;
-    let topics =
-        answer(cx, shard.machine()?.offsets(group_id).unwrap_or(&Offsets::default()), asked, require_stable);
+    let topics = {
+        let groups = shard.machine()?;
+        groups.admit_fetch(group_id, member_id, member_epoch)?;
+        answer(cx, groups.offsets(group_id).unwrap_or(&Offsets::default()), asked, require_stable)
+    };
     shard.synced(cx.gate()).await.map(|()| topics)
 }
 

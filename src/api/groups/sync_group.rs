@@ -18,6 +18,6 @@ async fn sync(cx: &Context<'_>, request: &SyncGroupRequest) -> Result<SyncGroupR
     }
     require_name(&request.group_id)?;
     let (reply, answer) = oneshot::channel();
-    write(cx, &request.group_id, |groups, now| groups.sync(request, reply, now)).await?;
+    write(cx, &request.group_id, |groups, now| groups.sync(request, reply, cx.cluster(), now)).await?;
     parked(cx, &request.group_id, answer).await
 }

@@ -8,15 +8,13 @@ use kafka_protocol::messages::{
     ListTransactionsRequest, ListTransactionsResponse, ProducerId, TransactionalId,
 };
 use kafka_protocol::protocol::StrBytes;
-use regex_lite::{Regex, RegexBuilder};
 
 use crate::api::{Context, distinct};
 use crate::txn::{State, Transaction};
-use crate::wire::Timestamp;
+use crate::wire::{Timestamp, whole_match};
 
 /// Kafka knows these too. No id stays in either.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
-const MAX_PATTERN_BYTES: usize = 64 * 1024;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -26,7 +24,7 @@ pub(in crate::api) async fn handle(
         .transactional_id_pattern
         .as_deref()
         .filter(|pattern| !pattern.is_empty())
-        .map(compile)
+        .map(whole_match)
         .transpose()
     else {
         return ListTransactionsResponse::default()
@@ -59,10 +57,4 @@ pub(in crate::api) async fn handle(
     ListTransactionsResponse::default()
         .with_unknown_state_filters(states.into_iter().filter(|name| !is_known(name)).collect())
         .with_transaction_states(listed)
-}
-
-/// To match a whole id. It is compiled alone first, so that it cannot close the group that we put around it.
-fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
-    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_PATTERN_BYTES).build();
-    build(pattern).and_then(|_| build(&format!("^(?:{pattern})$")))
 }

@@ -69,7 +69,9 @@ async fn store(
     });
     match stored.await {
         Ok(()) => shard.synced(cx.gate()).await,
-        Err(ResponseError::GroupIdNotFound) => Err(ResponseError::IllegalGeneration),
+        Err(ResponseError::GroupIdNotFound | ResponseError::StaleMemberEpoch) => {
+            Err(ResponseError::IllegalGeneration)
+        }
         refused => refused,
     }
 }

@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::{ClassicGroup, InitialDelay, Member, State};
 use crate::cluster::java_hash;
 use crate::group::CoordinatorConfig;
+use crate::group::config::MAX_MEMBERS;
 use crate::wire::Now;
 
 /// How long a new member may wait for its first generation.
@@ -70,13 +71,13 @@ impl ClassicGroup {
             // Those who have not rejoined may never do so, and hold no place.
             State::PreparingRebalance => {
                 member.is_some_and(|member| member.parked_join.is_some())
-                    || self.joined_count() < config.max_size
+                    || self.joined_count() < config.max_classic_size
             }
             State::CompletingRebalance | State::Stable => {
-                member.is_some() || self.members.len() < config.max_size
+                member.is_some() || self.members.len() < config.max_classic_size
             }
         };
-        if !has_room || join.member_id.is_empty() && self.promised_ids.len() >= super::super::MAX_MEMBERS {
+        if !has_room || join.member_id.is_empty() && self.promised_ids.len() >= MAX_MEMBERS {
             self.remove(&join.member_id);
             self.promised_ids.remove(&join.member_id);
             return Err((ResponseError::GroupMaxSizeReached, StrBytes::new()));
@@ -285,22 +286,8 @@ impl ClassicGroup {
         }
     }
 
-    /// Each member votes for its favourite among the protocols that all support.
     fn choose_protocol(&self) -> Option<StrBytes> {
-        let mut candidates: HashSet<&StrBytes> =
-            self.members.first()?.1.protocols.iter().map(|(name, _)| name).collect();
-        candidates.retain(|name| self.members.values().all(|member| member.supports(name)));
-        let mut votes: HashMap<&StrBytes, usize> = HashMap::new();
-        for member in self.members.values() {
-            let (favourite, _) = member.protocols.iter().find(|(name, _)| candidates.contains(name))?;
-            *votes.entry(favourite).or_default() += 1;
-        }
-        // In Kafka a tie goes to the name that comes first in a Java HashMap.
-        let bucket = |name: &str| (java_hash(name) as u32 ^ (java_hash(name) as u32 >> 16)) % 16;
-        votes
-            .into_iter()
-            .min_by_key(|(name, votes)| (Reverse(*votes), bucket(name), *name))
-            .map(|(name, _)| name.clone())
+        vote(self.members.values().map(|member| member.protocols.as_slice()))
     }
 
     /// Only the leader is shown the members.
@@ -320,4 +307,23 @@ impl ClassicGroup {
             .with_member_id(member_id.clone())
             .with_members(if is_leader { self.members.iter().map(listed).collect() } else { Vec::new() })
     }
+}
+
+/// Each member votes for its favourite among the protocols that all offer.
+pub(in crate::group) fn vote<'a>(
+    offers: impl Iterator<Item = &'a [(StrBytes, Bytes)]> + Clone,
+) -> Option<StrBytes> {
+    let mut candidates: HashSet<&StrBytes> = offers.clone().next()?.iter().map(|(name, _)| name).collect();
+    candidates.retain(|name| offers.clone().all(|offer| offer.iter().any(|(offered, _)| offered == *name)));
+    let mut votes: HashMap<&StrBytes, usize> = HashMap::new();
+    for offer in offers {
+        let (favourite, _) = offer.iter().find(|(name, _)| candidates.contains(name))?;
+        *votes.entry(favourite).or_default() += 1;
+    }
+    // In Kafka a tie goes to the name that comes first in a Java HashMap.
+    let bucket = |name: &str| (java_hash(name) as u32 ^ (java_hash(name) as u32 >> 16)) % 16;
+    votes
+        .into_iter()
+        .min_by_key(|(name, votes)| (Reverse(*votes), bucket(name), *name))
+        .map(|(name, _)| name.clone())
 }

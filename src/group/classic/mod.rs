@@ -16,7 +16,9 @@ mod sync;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
+use bytes::Bytes;
 use indexmap::IndexMap;
+pub(super) use join::vote;
 pub(crate) use join::{Join, JoinReply, refusal as join_refusal};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
@@ -26,8 +28,9 @@ pub(crate) use sync::{SyncReply, refusal as sync_refusal};
 use tracing::info;
 
 use self::member::Member;
+use super::embedded;
 use super::records::StoredGroup;
-use crate::wire::{self, Now, Timestamp};
+use crate::wire::{Now, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
@@ -55,7 +58,14 @@ impl State {
 pub(crate) struct Caller<'a> {
     pub member_id: &'a StrBytes,
     pub instance_id: Option<&'a StrBytes>,
+    /// In a consumer group, the member's epoch.
     pub generation: i32,
+}
+
+impl Caller<'_> {
+    pub(super) fn is_anonymous(self) -> bool {
+        self.member_id.is_empty() && self.instance_id.is_none()
+    }
 }
 
 /// The wait for more members when an empty group gets its first.
@@ -157,8 +167,7 @@ impl ClassicGroup {
 
     /// A producer need not say which consumer it works for (KIP-447), but if it does, that must be a member.
     pub fn admit_transactional_commit(&self, caller: Caller<'_>) -> Result<(), ResponseError> {
-        let is_anonymous = caller.member_id.is_empty() && caller.instance_id.is_none();
-        if caller.generation < 0 && (is_anonymous || self.state == State::Empty) {
+        if caller.generation < 0 && (caller.is_anonymous() || self.state == State::Empty) {
             Ok(())
         } else {
             self.check_caller(caller)
@@ -251,7 +260,6 @@ impl ClassicGroup {
     /// Puts a stored generation in force, and answers those who waited for it.
     pub fn apply(&mut self, stored: StoredGroup, now: Now) {
         if stored.generation == 0 {
-            // It only says that the group exists.
             return;
         }
         let mut previous = std::mem::take(&mut self.members);
@@ -276,6 +284,21 @@ impl ClassicGroup {
         if let Some((reply, response)) = self.held_join.take() {
             let _ = reply.send(response);
         }
+        if self.leader.is_none() && !self.members.is_empty() {
+            self.leader = self.members.keys().next().cloned();
+            self.rebalance(format_args!("it was a consumer group"), 0, now);
+        }
+    }
+
+    /// The group has become one of another kind. Whoever waits is told to join again.
+    pub fn dismiss(self) {
+        for (id, mut member) in self.members {
+            member.refuse(ResponseError::RebalanceInProgress, id);
+        }
+    }
+
+    pub fn protocols_of(&self, member_id: &StrBytes) -> &[(StrBytes, Bytes)] {
+        self.members.get(member_id).map_or(&[], |member| &member.protocols)
     }
 
     /// A finished generation could not be stored.
@@ -289,7 +312,7 @@ impl ClassicGroup {
     }
 
     pub fn has_consumers(&self) -> bool {
-        self.protocol_type.as_deref() == Some("consumer")
+        self.protocol_type.as_deref() == Some(embedded::PROTOCOL_TYPE)
     }
 
     pub fn knows_subscriptions(&self) -> bool {
@@ -303,12 +326,8 @@ impl ClassicGroup {
 
     fn read_subscriptions(&mut self) {
         let topics_of = |member: &Member| {
-            let mut metadata = member.metadata(self.protocol.as_ref());
-            // Every version begins as version 0 does.
-            let version = bytes::Buf::try_get_i16(&mut metadata).ok().filter(|version| *version >= 0);
-            version
-                .and_then(|_| wire::decode::<ConsumerProtocolSubscription>(&mut metadata, 0).ok())
-                .map(|it| it.topics)
+            let metadata = member.metadata(self.protocol.as_ref());
+            embedded::read_up_to::<ConsumerProtocolSubscription>(&metadata, 0).map(|it| it.topics)
         };
         let topics: Option<Vec<_>> = self.members.values().map(topics_of).collect();
         self.subscribed_topics =

@@ -1,13 +1,15 @@
 //! The coordinator on a fake clock, with a list for its log.
 
+mod cluster;
 mod membership;
 mod offsets;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
-use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
+use kafka_protocol::messages::{JoinGroupResponse, SyncGroupRequest, SyncGroupResponse};
 use tokio::sync::oneshot::{Receiver, channel};
 
+use self::cluster::FakeCluster;
 use super::*;
 use crate::cluster::StoredRecord;
 use crate::config::Layers;
@@ -19,6 +21,7 @@ const REBALANCE_MS: i32 = 30_000;
 
 struct Sim {
     groups: Groups,
+    cluster: FakeCluster,
     now: Now,
     log: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     is_disk_full: bool,
@@ -28,9 +31,10 @@ struct Sim {
 impl Sim {
     fn new(settings: &[(&str, &str)]) -> Self {
         let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let groups = Groups::new(CoordinatorConfig::new(&Layers { start_up, ..Layers::default() }));
+        let broker = Layers { start_up, ..Layers::default() };
         Self {
-            groups,
+            groups: Groups::new(CoordinatorConfig::new(&broker)),
+            cluster: FakeCluster::new(&broker),
             now: Now { wall: Timestamp(0), ..Now::read() },
             log: Vec::new(),
             is_disk_full: false,
@@ -59,7 +63,16 @@ impl Sim {
         transaction: Option<i64>,
         decide: impl FnOnce(&mut Groups, Now) -> Decision<GroupRecord, T>,
     ) -> Result<T, ResponseError> {
-        let (records, answer) = decide(&mut self.groups, self.now)?;
+        let decision = decide(&mut self.groups, self.now);
+        self.store(transaction, decision)
+    }
+
+    fn store<T>(
+        &mut self,
+        transaction: Option<i64>,
+        decision: Decision<GroupRecord, T>,
+    ) -> Result<T, ResponseError> {
+        let (records, answer) = decision?;
         for record in records {
             if self.is_disk_full {
                 self.groups.abandon(record, ResponseError::CoordinatorNotAvailable, self.now);
@@ -101,7 +114,8 @@ impl Sim {
                 wall: self.now.wall + (deadline - self.now.instant).as_millis() as i64,
                 instant: deadline,
             };
-            self.write(|groups, now| Ok((groups.expire(now), ()))).unwrap();
+            let records = self.groups.expire(&self.cluster, self.now);
+            self.store(None, Ok((records, ()))).unwrap();
         }
         self.now = until;
     }
@@ -129,7 +143,8 @@ impl Sim {
 
     fn send(&mut self, join: Join) -> Receiver<JoinGroupResponse> {
         let (reply, answer) = channel();
-        self.write(|groups, now| groups.join(&GROUP, join, reply, now)).unwrap();
+        let decision = self.groups.join(&GROUP, join, reply, &self.cluster, self.now);
+        self.store(None, decision).unwrap();
         answer
     }
 
@@ -155,7 +170,8 @@ impl Sim {
             .with_generation_id(generation)
             .with_assignments(assignments.collect());
         let (reply, answer) = channel();
-        self.write(|groups, now| groups.sync(&request, reply, now)).unwrap();
+        let decision = self.groups.sync(&request, reply, &self.cluster, self.now);
+        self.store(None, decision).unwrap();
         answer
     }
 

@@ -24,7 +24,7 @@ impl Sim {
         };
         let offsets = vec![NewOffset { topic: topic.into(), partition: 0, committed }];
         let caller = Caller { member_id: member.0, instance_id: None, generation: member.1 };
-        self.write_in(transaction, |groups, now| groups.commit(&GROUP, caller, offsets, now))
+        self.write_in(transaction, |groups, now| groups.commit(&GROUP, caller, true, offsets, now))
     }
 
     fn commit_unassigned(&mut self, transaction: Option<i64>, offset: i64) {

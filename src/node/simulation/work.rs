@@ -182,7 +182,7 @@ impl Simulation {
             .groups
             .shard(&GROUP)
             .unwrap()
-            .write(self.now, |groups| groups.commit(&GROUP, caller, offsets, self.now));
+            .write(self.now, |groups| groups.commit(&GROUP, caller, true, offsets, self.now));
         let is_durable = self.durability == Durability::Fsync;
         let is_acknowledged =
             self.succeeded(written).is_some() && (!is_durable || self.sync_topic(node, OFFSETS_TOPIC));

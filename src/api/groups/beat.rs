@@ -1,0 +1,67 @@
+//! What ConsumerGroupHeartbeat and ShareGroupHeartbeat share.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kafka_protocol::messages::TopicName;
+use kafka_protocol::protocol::StrBytes;
+
+use super::{shard, write};
+use crate::api::Context;
+use crate::api::errors::Refusal;
+use crate::group::{Heartbeat, Kind, Standing};
+use crate::wire::{Now, own};
+
+/// Of the names that one member subscribes to. Kafka's limit is that of the record which holds them.
+const MAX_SUBSCRIPTION_BYTES: usize = 1 << 20;
+
+/// Refuses a field that is there and blank.
+pub(super) fn require_text(field: &str, text: Option<&StrBytes>) -> Result<(), Refusal> {
+    if text.is_some_and(|text| text.trim().is_empty()) {
+        return Err(Refusal::invalid_request(format!("{field} must not be empty.")));
+    }
+    Ok(())
+}
+
+/// With the fields that both kinds of group have.
+pub(super) fn heartbeat(
+    cx: &Context<'_>,
+    kind: Kind,
+    (member_id, epoch): (&str, i32),
+    rack_id: Option<&str>,
+    topics: Option<&[TopicName]>,
+) -> Result<Heartbeat, Refusal> {
+    if topics.unwrap_or_default().iter().map(|name| name.len() + 1).sum::<usize>() > MAX_SUBSCRIPTION_BYTES {
+        return Err(Refusal::invalid_request("The subscribed topics' names take more than 1 MiB."));
+    }
+    Ok(Heartbeat {
+        kind,
+        member_id: own(member_id),
+        epoch,
+        instance_id: None,
+        rack_id: rack_id.map(own),
+        client_id: own(cx.client_id.as_deref().unwrap_or_default()),
+        client_host: cx.peer.client_host.clone(),
+        rebalance_timeout_ms: None,
+        topics: topics.map(|names| Arc::new(names.iter().map(|name| own(name)).collect::<BTreeSet<_>>())),
+        pattern: None,
+        assignor: None,
+        owned: None,
+    })
+}
+
+/// In a settled group it never waits for the disk.
+pub(super) async fn beat(
+    cx: &Context<'_>,
+    group_id: &StrBytes,
+    heartbeat: &Heartbeat,
+) -> Result<Standing, Refusal> {
+    let renewed = shard(cx, group_id).await?.machine()?.renew(group_id, heartbeat, cx.cluster(), Now::read());
+    match renewed {
+        Some(standing) => Ok(standing),
+        None => {
+            Ok(write(cx, group_id, |groups, now| groups.beat(group_id, heartbeat, cx.cluster(), now))
+                .await??)
+        }
+    }
+}

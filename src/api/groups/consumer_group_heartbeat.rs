@@ -1,0 +1,78 @@
+//! ConsumerGroupHeartbeat (key 68, KIP-848). From version 1 the client makes its own member id, and may subscribe
+//! by pattern.
+
+use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+
+use super::beat::{beat, heartbeat, require_text};
+use crate::api::Context;
+use crate::api::errors::Refusal;
+use crate::group::{AWAY, Heartbeat, Kind, LEAVING, by_topic};
+use crate::wire::{own, random_id, spell_id};
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: ConsumerGroupHeartbeatRequest,
+) -> ConsumerGroupHeartbeatResponse {
+    answer(cx, request).await.unwrap_or_else(|Refusal { error, message }| {
+        ConsumerGroupHeartbeatResponse::default().with_error_code(error.code()).with_error_message(message)
+    })
+}
+
+async fn answer(
+    cx: &Context<'_>,
+    mut request: ConsumerGroupHeartbeatRequest,
+) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    check(cx, &request)?;
+    if request.member_id.is_empty() && request.member_epoch == 0 {
+        request.member_id = spell_id(random_id()).into();
+    }
+    let owned = request.topic_partitions.as_ref().map(|topics| {
+        topics
+            .iter()
+            .flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic_id, *index)))
+            .collect()
+    });
+    let (member, topics) =
+        ((&*request.member_id, request.member_epoch), request.subscribed_topic_names.as_deref());
+    let heartbeat = Heartbeat {
+        instance_id: request.instance_id.as_deref().map(own),
+        rebalance_timeout_ms: Some(request.rebalance_timeout_ms).filter(|millis| *millis != -1),
+        pattern: request.subscribed_topic_regex.as_deref().map(own),
+        assignor: request.server_assignor.as_deref().map(own),
+        owned,
+        ..heartbeat(cx, Kind::Consumer, member, request.rack_id.as_deref(), topics)?
+    };
+    let standing = beat(cx, &request.group_id, &heartbeat).await?;
+    let assignment = standing.partitions.map(|partitions| {
+        let topic =
+            |(id, partitions)| TopicPartitions::default().with_topic_id(id).with_partitions(partitions);
+        Assignment::default().with_topic_partitions(by_topic(partitions).into_iter().map(topic).collect())
+    });
+    Ok(ConsumerGroupHeartbeatResponse::default()
+        .with_member_id(Some(request.member_id))
+        .with_member_epoch(standing.epoch)
+        .with_heartbeat_interval_ms(standing.heartbeat_interval_ms)
+        .with_assignment(assignment))
+}
+
+fn check(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<(), Refusal> {
+    let epoch = request.member_epoch;
+    let needs_id = cx.version >= 1 || epoch > 0 || epoch == LEAVING;
+    require_text("MemberId", needs_id.then_some(&request.member_id))?;
+    require_text("GroupId", Some(&request.group_id))?;
+    require_text("InstanceId", request.instance_id.as_ref())?;
+    require_text("RackId", request.rack_id.as_ref())?;
+    Err(Refusal::invalid_request(match epoch {
+        0 if request.rebalance_timeout_ms == -1 => "A member that joins must give its RebalanceTimeoutMs.",
+        0 if request.topic_partitions.as_ref().is_none_or(|owned| !owned.is_empty()) => {
+            "A member that joins must give an empty list of TopicPartitions."
+        }
+        0 if request.subscribed_topic_names.is_none() && request.subscribed_topic_regex.is_none() => {
+            "A member that joins must give SubscribedTopicNames or SubscribedTopicRegex."
+        }
+        AWAY if request.instance_id.is_none() => "Only a member with an InstanceId can leave for a while.",
+        ..AWAY => "MemberEpoch must be at least -2.",
+        _ => return Ok(()),
+    }))
+}

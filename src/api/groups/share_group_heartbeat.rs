@@ -1,0 +1,52 @@
+//! ShareGroupHeartbeat (key 76, KIP-932).
+
+use kafka_protocol::messages::share_group_heartbeat_response::{Assignment, TopicPartitions};
+use kafka_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
+
+use super::beat::{beat, heartbeat, require_text};
+use crate::api::Context;
+use crate::api::errors::Refusal;
+use crate::group::{Kind, LEAVING, by_topic};
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: ShareGroupHeartbeatRequest,
+) -> ShareGroupHeartbeatResponse {
+    answer(cx, request).await.unwrap_or_else(|Refusal { error, message }| {
+        ShareGroupHeartbeatResponse::default().with_error_code(error.code()).with_error_message(message)
+    })
+}
+
+async fn answer(
+    cx: &Context<'_>,
+    request: ShareGroupHeartbeatRequest,
+) -> Result<ShareGroupHeartbeatResponse, Refusal> {
+    check(&request)?;
+    let (member, topics) =
+        ((&*request.member_id, request.member_epoch), request.subscribed_topic_names.as_deref());
+    let heartbeat = heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
+    let standing = beat(cx, &request.group_id, &heartbeat).await?;
+    let assignment = standing.partitions.map(|partitions| {
+        let topic =
+            |(id, partitions)| TopicPartitions::default().with_topic_id(id).with_partitions(partitions);
+        Assignment::default().with_topic_partitions(by_topic(partitions).into_iter().map(topic).collect())
+    });
+    Ok(ShareGroupHeartbeatResponse::default()
+        .with_member_id(Some(request.member_id))
+        .with_member_epoch(standing.epoch)
+        .with_heartbeat_interval_ms(standing.heartbeat_interval_ms)
+        .with_assignment(assignment))
+}
+
+fn check(request: &ShareGroupHeartbeatRequest) -> Result<(), Refusal> {
+    require_text("MemberId", Some(&request.member_id))?;
+    require_text("GroupId", Some(&request.group_id))?;
+    require_text("RackId", request.rack_id.as_ref())?;
+    Err(Refusal::invalid_request(match request.member_epoch {
+        0 if request.subscribed_topic_names.as_ref().is_none_or(Vec::is_empty) => {
+            "A member that joins must give SubscribedTopicNames."
+        }
+        epoch if epoch < LEAVING => "MemberEpoch must be at least -1.",
+        _ => return Ok(()),
+    }))
+}

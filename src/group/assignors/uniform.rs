@@ -1,0 +1,88 @@
+//! `uniform`: balanced first, and then sticky.
+//!
+//! In the end no partition could go to another of its subscribers that has at least two fewer. Where all
+//! members read the same topics, their loads differ by one at most, and no fewer partitions could have moved.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Candidate, Slot};
+
+struct Loads<'a> {
+    members: &'a [Candidate<'a>],
+    /// Each member's partitions, by topic.
+    held: Vec<BTreeMap<usize, Vec<i32>>>,
+    counts: Vec<usize>,
+    /// Each member after its count.
+    ranking: BTreeSet<(usize, usize)>,
+}
+
+pub(super) fn assign(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>> {
+    let mut loads = Loads {
+        members,
+        held: vec![BTreeMap::new(); members.len()],
+        counts: Vec::new(),
+        ranking: BTreeSet::new(),
+    };
+    let mut is_free: Vec<Vec<bool>> = topics.iter().map(|count| vec![true; *count as usize]).collect();
+    let mut reader_counts = vec![0; topics.len()];
+    for (index, member) in members.iter().enumerate() {
+        let kept = member.previous.iter().filter(|(topic, partition)| {
+            // A classic leader may have given a partition to two members.
+            std::mem::take(&mut is_free[*topic][*partition as usize])
+        });
+        kept.for_each(|(topic, partition)| loads.held[index].entry(*topic).or_default().push(*partition));
+        loads.counts.push(loads.held[index].values().map(Vec::len).sum());
+        member.topics.iter().for_each(|topic| reader_counts[*topic] += 1);
+    }
+    loads.ranking = loads.counts.iter().copied().zip(0..).collect();
+
+    // The topics with the least choice of readers go first.
+    let mut order: Vec<usize> = (0..topics.len()).collect();
+    order.sort_by_key(|topic| reader_counts[*topic]);
+    for topic in order {
+        for partition in (0..topics[topic]).filter(|partition| is_free[topic][*partition as usize]) {
+            let lightest = loads.ranking.iter().find(|(_, member)| loads.reads(*member, topic)).copied();
+            lightest.into_iter().for_each(|(_, member)| loads.give(member, (topic, partition)));
+        }
+    }
+    while loads.level() {}
+
+    let slots =
+        |(topic, partitions): (usize, Vec<i32>)| partitions.into_iter().map(move |index| (topic, index));
+    loads.held.into_iter().map(|held| held.into_iter().flat_map(slots).collect()).collect()
+}
+
+impl Loads<'_> {
+    fn reads(&self, member: usize, topic: usize) -> bool {
+        self.members[member].topics.binary_search(&topic).is_ok()
+    }
+
+    fn recount(&mut self, member: usize, count: usize) {
+        self.ranking.remove(&(std::mem::replace(&mut self.counts[member], count), member));
+        self.ranking.insert((count, member));
+    }
+
+    fn give(&mut self, member: usize, (topic, partition): Slot) {
+        self.held[member].entry(topic).or_default().push(partition);
+        self.recount(member, self.counts[member] + 1);
+    }
+
+    /// One pass, in which the heaviest member always gives first. Returns whether anything moved.
+    fn level(&mut self) -> bool {
+        let (mut givers, mut has_moved) = (self.ranking.clone(), false);
+        while let Some((_, giver)) = givers.pop_last() {
+            let lighter = self.ranking.iter().take_while(|(count, _)| count + 1 < self.counts[giver]);
+            let wanted = lighter.map(|(_, taker)| *taker).find_map(|taker| {
+                self.held[giver].keys().rfind(|topic| self.reads(taker, **topic)).map(|topic| (taker, *topic))
+            });
+            let Some((taker, topic)) = wanted else { continue };
+            let mut partitions = self.held[giver].remove(&topic).unwrap_or_default();
+            partitions.pop().into_iter().for_each(|partition| self.give(taker, (topic, partition)));
+            self.held[giver].extend((!partitions.is_empty()).then_some((topic, partitions)));
+            self.recount(giver, self.counts[giver] - 1);
+            givers.insert((self.counts[giver], giver));
+            has_moved = true;
+        }
+        has_moved
+    }
+}

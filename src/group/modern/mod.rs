@@ -1,0 +1,195 @@
+//! Groups whose partitions the broker assigns: consumer groups (KIP-848) and share groups (KIP-932).
+//!
+//! Any change of members, subscriptions or topics raises the group's epoch. The assignor then makes a target for
+//! each member, and each member moves towards its own, at its own heartbeats. Nobody waits for the whole group.
+//!
+//! A request works on a copy of the [`Roster`]. The difference between the two is the records to store, so a
+//! refused request, or a failed append, changes nothing.
+
+mod describe;
+mod heartbeat;
+mod migration;
+mod mixed;
+mod reconcile;
+mod records;
+mod roster;
+mod target;
+mod timers;
+
+use std::fmt;
+use std::time::Instant;
+
+pub(crate) use heartbeat::{Heartbeat, Standing};
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+pub(crate) use roster::{AWAY, Change, Kind, LEAVING, TopicPartition, by_topic};
+
+use self::roster::{Member, Progress, Roster, TargetEpoch};
+use self::timers::Timers;
+use super::classic::ClassicGroup;
+use super::{Caller, ClusterView, CoordinatorConfig, GroupError, GroupRecord, NewOffset};
+use crate::config::Timing;
+use crate::wire::{Now, Timestamp};
+
+/// What one decision about one group may look at.
+pub(super) struct Step<'a> {
+    pub id: &'a StrBytes,
+    pub config: &'a CoordinatorConfig,
+    pub cluster: &'a dyn ClusterView,
+    pub now: Now,
+}
+
+impl Step<'_> {
+    fn timing(&self, kind: Kind) -> Timing {
+        let config = self.cluster.group_config(self.id);
+        if kind == Kind::Share { config.share_timing } else { config.consumer_timing }
+    }
+}
+
+pub(crate) struct ModernGroup {
+    roster: Roster,
+    timers: Timers,
+    /// The version of the topics that the roster is known to agree with.
+    topics_seen: Option<u64>,
+}
+
+impl ModernGroup {
+    pub(super) fn new(kind: Kind, config: &CoordinatorConfig) -> Self {
+        Self {
+            roster: Roster::new(kind),
+            timers: Timers::new(config.least_session_timeout_ms),
+            topics_seen: None,
+        }
+    }
+
+    /// The records of a group that has no members yet.
+    pub(super) fn create(id: &StrBytes, kind: Kind) -> Vec<GroupRecord> {
+        records(id, kind, None, Some(&Roster::new(kind)))
+    }
+
+    /// Makes a group for its first member, from a classic group if one has the name.
+    pub(super) fn found(
+        classic: Option<&ClassicGroup>,
+        heartbeat: &Heartbeat,
+        step: &Step<'_>,
+    ) -> Result<(Vec<GroupRecord>, Standing), GroupError> {
+        let mut draft =
+            classic.map_or(Ok(Roster::new(heartbeat.kind)), |classic| Roster::upgrade(classic, step))?;
+        let standing = draft.hear(heartbeat, true, step)?;
+        let tombstone = classic.map(|_| GroupRecord::Classic { group: step.id.clone(), stored: None });
+        Ok((
+            tombstone.into_iter().chain(records(step.id, draft.kind, None, Some(&draft))).collect(),
+            standing,
+        ))
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.roster.kind
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.roster.members.is_empty()
+    }
+
+    pub(super) fn is_subscribed_to(&self, topic: &StrBytes) -> bool {
+        self.roster.members.values().any(|member| self.roster.is_subscribed(&member.subscription, topic))
+    }
+
+    pub(super) fn tombstones(&self, id: &StrBytes) -> Vec<GroupRecord> {
+        records(id, self.kind(), Some(&self.roster), None)
+    }
+
+    fn records_for(&self, draft: &Roster, step: &Step<'_>) -> Vec<GroupRecord> {
+        records(step.id, self.kind(), Some(&self.roster), Some(draft))
+    }
+
+    /// The others hear of it at their next heartbeat. If they are all classic, so is the group from now on.
+    fn remove(&self, ids: &[StrBytes], cause: fmt::Arguments<'_>, step: &Step<'_>) -> Vec<GroupRecord> {
+        let mut draft = self.roster.clone();
+        ids.iter().for_each(|id| drop(draft.members.remove(id)));
+        if draft.can_downgrade(step.config) {
+            return self.downgrade(&draft, true, step);
+        }
+        draft.match_patterns(false, step);
+        draft.refresh(Some(cause), false, step);
+        if draft.members.is_empty() {
+            draft.target_epoch = TargetEpoch { number: draft.epoch.number, made_at: Timestamp(0) };
+        }
+        self.records_for(&draft, step)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.timers.first.filter(|_| !self.is_empty())
+    }
+
+    pub(super) fn expire(&mut self, step: &Step<'_>) -> Vec<GroupRecord> {
+        self.timers.set_session_timeout(step.timing(self.kind()).session_timeout_ms, &self.roster);
+        let (ids, faults): (Vec<_>, Vec<_>) = self.timers.overdue(&self.roster, step.now).into_iter().unzip();
+        match ids.first().zip(faults.first()) {
+            Some((id, fault)) => self.remove(&ids, format_args!("member {id:?} {fault}"), step),
+            None => Vec::new(),
+        }
+    }
+
+    pub(super) fn apply(&mut self, change: Change, now: Now) {
+        let id = match &change {
+            Change::Subscription(id, _) | Change::Holding(id, Some(_)) => id.clone(),
+            _ => return self.roster.apply(change),
+        };
+        self.roster.apply(change);
+        let Some(member) = self.roster.members.get(&id) else { return self.timers.stop(&id) };
+        self.timers.start(&id, member, now);
+        match (member.is_classic(), member.holding.progress, member.holding.epoch) {
+            (true, ..) => {}
+            (false, Progress::Revoking, 0..) => self.timers.ask(&id, member, now),
+            (false, ..) => self.timers.excuse(&id),
+        }
+    }
+
+    /// A member may commit at an older epoch too, for the partitions that it had then and still has.
+    pub(super) fn admit_commit(
+        &self,
+        caller: Caller<'_>,
+        offsets: &[NewOffset],
+        knows_member_epochs: bool,
+    ) -> Result<(), ResponseError> {
+        if self.kind() == Kind::Share {
+            return Err(ResponseError::GroupIdNotFound);
+        }
+        if caller.generation < 0 && self.is_empty() {
+            return Ok(());
+        }
+        let member = self.roster.members.get(caller.member_id).ok_or(ResponseError::UnknownMemberId)?;
+        if !member.is_classic() && !knows_member_epochs {
+            return Err(ResponseError::UnsupportedVersion);
+        }
+        let (held, epoch) = (&member.holding, caller.generation);
+        let had_then = |offset: &NewOffset| {
+            let partition = (offset.committed.topic_id, offset.partition);
+            held.assigned
+                .get(&partition)
+                .or(held.revoking.get(&partition))
+                .is_some_and(|since| *since <= epoch)
+        };
+        let is_current = epoch == held.epoch || epoch < held.epoch && offsets.iter().all(had_then);
+        if is_current { Ok(()) } else { Err(stale(member)) }
+    }
+
+    pub(super) fn admit_fetch(&self, member_id: Option<&StrBytes>, epoch: i32) -> Result<(), ResponseError> {
+        if self.kind() == Kind::Share || member_id.is_none() && epoch < 0 {
+            return Ok(());
+        }
+        let member =
+            member_id.and_then(|id| self.roster.members.get(id)).ok_or(ResponseError::UnknownMemberId)?;
+        if epoch == member.holding.epoch { Ok(()) } else { Err(stale(member)) }
+    }
+}
+
+fn stale(member: &Member) -> ResponseError {
+    if member.is_classic() { ResponseError::IllegalGeneration } else { ResponseError::StaleMemberEpoch }
+}
+
+fn records(id: &StrBytes, kind: Kind, before: Option<&Roster>, after: Option<&Roster>) -> Vec<GroupRecord> {
+    let changes = Roster::changes(before, after).into_iter();
+    changes.map(|change| GroupRecord::Modern { group: id.clone(), kind, change }).collect()
+}

@@ -1,0 +1,41 @@
+//! What the coordinator reads of the rest of the broker.
+
+use std::sync::Arc;
+
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+use crate::cluster::Cluster;
+use crate::config::GroupConfig;
+
+pub(crate) trait ClusterView {
+    /// Changes whenever a topic does.
+    fn topics_version(&self) -> u64;
+    fn topic_names(&self) -> Vec<StrBytes>;
+    /// Its id, and how many partitions it has.
+    fn find_topic(&self, name: &str) -> Option<(Uuid, i32)>;
+    fn topic_name(&self, id: Uuid) -> Option<StrBytes>;
+    fn group_config(&self, group_id: &str) -> Arc<GroupConfig>;
+}
+
+impl ClusterView for Cluster {
+    fn topics_version(&self) -> u64 {
+        self.topics_version()
+    }
+
+    fn topic_names(&self) -> Vec<StrBytes> {
+        self.topics().iter().map(|topic| topic.name.0.clone()).collect()
+    }
+
+    fn find_topic(&self, name: &str) -> Option<(Uuid, i32)> {
+        self.topic(name).map(|topic| (topic.id, topic.partitions.len() as i32))
+    }
+
+    fn topic_name(&self, id: Uuid) -> Option<StrBytes> {
+        self.topic_by_id(id).map(|topic| topic.name.0.clone())
+    }
+
+    fn group_config(&self, group_id: &str) -> Arc<GroupConfig> {
+        self.group_config(group_id)
+    }
+}
