@@ -7,6 +7,7 @@ pub mod calls;
 mod client;
 mod process;
 pub mod requests;
+mod seeds;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use alone::in_own_process;
 pub use client::Client;
 pub use process::{Kafka, Ottla, reserve_port};
+pub use seeds::{simulate, simulation_seeds};
 
 /// How long a test waits for something that should happen.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -1,8 +1,10 @@
 //! The coordinator on a fake clock, with a list for its log.
 
 mod cluster;
+mod consumers;
 mod membership;
 mod offsets;
+mod simulation;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;

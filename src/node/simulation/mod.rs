@@ -118,19 +118,11 @@ impl Simulation {
 
 #[test]
 fn whatever_fails_a_restart_finds_what_was_promised() {
-    let seeds = std::env::var("OTTLA_SIMULATION_SEEDS").unwrap_or("0..300".into());
-    let (first, end) = seeds.split_once("..").expect("seeds as FIRST..END");
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
-        simulate(seed);
-    }
+    testkit::simulate(testkit::simulation_seeds(0..300), |seed| Simulation::new(seed).run());
 }
 
 #[test]
 fn the_seeds_that_have_shown_a_fault_show_none() {
-    [421, 469, 6441, 10109, 13488, 13852, 15490, 17495, 24669].into_iter().for_each(simulate);
-}
-
-fn simulate(seed: u64) {
-    let outcome = std::panic::catch_unwind(|| Simulation::new(seed).run());
-    assert!(outcome.is_ok(), "repeat this with OTTLA_SIMULATION_SEEDS={seed}..{}", seed + 1);
+    let seeds = [421, 469, 6441, 10109, 13488, 13852, 15490, 17495, 24669];
+    testkit::simulate(seeds, |seed| Simulation::new(seed).run());
 }
