@@ -8,8 +8,25 @@ use testkit::{Kafka, Ottla};
 
 use crate::options::{Options, SubjectChoice};
 
-/// Given to both brokers. Without it Kafka holds every metadata change back for 25 ms.
-const SETTING: &str = "controller.quorum.append.linger.ms=0";
+/// Given to both brokers.
+const SETTINGS: [&str; 4] = [
+    // Without it Kafka holds every metadata change back for 25 ms.
+    "controller.quorum.append.linger.ms=0",
+    // So that a group's sessions can be made to end soon, or never.
+    "group.consumer.min.session.timeout.ms=1000",
+    "group.consumer.max.session.timeout.ms=1200000",
+    "group.share.min.session.timeout.ms=1000",
+];
+
+/// Given to Kafka alone; see `deliberate`.
+const OTTLA_DEFAULTS: [&str; 6] = [
+    "group.consumer.heartbeat.interval.ms=250",
+    "group.consumer.min.heartbeat.interval.ms=250",
+    "group.share.heartbeat.interval.ms=250",
+    "group.share.min.heartbeat.interval.ms=250",
+    "group.consumer.assignment.interval.ms=0",
+    "group.share.assignment.interval.ms=0",
+];
 
 pub struct Brokers {
     reference: SharedKafka,
@@ -38,7 +55,7 @@ impl Brokers {
     pub fn new_subject(&self) -> Subject {
         match &self.twin {
             Some(twin) => Subject::Kafka(twin.address.clone()),
-            None => Subject::Ottla(Ottla::start(&["--set", SETTING])),
+            None => Subject::Ottla(Ottla::start(SETTINGS.map(|setting| ["--set", setting]).as_flattened())),
         }
     }
 }
@@ -67,7 +84,7 @@ impl SharedKafka {
         if let Some(address) = running_at {
             return Self { address, _started: None };
         }
-        let kafka = Kafka::start(&[SETTING]);
+        let kafka = Kafka::start(&[&SETTINGS[..], &OTTLA_DEFAULTS].concat());
         Self { address: kafka.address().to_owned(), _started: Some((Watchdog::over(kafka.pid()), kafka)) }
     }
 }

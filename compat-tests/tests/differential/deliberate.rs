@@ -42,6 +42,43 @@ pub const LIST: &[Deliberate] = &[
         }),
     },
     Deliberate {
+        what: "Members of consumer and share groups send a heartbeat every 250 ms by default, not every 5 s. \
+               The minimums match.",
+        why: "A member learns of a change only from a heartbeat, and a small group should settle within a second.",
+        shows_as: Sign::Field(|difference| {
+            is_about_origin_of(
+                difference,
+                &[
+                    "consumer.heartbeat.interval.ms",
+                    "consumer.min.heartbeat.interval.ms",
+                    "share.heartbeat.interval.ms",
+                    "share.min.heartbeat.interval.ms",
+                ],
+            )
+        }),
+    },
+    Deliberate {
+        what: "The assignment interval of consumer and share groups is 0 by default, not 1 s.",
+        why: "Kafka spaces out a group's assignments to spare its coordinator. That would delay a second join by \
+              up to a second.",
+        shows_as: Sign::Field(|difference| {
+            is_about_origin_of(
+                difference,
+                &["consumer.assignment.interval.ms", "share.assignment.interval.ms"],
+            )
+        }),
+    },
+    Deliberate {
+        what: "A pattern is matched in the heartbeat that brings it, and a new topic in the next heartbeat.",
+        why: "Kafka matches in the background, and at most every 10 s for a group.",
+        shows_as: Sign::EarlyAnswer(ApiKey::ConsumerGroupHeartbeat),
+    },
+    Deliberate {
+        what: "A share group is assigned a new partition at once, in one epoch.",
+        why: "Kafka first sets up the partition's state in the background, which takes another heartbeat and epoch.",
+        shows_as: Sign::EarlyAnswer(ApiKey::ShareGroupHeartbeat),
+    },
+    Deliberate {
         what: "The replication factor and minimum ISR of internal topics are capped at the number of brokers.",
         why: "With its defaults of 3 and 2, a single Kafka node cannot create these topics. The reference \
               has to set them to 1; ottla works with the defaults.",
@@ -99,9 +136,8 @@ pub const LIST: &[Deliberate] = &[
         }),
     },
     Deliberate {
-        what: "Only topics and brokers have settings. Other resources get INVALID_REQUEST, and are not listed.",
-        why: "Group settings apply only to kinds of group that ottla does not serve yet, client metrics need \
-              a Java plug-in, and broker loggers are Log4j's.",
+        what: "Client metrics and broker loggers have no settings. They get INVALID_REQUEST, and are not listed.",
+        why: "Client metrics need a Java plug-in, and broker loggers are Log4j's.",
         shows_as: Sign::Field(is_about_another_kind_of_resource),
     },
     Deliberate {
@@ -225,6 +261,15 @@ fn is_about_setting(difference: &Difference, names: &[&str]) -> bool {
         && (matches!(field, "value" | "config_source") || field.starts_with("synonyms"))
 }
 
+/// For a default of ottla's that Kafka is started with: the value must agree, but not where it comes from.
+/// The names are a group's, and the broker's have `group.` before them.
+fn is_about_origin_of(difference: &Difference, names: &[&str]) -> bool {
+    let name = difference.label_in("configs").unwrap_or_default();
+    names.contains(&name.strip_prefix("group.").unwrap_or(name))
+        && is_about_setting(difference, &[name])
+        && difference.shape() != "results.configs.value"
+}
+
 fn is_a_narrower_api_list(difference: &Difference) -> bool {
     let newest_known = || {
         let api = ApiKey::try_from(difference.label_in("api_keys")?.parse::<i16>().ok()?).ok()?;
@@ -253,6 +298,6 @@ fn is_about_another_kind_of_resource(difference: &Difference) -> bool {
         ApiKey::ListConfigResources => difference.subject.is_none(),
         _ => difference.error_codes.1 == i64::from(ResponseError::InvalidRequest.code()),
     };
-    resource.is_some_and(|label| ["/8", "/16", "/32"].iter().any(|kind| label.ends_with(kind)))
+    resource.is_some_and(|label| ["/8", "/16"].iter().any(|kind| label.ends_with(kind)))
         && is_refused_or_unlisted
 }

@@ -12,7 +12,7 @@ use crate::brokers::Namespace;
 use crate::compare::now_ms;
 use crate::requests::configs::{self, Resource};
 use crate::requests::groups::{self, Member};
-use crate::requests::{records, topics, transactions};
+use crate::requests::{consumers, records, share_members, topics, transactions};
 
 /// Waits until Kafka's broker has applied every change that its controller has accepted.
 ///
@@ -114,6 +114,16 @@ pub fn empty_namespace(kafka: &mut Client, namespace: &Namespace) {
     for group in kafka.call(5, &groups::describe(&owned)).groups {
         for member in group.members {
             kafka.call(2, &Member::new(&group.group_id, "").with_id(&member.member_id).leave(2));
+        }
+    }
+    for group in kafka.call(1, &consumers::describe(&owned)).groups {
+        for member in group.members {
+            kafka.call(2, &Member::new(&group.group_id, "").with_id(&member.member_id).leave(2));
+        }
+    }
+    for group in kafka.call(1, &share_members::describe(&owned)).groups {
+        for member in group.members {
+            kafka.call(1, &share_members::heartbeat(&group.group_id, &member.member_id, consumers::LEAVE));
         }
     }
     kafka.call(2, &groups::delete(&owned));

@@ -11,7 +11,7 @@
 //! | `OTTLA_DIFF_STEPS` | steps in each random sequence |
 //! | `OTTLA_DIFF_SHRINK` | how many replays may go into shortening a failed sequence |
 //! | `OTTLA_DIFF_TRACE=1` | prints each request with Kafka's answer |
-//! | `OTTLA_DIFF_KAFKA` | the address of a running reference, with the setting in `brokers.rs` |
+//! | `OTTLA_DIFF_KAFKA` | the address of a running reference, with the settings in `brokers.rs` |
 //! | `OTTLA_DIFF_TWIN` | `1` or an address: a second Kafka takes ottla's place, and nothing may differ |
 //! | `OTTLA_UPDATE_DOCS=1` | rewrites the tables in `docs/compatibility.md` |
 //!

@@ -36,7 +36,7 @@ impl Options {
                 Some(value) => SubjectChoice::Kafka(Some(value).filter(|value| value != "1")),
             },
             seeds: env::var("OTTLA_DIFF_SEEDS").map_or(0..8, |seeds| parse_seeds(&seeds)),
-            steps: number("OTTLA_DIFF_STEPS", 400),
+            steps: number("OTTLA_DIFF_STEPS", 500),
             shrink_attempts: number("OTTLA_DIFF_SHRINK", 200),
             trace: is_on("OTTLA_DIFF_TRACE"),
             update_docs: is_on("OTTLA_UPDATE_DOCS"),

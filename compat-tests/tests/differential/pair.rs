@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
-    ApiKey, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest, JoinGroupRequest, MetadataRequest,
-    ProduceRequest, TxnOffsetCommitRequest,
+    ApiKey, EndTxnRequest, FindCoordinatorRequest, IncrementalAlterConfigsRequest, InitProducerIdRequest,
+    JoinGroupRequest, MetadataRequest, ProduceRequest, TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::Request;
 use testkit::{Client, wait_until};
@@ -94,6 +94,36 @@ impl Pair {
         self.collect(posted)
     }
 
+    /// For a heartbeat whose work Kafka finishes in the background. Kafka is asked until its answer
+    /// `is_ready`, and ottla's first answer must be that one.
+    #[track_caller]
+    pub fn call_until<R: Comparable>(
+        &mut self,
+        version: i16,
+        request: &R,
+        is_ready: impl Fn(&R::Response) -> bool,
+    ) -> R::Response {
+        let (mut translated, mut was_late) = (request.clone(), false);
+        self.comparer.ids.translate(&mut translated);
+        let kafkas = self.kafka_count();
+        let [reference, subject] = [(0, request), (1, &translated)].map(|(side, request)| {
+            testkit::wait_for("Kafka to finish a heartbeat's work", || {
+                let answer = self.sides[side].connection(MAIN).call(version, request);
+                let is_final = side >= kafkas || is_ready(&answer);
+                was_late |= !is_final;
+                is_final.then_some(answer)
+            })
+        });
+        let asked = Asked { api: api_of::<R>(), version, request };
+        if was_late && self.is_ottla() {
+            self.ledger.deliberate.extend(deliberate::answered_early(asked.api).map(|it| it.what));
+            self.comparer.ids.extra_share_epochs += i32::from(asked.api == ApiKey::ShareGroupHeartbeat);
+        }
+        let expected = self.reference_tree(&asked, &Outcome::Answer(&reference));
+        self.judge(&asked, &expected, &Value::of(&subject));
+        reference
+    }
+
     /// For a request at which Kafka may hang up.
     pub fn try_call<R: Comparable>(&mut self, version: i16, request: &R) -> Option<R::Response> {
         let posted = self.post(MAIN, version, request);
@@ -133,7 +163,7 @@ impl Pair {
         let asked = Asked { api: api_of::<R>(), version, request: &request };
         let (mut expected, actual) = (self.reference_tree(&asked, &reference), subject.tree());
         let creating = creates_topics_behind_the_answer(&request, &expected);
-        if creating || changes_metadata(asked.api) {
+        if creating || (changes_metadata(asked.api) && !only_validates(&request)) {
             self.on_kafkas(housekeeping::settle);
         }
         if let Some(join) = (&request as &dyn Any).downcast_ref::<JoinGroupRequest>() {
@@ -328,6 +358,10 @@ fn api_of<R: Request>() -> ApiKey {
 fn changes_metadata(api: ApiKey) -> bool {
     use ApiKey::*;
     matches!(api, CreateTopics | DeleteTopics | CreatePartitions | AlterConfigs | IncrementalAlterConfigs)
+}
+
+fn only_validates(request: &dyn Any) -> bool {
+    request.downcast_ref::<IncrementalAlterConfigsRequest>().is_some_and(|alter| alter.validate_only)
 }
 
 fn asks_the_coordinator(request: &dyn Any) -> bool {

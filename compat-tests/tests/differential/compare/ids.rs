@@ -11,6 +11,9 @@ use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::StrBytes;
 
+/// What is fixed of the member ids that a consumer group makes up: nothing but their length.
+pub const GENERATED_MEMBER: &str = "generated";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Cluster,
@@ -39,6 +42,7 @@ impl Kind {
             Self::Topic if id != uuid::Uuid::nil().to_string() => "generated",
             Self::Producer if !id.starts_with('-') => "generated",
             Self::FetchSession if id != "0" => "generated",
+            Self::Member if id.len() == 22 => GENERATED_MEMBER,
             Self::Member => match id.split_at_checked(id.len().saturating_sub(36)) {
                 Some((prefix, suffix)) if uuid::Uuid::parse_str(suffix).is_ok() => prefix,
                 _ => id,
@@ -56,6 +60,8 @@ pub struct Ids {
     pub append_times: HashSet<(i64, i64)>,
     /// The spans of time in which both brokers wrote the same markers.
     pub marker_times: Vec<RangeInclusive<i64>>,
+    /// How many epochs Kafka's share group has spent on waiting for the state of new partitions.
+    pub extra_share_epochs: i32,
 }
 
 impl Ids {
@@ -79,6 +85,10 @@ impl Ids {
     pub fn are_times_of_one_write(&self, times: (i64, i64)) -> bool {
         self.append_times.contains(&times)
             || self.marker_times.iter().any(|span| span.contains(&times.0) && span.contains(&times.1))
+    }
+
+    pub fn share_epoch_in_subject(&self, epoch: i32) -> i32 {
+        if epoch > 0 { epoch - self.extra_share_epochs } else { epoch }
     }
 
     pub fn in_reference<'a>(&'a self, kind: Kind, subject: &'a str) -> &'a str {
@@ -145,6 +155,11 @@ impl Ids {
         } else if let Some(request) = request.downcast_mut::<LeaveGroupRequest>() {
             member(&mut request.member_id);
             request.members.iter_mut().for_each(|each| member(&mut each.member_id));
+        } else if let Some(request) = request.downcast_mut::<ConsumerGroupHeartbeatRequest>() {
+            member(&mut request.member_id);
+            request.topic_partitions.iter_mut().flatten().for_each(|each| topic(&mut each.topic_id));
+        } else if let Some(request) = request.downcast_mut::<ShareGroupHeartbeatRequest>() {
+            request.member_epoch = self.share_epoch_in_subject(request.member_epoch);
         } else if let Some(request) = request.downcast_mut::<OffsetCommitRequest>() {
             member(&mut request.member_id);
         } else if let Some(request) = request.downcast_mut::<OffsetFetchRequest>() {

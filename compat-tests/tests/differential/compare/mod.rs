@@ -11,7 +11,7 @@ use std::time::UNIX_EPOCH;
 use kafka_protocol::messages::ApiKey;
 
 use crate::brokers::Namespace;
-use ids::{Ids, Kind};
+use ids::{GENERATED_MEMBER, Ids, Kind};
 use records::SentPayloads;
 use tree::Value;
 
@@ -203,6 +203,11 @@ impl Walk<'_> {
             "value" if ADDRESS_SETTINGS.iter().any(|name| self.path.contains(&format!("[{name}]"))) => {
                 both_or_neither_empty
             }
+            "member_epoch" | "group_epoch" | "assignment_epoch"
+                if matches!(self.asked.api, ApiKey::ShareGroupHeartbeat | ApiKey::ShareGroupDescribe) =>
+            {
+                i64::from(self.comparer.ids.share_epoch_in_subject(numbers().0 as i32)) == numbers().1
+            }
             "port" if numbers().0 == self.comparer.ports[0] => numbers().1 == self.comparer.ports[1],
             "total_bytes" | "usable_bytes" | "finalized_features_epoch" if numbers().0 >= 0 => {
                 numbers().1 >= 0
@@ -265,7 +270,9 @@ impl Walk<'_> {
             let text = item.field(field)?.as_str()?;
             let label = match Kind::of_field(field) {
                 // A member can be listed before its own answer has paired its id.
-                Some(Kind::Member) => Kind::Member.fixed_part(text),
+                Some(Kind::Member) if Kind::Member.fixed_part(text) != GENERATED_MEMBER => {
+                    Kind::Member.fixed_part(text)
+                }
                 Some(kind) if from_subject => self.comparer.ids.in_reference(kind, text),
                 // From Fetch v13 and Produce v13 the id stands in for the name.
                 None if text.is_empty() && item.field("topic_id").is_some() => return None,

@@ -15,6 +15,8 @@ pub fn is_arbitrary(asked: &Asked, shape: &str) -> bool {
         ApiKey::JoinGroup => shape == "members",
         ApiKey::OffsetFetch => shape.contains("topics") && asked.describe().contains("topics: null"),
         ApiKey::DescribeGroups => matches!(shape, "groups" | "groups.members"),
+        ApiKey::ConsumerGroupHeartbeat | ApiKey::ShareGroupHeartbeat => shape.starts_with("assignment"),
+        ApiKey::ConsumerGroupDescribe | ApiKey::ShareGroupDescribe => shape.starts_with("groups"),
         ApiKey::ListGroups => shape == "groups",
         ApiKey::DeleteGroups | ApiKey::CreatePartitions => shape == "results",
         ApiKey::DeleteTopics => shape == "responses",

@@ -1,6 +1,7 @@
 //! Seeded random sequences. A step names topics, groups and members by slot and settles its details
 //! when it runs, so any part of a sequence is a sequence too, and a failed one can be shortened.
 
+mod consumers;
 mod groups;
 mod records;
 mod shrink;
@@ -18,6 +19,7 @@ use crate::options::Options;
 use crate::pair::{Pair, Restart};
 use crate::requests::versions;
 use crate::runner::{Run, Turn};
+use consumers::{ConsumerStep, Consumers};
 use groups::{GroupStep, Groups};
 use records::{RecordStep, Records};
 use topics::{TopicStep, Topics};
@@ -28,6 +30,7 @@ enum Step {
     Topic(TopicStep),
     Record(RecordStep),
     Group(GroupStep),
+    Consumer(ConsumerStep),
     Transaction(TransactionStep),
     Restart(Restart),
 }
@@ -53,13 +56,14 @@ pub fn run(brokers: &Brokers, options: &Options, seed: u64) -> (Ledger, Result<(
 
 fn generate(seed: u64, length: usize) -> Vec<Step> {
     let rng = &mut Rng::with_seed(seed);
-    let step = |position| match rng.u8(0..100) {
+    let step = |position| match rng.u8(0..125) {
         _ if position < 3 => Step::Topic(TopicStep::create(rng, position)),
         _ if position == length / 2 => Step::Restart(pick(rng, &[Restart::Clean, Restart::Killed])),
         0..10 => Step::Topic(TopicStep::random(rng)),
         10..45 => Step::Record(RecordStep::random(rng)),
         45..72 => Step::Transaction(TransactionStep::random(rng)),
-        _ => Step::Group(GroupStep::random(rng)),
+        72..100 => Step::Group(GroupStep::random(rng)),
+        _ => Step::Consumer(ConsumerStep::random(rng)),
     };
     (0..length).map(step).collect()
 }
@@ -71,13 +75,14 @@ fn play(brokers: &Brokers, steps: &[Step], trace: bool) -> (Run, usize) {
     let run = Run::of(brokers, Turn::Shared, trace, |pair: &mut Pair| {
         let (mut topics, mut records, mut groups) =
             (Topics::new(pair), Records::default(), Groups::new(pair));
-        let mut transactions = Transactions::default();
+        let (mut transactions, mut consumers) = (Transactions::default(), Consumers::new(pair));
         for step in steps {
             played += 1;
             match step {
                 Step::Topic(step) => topics.play(pair, step),
                 Step::Record(step) => records.play(pair, &topics, step),
                 Step::Group(step) => groups.play(pair, &topics, step),
+                Step::Consumer(step) => consumers.play(pair, &topics, step),
                 Step::Transaction(step) => transactions.play(pair, &topics, step),
                 Step::Restart(how) => {
                     groups.come_to_rest(pair);

@@ -8,7 +8,7 @@ use crate::pair::Pair;
 use crate::requests::configs::{self, APPEND, DELETE, Resource, SET, SUBTRACT};
 use crate::requests::topics::{self, Topic};
 
-const SLOTS: usize = 4;
+pub const SLOTS: usize = 4;
 
 /// Only this topic may have the broker compress, because then its sizes differ between brokers.
 pub const RECOMPRESSED: usize = 2;

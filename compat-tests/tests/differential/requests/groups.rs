@@ -23,7 +23,7 @@ use super::{by_topic, text, texts};
 use crate::pair::{Pair, Posted};
 
 /// No timer of this length fires during a run.
-const NEVER_MS: i32 = 1_200_000;
+pub const NEVER_MS: i32 = 1_200_000;
 
 /// One member as its client sees itself. Its connection and client id are both `client_id`, which
 /// must be unique in the group.

@@ -3,8 +3,10 @@
 //! A builder takes the version where the encoder refuses a field that the version lacks.
 
 pub mod configs;
+pub mod consumers;
 pub mod groups;
 pub mod records;
+pub mod share_members;
 pub mod topics;
 pub mod transactions;
 

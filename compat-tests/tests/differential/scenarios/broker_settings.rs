@@ -95,10 +95,9 @@ pub fn changes_and_refusals(pair: &mut Pair) {
     }
 }
 
-pub fn groups_metrics_and_loggers(pair: &mut Pair) {
+pub fn metrics_and_loggers(pair: &mut Pair) {
     let name = pair.name("resource");
     for (resource, setting, value) in [
-        (Resource::new(Resource::GROUP, &name), "consumer.session.timeout.ms", "50000"),
         (Resource::new(Resource::CLIENT_METRICS, &name), "interval.ms", "60000"),
         (Resource::new(Resource::BROKER_LOGGER, "1"), "no.such.logger", "INFO"),
     ] {

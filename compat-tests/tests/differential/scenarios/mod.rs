@@ -6,14 +6,21 @@ mod bad_batches;
 mod broker_settings;
 mod cluster;
 mod commits;
+mod consumer_groups;
+mod consumer_offsets;
+mod consumer_patterns;
 mod coordinator;
 mod fetch;
 mod fetch_sessions;
+mod group_settings;
+mod group_types;
 mod harness;
 mod idempotence;
 mod log_offsets;
 mod membership;
+mod migration;
 mod produce;
+mod share_members;
 mod static_members;
 mod topic_settings;
 mod topics;
@@ -133,6 +140,37 @@ pub const ALL: &[Scenario] = scenarios! {
         commits::each_partition_fails_on_its_own,
         commits::who_may_commit,
         commits::deleting_offsets,
+        consumer_groups::a_partition_is_revoked_before_it_moves,
+        consumer_groups::refusals_change_nothing,
+        consumer_groups::only_version_0_is_given_a_member_id,
+        consumer_groups::only_a_lost_reply_excuses_an_old_epoch,
+        consumer_groups::subscriptions_and_their_topics_change,
+        consumer_groups::the_assignor_is_chosen_by_vote,
+        consumer_groups::uniform_is_balanced_and_sticky,
+        consumer_groups::static_members_keep_their_place,
+        consumer_groups::timeouts_remove_members,
+        consumer_groups::every_state_survives_a_restart,
+        consumer_patterns::the_syntax_is_that_of_re2,
+        consumer_patterns::topics_come_grow_and_go,
+        consumer_offsets::who_may_commit_and_fetch,
+        consumer_offsets::who_may_commit_in_a_transaction,
+        consumer_offsets::deleting_offsets_and_the_group,
+        migration::up_and_down_in_every_version,
+        migration::classic_requests_to_a_consumer_group,
+        migration::a_static_member_changes_protocol_in_place,
+        migration::an_upgrade_interrupts_a_rebalance,
+        migration::groups_that_cannot_be_upgraded,
+        migration::an_empty_group_changes_type_and_keeps_its_offsets,
+        share_members::joining_fencing_and_leaving,
+        share_members::refusals_change_nothing,
+        share_members::topics_come_grow_and_go,
+        share_members::partitions_are_spread_and_then_shared,
+        share_members::a_silent_member_is_removed,
+        group_types::describing_listing_and_deleting,
+        group_types::a_request_for_another_type_changes_nothing,
+        group_settings::describing_and_changing,
+        group_settings::every_setting_takes_the_same_values,
+        group_settings::members_are_told_their_heartbeat_interval,
         coordinator::finding_it,
         coordinator::a_new_producer_fences_the_old,
         coordinator::a_producer_recovers_its_own_epoch,
@@ -165,7 +203,7 @@ pub const ALL: &[Scenario] = scenarios! {
         topic_settings::changing_incrementally,
         topic_settings::every_setting_takes_the_same_values,
         broker_settings::describing,
-        broker_settings::groups_metrics_and_loggers,
+        broker_settings::metrics_and_loggers,
         broker_settings::listing_resources,
     ]
     Alone: [
