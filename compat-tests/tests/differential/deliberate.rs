@@ -30,8 +30,8 @@ pub const LIST: &[Deliberate] = &[
     },
     Deliberate {
         what: "The first FindCoordinator succeeds.",
-        why: "Kafka answers COORDINATOR_NOT_AVAILABLE while it creates `__consumer_offsets` or \
-              `__transaction_state`. ottla creates the topic before it answers.",
+        why: "Kafka answers COORDINATOR_NOT_AVAILABLE while it creates the coordinator's internal topic. \
+              ottla creates the topic before it answers.",
         shows_as: Sign::EarlyAnswer(ApiKey::FindCoordinator),
     },
     Deliberate {

@@ -11,7 +11,7 @@ use testkit::{Client, wait_until};
 use crate::brokers::Namespace;
 use crate::compare::now_ms;
 use crate::requests::configs::{self, Resource};
-use crate::requests::groups::{self, Member};
+use crate::requests::groups::{self, Member, SHARE_PARTITION_KEY};
 use crate::requests::{consumers, records, share_members, topics, transactions};
 
 /// Waits until Kafka's broker has applied every change that its controller has accepted.
@@ -66,8 +66,8 @@ pub fn settle_transaction(kafka: &mut Client, name: &str) -> bool {
 
 /// Asking makes a broker create them.
 pub fn has_internal_topics(broker: &mut Client) -> bool {
-    [0, 1].map(|key_type| broker.call(3, &groups::find_coordinator(3, key_type, &["any"])).error_code)
-        == [0; 2]
+    let find = |key_type| groups::find_coordinator(6, key_type, &[SHARE_PARTITION_KEY]);
+    [0, 1, 2].map(|key_type| broker.call(6, &find(key_type)).coordinators[0].error_code) == [0; 3]
 }
 
 /// Waits out the errors that Kafka gives only while it is starting.

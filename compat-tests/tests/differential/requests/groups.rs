@@ -25,6 +25,9 @@ use crate::pair::{Pair, Posted};
 /// No timer of this length fires during a run.
 pub const NEVER_MS: i32 = 1_200_000;
 
+/// A group, a topic id and a partition, as FindCoordinator takes them.
+pub const SHARE_PARTITION_KEY: &str = "group:AAAAAAAAAAEAAAAAAAAAAQ:0";
+
 /// One member as its client sees itself. Its connection and client id are both `client_id`, which
 /// must be unique in the group.
 #[derive(Clone, Debug)]

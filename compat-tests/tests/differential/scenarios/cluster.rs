@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::pair::Pair;
 use crate::requests::configs::{self, Resource};
-use crate::requests::groups::find_coordinator;
+use crate::requests::groups::{SHARE_PARTITION_KEY, find_coordinator};
 use crate::requests::records::{batch, delete_records, produce};
 use crate::requests::topics::{
     self, OFFSETS_TOPIC, Topic, describe_partitions, metadata_by, metadata_of_all,
@@ -25,6 +25,8 @@ pub fn first_contact(pair: &mut Pair) {
     pair.call(12, &metadata_of_all());
     pair.call(2, &ListTransactionsRequest::default());
     pair.call(4, &find_coordinator(4, 1, &["transaction"]));
+    pair.call(12, &metadata_of_all());
+    pair.call(6, &find_coordinator(6, 2, &[SHARE_PARTITION_KEY]));
     pair.call(12, &metadata_of_all());
 }
 
@@ -129,8 +131,8 @@ pub fn describe_topic_partitions_pages_through_all(pair: &mut Pair) {
         request.cursor = cursor(&next.topic_name, next.partition_index);
         pages += 1;
     }
-    // With the 100 partitions of the two internal topics.
-    assert_eq!(pages, 6);
+    // With the 150 partitions of the three internal topics.
+    assert_eq!(pages, 9);
     pair.call(0, &request.with_cursor(cursor(&pair.name("aa"), 2)));
 }
 
