@@ -1,5 +1,6 @@
 //! A group's settings: its own, over those that it inherits from the broker, within the broker's bounds.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use regex_lite::Regex;
@@ -26,6 +27,9 @@ impl GroupValues<'_> {
                 ("errors.deadletterqueue.topic.name", _) if text.trim().starts_with("__") => {
                     return refuse("The name of a dead-letter topic must not start with '__'");
                 }
+                ("streams.rack.aware.assignment.tags", _) if has_duplicates(text) => {
+                    return refuse("It must not name a tag twice");
+                }
                 _ => {}
             }
         }
@@ -38,6 +42,11 @@ impl GroupValues<'_> {
             Ok(())
         })
     }
+}
+
+fn has_duplicates(list: &str) -> bool {
+    let mut seen = HashSet::new();
+    !list.split(',').all(|item| seen.insert(item.trim()))
 }
 
 /// Checks what the broker's own settings say of all groups.
