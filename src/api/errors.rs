@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 use crate::cluster::AdminError;
 use crate::group::GroupError;
 use crate::log::{LogError, ProducerError};
-use crate::node::ShareError;
+use crate::node::{IdleGroupError, ShareError};
 use crate::record::{BatchError, RecordError, RecordFault};
 use crate::share::AcknowledgeError;
 
@@ -61,6 +61,17 @@ impl From<ShareError> for Refusal {
 impl From<GroupError> for Refusal {
     fn from(error: GroupError) -> Self {
         Self::new(ResponseError::from(&error), error)
+    }
+}
+
+impl From<IdleGroupError> for Refusal {
+    fn from(error: IdleGroupError) -> Self {
+        let code = match &error {
+            IdleGroupError::Group(error) => error.into(),
+            IdleGroupError::NotEmpty => ResponseError::NonEmptyGroup,
+            IdleGroupError::Coordinator(error) => *error,
+        };
+        Self::new(code, error)
     }
 }
 

@@ -105,6 +105,8 @@ static APIS: &[Api] = &[
     Api { parks: true, ..api!(ShareFetchRequest => share::share_fetch::handle) },
     api!(ShareAcknowledgeRequest => share::share_acknowledge::handle),
     api!(DescribeShareGroupOffsetsRequest => share::describe_offsets::handle, if few_echoes),
+    api!(AlterShareGroupOffsetsRequest => share::alter_offsets::handle),
+    api!(DeleteShareGroupOffsetsRequest => share::delete_offsets::handle),
 ];
 
 fn few_echoes(cx: &Context<'_>, request: &impl Echoes) -> Result<(), Hangup> {

@@ -167,6 +167,15 @@ impl<M: Machine> Writing<'_, M> {
         stored.map(|_| answer)
     }
 
+    /// For records of which there may be too many for one batch. A crash may keep only the first few.
+    pub fn write_all(&self, now: Now, records: Vec<M::Record>) -> Result<(), ResponseError> {
+        let mut records = records.into_iter().peekable();
+        while records.peek().is_some() {
+            self.write(now, |_| Ok((records.by_ref().take(SWEEP_BATCH_RECORDS).collect(), ())))?;
+        }
+        Ok(())
+    }
+
     fn store(
         &self,
         records: &[M::Record],
@@ -241,18 +250,15 @@ impl<M: Machine> Shard<M> {
         self.lock().write(now, decide)
     }
 
-    /// Stores tombstones, of which there may be too many for one batch. A crash may keep only the first few.
+    /// Decides, then stores as [`Writing::write_all`] does.
     pub fn sweep(
         &self,
         now: Now,
         decide: impl FnOnce(&M) -> Result<Vec<M::Record>, ResponseError>,
     ) -> Result<(), ResponseError> {
         let writing = self.lock();
-        let mut records = decide(&*self.machine()?)?.into_iter().peekable();
-        while records.peek().is_some() {
-            writing.write(now, |_| Ok((records.by_ref().take(SWEEP_BATCH_RECORDS).collect(), ())))?;
-        }
-        Ok(())
+        let records = decide(&*self.machine()?)?;
+        writing.write_all(now, records)
     }
 
     /// Ends when all that has been written so far is as durable as the broker promises. No answer that

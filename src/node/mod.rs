@@ -1,6 +1,7 @@
 //! The running broker's parts, and the operations that span them. All of them may block on the disk.
 
 mod dead_letters;
+mod share_groups;
 mod sharing;
 #[cfg(test)]
 mod simulation;
@@ -9,6 +10,7 @@ mod upkeep;
 
 use std::sync::Arc;
 
+pub(crate) use share_groups::{IdleGroupError, IfMissing};
 pub(crate) use sharing::ShareError;
 use tokio::sync::Notify;
 use tracing::warn;

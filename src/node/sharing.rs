@@ -9,7 +9,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use super::Node;
-use crate::cluster::{AdminError, Partition, SHARE_STATE_TOPIC, Shard, Topic, Writing};
+use crate::cluster::{AdminError, Partition, SHARE_STATE_TOPIC, Shard, Writing};
 use crate::config::{OffsetReset, ShareConfig};
 use crate::log::{FileSlice, Isolation, Log, LogError, Outlined, ReadLimit};
 use crate::share::{
@@ -71,21 +71,6 @@ impl Node {
 
     pub(super) fn shared_partition(&self, key: &ShareKey) -> Option<Arc<Partition>> {
         self.cluster.topic_by_id(key.topic)?.partition(key.index).cloned()
-    }
-
-    /// Gives the group state for every partition of these topics.
-    pub fn subscribe_shares(
-        &self,
-        group: &StrBytes,
-        topics: &[Arc<Topic>],
-        now: Now,
-    ) -> Result<(), ResponseError> {
-        let shard = self.shares.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)?;
-        shard.sweep(now, |shares| {
-            let records =
-                |topic: &Arc<Topic>| shares.subscribe(group, topic.id, topic.partitions.len() as i32, now);
-            Ok(topics.iter().flat_map(records).collect())
-        })
     }
 
     pub(super) fn forget_shares_of_deleted_topics(&self, now: Now) {

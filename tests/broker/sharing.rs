@@ -164,7 +164,8 @@ fn records_that_compaction_removed_do_not_hold_the_start_back() {
     put(&mut client, "c", 5);
     wait_until("compaction", || client.read_records("orders", 0).unwrap().len() == 3);
 
-    assert_eq!(member.fetch(10), [(2, 5, 1)]);
+    // A fetch reads from one segment.
+    assert_eq!([member.fetch(10), member.fetch(10)], [[(2, 4, 1)], [(5, 5, 1)]]);
     member.acknowledge(2, 5, &[ACCEPT, GAP, ACCEPT, ACCEPT]).unwrap();
     assert_eq!(start_offsets(&mut client), [6]);
 }

@@ -4,8 +4,8 @@ use kafka_protocol::messages::share_group_heartbeat_response::{Assignment, Topic
 use kafka_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
 
 use super::beat::{beat, heartbeat, require_text};
-use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::api::{Context, share};
 use crate::group::{Kind, LEAVING, by_topic};
 
 pub(in crate::api) async fn handle(
@@ -26,10 +26,16 @@ async fn answer(
         ((&*request.member_id, request.member_epoch), request.subscribed_topic_names.as_deref());
     let heartbeat = heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
     let standing = beat(cx, &request.group_id, &heartbeat).await?;
-    let assignment = standing.partitions.map(|partitions| {
+    let assigned = standing.partitions.map(by_topic);
+    if standing.epoch != LEAVING {
+        let named = topics.unwrap_or_default().iter().filter_map(|name| cx.cluster().topic(name));
+        let given = assigned.iter().flatten().filter_map(|(id, _)| cx.cluster().topic_by_id(*id));
+        share::subscribe(cx, &request.group_id, named.chain(given).collect()).await?;
+    }
+    let assignment = assigned.map(|assigned| {
         let topic =
             |(id, partitions)| TopicPartitions::default().with_topic_id(id).with_partitions(partitions);
-        Assignment::default().with_topic_partitions(by_topic(partitions).into_iter().map(topic).collect())
+        Assignment::default().with_topic_partitions(assigned.into_iter().map(topic).collect())
     });
     Ok(ShareGroupHeartbeatResponse::default()
         .with_member_id(Some(request.member_id))

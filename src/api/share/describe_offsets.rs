@@ -45,11 +45,9 @@ fn describe(
         let partition = |&index: &i32| {
             let key = ShareKey { group: group.clone(), topic: id, index };
             let window = shares.as_ref().and_then(|shares| shares.window(&key));
-            let partition = window.and(topic.as_ref()).and_then(|topic| topic.partition(index));
             DescribedPartition::default()
                 .with_partition_index(index)
                 .with_start_offset(window.map_or(-1, |window| window.start().0))
-                .with_leader_epoch(partition.map_or(0, |partition| partition.leader_epoch().0))
         };
         let described = DescribedTopic::default().with_topic_name(name.clone()).with_topic_id(id);
         described.with_partitions(indexes.iter().map(partition).collect())

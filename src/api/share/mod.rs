@@ -1,6 +1,8 @@
 //! The APIs that deliver records to share groups, and those for their offsets. Membership is in `groups`.
 
 mod acknowledgements;
+pub(super) mod alter_offsets;
+pub(super) mod delete_offsets;
 pub(super) mod describe_offsets;
 mod fetch_response;
 pub(super) mod session;
@@ -14,9 +16,10 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::errors::Refusal;
-use super::{Context, Peer, Service};
-use crate::cluster::{Partition, Shard};
-use crate::share::{ShareKey, Shares};
+use super::{Context, Peer, Service, groups};
+use crate::cluster::{Partition, Shard, Topic};
+use crate::node::IfMissing;
+use crate::share::{ShareKey, ShareRecord, Shares};
 use crate::wire::{Now, own};
 
 /// Room for a UUID in its longest spelling.
@@ -33,10 +36,9 @@ struct Member {
 }
 
 impl Member {
-    fn new(group: Option<&GroupId>, id: Option<&StrBytes>) -> Result<Self, Refusal> {
-        let group = group.ok_or_else(|| Refusal::invalid_request("The group id is missing."))?;
+    fn new(group: Option<&GroupId>, id: Option<&StrBytes>) -> Result<Self, ResponseError> {
         let id = id.filter(|id| (1..=MAX_MEMBER_ID_CHARS).contains(&id.encode_utf16().count()));
-        let id = id.ok_or_else(|| Refusal::invalid_request("The member id must have 1 to 36 characters."))?;
+        let (group, id) = group.zip(id).ok_or(ResponseError::InvalidRequest)?;
         Ok(Self { group: own(group), id: own(id) })
     }
 
@@ -63,6 +65,39 @@ async fn synced(cx: &Context<'_>, group_id: &str) -> Result<(), ResponseError> {
         Some(shard) => shard.synced(cx.gate()).await,
         None => Ok(()),
     }
+}
+
+/// Gives the group state for these topics, unless it has it. In a settled group it never waits for the disk.
+pub(super) async fn subscribe(
+    cx: &Context<'_>,
+    group_id: &StrBytes,
+    mut topics: Vec<Arc<Topic>>,
+) -> Result<(), ResponseError> {
+    topics.retain(|topic| !cx.node().is_sharing(group_id, topic));
+    if topics.is_empty() {
+        return Ok(());
+    }
+    topics.sort_by_key(|topic| topic.id);
+    topics.dedup_by_key(|topic| topic.id);
+    let shard = shard(cx, group_id).await?;
+    cx.gate().quick(|| cx.node().start_sharing(group_id, &topics, Now::read())).await?;
+    shard.synced(cx.gate()).await
+}
+
+/// Changes the state of a share group that has no members, and answers once that is durable.
+async fn change_idle_group(
+    cx: &Context<'_>,
+    group_id: &StrBytes,
+    if_missing: IfMissing,
+    decide: impl FnOnce(&Shares) -> Vec<ShareRecord>,
+) -> Result<(), Refusal> {
+    if group_id.is_empty() {
+        return Err(Refusal::new(ResponseError::InvalidGroupId, "The group id is empty."));
+    }
+    let (groups, shares) = (groups::shard(cx, group_id).await?, shard(cx, group_id).await?);
+    cx.gate().quick(|| cx.node().change_idle_share_group(group_id, if_missing, Now::read(), decide)).await?;
+    groups.synced(cx.gate()).await?;
+    Ok(shares.synced(cx.gate()).await?)
 }
 
 fn find_partition(cx: &Context<'_>, (topic, index): PartitionId) -> Result<Arc<Partition>, ResponseError> {

@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::acknowledgements::{WireBatch, acknowledge};
 use super::fetch_response::{Answer, encode};
 use super::session::{CLOSING_EPOCH, OPENING_EPOCH};
-use super::{Member, PartitionId, close_session, find_partition, synced};
+use super::{Member, PartitionId, close_session, find_partition, subscribe, synced};
 use crate::api::errors::Refusal;
 use crate::api::records::Records;
 use crate::api::records::fetch::{COPY_BELOW_BYTES, MAX_COPIED_BYTES, MAX_PINNED_FILES};
 use crate::api::reply::Framed;
-use crate::api::{Context, Reply};
+use crate::api::{Context, Reply, distinct};
 use crate::cluster::{Partition, Watch};
 use crate::config::Values;
 use crate::log::FileSlice;
@@ -52,6 +52,7 @@ async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, An
     let acknowledged =
         if has_acknowledgements { acknowledge(cx, &member, named).await } else { IndexMap::new() };
 
+    restore_subscriptions(cx, &member, &wanted).await?;
     let mut answers = fetch(cx, &member, request, wanted, deadline).await;
     match request.share_session_epoch {
         OPENING_EPOCH => {}
@@ -93,6 +94,22 @@ fn begin(
             sessions.update(member, epoch, named, forgotten)
         }
     }
+}
+
+/// A crash may have kept a member's assignment, and not the state that its heartbeat made to go with it.
+async fn restore_subscriptions(
+    cx: &Context<'_>,
+    member: &Member,
+    wanted: &[PartitionId],
+) -> Result<(), ResponseError> {
+    let (node, group) = (cx.node(), &member.group);
+    let topics = distinct(wanted.iter().map(|(topic, _)| *topic))
+        .into_iter()
+        .filter_map(|id| cx.cluster().topic_by_id(id));
+    let lost: Vec<_> = topics
+        .filter(|topic| !node.is_sharing(group, topic) && node.is_share_subscription(group, topic))
+        .collect();
+    subscribe(cx, group, lost).await
 }
 
 async fn fetch(

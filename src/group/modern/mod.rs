@@ -91,7 +91,7 @@ impl ModernGroup {
         self.roster.members.is_empty()
     }
 
-    pub(super) fn is_subscribed_to(&self, topic: &StrBytes) -> bool {
+    pub fn is_subscribed_to(&self, topic: &StrBytes) -> bool {
         self.roster.members.values().any(|member| self.roster.is_subscribed(&member.subscription, topic))
     }
 

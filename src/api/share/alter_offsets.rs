@@ -1,0 +1,52 @@
+//! AlterShareGroupOffsets (key 91). It creates the group if need be, and forgets all that was in flight.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::alter_share_group_offsets_response::{
+    AlterShareGroupOffsetsResponsePartition as AlteredPartition,
+    AlterShareGroupOffsetsResponseTopic as AlteredTopic,
+};
+use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse};
+
+use super::change_idle_group;
+use crate::api::Context;
+use crate::api::errors::Refusal;
+use crate::node::IfMissing;
+use crate::share::{ShareKey, ShareRecord};
+use crate::wire::{Now, Offset, own};
+
+/// Leaves the choice to the next fetch.
+const NO_START: i64 = -1;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: AlterShareGroupOffsetsRequest,
+) -> AlterShareGroupOffsetsResponse {
+    let (group, now) = (own(&request.group_id), Now::read());
+    let (mut records, mut topics) = (Vec::new(), Vec::new());
+    for named in request.topics {
+        let topic = cx.cluster().topic(&named.topic_name);
+        let mut partitions = Vec::new();
+        for partition in named.partitions {
+            let index = partition.partition_index;
+            let found = topic.as_ref().filter(|topic| topic.partition(index).is_some());
+            let start = (partition.start_offset != NO_START).then_some(Offset(partition.start_offset));
+            let key = found.map(|topic| ShareKey { group: group.clone(), topic: topic.id, index });
+            records.extend(key.map(|key| ShareRecord::starting_at(key, start, now)));
+            let unknown =
+                || Refusal::new(ResponseError::UnknownTopicOrPartition, "The partition does not exist.");
+            let (code, message) = Refusal::fields(&found.ok_or_else(unknown));
+            let altered = AlteredPartition::default().with_partition_index(index);
+            partitions.push(altered.with_error_code(code).with_error_message(message));
+        }
+        let altered = AlteredTopic::default().with_topic_name(named.topic_name).with_partitions(partitions);
+        topics.push(altered.with_topic_id(topic.map(|topic| topic.id).unwrap_or_default()));
+    }
+    // As in Kafka, unknown topics come first.
+    topics.sort_by_key(|topic| !topic.topic_id.is_nil());
+    match change_idle_group(cx, &group, IfMissing::Create, |_| records).await {
+        Ok(()) => AlterShareGroupOffsetsResponse::default().with_responses(topics),
+        Err(refusal) => AlterShareGroupOffsetsResponse::default()
+            .with_error_code(refusal.error.code())
+            .with_error_message(refusal.message),
+    }
+}

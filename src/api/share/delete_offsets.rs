@@ -1,0 +1,49 @@
+//! DeleteShareGroupOffsets (key 92). It drops a group's state for whole topics.
+
+use std::collections::HashSet;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_share_group_offsets_response::DeleteShareGroupOffsetsResponseTopic;
+use kafka_protocol::messages::{DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse};
+
+use super::change_idle_group;
+use crate::api::Context;
+use crate::api::errors::Refusal;
+use crate::node::IfMissing;
+use crate::share::{ShareRecord, Shares};
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: DeleteShareGroupOffsetsRequest,
+) -> DeleteShareGroupOffsetsResponse {
+    let group = &request.group_id.0;
+    let mut topics = Vec::new();
+    let tombstones = |shares: &Shares| {
+        let mut dropped = HashSet::new();
+        for named in &request.topics {
+            let outcome = match cx.cluster().topic(&named.topic_name) {
+                Some(topic) if shares.partition_count(group, topic.id) > 0 && dropped.insert(topic.id) => {
+                    Ok(topic.id)
+                }
+                Some(_) => Err("The group has no offsets in this topic."),
+                None => Err("The topic does not exist."),
+            };
+            let outcome =
+                outcome.map_err(|message| Refusal::new(ResponseError::UnknownTopicOrPartition, message));
+            let (code, message) = Refusal::fields(&outcome);
+            let topic =
+                DeleteShareGroupOffsetsResponseTopic::default().with_topic_name(named.topic_name.clone());
+            let topic = topic.with_topic_id(outcome.unwrap_or_default());
+            topics.push(topic.with_error_code(code).with_error_message(message));
+        }
+        shares.keys_of(group).filter(|key| dropped.contains(&key.topic)).map(ShareRecord::tombstone).collect()
+    };
+    let outcome = change_idle_group(cx, group, IfMissing::Refuse, tombstones).await;
+    // As in Kafka, failures go to the back.
+    topics.sort_by_key(|topic| topic.error_code != 0);
+    let (code, message) = Refusal::fields(&outcome);
+    DeleteShareGroupOffsetsResponse::default()
+        .with_error_code(code)
+        .with_error_message(message)
+        .with_responses(outcome.map(|()| topics).unwrap_or_default())
+}

@@ -1,0 +1,95 @@
+//! Keeps a share group's delivery state in step with its membership, which the group coordinator has.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use super::Node;
+use crate::cluster::{Shard, Topic};
+use crate::group::GroupError;
+use crate::share::{ShareRecord, Shares};
+use crate::wire::{Now, own};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfMissing {
+    Create,
+    Refuse,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum IdleGroupError {
+    #[error(transparent)]
+    Group(#[from] GroupError),
+    #[error("The group has members.")]
+    NotEmpty,
+    #[error("The group's state cannot be stored.")]
+    Coordinator(#[from] ResponseError),
+}
+
+impl Node {
+    fn share_shard(&self, group: &str) -> Result<&Shard<Shares>, ResponseError> {
+        self.shares.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)
+    }
+
+    /// Whether the group has state for every partition of this topic. Never waits for the disk.
+    pub fn is_sharing(&self, group: &StrBytes, topic: &Topic) -> bool {
+        let shares = self.share_shard(group).and_then(Shard::machine);
+        shares.is_ok_and(|shares| shares.partition_count(group, topic.id) >= topic.partitions.len())
+    }
+
+    /// Whether it is a share group with a member that subscribes to this topic. Never waits for the disk.
+    pub fn is_share_subscription(&self, group: &StrBytes, topic: &Topic) -> bool {
+        let groups = self.groups.shard(group).and_then(|shard| shard.machine().ok());
+        groups.is_some_and(|groups| {
+            groups.share_group(group).is_ok_and(|group| group.is_subscribed_to(&topic.name))
+        })
+    }
+
+    /// Gives the group state for every partition of these topics.
+    pub fn start_sharing(&self, group: &str, topics: &[Arc<Topic>], now: Now) -> Result<(), ResponseError> {
+        let group = own(group);
+        self.share_shard(&group)?.sweep(now, |shares| {
+            let records =
+                |topic: &Arc<Topic>| shares.subscribe(&group, topic.id, topic.partitions.len() as i32, now);
+            Ok(topics.iter().flat_map(records).collect())
+        })
+    }
+
+    /// Changes the state of a share group that has no members. None can join meanwhile.
+    pub fn change_idle_share_group(
+        &self,
+        group: &StrBytes,
+        if_missing: IfMissing,
+        now: Now,
+        decide: impl FnOnce(&Shares) -> Vec<ShareRecord>,
+    ) -> Result<(), IdleGroupError> {
+        let shard = self.groups.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)?;
+        let writing = shard.lock();
+        let is_empty = shard.machine()?.share_group(group).map(|group| group.is_empty());
+        match is_empty {
+            Ok(true) => {}
+            Ok(false) => return Err(IdleGroupError::NotEmpty),
+            Err(GroupError::NotFound(_)) if if_missing == IfMissing::Create => {
+                writing.write(now, |groups| groups.create_share_group(&own(group)))?
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(self.share_shard(group)?.sweep(now, |shares| Ok(decide(shares)))?)
+    }
+
+    /// Deletes a group of any kind. Its share state goes first, so that a crash leaves none for a namesake.
+    pub fn delete_group(&self, group: &StrBytes, now: Now) -> Result<(), ResponseError> {
+        let shard = self.groups.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)?;
+        let writing = shard.lock();
+        let (tombstones, is_share_group) = {
+            let groups = shard.machine()?;
+            (groups.delete(group)?, groups.share_group(group).is_ok())
+        };
+        if let Some(shares) = self.shares.shard(group).filter(|_| is_share_group) {
+            shares.sweep(now, |shares| Ok(shares.keys_of(group).map(ShareRecord::tombstone).collect()))?;
+            shares.lock().sync()?;
+        }
+        writing.write_all(now, tombstones)
+    }
+}
