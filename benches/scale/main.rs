@@ -1,5 +1,6 @@
-//! ottla alone: at ten times the size, after a long history, and on a slow disk. See `docs/performance.md`.
+//! ottla alone: at ten times the size, with each kind of group, after a long history, and on a slow disk. See `docs/performance.md`.
 
+mod assigning;
 #[path = "../common/mod.rs"]
 mod common;
 mod disks;
@@ -7,6 +8,7 @@ mod group;
 mod history;
 mod sizes;
 mod slow_disk;
+mod work_queue;
 
 use std::time::Instant;
 
@@ -15,10 +17,13 @@ use common::table::Table;
 
 type Workload = fn(&Options) -> Table;
 
-const WORKLOADS: [(&str, Workload); 5] = [
+const WORKLOADS: [(&str, Workload); 8] = [
     ("partitions", sizes::partitions),
     ("connections", sizes::connections),
     ("group", sizes::group),
+    ("assigning", assigning::large_group),
+    ("settling", assigning::small_group),
+    ("work-queue", work_queue::drain),
     ("history", history::commits),
     ("slow-disk", slow_disk::probe),
 ];

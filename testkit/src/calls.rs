@@ -19,6 +19,7 @@ use crate::requests::{self, BY_NAME, FOREVER_MS, text};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+const GROUP: i8 = 32;
 
 pub type Answer<T = ()> = Result<T, ResponseError>;
 
@@ -69,6 +70,10 @@ impl Client {
 
     pub fn set_broker_setting(&mut self, name: &str, value: &str) -> Answer {
         self.set_setting(BROKER, "", name, value)
+    }
+
+    pub fn set_group_setting(&mut self, group: &str, name: &str, value: &str) -> Answer {
+        self.set_setting(GROUP, group, name, value)
     }
 
     fn set_setting(&mut self, resource_type: i8, resource_name: &str, name: &str, value: &str) -> Answer {

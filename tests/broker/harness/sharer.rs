@@ -1,7 +1,7 @@
 //! A member of the share group `workers`, which reads partition 0 of `orders`.
 
 use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
-use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
+
 use kafka_protocol::messages::share_acknowledge_request::{
     AcknowledgePartition, AcknowledgeTopic, AcknowledgementBatch,
 };
@@ -30,15 +30,7 @@ pub struct Sharer {
 }
 
 pub fn set_group_settings(client: &mut Client, settings: &[(&str, &str)]) {
-    const GROUP: i8 = 32;
-    let setting = |(name, value): &(&str, &str)| {
-        AlterableConfig::default().with_name(text(name)).with_value(Some(text(value)))
-    };
-    let resource =
-        AlterConfigsResource::default().with_resource_type(GROUP).with_resource_name(text("workers"));
-    let resource = resource.with_configs(settings.iter().map(setting).collect());
-    let response = client.call(1, &IncrementalAlterConfigsRequest::default().with_resources(vec![resource]));
-    assert_eq!(response.responses[0].error_code, 0, "{response:?}");
+    settings.iter().for_each(|(name, value)| client.set_group_setting("workers", name, value).unwrap());
 }
 
 /// Of every partition that the group has state for.
