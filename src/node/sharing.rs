@@ -83,24 +83,24 @@ impl Node {
         }
     }
 
-    /// How many bytes a member could get, up to `max_bytes`. `None` while the window is full.
+    /// How many bytes a member could get, up to `max_bytes`.
     pub fn shareable_bytes(
         &self,
         key: &ShareKey,
         partition: &Partition,
         max_bytes: u64,
         now: Now,
-    ) -> Result<Option<u64>, ShareError> {
+    ) -> Result<u64, ShareError> {
         let shard = self.shares.shard(&key.group).ok_or(ShareError::NotSubscribed)?;
         let config = &self.cluster.group_config(&key.group).share;
         let Some(offset) = next_offset(shard, &shard.lock(), key, &partition.log, config, now)? else {
-            return Ok(None);
+            return Ok(0);
         };
         let limit = ReadLimit { max_bytes, at_least_one_batch: true, isolation: isolation(config) };
         match partition.log.read(offset, limit) {
-            Ok(read) if read.is_behind => Ok(Some(max_bytes)),
-            Ok(read) => Ok(Some(read.records.map_or(0, |slice| slice.size))),
-            Err(LogError::OutOfRange { .. }) => Ok(Some(0)),
+            Ok(read) if read.is_behind => Ok(max_bytes),
+            Ok(read) => Ok(read.records.map_or(0, |slice| slice.size)),
+            Err(LogError::OutOfRange { .. }) => Ok(0),
             Err(error) => Err(error.into()),
         }
     }

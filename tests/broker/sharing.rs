@@ -4,15 +4,17 @@ use std::fs;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
-use kafka_protocol::messages::{CreatePartitionsRequest, DeleteGroupsRequest};
+use kafka_protocol::messages::{CreatePartitionsRequest, DeleteGroupsRequest, ShareFetchRequest};
 use testkit::batch::{Batch, Codec, Record};
-use testkit::requests::{BY_NAME, metadata, text};
+use testkit::requests::{BY_NAME, FOREVER_MS, metadata, text};
 use testkit::{Client, Ottla, wait_for, wait_until};
 
-use crate::harness::files::files_of;
-use crate::harness::sharer::{ACCEPT, GAP, REJECT, RELEASE, Sharer, set_group_settings, start_offsets};
+use crate::harness::files::{files_of, partition_folder};
+use crate::harness::sharer::{
+    ACCEPT, GAP, REJECT, RELEASE, Sharer, acquired, set_group_settings, start_offsets,
+};
 use crate::harness::transactional::Transactional;
-use crate::harness::{HOUR_MS, noise, now_ms, numbered, start, write};
+use crate::harness::{HOUR_MS, noise, now_ms, numbered, park, start, write};
 
 const ONE_SHARD: &str = "--set share.coordinator.state.topic.num.partitions=1";
 const DEAD_LETTERS: [(&str, &str); 2] = [
@@ -72,6 +74,37 @@ fn a_kill_keeps_verdicts_and_delivery_counts_and_frees_what_was_held() {
 }
 
 #[test]
+fn after_a_power_cut_new_records_at_accepted_offsets_are_delivered() {
+    let (mut ottla, mut client) = start_sharing("--topic orders", &[]);
+    write(&mut client, "orders", &["lost"]);
+    let mut member = Sharer::join(&ottla, "a");
+    member.fetch(1);
+    member.acknowledge(0, 0, &[ACCEPT]).unwrap();
+
+    ottla.kill();
+    fs::remove_dir_all(partition_folder(&ottla, "orders-0")).unwrap();
+    fs::write(ottla.data_dir().join("state"), format!("{:63}\n", "suspect")).unwrap();
+    ottla.restart();
+
+    write(&mut ottla.client(), "orders", &["new"]);
+    assert_eq!(Sharer::join(&ottla, "b").fetch(1), [(0, 0, 1)]);
+}
+
+#[test]
+fn a_member_whose_state_a_crash_took_can_fetch_without_joining_again() {
+    let (mut ottla, mut client) = start_sharing("--topic orders", &[]);
+    write(&mut client, "orders", &["order"]);
+    let mut member = Sharer::join(&ottla, "a");
+
+    ottla.kill();
+    fs::remove_dir_all(partition_folder(&ottla, "__share_group_state-0")).unwrap();
+    ottla.restart();
+
+    member.client = ottla.client();
+    assert_eq!(member.fetch(1), [(0, 0, 1)]);
+}
+
+#[test]
 fn the_latest_offset_is_chosen_once_and_later_partitions_start_at_zero() {
     let mut ottla = start("--topic orders");
     let mut client = ottla.client();
@@ -108,6 +141,19 @@ fn a_waiting_member_wakes_on_an_append_a_release_a_hang_up_and_an_open_window() 
     let mut third = Sharer::join(&ottla, "c");
     assert_eq!(third.fetch(10), []);
     assert_eq!(third.fetch_during(|| second.acknowledge(0, 0, &[ACCEPT]).unwrap()), [(100, 100, 1)]);
+}
+
+#[test]
+fn a_fetch_acquires_nothing_while_it_waits_for_its_minimum_of_bytes() {
+    let (ottla, mut client) = start_sharing("--topic orders", &[]);
+    write(&mut client, "orders", &["small"]);
+    let mut member = Sharer::join(&ottla, "a");
+    let request = member.fetch_request(10).with_min_bytes(1000).with_max_wait_ms(FOREVER_MS);
+    let id = park(&mut member.client, 1, &request);
+    wait_until("the fetch to have looked", || start_offsets(&mut client) == [0]);
+    write(&mut client, "orders", &[noise(1000)]);
+
+    assert_eq!(acquired(&member.client.receive::<ShareFetchRequest>(1, id).unwrap()), Ok(vec![(0, 1, 1)]));
 }
 
 #[test]

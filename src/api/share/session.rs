@@ -26,11 +26,29 @@ struct Sessions {
 struct Session {
     connection_id: u64,
     next_epoch: i32,
-    /// Each with whether the next response must name it even if it has no records.
-    partitions: IndexMap<PartitionId, bool>,
+    partitions: IndexMap<PartitionId, Slot>,
 }
 
+struct Slot {
+    has_existed: bool,
+    /// Whether the next response must name it even if it has no records.
+    is_owed: bool,
+}
+
+/// A partition, and whether its topic existed when the session first heard of it.
+pub(super) type Wanted = (PartitionId, bool);
+
 impl Session {
+    fn add(&mut self, partitions: &[Wanted], is_owed: bool) {
+        for &(id, has_existed) in partitions {
+            self.partitions.entry(id).or_insert(Slot { has_existed, is_owed });
+        }
+    }
+
+    fn wanted(&self) -> Vec<Wanted> {
+        self.partitions.iter().map(|(id, slot)| (*id, slot.has_existed)).collect()
+    }
+
     fn advance(&mut self, epoch: i32) -> Result<(), ResponseError> {
         if epoch != self.next_epoch {
             return Err(ResponseError::InvalidShareSessionEpoch);
@@ -52,9 +70,9 @@ impl ShareSessions {
         &self,
         member: &Member,
         connection_id: u64,
-        partitions: &[PartitionId],
+        partitions: &[Wanted],
         max_sessions: usize,
-    ) -> Result<Vec<PartitionId>, ResponseError> {
+    ) -> Result<Vec<Wanted>, ResponseError> {
         let mut sessions = self.0.lock();
         sessions.remove(member);
         if sessions.by_member.len() >= max_sessions
@@ -62,10 +80,11 @@ impl ShareSessions {
         {
             return Err(ResponseError::ShareSessionLimitReached);
         }
-        let partitions: IndexMap<PartitionId, bool> = partitions.iter().map(|id| (*id, false)).collect();
-        let wanted = partitions.keys().copied().collect();
-        sessions.partition_count += partitions.len();
-        sessions.by_member.insert(member.clone(), Session { connection_id, next_epoch: 1, partitions });
+        let mut session = Session { connection_id, next_epoch: 1, partitions: IndexMap::new() };
+        session.add(partitions, false);
+        let wanted = session.wanted();
+        sessions.partition_count += wanted.len();
+        sessions.by_member.insert(member.clone(), session);
         Ok(wanted)
     }
 
@@ -84,22 +103,22 @@ impl ShareSessions {
         &self,
         member: &Member,
         epoch: i32,
-        added: &[PartitionId],
+        added: &[Wanted],
         forgotten: impl Iterator<Item = PartitionId>,
-    ) -> Result<Vec<PartitionId>, ResponseError> {
+    ) -> Result<Vec<Wanted>, ResponseError> {
         let forgotten = crate::api::distinct(forgotten);
         let Sessions { by_member, partition_count } = &mut *self.0.lock();
         let session = by_member.get_mut(member).ok_or(ResponseError::ShareSessionNotFound)?;
-        let new = added.iter().filter(|id| !session.partitions.contains_key(*id)).count();
+        let new = added.iter().filter(|(id, _)| !session.partitions.contains_key(id)).count();
         if *partition_count + new > MAX_PARTITIONS {
             return Err(ResponseError::ShareSessionLimitReached);
         }
         session.advance(epoch)?;
         *partition_count -= session.partitions.len();
-        added.iter().for_each(|id| _ = session.partitions.entry(*id).or_insert(true));
+        session.add(added, true);
         session.partitions.retain(|id, _| !forgotten.contains(id));
         *partition_count += session.partitions.len();
-        Ok(session.partitions.keys().copied().collect())
+        Ok(session.wanted())
     }
 
     /// Leaves out the answers that hold no news. The partitions that had records go to the back of the queue.
@@ -108,8 +127,10 @@ impl ShareSessions {
         let Some(session) = sessions.by_member.get_mut(member) else { return };
         answers.retain(|id, answer| {
             let has_failed = answer.fetched.is_err();
-            let is_owed =
-                session.partitions.get_mut(id).is_some_and(|is_owed| std::mem::replace(is_owed, has_failed));
+            let is_owed = session
+                .partitions
+                .get_mut(id)
+                .is_some_and(|slot| std::mem::replace(&mut slot.is_owed, has_failed));
             is_owed || has_failed || answer.has_records()
         });
         session.partitions.sort_by_cached_key(|id, _| answers.get(id).is_some_and(Answer::has_records));

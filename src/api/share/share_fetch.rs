@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::acknowledgements::{WireBatch, acknowledge};
 use super::fetch_response::{Answer, encode};
-use super::session::{CLOSING_EPOCH, OPENING_EPOCH};
+use super::session::{CLOSING_EPOCH, OPENING_EPOCH, Wanted};
 use super::{Member, PartitionId, close_session, find_partition, subscribe, synced};
 use crate::api::errors::Refusal;
 use crate::api::records::Records;
@@ -43,7 +43,8 @@ async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, An
         }
     }
     let has_acknowledgements = named.values().any(|batches| !batches.is_empty());
-    let wanted = begin(cx, &member, request, &Vec::from_iter(named.keys().copied()), has_acknowledgements);
+    let added = Vec::from_iter(named.keys().map(|id| (*id, cx.cluster().topic_by_id(id.0).is_some())));
+    let wanted = begin(cx, &member, request, &added, has_acknowledgements);
     if wanted == Err(ResponseError::ShareSessionLimitReached) {
         // Clients ask again at once.
         sleep_until(deadline).await;
@@ -76,9 +77,9 @@ fn begin(
     cx: &Context<'_>,
     member: &Member,
     request: &ShareFetchRequest,
-    named: &[PartitionId],
+    named: &[Wanted],
     has_acknowledgements: bool,
-) -> Result<Vec<PartitionId>, ResponseError> {
+) -> Result<Vec<Wanted>, ResponseError> {
     let sessions = &cx.service.share_sessions;
     match request.share_session_epoch {
         OPENING_EPOCH if has_acknowledgements => Err(ResponseError::InvalidRequest),
@@ -100,10 +101,10 @@ fn begin(
 async fn restore_subscriptions(
     cx: &Context<'_>,
     member: &Member,
-    wanted: &[PartitionId],
+    wanted: &[Wanted],
 ) -> Result<(), ResponseError> {
     let (node, group) = (cx.node(), &member.group);
-    let topics = distinct(wanted.iter().map(|(topic, _)| *topic))
+    let topics = distinct(wanted.iter().map(|((topic, _), _)| *topic))
         .into_iter()
         .filter_map(|id| cx.cluster().topic_by_id(id));
     let lost: Vec<_> = topics
@@ -116,12 +117,13 @@ async fn fetch(
     cx: &Context<'_>,
     member: &Member,
     request: &ShareFetchRequest,
-    wanted: Vec<PartitionId>,
+    wanted: Vec<Wanted>,
     deadline: Instant,
 ) -> Answers {
     let (mut targets, mut unknown) = (Vec::new(), Vec::new());
-    for id in wanted {
-        match find_partition(cx, id) {
+    for (id, has_existed) in wanted {
+        let as_deleted = |error| if has_existed { ResponseError::UnknownTopicOrPartition } else { error };
+        match find_partition(cx, id).map_err(as_deleted) {
             Ok(partition) => targets.push((id, partition)),
             Err(error) => unknown.push((id, Answer::empty(Err(error.into())))),
         }
@@ -186,7 +188,7 @@ async fn wait_for_records(
 fn has_enough(cx: &Context<'_>, member: &Member, targets: &[Target], min_bytes: u64) -> bool {
     let bytes = |(id, partition): &Target| {
         let bytes = cx.node().shareable_bytes(&member.key(*id), partition, min_bytes, Now::read());
-        bytes.map_or(min_bytes, Option::unwrap_or_default)
+        bytes.unwrap_or(min_bytes)
     };
     targets.iter().map(bytes).sum::<u64>() >= min_bytes
 }

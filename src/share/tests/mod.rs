@@ -200,6 +200,26 @@ fn offsets_that_a_power_cut_took_are_delivered_when_other_records_get_them() {
 }
 
 #[test]
+fn a_snapshot_is_laid_out_as_kafkas_is() {
+    let mut rig = Rig::with_batches(&[(0, 9)]);
+    rig.fetch("a", 10);
+    rig.say("a", 0, 0, &[Verdict::Accept]).unwrap();
+    rig.say("a", 2, 4, &[Verdict::Accept, Verdict::Release, Verdict::Reject]).unwrap();
+
+    let key = [&[0, 0, 0, 7][..], b"workers", &7u128.to_be_bytes(), &3i32.to_be_bytes()].concat();
+    let batch = |offset: i64, state: u8| {
+        [&offset.to_be_bytes()[..], &offset.to_be_bytes(), &[state, 0, 1, 0]].concat()
+    };
+    let (version_and_epochs, start_and_times) = ([0; 14], [1i64, 1000, 1000].map(i64::to_be_bytes).concat());
+    let (batches, done_count) =
+        ([vec![4], batch(2, 2), batch(3, 0), batch(4, 3)].concat(), [1, 0, 4, 0, 0, 0, 1]);
+    assert_eq!(
+        rig.stored,
+        (key, Some([&version_and_epochs[..], &start_and_times, &batches, &done_count].concat()))
+    );
+}
+
+#[test]
 fn a_damaged_snapshot_is_refused_or_read_but_never_panics() {
     let mut rig = Rig::with_batches(&[(0, 9)]);
     rig.fetch("a", 10);
