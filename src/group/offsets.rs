@@ -141,7 +141,12 @@ impl Groups {
         offsets: Vec<NewOffset>,
         now: Now,
     ) -> Decision<GroupRecord, ()> {
-        self.commit_if(id, caller, offsets, now, |members, offsets| match members {
+        let if_missing = if knows_member_epochs {
+            ResponseError::GroupIdNotFound
+        } else {
+            ResponseError::IllegalGeneration
+        };
+        self.commit_if(id, caller, offsets, if_missing, now, |members, offsets| match members {
             Members::Classic(group) => group.admit_commit(caller, now),
             Members::Modern(group) => group.admit_commit(caller, offsets, knows_member_epochs),
         })
@@ -154,14 +159,16 @@ impl Groups {
         offsets: Vec<NewOffset>,
         now: Now,
     ) -> Decision<GroupRecord, ()> {
-        self.commit_if(id, caller, offsets, now, |members, offsets| match members {
-            Members::Classic(group) => group.admit_transactional_commit(caller),
-            Members::Modern(group)
-                if group.kind() == Kind::Consumer && caller.generation == -1 && caller.is_anonymous() =>
-            {
-                Ok(())
+        self.commit_if(id, caller, offsets, ResponseError::IllegalGeneration, now, |members, offsets| {
+            match members {
+                Members::Classic(group) => group.admit_transactional_commit(caller),
+                Members::Modern(group)
+                    if group.kind() == Kind::Consumer && caller.generation == -1 && caller.is_anonymous() =>
+                {
+                    Ok(())
+                }
+                Members::Modern(group) => group.admit_commit(caller, offsets, true),
             }
-            Members::Modern(group) => group.admit_commit(caller, offsets, true),
         })
     }
 
@@ -171,11 +178,12 @@ impl Groups {
         id: &StrBytes,
         caller: Caller<'_>,
         offsets: Vec<NewOffset>,
+        if_missing: ResponseError,
         now: Now,
         admit: impl FnOnce(&mut Members, &[NewOffset]) -> Result<(), ResponseError>,
     ) -> Decision<GroupRecord, ()> {
         if caller.generation >= 0 && !self.groups.contains_key(id) {
-            return Err(ResponseError::GroupIdNotFound);
+            return Err(if_missing);
         }
         admit(&mut self.get_or_create(id, now).members, &offsets)?;
         let record = |NewOffset { topic, partition, committed }: NewOffset| GroupRecord::Offset {

@@ -74,6 +74,16 @@ pub const LIST: &[Deliberate] = &[
         shows_as: Sign::EarlyAnswer(ApiKey::ConsumerGroupHeartbeat),
     },
     Deliberate {
+        what: "If a classic group is upgraded before its SyncGroup, members keep the partitions that they say they own.",
+        why: "Kafka takes them to own nothing, and hands out partitions that a cooperative member is still reading.",
+        shows_as: Sign::Field(|difference| {
+            let is_the_newcomer = difference.label_in("members") == Some("b");
+            difference.label_in("groups").is_some_and(|group| group.ends_with("-still-owned"))
+                && difference.shape() == "groups.members.assignment.topic_partitions"
+                && difference.subject.is_none() == is_the_newcomer
+        }),
+    },
+    Deliberate {
         what: "A share group is assigned a new partition at once, in one epoch.",
         why: "Kafka first sets up the partition's state in the background, which takes another heartbeat and epoch.",
         shows_as: Sign::EarlyAnswer(ApiKey::ShareGroupHeartbeat),

@@ -47,12 +47,6 @@ async fn store(
         generation: request.generation_id_or_member_epoch,
     };
     let (group_id, knows_member_epochs) = (&request.group_id, cx.version >= 9);
-    match write(cx, group_id, |groups, now| {
-        groups.commit(group_id, caller, knows_member_epochs, offsets, now)
-    })
-    .await
-    {
-        Err(ResponseError::GroupIdNotFound) if cx.version < 9 => Err(ResponseError::IllegalGeneration),
-        committed => committed,
-    }
+    write(cx, group_id, |groups, now| groups.commit(group_id, caller, knows_member_epochs, offsets, now))
+        .await
 }

@@ -8,6 +8,9 @@ use crate::api::errors::Refusal;
 use crate::api::{Context, share};
 use crate::group::{Kind, LEAVING, by_topic};
 
+/// That of a UUID.
+const MAX_MEMBER_ID_LENGTH: usize = 36;
+
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: ShareGroupHeartbeatRequest,
@@ -45,6 +48,9 @@ async fn answer(
 }
 
 fn check(request: &ShareGroupHeartbeatRequest) -> Result<(), Refusal> {
+    if request.member_id.encode_utf16().count() > MAX_MEMBER_ID_LENGTH {
+        return Err(Refusal::invalid_request("MemberId must have at most 36 characters."));
+    }
     require_text("MemberId", Some(&request.member_id))?;
     require_text("GroupId", Some(&request.group_id))?;
     require_text("RackId", request.rack_id.as_ref())?;

@@ -69,9 +69,7 @@ async fn store(
     });
     match stored.await {
         Ok(()) => shard.synced(cx.gate()).await,
-        Err(ResponseError::GroupIdNotFound | ResponseError::StaleMemberEpoch) => {
-            Err(ResponseError::IllegalGeneration)
-        }
+        Err(ResponseError::StaleMemberEpoch) => Err(ResponseError::IllegalGeneration),
         refused => refused,
     }
 }

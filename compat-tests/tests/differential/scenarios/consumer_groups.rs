@@ -315,3 +315,17 @@ pub fn every_state_survives_a_restart(pair: &mut Pair) {
     }
     pair.call(1, &all);
 }
+
+pub fn an_assignment_interval_holds_the_target_back(pair: &mut Pair) {
+    let (topic, other) = (Topic::create(pair, "t", 4, &[]), Topic::create(pair, "other", 1, &[]));
+    let mut a = Consumer::new(&pair.name("g"), "a", &[&topic, &other]);
+    let (mut b, settings) = (a.with_id("b"), Resource::new(Resource::GROUP, &a.group));
+    pair.call(1, &configs::set(&settings, "consumer.assignment.interval.ms", "15000"));
+    assert_eq!(a.send(pair, 1, Consumer::join), 5);
+    assert_eq!(b.send(pair, 1, Consumer::join), 0);
+    // A topic that it no longer wants is revoked without a new target.
+    assert_eq!(a.send(pair, 1, |a| a.heartbeat().with_subscribed_topic_names(Some(texts(&[&topic])))), 4);
+    assert_eq!(a.send(pair, 1, Consumer::acknowledgement), 4);
+    pair.call(1, &configs::set(&settings, "consumer.assignment.interval.ms", "0"));
+    assert_eq!(settle(pair, [&mut a, &mut b]), [2, 3]);
+}

@@ -11,8 +11,23 @@ use crate::requests::{text, texts};
 pub fn the_syntax_is_that_of_re2(pair: &mut Pair) {
     let mut member = Consumer::new(&pair.name("g"), "a", &[]);
     member.send(pair, 1, Consumer::join);
-    let bad =
-        ["(", "a)", "a)(b", "[a", "*", "a**", "(?=a)", r"(a)\1", "a{2,1}", "a{1001}", "[z-a]", r"\", "(?x)a"];
+    let bad = [
+        "(",
+        "a)",
+        "a)(b",
+        "[a",
+        "*",
+        "a**",
+        "(?=a)",
+        r"(a)\1",
+        "a{2,1}",
+        "a{1001}",
+        "[z-a]",
+        r"\",
+        "(?x)a",
+        "a++",
+        r"\p{Nonsense}",
+    ];
     for pattern in bad {
         for group in [&member.group, &pair.name("unborn")] {
             let answer = pair.call(1, &Consumer::of_pattern(group, "b", pattern).join());
@@ -36,6 +51,9 @@ pub fn the_syntax_is_that_of_re2(pair: &mut Pair) {
         ("(a|a-b)", 1),
         ("a{|nothing", 0),
         ("a", 0),
+        (r"\p{Ll}[^\pL\pN]\PN", 2),
+        (r"a[]&&[.]b", 1),
+        (r"\x{41}\<?1{1,1000}", 1),
     ];
     for (index, (pattern, matches)) in good.into_iter().enumerate() {
         let member = Consumer::of_pattern(&pair.name(&format!("g{index}")), "a", &pair.name(pattern));

@@ -245,3 +245,26 @@ pub fn an_empty_group_changes_type_and_keeps_its_offsets(pair: &mut Pair) {
     new.send(pair, 1, Consumer::join);
     assert_eq!(pair.call(9, &new.fetch_offsets()).groups[0].topics[0].partitions[0].committed_offset, 7);
 }
+
+pub fn classic_members_must_sync_and_rejoin_in_time(pair: &mut Pair) {
+    let (topic, missing) = (Topic::create(pair, "t", 2, &[]), Topic::missing(pair.name("missing")));
+    let mut new = Consumer::new(&pair.name("g"), "a", &[&missing]);
+    new.send(pair, 1, Consumer::join);
+    let mut old = Member { rebalance_timeout_ms: 2000, ..classic(pair, "g", "b", &topic).with_id("b") };
+    old.join_now(pair, 9);
+    assert_eq!(pair.call(5, &old.sync(&[])).error_code, 0);
+    Member { rebalance_timeout_ms: 200, ..old.with_id("never-syncs") }.join_now(pair, 9);
+    assert_eq!(pair.call(4, &old.heartbeat()).error_code, RebalanceInProgress.code());
+    pair.wait_until("both to be removed", has_members(&new.group, 1));
+    pair.call(4, &old.heartbeat());
+    new.send(pair, 1, Consumer::heartbeat);
+}
+
+pub fn an_upgrade_before_the_sync_respects_what_members_own(pair: &mut Pair) {
+    let topic = Topic::create(pair, "t", 2, &[]);
+    let old = owning(&classic(pair, "still-owned", "a", &topic), &topic, &[0, 1]);
+    let [old] = gather(pair, [old]);
+    let join = Consumer::new(&old.group, "b", &[&topic]).join();
+    pair.on_both(|broker| assert_eq!(broker.call(1, &join).error_code, 0));
+    pair.call(1, &describe(&[&old.group]));
+}

@@ -1,6 +1,6 @@
 //! The members of share groups (KIP-932).
 
-use kafka_protocol::ResponseError::{FencedMemberEpoch, UnknownMemberId};
+use kafka_protocol::ResponseError::{FencedMemberEpoch, GroupMaxSizeReached, UnknownMemberId};
 
 use crate::pair::{Pair, Restart};
 use crate::requests::configs::{self, Resource};
@@ -112,4 +112,15 @@ pub fn a_silent_member_is_removed(pair: &mut Pair) {
     pair.wait_until("the session to end", |broker| broker.call(1, &request).groups[0].members.is_empty());
     pair.call(1, &request);
     assert_eq!(pair.call(1, &heartbeat(&group, "a", epoch)).error_code, UnknownMemberId.code());
+}
+
+pub fn a_full_group_takes_only_its_own_members(pair: &mut Pair) {
+    let (missing, group) = (Topic::missing(pair.name("missing")), pair.name("g"));
+    let join = |member: usize| subscribe(&group, &format!("m{member}"), 0, &[&missing]);
+    pair.on_both(|broker| (0..200).for_each(|member| drop(broker.call(1, &join(member)))));
+    assert_eq!(pair.call(1, &join(200)).error_code, GroupMaxSizeReached.code());
+    assert_eq!(pair.call(1, &join(0)).error_code, 0);
+    pair.call(1, &heartbeat(&group, "stranger", 1));
+    pair.call(1, &heartbeat(&group, "m0", LEAVE));
+    assert_eq!(pair.call(1, &join(200)).error_code, 0);
 }
