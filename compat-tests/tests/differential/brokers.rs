@@ -9,13 +9,15 @@ use testkit::{Kafka, Ottla};
 use crate::options::{Options, SubjectChoice};
 
 /// Given to both brokers.
-const SETTINGS: [&str; 4] = [
+const SETTINGS: [&str; 5] = [
     // Without it Kafka holds every metadata change back for 25 ms.
     "controller.quorum.append.linger.ms=0",
     // So that a group's sessions can be made to end soon, or never.
     "group.consumer.min.session.timeout.ms=1000",
     "group.consumer.max.session.timeout.ms=1200000",
     "group.share.min.session.timeout.ms=1000",
+    // So that a lock can be made to expire soon.
+    "group.share.min.record.lock.duration.ms=1000",
 ];
 
 /// Given to Kafka alone; see `deliberate`.

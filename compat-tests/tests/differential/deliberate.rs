@@ -19,6 +19,8 @@ enum Sign {
     EarlyAnswer(ApiKey),
     /// Kafka was still writing markers after its answer, and had to be waited for.
     LateMarkers,
+    /// Kafka's share state lagged behind a request to this API, and had to be brought up to date.
+    StaleShareState(ApiKey),
     Field(fn(&Difference) -> bool),
 }
 
@@ -155,8 +157,12 @@ pub const LIST: &[Deliberate] = &[
                or serve a read that still makes sense.",
         why: "That code is an uncaught exception in Kafka, and tells a client nothing.",
         shows_as: Sign::Field(|difference| {
-            let is_a_read = matches!(difference.api, ApiKey::Fetch | ApiKey::DescribeTopicPartitions);
-            matches!(difference.error_codes, (-1, ottla) if ottla > 0 || (ottla == 0 && is_a_read))
+            use ApiKey::*;
+            let is_a_read =
+                matches!(difference.api, Fetch | DescribeTopicPartitions | DescribeShareGroupOffsets);
+            // Kafka fails this one as a whole, and ottla by partition.
+            let may_succeed = is_a_read || difference.api == AlterShareGroupOffsets;
+            matches!(difference.error_codes, (-1, ottla) if ottla > 0 || (ottla == 0 && may_succeed))
         }),
     },
     Deliberate {
@@ -249,6 +255,51 @@ pub const LIST: &[Deliberate] = &[
                 && difference.error_codes == codes.map(|error| i64::from(error.code())).into()
         }),
     },
+    Deliberate {
+        what: "DescribeShareGroupOffsets gives a share group's current start offset.",
+        why: "Kafka gives the one from before the last acknowledgement, and -1 until the first.",
+        shows_as: Sign::Field(|difference| {
+            let offset = |value: &Option<Value>| value.as_ref()?.as_number();
+            let offsets = offset(&difference.reference).zip(offset(&difference.subject));
+            difference.label_in("groups").is_some_and(|group| group.ends_with("-moving"))
+                && difference.path.ends_with(".start_offset")
+                && matches!(offsets, Some((-1, 0) | (0, 2) | (2, 4)))
+        }),
+    },
+    Deliberate {
+        what: "With `share.auto.offset.reset=by_duration` and no record that new, a group starts at the log's end.",
+        why: "Kafka fails every ShareFetch with OFFSET_NOT_AVAILABLE until such a record arrives.",
+        shows_as: Sign::Field(|difference| {
+            difference.api == ApiKey::ShareFetch
+                && difference.path.ends_with(".error_code")
+                && difference.error_codes == (ResponseError::OffsetNotAvailable.code().into(), 0)
+        }),
+    },
+    Deliberate {
+        what: "A ShareFetch answer never ends in part of a batch.",
+        why: "Kafka trims that part unless only one whole batch fits. A consumer has no use for it.",
+        shows_as: Sign::Field(|difference| {
+            difference.api == ApiKey::ShareFetch
+                && difference.path.ends_with(".bytes_of_a_cut_batch")
+                && difference.subject == Some(Value::word(0))
+        }),
+    },
+    Deliberate {
+        what: "A ShareFetch skips deleted records at once.",
+        why: "Kafka finds the log's new start by a read that fails, and answers that fetch with nothing.",
+        shows_as: Sign::StaleShareState(ApiKey::DeleteRecords),
+    },
+    Deliberate {
+        what: "Altered share offsets apply to the next ShareFetch.",
+        why: "While a former member stays connected, Kafka delivers from the old state until an \
+              acknowledgement fails.",
+        shows_as: Sign::StaleShareState(ApiKey::AlterShareGroupOffsets),
+    },
+    Deliberate {
+        what: "Released records go at once to a ShareFetch that is waiting.",
+        why: "Kafka looks at waiting fetches before the release is written, so they may wait to their end.",
+        shows_as: Sign::StaleShareState(ApiKey::ShareAcknowledge),
+    },
 ];
 
 pub fn covering(difference: &Difference) -> Option<&'static Deliberate> {
@@ -257,6 +308,10 @@ pub fn covering(difference: &Difference) -> Option<&'static Deliberate> {
 
 pub fn answered_early(api: ApiKey) -> Option<&'static Deliberate> {
     LIST.iter().find(|listed| matches!(listed.shows_as, Sign::EarlyAnswer(early) if early == api))
+}
+
+pub fn stale_after(api: ApiKey) -> Option<&'static Deliberate> {
+    LIST.iter().find(|listed| matches!(listed.shows_as, Sign::StaleShareState(stale) if stale == api))
 }
 
 pub fn finished_before_the_answer() -> Option<&'static Deliberate> {

@@ -25,6 +25,7 @@ impl Ledger {
     pub fn count(&mut self, asked: &Asked, answer: &Value, closed: bool) {
         let mut errors = answer.numbers("error_code");
         errors.extend(answer.numbers("partition_error_code"));
+        errors.extend(answer.numbers("acknowledge_error_code"));
         errors.retain(|code| *code != 0);
         let succeeded = !closed && errors.is_empty();
         let seen = Seen { requests: 1, succeeded, closed, error_codes: errors.into_iter().collect() };

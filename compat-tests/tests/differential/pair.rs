@@ -270,6 +270,17 @@ impl Pair {
         answered[0]
     }
 
+    /// Brings Kafka's share state up to date with a request to `api`. ottla must need no such help.
+    pub fn refresh_kafkas(&mut self, api: ApiKey, refresh: impl Fn(&mut Client)) {
+        self.on_kafkas(refresh);
+        self.ledger.deliberate.extend(deliberate::stale_after(api).map(|it| it.what));
+    }
+
+    pub fn have_kafkas_answered<R>(&mut self, posted: &Posted<R>) -> bool {
+        let kafkas = self.kafka_count();
+        self.sides[..kafkas].iter_mut().all(|side| side.has_answer(&posted.client_id))
+    }
+
     /// Checks that neither broker has answered a request that both must still be holding.
     #[track_caller]
     pub fn assert_held<R>(&mut self, posted: &Posted<R>) {

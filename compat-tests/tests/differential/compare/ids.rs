@@ -129,6 +129,11 @@ impl Ids {
             self.swap(Kind::FetchSession, &mut request.session_id);
             request.topics.iter_mut().for_each(|each| topic(&mut each.topic_id));
             request.forgotten_topics_data.iter_mut().for_each(|each| topic(&mut each.topic_id));
+        } else if let Some(request) = request.downcast_mut::<ShareFetchRequest>() {
+            request.topics.iter_mut().for_each(|each| topic(&mut each.topic_id));
+            request.forgotten_topics_data.iter_mut().for_each(|each| topic(&mut each.topic_id));
+        } else if let Some(request) = request.downcast_mut::<ShareAcknowledgeRequest>() {
+            request.topics.iter_mut().for_each(|each| topic(&mut each.topic_id));
         } else if let Some(request) = request.downcast_mut::<InitProducerIdRequest>() {
             producer(&mut request.producer_id);
         } else if let Some(request) = request.downcast_mut::<AddPartitionsToTxnRequest>() {

@@ -197,9 +197,11 @@ impl Walk<'_> {
         let numbers = || (reference.as_number().unwrap_or(-1), subject.as_number().unwrap_or(-1));
         let both_or_neither_empty = reference_text.is_empty() == subject_text.is_empty();
         match field {
-            "error_message" | "batch_index_error_message" | "documentation" | "log_dir" => {
-                both_or_neither_empty
-            }
+            "error_message"
+            | "acknowledge_error_message"
+            | "batch_index_error_message"
+            | "documentation"
+            | "log_dir" => both_or_neither_empty,
             "value" if ADDRESS_SETTINGS.iter().any(|name| self.path.contains(&format!("[{name}]"))) => {
                 both_or_neither_empty
             }

@@ -12,6 +12,11 @@ pub fn is_arbitrary(asked: &Asked, shape: &str) -> bool {
         ApiKey::Metadata => shape == "topics",
         ApiKey::Produce => matches!(shape, "responses" | "responses.partition_responses"),
         ApiKey::ListOffsets | ApiKey::DeleteRecords => matches!(shape, "topics" | "topics.partitions"),
+        ApiKey::ShareFetch | ApiKey::ShareAcknowledge => {
+            matches!(shape, "responses" | "responses.partitions")
+        }
+        ApiKey::DescribeShareGroupOffsets => matches!(shape, "groups.topics" | "groups.topics.partitions"),
+        ApiKey::AlterShareGroupOffsets | ApiKey::DeleteShareGroupOffsets => shape.starts_with("responses"),
         ApiKey::JoinGroup => shape == "members",
         ApiKey::OffsetFetch => shape.contains("topics") && asked.describe().contains("topics: null"),
         ApiKey::DescribeGroups => matches!(shape, "groups" | "groups.members"),

@@ -10,6 +10,7 @@ mod consumer_groups;
 mod consumer_offsets;
 mod consumer_patterns;
 mod coordinator;
+mod dead_letters;
 mod fetch;
 mod fetch_sessions;
 mod group_settings;
@@ -20,7 +21,11 @@ mod log_offsets;
 mod membership;
 mod migration;
 mod produce;
+mod share_acks;
 mod share_members;
+mod share_offsets;
+mod share_records;
+mod share_sessions;
 mod static_members;
 mod topic_settings;
 mod topics;
@@ -175,6 +180,38 @@ pub const ALL: &[Scenario] = scenarios! {
         group_settings::describing_and_changing,
         group_settings::every_setting_takes_the_same_values,
         group_settings::members_are_told_their_heartbeat_interval,
+        share_sessions::epochs,
+        share_sessions::odd_ids,
+        share_sessions::closing_releases_what_is_held,
+        share_sessions::partitions_are_added_and_forgotten,
+        share_sessions::unknown_topics_and_partitions,
+        share_sessions::partitions_without_share_state,
+        share_sessions::a_deleted_topic,
+        share_sessions::a_waiting_fetch_is_woken,
+        share_records::limits_round_up_to_whole_batches,
+        share_records::batch_size_divides_what_is_taken,
+        share_records::batches_are_served_as_stored,
+        share_records::the_window_waits_for_its_oldest_record,
+        share_records::where_a_new_group_starts,
+        share_records::a_duration_that_no_record_is_within,
+        share_records::isolation_levels,
+        share_records::partitions_share_one_limit,
+        share_records::records_deleted_under_the_group,
+        share_acks::only_released_records_come_back,
+        share_acks::acknowledging_in_a_fetch,
+        share_acks::malformed_batches_change_nothing,
+        share_acks::records_that_are_not_held,
+        share_acks::deliveries_run_out,
+        share_acks::records_that_keep_failing_come_in_smaller_lots,
+        share_acks::locks_expire,
+        share_acks::seeded_traffic,
+        share_acks::outcomes_and_counts_survive_a_restart,
+        share_offsets::describing,
+        share_offsets::the_start_offset_follows_acknowledgements,
+        share_offsets::altering,
+        share_offsets::odd_alterations,
+        share_offsets::deleting,
+        share_offsets::deleting_the_group,
         coordinator::finding_it,
         coordinator::a_new_producer_fences_the_old,
         coordinator::a_producer_recovers_its_own_epoch,
@@ -215,6 +252,12 @@ pub const ALL: &[Scenario] = scenarios! {
         commits::the_empty_group_id_can_hold_offsets,
         broker_settings::topics_inherit_from_the_broker_and_the_cluster,
         broker_settings::changes_and_refusals,
+        dead_letters::settings,
+        dead_letters::rejected_records_with_and_without_a_copy,
+        dead_letters::records_out_of_deliveries,
+        dead_letters::the_source_partition_chooses_the_partition,
+        dead_letters::the_topic_is_created_if_the_broker_allows,
+        dead_letters::a_topic_that_cannot_take_them,
         topics::resizing_and_deleting_the_offsets_topic,
     ]
 };
