@@ -4,6 +4,7 @@ use std::fs;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::share_fetch_request::FetchPartition;
 use kafka_protocol::messages::{CreatePartitionsRequest, DeleteGroupsRequest, ShareFetchRequest};
 use testkit::batch::{Batch, Codec, Record};
 use testkit::requests::{BY_NAME, FOREVER_MS, metadata, text};
@@ -167,6 +168,24 @@ fn a_lock_that_runs_out_wakes_a_waiting_member_and_its_holder_comes_too_late() {
     assert_eq!(slow.fetch(1), [(0, 0, 1)]);
     assert_eq!(next.fetch_during(|| {}), [(0, 0, 2)]);
     assert_eq!(slow.acknowledge(0, 0, &[ACCEPT]), Err(ResponseError::InvalidRecordState));
+}
+
+#[test]
+fn partitions_take_turns_whichever_epochs_the_fetches_have() {
+    let (ottla, mut client) = start_sharing("", &[]);
+    client.create_topic("orders", 2, &[]).unwrap();
+    for partition in [0, 1].repeat(4) {
+        client.produce("orders", partition, &Batch::of_values(["order"])).unwrap();
+    }
+    let mut member = Sharer::join(&ottla, "a");
+    let mut fetch = |max_records| {
+        let mut request = member.fetch_request(max_records);
+        request.topics[0].partitions.push(FetchPartition::default().with_partition_index(1));
+        let partitions = member.client.call(1, &request).responses.into_iter().flat_map(|it| it.partitions);
+        Vec::from_iter(partitions.filter(|it| !it.acquired_records.is_empty()).map(|it| it.partition_index))
+    };
+    // Every other epoch takes nothing, like that of an acknowledgement.
+    assert_eq!([0, 1, 0, 1, 0, 1, 0, 1].map(&mut fetch).concat(), [0, 1, 0, 1]);
 }
 
 #[test]

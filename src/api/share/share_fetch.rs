@@ -130,9 +130,6 @@ async fn fetch(
     }
     let mut answers = Answers::new();
     if !targets.is_empty() && request.max_records > 0 && request.max_bytes > 0 {
-        // Each partition gets its turn to be first.
-        let first = request.share_session_epoch.max(0) as usize % targets.len();
-        targets.rotate_left(first);
         answers = wait_for_records(cx, member, request, &targets, deadline).await;
     }
     answers.extend(unknown);
