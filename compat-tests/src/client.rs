@@ -81,8 +81,13 @@ fn rust(binary: &str) -> Command {
     Command::new(test.with_file_name("..").join(binary))
 }
 
+/// An interpreter that can import the Python clients.
+pub fn python_with_clients() -> Command {
+    Command::new(installed("python/bin/python"))
+}
+
 fn python(folder: &str) -> Command {
-    let mut command = Command::new(installed("python/bin/python"));
+    let mut command = python_with_clients();
     command.env("PYTHONPATH", source("python/shared")).arg(source("python").join(folder).join("driver.py"));
     command
 }

@@ -9,9 +9,11 @@ use std::sync::mpsc::{self, Receiver};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
-use testkit::PATIENCE;
+use testkit::{PATIENCE, wait_for};
 
-use crate::protocol::{Failure, Message, Produce, Record, Request, Subscribe};
+use crate::protocol::{
+    Delivery, Failure, GroupType, Handover, Message, Produce, Record, Request, Subscribe, Verdict,
+};
 use crate::{Broker, Client};
 
 /// Why a client cannot do what a scenario asks. Any other mishap is a panic.
@@ -27,6 +29,7 @@ pub struct Driver {
     lines: Receiver<String>,
     stderr: NamedTempFile,
     consumed: Vec<Record>,
+    handovers: Vec<Handover>,
 }
 
 impl Driver {
@@ -47,14 +50,31 @@ impl Driver {
         std::thread::spawn(move || {
             stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        Self { client, label: client.name().into(), child, lines, stderr, consumed: Vec::new() }
+        Self {
+            client,
+            label: client.name().into(),
+            child,
+            lines,
+            stderr,
+            consumed: Vec::new(),
+            handovers: Vec::new(),
+        }
     }
 
     /// A new process that joins a group under this client id.
     pub fn join(client: Client, broker: &Broker, client_id: &str, subscribe: &Subscribe) -> Outcome<Self> {
         let mut driver = Self::start(client, broker);
         driver.label = format!("{} '{client_id}'", driver.label);
-        driver.run(Request::Subscribe(Subscribe { client_id: client_id.into(), ..subscribe.clone() }))?;
+        let member = Subscribe { client_id: client_id.into(), ..subscribe.clone() };
+        driver.run(match member.group_type {
+            GroupType::Classic => Request::Subscribe(member),
+            GroupType::Consumer => Request::JoinConsumerGroup(member),
+            GroupType::Share => Request::JoinShareGroup {
+                topic: member.topic,
+                group: member.group,
+                client_id: member.client_id,
+            },
+        })?;
         Ok(driver)
     }
 
@@ -111,6 +131,7 @@ impl Driver {
         while !enough(&self.consumed) {
             match self.next_message("more records") {
                 Message::Record(record) => self.consumed.push(record),
+                Message::Handover(handover) => self.handovers.push(handover),
                 other => panic!("{} sent {other:?} unasked", self.label),
             }
         }
@@ -129,9 +150,56 @@ impl Driver {
         Ok(std::mem::take(&mut self.consumed))
     }
 
+    /// What has been consumed since the last call, without waiting for more.
+    #[track_caller]
+    pub fn consumed_so_far(&mut self) -> Outcome<Vec<Record>> {
+        self.catch_up()?;
+        Ok(std::mem::take(&mut self.consumed))
+    }
+
+    /// Every handover so far.
+    #[track_caller]
+    pub fn handovers(&mut self) -> Outcome<Vec<Handover>> {
+        self.catch_up()?;
+        Ok(self.handovers.clone())
+    }
+
+    /// Polls a share consumer until it holds records.
+    #[track_caller]
+    pub fn acquire(&mut self) -> Outcome<Vec<Delivery>> {
+        wait_for(&format!("{} to acquire records", self.label), || {
+            Some(self.ask::<Vec<Delivery>>(Request::Acquire))
+                .filter(|held| !matches!(held, Ok(held) if held.is_empty()))
+        })
+    }
+
+    /// Gives a verdict on each record that a share consumer holds.
+    #[track_caller]
+    pub fn acknowledge(&mut self, held: &[Delivery], judge: impl Fn(&Delivery) -> Verdict) -> Outcome {
+        self.run(Request::Acknowledge { verdicts: held.iter().map(judge).collect() })
+    }
+
+    /// Has a share consumer acquire and judge records until it has had `count` or more.
+    #[track_caller]
+    pub fn work(&mut self, count: usize, judge: impl Fn(&Delivery) -> Verdict) -> Outcome<Vec<Delivery>> {
+        let mut deliveries = Vec::new();
+        while deliveries.len() < count {
+            let held = self.acquire()?;
+            self.acknowledge(&held, &judge)?;
+            deliveries.extend(held);
+        }
+        Ok(deliveries)
+    }
+
     /// `kill -9`.
     pub fn kill(self) {
         drop(self);
+    }
+
+    /// An answer comes after all that the driver has sent unasked.
+    #[track_caller]
+    fn catch_up(&mut self) -> Outcome {
+        self.ask::<String>(Request::Version).map(drop)
     }
 
     #[track_caller]
@@ -141,6 +209,7 @@ impl Driver {
         loop {
             match self.next_message(&format!("the answer to {line:.120}")) {
                 Message::Record(record) => self.consumed.push(record),
+                Message::Handover(handover) => self.handovers.push(handover),
                 Message::Ok(answer) => return Ok(Ok(answer)),
                 Message::Error(failure) => return Ok(Err(failure)),
                 Message::Lacks(reason) => return Err(Lacks(reason)),

@@ -12,5 +12,5 @@ pub mod records;
 pub mod transaction;
 
 pub use broker::{Assignment, Broker, Topic, unique_name};
-pub use client::{Client, TransferWorker};
+pub use client::{Client, TransferWorker, python_with_clients};
 pub use driver::{Driver, Lacks, Outcome};

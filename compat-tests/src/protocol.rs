@@ -35,6 +35,10 @@ pub enum Request {
 
     /// Joins a group, and from then on sends a [`Message::Record`] for each record consumed.
     Subscribe(Subscribe),
+    /// The same, with `group.protocol=consumer`.
+    JoinConsumerGroup(Subscribe),
+    /// The same, and `topic` is a pattern for the broker to match.
+    JoinByPattern(Subscribe),
     /// Commits the position after the records sent so far, and waits for the broker.
     Commit,
     Pause {
@@ -50,6 +54,20 @@ pub enum Request {
     StartPolling,
     /// Closes the consumer in good order.
     Unsubscribe,
+
+    /// Starts the share consumer that the next three requests use.
+    JoinShareGroup {
+        topic: String,
+        group: String,
+        client_id: String,
+    },
+    /// Polls once, briefly. The answer is a [`Delivery`] for each record, if any came.
+    Acquire,
+    /// Gives a verdict on each record of the last poll, in order, and waits for the broker.
+    Acknowledge {
+        verdicts: Vec<Verdict>,
+    },
+    LeaveShareGroup,
 
     /// Starts the producer that the next three requests use.
     InitTransactions {
@@ -146,6 +164,14 @@ pub struct Source {
     pub topic: String,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GroupType {
+    #[default]
+    Classic,
+    Consumer,
+    Share,
+}
+
 /// Where the group has committed nothing, the consumer starts at the earliest offset.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subscribe {
@@ -153,6 +179,9 @@ pub struct Subscribe {
     pub group: String,
     pub client_id: String,
     pub auto_commit: bool,
+    /// Chooses the request that [`crate::Driver::join`] sends.
+    #[serde(skip)]
+    pub group_type: GroupType,
     #[serde(default, skip_serializing_if = "Settings::is_empty")]
     pub settings: Settings,
 }
@@ -160,8 +189,18 @@ pub struct Subscribe {
 impl Subscribe {
     /// A subscription in a group that does not exist yet.
     pub fn new(topic: &str) -> Self {
-        let (topic, group) = (topic.into(), crate::unique_name("group"));
-        Self { topic, group, client_id: String::new(), auto_commit: true, settings: Settings::new() }
+        Self {
+            topic: topic.into(),
+            group: crate::unique_name("group"),
+            client_id: String::new(),
+            auto_commit: true,
+            group_type: GroupType::Classic,
+            settings: Settings::new(),
+        }
+    }
+
+    pub fn of_type(self, group_type: GroupType) -> Self {
+        Self { group_type, ..self }
     }
 
     pub fn auto_commit(self, auto_commit: bool) -> Self {
@@ -183,6 +222,34 @@ pub enum Message {
     Lacks(String),
     /// Not an answer: see [`Request::Subscribe`].
     Record(Record),
+    /// Not an answer. Only the Java and rdkafka drivers send it.
+    Handover(Handover),
+}
+
+/// A call of the consumer's rebalance listener.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Handover {
+    /// False if the partitions were revoked or lost.
+    pub assigned: bool,
+    pub partitions: Vec<i32>,
+    /// By the machine's clock, which puts the handovers of several processes in order.
+    pub at_micros: u64,
+}
+
+/// A record that a share consumer holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub record: Record,
+    /// 1 the first time.
+    pub count: i16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Accept,
+    Release,
+    Reject,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

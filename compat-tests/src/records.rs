@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::protocol::{Blob, Record};
+use crate::protocol::{Blob, Delivery, Record};
 
 /// A value this long or longer shrinks under every codec. Clients may leave a batch of shorter ones plain.
 pub(crate) const COMPRESSIBLE_SIZE: usize = 400;
@@ -68,4 +68,21 @@ pub fn assert_same(actual: &[Record], expected: &[Record], what: &str) {
         assert_eq!(actual, expected, "{what}");
     }
     assert_eq!(actual.len(), expected.len(), "the number of records: {what}");
+}
+
+/// The offset and the delivery count of each, sorted. The records are from [`crate::Topic::fill`].
+#[track_caller]
+pub fn delivery_counts(deliveries: &[Delivery]) -> Vec<(i64, i16)> {
+    let mut counts = Vec::new();
+    for Delivery { record, count } in deliveries {
+        assert_eq!(record.value, Some(label(record.partition, record.offset)));
+        counts.push((record.offset, *count));
+    }
+    counts.sort_unstable();
+    counts
+}
+
+/// What [`delivery_counts`] gives if each of these offsets came once.
+pub fn first_deliveries(offsets: Range<i64>) -> Vec<(i64, i16)> {
+    offsets.map(|offset| (offset, 1)).collect()
 }

@@ -6,12 +6,13 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
 use compat_tests::protocol::{Blob, Record, Subscribe};
-use compat_tests::{Broker, records};
-use testkit::PATIENCE;
+use compat_tests::{Broker, python_with_clients, records};
 use testkit::batch::Codec;
+use testkit::{PATIENCE, wait_until};
 
 const PARALLEL_BATCHES: &str = env!("CARGO_BIN_EXE_parallel-batches");
 const DEAD_LETTERS: &str = env!("CARGO_BIN_EXE_dead-letters");
+const WORK_QUEUE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/work-queue.py");
 
 #[test]
 fn parallel_batches_does_each_record_of_one_partition_once_on_many_threads() {
@@ -86,6 +87,40 @@ fn dead_letters_filters_retries_and_sets_aside_what_cannot_succeed() {
     }
 }
 
+#[test]
+fn work_queue_has_the_broker_retry_and_set_aside_what_cannot_succeed() {
+    let broker = Broker::start();
+    let topic = broker.create_topic(1);
+    let group = Subscribe::new(&topic.name);
+    let orders = ["250", "1500", "twelve", "9000", "700"];
+    let orders = orders.map(|amount| Record { value: Some(amount.into()), ..Record::default() });
+    topic.append(0, Codec::None, &records::in_sequence(orders));
+
+    let program = Program::spawn(python_with_clients().arg(WORK_QUEUE), &broker, &group);
+    let mut lines: Vec<String> = (0..8).map(|_| program.lines.recv_timeout(PATIENCE).unwrap()).collect();
+    let dead_letters = broker.topic(&format!("dlq.{}", topic.name));
+    wait_until("two dead letters", || dead_letters.end_offset(0) >= 2);
+
+    lines.extend(program.kill());
+    lines.sort();
+    assert_eq!(
+        lines,
+        [
+            "offset 0, attempt 1: ACCEPT",
+            "offset 1, attempt 1: RELEASE",
+            "offset 1, attempt 2: ACCEPT",
+            "offset 2, attempt 1: REJECT",
+            "offset 3, attempt 1: RELEASE",
+            "offset 3, attempt 2: RELEASE",
+            "offset 3, attempt 3: RELEASE",
+            "offset 4, attempt 1: ACCEPT",
+        ]
+    );
+    let mut values: Vec<_> = dead_letters.records(0).into_iter().map(|letter| letter.value).collect();
+    values.sort();
+    assert_eq!(values, [Some("9000".into()), Some("twelve".into())]);
+}
+
 /// The worker and the offset in a line such as "worker 3 processed 0@17".
 fn work_done(line: &str) -> (String, i64) {
     let (worker, offset) = line.split_once(" processed 0@").unwrap();
@@ -99,8 +134,12 @@ struct Program {
 
 impl Program {
     fn start(binary: &str, broker: &Broker, group: &Subscribe) -> Self {
+        Self::spawn(&mut Command::new(binary), broker, group)
+    }
+
+    fn spawn(command: &mut Command, broker: &Broker, group: &Subscribe) -> Self {
         let args = [broker.address(), &group.topic, &group.group];
-        let mut child = Command::new(binary).args(args).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command.args(args).stdout(Stdio::piped()).spawn().unwrap();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {

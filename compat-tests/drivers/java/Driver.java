@@ -1,5 +1,4 @@
 import java.io.IOException;
-import java.time.Duration;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -23,12 +22,13 @@ import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
-/** Apache Kafka's own client. The same source builds against 3.x and 4.x. */
+/** Apache Kafka's own client. The same source builds against 3.x and 4.x, but for each one's {@link Release}. */
 final class Driver {
     private final String bootstrap;
     private Admin admin;
     private Consumer<byte[], byte[]> member;
     private boolean polling;
+    private ShareMember shareMember;
     private Transactions transactions;
 
     Driver(String bootstrap) {
@@ -40,6 +40,7 @@ final class Driver {
             case "version" -> version();
             case "read" -> read(request);
             case "offset_at" -> offsetAt(request);
+            case "acquire" -> shareMember.acquire();
             case "list_topics" -> listTopics();
             case "list_groups" -> listGroups();
             case "topic_setting" -> admin().describeConfigs(List.of(resource(request))).all().get()
@@ -56,7 +57,10 @@ final class Driver {
     private void perform(Protocol.Request request) throws ExecutionException, InterruptedException {
         switch (request.op()) {
             case "produce" -> produce(request);
-            case "subscribe" -> subscribe(request);
+            case "subscribe" -> join(request, "classic").subscribe(List.of(request.topic()), new Handovers());
+            case "join_consumer_group" ->
+                    join(request, "consumer").subscribe(List.of(request.topic()), new Handovers());
+            case "join_by_pattern" -> Release.subscribeByPattern(() -> join(request, "consumer"), request.topic());
             case "commit" -> member.commitSync();
             case "pause" -> member.pause(List.of(request.source()));
             case "resume" -> member.resume(List.of(request.source()));
@@ -66,6 +70,10 @@ final class Driver {
                 polling = false;
                 member.close();
             }
+            case "join_share_group" -> shareMember = Release.joinShareGroup(
+                    config(Map.of("group.id", request.group(), "client.id", request.clientId())), request.topic());
+            case "acknowledge" -> shareMember.acknowledge(request.verdicts());
+            case "leave_share_group" -> shareMember.leave();
             case "init_transactions" ->
                     transactions = new Transactions(config(Map.of("transactional.id", request.transactionalId())));
             case "begin_transaction" -> transactions.begin(request);
@@ -109,12 +117,7 @@ final class Driver {
 
     private static List<Protocol.Entry> poll(Consumer<byte[], byte[]> consumer) {
         List<Protocol.Entry> entries = new ArrayList<>();
-        for (var got : consumer.poll(Duration.ofMillis(50))) {
-            List<List<String>> headers = new ArrayList<>();
-            got.headers().forEach(header -> headers.add(List.of(header.key(), Protocol.encode(header.value()))));
-            entries.add(new Protocol.Entry(got.partition(), got.offset(), got.timestamp(),
-                    Protocol.encode(got.key()), Protocol.encode(got.value()), headers));
-        }
+        consumer.poll(Protocol.POLL_TIME).forEach(got -> entries.add(Protocol.Entry.of(got)));
         return entries;
     }
 
@@ -158,15 +161,16 @@ final class Driver {
         }
     }
 
-    private void subscribe(Protocol.Request request) {
+    private Consumer<byte[], byte[]> join(Protocol.Request request, String protocol) {
         Map<String, Object> config = config(request.settings());
+        config.put("group.protocol", protocol);
         config.put("group.id", request.group());
         config.put("client.id", request.clientId());
         config.put("enable.auto.commit", request.autoCommit());
         config.put("auto.offset.reset", "earliest");
         member = consumer(config);
-        member.subscribe(List.of(request.topic()));
         polling = true;
+        return member;
     }
 
     private Map<String, Integer> listTopics() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::{Buf, Bytes};
+use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -15,7 +16,7 @@ use kafka_protocol::protocol::Decodable;
 use testkit::{wait_for, wait_until};
 
 use super::{Broker, wire};
-use crate::protocol::Subscribe;
+use crate::protocol::{GroupType, Subscribe};
 
 /// Each member's partitions, by its client id.
 pub type Assignment = BTreeMap<String, Vec<i32>>;
@@ -28,7 +29,11 @@ impl Broker {
         client_ids.sort_unstable();
         let partitions = self.topic(&subscribe.topic).partition_count().expect("the group's topic");
         wait_for(&format!("{client_ids:?} to share {partitions} partitions"), || {
-            let assignment = self.stable_assignment(&subscribe.group)?;
+            let assignment = match self.group_type(&subscribe.group)? {
+                GroupType::Classic => self.stable_classic_assignment(&subscribe.group)?,
+                GroupType::Consumer => self.stable_consumer_assignment(&subscribe.group)?,
+                GroupType::Share => panic!("the members of a share group own no partitions"),
+            };
             let mut owned: Vec<i32> = assignment.values().flatten().copied().collect();
             owned.sort_unstable();
             assert!(owned.is_sorted_by(|a, b| a < b), "a partition has two owners: {assignment:?}");
@@ -43,11 +48,20 @@ impl Broker {
     }
 
     pub fn group_states(&self) -> BTreeMap<String, String> {
-        let groups = wait_for("a list of groups", || {
-            let response = self.call(4, &ListGroupsRequest::default());
-            (response.error_code == 0).then_some(response.groups)
-        });
-        groups.iter().map(|group| (group.group_id.to_string(), group.group_state.to_string())).collect()
+        self.groups()
+            .iter()
+            .map(|group| (group.group_id.to_string(), group.group_state.to_string()))
+            .collect()
+    }
+
+    pub fn group_type(&self, group: &str) -> Option<GroupType> {
+        let listed = self.groups().into_iter().find(|listed| listed.group_id.as_str() == group)?;
+        Some(match listed.group_type.as_str() {
+            "classic" => GroupType::Classic,
+            "consumer" => GroupType::Consumer,
+            "share" => GroupType::Share,
+            other => panic!("{group} is of type {other:?}"),
+        })
     }
 
     /// Commits an offset for a group that has no members.
@@ -84,7 +98,14 @@ impl Broker {
         });
     }
 
-    fn stable_assignment(&self, group: &str) -> Option<Assignment> {
+    fn groups(&self) -> Vec<ListedGroup> {
+        wait_for("a list of groups", || {
+            let response = self.call(5, &ListGroupsRequest::default());
+            (response.error_code == 0).then_some(response.groups)
+        })
+    }
+
+    fn stable_classic_assignment(&self, group: &str) -> Option<Assignment> {
         let group =
             self.call(5, &DescribeGroupsRequest::default().with_groups(vec![wire(group)])).groups.remove(0);
         let members = group.members.into_iter();

@@ -3,7 +3,10 @@
 //! Passing on Apache Kafka is what shows that a scenario asks for the right thing. Kafka is slow to
 //! start, so tests that overlap share one: they keep to names from [`unique_name`].
 
+mod consumer_group;
 mod group;
+mod settings;
+mod share_group;
 mod topic;
 
 use std::path::PathBuf;

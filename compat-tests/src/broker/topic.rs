@@ -4,17 +4,16 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
-use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DescribeConfigsRequest, FetchRequest, ListOffsetsRequest, MetadataRequest,
-    ProduceRequest,
+    CreateTopicsRequest, FetchRequest, ListOffsetsRequest, MetadataRequest, ProduceRequest,
 };
 use testkit::batch::{self, Batch, Codec};
 use testkit::{wait_for, wait_until};
 
+use super::settings::Resource;
 use super::{Broker, unique_name, wire};
 use crate::protocol::{Blob, Record};
 use crate::records::{COMPRESSIBLE_SIZE, label};
@@ -23,7 +22,6 @@ const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 const READ_UNCOMMITTED: i8 = 0;
 const READ_COMMITTED: i8 = 1;
-const TOPIC_RESOURCE: i8 = 2;
 
 pub struct Topic<'a> {
     broker: &'a Broker,
@@ -32,7 +30,11 @@ pub struct Topic<'a> {
 
 impl Broker {
     pub fn create_topic(&self, partitions: i32) -> Topic<'_> {
-        let topic = self.topic(&unique_name("topic"));
+        self.create_topic_named(&unique_name("topic"), partitions)
+    }
+
+    pub fn create_topic_named(&self, name: &str, partitions: i32) -> Topic<'_> {
+        let topic = self.topic(name);
         let creatable = CreatableTopic::default()
             .with_name(wire(&topic.name))
             .with_num_partitions(partitions)
@@ -65,12 +67,7 @@ impl Topic<'_> {
     }
 
     pub fn setting(&self, name: &str) -> Option<String> {
-        let resource = DescribeConfigsResource::default()
-            .with_resource_type(TOPIC_RESOURCE)
-            .with_resource_name(wire(&self.name))
-            .with_configuration_keys(Some(vec![wire(name)]));
-        let response = self.broker.call(4, &DescribeConfigsRequest::default().with_resources(vec![resource]));
-        response.results[0].configs.first()?.value.as_ref().map(ToString::to_string)
+        self.broker.setting(Resource::Topic, &self.name, name)
     }
 
     pub fn start_offset(&self, partition: i32) -> i64 {

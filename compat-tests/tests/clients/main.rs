@@ -28,11 +28,14 @@ macro_rules! client {
     };
 }
 
+mod consumer_protocol;
 mod consuming;
 mod groups;
 mod interop;
+mod ownership;
 mod partitioning;
 mod rebalances;
+mod share_groups;
 
 use compat_tests::Client;
 use compat_tests::protocol::Subscribe;

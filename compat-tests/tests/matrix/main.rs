@@ -3,13 +3,14 @@
 mod admin;
 mod groups;
 mod records;
+mod share_groups;
 mod table;
 mod transactions;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
-use compat_tests::protocol::Request;
+use compat_tests::protocol::{GroupType, Request};
 use compat_tests::{Broker, Client, Driver, Lacks, Outcome};
 use testkit::batch::Codec;
 
@@ -19,9 +20,18 @@ type Scenario = fn(Client, &Broker) -> Outcome;
 
 /// The table's columns.
 const SCENARIOS: &[(&str, Scenario)] = &[
-    ("Groups", groups::members_share_a_topic_and_take_over),
+    ("Classic group", |client, broker| {
+        groups::members_share_a_topic_and_take_over(client, broker, GroupType::Classic)
+    }),
     ("Auto commit", groups::an_automatic_commit_is_resumed_from),
     ("Manual commit", groups::only_a_manual_commit_moves_the_offset),
+    ("Consumer group", |client, broker| {
+        groups::members_share_a_topic_and_take_over(client, broker, GroupType::Consumer)
+    }),
+    ("Broker's pattern", groups::the_broker_matches_a_pattern_as_topics_come),
+    ("Share group", share_groups::members_hold_records_of_one_partition_at_once),
+    ("Release", share_groups::a_released_record_comes_again_with_a_higher_count),
+    ("Dead letters", share_groups::a_rejected_record_goes_to_the_dead_letter_topic),
     ("Plain", |client, broker| records::round_trip(client, broker, &[Codec::None])),
     ("gzip", |client, broker| records::round_trip(client, broker, &[Codec::Gzip])),
     ("snappy", |client, broker| records::round_trip(client, broker, &[Codec::Snappy, Codec::SnappyXerial])),

@@ -36,7 +36,7 @@ fn log_dirs_gives_a_partition_the_size_of_its_segments() {
 
     let report: Value = serde_json::from_str(output.lines().last().unwrap()).unwrap();
     let log_dir = &report["brokers"][0]["logDirs"][0];
-    let files = segment_files(&broker, &topic);
+    let files = segment_files(&broker, &topic, 0);
     let size: u64 = files.iter().map(|file| file.metadata().unwrap().len()).sum();
     assert!(files[0].starts_with(log_dir["logDir"].as_str().unwrap()), "{report}");
     assert_eq!(log_dir["error"], Value::Null);

@@ -1,6 +1,6 @@
 //! kafka-configs.
 
-use compat_tests::{Broker, Topic};
+use compat_tests::{Broker, Topic, unique_name};
 use testkit::wait_until;
 
 use crate::tool::{Tool, assert_says};
@@ -45,6 +45,30 @@ fn a_broker_setting_reaches_topics_and_is_described_with_its_source() {
         "message.max.bytes=7000 sensitive=false synonyms={DYNAMIC_BROKER_CONFIG:message.max.bytes=7000, \
          STATIC_BROKER_CONFIG:message.max.bytes=5000, DEFAULT_CONFIG:message.max.bytes=1048588}",
     );
+}
+
+#[test]
+fn a_group_setting_is_added_described_and_deleted() {
+    let broker = Broker::start();
+    let group = unique_name("group");
+    let on_group = |args| configs(&broker, args).args("--entity-type groups --entity-name").arg(&group);
+    let wait_for_limit = |limit| {
+        wait_until("the delivery limit", || {
+            broker.group_setting(&group, "share.delivery.count.limit").as_deref() == Some(limit)
+        });
+    };
+
+    on_group("--alter --add-config share.delivery.count.limit=3,consumer.session.timeout.ms=50000")
+        .succeeds();
+    wait_for_limit("3");
+    assert_says(
+        &on_group("--describe").succeeds(),
+        "share.delivery.count.limit=3 sensitive=false synonyms={DYNAMIC_GROUP_CONFIG:share.delivery.count.limit=3",
+    );
+
+    on_group("--alter --delete-config share.delivery.count.limit").succeeds();
+    wait_for_limit("5");
+    assert_eq!(broker.group_setting(&group, "consumer.session.timeout.ms").as_deref(), Some("50000"));
 }
 
 #[test]

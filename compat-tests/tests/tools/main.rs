@@ -5,9 +5,11 @@
 mod cluster;
 mod configs;
 mod console;
+mod group_log;
 mod groups;
 mod offsets;
 mod segments;
+mod share_groups;
 mod tool;
 mod topics;
 mod transaction_log;

@@ -11,11 +11,11 @@ use testkit::wait_until;
 
 use crate::tool::{Tool, values};
 
-/// The segments of the topic's partition 0, oldest first.
-pub fn segment_files(broker: &Broker, topic: &Topic<'_>) -> Vec<PathBuf> {
+/// The segments of a partition, oldest first.
+pub fn segment_files(broker: &Broker, topic: &Topic<'_>, partition: i32) -> Vec<PathBuf> {
     let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let partition = entries(&broker.data_dir())
-        .map(|folder| folder.join(format!("{}-0", topic.name)))
+        .map(|folder| folder.join(format!("{}-{partition}", topic.name)))
         .find(|folder| folder.is_dir())
         .expect("the partition's folder");
     let mut files: Vec<PathBuf> = entries(&partition)
@@ -47,7 +47,7 @@ fn a_segment_is_dumped_with_valid_batches_in_every_codec() {
         topic.append(0, codec, pair);
     }
 
-    let output = dump(&segment_files(&broker, &topic));
+    let output = dump(&segment_files(&broker, &topic, 0));
 
     assert_eq!(values(&output, "baseOffset:"), ["0", "2", "4", "6", "8"]);
     assert_eq!(values(&output, "compresscodec:"), ["none", "gzip", "snappy", "lz4", "zstd"]);
@@ -76,12 +76,12 @@ fn a_compacted_segment_is_dumped_with_the_survivors_at_their_offsets() {
     topic.append(0, Codec::None, &[Record { timestamp: two_hours_later, ..keyed("e", Some("e1")) }]);
     wait_until("compaction", || topic.records(0).len() == 5);
     // Readers see the compacted segment before its file takes the place of the old one.
-    let stored = || segment_files(&broker, &topic).iter().flat_map(fs::read).flatten().collect();
+    let stored = || segment_files(&broker, &topic, 0).iter().flat_map(fs::read).flatten().collect();
     wait_until("the compacted file", || {
         Batch::decode_all(stored()).iter().flat_map(Batch::entries).count() == 5
     });
 
-    let output = dump(&segment_files(&broker, &topic)[..1]);
+    let output = dump(&segment_files(&broker, &topic, 0)[..1]);
 
     let records: String = output.split_inclusive('\n').filter(|line| line.starts_with('|')).collect();
     assert_eq!(values(&records, "offset:"), ["1", "3", "5", "6"]);

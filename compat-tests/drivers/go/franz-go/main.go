@@ -30,6 +30,7 @@ type driver struct {
 	member   *kgo.Client
 	producer *kgo.Client
 	session  *kgo.GroupTransactSession
+	shareMember
 }
 
 func main() {
@@ -87,8 +88,18 @@ func (d *driver) OffsetAt(r protocol.Request) (int64, error) {
 	return offsets[r.Topic][r.Partition].Offset, errors.Join(err, offsets.Error())
 }
 
-func (d *driver) Subscribe(r protocol.Request) error {
-	options := []kgo.Opt{kgo.ConsumeTopics(r.Topic), kgo.ConsumerGroup(r.Group), kgo.ClientID(r.ClientID)}
+func (d *driver) Subscribe(r protocol.Request) error { return d.join(r) }
+
+func (d *driver) JoinConsumerGroup(r protocol.Request) error {
+	return d.join(r, kgo.ServerSideBalancer())
+}
+
+func (d *driver) JoinByPattern(r protocol.Request) error {
+	return d.join(r, kgo.ServerSideBalancer(), kgo.ConsumeRegex())
+}
+
+func (d *driver) join(r protocol.Request, options ...kgo.Opt) error {
+	options = append(options, kgo.ConsumeTopics(r.Topic), kgo.ConsumerGroup(r.Group), kgo.ClientID(r.ClientID))
 	if !r.AutoCommit {
 		options = append(options, kgo.DisableAutoCommit())
 	}

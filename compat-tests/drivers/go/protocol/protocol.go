@@ -43,6 +43,17 @@ type Driver interface {
 	ErrorCode(error) (int16, bool)
 }
 
+// Kafka4Groups is for a Driver whose client has the consumer protocol and share groups.
+type Kafka4Groups interface {
+	JoinConsumerGroup(Request) error
+	JoinByPattern(Request) error
+
+	JoinShareGroup(Request) error
+	Acquire() ([]Delivery, error)
+	Acknowledge(Request) error
+	LeaveShareGroup() error
+}
+
 // Request has the fields of every operation; each sends only its own.
 type Request struct {
 	Op, Topic, Codec, Group, Name, Value string
@@ -54,7 +65,7 @@ type Request struct {
 	AutoCommit                           bool   `json:"auto_commit"`
 	ReadCommitted                        bool   `json:"read_committed"`
 	TransactionalID                      string `json:"transactional_id"`
-	Values                               []string
+	Values, Verdicts                     []string
 	Commit                               bool
 }
 
@@ -66,6 +77,12 @@ type Record struct {
 	Key       []byte   `json:"key"`
 	Value     []byte   `json:"value"`
 	Headers   []Header `json:"headers,omitempty"`
+}
+
+// Delivery is a record that a share consumer holds.
+type Delivery struct {
+	Record Record `json:"record"`
+	Count  int32  `json:"count"`
 }
 
 // Header travels as a pair.
@@ -170,6 +187,29 @@ func handle(module string, driver Driver, request Request) (any, error) {
 		return nil, driver.DeleteGroup(request)
 	case "delete_records":
 		return nil, driver.DeleteRecords(request)
+	case "join_consumer_group", "join_by_pattern", "join_share_group", "acquire", "acknowledge", "leave_share_group":
+		if groups, ok := driver.(Kafka4Groups); ok {
+			return handleKafka4Groups(groups, request)
+		}
+		return nil, Lacks("it has only classic groups")
+	}
+	return nil, fmt.Errorf("unknown operation %q", request.Op)
+}
+
+func handleKafka4Groups(driver Kafka4Groups, request Request) (any, error) {
+	switch request.Op {
+	case "join_consumer_group":
+		return nil, driver.JoinConsumerGroup(request)
+	case "join_by_pattern":
+		return nil, driver.JoinByPattern(request)
+	case "join_share_group":
+		return nil, driver.JoinShareGroup(request)
+	case "acquire":
+		return driver.Acquire()
+	case "acknowledge":
+		return nil, driver.Acknowledge(request)
+	case "leave_share_group":
+		return nil, driver.LeaveShareGroup()
 	}
 	return nil, fmt.Errorf("unknown operation %q", request.Op)
 }

@@ -56,6 +56,10 @@ function asMessage({ key, value, timestamp, headers }) {
   return { key, value, timestamp: String(timestamp), headers: byName };
 }
 
+async function lacksGroupType() {
+  throw new Lacks("it has only classic groups");
+}
+
 /** @type {Operations} */
 const operations = {
   version: async () => createRequire(import.meta.url)("kafkajs/package.json").version,
@@ -107,6 +111,10 @@ const operations = {
       },
     });
   },
+
+  join_consumer_group: lacksGroupType,
+  join_by_pattern: lacksGroupType,
+  join_share_group: lacksGroupType,
 
   commit: () => member.commitOffsets([...positions.values()]),
 

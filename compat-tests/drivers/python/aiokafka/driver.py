@@ -10,7 +10,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, Records
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import BrokerResponseError, for_code
 
-from protocol import POLL_SECONDS, Driver, LacksError, Record, serve
+from protocol import POLL_SECONDS, ClassicDriver, LacksError, Record, serve
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -32,7 +32,7 @@ def check(code: int) -> None:
         raise for_code(code)()
 
 
-class AioKafka(Driver):
+class AioKafka(ClassicDriver):
     @cached_property
     def admin(self) -> Awaitable[AIOKafkaAdminClient]:
         async def start() -> AIOKafkaAdminClient:

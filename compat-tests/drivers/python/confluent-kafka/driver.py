@@ -3,11 +3,20 @@ from functools import cached_property
 from typing import Any, cast
 
 import confluent_kafka
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import (
+    AcknowledgeType,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    ShareConsumer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from protocol import POLL_SECONDS, Driver, Record, serve
+from protocol import POLL_SECONDS, Delivery, Driver, Record, serve
 
 
 def as_record(message: Message) -> Record:
@@ -62,11 +71,25 @@ class ConfluentKafka(Driver):
         with self.loner() as consumer:
             return consumer.offsets_for_times([TopicPartition(topic, partition, timestamp)])[0].offset
 
-    def subscribe(self, topic: str, group: str, client_id: str, auto_commit: bool) -> None:
-        settings = {"group.id": group, "client.id": client_id, "enable.auto.commit": auto_commit}
+    def subscribe(
+        self, topic: str, group: str, client_id: str, auto_commit: bool, protocol: str = "classic"
+    ) -> None:
+        settings = {
+            "group.id": group,
+            "client.id": client_id,
+            "enable.auto.commit": auto_commit,
+            "group.protocol": protocol,
+        }
         self.consumer = Consumer(self.config({"auto.offset.reset": "earliest", **settings}))
         self.consumer.subscribe([topic])
         self.subscribed = True
+
+    def join_consumer_group(self, topic: str, group: str, client_id: str, auto_commit: bool) -> None:
+        self.subscribe(topic, group, client_id, auto_commit, "consumer")
+
+    def join_by_pattern(self, topic: str, group: str, client_id: str, auto_commit: bool) -> None:
+        # The caret is how librdkafka tells a pattern from a name.
+        self.join_consumer_group(f"^{topic}", group, client_id, auto_commit)
 
     def poll(self) -> list[Record]:
         message = self.consumer.poll(POLL_SECONDS)
@@ -78,6 +101,24 @@ class ConfluentKafka(Driver):
     def unsubscribe(self) -> None:
         self.subscribed = False
         self.consumer.close()
+
+    def join_share_group(self, topic: str, group: str, client_id: str) -> None:
+        settings = {"group.id": group, "client.id": client_id, "share.acknowledgement.mode": "explicit"}
+        self.share_consumer = ShareConsumer(self.config(settings))
+        self.share_consumer.subscribe([topic])
+
+    def acquire(self) -> list[Delivery]:
+        self.held = list(self.share_consumer.poll(POLL_SECONDS))
+        return [Delivery(as_record(message), cast(int, message.delivery_count())) for message in self.held]
+
+    def acknowledge(self, verdicts: list[str]) -> None:
+        for message, verdict in zip(self.held, verdicts, strict=True):
+            self.share_consumer.acknowledge(message, AcknowledgeType[verdict.upper()])
+        for error in filter(None, self.share_consumer.commit_sync().values()):
+            raise error
+
+    def leave_share_group(self) -> None:
+        self.share_consumer.close()
 
     def init_transactions(self, transactional_id: str, **_source: str) -> None:
         self.producer = Producer(self.config({"transactional.id": transactional_id}))

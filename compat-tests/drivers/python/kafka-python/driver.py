@@ -9,14 +9,14 @@ from kafka.admin import ConfigResource
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import BrokerResponseError
 
-from protocol import POLL_SECONDS, Driver, Record, serve
+from protocol import POLL_SECONDS, ClassicDriver, Record, serve
 
 
 def as_record(got: ConsumerRecord) -> Record:
     return Record(got.partition, got.offset, got.timestamp, got.key, got.value, got.headers)
 
 
-class KafkaPython(Driver):
+class KafkaPython(ClassicDriver):
     @cached_property
     def admin(self) -> KafkaAdminClient:
         return KafkaAdminClient(bootstrap_servers=self.bootstrap)

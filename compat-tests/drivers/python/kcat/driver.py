@@ -10,7 +10,7 @@ from io import BytesIO
 from itertools import groupby
 from typing import IO, NoReturn
 
-from protocol import Driver, LacksError, Record, Settings, emit, serve
+from protocol import ClassicDriver, LacksError, Record, Settings, emit, serve
 
 # Lengths come first, so that keys and values can hold any bytes.
 FORMAT = r"%p %o %T %K %S %h\n%k%s"
@@ -39,7 +39,7 @@ def as_flags(settings: Settings) -> list[str]:
     return [f"-X{name}={value}" for name, value in settings.items()]
 
 
-class Kcat(Driver):
+class Kcat(ClassicDriver):
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
         command = ["kcat", "-b", self.bootstrap, *args]
         return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout

@@ -7,7 +7,7 @@ import threading
 import traceback
 from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 POLL_SECONDS = 0.05
 
@@ -24,6 +24,12 @@ class Record:
     key: bytes | None
     value: bytes | None
     headers: list[tuple[str, bytes]]
+
+
+@dataclass
+class Delivery:
+    record: Record
+    count: int
 
 
 class LacksError(Exception):
@@ -44,6 +50,15 @@ class Driver:
     def error_code(self, error: Exception) -> int | None:
         """The broker's error code, if the client's exception carries one."""
         return None
+
+
+class ClassicDriver(Driver):
+    """For a client that has none of Kafka 4's groups."""
+
+    def lacks_group_type(self, **_request: object) -> NoReturn:
+        raise LacksError("it has only classic groups")
+
+    join_consumer_group = join_by_pattern = join_share_group = lacks_group_type
 
 
 def serve(driver: Driver) -> None:
@@ -85,8 +100,8 @@ def _decode(fields: dict[str, Any]) -> Record:
     return Record(fields["partition"], fields["offset"], fields["timestamp"], key, value, headers)
 
 
-def _encode(value: Record | bytes) -> object:
-    return asdict(value) if isinstance(value, Record) else b64encode(value).decode()
+def _encode(value: Record | Delivery | bytes) -> object:
+    return b64encode(value).decode() if isinstance(value, bytes) else asdict(value)
 
 
 def _write(message: dict[str, object]) -> None:

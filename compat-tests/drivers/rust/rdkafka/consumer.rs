@@ -1,24 +1,24 @@
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use compat_tests::protocol::{Blob, Record, Subscribe};
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use compat_tests::protocol::{self, Blob, Handover, Record, Subscribe};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{BorrowedMessage, Headers};
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
-use crate::{Result, TIMEOUT};
+use crate::{Result, TIMEOUT, send};
 
 /// A consumer in a group, which it leaves when dropped.
-pub struct Member(BaseConsumer);
+pub struct Member(BaseConsumer<Handovers>);
 
 impl Member {
     pub fn subscribe(mut config: ClientConfig, request: &Subscribe) -> Result<Self> {
-        let consumer: BaseConsumer = config
+        let consumer: BaseConsumer<_> = config
             .set("group.id", &request.group)
             .set("client.id", &request.client_id)
             .set("enable.auto.commit", request.auto_commit.to_string())
             .set("auto.offset.reset", "earliest")
-            .create()?;
+            .create_with_context(Handovers)?;
         consumer.subscribe(&[&request.topic])?;
         Ok(Self(consumer))
     }
@@ -27,6 +27,10 @@ impl Member {
         match self.0.poll(Duration::from_millis(50)).transpose() {
             // Only a notice: the same poll joins the group again.
             Err(KafkaError::MessageConsumption(RDKafkaErrorCode::PollExceeded)) => Ok(None),
+            // Notices too: it connects again by itself.
+            Err(KafkaError::MessageConsumption(
+                RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::AllBrokersDown,
+            )) => Ok(None),
             polled => Ok(polled?.as_ref().map(as_record)),
         }
     }
@@ -41,6 +45,24 @@ impl Member {
 
     pub fn resume(&self, topic: &str, partition: i32) -> Result<()> {
         Ok(self.0.resume(&list_of(topic, partition, Offset::Invalid)?)?)
+    }
+}
+
+/// Tells the test of each partition that comes or goes.
+struct Handovers;
+
+impl ClientContext for Handovers {}
+
+impl ConsumerContext for Handovers {
+    fn pre_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let (assigned, list) = match rebalance {
+            Rebalance::Assign(list) => (true, list),
+            Rebalance::Revoke(list) => (false, list),
+            Rebalance::Error(error) => panic!("a rebalance failed: {error}"),
+        };
+        let partitions = list.elements().iter().map(|element| element.partition()).collect();
+        let at_micros = UNIX_EPOCH.elapsed().expect("a clock after 1970").as_micros() as u64;
+        send(&protocol::Message::Handover(Handover { assigned, partitions, at_micros }));
     }
 }
 

@@ -10,7 +10,7 @@ use std::io;
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
-use compat_tests::protocol::{Failure, Message, Request, Settings};
+use compat_tests::protocol::{Failure, Message, Request, Settings, Subscribe};
 use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode;
 use serde_json::{Value, json};
@@ -43,13 +43,20 @@ fn main() -> Result<()> {
             Err(TryRecvError::Disconnected) => return Ok(()),
         };
         if let Some(message) = message {
-            println!("{}", serde_json::to_string(&message)?);
+            send(&message);
         }
     }
 }
 
+fn send(message: &Message) {
+    println!("{}", json!(message));
+}
+
 impl Driver {
     fn answer(&mut self, request: Request) -> Message {
+        if matches!(request, Request::JoinShareGroup { .. }) {
+            return Message::Lacks("the crate does not wrap librdkafka's share consumer".into());
+        }
         match self.handle(request) {
             Ok(value) => Message::Ok(value),
             Err(error) => {
@@ -72,9 +79,20 @@ impl Driver {
             Request::OffsetAt { topic, partition, timestamp } => {
                 json!(consumer::offset_at(config, &topic, partition, timestamp)?)
             }
-            Request::Subscribe(subscribe) => {
-                self.member = Some(Member::subscribe(self.config(&subscribe.settings), &subscribe)?);
-                self.set_polling(true)
+            Request::Subscribe(subscribe) => self.subscribe(&subscribe)?,
+            Request::JoinConsumerGroup(subscribe) => {
+                self.subscribe(&subscribe.set("group.protocol", "consumer"))?
+            }
+            Request::JoinByPattern(subscribe) => {
+                // The caret is how librdkafka tells a pattern from a name.
+                let topic = format!("^{}", subscribe.topic);
+                self.handle(Request::JoinConsumerGroup(Subscribe { topic, ..subscribe }))?
+            }
+            Request::JoinShareGroup { .. }
+            | Request::Acquire
+            | Request::Acknowledge { .. }
+            | Request::LeaveShareGroup => {
+                return Err("no share consumer".into());
             }
             Request::Commit => json!(self.member()?.commit()?),
             Request::Pause { topic, partition } => json!(self.member()?.pause(&topic, partition)?),
@@ -113,6 +131,11 @@ impl Driver {
                 json!(admin()?.delete_records(&topic, partition, offset)?)
             }
         })
+    }
+
+    fn subscribe(&mut self, subscribe: &Subscribe) -> Result<Value> {
+        self.member = Some(Member::subscribe(self.config(&subscribe.settings), subscribe)?);
+        Ok(self.set_polling(true))
     }
 
     fn set_polling(&mut self, polling: bool) -> Value {
