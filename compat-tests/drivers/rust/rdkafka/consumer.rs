@@ -8,7 +8,7 @@ use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 
 use crate::{Result, TIMEOUT, send};
 
-/// A consumer in a group, which it leaves when dropped.
+/// A consumer in a group.
 pub struct Member(BaseConsumer<Handovers>);
 
 impl Member {
@@ -33,6 +33,17 @@ impl Member {
             )) => Ok(None),
             polled => Ok(polled?.as_ref().map(as_record)),
         }
+    }
+
+    /// Dropping would close it too, but throws away a record that comes meanwhile, and commits past it.
+    pub fn leave(self) -> Result<()> {
+        self.0.close_queue()?;
+        while !self.0.closed() {
+            if let Some(record) = self.poll()? {
+                send(&protocol::Message::Record(record));
+            }
+        }
+        Ok(())
     }
 
     pub fn commit(&self) -> Result<()> {

@@ -100,7 +100,7 @@ impl Driver {
             Request::StopPolling => self.set_polling(false),
             Request::StartPolling => self.set_polling(true),
             Request::Unsubscribe => {
-                self.member = None;
+                self.member.take().ok_or("not subscribed")?.leave()?;
                 self.set_polling(false)
             }
             Request::InitTransactions { transactional_id, source: _ } => {
