@@ -152,10 +152,10 @@ impl Node {
             .or(Err(Undelivered::Storage))
     }
 
-    fn dead_letter_topic(&self, name: &String) -> Result<Arc<Topic>, Undelivered> {
+    fn dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>, Undelivered> {
         let config = self.cluster.config();
         if !name.starts_with(&config.text("errors.deadletterqueue.topic.name.prefix").unwrap_or_default()) {
-            return Err(Undelivered::Prefix(name.clone()));
+            return Err(Undelivered::Prefix(name.into()));
         }
         if self.cluster.topic(name).is_none()
             && config.is_on("errors.deadletterqueue.auto.create.topics.enable")
@@ -163,20 +163,20 @@ impl Node {
             let settings = [(ENABLE_SETTING, "true"), ("message.timestamp.type", "CreateTime")];
             let overrides = Overrides::from(settings.map(|(name, value)| (name.into(), value.into())));
             let topic = NewTopic {
-                name: name.clone(),
+                name: name.into(),
                 partitions: self.cluster.place(-1, -1),
                 overrides: Ok(overrides),
             };
             match self.cluster.create_topics(&[topic], false).remove(0) {
                 Ok(_) | Err(AdminError::AlreadyExists(_)) => {}
                 Err(AdminError::Storage(_)) => return Err(Undelivered::Storage),
-                Err(error) => return Err(Undelivered::NotCreated(name.clone(), error)),
+                Err(error) => return Err(Undelivered::NotCreated(name.into(), error)),
             }
         }
-        let topic = self.cluster.topic(name).ok_or_else(|| Undelivered::Missing(name.clone()))?;
+        let topic = self.cluster.topic(name).ok_or_else(|| Undelivered::Missing(name.into()))?;
         let is_enabled =
             TopicValues { overrides: &topic.overrides, broker: &config.layers }.is_on(ENABLE_SETTING);
-        if is_enabled { Ok(topic) } else { Err(Undelivered::NotEnabled(name.clone())) }
+        if is_enabled { Ok(topic) } else { Err(Undelivered::NotEnabled(name.into())) }
     }
 }
 

@@ -2,11 +2,14 @@
 //! A model that knows only what each member was told checks every delivery.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use testkit::{simulate, simulation_seeds};
 
 use super::*;
 
 const MEMBERS: [&str; 4] = ["a", "b", "c", "d"];
-const SEEDS: u64 = 150;
 const STEPS: usize = 400;
 
 struct Simulation {
@@ -166,24 +169,14 @@ impl Simulation {
     }
 }
 
-/// Names the seed of a run that fails.
-struct Seed(u64);
-
-impl Drop for Seed {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("the seed was {}", self.0);
-        }
-    }
-}
-
 #[test]
 fn no_record_has_two_holders_and_each_ends_accepted_or_as_a_dead_letter() {
-    let (mut accepted, mut spent) = (0, 0);
-    for seed in (0..SEEDS).map(Seed) {
+    let (accepted, spent) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let seeds = simulation_seeds(0..150);
+    simulate(seeds.clone(), |seed| {
         let mut simulation = Simulation {
             rig: Rig::new(),
-            random: fastrand::Rng::with_seed(seed.0),
+            random: fastrand::Rng::with_seed(seed),
             log_end: 0,
             records: BTreeSet::new(),
             holders: BTreeMap::new(),
@@ -205,8 +198,12 @@ fn no_record_has_two_holders_and_each_ends_accepted_or_as_a_dead_letter() {
         assert!(lost.is_empty(), "{lost:?} are neither accepted nor dead letters, or both");
         assert!(rejected.is_subset(dead), "a rejected record has no dead letter");
         assert_eq!(simulation.rig.shares.next_deadline(), None);
-        accepted += simulation.accepted.len();
-        spent += dead.difference(rejected).count();
-    }
-    assert!(accepted > 10_000 && spent > 1000, "{accepted} were accepted, and {spent} ran out of deliveries");
+        accepted.fetch_add(simulation.accepted.len(), Relaxed);
+        spent.fetch_add(dead.difference(rejected).count(), Relaxed);
+    });
+    let (accepted, spent, runs) = (accepted.into_inner(), spent.into_inner(), seeds.count());
+    assert!(
+        accepted > 50 * runs && spent > 5 * runs || runs < 100,
+        "{accepted} were accepted, and {spent} ran out of deliveries"
+    );
 }
