@@ -17,6 +17,21 @@ use crate::wire::Now;
 const MAX_PROTOCOLS: usize = 32;
 
 impl Groups {
+    /// Comes before [`Self::join`], in a write of its own: a classic newcomer ends an empty consumer group.
+    pub fn admit_join(&self, id: &StrBytes, join: &Join) -> Decision<GroupRecord, ()> {
+        if !self.config.session_timeouts_ms.contains(&join.session_timeout_ms) {
+            return Err(ResponseError::InvalidSessionTimeout);
+        }
+        if join.protocols.len() > MAX_PROTOCOLS {
+            return Err(ResponseError::InvalidRequest);
+        }
+        match self.modern_group(id, Kind::Consumer).ok().filter(|group| group.is_empty()) {
+            Some(group) if join.member_id.is_empty() => Ok((group.tombstones(id), ())),
+            Some(_) => Err(ResponseError::UnknownMemberId),
+            None => Ok((Vec::new(), ())),
+        }
+    }
+
     pub fn join(
         &mut self,
         id: &StrBytes,
@@ -25,21 +40,9 @@ impl Groups {
         cluster: &dyn ClusterView,
         now: Now,
     ) -> Decision<GroupRecord, ()> {
-        if !self.config.session_timeouts_ms.contains(&join.session_timeout_ms) {
-            return Err(ResponseError::InvalidSessionTimeout);
-        }
-        if join.protocols.len() > MAX_PROTOCOLS {
-            return Err(ResponseError::InvalidRequest);
-        }
-        let members = self.groups.get(id).map(|group| &group.members);
-        let abandoned =
-            members.filter(|members| members.kind() == Some(Kind::Consumer) && members.is_empty());
-        let mut records = abandoned.map_or(Vec::new(), |members| members.tombstones(id));
-        if members.is_none() || abandoned.is_some() {
-            if !join.member_id.is_empty() {
-                return Err(ResponseError::UnknownMemberId);
-            }
-            self.get_or_create(id, now).members = Members::none(id, now);
+        let mut records = Vec::new();
+        if join.member_id.is_empty() && !self.groups.contains_key(id) {
+            self.get_or_create(id, now);
             records.push(GroupRecord::Classic {
                 group: id.clone(),
                 stored: Some(StoredGroup::unused(now.wall)),

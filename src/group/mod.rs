@@ -28,7 +28,9 @@ use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{GroupId, consumer_group_describe_response, share_group_describe_response};
 use kafka_protocol::protocol::StrBytes;
-pub(crate) use modern::{AWAY, Heartbeat, Kind, LEAVING, ModernGroup, Standing, by_topic};
+pub(crate) use modern::{
+    AWAY, Heartbeat, Kind, LEAVING, MAX_SUBSCRIPTION_BYTES, ModernGroup, Standing, by_topic,
+};
 pub(crate) use offsets::{NewOffset, Offsets};
 pub(crate) use records::{Committed, GroupRecord};
 pub(crate) use view::ClusterView;

@@ -9,11 +9,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::{shard, write};
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::group::{Heartbeat, Kind, Standing};
+use crate::group::{Heartbeat, Kind, MAX_SUBSCRIPTION_BYTES, Standing};
 use crate::wire::{Now, own};
-
-/// Of the names that one member subscribes to. Kafka's limit is that of the record which holds them.
-const MAX_SUBSCRIPTION_BYTES: usize = 1 << 20;
 
 /// Refuses a field that is there and blank.
 pub(super) fn require_text(field: &str, text: Option<&StrBytes>) -> Result<(), Refusal> {

@@ -39,6 +39,7 @@ async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupRe
         can_skip_assignment: cx.version >= 9,
         nonce: Uuid::new_v4(),
     };
+    write(cx, group_id, |groups, _| groups.admit_join(group_id, &join)).await?;
     let (reply, answer) = oneshot::channel();
     write(cx, group_id, |groups, now| groups.join(group_id, join, reply, cx.cluster(), now)).await?;
     parked(cx, group_id, answer).await

@@ -57,6 +57,16 @@ impl Loads<'_> {
         self.members[member].topics.binary_search(&topic).is_ok()
     }
 
+    /// The last that the giver holds and the taker reads, sought among whichever are fewer.
+    fn topic_to_pass(&self, giver: usize, taker: usize) -> Option<usize> {
+        let (held, read) = (&self.held[giver], self.members[taker].topics);
+        if held.len() <= read.len() {
+            held.keys().rfind(|topic| self.reads(taker, **topic)).copied()
+        } else {
+            read.iter().rfind(|topic| held.contains_key(topic)).copied()
+        }
+    }
+
     fn recount(&mut self, member: usize, count: usize) {
         self.ranking.remove(&(std::mem::replace(&mut self.counts[member], count), member));
         self.ranking.insert((count, member));
@@ -72,9 +82,9 @@ impl Loads<'_> {
         let (mut givers, mut has_moved) = (self.ranking.clone(), false);
         while let Some((_, giver)) = givers.pop_last() {
             let lighter = self.ranking.iter().take_while(|(count, _)| count + 1 < self.counts[giver]);
-            let wanted = lighter.map(|(_, taker)| *taker).find_map(|taker| {
-                self.held[giver].keys().rfind(|topic| self.reads(taker, **topic)).map(|topic| (taker, *topic))
-            });
+            let wanted = lighter
+                .map(|(_, taker)| *taker)
+                .find_map(|taker| Some((taker, self.topic_to_pass(giver, taker)?)));
             let Some((taker, topic)) = wanted else { continue };
             let mut partitions = self.held[giver].remove(&topic).unwrap_or_default();
             partitions.pop().into_iter().for_each(|partition| self.give(taker, (topic, partition)));

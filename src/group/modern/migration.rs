@@ -7,7 +7,7 @@ use kafka_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubsc
 use tracing::info;
 
 use super::mixed::by_id;
-use super::roster::{ClassicTerms, Holding, Kind, Member, Roster, Subscription};
+use super::roster::{ClassicTerms, Held, Holding, Kind, Member, Progress, Roster, Subscription};
 use super::{ModernGroup, Step};
 use crate::group::classic::{ClassicGroup, State, vote};
 use crate::group::embedded::{self, PROTOCOL_TYPE};
@@ -35,7 +35,10 @@ impl Roster {
         }
         let number = stored.generation.max(1);
         (roster.epoch.number, roster.target_epoch.number) = (number, number);
-        roster.epoch.topics_hash = roster.topics_hash(step);
+        // In mid-rebalance the assignments may leave partitions out. Without the hash, they are made anew.
+        if classic.state == State::Stable {
+            roster.epoch.topics_hash = roster.topics_hash(step);
+        }
         info!("group {:?} is upgraded from the classic protocol", step.id);
         Ok(roster)
     }
@@ -69,17 +72,18 @@ impl Member {
             terms.protocols.first().map(|(_, first)| first).filter(|_| stored.subscription.is_empty());
         let embedded: ConsumerProtocolSubscription =
             embedded::read(metadata.unwrap_or(&stored.subscription)).ok_or_else(malformed)?;
-        let partitions = if stored.assignment.is_empty() {
-            // A rebalance that was cut short forgets the assignments, while cooperative members read on.
-            by_id(embedded.owned_partitions.iter().map(|it| (&it.topic, &it.partitions)), step.cluster)
-        } else {
-            let assignment: ConsumerProtocolAssignment =
-                embedded::read(&stored.assignment).ok_or_else(malformed)?;
-            if assignment.user_data.is_some_and(|data| !data.is_empty()) {
-                return Err(GroupError::CannotUpgrade("its assignor sends data that would be lost"));
-            }
-            by_id(assignment.assigned_partitions.iter().map(|it| (&it.topic, &it.partitions)), step.cluster)
+        let assignment: ConsumerProtocolAssignment = match &stored.assignment {
+            none if none.is_empty() => ConsumerProtocolAssignment::default(),
+            assignment => embedded::read(assignment).ok_or_else(malformed)?,
         };
+        if assignment.user_data.is_some_and(|data| !data.is_empty()) {
+            return Err(GroupError::CannotUpgrade("its assignor sends data that would be lost"));
+        }
+        let target =
+            by_id(assignment.assigned_partitions.iter().map(|it| (&it.topic, &it.partitions)), step.cluster);
+        // A cooperative member reads on what it last said it owns, until it rejoins without it.
+        let owned =
+            by_id(embedded.owned_partitions.iter().map(|it| (&it.topic, &it.partitions)), step.cluster);
         let subscription = Subscription {
             instance_id: stored.instance_id,
             client_id: stored.client_id,
@@ -88,11 +92,13 @@ impl Member {
             classic: Some(terms),
             ..Subscription::embedded(&embedded)
         };
-        let assigned = partitions.iter().map(|partition| (*partition, epoch)).collect();
-        let holding = Holding { epoch, previous_epoch: epoch, assigned, ..Holding::default() };
+        let [assigned, revoking] = [&target, &(&owned - &target)]
+            .map(|some| Held::from_iter(some.iter().map(|partition| (*partition, epoch))));
+        let progress = if revoking.is_empty() { Progress::Stable } else { Progress::Revoking };
+        let holding = Holding { epoch, previous_epoch: epoch, progress, assigned, revoking };
         Ok(Self {
             subscription: Arc::new(subscription),
-            target: Arc::new(partitions),
+            target: Arc::new(target),
             holding: Arc::new(holding),
         })
     }

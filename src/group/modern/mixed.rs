@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use super::roster::{ClassicTerms, Kind, Member, Partitions, Progress, Roster, Subscription, by_topic};
-use super::{ModernGroup, Step};
+use super::{AWAY, MAX_SUBSCRIPTION_BYTES, ModernGroup, Step};
 use crate::group::embedded::{self, PROTOCOL_TYPE};
 use crate::group::{Caller, ClusterView, GroupRecord, Join, join_refusal};
 use crate::wire::{Now, own, spell_id};
@@ -28,6 +28,9 @@ impl ModernGroup {
     ) -> Result<(Vec<GroupRecord>, JoinGroupResponse), ResponseError> {
         if self.kind() == Kind::Share || !step.config.may_upgrade && !step.config.may_downgrade {
             return Err(ResponseError::InconsistentGroupProtocol);
+        }
+        if join.protocols.iter().map(|(_, metadata)| metadata.len()).sum::<usize>() > MAX_SUBSCRIPTION_BYTES {
+            return Err(ResponseError::InvalidRequest);
         }
         let (is_new, instance_id) = (join.member_id.is_empty(), join.instance_id.as_ref());
         let id = if is_new { spell_id(join.nonce).into() } else { own(&join.member_id) };
@@ -64,7 +67,8 @@ impl ModernGroup {
         let others = draft.members.iter().filter(|(other, _)| **other != id).map(|(_, member)| member);
         let downgrades =
             replaces_modern_member && Roster::could_be_classic(others, draft.members.len(), step.config);
-        draft.subscribe(&id, subscription, true, !downgrades, step)?;
+        let have_topics_changed = self.topics_seen != Some(step.cluster.topics_version());
+        draft.subscribe(&id, subscription, have_topics_changed, !downgrades, step)?;
         let owned = embedded.owned_partitions.iter().map(|owned| (&owned.topic, &owned.partitions));
         let held = draft.advance(&id, Some(&by_id(owned, step.cluster)), step);
         let response = JoinGroupResponse::default()
@@ -122,8 +126,15 @@ impl ModernGroup {
         let (member, _) = self.roster.find_classic(caller)?;
         self.timers.hear(caller.member_id, now);
         let held = &member.holding;
+        let is_present_and_modern = |member: &Member| !member.is_classic() && member.holding.epoch != AWAY;
         let can_move = match held.progress {
             _ if held.epoch < self.roster.target_epoch.number => true,
+            // Only a join or a heartbeat of the new protocol runs the assignor.
+            _ if !self.roster.is_target_current()
+                && !self.roster.members.values().any(is_present_and_modern) =>
+            {
+                true
+            }
             Progress::Stable => false,
             Progress::Revoking => true,
             Progress::Awaiting => member.target.iter().all(|it| held.has(it) || !self.roster.is_held(it)),

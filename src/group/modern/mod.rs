@@ -31,6 +31,9 @@ use super::{Caller, ClusterView, CoordinatorConfig, GroupError, GroupRecord, New
 use crate::config::Timing;
 use crate::wire::{Now, Timestamp};
 
+/// Of what one member subscribes to. Kafka's limit is that of the record which holds it.
+pub(crate) const MAX_SUBSCRIPTION_BYTES: usize = 1 << 20;
+
 /// What one decision about one group may look at.
 pub(super) struct Step<'a> {
     pub id: &'a StrBytes,
@@ -132,17 +135,20 @@ impl ModernGroup {
     }
 
     pub(super) fn apply(&mut self, change: Change, now: Now) {
-        let id = match &change {
-            Change::Subscription(id, _) | Change::Holding(id, Some(_)) => id.clone(),
+        let (id, has_moved) = match &change {
+            Change::Subscription(id, _) => (id.clone(), false),
+            Change::Holding(id, Some(_)) => (id.clone(), true),
             _ => return self.roster.apply(change),
         };
         self.roster.apply(change);
         let Some(member) = self.roster.members.get(&id) else { return self.timers.stop(&id) };
         self.timers.start(&id, member, now);
-        match (member.is_classic(), member.holding.progress, member.holding.epoch) {
-            (true, ..) => {}
-            (false, Progress::Revoking, 0..) => self.timers.ask(&id, member, now),
-            (false, ..) => self.timers.excuse(&id),
+        // Each revocation gets the whole rebalance timeout. A classic member's requests keep its clock.
+        if has_moved && !member.is_classic() {
+            self.timers.excuse(&id);
+            if member.holding.progress == Progress::Revoking && member.holding.epoch != AWAY {
+                self.timers.ask(&id, member, now);
+            }
         }
     }
 

@@ -3,6 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition as Assigned;
+use kafka_protocol::messages::consumer_protocol_subscription::TopicPartition as Claimed;
+use kafka_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription, TopicName};
+
 use super::*;
 
 pub(super) type Owned = BTreeSet<(uuid::Uuid, i32)>;
@@ -48,6 +52,23 @@ impl Sim {
         let standing =
             self.beat(&heartbeat(member_id, epoch, &owned.iter().map(|it| (topic, *it)).collect()))?;
         Ok((standing.epoch, standing.partitions.unwrap_or_default().into_iter().map(|(_, it)| it).collect()))
+    }
+
+    /// A classic group of one on four partitions, at generation 1.
+    fn with_classic_consumer(settings: &[(&str, &str)], owned: &[i32], assigned: &[i32]) -> (Self, StrBytes) {
+        let (mut sim, orders) = (Self::new(settings), TopicName("orders".into()));
+        sim.cluster.grow("orders", 4);
+        let owned = Claimed::default().with_topic(orders.clone()).with_partitions(owned.into());
+        let subscription = ConsumerProtocolSubscription::default()
+            .with_topics(vec![orders.0.clone()])
+            .with_owned_partitions(vec![owned]);
+        let protocols = vec![("range".into(), embedded::write(&subscription, 1).unwrap())];
+        let join = Join { protocols, ..sim.request(&StrBytes::new()) };
+        let id = sim.send(join).try_recv().unwrap().member_id;
+        let assigned = Assigned::default().with_topic(orders).with_partitions(assigned.into());
+        let assignment = ConsumerProtocolAssignment::default().with_assigned_partitions(vec![assigned]);
+        sim.sync_bytes(&id, 1, &[(&id, embedded::write(&assignment, 1).unwrap())]);
+        (sim, id)
     }
 
     fn with_one_consumer(settings: &[(&str, &str)]) -> Self {
@@ -134,4 +155,49 @@ fn assignments_wait_for_their_interval() {
     assert_eq!(sim.report("b", 0, &[]), Ok((2, vec![])));
     sim.wait(1000);
     assert_eq!(sim.report("b", 2, &[]), Ok((3, vec![])));
+}
+
+#[test]
+fn a_second_revocation_gets_a_rebalance_timeout_of_its_own() {
+    let mut sim = Sim::with_one_consumer(&[]);
+    sim.report("b", 0, &[]).unwrap();
+    sim.report("a", 2, &[0, 1, 2, 3]).unwrap();
+    sim.report("c", 0, &[]).unwrap();
+    sim.report("d", 0, &[]).unwrap();
+    sim.wait(REBALANCE_MS - 1);
+    assert_eq!(sim.report("a", 2, &[0, 1]), Ok((2, vec![0])));
+    sim.wait(10_000);
+    assert_eq!(sim.report("a", 2, &[0]), Ok((5, vec![0])));
+}
+
+#[test]
+fn an_upgrade_waits_for_what_a_cooperative_member_is_still_giving_up() {
+    let (mut sim, classic) = Sim::with_classic_consumer(&[], &[0, 1, 2, 3], &[0, 1]);
+    assert_eq!(sim.report("new", 0, &[]), Ok((2, vec![])));
+    assert_eq!(sim.heartbeat(&classic, 1), Err(ResponseError::RebalanceInProgress));
+    sim.join(&classic);
+    assert_eq!(sim.report("new", 2, &[]), Ok((2, vec![2, 3])));
+}
+
+#[test]
+fn classic_members_that_are_left_alone_in_a_consumer_group_take_over() {
+    let (mut sim, classic) =
+        Sim::with_classic_consumer(&[("group.consumer.migration.policy", "upgrade")], &[], &[0, 1, 2, 3]);
+    sim.report("new", 0, &[]).unwrap();
+    assert_eq!(sim.join(&classic).try_recv().unwrap().generation_id, 2);
+    sim.report("new", LEAVING, &[]).unwrap();
+    assert_eq!(sim.heartbeat(&classic, 2), Err(ResponseError::RebalanceInProgress));
+    sim.join(&classic);
+    let group = sim.groups.describe_consumer_group(&GROUP, &sim.cluster).unwrap();
+    assert_eq!(group.members[0].assignment.topic_partitions[0].partitions, [0, 1, 2, 3]);
+}
+
+#[test]
+fn an_upgrade_in_mid_rebalance_assigns_anew_even_for_a_member_that_reads_nothing() {
+    let (mut sim, classic) = Sim::with_classic_consumer(&[], &[], &[0]);
+    sim.join(&classic);
+    sim.beat(&Heartbeat { topics: None, pattern: Some("none".into()), ..heartbeat("new", 0, &Owned::new()) })
+        .unwrap();
+    let group = sim.groups.describe_consumer_group(&GROUP, &sim.cluster).unwrap();
+    assert_eq!(group.members[0].target_assignment.topic_partitions[0].partitions, [0, 1, 2, 3]);
 }

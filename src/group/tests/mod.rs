@@ -143,11 +143,15 @@ impl Sim {
         }
     }
 
-    fn send(&mut self, join: Join) -> Receiver<JoinGroupResponse> {
+    fn try_send(&mut self, join: Join) -> Result<Receiver<JoinGroupResponse>, ResponseError> {
+        self.write(|groups, _| groups.admit_join(&GROUP, &join))?;
         let (reply, answer) = channel();
         let decision = self.groups.join(&GROUP, join, reply, &self.cluster, self.now);
-        self.store(None, decision).unwrap();
-        answer
+        self.store(None, decision).map(|()| answer)
+    }
+
+    fn send(&mut self, join: Join) -> Receiver<JoinGroupResponse> {
+        self.try_send(join).unwrap()
     }
 
     fn join(&mut self, member_id: &StrBytes) -> Receiver<JoinGroupResponse> {
@@ -161,10 +165,23 @@ impl Sim {
         generation: i32,
         assignments: &[(&StrBytes, &'static str)],
     ) -> Receiver<SyncGroupResponse> {
+        self.sync_bytes(
+            member_id,
+            generation,
+            &Vec::from_iter(assignments.iter().map(|(id, text)| (*id, Bytes::from(*text)))),
+        )
+    }
+
+    fn sync_bytes(
+        &mut self,
+        member_id: &StrBytes,
+        generation: i32,
+        assignments: &[(&StrBytes, Bytes)],
+    ) -> Receiver<SyncGroupResponse> {
         let assignments = assignments.iter().map(|(id, assignment)| {
             SyncGroupRequestAssignment::default()
                 .with_member_id((*id).clone())
-                .with_assignment(Bytes::from(*assignment))
+                .with_assignment(assignment.clone())
         });
         let request = SyncGroupRequest::default()
             .with_group_id(GroupId(GROUP))

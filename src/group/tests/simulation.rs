@@ -97,11 +97,9 @@ impl Client {
         let code = match phase {
             Phase::Outside => {
                 self.owned.clear();
-                let (join, (reply, answer)) = (sim.request(&self.id), channel());
-                let join = Join { instance_id: self.instance_id.clone(), ..join };
-                let decision = sim.groups.join(&GROUP, join, reply, &sim.cluster, sim.now);
-                match sim.store(None, decision) {
-                    Ok(()) => return Phase::Joining(answer),
+                let join = Join { instance_id: self.instance_id.clone(), ..sim.request(&self.id) };
+                match sim.try_send(join) {
+                    Ok(answer) => return Phase::Joining(answer),
                     Err(error) => error.code(),
                 }
             }
