@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
 
-use super::roster::{AWAY, Held, Holding, Kind, LEAVING, Member, Partitions, Roster, Subscription};
+use super::roster::{AWAY, Held, Holding, Kind, LEAVING, Member, Partitions, Progress, Roster, Subscription};
 use super::{ModernGroup, Step};
 use crate::group::{GroupError, GroupRecord};
 use crate::wire::whole_match;
@@ -239,8 +239,10 @@ impl Roster {
         step: &Step<'_>,
     ) -> Arc<Holding> {
         let (held, next) = (&self.members[id].holding, self.reconcile(&self.members[id], owned, step));
-        // With nothing new, the previous epoch stays what it is, and nothing is written.
-        if next != (Holding { previous_epoch: next.previous_epoch, ..Holding::clone(held) }) {
+        // With nothing new, a stable member keeps its previous epoch. As in Kafka, one that waits does not.
+        let previous_epoch =
+            if held.progress == Progress::Stable { next.previous_epoch } else { held.previous_epoch };
+        if next != (Holding { previous_epoch, ..Holding::clone(held) }) {
             self.members.entry(id.clone()).or_default().holding = Arc::new(next);
         }
         self.members[id].holding.clone()

@@ -125,6 +125,13 @@ pub fn only_a_lost_reply_excuses_an_old_epoch(pair: &mut Pair) {
     b.with_id("c").send(pair, 1, Consumer::join);
     b.send(pair, 1, Consumer::heartbeat);
     b.send(pair, 1, Consumer::join);
+
+    // While it waits for a partition, a member is excused only once.
+    let [a, b] = consumers(pair, "waiting", ["a", "b"], &topic);
+    let [a, b] = in_mid_revocation(pair, a, b);
+    pair.call(1, &a.with_id("c").join());
+    let codes = [(); 3].map(|()| pair.call(1, &b.acknowledgement()).error_code);
+    assert_eq!(codes, [0, 0, FencedMemberEpoch.code()]);
 }
 
 pub fn subscriptions_and_their_topics_change(pair: &mut Pair) {
