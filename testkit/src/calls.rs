@@ -93,6 +93,10 @@ impl Client {
         self.setting(BROKER, &broker.0.to_string(), name)
     }
 
+    pub fn group_setting(&mut self, group: &str, name: &str) -> Option<String> {
+        self.setting(GROUP, group, name)
+    }
+
     fn setting(&mut self, kind: i8, owner: &str, name: &str) -> Option<String> {
         let resource = DescribeConfigsResource::default()
             .with_resource_type(kind)

@@ -1,16 +1,21 @@
 //! A data folder that was written in each format, which every later version must open whole.
 //!
-//! Never change a sample. For a new format, run this with `OTTLA_NEW_SAMPLE=format-N` to write one.
+//! Never change a sample. For a new format, or new records in one, add a story and run this with
+//! `OTTLA_NEW_SAMPLE` set to the name of its sample.
 
 use std::fs;
 use std::path::Path;
 
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
-use kafka_protocol::messages::{DescribeGroupsRequest, SyncGroupRequest};
+use kafka_protocol::messages::{
+    ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, DescribeGroupsRequest,
+    ShareGroupDescribeRequest, SyncGroupRequest,
+};
 use testkit::batch::{Batch, Codec, Record};
-use testkit::requests::{self, text};
+use testkit::requests::{self, FOREVER_MS, text};
 use testkit::{Client, Ottla, repository_root, wait_until};
 
+use crate::harness::sharer::{ACCEPT, RELEASE, Sharer};
 use crate::harness::transactional::{Transactional, stable_and_aborted};
 use crate::harness::{files, numbered, start, stop};
 
@@ -100,6 +105,59 @@ fn assert_whole(client: &mut Client) {
     assert!(client.new_producer_id().unwrap() > successor.id);
 }
 
+/// A consumer group in mid-upgrade and in mid-revocation, and a share group with a hole in its window.
+fn fill_groups(ottla: &Ottla) {
+    let client = &mut ottla.client();
+    client.create_topic("orders", 1, &[FOREVER]).unwrap();
+    client.create_topic("invoices", 2, &[]).unwrap();
+    numbered(4, 10)
+        .into_iter()
+        .for_each(|value| _ = client.produce("orders", 0, &Batch::of_values([value])).unwrap());
+
+    let join = ConsumerGroupHeartbeatRequest::default()
+        .with_group_id(text("billing"))
+        .with_member_id(text("modern"))
+        .with_instance_id(Some(text("host-1")))
+        .with_rebalance_timeout_ms(FOREVER_MS)
+        .with_subscribed_topic_regex(Some(text("inv.*")))
+        .with_topic_partitions(Some(Vec::new()));
+    let epoch = client.call(1, &join).member_epoch;
+    let mut classic = requests::join("billing").with_protocol_type(text("consumer"));
+    classic.protocols[0].metadata = b"\0\0\0\0\0\x01\0\x08invoices\xff\xff\xff\xff"[..].into();
+    assert_eq!(client.call(3, &classic).error_code, 0);
+    assert_eq!(client.call(1, &join.with_member_epoch(epoch).with_topic_partitions(None)).error_code, 0);
+
+    client.set_group_setting("workers", "share.auto.offset.reset", "earliest").unwrap();
+    let mut worker = Sharer::join(ottla, "first");
+    worker.fetch(4);
+    worker.acknowledge(0, 3, &[ACCEPT, RELEASE, ACCEPT, RELEASE]).unwrap();
+}
+
+fn assert_groups_whole(ottla: &Ottla) {
+    let client = &mut ottla.client();
+    let group = client
+        .call(1, &ConsumerGroupDescribeRequest::default().with_group_ids(vec![text("billing")]))
+        .groups
+        .remove(0);
+    let mut members = Vec::from_iter(group.members.iter().map(|member| {
+        let [held, target] = [&member.assignment, &member.target_assignment]
+            .map(|it| it.topic_partitions.iter().map(|topic| topic.partitions.len()).sum::<usize>());
+        (member.member_type, member.member_epoch, held, target, member.instance_id.as_deref())
+    }));
+    members.sort();
+    assert_eq!(
+        (&*group.group_state, members),
+        ("Reconciling", vec![(0, 3, 0, 1, None), (1, 2, 2, 1, Some("host-1"))])
+    );
+    assert_eq!(client.group_setting("workers", "share.auto.offset.reset").as_deref(), Some("earliest"));
+    let group = client
+        .call(1, &ShareGroupDescribeRequest::default().with_group_ids(vec![text("workers")]))
+        .groups
+        .remove(0);
+    assert_eq!(group.members[0].assignment.topic_partitions[0].topic_name.as_str(), "orders");
+    assert_eq!(Sharer::join(ottla, "second").fetch(4), [(1, 1, 2), (3, 3, 2)]);
+}
+
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     // The reserve holds no data, and would be most of the sample.
@@ -109,28 +167,36 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-fn assert_opens_whole(ottla: &mut Ottla) {
+fn assert_opens_whole(ottla: &mut Ottla, assert_whole: fn(&Ottla)) {
     ottla.restart();
-    assert_whole(&mut ottla.client());
+    assert_whole(ottla);
     assert!(!ottla.log().contains("WARN") && !ottla.log().contains("rebuilt"), "{}", ottla.log());
 }
 
-#[test]
-fn what_this_version_writes_opens_whole() {
+/// What this version writes opens whole, and so does the sample that an earlier one wrote.
+fn check_story(sample: &str, fill: fn(&Ottla), assert_whole: fn(&Ottla)) {
     let mut ottla = start("--set log.cleaner.backoff.ms=10");
-    fill(&mut ottla.client());
+    fill(&ottla);
     stop(&mut ottla);
-    if let Some(name) = std::env::var_os("OTTLA_NEW_SAMPLE") {
-        copy(&ottla.data_dir(), &repository_root().join("tests/samples").join(name));
+    let sample_dir = repository_root().join("tests/samples").join(sample);
+    if std::env::var_os("OTTLA_NEW_SAMPLE").is_some_and(|name| name == sample) {
+        copy(&ottla.data_dir(), &sample_dir);
     }
-    assert_opens_whole(&mut ottla);
+    assert_opens_whole(&mut ottla, assert_whole);
+
+    let mut ottla = start("");
+    stop(&mut ottla);
+    fs::remove_dir_all(ottla.data_dir()).unwrap();
+    copy(&sample_dir, &ottla.data_dir());
+    assert_opens_whole(&mut ottla, assert_whole);
 }
 
 #[test]
 fn format_1_opens_whole() {
-    let mut ottla = start("");
-    stop(&mut ottla);
-    fs::remove_dir_all(ottla.data_dir()).unwrap();
-    copy(&repository_root().join("tests/samples/format-1"), &ottla.data_dir());
-    assert_opens_whole(&mut ottla);
+    check_story("format-1", |ottla| fill(&mut ottla.client()), |ottla| assert_whole(&mut ottla.client()));
+}
+
+#[test]
+fn format_1_with_consumer_and_share_groups_opens_whole() {
+    check_story("format-1-groups", fill_groups, assert_groups_whole);
 }
