@@ -69,6 +69,11 @@ impl Log {
         Ok(self.bounds_of(&*self.lock()?))
     }
 
+    /// With `--fsync` it may be above the high watermark.
+    pub fn end_offset(&self) -> Result<Offset, LogError> {
+        Ok(self.lock()?.end_offset)
+    }
+
     pub(super) fn bounds_of(&self, state: &State) -> Bounds {
         let waits_for_sync = self.store.durability == Durability::Fsync;
         let high_watermark = if waits_for_sync { state.synced_offset } else { state.end_offset };

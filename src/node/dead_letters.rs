@@ -1,7 +1,7 @@
 //! Writes the records that share groups have given up to their dead-letter topics (KIP-1191).
 //!
-//! A record is stored as given up, then its letter is written, and only then is it archived. A crash or a disk
-//! fault in between can repeat a letter, but not lose it.
+//! A record is stored as given up, then its letter is written and synced, and only then is it archived. A crash or a
+//! disk fault in between can repeat a letter, but not lose it.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use tracing::warn;
 use super::Node;
 use crate::cluster::{AdminError, NewTopic, Topic};
 use crate::config::{Overrides, TopicValues, Values};
-use crate::log::LogError;
-use crate::record::{self, BatchBuilder, BatchError, HEADER_SIZE, Record, RecordError};
+use crate::log::{Durability, Log, LogError};
+use crate::record::{self, BatchBuilder, BatchError, BatchRules, HEADER_SIZE, Record, RecordError};
 use crate::share::{Cause, DeadLetter, ShareKey};
 use crate::wire::Now;
 
@@ -106,9 +106,7 @@ impl Node {
         now: Now,
     ) -> Result<(), Undelivered> {
         let config = &self.cluster.group_config(&key.group).share;
-        let (Some(first), Some(origin)) = (letters.first(), source.partition(key.index)) else {
-            return Ok(());
-        };
+        let Some(origin) = source.partition(key.index) else { return Ok(()) };
         let topic = self.dead_letter_topic(config.dead_letter_topic.as_ref().ok_or(Undelivered::NoTopic)?)?;
         let rules = &topic.config.batch_rules;
         let mut mailbag = Mailbag {
@@ -117,39 +115,42 @@ impl Node {
             waiting: letters,
             batch: BatchBuilder::new(now.wall),
             bytes: HEADER_SIZE,
-            max_bytes: rules.max_batch_bytes as usize,
+            rules,
             is_full: false,
+            stripped: 0,
+            keyless: 0,
         };
         if config.copies_dead_letters {
-            let scanned = origin.log.scan(first.offset, |batch| {
-                if !batch.header.is_control()
-                    && mailbag.next().is_some_and(|next| next.offset < batch.header.next_offset())
-                {
-                    batch
-                        .records()?
-                        .iter()
-                        .try_for_each(|record| record.map(|record| mailbag.offer(&record)))?;
-                }
-                let is_done = mailbag.next().is_none();
-                Ok::<_, RecordError>(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            });
-            scanned.as_ref().err().into_iter().for_each(|error| origin.log.complain(error));
-            // A record that is damaged will not get better, and its letter still tells where it was.
-            if !matches!(scanned, Ok(()) | Err(LogError::Damaged { .. })) {
-                return Err(Undelivered::Storage);
-            }
+            mailbag.copy_from(&origin.log).or(Err(Undelivered::Storage))?;
         }
         while mailbag.next().is_some() {
             mailbag.add(None);
         }
-        let (batch, unsent) = (mailbag.batch.finish(), mailbag.waiting.len());
-        letters.truncate(letters.len() - unsent);
-        let batch = record::check(&batch, rules, now.wall, usize::MAX).map_err(Undelivered::Refused)?;
-        let partition = &topic.partitions[key.index as usize % topic.partitions.len()];
-        let appended = partition.append_own(batch, now.wall);
-        appended
-            .and_then(|appended| appended.must_sync_to.map_or(Ok(()), |_| partition.sync()))
-            .or(Err(Undelivered::Storage))
+        let Mailbag { batch, waiting, stripped, keyless, .. } = mailbag;
+        let batch = batch.finish();
+        letters.truncate(letters.len() - waiting.len());
+        if batch.header.record_count > 0 {
+            let batch = record::check(&batch, rules, now.wall, usize::MAX).map_err(Undelivered::Refused)?;
+            let partition = &topic.partitions[key.index as usize % topic.partitions.len()];
+            // Also without `--fsync`, or a power cut could keep the archiving and take the letter.
+            let is_kept = self.cluster.store.durability != Durability::Ephemeral;
+            let appended = partition.append_own(batch, now.wall);
+            appended
+                .and_then(|_| if is_kept { partition.sync() } else { Ok(()) })
+                .or(Err(Undelivered::Storage))?;
+        }
+        let (group, name) = (&key.group, topic.name.as_str());
+        if stripped > 0 {
+            warn!(
+                "share group {group:?} sends {stripped} dead letters without key and value, which max.message.bytes of {name} has no room for"
+            );
+        }
+        if keyless > 0 {
+            warn!(
+                "share group {group:?} drops {keyless} dead letters that have no key, as {name} is compacted"
+            );
+        }
+        Ok(())
     }
 
     fn dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>, Undelivered> {
@@ -187,13 +188,44 @@ struct Mailbag<'a> {
     waiting: &'a [DeadLetter],
     batch: BatchBuilder,
     bytes: usize,
-    max_bytes: usize,
+    rules: &'a BatchRules,
     is_full: bool,
+    /// How many letters had to go without their records, and how many could not go at all.
+    stripped: usize,
+    keyless: usize,
 }
 
 impl Mailbag<'_> {
     fn next(&self) -> Option<DeadLetter> {
         self.waiting.first().copied().filter(|_| !self.is_full)
+    }
+
+    /// Adds letters with their records, for as far as the log has any.
+    fn copy_from(&mut self, log: &Log) -> Result<(), LogError> {
+        while let Some(first) = self.next() {
+            let scanned = log.scan(first.offset, |batch| {
+                let is_wanted = self.next().is_some_and(|next| next.offset < batch.header.next_offset());
+                if is_wanted && !batch.header.is_control() {
+                    batch
+                        .records()?
+                        .iter()
+                        .try_for_each(|record| record.map(|record| self.offer(&record)))?;
+                }
+                Ok::<_, RecordError>(if self.next().is_none() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
+            });
+            match scanned.inspect_err(|error| log.complain(error)) {
+                // Damage will not get better, and the letter still tells where its record was.
+                Err(LogError::Damaged { .. }) if self.next() == Some(first) => self.add(None),
+                // The damage may lie between two letters.
+                Err(LogError::Damaged { .. }) => {}
+                other => return other,
+            }
+        }
+        Ok(())
     }
 
     /// The letters before this record are for records that the log no longer has.
@@ -223,14 +255,21 @@ impl Mailbag<'_> {
             FRAMING_BYTES + copied.chain(headers.map(|(name, value)| name.len() + value.len())).sum::<usize>()
         };
         // A record that the topic has no room for still gets its headers there.
-        let original = original.filter(|_| HEADER_SIZE + size(original) <= self.max_bytes);
-        self.is_full =
-            self.bytes > HEADER_SIZE && self.bytes + size(original) > self.max_bytes.min(MAX_BATCH_BYTES);
-        if !self.is_full {
-            let (key, value) = original.map_or((None, None), |record| (record.key, record.value));
+        let max_bytes = self.rules.max_batch_bytes as usize;
+        let copy = original.filter(|_| HEADER_SIZE + size(original) <= max_bytes);
+        self.is_full = self.bytes > HEADER_SIZE && self.bytes + size(copy) > max_bytes.min(MAX_BATCH_BYTES);
+        if self.is_full {
+            return;
+        }
+        self.waiting = &self.waiting[1..];
+        let (key, value) = copy.map_or((None, None), |record| (record.key, record.value));
+        if key.is_none() && self.rules.needs_keys {
+            // The topic would refuse the whole batch for it.
+            self.keyless += 1;
+        } else {
             self.batch.push_with_headers(key, value, &headers);
-            self.bytes += size(original);
-            self.waiting = &self.waiting[1..];
+            self.bytes += size(copy);
+            self.stripped += usize::from(original.is_some() && copy.is_none());
         }
     }
 }

@@ -63,7 +63,7 @@ impl Node {
             .iter()
             .for_each(|topic| node.transactions.load(topic, Transactions::default, now));
         node.recover_transactions(last_stop == LastStop::PowerLost { had_acknowledged_them: true }, now);
-        node.load_shares(last_stop.is_power_loss(), now);
+        node.load_shares(now);
         // A crash may have come between deleting a topic and deleting its offsets.
         node.forget_deleted_topics(now);
         // A log that is offline has yet to be recovered from the power cut, so the next start must know of it.

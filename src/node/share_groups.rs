@@ -1,15 +1,17 @@
 //! Keeps a share group's delivery state in step with its membership, which the group coordinator has.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
+use tracing::warn;
 
 use super::Node;
 use crate::cluster::{Shard, Topic};
 use crate::group::GroupError;
-use crate::share::{ShareRecord, Shares};
-use crate::wire::{Now, own};
+use crate::share::{ShareKey, ShareRecord, Shares};
+use crate::wire::{Now, own, spell_id};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum IfMissing {
@@ -75,7 +77,7 @@ impl Node {
             }
             Err(error) => return Err(error.into()),
         }
-        Ok(self.share_shard(group)?.sweep(now, |shares| Ok(decide(shares)))?)
+        Ok(self.share_shard(group)?.sweep(now, |shares| Ok(noting_lost_letters(shares, decide(shares))))?)
     }
 
     /// Deletes a group of any kind. Its share state goes first, so that a crash leaves none for a namesake.
@@ -87,9 +89,25 @@ impl Node {
             (groups.delete(group)?, groups.share_group(group).is_ok())
         };
         if let Some(shares) = self.shares.shard(group).filter(|_| is_share_group) {
-            shares.sweep(now, |shares| Ok(shares.keys_of(group).map(ShareRecord::tombstone).collect()))?;
+            shares.sweep(now, |shares| {
+                Ok(noting_lost_letters(shares, shares.keys_of(group).map(ShareRecord::tombstone).collect()))
+            })?;
             shares.lock().sync()?;
         }
         writing.write_all(now, tombstones)
     }
+}
+
+/// These records replace all that was in flight. Letters wait for long only behind a disk fault.
+fn noting_lost_letters(shares: &Shares, records: Vec<ShareRecord>) -> Vec<ShareRecord> {
+    let waiting: BTreeSet<&ShareKey> = shares.with_dead_letters().collect();
+    for ShareKey { group, topic, index } in
+        records.iter().map(|record| &record.key).filter(|key| waiting.contains(key))
+    {
+        warn!(
+            "share group {group:?} is reset, and drops its unsent dead letters of partition {index} of topic {}",
+            spell_id(*topic)
+        );
+    }
+    records
 }

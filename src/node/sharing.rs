@@ -4,6 +4,7 @@
 //! overwrites a lock that was taken meanwhile. Lock order: group shard, share shard, partition.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
@@ -49,21 +50,28 @@ impl Node {
         Ok(())
     }
 
-    pub(super) fn load_shares(&self, may_have_lost_records: bool, now: Now) {
+    /// A group that is ahead of a log goes back to its end. If the log lost its tail, other records get those offsets.
+    pub(super) fn load_shares(&self, now: Now) {
         self.cluster
             .topic(SHARE_STATE_TOPIC)
             .iter()
             .for_each(|topic| self.shares.load(topic, Shares::default, now));
-        for shard in self.shares.shards().iter().filter(|_| may_have_lost_records) {
+        for shard in self.shares.shards() {
             let truncated = |shares: &Shares, key: ShareKey| {
-                let log_end = self.shared_partition(&key)?.log.bounds().ok()?.high_watermark;
+                let log_end = self.shared_partition(&key)?.log.end_offset().ok()?;
                 let mut window = shares.window(&key).filter(|window| window.end() > log_end)?.clone();
                 window.truncate(log_end);
                 Some(shares.record(&key, window, now))
             };
-            let swept = shard
-                .sweep(now, |shares| Ok(shares.keys().filter_map(|key| truncated(shares, key)).collect()));
-            if swept.is_err() || shard.partition().sync().is_err() {
+            let Ok(records) = shard
+                .machine()
+                .map(|shares| Vec::from_iter(shares.keys().filter_map(|key| truncated(&shares, key))))
+            else {
+                continue;
+            };
+            if !records.is_empty()
+                && (shard.lock().write_all(now, records).is_err() || shard.partition().sync().is_err())
+            {
                 shard.partition().log.take_offline(&LogError::NotSynced);
             }
         }
@@ -81,6 +89,25 @@ impl Node {
                 Ok(deleted.map(ShareRecord::tombstone).collect())
             });
         }
+    }
+
+    /// The age at which the group is to start in this partition, if it has yet to. Never waits for the disk.
+    pub fn starting_age(&self, key: &ShareKey) -> Option<Duration> {
+        let OffsetReset::ByDuration(age) = self.cluster.group_config(&key.group).share.offset_reset else {
+            return None;
+        };
+        let shares = self.shares.shard(&key.group)?.machine().ok()?;
+        (shares.has(key) && shares.window(key).is_none()).then_some(age)
+    }
+
+    /// Starts the group at the first record that is no older than this, or else at the end. It may decompress a batch.
+    pub fn start_by_age(&self, key: &ShareKey, log: &Log, age: Duration, now: Now) -> Result<(), ShareError> {
+        let end = log.bounds()?.high_watermark;
+        let found = log.find_by_time(now.wall + -i64::try_from(age.as_millis()).unwrap_or(i64::MAX))?;
+        let window = Window::new(found.map_or(end, |found| found.offset));
+        self.change_share(key, now, |shares, _| {
+            (shares.has(key) && shares.window(key).is_none()).then(|| shares.record(key, window, now))
+        })
     }
 
     /// How many bytes a member could get, up to `max_bytes`.
@@ -230,11 +257,8 @@ fn next_offset(
         let start = match config.offset_reset {
             OffsetReset::Earliest => bounds.log_start_offset,
             OffsetReset::Latest => bounds.high_watermark,
-            OffsetReset::ByDuration(age) => {
-                let found =
-                    log.find_by_time(now.wall + -i64::try_from(age.as_millis()).unwrap_or(i64::MAX))?;
-                found.map_or(bounds.high_watermark, |found| found.offset)
-            }
+            // That search is too slow for here. The next fetch calls `start_by_age`.
+            OffsetReset::ByDuration(_) => return Ok(None),
         };
         // Stored at once: were `latest` chosen again after a restart, the records in between would be missed.
         writing.write(now, |shares| Ok((vec![shares.record(key, Window::new(start), now)], ())))?;

@@ -1,6 +1,7 @@
 //! Share groups: what is delivered, what wakes a waiting member, and what a crash keeps.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
@@ -14,6 +15,8 @@ use crate::harness::files::{files_of, partition_folder};
 use crate::harness::sharer::{
     ACCEPT, GAP, REJECT, RELEASE, Sharer, acquired, set_group_settings, start_offsets,
 };
+#[cfg(target_os = "linux")]
+use crate::harness::syncs::Syncs;
 use crate::harness::transactional::Transactional;
 use crate::harness::{HOUR_MS, noise, now_ms, numbered, park, start, write};
 
@@ -75,7 +78,7 @@ fn a_kill_keeps_verdicts_and_delivery_counts_and_frees_what_was_held() {
 }
 
 #[test]
-fn after_a_power_cut_new_records_at_accepted_offsets_are_delivered() {
+fn when_a_log_has_lost_its_tail_new_records_at_accepted_offsets_are_delivered() {
     let (mut ottla, mut client) = start_sharing("--topic orders", &[]);
     write(&mut client, "orders", &["lost"]);
     let mut member = Sharer::join(&ottla, "a");
@@ -83,8 +86,12 @@ fn after_a_power_cut_new_records_at_accepted_offsets_are_delivered() {
     member.acknowledge(0, 0, &[ACCEPT]).unwrap();
 
     ottla.kill();
-    fs::remove_dir_all(partition_folder(&ottla, "orders-0")).unwrap();
-    fs::write(ottla.data_dir().join("state"), format!("{:63}\n", "suspect")).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(&files_of(&ottla, "orders-0", "log")[0])
+        .unwrap()
+        .set_len(30)
+        .unwrap();
     ottla.restart();
 
     write(&mut ottla.client(), "orders", &["new"]);
@@ -286,6 +293,7 @@ fn dead_letters_are_divided_to_fit_their_topic_and_one_too_large_keeps_its_heade
 
     let sizes = Vec::from_iter(dead_letters(&mut client, 3).iter().map(|letter| letter.find('|').unwrap()));
     assert_eq!(sizes, [500, 0, 500]);
+    ottla.wait_for_log(&["1 dead letters without key and value"]);
 }
 
 #[test]
@@ -299,6 +307,72 @@ fn a_topic_that_does_not_take_dead_letters_gets_none_and_the_log_says_so() {
     wait_until("the start to move", || start_offsets(&mut client) == [1]);
     assert_eq!(client.offsets("dlq.orders", 0), Ok(0..0));
     assert!(ottla.log().contains("does not have errors.deadletterqueue.group.enable set"));
+}
+
+#[test]
+fn a_letter_without_a_key_does_not_keep_the_others_from_a_compacted_topic() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    client.create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS, ("cleanup.policy", "compact")]).unwrap();
+    write(&mut client, "orders", &["keyless"]);
+    client.produce("orders", 0, &Batch::new([Record::keyed("key", "keyed")])).unwrap();
+    let mut member = Sharer::join(&ottla, "a");
+    member.fetch(10);
+    member.acknowledge(0, 1, &[REJECT]).unwrap();
+
+    assert_eq!(dead_letters(&mut client, 1), ["keyed|orders|0|1|workers|1|Offset rejected by client."]);
+    ottla.wait_for_log(&["drops 1 dead letters that have no key"]);
+}
+
+#[test]
+fn a_damaged_record_costs_only_its_own_letter_the_copy() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    client.create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS]).unwrap();
+    write(&mut client, "orders", &["first", "damaged", "third"]);
+    let mut member = Sharer::join(&ottla, "a");
+    member.fetch(10);
+    let segment = &files_of(&ottla, "orders-0", "log")[0];
+    let position = fs::read(segment).unwrap().windows(7).position(|bytes| bytes == b"damaged").unwrap();
+    fs::File::options().write(true).open(segment).unwrap().write_all_at(b"!", position as u64).unwrap();
+    member.acknowledge(0, 2, &[REJECT]).unwrap();
+
+    let letters = dead_letters(&mut client, 3);
+    assert_eq!(
+        Vec::from_iter(letters.iter().filter_map(|letter| letter.split('|').next())),
+        ["first", "", "third"]
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_record_is_not_passed_until_its_letter_is_synced_and_deleting_the_group_names_the_loss() {
+    let (syncs, ottla) = Syncs::start("--topic orders");
+    let mut client = ottla.client();
+    set_group_settings(&mut client, &DEAD_LETTERS);
+    client.create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS]).unwrap();
+    let mut member = Sharer::join(&ottla, "a");
+    member.fetch(1);
+    write(&mut client, "orders", &["bad"]);
+    member.fetch(1);
+
+    syncs.held(|| {
+        member.acknowledge(0, 0, &[REJECT]).unwrap();
+        dead_letters(&mut client, 1);
+        assert_eq!(start_offsets(&mut client), [0]);
+        member.heartbeat(-1);
+        client.call(2, &DeleteGroupsRequest::default().with_groups_names(vec![text("workers")]));
+        ottla.wait_for_log(&["drops its unsent dead letters"]);
+    });
+}
+
+#[test]
+fn a_group_that_starts_by_age_skips_the_older_records() {
+    let ottla = start("--topic orders");
+    let mut client = ottla.client();
+    set_group_settings(&mut client, &[("share.auto.offset.reset", "by_duration:PT2H")]);
+    for hours_ago in [3, 1] {
+        client.produce("orders", 0, &Batch::of_values(["order"]).at(now_ms() - hours_ago * HOUR_MS)).unwrap();
+    }
+    assert_eq!(Sharer::join(&ottla, "a").fetch(10), [(1, 1, 1)]);
 }
 
 #[test]
@@ -372,7 +446,7 @@ fn the_state_goes_with_its_group_and_with_its_topic() {
 #[cfg(target_os = "linux")]
 #[test]
 fn with_fsync_an_acknowledgement_is_answered_only_once_it_is_synced() {
-    let (syncs, ottla) = crate::harness::syncs::Syncs::start("--topic orders --fsync");
+    let (syncs, ottla) = Syncs::start("--topic orders --fsync");
     let mut member = Sharer::join(&ottla, "a");
     member.fetch(1);
     write(&mut ottla.client(), "orders", &["order"]);

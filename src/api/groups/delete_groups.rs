@@ -20,6 +20,6 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteGroupsReques
 
 async fn delete(cx: &Context<'_>, id: &GroupId) -> Result<(), ResponseError> {
     let shard = shard(cx, id).await?;
-    cx.gate().quick(|| cx.node().delete_group(id, Now::read())).await?;
+    cx.gate().slow(|| cx.node().delete_group(id, Now::read())).await?;
     shard.synced(cx.gate()).await
 }

@@ -120,20 +120,41 @@ async fn fetch(
     wanted: Vec<Wanted>,
     deadline: Instant,
 ) -> Answers {
-    let (mut targets, mut unknown) = (Vec::new(), Vec::new());
-    for (id, has_existed) in wanted {
-        let as_deleted = |error| if has_existed { ResponseError::UnknownTopicOrPartition } else { error };
-        match find_partition(cx, id).map_err(as_deleted) {
+    let (mut targets, mut failed) = (Vec::new(), Vec::new());
+    for wanted @ (id, _) in wanted {
+        match resolve(cx, member, wanted).await {
             Ok(partition) => targets.push((id, partition)),
-            Err(error) => unknown.push((id, Answer::empty(Err(error.into())))),
+            Err(refusal) => failed.push((id, Answer::empty(Err(refusal)))),
         }
     }
     let mut answers = Answers::new();
     if !targets.is_empty() && request.max_records > 0 && request.max_bytes > 0 {
         answers = wait_for_records(cx, member, request, &targets, deadline).await;
     }
-    answers.extend(unknown);
+    answers.extend(failed);
     answers
+}
+
+async fn resolve(
+    cx: &Context<'_>,
+    member: &Member,
+    (id, has_existed): Wanted,
+) -> Result<Arc<Partition>, Refusal> {
+    let as_deleted = |error| if has_existed { ResponseError::UnknownTopicOrPartition } else { error };
+    let (partition, key) = (find_partition(cx, id).map_err(as_deleted)?, member.key(id));
+    if let Some(age) = cx.node().starting_age(&key) {
+        let start = || cx.node().start_by_age(&key, &partition.log, age, Now::read());
+        cx.gate().heavy(start).await.map_err(|error| reported(&partition, error))?;
+    }
+    Ok(partition)
+}
+
+/// The client hears little of a disk fault, so it is also told to the operator.
+fn reported(partition: &Partition, error: ShareError) -> Refusal {
+    if let ShareError::Log(error) = &error {
+        partition.log.complain(error);
+    }
+    error.into()
 }
 
 /// A partition's readers are woken by appends, and also when records come back or its window opens.
@@ -210,12 +231,7 @@ impl Round<'_> {
         let delivery =
             match self.cx.node().acquire(&self.member.key(*id), partition, self.demand, limit, Now::read()) {
                 Ok(delivery) => delivery?,
-                Err(error) => {
-                    if let ShareError::Log(error) = &error {
-                        partition.log.complain(error);
-                    }
-                    return Some((*id, Answer::empty(Err(error.into()))));
-                }
+                Err(error) => return Some((*id, Answer::empty(Err(reported(partition, error))))),
             };
         self.has_skipped |= delivery.has_skipped;
         self.demand.max_records -= delivery.acquired.iter().map(Acquired::len).sum::<i64>();
