@@ -23,7 +23,7 @@ pub const V1: i16 = 1;
 pub const OPEN: i32 = 0;
 pub const CLOSE: i32 = -1;
 /// For a fetch that something will answer.
-pub const LONG_WAIT_MS: i32 = 10_000;
+pub const LONG_WAIT_MS: i32 = 20_000;
 /// For a fetch that Kafka holds to the end although it has failed.
 pub const FAILING_WAIT_MS: i32 = 3_000;
 
