@@ -7,7 +7,7 @@ use kafka_protocol::messages::BrokerId;
 use kafka_protocol::protocol::StrBytes;
 
 use super::Hangup;
-use super::records::fetch_session::FetchSessions;
+use super::records::fetch_sessions::FetchSessions;
 use super::share::session::ShareSessions;
 use crate::cluster::{Cluster, Partition};
 use crate::log::DiskGate;

@@ -8,6 +8,7 @@ mod chores;
 mod coordinator;
 mod group_settings;
 mod partition;
+mod readers;
 mod records;
 mod start;
 mod state_log;
@@ -25,7 +26,8 @@ pub(crate) use chores::{Chores, wait_until};
 pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, Writing, java_hash};
 use kafka_protocol::messages::TopicName;
 use parking_lot::{Mutex, MutexGuard, RwLock};
-pub(crate) use partition::{Partition, Watch};
+pub(crate) use partition::Partition;
+pub(crate) use readers::{Reader, Subscription, Watch};
 pub(crate) use state_log::{Origin, StoredRecord};
 use uuid::Uuid;
 

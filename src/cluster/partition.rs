@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Chores;
+use super::{Chores, Reader};
 use crate::config::TopicConfig;
 use crate::log::{Appended, DiskGate, Log, LogError};
 use crate::record::Batch;
@@ -17,7 +17,7 @@ pub(crate) struct Partition {
     pub log: Log,
     /// The log has it too, but Metadata must not wait for the log's lock.
     leader_epoch: AtomicI32,
-    readers: Mutex<Vec<Arc<Notify>>>,
+    pub(super) readers: Mutex<Vec<Arc<dyn Reader>>>,
     commit: Mutex<GroupCommit>,
     committed: Notify,
     chores: Arc<Chores>,
@@ -94,9 +94,15 @@ impl Partition {
                     self.chores.compaction.notify_one();
                 }
             }
-            Err(error) => self.log.complain(error),
+            Err(error) => self.report(error),
         }
         appended
+    }
+
+    /// A fault may have taken the log offline, or moved its start, which is news to its readers.
+    pub fn report(&self, error: &LogError) {
+        self.log.complain(error);
+        self.wake_readers();
     }
 
     pub(crate) fn schedule_flush(self: &Arc<Self>) {
@@ -107,7 +113,7 @@ impl Partition {
 
     /// Blocks until all that has been appended is synced.
     pub fn sync(&self) -> Result<(), LogError> {
-        self.log.sync().inspect_err(|error| self.log.complain(error))?;
+        self.log.sync().inspect_err(|error| self.report(error))?;
         // With --fsync, this is what moves the high watermark.
         self.wake_readers();
         Ok(())
@@ -154,39 +160,5 @@ impl Partition {
         drop(commit);
         self.committed.notify_waiters();
         is_running
-    }
-
-    pub fn wake_readers(&self) {
-        self.readers.lock().iter().for_each(|reader| reader.notify_one());
-    }
-}
-
-/// Wakes a waiting fetch when any of its partitions has news. Make it first and read afterwards, or news
-/// that comes in between is missed.
-pub(crate) struct Watch {
-    news: Arc<Notify>,
-    partitions: Vec<Arc<Partition>>,
-}
-
-impl Watch {
-    pub fn new(partitions: Vec<Arc<Partition>>) -> Self {
-        let news = Arc::new(Notify::new());
-        partitions.iter().for_each(|partition| partition.readers.lock().push(news.clone()));
-        Self { news, partitions }
-    }
-
-    pub async fn news(&self) {
-        self.news.notified().await;
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        for partition in &self.partitions {
-            let mut readers = partition.readers.lock();
-            if let Some(index) = readers.iter().position(|reader| Arc::ptr_eq(reader, &self.news)) {
-                readers.swap_remove(index);
-            }
-        }
     }
 }

@@ -93,9 +93,10 @@ impl Cluster {
             .filter(|log| log.needs_flush(is_final))
             .collect();
         flush_together(&self.store, &logs, is_final);
-        if self.store.durability == Durability::Fsync {
-            partitions.iter().for_each(|partition| partition.wake_readers());
-        }
+        let has_news = |partition: &&Arc<Partition>| {
+            self.store.durability == Durability::Fsync || partition.log.is_offline()
+        };
+        partitions.iter().filter(has_news).for_each(|partition| partition.wake_readers());
     }
 
     /// Syncs and checkpoints every log, so that the next start has nothing to read. Returns whether all

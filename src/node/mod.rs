@@ -193,7 +193,7 @@ impl Node {
             match partition.log.enforce_retention(now.wall) {
                 Ok(true) => partition.wake_readers(),
                 Ok(false) => {}
-                Err(error) => partition.log.complain(&error),
+                Err(error) => partition.report(&error),
             }
         }
     }
@@ -208,7 +208,7 @@ impl Node {
         for partition in partitions.iter().take_while(|_| !self.cluster.store.is_stopping()) {
             match partition.log.compact(memory_bytes, now.wall) {
                 Ok(was_due) => has_compacted |= was_due,
-                Err(error) => partition.log.complain(&error),
+                Err(error) => partition.report(&error),
             }
         }
         has_compacted

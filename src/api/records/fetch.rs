@@ -1,6 +1,5 @@
 //! Fetch (key 1). Version 7 adds sessions, and 13 names topics by id.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
@@ -8,9 +7,12 @@ use kafka_protocol::messages::FetchRequest;
 use tokio::time::{Instant, timeout_at};
 
 use super::fetch_response::{Fetched, Records, encode};
-use super::fetch_session::{TopicRef, Wanted, named_partitions};
+use super::fetch_session::Terms;
+use super::fetch_sessions::{Begun, NO_SESSION, Turn};
+use super::wanted::{Target, named_partitions, resolve};
 use super::{isolation, reported};
 use crate::api::context::check_leader_epoch;
+use crate::api::errors::error_code;
 use crate::api::reply::Framed;
 use crate::api::{Context, Reply};
 use crate::cluster::{Partition, Watch};
@@ -23,22 +25,33 @@ pub(in crate::api) const COPY_BELOW_BYTES: u64 = 16 * 1024;
 pub(in crate::api) const MAX_COPIED_BYTES: u64 = 1 << 20;
 pub(in crate::api) const MAX_PINNED_FILES: usize = 64;
 
-type Target = (Wanted, Result<Arc<Partition>, ResponseError>);
-
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> Framed {
-    let sessions = &cx.service.fetch_sessions;
-    let isolation = match isolation(request.isolation_level) {
-        Ok(isolation) => isolation,
+    let (sessions, uses_ids, config) = (&cx.service.fetch_sessions, cx.version >= 13, cx.cluster().config());
+    let is_from_replica = request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0;
+    let terms = match isolation(request.isolation_level) {
+        Ok(isolation) => Terms { isolation, is_from_replica },
         Err(error) => return refuse(cx, &request, error),
     };
-    let (turn, wanted) = match sessions.begin(&request, cx.version) {
-        Ok(begun) => begun,
-        Err(error) => return Framed(encode(cx, error.code(), 0, Vec::new()).map(Reply::Now)),
+    let max_bytes = (request.max_bytes.max(0) as u64).min(config.max_fetch_bytes);
+    let fetch = Fetch {
+        cx,
+        terms,
+        max_bytes,
+        min_bytes: (request.min_bytes.max(0) as u64).min(max_bytes),
+        deadline: Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64),
     };
-    let fetched = wait_for_records(cx, &request, isolation, &resolve(cx, wanted)).await;
-    let frame = match sessions.finish(turn, fetched, cx.cluster().config().max_fetch_sessions) {
-        Ok((session_id, fetched)) => encode(cx, 0, session_id, fetched),
-        Err(error) => encode(cx, error.code(), request.session_id, Vec::new()),
+    let frame = match sessions.begin(&request, uses_ids, terms) {
+        Err(error) => encode(cx, error.code(), NO_SESSION, Vec::new()),
+        Ok(Begun::Full { wanted, opens_session }) => {
+            let fetched = fetch.full(&resolve(cx, wanted)).await;
+            let id =
+                opens_session.then(|| sessions.open(&fetched, uses_ids, terms, config.max_fetch_sessions));
+            encode(cx, 0, id.unwrap_or(NO_SESSION), fetched)
+        }
+        Ok(Begun::Incremental(turn)) => {
+            let fetched = fetch.incremental(&turn).await;
+            encode(cx, error_code(&fetched), request.session_id, fetched.unwrap_or_default())
+        }
     };
     Framed(frame.map(Reply::Now))
 }
@@ -53,74 +66,65 @@ fn refuse(cx: &Context<'_>, request: &FetchRequest, error: ResponseError) -> Fra
     )
 }
 
-/// Looks the partitions up. As in Kafka, unknown ids go to the back, and unknown partitions behind them.
-fn resolve(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Target> {
-    let mut targets = Vec::with_capacity(wanted.len());
-    for same_topic in wanted.chunk_by(|one, next| one.topic == next.topic) {
-        let topic = match &same_topic[0].topic {
-            TopicRef::Name(name) => cx.cluster().topic(name),
-            TopicRef::Id(id) => cx.cluster().topic_by_id(*id),
-        };
-        targets.extend(same_topic.iter().cloned().map(|mut wanted| {
-            let partition = match &topic {
-                Some(topic) => {
-                    wanted.known_as.get_or_insert_with(|| topic.name.0.clone());
-                    topic.partition(wanted.index).cloned().ok_or(ResponseError::UnknownTopicOrPartition)
-                }
-                None => Err(missing_topic(cx, &wanted)),
-            };
-            (wanted, partition)
-        }));
-    }
-    targets.sort_by_key(|(_, partition): &Target| match partition {
-        Err(ResponseError::UnknownTopicId) => 1,
-        Err(ResponseError::UnknownTopicOrPartition) => 2,
-        _ => 0,
-    });
-    targets
+struct Fetch<'a> {
+    cx: &'a Context<'a>,
+    terms: Terms,
+    max_bytes: u64,
+    min_bytes: u64,
+    deadline: Instant,
 }
 
-fn missing_topic(cx: &Context<'_>, wanted: &Wanted) -> ResponseError {
-    match (&wanted.topic, &wanted.known_as) {
-        (TopicRef::Id(_), None) => ResponseError::UnknownTopicId,
-        (TopicRef::Id(_), Some(name)) if cx.partition(name, wanted.index).is_ok() => {
-            ResponseError::InconsistentTopicId
+impl Fetch<'_> {
+    async fn full(&self, targets: &[Target]) -> Vec<Fetched> {
+        let known = Vec::from_iter(targets.iter().filter_map(|(_, partition)| partition.clone().ok()));
+        if known.is_empty() || Instant::now() >= self.deadline {
+            return self.read(targets).await.0;
         }
-        _ => ResponseError::UnknownTopicOrPartition,
+        let watch = Watch::new(known);
+        loop {
+            let (fetched, is_enough) = self.read(targets).await;
+            if is_enough || !self.is_in_time(watch.news()).await {
+                return fetched;
+            }
+        }
     }
-}
 
-async fn wait_for_records(
-    cx: &Context<'_>,
-    request: &FetchRequest,
-    isolation: Isolation,
-    targets: &[Target],
-) -> Vec<Fetched> {
-    let max_bytes = (request.max_bytes.max(0) as u64).min(cx.cluster().config().max_fetch_bytes);
-    let min_bytes = (request.min_bytes.max(0) as u64).min(max_bytes);
-    let known: Vec<Arc<Partition>> =
-        targets.iter().filter_map(|(_, partition)| partition.clone().ok()).collect();
-    let watch = (request.max_wait_ms > 0 && !known.is_empty()).then(|| Watch::new(known));
-    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
-    loop {
+    async fn incremental(&self, turn: &Turn) -> Result<Vec<Fetched>, ResponseError> {
+        let sessions = &self.cx.service.fetch_sessions;
+        loop {
+            let news = turn.news.arrived.notified();
+            let targets = sessions.due(turn, self.cx)?;
+            let has_none =
+                targets.len() == turn.partition_count && targets.iter().all(|(_, found)| found.is_err());
+            let (mut fetched, is_enough) = self.read(&targets).await;
+            if is_enough || has_none || !self.is_in_time(news).await {
+                return sessions.tell(turn, &mut fetched).map(|()| fetched);
+            }
+        }
+    }
+
+    async fn is_in_time(&self, news: impl Future<Output = ()>) -> bool {
+        Instant::now() < self.deadline
+            && timeout_at(self.deadline, news).await.is_ok()
+            && Instant::now() < self.deadline
+    }
+
+    /// Also tells whether to answer now.
+    async fn read(&self, targets: &[Target]) -> (Vec<Fetched>, bool) {
+        let Terms { isolation, is_from_replica } = self.terms;
         let mut round = Round {
-            cx,
+            cx: self.cx,
             isolation,
-            is_from_replica: request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0,
-            bytes_left: max_bytes,
+            is_from_replica,
+            bytes_left: self.max_bytes,
             bytes: 0,
             copied_bytes: 0,
             pinned_files: 0,
             is_final: false,
         };
-        let fetched: Vec<Fetched> =
-            cx.gate().quick(|| targets.iter().map(|target| round.fetch(target)).collect()).await;
-        let Some(watch) = watch.as_ref().filter(|_| round.bytes < min_bytes && !round.is_final) else {
-            return fetched;
-        };
-        if timeout_at(deadline, watch.news()).await.is_err() || Instant::now() >= deadline {
-            return fetched;
-        }
+        let fetched =
+            self.cx.gate().quick(|| targets.iter().map(|target| round.fetch(target)).collect()).await;
+        (fetched, round.bytes >= self.min_bytes || round.is_final)
     }
 }
 
@@ -128,7 +132,6 @@ async fn wait_for_records(
 struct Round<'a> {
     cx: &'a Context<'a>,
     isolation: Isolation,
-    /// No partition has a follower, so a fetch that claims to be one is refused.
     is_from_replica: bool,
     bytes_left: u64,
     bytes: u64,

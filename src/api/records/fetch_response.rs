@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchResponse;
 
-use super::fetch_session::{TopicRef, Wanted};
+use super::wanted::{TopicRef, Wanted};
 use crate::api::{Context, Frame, Hangup};
 use crate::log::{Bounds, FileSlice};
 use crate::wire::{LeaderEpoch, Offset, Writer};

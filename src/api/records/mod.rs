@@ -4,11 +4,12 @@ pub(super) mod delete_records;
 pub(super) mod describe_producers;
 pub(super) mod fetch;
 mod fetch_response;
-pub(super) mod fetch_session;
-
+mod fetch_session;
+pub(super) mod fetch_sessions;
 pub(super) mod list_offsets;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;
+mod wanted;
 
 pub(super) use fetch_response::Records;
 use kafka_protocol::ResponseError;

@@ -1,0 +1,107 @@
+//! The partitions that a fetch asks for, and finding them.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{FetchRequest, TopicName};
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+use crate::api::Context;
+use crate::cluster::Partition;
+use crate::wire::{Offset, own};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum TopicRef {
+    Name(StrBytes),
+    Id(Uuid),
+}
+
+pub(super) type Key = (TopicRef, i32);
+pub(super) type Target = (Wanted, Result<Arc<Partition>, ResponseError>);
+
+#[derive(Clone, Debug)]
+pub(super) struct Wanted {
+    pub topic: TopicRef,
+    /// The name behind a topic id, once known. A session keeps it after the topic is deleted.
+    pub known_as: Option<StrBytes>,
+    pub index: i32,
+    pub offset: Offset,
+    pub max_bytes: i32,
+    pub current_leader_epoch: i32,
+    pub last_fetched_epoch: i32,
+}
+
+impl TopicRef {
+    fn new(name: &TopicName, id: Uuid, uses_ids: bool) -> Self {
+        if uses_ids { Self::Id(id) } else { Self::Name(own(name)) }
+    }
+}
+
+impl Wanted {
+    pub fn key(&self) -> Key {
+        (self.topic.clone(), self.index)
+    }
+}
+
+/// A partition that is named twice keeps its first place and its last parameters.
+pub(super) fn named_partitions(request: &FetchRequest, uses_ids: bool) -> Vec<Wanted> {
+    let named = request.topics.iter().flat_map(|topic| {
+        let reference = TopicRef::new(&topic.topic, topic.topic_id, uses_ids);
+        topic.partitions.iter().map(move |partition| Wanted {
+            topic: reference.clone(),
+            known_as: None,
+            index: partition.partition,
+            offset: Offset(partition.fetch_offset),
+            max_bytes: partition.partition_max_bytes,
+            current_leader_epoch: partition.current_leader_epoch.max(-1),
+            last_fetched_epoch: partition.last_fetched_epoch,
+        })
+    });
+    named.map(|wanted| (wanted.key(), wanted)).collect::<IndexMap<_, _>>().into_values().collect()
+}
+
+pub(super) fn forgotten_partitions(request: &FetchRequest, uses_ids: bool) -> impl Iterator<Item = Key> {
+    request.forgotten_topics_data.iter().flat_map(move |topic| {
+        let reference = TopicRef::new(&topic.topic, topic.topic_id, uses_ids);
+        topic.partitions.iter().map(move |index| (reference.clone(), *index))
+    })
+}
+
+/// Looks the partitions up. As in Kafka, unknown ids go to the back, and unknown partitions behind them.
+pub(super) fn resolve(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Target> {
+    let mut targets = Vec::with_capacity(wanted.len());
+    for same_topic in wanted.chunk_by(|one, next| one.topic == next.topic) {
+        let topic = match &same_topic[0].topic {
+            TopicRef::Name(name) => cx.cluster().topic(name),
+            TopicRef::Id(id) => cx.cluster().topic_by_id(*id),
+        };
+        targets.extend(same_topic.iter().cloned().map(|mut wanted| {
+            let partition = match &topic {
+                Some(topic) => {
+                    wanted.known_as.get_or_insert_with(|| topic.name.0.clone());
+                    topic.partition(wanted.index).cloned().ok_or(ResponseError::UnknownTopicOrPartition)
+                }
+                None => Err(missing_topic(cx, &wanted)),
+            };
+            (wanted, partition)
+        }));
+    }
+    targets.sort_by_key(|(_, partition): &Target| match partition {
+        Err(ResponseError::UnknownTopicId) => 1,
+        Err(ResponseError::UnknownTopicOrPartition) => 2,
+        _ => 0,
+    });
+    targets
+}
+
+fn missing_topic(cx: &Context<'_>, wanted: &Wanted) -> ResponseError {
+    match (&wanted.topic, &wanted.known_as) {
+        (TopicRef::Id(_), None) => ResponseError::UnknownTopicId,
+        (TopicRef::Id(_), Some(name)) if cx.partition(name, wanted.index).is_ok() => {
+            ResponseError::InconsistentTopicId
+        }
+        _ => ResponseError::UnknownTopicOrPartition,
+    }
+}
