@@ -52,6 +52,29 @@ impl Table {
     }
 }
 
+/// How many times better than another column the subject is, and is asked to be.
+pub struct Advantage {
+    pub name: &'static str,
+    pub found: f64,
+    pub asked: f64,
+}
+
+impl Table {
+    pub fn advantages_over(&self, rival: &str) -> Vec<Advantage> {
+        let advantage = |row: &Row| {
+            let ratio = row.median(self.subject)? / row.median(rival)?;
+            let (found, asked) = row.measure.targets.iter().find_map(|target| match *target {
+                Target::AtMost(bound, column) if column == rival => Some((ratio.recip(), bound.recip())),
+                Target::AtLeast(bound, column) if column == rival => Some((ratio, bound)),
+                Target::Sooner(bound, column) if column == rival => Some((ratio.recip(), bound)),
+                _ => None,
+            })?;
+            Some(Advantage { name: row.measure.name, found, asked })
+        };
+        self.rows.values().filter_map(advantage).collect()
+    }
+}
+
 impl Row {
     fn median(&self, column: &str) -> Option<f64> {
         self.samples.get(column).map(|samples| percentile(samples, 50.0))
@@ -123,7 +146,7 @@ pub fn percentile(samples: &[f64], rank: f64) -> f64 {
 }
 
 /// Three significant digits, or all those before the point.
-fn figure(value: f64) -> String {
+pub fn figure(value: f64) -> String {
     let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize } else { 0 };
     format!("{value:.decimals$}")
 }

@@ -1,5 +1,6 @@
 //! ottla beside Apache Kafka, franz-go's kfake and the machine's floor. See `docs/performance.md`.
 
+mod chart;
 #[path = "../common/mod.rs"]
 mod common;
 mod floor;
@@ -15,7 +16,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use common::options::Options;
-use common::server::Server;
+use common::server::{SCRATCH, Server};
 use common::table::Table;
 use rivals::{FLOOR, KAFKA, KFAKE, OTTLA};
 use workloads::{WORKLOADS, Workload};
@@ -75,6 +76,10 @@ fn main() {
         println!("\nKafka's JVM was still compiling after the warm-up of: {}.", lukewarm.join(", "));
     }
     growth.iter().for_each(|growth| print!("{growth}"));
+    let chart = Path::new(SCRATCH).join("versus.svg");
+    std::fs::write(&chart, chart::draw(&table.advantages_over(KAFKA)).expect("draw the chart"))
+        .expect("save the chart");
+    eprintln!("The chart is in {}", chart.display());
 }
 
 fn launch_all(kfake: Option<&Path>) -> Vec<Server> {
