@@ -73,6 +73,8 @@ fn settle(client: &mut Client, members: &mut [Member], partitions: usize) {
         std::thread::sleep(next.next_beat.saturating_duration_since(Instant::now()));
         next.beat(client);
     }
+    // So that what comes next finds every member at the start of its interval, which is the worst case.
+    members.iter_mut().for_each(|member| member.beat(client));
 }
 
 fn create(client: &mut Client, topics: &[TopicName], partitions: usize) {

@@ -20,20 +20,27 @@ const LAUNCH: Measure =
 const IDLE_MEMORY: Measure = measure("Resident memory, idle", "MiB", &[AtMost(0.05, KAFKA), Under(10.0)]);
 const IDLE_CPU: Measure = measure("CPU, idle", "ms/s", &[Under(1.0)]);
 
+const QUICK_LAUNCHES: usize = 7;
+
 pub fn launch(plan: &Plan, kfake: Option<&Path>, table: &mut Table) {
     let idle_time = Duration::from_secs(plan.options.pick(2, 1));
-    let mut launch_and_idle = |server: Server| {
+    let mut launch = |server: Server, idles: bool| {
         store_one_record(&server, &Topic::create(&server, 1), 0);
         table.add(LAUNCH, server.name, millis(server.launched.elapsed()));
         server.usage().wait_until_quiet();
-        let ((), idle) = server.usage().during(|| std::thread::sleep(idle_time));
-        table.add(IDLE_MEMORY, server.name, server.usage().resident_mib());
-        table.add(IDLE_CPU, server.name, millis(idle.cpu) / idle.elapsed.as_secs_f64());
+        if idles {
+            let ((), idle) = server.usage().during(|| std::thread::sleep(idle_time));
+            table.add(IDLE_MEMORY, server.name, server.usage().resident_mib());
+            table.add(IDLE_CPU, server.name, millis(idle.cpu) / idle.elapsed.as_secs_f64());
+        }
     };
     for _ in 0..plan.slow_rounds {
-        launch_and_idle(Server::ottla(&[]));
-        launch_and_idle(rivals::kafka(&[]));
-        kfake.map(rivals::kfake).into_iter().for_each(&mut launch_and_idle);
+        // A launch of a few milliseconds needs more samples than one of seconds.
+        for repeat in 0..QUICK_LAUNCHES {
+            launch(Server::ottla(&[]), repeat == 0);
+            kfake.into_iter().for_each(|kfake| launch(rivals::kfake(kfake), repeat == 0));
+        }
+        launch(rivals::kafka(&[]), true);
     }
 }
 

@@ -113,7 +113,9 @@ pub static WORKLOADS: &[Workload] = &[
             perf_tools::produce_and_consume,
             &[
                 measure("Kafka's producer perf tool", "records/s", &[AtLeast(1.3, KAFKA)]),
+                measure("The broker, while that producer runs", "% of a core", &[Beside(KAFKA)]),
                 measure("Kafka's consumer perf tool", "records/s", &[AtLeast(1.3, KAFKA)]),
+                measure("The broker, while that consumer runs", "% of a core", &[Beside(KAFKA)]),
             ],
         )
     },

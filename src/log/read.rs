@@ -61,6 +61,8 @@ pub(crate) struct Found {
 struct Place {
     segment: usize,
     position: u64,
+    /// Of the batch, if its header was read to find it.
+    size: Option<u64>,
     file: Arc<OpenFile>,
 }
 
@@ -107,7 +109,8 @@ impl Log {
         if offset >= readable_end || limit.max_bytes == 0 && !limit.at_least_one_batch {
             return Ok(read);
         }
-        let Some(Place { segment, position, file }) = self.locate(&mut state, offset)? else {
+        let Some(Place { segment, position, size: first_size, file }) = self.locate(&mut state, offset)?
+        else {
             return Ok(read);
         };
         let summary = state.segments[segment].summary;
@@ -119,9 +122,13 @@ impl Log {
 
         let mut size = end.saturating_sub(position);
         if size > limit.max_bytes {
-            let first =
-                Headers::new(&file, state.segments[segment].path(), position..end).next().transpose()?;
-            let first_size = first.map_or(0, |(_, header)| header.size);
+            let first_size = match first_size {
+                Some(size) => size,
+                None => Headers::new(&file, state.segments[segment].path(), position..end)
+                    .next()
+                    .transpose()?
+                    .map_or(0, |(_, header)| header.size),
+            };
             let fits = first_size <= limit.max_bytes || limit.at_least_one_batch;
             size = if fits { limit.max_bytes.max(first_size) } else { 0 };
         }
@@ -156,13 +163,13 @@ impl Log {
         if let Some((_, position)) =
             state.recent.iter().find(|(base_offset, _)| is_active && *base_offset == offset)
         {
-            return Ok(Some(Place { segment: index, position: *position, file }));
+            return Ok(Some(Place { segment: index, position: *position, size: None, file }));
         }
         let from = segment.seek(&self.store, |entry| entry.offset <= offset)?;
         for header in Headers::new(&file, segment.path(), from..segment.summary.size) {
             let (position, header) = header?;
             if header.next_offset() > offset {
-                return Ok(Some(Place { segment: index, position, file }));
+                return Ok(Some(Place { segment: index, position, size: Some(header.size), file }));
             }
         }
         Err(LogError::Damaged { path: segment.path().into(), position: from })

@@ -85,7 +85,12 @@ impl Iterator for Headers<'_> {
     type Item = Result<(u64, BatchHeader), LogError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.step(Self::header_at, |header| header.size)
+        let next = self.step(Self::header_at, |header| header.size);
+        if let Some(Ok((_, header))) = &next {
+            // After a large batch the next is likely large too, and reading ahead would find no second header.
+            self.read_ahead = if header.size < HEADER_WINDOW { HEADER_WINDOW } else { 0 };
+        }
+        next
     }
 }
 
