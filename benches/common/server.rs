@@ -48,8 +48,12 @@ impl Server {
     /// `wrapper` is a command that replaces itself with its last arguments, such as `prlimit`.
     pub fn ottla_under(wrapper: &[&str], data_dir: Option<&Path>, args: &[&str]) -> Self {
         let binary = std::env::var("OTTLA_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_ottla").into());
-        let words = [wrapper, &[&binary], args].concat();
-        Self::launch("ottla", |port, folder| {
+        Self::build_of_ottla("ottla", &[wrapper, &[&binary], args].concat(), data_dir)
+    }
+
+    /// `words` are its command line, without the address and folder.
+    pub fn build_of_ottla(name: &'static str, words: &[&str], data_dir: Option<&Path>) -> Self {
+        Self::launch(name, |port, folder| {
             let mut command = Command::new(words[0]);
             command.args(&words[1..]).args(["--listen", &format!("127.0.0.1:{port}"), "--data-dir"]);
             command.arg(data_dir.unwrap_or(folder).join("data"));

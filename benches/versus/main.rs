@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use common::options::Options;
 use common::server::{SCRATCH, Server};
 use common::table::Table;
-use rivals::{FLOOR, KAFKA, KFAKE, OTTLA};
+use rivals::{BEFORE, FLOOR, KAFKA, KFAKE, OTTLA};
 use workloads::{WORKLOADS, Workload};
 
 /// How much of everything a run does.
@@ -37,7 +37,8 @@ fn main() {
     let options = Options::read(&[&names[..], &["launch", "restart", "growth"]].concat());
     let plan = Plan {
         round_time: Duration::from_millis(options.pick(400, 150)),
-        rounds: options.pick(5, 3),
+        // Two builds differ by less than two brokers do.
+        rounds: if std::env::var_os("OTTLA_BEFORE").is_some() { 15 } else { options.pick(5, 3) },
         slow_rounds: options.pick(3, 1),
         max_warm_up: Duration::from_millis(options.pick(6000, 1000)),
         options,
@@ -52,7 +53,8 @@ fn main() {
         is_selected
     };
 
-    let mut table = Table::new(format!("Beside {kafka_version}"), &[OTTLA, KAFKA, KFAKE, FLOOR], OTTLA);
+    let mut table =
+        Table::new(format!("Beside {kafka_version}"), &[OTTLA, BEFORE, KAFKA, KFAKE, FLOOR], OTTLA);
     let (mut servers, mut lukewarm) = (None, Vec::new());
     for workload in WORKLOADS.iter().filter(|workload| begin(workload.name)) {
         // The first workload also warms up all the code that they share.
@@ -83,6 +85,9 @@ fn main() {
 }
 
 fn launch_all(kfake: Option<&Path>) -> Vec<Server> {
+    if let Some(before) = rivals::before(&[]) {
+        return vec![Server::ottla(&[]), before, floor::launch()];
+    }
     let mut servers = vec![Server::ottla(&[]), rivals::kafka(rivals::PROMPT_DELETION), floor::launch()];
     servers.extend(kfake.map(rivals::kfake));
     servers
@@ -97,8 +102,14 @@ fn compare(
     max_warm_up: Duration,
     table: &mut Table,
 ) -> bool {
-    let own_ottla = (!workload.ottla_args.is_empty()).then(|| Server::ottla(workload.ottla_args));
-    let mut entrants = vec![own_ottla.as_ref().unwrap_or(&servers[0])];
+    let args = workload.ottla_args;
+    let own: Vec<Server> = if args.is_empty() {
+        Vec::new()
+    } else {
+        [Server::ottla(args)].into_iter().chain(rivals::before(args)).collect()
+    };
+    let builds = if own.is_empty() { servers } else { &own }.iter();
+    let mut entrants = Vec::from_iter(builds.filter(|server| [OTTLA, BEFORE].contains(&server.name)));
     entrants.extend(servers.iter().filter(|server| workload.rivals.contains(&server.name)));
     let lukewarm = entrants.iter().filter(|server| !warm_up(workload, server, plan, max_warm_up)).count();
     for _ in 0..if workload.is_slow { plan.slow_rounds } else { plan.rounds } {

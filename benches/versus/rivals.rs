@@ -11,6 +11,7 @@ use crate::common::server::{SCRATCH, Server, retry};
 pub const OTTLA: &str = "ottla";
 pub const KAFKA: &str = "Kafka";
 pub const KFAKE: &str = "kfake";
+pub const BEFORE: &str = "before";
 pub const FLOOR: &str = "floor";
 
 /// The heap of `kafka-server-start.sh`, and the performance options of `kafka-run-class.sh`.
@@ -72,4 +73,10 @@ pub fn kfake(binary: &Path) -> Server {
         command.args(["-port", &port.to_string()]);
         command
     })
+}
+
+/// An earlier build of ottla, if `OTTLA_BEFORE` names one. It takes the place of Kafka and kfake.
+pub fn before(args: &[&str]) -> Option<Server> {
+    let binary = std::env::var("OTTLA_BEFORE").ok()?;
+    Some(Server::build_of_ottla(BEFORE, &[&[binary.as_str()], args].concat(), None))
 }
