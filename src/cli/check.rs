@@ -15,7 +15,13 @@ use crate::log::{Durability, FolderError, FolderLock, Store};
 
 const OPEN_FILES: usize = 16;
 
+const EXAMPLES: &str = "\
+Examples:
+  ottla check
+  ottla check --data-dir /var/lib/ottla --repair";
+
 #[derive(Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Check {
     /// The data folder
     #[arg(long, value_name = "DIR", env = "OTTLA_DATA_DIR", default_value = DEFAULT_DATA_DIR)]

@@ -1,7 +1,14 @@
 //! The command line: options, log output and signals. Not part of the library's supported surface.
 
+mod action;
 mod check;
+mod client;
+mod completions;
+mod groups;
 mod options;
+mod ping;
+mod print;
+mod topics;
 
 use std::error::Error;
 use std::io::Write;
@@ -31,6 +38,14 @@ struct Command {
 enum Tool {
     /// Verify a data folder that no broker is using, and repair it if asked
     Check(check::Check),
+    /// Create, list, describe, alter or delete topics, as kafka-topics does
+    Topics(topics::Topics),
+    /// List, describe or delete consumer groups, or reset their offsets, as kafka-consumer-groups does
+    Groups(groups::Groups),
+    /// Succeed if a broker answers
+    Ping(ping::Ping),
+    /// Print a script that completes ottla's options in a shell
+    Completions(completions::Completions),
 }
 
 const EXAMPLES: &str = "\
@@ -47,6 +62,10 @@ pub fn main() -> ExitCode {
     let outcome = match command.tool {
         None => serve(command.options),
         Some(Tool::Check(check)) => check.run(),
+        Some(Tool::Topics(topics)) => Ok(topics.run()),
+        Some(Tool::Groups(groups)) => Ok(groups.run()),
+        Some(Tool::Ping(ping)) => Ok(ping.run()),
+        Some(Tool::Completions(completions)) => Ok(completions.run()),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("ottla: {error}");
@@ -57,11 +76,15 @@ pub fn main() -> ExitCode {
 /// A bad value gets one line, like every other refusal. An unknown option keeps clap's hints.
 fn parse() -> Command {
     Command::try_parse().unwrap_or_else(|error| {
-        if !matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::ArgumentConflict) {
-            error.exit();
+        if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::ArgumentConflict) {
+            print::warn(format!("ottla: {}", options::sentence(&error)));
+        } else {
+            let _ = error.print();
         }
-        eprintln!("ottla: {}", options::sentence(&error));
-        std::process::exit(error.exit_code())
+        // Kafka's tools fail with 1, and a health check must not exit with 2.
+        let tool = std::env::args_os().nth(1).unwrap_or_default();
+        let is_client = matches!(tool.to_str(), Some("topics" | "groups" | "ping"));
+        std::process::exit(if is_client { error.exit_code().min(1) } else { error.exit_code() })
     })
 }
 

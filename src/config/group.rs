@@ -172,7 +172,7 @@ impl OffsetReset {
 }
 
 /// The part of ISO 8601 that Java's `Duration` reads: days, hours, minutes and seconds.
-fn parse_duration(text: &str) -> Option<Duration> {
+pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     let form = r"(?i)^\+?P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:[.,]\d{0,9})?)S)?)?$";
     let parts = Regex::new(form).ok()?.captures(text).filter(|_| !text.ends_with(['P', 'p', 'T', 't']))?;
     let seconds = parts.iter().skip(1).zip([86_400.0, 3600.0, 60.0, 1.0]).map(|(part, unit)| {

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use broker::{BrokerConfig, Layers, Source, Synonym};
 pub(crate) use file::read_properties;
-pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing};
+pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing, parse_duration};
 pub(crate) use listeners::{Address, Listener};
 pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table, Values};
 pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, TOPIC_SETTINGS};

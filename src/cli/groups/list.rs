@@ -1,0 +1,67 @@
+//! `--list`. Each broker knows only the groups that it coordinates.
+
+use std::collections::BTreeMap;
+
+use kafka_protocol::messages::ListGroupsRequest;
+use kafka_protocol::messages::list_groups_response::ListedGroup;
+
+use super::Groups;
+use crate::cli::client::{Attempt, Client, Failure, Refusal};
+use crate::cli::print::Width::Fixed;
+use crate::cli::print::{say, table};
+
+const STATES: [&str; 7] =
+    ["PreparingRebalance", "CompletingRebalance", "Stable", "Dead", "Empty", "Assigning", "Reconciling"];
+const TYPES: [&str; 2] = ["Classic", "Consumer"];
+
+impl Groups {
+    pub(super) fn list(&self, client: &mut Client) -> Attempt {
+        let states = wanted("state", self.state.as_deref(), &STATES)?;
+        let types = wanted("type", self.types.as_deref(), &TYPES)?;
+        let groups = consumer_groups(client)?;
+        if self.state.is_none() && self.types.is_none() {
+            groups.keys().for_each(say);
+            return Ok(());
+        }
+        let passes = |wanted: &[&str], value| wanted.is_empty() || wanted.contains(&value);
+        let rows = Vec::from_iter(groups.into_iter().filter_map(|(name, group)| {
+            let state = spelling(&group.group_state, &STATES).unwrap_or("Unknown");
+            // A broker that names no type has only one.
+            let kind = spelling(&group.group_type, &TYPES).unwrap_or("Classic");
+            (passes(&states, state) && passes(&types, kind)).then(|| [name, kind.into(), state.into()])
+        }));
+        let longest = rows.iter().map(|[name, ..]| name.chars().count()).fold(15, usize::max);
+        let columns = [
+            ("GROUP", Fixed(longest + 10)),
+            ("TYPE", Fixed(20).only_if(self.types.is_some())),
+            ("STATE", Fixed(20).only_if(self.state.is_some())),
+        ];
+        table(columns, &rows);
+        Ok(())
+    }
+}
+
+/// Leaves out share and streams groups, and those of other protocols such as Connect's.
+pub(super) fn consumer_groups(client: &mut Client) -> Attempt<BTreeMap<String, ListedGroup>> {
+    client.retry(|client| {
+        let mut groups = BTreeMap::new();
+        for id in client.broker_ids()? {
+            let response = client.broker(id)?.call(&ListGroupsRequest::default())?;
+            Refusal::check(response.error_code, None)?;
+            groups.extend(response.groups.into_iter().map(|group| (group.group_id.to_string(), group)));
+        }
+        groups.retain(|_, group| matches!(group.protocol_type.as_str(), "" | "consumer"));
+        Ok(groups)
+    })
+}
+
+fn wanted(what: &str, list: Option<&str>, valid: &[&'static str]) -> Attempt<Vec<&'static str>> {
+    let list = list.unwrap_or_default();
+    let invalid =
+        || Failure::Usage(format!("Invalid {what} list '{list}'. Valid {what}s are: {}", valid.join(", ")));
+    list.split_terminator(',').map(|name| spelling(name.trim(), valid).ok_or_else(invalid)).collect()
+}
+
+fn spelling(name: &str, known: &[&'static str]) -> Option<&'static str> {
+    known.iter().copied().find(|known| known.eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,40 @@
+//! `ottla ping`: the health check. It stays on the address that it is given, whatever the broker advertises.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use kafka_protocol::messages::MetadataRequest;
+
+use super::client::{Attempt, Bootstrap, Connection, Failure, Refusal, Settings};
+use super::print::say;
+
+const EXAMPLES: &str = "\
+Examples:
+  ottla ping
+  until ottla ping --bootstrap-server kafka:9092; do sleep 1; done";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Ping {
+    #[command(flatten)]
+    bootstrap: Bootstrap,
+}
+
+impl Ping {
+    pub fn run(self) -> ExitCode {
+        self.ask().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    }
+
+    fn ask(&self) -> Attempt {
+        let usual = Settings::default();
+        let settings = Settings { waits_for_start: false, request_timeout: usual.connect_timeout, ..usual };
+        let mut connection = Connection::to_any(&self.bootstrap.addresses()?, &settings)?;
+        let cluster = connection.call(&MetadataRequest::default().with_topics(Some(Vec::new())))?;
+        Refusal::check(cluster.error_code, None)?;
+        if cluster.brokers.is_empty() {
+            return Err(Failure::NoAnswer("the cluster is not ready: it lists no broker".into()));
+        }
+        say(format!("Cluster ID: {}", cluster.cluster_id.unwrap_or_default().as_str()));
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! What the tools print. Every line passes here, so no name from a broker can steer the terminal.
+
+use std::io::{self, ErrorKind, Write};
+
+pub(super) fn say(line: impl AsRef<str>) {
+    say_fields(&[line]);
+}
+
+/// One line, with tabs between the fields.
+pub(super) fn say_fields(fields: &[impl AsRef<str>]) {
+    let fields = Vec::from_iter(fields.iter().map(|field| printable(field.as_ref())));
+    write((fields.join("\t") + "\n").as_bytes());
+}
+
+/// A reader that has left, as `head` does, is no reason to stop halfway through a change.
+pub(super) fn write(bytes: &[u8]) {
+    if let Some(error) = io::stdout().write_all(bytes).err().filter(|it| it.kind() != ErrorKind::BrokenPipe) {
+        warn(format!("ottla: cannot write the output: {error}"));
+        std::process::exit(1);
+    }
+}
+
+pub(super) fn warn(line: impl AsRef<str>) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "{}", printable(line.as_ref()));
+}
+
+fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let reorders = matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if letter.is_control() || reorders { safe.extend(letter.escape_default()) } else { safe.push(letter) }
+    }
+    safe
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Width {
+    /// A longer cell pushes the rest of its row to the right.
+    Fixed(usize),
+    /// Grows to the longest cell.
+    AtLeast(usize),
+    Hidden,
+}
+
+impl Width {
+    pub fn only_if(self, shown: bool) -> Self {
+        if shown { self } else { Self::Hidden }
+    }
+}
+
+pub(super) fn table<const N: usize>(columns: [(&str, Width); N], rows: &[[String; N]]) {
+    let length = |cell: &str| printable(cell).chars().count();
+    let widths: [Option<usize>; N] = std::array::from_fn(|index| match columns[index].1 {
+        Width::Fixed(width) => Some(width),
+        Width::AtLeast(width) => Some(rows.iter().map(|row| length(&row[index])).fold(width, usize::max)),
+        Width::Hidden => None,
+    });
+    // Not by `format!`, which panics at a width above 65,535.
+    let pad = |cell: &str, width: usize| cell.to_owned() + &" ".repeat(width.saturating_sub(length(cell)));
+    for row in [columns.map(|(title, _)| title.to_owned())].iter().chain(rows) {
+        let cells = row.iter().zip(widths).filter_map(|(cell, width)| Some(pad(cell, width?)));
+        say(Vec::from_iter(cells).join(" "));
+    }
+}
+
+/// A cell that may have no value.
+pub(super) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
+}
+
+pub(super) fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
+}

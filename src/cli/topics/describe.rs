@@ -1,0 +1,264 @@
+//! `--describe`: a line for each topic, and one for each of its partitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use clap::Args;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_topic_partitions_request::{Cursor, TopicRequest};
+use kafka_protocol::messages::list_partition_reassignments_response::OngoingPartitionReassignment;
+use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
+use kafka_protocol::messages::{
+    BrokerId, DescribeConfigsRequest, DescribeTopicPartitionsRequest, ListPartitionReassignmentsRequest,
+};
+use uuid::Uuid;
+
+use super::{Found, Topics};
+use crate::cli::client::{Attempt, Client, Failure, Partition, Refusal};
+use crate::cli::print::{joined, say, say_fields};
+use crate::wire::{own, spell_id};
+
+const TOPIC_RESOURCE: i8 = 2;
+const DEFAULT_SOURCE: i8 = 5;
+const PARTITIONS_PER_PAGE: i32 = 2000;
+/// Keeps an answer with all their settings well within what `wire::decode` takes.
+const TOPICS_PER_REQUEST: usize = 500;
+
+#[derive(Args)]
+pub(super) struct Filters {
+    /// Describe only partitions with a copy that is not in sync
+    #[arg(long, conflicts_with = "topics_with_overrides")]
+    pub under_replicated_partitions: bool,
+
+    /// Describe only partitions without a leader
+    #[arg(long, conflicts_with = "topics_with_overrides")]
+    pub unavailable_partitions: bool,
+
+    /// Describe only partitions with fewer copies in sync than min.insync.replicas
+    #[arg(long, conflicts_with = "topics_with_overrides")]
+    pub under_min_isr_partitions: bool,
+
+    /// Describe only partitions with just as many copies in sync as min.insync.replicas
+    #[arg(long, conflicts_with = "topics_with_overrides")]
+    pub at_min_isr_partitions: bool,
+
+    /// Describe only topics with a setting that is not the default, without their partitions
+    #[arg(long)]
+    pub topics_with_overrides: bool,
+}
+
+impl Filters {
+    fn picks_partitions(&self) -> bool {
+        self.under_replicated_partitions
+            || self.unavailable_partitions
+            || self.under_min_isr_partitions
+            || self.at_min_isr_partitions
+    }
+
+    fn shows(&self, in_sync: usize, copies: usize, min_in_sync: usize, has_leader: bool) -> bool {
+        !self.picks_partitions() && !self.topics_with_overrides
+            || self.under_replicated_partitions && in_sync < copies
+            || self.unavailable_partitions && !has_leader
+            || self.under_min_isr_partitions && (!has_leader || in_sync < min_in_sync)
+            || self.at_min_isr_partitions && in_sync == min_in_sync
+    }
+}
+
+#[derive(Default)]
+struct Settings {
+    overrides: BTreeSet<String>,
+    min_in_sync: usize,
+}
+
+/// The eligible leader replicas of a partition, and the last known ones (KIP-966).
+type Eligible = [String; 2];
+
+impl Topics {
+    pub(super) fn describe(&self, client: &mut Client) -> Attempt {
+        if self.if_exists && self.topic.is_some() && self.topic_id.is_some() {
+            say(
+                "Only topic id will be used when both --topic and --topic-id are specified and topicId is not \
+                 Uuid.ZERO_UUID",
+            );
+        }
+        let id = self.topic_id.as_deref().map(parse_id).transpose()?.filter(|id| !id.is_nil());
+        let (topics, eligible) = match id {
+            // Kafka's tool has no eligible replicas for a topic that it finds by id.
+            Some(id) => (self.with_id(client, id)?, BTreeMap::new()),
+            None => {
+                let topics = self.existing(client)?;
+                let page = self.partition_size_limit_per_response.unwrap_or(PARTITIONS_PER_PAGE);
+                let eligible = eligible_replicas(client, &topics, page)?;
+                (topics, eligible)
+            }
+        };
+        let (settings, moves) = (settings(client, &topics)?, reassignments(client)?);
+        let live = client.broker_ids()?;
+
+        for (name, mut topic) in topics {
+            Refusal::check(topic.error_code, None)?;
+            let settings = settings.get(&name).ok_or_else(|| Failure::left_out(&name))?;
+            let topic_name = own(&name).into();
+            let key = |partition: &MetadataResponsePartition| {
+                Partition::new(&topic_name, partition.partition_index)
+            };
+            let copies =
+                |partition: &MetadataResponsePartition| copies(partition, moves.get(&key(partition)));
+            topic.partitions.sort_by_key(|partition| partition.partition_index);
+            let is_plain = self.filters.topics_with_overrides && settings.overrides.is_empty();
+            if !self.filters.picks_partitions() && !is_plain {
+                let mut fields = vec![format!("Topic: {name}")];
+                fields.extend(
+                    (!topic.topic_id.is_nil()).then(|| format!("TopicId: {}", spell_id(topic.topic_id))),
+                );
+                fields.push(format!("PartitionCount: {}", topic.partitions.len()));
+                fields.push(format!("ReplicationFactor: {}", topic.partitions.first().map_or(0, copies)));
+                fields.push(format!("Configs: {}", joined(&settings.overrides, ",")));
+                say_fields(&fields);
+            }
+            for partition in &topic.partitions {
+                let leader = Some(partition.leader_id.0).filter(|id| live.contains(id));
+                let in_sync = partition.isr_nodes.len();
+                if self.filters.shows(in_sync, copies(partition), settings.min_in_sync, leader.is_some()) {
+                    let key = key(partition);
+                    print_partition(&name, partition, leader, moves.get(&key), eligible.get(&key));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn with_id(&self, client: &mut Client, id: Uuid) -> Attempt<Found> {
+        let mut topics = self.visible(client)?;
+        topics.retain(|_, topic| topic.topic_id == id);
+        if topics.is_empty() && !self.if_exists {
+            return Err(Failure::Usage(format!("TopicId '{}' does not exist as expected", spell_id(id))));
+        }
+        Ok(topics)
+    }
+}
+
+fn parse_id(text: &str) -> Attempt<Uuid> {
+    let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).unwrap_or_default();
+    Uuid::from_slice(&bytes).map_err(|_| Failure::Usage(format!("'{text}' is not a topic id")))
+}
+
+fn print_partition(
+    topic: &str,
+    partition: &MetadataResponsePartition,
+    leader: Option<i32>,
+    moving: Option<&OngoingPartitionReassignment>,
+    eligible: Option<&Eligible>,
+) {
+    let mut fields = vec![
+        String::new(),
+        format!("Topic: {topic}"),
+        format!("Partition: {}", partition.partition_index),
+        format!("Leader: {}", leader.map_or("none".into(), |id| id.to_string())),
+        format!("Replicas: {}", ids(&partition.replica_nodes)),
+        format!("Isr: {}", ids(&partition.isr_nodes)),
+    ];
+    if let Some(moving) = moving {
+        fields.push(format!("Adding Replicas: {}", ids(&moving.adding_replicas)));
+        fields.push(format!("Removing Replicas: {}", ids(&moving.removing_replicas)));
+    }
+    let [now, last_known] = eligible.map_or(["N/A"; 2], |lists| lists.each_ref().map(String::as_str));
+    fields.extend([format!("Elr: {now}"), format!("LastKnownElr: {last_known}")]);
+    say_fields(&fields);
+}
+
+fn ids(brokers: &[BrokerId]) -> String {
+    joined(brokers.iter().map(|id| id.0), ",")
+}
+
+/// Copies that a reassignment is still adding do not count.
+fn copies(partition: &MetadataResponsePartition, moving: Option<&OngoingPartitionReassignment>) -> usize {
+    let adding = moving.map_or(&[][..], |moving| &moving.adding_replicas);
+    partition.replica_nodes.iter().filter(|id| !adding.contains(id)).count()
+}
+
+fn settings(client: &mut Client, topics: &Found) -> Attempt<BTreeMap<String, Settings>> {
+    let resources = Vec::from_iter(topics.keys().map(|name| {
+        DescribeConfigsResource::default()
+            .with_resource_type(TOPIC_RESOURCE)
+            .with_resource_name(own(name))
+            .with_configuration_keys(None)
+    }));
+    let mut all = BTreeMap::<String, Settings>::new();
+    for some in resources.chunks(TOPICS_PER_REQUEST) {
+        let request = DescribeConfigsRequest::default().with_resources(some.into());
+        for result in client.any_broker().call(&request)?.results {
+            Refusal::check(result.error_code, result.error_message.as_ref())?;
+            let settings = all.entry(result.resource_name.to_string()).or_default();
+            for setting in result.configs {
+                let (name, value) = (setting.name.as_str(), setting.value.as_deref().unwrap_or("null"));
+                if name == "min.insync.replicas" {
+                    settings.min_in_sync = value.parse().unwrap_or_default();
+                }
+                if setting.config_source != DEFAULT_SOURCE {
+                    settings.overrides.insert(format!("{name}={value}"));
+                }
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// Empty if the broker is too old to know of them.
+fn eligible_replicas(
+    client: &mut Client,
+    topics: &Found,
+    page: i32,
+) -> Attempt<BTreeMap<Partition, Eligible>> {
+    let mut eligible = BTreeMap::new();
+    if topics.is_empty() || client.any_broker().version::<DescribeTopicPartitionsRequest>().is_none() {
+        return Ok(eligible);
+    }
+    let names = topics.keys().map(|name| TopicRequest::default().with_name(own(name).into()));
+    let mut request = DescribeTopicPartitionsRequest::default()
+        .with_topics(names.collect())
+        .with_response_partition_limit(page);
+    // Each page has a partition at least, so a cursor that goes in circles cannot hold us.
+    let expected: usize = topics.values().map(|topic| topic.partitions.len()).sum();
+    for _ in 0..expected {
+        let response = client.any_broker().call(&request)?;
+        for topic in response.topics {
+            Refusal::check(topic.error_code, None)?;
+            let name = topic.name.unwrap_or_default();
+            for partition in topic.partitions {
+                let lists = [partition.eligible_leader_replicas, partition.last_known_elr];
+                let lists = lists.map(|list| ids(&list.unwrap_or_default()));
+                eligible.insert(Partition::new(&name, partition.partition_index), lists);
+            }
+        }
+        let Some(next) = response.next_cursor.filter(|_| eligible.len() < 2 * expected) else { break };
+        request.topics.retain(|topic| topic.name >= next.topic_name);
+        request.cursor = Some(
+            Cursor::default().with_topic_name(next.topic_name).with_partition_index(next.partition_index),
+        );
+    }
+    Ok(eligible)
+}
+
+/// Empty if the broker cannot or may not tell us.
+fn reassignments(client: &mut Client) -> Attempt<BTreeMap<Partition, OngoingPartitionReassignment>> {
+    let mut moves = BTreeMap::new();
+    if client.any_broker().version::<ListPartitionReassignmentsRequest>().is_none() {
+        return Ok(moves);
+    }
+    let request =
+        ListPartitionReassignmentsRequest::default().with_topics(None).with_timeout_ms(client.timeout_ms());
+    let topics = client.retry(|client| {
+        let response = client.call_controller(&request)?;
+        if response.error_code != ResponseError::ClusterAuthorizationFailed.code() {
+            Refusal::check(response.error_code, response.error_message.as_ref())?;
+        }
+        Ok(response.topics)
+    })?;
+    for topic in topics {
+        let keyed = |it: OngoingPartitionReassignment| (Partition::new(&topic.name, it.partition_index), it);
+        moves.extend(topic.partitions.into_iter().map(keyed));
+    }
+    Ok(moves)
+}
