@@ -1,5 +1,7 @@
 # Any Debian image with cargo and a C compiler will do.
 ARG BUILDER=rust:1.95-slim-bookworm
+# Or an image that holds /usr/local/bin/ottla, to skip the compiler.
+ARG BINARY=build
 
 FROM ${BUILDER} AS build
 WORKDIR /build
@@ -11,23 +13,26 @@ RUN --mount=type=cache,id=ottla-cargo,target=/cache,sharing=locked \
     && CARGO_HOME=/cache/home cargo build --release --locked --target-dir /cache/target \
     && cp /cache/target/release/ottla /usr/local/bin/
 
+FROM ${BINARY} AS binary
+
 # From the same image, so that ottla runs on the C library that it was linked against.
 FROM ${BUILDER} AS base
-RUN apt-get update -qq && apt-get install -qq -y --no-install-recommends busybox
+RUN apt-get update -qq && apt-get install -qq -y --no-install-recommends busybox netcat-openbsd
 COPY docker/assemble-base /usr/local/bin/
 RUN assemble-base /base
+COPY docker /docker
+RUN /docker/install-scripts /base
 
 FROM scratch
 COPY --from=base /base /
-COPY docker/ottla-entrypoint docker/ottla-healthcheck /usr/local/bin/
 COPY LICENSE /usr/share/doc/ottla/copyright
-COPY --from=build /usr/local/bin/ottla /usr/local/bin/
-ENV PATH=/usr/local/bin:/usr/bin OTTLA_LISTEN=0.0.0.0:9092
+COPY --from=binary /usr/local/bin/ottla /usr/local/bin/
+ENV PATH=/usr/local/bin:/usr/bin
 # By number, so that Kubernetes can tell that it is not root.
 USER 1000:1000
-# The data goes to its default place below this folder. OTTLA_DATA_DIR would overrule a settings file,
-# and conflict with OTTLA_EPHEMERAL.
 WORKDIR /var/lib/ottla
+# The only one. With /var/lib/kafka/data too, compose would hand on the anonymous volume of the Apache Kafka
+# that this replaces, and ottla would refuse it.
 VOLUME /var/lib/ottla
 EXPOSE 9092
 HEALTHCHECK --interval=5s --timeout=3s --start-period=10s CMD ["ottla-healthcheck"]

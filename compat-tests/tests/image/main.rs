@@ -1,6 +1,10 @@
 //! The container image, started with Testcontainers. `scripts/test-image` builds it and runs these.
 
+mod compose;
 mod container;
 mod health;
 mod packaging;
 mod records;
+mod tools;
+mod variables;
+mod volumes;

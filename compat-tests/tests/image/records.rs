@@ -1,4 +1,4 @@
-//! Records through a published port, with rdkafka.
+//! Records through a published port with rdkafka, and from another container with kcat.
 
 use std::time::Duration;
 
@@ -6,18 +6,18 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message};
 use testcontainers::ImageExt;
-use testcontainers::core::Mount;
+use testcontainers::core::{IntoContainerPort, Mount};
 use testkit::{PATIENCE, wait_for};
 
-use crate::container::{inspect, published, start};
+use crate::container::{engine_text, image, inspect, published, start, variable};
 
 const TOPIC: &str = "orders";
 
 /// A partition and a value.
-type Order = (i32, String);
+pub type Order = (i32, String);
 
 /// In the order of their partitions.
-fn orders(partitions: i32) -> Vec<Order> {
+pub fn orders(partitions: i32) -> Vec<Order> {
     (0..partitions)
         .flat_map(|partition| (0..50).map(move |n| (partition, format!("order {partition}.{n}"))))
         .collect()
@@ -29,7 +29,7 @@ fn client_of(address: &str) -> ClientConfig {
     config
 }
 
-fn produce(address: &str, orders: &[Order]) {
+pub fn produce(address: &str, orders: &[Order]) {
     let producer: BaseProducer = client_of(address).create().unwrap();
     for (partition, value) in orders {
         producer.send(BaseRecord::<(), _>::to(TOPIC).partition(*partition).payload(value)).unwrap();
@@ -37,7 +37,7 @@ fn produce(address: &str, orders: &[Order]) {
     producer.flush(PATIENCE).unwrap();
 }
 
-fn consume(address: &str, count: usize) -> Vec<Order> {
+pub fn consume(address: &str, count: usize) -> Vec<Order> {
     let consumer: BaseConsumer =
         client_of(address).set("group.id", "readers").set("auto.offset.reset", "earliest").create().unwrap();
     consumer.subscribe(&[TOPIC]).unwrap();
@@ -48,6 +48,37 @@ fn consume(address: &str, count: usize) -> Vec<Order> {
     let mut orders: Vec<Order> = std::iter::repeat_with(next).take(count).collect();
     orders.sort_by_key(|(partition, _)| *partition);
     orders
+}
+
+/// Every record, as kcat reads them in a container on `network`.
+pub fn consume_in_network(network: &str, address: &str) -> Vec<Order> {
+    let run = ["run", "--rm", "--network", network, &variable("OTTLA_KCAT_IMAGE"), "timeout", "60"];
+    let kcat =
+        ["kcat", "-C", "-e", "-X", "fetch.wait.max.ms=10", "-b", address, "-t", TOPIC, "-f", "%p %s\n"];
+    let output = engine_text(&[&run[..], &kcat].concat());
+    let fields = output.lines().map(|line| line.split_once(' ').unwrap());
+    let mut orders =
+        Vec::from_iter(fields.map(|(partition, value)| (partition.parse().unwrap(), value.into())));
+    orders.sort_by_key(|(partition, _)| *partition);
+    orders
+}
+
+#[test]
+fn with_no_settings_the_host_and_other_containers_are_each_told_their_own_address() {
+    let network = format!("ottla-{}", std::process::id());
+    let name = format!("{network}-kafka");
+    let _container =
+        start(image().with_mapped_port(9092, 9092.tcp()).with_network(&network).with_container_name(&name));
+    let orders = orders(1);
+
+    // A Linux host could reach the container's own address too, so records alone would prove little.
+    let consumer: BaseConsumer = client_of("127.0.0.1:9092").create().unwrap();
+    let metadata = consumer.fetch_metadata(None, PATIENCE).unwrap();
+    produce("localhost:9092", &orders);
+
+    assert_eq!((metadata.brokers()[0].host(), metadata.brokers()[0].port()), ("localhost", 9092));
+    assert_eq!(consume_in_network(&network, &format!("{name}:9092")), orders);
+    assert_eq!(consume("localhost:9092", orders.len()), orders);
 }
 
 #[test]

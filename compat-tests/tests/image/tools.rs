@@ -1,0 +1,56 @@
+//! The names of Kafka's and Confluent's tools, which health checks and init containers call.
+
+use std::time::{Duration, Instant};
+
+use crate::container::{engine_text, idle, image, start, try_engine};
+
+#[test]
+fn each_tool_answers_under_each_of_its_names() {
+    let container = start(image());
+    let script = r#"
+        for name in %s %s.sh /opt/kafka/bin/%s.sh /opt/bitnami/kafka/bin/%s.sh; do
+          $(printf $name kafka-topics) --create --if-not-exists --topic orders --bootstrap-server localhost:9092 >/dev/null
+          $(printf $name kafka-topics) --bootstrap-server=localhost:9092 --list
+          $(printf $name kafka-consumer-groups) --bootstrap-server localhost:9092 --list
+          $(printf $name kafka-cluster) cluster-id -b localhost:9092 | cut -d: -f1
+          $(printf $name kafka-broker-api-versions) --bootstrap-server localhost:9092 >/dev/null
+        done
+        nc -vz -w 2 localhost 9092"#;
+
+    let output = engine_text(&["exec", container.id(), "sh", "-ec", script]);
+
+    assert_eq!(output, ["orders\nCluster ID"; 4].join("\n"));
+}
+
+#[test]
+fn cub_and_kafka_topics_wait_for_a_broker_that_starts_late() {
+    let container = start(idle());
+    // The tools' first `sleep` shows that each has found no broker.
+    let script = r#"
+        mkdir /tmp/bin; printf '%s\n' '#!/bin/sh' 'touch /tmp/waits.$PPID; exec /bin/sleep $1' >/tmp/bin/sleep
+        chmod +x /tmp/bin/sleep
+        PATH=/tmp/bin:$PATH cub kafka-ready -b localhost:9092 1 60 & cub=$!
+        PATH=/tmp/bin:$PATH kafka-topics --bootstrap-server localhost:9092 --list & topics=$!
+        until [ -e /tmp/waits.$cub -a -e /tmp/waits.$topics ]; do kill -0 $cub; kill -0 $topics; sleep 0.05; done
+        ottla-entrypoint --topic orders >/dev/null 2>&1 &
+        wait $cub; wait $topics"#;
+
+    assert_eq!(engine_text(&["exec", container.id(), "sh", "-ec", script]), "orders");
+}
+
+#[test]
+fn the_health_checks_fail_without_a_broker() {
+    let container = start(idle());
+    let run = |command: &str| try_engine(&["exec", container.id(), "sh", "-c", command]).status.code();
+
+    for command in [
+        "nc -z localhost 9092",
+        "kafka-broker-api-versions --bootstrap-server localhost:9092",
+        "ottla-healthcheck",
+    ] {
+        assert_eq!(run(command), Some(1), "{command}");
+    }
+    let started = Instant::now();
+    assert_eq!(run("cub kafka-ready 1 2 -b localhost:9092"), Some(1));
+    assert!(started.elapsed() >= Duration::from_secs(2), "cub gave up after {:?}", started.elapsed());
+}
