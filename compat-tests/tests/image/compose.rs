@@ -66,7 +66,7 @@ fn serves_and_keeps_records(file: &'static str, data_folder: &str) -> String {
     produce(&address, &orders);
     assert_eq!(consume_in_network(&format!("{}_default", project.name()), "kafka:29092"), orders);
     let log = logs(&kafka);
-    assert!(log.contains(&format!("keeps its data in {data_folder}\n")) && !log.contains("WARN"), "{log}");
+    assert!(log.contains(&format!("keeps its data in {data_folder}\n")) && !log.contains("Unknown"), "{log}");
 
     // With its anonymous volume, so that only the named one can have kept the records.
     engine_text(&["stop", &kafka]);

@@ -53,8 +53,21 @@ pub fn consume(address: &str, count: usize) -> Vec<Order> {
 /// Every record, as kcat reads them in a container on `network`.
 pub fn consume_in_network(network: &str, address: &str) -> Vec<Order> {
     let run = ["run", "--rm", "--network", network, &variable("OTTLA_KCAT_IMAGE"), "timeout", "60"];
-    let kcat =
-        ["kcat", "-C", "-e", "-X", "fetch.wait.max.ms=10", "-b", address, "-t", TOPIC, "-f", "%p %s\n"];
+    let kcat = [
+        "kcat",
+        "-C",
+        "-e",
+        "-m",
+        "30",
+        "-X",
+        "fetch.wait.max.ms=10",
+        "-b",
+        address,
+        "-t",
+        TOPIC,
+        "-f",
+        "%p %s\n",
+    ];
     let output = engine_text(&[&run[..], &kcat].concat());
     let fields = output.lines().map(|line| line.split_once(' ').unwrap());
     let mut orders =

@@ -25,15 +25,11 @@ fn each_tool_answers_under_each_of_its_names() {
 #[test]
 fn cub_and_kafka_topics_wait_for_a_broker_that_starts_late() {
     let container = start(idle());
-    // The tools' first `sleep` shows that each has found no broker.
-    let script = r#"
-        mkdir /tmp/bin; printf '%s\n' '#!/bin/sh' 'touch /tmp/waits.$PPID; exec /bin/sleep $1' >/tmp/bin/sleep
-        chmod +x /tmp/bin/sleep
-        PATH=/tmp/bin:$PATH cub kafka-ready -b localhost:9092 1 60 & cub=$!
-        PATH=/tmp/bin:$PATH kafka-topics --bootstrap-server localhost:9092 --list & topics=$!
-        until [ -e /tmp/waits.$cub -a -e /tmp/waits.$topics ]; do kill -0 $cub; kill -0 $topics; sleep 0.05; done
-        ottla-entrypoint --topic orders >/dev/null 2>&1 &
-        wait $cub; wait $topics"#;
+    // The broker starts once plain `ottla topics` has given up.
+    let script = "cub kafka-ready -b localhost:9092 1 60 & cub=$!
+        kafka-topics --bootstrap-server localhost:9092 --list & topics=$!
+        ottla topics --bootstrap-server localhost:9092 --list 2>/dev/null || ottla-entrypoint --topic orders >/dev/null 2>&1 &
+        wait $cub; wait $topics";
 
     assert_eq!(engine_text(&["exec", container.id(), "sh", "-ec", script]), "orders");
 }

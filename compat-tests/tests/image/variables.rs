@@ -12,14 +12,14 @@ const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 
 fn with(variables: &[(&str, &str)]) -> ContainerRequest<GenericImage> {
-    let request = image().with_exposed_port(9092.tcp()).into();
-    variables
-        .iter()
-        .fold(request, |request: ContainerRequest<_>, (name, value)| request.with_env_var(*name, *value))
+    variables.iter().fold(image().into(), |request: ContainerRequest<_>, (name, value)| {
+        request.with_env_var(*name, *value)
+    })
 }
 
-fn connect(container: &Container<GenericImage>) -> Client {
-    Client::connect(&format!("127.0.0.1:{}", container.get_host_port_ipv4(9092).unwrap()))
+fn connect(request: ContainerRequest<GenericImage>) -> (Container<GenericImage>, Client) {
+    let port = testkit::reserve_port();
+    (start(request.with_mapped_port(port, 9092.tcp())), Client::connect(&format!("127.0.0.1:{port}")))
 }
 
 fn setting(client: &mut Client, (kind, resource): (i8, &'static str), name: &str) -> String {
@@ -44,9 +44,8 @@ fn advertised(client: &mut Client) -> String {
 fn a_value_stays_text_whatever_it_holds() {
     let text = "a;b=c 'd' \"e\" $(exit) `exit` * & %s \\u0041 \\n é #\r\nnum.partitions=9\\";
 
-    let container = start(with(&[("KAFKA_BROKER_RACK", text)]));
+    let (_container, mut client) = connect(with(&[("KAFKA_BROKER_RACK", text)]));
 
-    let mut client = connect(&container);
     assert_eq!(setting(&mut client, (BROKER, "1"), "broker.rack"), text);
     assert_eq!(setting(&mut client, (BROKER, "1"), "num.partitions"), "1");
 }
@@ -75,9 +74,8 @@ fn options_variables_and_files_each_overrule_the_next() {
         }
     }
 
-    let container = start(request);
+    let (_container, mut client) = connect(request);
 
-    let mut client = connect(&container);
     let values = names.map(|name| setting(&mut client, (BROKER, "1"), name));
     assert_eq!(values, ["1000", "2000", "3000", "4000", "5000", "6000"]);
 }
@@ -103,7 +101,7 @@ fn what_is_no_setting_is_passed_over_but_a_misspelt_one_is_named() {
 
 #[test]
 fn wurstmeisters_variables_give_the_address_and_the_topics() {
-    let container = start(with(&[
+    let (_container, mut client) = connect(with(&[
         ("KAFKA_ADVERTISED_HOST_NAME", "kafka.test"),
         ("KAFKA_ADVERTISED_PORT", "19092"),
         ("KAFKA_BROKER_ID", "-1"),
@@ -111,7 +109,6 @@ fn wurstmeisters_variables_give_the_address_and_the_topics() {
         ("OTTLA_TOPIC", "own:4"),
     ]));
 
-    let mut client = connect(&container);
     assert_eq!(advertised(&mut client), "kafka.test:19092");
     let mut topics = client.call(12, &MetadataRequest::default().with_topics(None)).topics;
     topics.sort_by_key(|topic| topic.name.clone());
@@ -123,9 +120,10 @@ fn wurstmeisters_variables_give_the_address_and_the_topics() {
 
 #[test]
 fn bitnamis_listener_stays_on_9092_whichever_port_it_advertises() {
-    let container = start(with(&[("KAFKA_CFG_ADVERTISED_LISTENERS", "PLAINTEXT://localhost:19092")]));
+    let (_container, mut client) =
+        connect(with(&[("KAFKA_CFG_ADVERTISED_LISTENERS", "PLAINTEXT://localhost:19092")]));
 
-    assert_eq!(advertised(&mut connect(&container)), "localhost:19092");
+    assert_eq!(advertised(&mut client), "localhost:19092");
 }
 
 #[test]

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use testcontainers::ImageExt;
-use testcontainers::core::Mount;
 
-use crate::container::{engine_text, image, image_name, logs, refusal, start};
+use crate::container::{engine_text, image, image_name, refusal, start};
 
 fn host_folder(mode: u32) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -29,21 +28,14 @@ fn the_data_goes_to_the_mounted_volume_unless_a_setting_says_otherwise() {
         ("/kafka", "", "/kafka/kafka-logs"),
         ("/var/lib/kafka/data", "/opt/kafka/logs", "/opt/kafka/logs"),
     ] {
-        let container = start(
-            image()
-                .with_mount(Mount::tmpfs_mount(mount).with_mode(0o1777))
-                .with_env_var("KAFKA_LOG_DIRS", log_dirs),
-        );
+        let script = "ottla-entrypoint >&2 & until nc -z localhost 9092; do kill -0 $!; sleep 0.05; done
+            kafka-cluster cluster-id -b localhost:9092 >&2; find /bitnami /kafka /opt /var -name ottla.properties";
+        let variable = format!("KAFKA_LOG_DIRS={log_dirs}");
 
-        let found = engine_text(&[
-            "exec",
-            container.id(),
-            "sh",
-            "-c",
-            "find /bitnami /kafka /opt /var -name ottla.properties",
-        ]);
+        let found =
+            engine_text(&["run", "--rm", "-v", mount, "-e", &variable, &image_name(), "sh", "-ec", script]);
 
-        assert_eq!(found, format!("{folder}/ottla.properties"), "{}", logs(container.id()));
+        assert_eq!(found, format!("{folder}/ottla.properties"));
     }
 }
 
