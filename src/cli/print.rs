@@ -49,16 +49,23 @@ impl Width {
     }
 }
 
-pub(super) fn table<const N: usize>(columns: [(&str, Width); N], rows: &[[String; N]]) {
+/// The rows are made twice and never held, since each may repeat a long name.
+pub(super) fn table<const N: usize>(
+    columns: [(&str, Width); N],
+    rows: impl Iterator<Item = [String; N]> + Clone,
+) {
     let length = |cell: &str| printable(cell).chars().count();
+    let longest = rows
+        .clone()
+        .fold([0; N], |longest, row| std::array::from_fn(|index| length(&row[index]).max(longest[index])));
     let widths: [Option<usize>; N] = std::array::from_fn(|index| match columns[index].1 {
         Width::Fixed(width) => Some(width),
-        Width::AtLeast(width) => Some(rows.iter().map(|row| length(&row[index])).fold(width, usize::max)),
+        Width::AtLeast(width) => Some(width.max(longest[index])),
         Width::Hidden => None,
     });
     // Not by `format!`, which panics at a width above 65,535.
     let pad = |cell: &str, width: usize| cell.to_owned() + &" ".repeat(width.saturating_sub(length(cell)));
-    for row in [columns.map(|(title, _)| title.to_owned())].iter().chain(rows) {
+    for row in [columns.map(|(title, _)| title.to_owned())].into_iter().chain(rows) {
         let cells = row.iter().zip(widths).filter_map(|(cell, width)| Some(pad(cell, width?)));
         say(Vec::from_iter(cells).join(" "));
     }

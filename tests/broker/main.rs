@@ -20,4 +20,5 @@ mod stopping;
 mod stored_format;
 #[cfg(target_os = "linux")]
 mod syncing;
+mod tools;
 mod transactions;

@@ -10,6 +10,7 @@ mod groups;
 mod offsets;
 mod segments;
 mod share_groups;
+mod side_by_side;
 mod tool;
 mod topics;
 mod transaction_log;

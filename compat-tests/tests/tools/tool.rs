@@ -18,12 +18,14 @@ pub struct Tool {
 impl Tool {
     /// `class` is below `org.apache.kafka.tools`.
     pub fn offline(class: &str) -> Self {
+        Self { command: Self::java(format!("org.apache.kafka.tools.{class}")), input: String::new() }
+    }
+
+    /// A class or a source file, with Kafka's jars.
+    pub fn java(program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(repository_root().join("scripts/kafka"));
+        command.env("KAFKA_JAVA_OPTS", JAVA_OPTIONS).arg("run").arg(program);
         command
-            .env("KAFKA_JAVA_OPTS", JAVA_OPTIONS)
-            .arg("run")
-            .arg(format!("org.apache.kafka.tools.{class}"));
-        Self { command, input: String::new() }
     }
 
     pub fn at(broker: &Broker, class: &str) -> Self {

@@ -17,6 +17,9 @@ pub(in crate::cli) enum Failure {
     Usage(String),
     #[error("{}", .0.message)]
     Refused(Refusal),
+    /// The broker's answers show that it cannot be done.
+    #[error("{0}")]
+    Impossible(String),
     /// No broker gave an answer that we can use.
     #[error("{0}")]
     NoAnswer(String),

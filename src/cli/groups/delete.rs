@@ -73,7 +73,7 @@ impl Groups {
         );
         rows.sort_by(|a, b| a[0].cmp(&b[0]));
         say("");
-        table([("TOPIC", AtLeast(15)), ("PARTITION", Fixed(10)), ("STATUS", Fixed(15))], &rows);
+        table([("TOPIC", AtLeast(15)), ("PARTITION", Fixed(10)), ("STATUS", Fixed(15))], rows.into_iter());
         Ok(())
     }
 }

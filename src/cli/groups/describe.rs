@@ -43,7 +43,7 @@ impl Groups {
     fn print_offsets(&self, client: &mut Client, name: &str, group: &Group) -> Attempt {
         let commits = client.committed(name)?;
         let mut members = Vec::from_iter(&group.members);
-        members.sort_by_key(|member| (Reverse(member.assignment.len()), &member.id));
+        members.sort_by_key(|member| Reverse(member.assignment.len()));
         let mut owners: Vec<(&Partition, Option<&Member>)> = Vec::new();
         for member in members {
             owners.extend(member.assignment.iter().map(|partition| (partition, Some(member))));
@@ -55,7 +55,7 @@ impl Groups {
         }
         let ends =
             client.offsets_at(&owners.iter().map(|(partition, _)| (*partition).clone()).collect(), LATEST)?;
-        let rows = Vec::from_iter(owners.into_iter().map(|(partition, owner)| {
+        let rows = owners.into_iter().map(|(partition, owner)| {
             let (commit, end) = (commits.get(partition), ends.get(partition));
             [
                 name.into(),
@@ -69,7 +69,7 @@ impl Groups {
                 or_dash(owner.map(|member| &member.host)),
                 owner.map_or("-".into(), |member| member.client_id.clone()),
             ]
-        }));
+        });
         let columns = [
             ("GROUP", AtLeast(15)),
             ("TOPIC", AtLeast(15)),
@@ -83,12 +83,12 @@ impl Groups {
             ("CLIENT-ID", Fixed(0)),
         ];
         say("");
-        table(columns, &rows);
+        table(columns, rows);
         Ok(())
     }
 
     fn print_members(&self, name: &str, group: &Group) {
-        let mut rows = Vec::from_iter(group.members.iter().map(|member| {
+        let rows = group.members.iter().map(|member| {
             [
                 name.into(),
                 member.id.clone(),
@@ -103,8 +103,7 @@ impl Groups {
                 spell_assignment(&member.target),
                 or_dash(member.upgraded),
             ]
-        }));
-        rows.sort();
+        });
         let has_static_member = group.members.iter().any(|member| !member.instance_id.is_empty());
         let has_kind = |upgraded| group.members.iter().any(|member| member.upgraded == Some(upgraded));
         let columns = [
@@ -123,7 +122,7 @@ impl Groups {
             ("UPGRADED", Fixed(0).only_if(self.verbose && has_kind(true) && has_kind(false))),
         ];
         say("");
-        table(columns, &rows);
+        table(columns, rows);
     }
 
     fn print_state(&self, name: &str, group: &Group) {
@@ -147,7 +146,7 @@ impl Groups {
             ("#MEMBERS", Fixed(0)),
         ];
         say("");
-        table(columns, &[row]);
+        table(columns, std::iter::once(row));
     }
 }
 

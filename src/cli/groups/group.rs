@@ -10,6 +10,9 @@ use kafka_protocol::messages::{ConsumerGroupDescribeRequest, DescribeGroupsReque
 use crate::cli::client::{Attempt, Client, Coordinator, Failure, Partition, Refusal};
 use crate::wire::{Malformed, Reader, own};
 
+/// Of a classic group. `wire::decode` does not see the partitions in them, of which this allows a million.
+const MAX_ASSIGNMENT_BYTES: usize = 4 << 20;
+
 pub(super) struct Group {
     pub coordinator: Coordinator,
     pub state: String,
@@ -34,6 +37,12 @@ pub(super) struct Member {
 
 impl Group {
     pub fn fetch(client: &mut Client, name: &str) -> Attempt<Self> {
+        let mut group = Self::ask(client, name)?;
+        group.members.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(group)
+    }
+
+    fn ask(client: &mut Client, name: &str) -> Attempt<Self> {
         client.retry(|client| {
             let coordinator = client.coordinator(name)?;
             let broker = client.broker(coordinator.id)?;
@@ -89,8 +98,16 @@ impl Group {
     fn classic(coordinator: Coordinator, group: classic::DescribedGroup) -> Attempt<Self> {
         let (name, protocol) = (group.group_id.as_str(), group.protocol_type.as_str());
         if !matches!(protocol, "" | "consumer") {
-            let message = format!("GroupId {name} is not a consumer group ({protocol}).");
-            return Err(Refusal { error: ResponseError::InconsistentGroupProtocol, message }.into());
+            return Err(Failure::Impossible(format!(
+                "java.lang.IllegalArgumentException: GroupId {name} is not a consumer group ({protocol})."
+            )));
+        }
+        if group.members.iter().map(|member| member.member_assignment.len()).sum::<usize>()
+            > MAX_ASSIGNMENT_BYTES
+        {
+            return Err(Failure::NoAnswer(format!(
+                "the assignments of {name} exceed {MAX_ASSIGNMENT_BYTES} bytes"
+            )));
         }
         let members = group.members.iter().map(|member| Member {
             id: member.member_id.to_string(),

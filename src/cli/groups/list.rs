@@ -36,7 +36,7 @@ impl Groups {
             ("TYPE", Fixed(20).only_if(self.types.is_some())),
             ("STATE", Fixed(20).only_if(self.state.is_some())),
         ];
-        table(columns, &rows);
+        table(columns, rows.into_iter());
         Ok(())
     }
 }

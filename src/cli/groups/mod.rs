@@ -8,6 +8,7 @@ mod plan_file;
 mod reset;
 
 use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
@@ -26,6 +27,8 @@ Examples:
   ottla groups reset-offsets --group billing --topic orders --to-earliest --execute
   ottla groups reset-offsets --group billing --all-topics --to-current --dry-run --export > saved.csv
   ottla groups --bootstrap-server kafka:9092 --delete --group billing";
+
+type RefusedTopics = Vec<(String, Refusal)>;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Action {
@@ -126,15 +129,19 @@ pub(super) struct Groups {
 
 impl Groups {
     pub fn run(self) -> ExitCode {
-        match self.action().and_then(|action| self.act(action)) {
-            Ok(()) => ExitCode::SUCCESS,
-            // Kafka's tool succeeds whatever the broker refuses, and scripts have come to rely on it.
-            Err(Failure::Refused(refusal)) => {
-                say_error(format!("Executing consumer group command failed due to {refusal}"));
-                ExitCode::SUCCESS
-            }
-            Err(failure) => failure.report(),
+        let cause = match self.action().and_then(|action| self.act(action)) {
+            Ok(()) => return ExitCode::SUCCESS,
+            Err(Failure::Refused(refusal)) => refusal.to_string(),
+            Err(Failure::Impossible(cause)) => cause,
+            Err(failure) => return failure.report(),
+        };
+        say_error(format!("Executing consumer group command failed due to {cause}"));
+        // In place of Kafka's stack trace, for someone who has sent stdout to a file.
+        if !io::stdout().is_terminal() {
+            warn(format!("ottla: {cause}"));
         }
+        // Kafka's tool succeeds whatever the broker refuses, and scripts have come to rely on it.
+        ExitCode::SUCCESS
     }
 
     fn action(&self) -> Attempt<Action> {
@@ -220,10 +227,7 @@ impl Groups {
     }
 
     /// The partitions that `--topic` names, and the topics whose partitions the broker would not tell.
-    fn chosen_partitions(
-        &self,
-        client: &mut Client,
-    ) -> Attempt<(BTreeSet<Partition>, Vec<(String, Refusal)>)> {
+    fn chosen_partitions(&self, client: &mut Client) -> Attempt<(BTreeSet<Partition>, RefusedTopics)> {
         let (mut partitions, mut whole, mut refused) = (BTreeSet::new(), Vec::new(), Vec::new());
         for argument in &self.topic {
             let Some((topic, indexes)) = argument.split_once(':') else {

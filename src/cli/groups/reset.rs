@@ -149,7 +149,7 @@ impl Groups {
             client.committed(group)?.into_keys().collect()
         } else {
             let (partitions, mut refused) = self.chosen_partitions(client)?;
-            refused.pop().map_or(Ok(partitions), |(_, refusal)| Err(refusal))?
+            refused.pop().map_or(Ok(partitions), |(_, refusal)| Err(Failure::Impossible(refusal.message)))?
         };
         require_leaders(client, &partitions)?;
         self.strategy.offsets(client, group, &partitions)
@@ -161,13 +161,11 @@ fn print_table(plan: &Plan) {
     if plan.is_empty() {
         return;
     }
-    let mut rows = Vec::new();
-    for (group, offsets) in plan {
-        let row = |(it, offset): (&Partition, &Offset)| {
+    let rows = plan.iter().flat_map(|(group, offsets)| {
+        offsets.iter().map(|(it, offset)| {
             [group.clone(), it.topic.to_string(), it.index.to_string(), offset.to_string()]
-        };
-        rows.extend(offsets.iter().map(row));
-    }
+        })
+    });
     let longest = plan.keys().map(|group| group.chars().count()).fold(15, usize::max);
     table(
         [
@@ -176,19 +174,16 @@ fn print_table(plan: &Plan) {
             ("PARTITION", Fixed(10)),
             ("NEW-OFFSET", Fixed(0)),
         ],
-        &rows,
+        rows,
     );
 }
 
 fn require_leaders(client: &mut Client, partitions: &BTreeSet<Partition>) -> Attempt {
     let leaders = client.leaders(partitions)?;
-    for (leader, error, fault) in [
-        (None, ResponseError::UnknownTopicOrPartition, "do not exist"),
-        (Some(&None), ResponseError::LeaderNotAvailable, "have no leader"),
-    ] {
+    for (leader, fault) in [(None, "do not exist"), (Some(&None), "have no leader")] {
         let names = joined(partitions.iter().filter(|partition| leaders.get(partition) == leader), ",");
         if !names.is_empty() {
-            return Err(Refusal { error, message: format!("The partitions \"{names}\" {fault}") }.into());
+            return Err(Failure::Impossible(format!("The partitions \"{names}\" {fault}")));
         }
     }
     Ok(())

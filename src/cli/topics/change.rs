@@ -103,7 +103,10 @@ impl Topics {
         let malformed = "requirement failed: Invalid topic config: all configs to be added must be in the format \"key=val\".";
         let mut settings = BTreeMap::new();
         for setting in &self.config {
-            let (name, value) = setting.split_once('=').ok_or_else(|| usage(malformed))?;
+            let (name, value) = setting
+                .split_once('=')
+                .filter(|(_, value)| !value.trim().is_empty())
+                .ok_or_else(|| usage(malformed))?;
             settings.insert(name.trim(), value.trim());
         }
         let entry =

@@ -133,7 +133,10 @@ impl Topics {
         let mut topics = self.visible(client)?;
         topics.retain(|_, topic| topic.topic_id == id);
         if topics.is_empty() && !self.if_exists {
-            return Err(Failure::Usage(format!("TopicId '{}' does not exist as expected", spell_id(id))));
+            return Err(Failure::Impossible(format!(
+                "TopicId '{}' does not exist as expected",
+                spell_id(id)
+            )));
         }
         Ok(topics)
     }
@@ -219,7 +222,7 @@ fn eligible_replicas(
     let mut request = DescribeTopicPartitionsRequest::default()
         .with_topics(names.collect())
         .with_response_partition_limit(page);
-    // Each page has a partition at least, so a cursor that goes in circles cannot hold us.
+    // Each page has a partition at least, so a cursor that never ends cannot hold us or fill our memory.
     let expected: usize = topics.values().map(|topic| topic.partitions.len()).sum();
     for _ in 0..expected {
         let response = client.any_broker().call(&request)?;

@@ -208,7 +208,7 @@ impl Topics {
         let topics = self.matching(client)?;
         match &self.topic {
             Some(name) if topics.is_empty() && !name.is_empty() && !self.if_exists => {
-                Err(Failure::Usage(format!("Topic '{name}' does not exist as expected")))
+                Err(Failure::Impossible(format!("Topic '{name}' does not exist as expected")))
             }
             _ => Ok(topics),
         }

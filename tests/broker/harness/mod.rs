@@ -3,6 +3,7 @@
 pub mod files;
 pub mod program;
 pub mod sharer;
+pub mod stand_in;
 #[cfg(target_os = "linux")]
 pub mod syncs;
 pub mod transactional;
