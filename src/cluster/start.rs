@@ -1,6 +1,7 @@
 //! Opening the cluster from a data folder, and closing it.
 
 use std::sync::Arc;
+use std::thread;
 
 use parking_lot::{Mutex, RwLock};
 use tracing::warn;
@@ -12,6 +13,9 @@ use crate::log::{Durability, LastStop, Log, Role, Store, flush_together};
 use crate::wire::Timestamp;
 
 const METADATA_FOLDER: &str = "metadata";
+/// Fewer partitions than this are not worth a thread.
+const LEAST_SHARE: usize = 32;
+const MAX_THREADS: usize = 8;
 
 impl Cluster {
     pub fn open(
@@ -56,16 +60,20 @@ impl Cluster {
         if last_stop.is_power_loss() {
             warn!("the last run ended without syncing, as in a power cut: its last writes may be gone");
         }
-        let mut new_epochs = Vec::new();
-        for topic in self.topics() {
+        let (topics, mut new_epochs) = (self.topics(), Vec::new());
+        let partitions = Vec::from_iter(topics.iter().flat_map(|topic| &topic.partitions));
+        let mut have_lost_records = map_on_all_cores(&partitions, |partition| {
+            let recovered = partition.log.recover(last_stop, now);
+            recovered.inspect_err(|error| partition.log.take_offline(error)).unwrap_or(false)
+        })
+        .into_iter();
+        for topic in &topics {
             let mut stored = topic.stored();
-            for (partition, epoch) in topic.partitions.iter().zip(&mut stored.leader_epochs) {
-                let recovered = partition
-                    .log
-                    .recover(last_stop, now)
-                    .inspect_err(|error| partition.log.take_offline(error));
+            for ((partition, epoch), has_lost_records) in
+                topic.partitions.iter().zip(&mut stored.leader_epochs).zip(&mut have_lost_records)
+            {
                 // The new epoch is how a consumer learns that records which it has read may be gone.
-                if last_stop.is_power_loss() || recovered.is_ok_and(|has_lost_records| has_lost_records) {
+                if last_stop.is_power_loss() || has_lost_records {
                     *epoch = epoch.next();
                 } else {
                     partition.lead(*epoch);
@@ -109,4 +117,24 @@ impl Cluster {
         partitions.iter().all(|partition| partition.log.is_synced())
             && (!has_offline || self.store.disk.sync_everything(&self.store.root).is_ok())
     }
+}
+
+/// After a kill, start-up reads and checks all that the last few seconds wrote.
+fn map_on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let run = |share: &[T]| Vec::from_iter(share.iter().map(&work));
+    if items.len() <= LEAST_SHARE {
+        return run(items);
+    }
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(threads).max(LEAST_SHARE));
+        let started = Vec::from_iter(
+            shares.map(|share| (share, thread::Builder::new().spawn_scoped(scope, move || run(share)))),
+        );
+        let finish = |(share, thread): (_, std::io::Result<thread::ScopedJoinHandle<'_, _>>)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => run(share),
+        };
+        started.into_iter().flat_map(finish).collect()
+    })
 }
