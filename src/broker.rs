@@ -18,6 +18,7 @@ use crate::server::{BindError, Bound, Descriptors, Server};
 use crate::wire::Now;
 
 const MAX_BUSY_THREADS: usize = 8;
+pub(crate) const FREE_PORT_LISTENER: &str = "PLAINTEXT://127.0.0.1:0";
 
 /// Why a broker could not start. It prints as one sentence that says what to do.
 #[derive(Debug)]
@@ -57,8 +58,16 @@ pub struct Builder {
     settings: Overrides,
     /// `log.dirs` is a list of trimmed texts, and so cannot spell every path.
     data_dir: Option<PathBuf>,
-    /// Each with its partition count, or with `None` for the default.
-    topics: Vec<(String, Option<u32>)>,
+    topics: Vec<DeclaredTopic>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct DeclaredTopic {
+    pub name: String,
+    /// `None` for the default.
+    pub partitions: Option<u32>,
+    /// If it has to be created.
+    pub compacts: bool,
 }
 
 impl Builder {
@@ -75,11 +84,11 @@ impl Builder {
 
     /// Makes sure that this topic exists, with at least this many partitions.
     pub fn topic(self, name: impl Into<String>, partitions: u32) -> Self {
-        self.declare_topic(name.into(), Some(partitions))
+        self.declare_topic(DeclaredTopic { name: name.into(), partitions: Some(partitions), compacts: false })
     }
 
-    pub(crate) fn declare_topic(mut self, name: String, partitions: Option<u32>) -> Self {
-        self.topics.push((name, partitions));
+    pub(crate) fn declare_topic(mut self, topic: DeclaredTopic) -> Self {
+        self.topics.push(topic);
         self
     }
 
@@ -95,7 +104,7 @@ impl Builder {
     }
 
     fn try_start(mut self) -> Result<Broker, Cause> {
-        self.settings.entry("listeners".into()).or_insert_with(|| "PLAINTEXT://127.0.0.1:0".into());
+        self.settings.entry("listeners".into()).or_insert_with(|| FREE_PORT_LISTENER.into());
         let exact_dir =
             self.data_dir.filter(|path| self.settings.get("log.dirs") == Some(&path.display().to_string()));
         let layers = Layers { start_up: self.settings, ..Layers::default() };
@@ -119,8 +128,8 @@ impl Builder {
             node: node.clone(),
             _folder: folder,
         };
-        for (name, partitions) in self.topics {
-            ensure_topic(&node, &name, partitions).map_err(|error| Cause::Topic(name, error))?;
+        for topic in self.topics {
+            ensure_topic(&node, &topic).map_err(|error| Cause::Topic(topic.name, error))?;
         }
 
         let busy_threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_BUSY_THREADS);
@@ -179,7 +188,10 @@ fn open_folder(
     Ok((folder, Arc::new(Store::new(root, disk, durability, max_open_files))))
 }
 
-fn ensure_topic(node: &Node, name: &str, partitions: Option<u32>) -> Result<(), AdminError> {
+fn ensure_topic(
+    node: &Node,
+    DeclaredTopic { name, partitions, compacts }: &DeclaredTopic,
+) -> Result<(), AdminError> {
     if is_internal(name) {
         return Err(AdminError::InvalidRequest(
             "it is internal, and ottla creates it when it is needed".into(),
@@ -191,7 +203,9 @@ fn ensure_topic(node: &Node, name: &str, partitions: Option<u32>) -> Result<(), 
             let topic = NewTopic {
                 name: name.into(),
                 partitions: node.cluster.place(count, -1),
-                overrides: Ok(Overrides::new()),
+                overrides: Ok(Overrides::from_iter(
+                    compacts.then(|| ("cleanup.policy".into(), "compact".into())),
+                )),
             };
             node.cluster.create_topics(&[topic], false).remove(0).map(drop)
         }
@@ -213,7 +227,18 @@ fn reachable(address: &Address) -> Address {
     }
 }
 
-/// A running broker. It stops when it is dropped.
+/// A running broker. It stops when it is dropped, and leaves no thread, descriptor or temporary file.
+///
+/// Each has a port and data of its own, so tests can run side by side:
+///
+/// ```
+/// use std::net::TcpStream;
+///
+/// let brokers: Vec<_> = (0..100).map(|_| ottla::Broker::builder().start()).collect::<Result<_, _>>()?;
+/// let addresses: std::collections::HashSet<_> = brokers.iter().map(|broker| broker.bootstrap_servers().to_owned()).collect();
+/// assert_eq!(addresses.iter().filter(|address| TcpStream::connect(address).is_ok()).count(), 100);
+/// # Ok::<(), ottla::Error>(())
+/// ```
 pub struct Broker {
     addresses: Vec<Address>,
     bootstrap_servers: String,
@@ -237,6 +262,10 @@ impl Broker {
 
     pub(crate) fn addresses(&self) -> &[Address] {
         &self.addresses
+    }
+
+    pub(crate) fn is_ephemeral(&self) -> bool {
+        self.node.cluster.store.durability == Durability::Ephemeral
     }
 
     pub(crate) fn data_dir(&self) -> &Path {

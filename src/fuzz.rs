@@ -58,6 +58,7 @@ impl Harness {
             .expect("a runtime");
         let gate = DiskGate::new(runtime.handle().clone(), 1).expect("a gate");
         let peer = Peer {
+            has_come_back: false.into(),
             connection_id: 0,
             client_host: "/::1".into(),
             broker_id: BrokerId(1),

@@ -1,6 +1,15 @@
 //! The calls that only Linux has. Elsewhere they are unsupported, and each caller has a portable way.
 
-pub(crate) use system::{boot_id, send_file, send_more, sync_file_system};
+use std::net::Ipv4Addr;
+
+pub(crate) use system::{boot_id, routes, send_file, send_more, sync_file_system};
+
+pub(crate) struct Route {
+    pub network: Ipv4Addr,
+    pub mask: Ipv4Addr,
+    /// Unspecified for a network that we are on.
+    pub gateway: Ipv4Addr,
+}
 
 #[cfg(all(target_os = "linux", not(ottla_portable)))]
 mod system {
@@ -10,8 +19,19 @@ mod system {
 
     use rustix::net::SendFlags;
 
+    use super::Route;
+
     pub(crate) fn boot_id() -> Option<String> {
         std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().into())
+    }
+
+    pub(crate) fn routes() -> Vec<Route> {
+        let route = |line: &str| {
+            let field = |index| u32::from_str_radix(line.split('\t').nth(index)?, 16).ok();
+            let address = |index| field(index).map(|number| number.to_ne_bytes().into());
+            Some(Route { network: address(1)?, gateway: address(2)?, mask: address(7)? })
+        };
+        std::fs::read_to_string("/proc/net/route").unwrap_or_default().lines().filter_map(route).collect()
     }
 
     pub(crate) fn sync_file_system(any_file: &File) -> io::Result<()> {
@@ -41,6 +61,10 @@ mod system {
 
     pub(crate) fn boot_id() -> Option<String> {
         None
+    }
+
+    pub(crate) fn routes() -> Vec<super::Route> {
+        Vec::new()
     }
 
     pub(crate) fn sync_file_system(_: &File) -> io::Result<()> {

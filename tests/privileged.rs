@@ -233,7 +233,7 @@ fn ten_thousand_partitions_work_with_1024_descriptors() {
         assert!(ottla.stop().success());
         ottla.restart();
         assert_all_are_read(&mut ottla.client());
-        assert!(!ottla.log().contains("WARN"), "{}", ottla.log());
+        assert!(!ottla.has_warned(), "{}", ottla.log());
     });
 }
 

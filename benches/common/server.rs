@@ -15,6 +15,10 @@ use super::usage::Usage;
 /// Under `target`, because the system's temporary folder may be held in memory.
 pub const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
+pub fn ottla_binary() -> String {
+    std::env::var("OTTLA_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_ottla").into())
+}
+
 pub fn scratch_folder() -> TempDir {
     TempDir::with_prefix_in("bench-", SCRATCH).expect("make a folder for data")
 }
@@ -47,7 +51,7 @@ impl Server {
 
     /// `wrapper` is a command that replaces itself with its last arguments, such as `prlimit`.
     pub fn ottla_under(wrapper: &[&str], data_dir: Option<&Path>, args: &[&str]) -> Self {
-        let binary = std::env::var("OTTLA_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_ottla").into());
+        let binary = ottla_binary();
         Self::build_of_ottla("ottla", &[wrapper, &[&binary], args].concat(), data_dir)
     }
 

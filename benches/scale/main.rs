@@ -8,6 +8,7 @@ mod group;
 mod history;
 mod sizes;
 mod slow_disk;
+mod starts;
 mod work_queue;
 
 use std::time::Instant;
@@ -17,13 +18,14 @@ use common::table::Table;
 
 type Workload = fn(&Options) -> Table;
 
-const WORKLOADS: [(&str, Workload); 8] = [
+const WORKLOADS: [(&str, Workload); 9] = [
     ("partitions", sizes::partitions),
     ("connections", sizes::connections),
     ("group", sizes::group),
     ("assigning", assigning::large_group),
     ("settling", assigning::small_group),
     ("work-queue", work_queue::drain),
+    ("starts", starts::throwaway),
     ("history", history::commits),
     ("slow-disk", slow_disk::probe),
 ];

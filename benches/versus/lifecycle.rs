@@ -1,22 +1,25 @@
 //! Launching, idling and restarting, each on a server of its own at its default settings.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::Signal;
 
 use crate::common::payload::Payload;
 use crate::common::producers::{Limit, PIPELINED, PRODUCE_VERSION, Producers, produce_request};
-use crate::common::server::Server;
+use crate::common::server::{Server, ottla_binary};
 use crate::common::table::Target::{AtMost, Sooner, Under};
 use crate::common::table::{Measure, Table, measure};
 use crate::common::topic::Topic;
 use crate::common::{MIB, millis};
-use crate::rivals::{KAFKA, KFAKE};
+use crate::rivals::{KAFKA, KFAKE, OTTLA};
 use crate::{Plan, rivals};
 
 const LAUNCH: Measure =
     measure("Launch to first acknowledged record", "ms", &[Sooner(200.0, KAFKA), Sooner(1.0, KFAKE)]);
+const EPHEMERAL_LAUNCH: Measure =
+    measure("The same with `--ephemeral`, which like kfake syncs nothing", "ms", &[Sooner(1.0, KFAKE)]);
 const IDLE_MEMORY: Measure = measure("Resident memory, idle", "MiB", &[AtMost(0.05, KAFKA), Under(10.0)]);
 const IDLE_CPU: Measure = measure("CPU, idle", "ms/s", &[Under(1.0)]);
 
@@ -24,9 +27,10 @@ const QUICK_LAUNCHES: usize = 7;
 
 pub fn launch(plan: &Plan, kfake: Option<&Path>, table: &mut Table) {
     let idle_time = Duration::from_secs(plan.options.pick(2, 1));
-    let mut launch = |server: Server, idles: bool| {
+    let mut launch = |server: Server, measures: &[Measure], idles: bool| {
         store_one_record(&server, &Topic::create(&server, 1), 0);
-        table.add(LAUNCH, server.name, millis(server.launched.elapsed()));
+        let elapsed = millis(server.launched.elapsed());
+        measures.iter().for_each(|measure| table.add(*measure, server.name, elapsed));
         server.usage().wait_until_quiet();
         if idles {
             let ((), idle) = server.usage().during(|| std::thread::sleep(idle_time));
@@ -37,11 +41,22 @@ pub fn launch(plan: &Plan, kfake: Option<&Path>, table: &mut Table) {
     for _ in 0..plan.slow_rounds {
         // A launch of a few milliseconds needs more samples than one of seconds.
         for repeat in 0..QUICK_LAUNCHES {
-            launch(Server::ottla(&[]), repeat == 0);
-            kfake.into_iter().for_each(|kfake| launch(rivals::kfake(kfake), repeat == 0));
+            launch(Server::ottla(&[]), &[LAUNCH], repeat == 0);
+            launch(ephemeral_ottla(), &[EPHEMERAL_LAUNCH], false);
+            kfake
+                .into_iter()
+                .for_each(|kfake| launch(rivals::kfake(kfake), &[LAUNCH, EPHEMERAL_LAUNCH], repeat == 0));
         }
-        launch(rivals::kafka(&[]), true);
+        launch(rivals::kafka(&[]), &[LAUNCH], true);
     }
+}
+
+fn ephemeral_ottla() -> Server {
+    Server::launch(OTTLA, |port, folder| {
+        let mut command = Command::new(ottla_binary());
+        command.args(["--ephemeral", "--listen", &format!("127.0.0.1:{port}")]).env("TMPDIR", folder);
+        command
+    })
 }
 
 /// One round only: most of it goes into writing the data.

@@ -1,6 +1,7 @@
 //! What a handler knows besides its request, and the lookups that many handlers share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::BrokerId;
@@ -9,6 +10,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::Hangup;
 use super::records::fetch_sessions::FetchSessions;
 use super::share::session::ShareSessions;
+use super::strays::Strays;
 use crate::cluster::{Cluster, Partition};
 use crate::log::DiskGate;
 use crate::node::Node;
@@ -20,6 +22,7 @@ pub(crate) struct Service {
     pub gate: Arc<DiskGate>,
     pub(super) fetch_sessions: FetchSessions,
     pub(super) share_sessions: ShareSessions,
+    pub(super) strays: Strays,
 }
 
 impl Service {
@@ -29,6 +32,7 @@ impl Service {
             gate,
             fetch_sessions: FetchSessions::default(),
             share_sessions: ShareSessions::default(),
+            strays: Strays::default(),
         }
     }
 }
@@ -43,6 +47,8 @@ pub(crate) struct Peer {
     /// Where this client is told to find us.
     pub advertised_host: StrBytes,
     pub advertised_port: i32,
+    /// Whether it has sent a request that only follows on finding us there.
+    pub has_come_back: AtomicBool,
 }
 
 pub(crate) struct Context<'a> {

@@ -12,6 +12,7 @@ mod groups;
 mod records;
 mod reply;
 mod share;
+mod strays;
 mod topics;
 mod transactions;
 
@@ -140,6 +141,7 @@ pub(crate) fn dispatch<'a>(
         let reply = cluster::api_versions::unsupported(api).into_reply(&cx);
         return Ok(Call { is_produce: false, parks: false, answer: Box::pin(std::future::ready(reply)) });
     }
+    service.strays.note_request(peer, key);
     if api.parks {
         // The frame is a slice of a read buffer, all of which would stay in memory while it waits.
         frame = Bytes::copy_from_slice(&frame);

@@ -6,8 +6,10 @@ use clap::{Args, FromArgMatches};
 use tracing::warn;
 
 use super::Outcome;
+use super::serve::Purpose;
 use crate::Builder;
-use crate::config::{Address, BROKER_SETTINGS, Overrides, read_properties};
+use crate::broker::{DeclaredTopic, FREE_PORT_LISTENER};
+use crate::config::{Address, BROKER_SETTINGS, Overrides, is_for_zookeeper, read_properties};
 
 const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
 pub(super) const DEFAULT_DATA_DIR: &str = "ottla-data";
@@ -35,8 +37,8 @@ pub(super) struct Options {
     fsync: bool,
 
     /// Create this topic unless it exists; may be repeated
-    #[arg(long, value_name = "NAME[:PARTITIONS]", value_parser = parse_topic, value_delimiter = ',')]
-    topic: Vec<(String, Option<u32>)>,
+    #[arg(long, value_name = "NAME[:PARTITIONS[:compact]]", value_parser = parse_topic, value_delimiter = ',')]
+    topic: Vec<DeclaredTopic>,
 
     /// Set one of Kafka's broker settings; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
@@ -51,10 +53,20 @@ pub(super) struct Options {
     pub log_level: Option<tracing::Level>,
 }
 
-fn parse_topic(text: &str) -> Result<(String, Option<u32>), &'static str> {
-    let Some((name, partitions)) = text.split_once(':') else { return Ok((text.trim().into(), None)) };
-    let partitions = partitions.trim().parse().ok().filter(|count| *count > 0);
-    Ok((name.trim().into(), Some(partitions.ok_or("expected a number of partitions, as in orders:4")?)))
+fn parse_topic(text: &str) -> Result<DeclaredTopic, &'static str> {
+    let mut parts = text.splitn(3, ':').map(str::trim);
+    let count = |text: &str| {
+        text.parse().ok().filter(|count| *count > 0).ok_or("expected a number of partitions, as in orders:4")
+    };
+    Ok(DeclaredTopic {
+        name: parts.next().unwrap_or_default().into(),
+        partitions: parts.next().map(count).transpose()?,
+        compacts: match parts.next() {
+            None => false,
+            Some("compact") => true,
+            Some(_) => return Err("only `compact` may follow the partitions, as in prices:4:compact"),
+        },
+    })
 }
 
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
@@ -130,7 +142,7 @@ impl Options {
     }
 }
 
-pub(super) fn builder(mut variables: Options, options: Options) -> Outcome<Builder> {
+pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose) -> Outcome<Builder> {
     let mut settings = Overrides::from([
         ("listeners".into(), DEFAULT_LISTENERS.into()),
         ("log.dir".into(), DEFAULT_DATA_DIR.into()),
@@ -139,7 +151,7 @@ pub(super) fn builder(mut variables: Options, options: Options) -> Outcome<Build
         let mut file = read_properties(path)?;
         // Kafka passes over names that it does not know, so files have gathered many.
         file.retain(|name, _| match BROKER_SETTINGS.require(name) {
-            Err(unknown) if !name.starts_with("listener.name.") => {
+            Err(unknown) if !name.starts_with("listener.name.") && !is_for_zookeeper(name) => {
                 warn!("ignoring a line of {}. {unknown}", path.display());
                 false
             }
@@ -149,6 +161,13 @@ pub(super) fn builder(mut variables: Options, options: Options) -> Outcome<Build
     }
     variables.ephemeral &= !options.fsync;
     variables.apply(&mut settings)?;
+    if purpose == Purpose::OneCommand {
+        // Those are meant for a broker that stays. Runs must not meet it, or each other.
+        let places =
+            ["advertised.listeners", "listener.security.protocol.map", "log.dir", "log.dirs", "ottla.fsync"];
+        settings.retain(|name, _| !places.contains(&name.as_str()));
+        settings.insert("listeners".into(), FREE_PORT_LISTENER.into());
+    }
     options.apply(&mut settings)?;
     if settings.contains_key("log.dirs") {
         settings.remove("log.dir");
@@ -156,5 +175,5 @@ pub(super) fn builder(mut variables: Options, options: Options) -> Outcome<Build
     let builder =
         settings.into_iter().fold(Builder::default(), |builder, (name, value)| builder.set(name, value));
     let topics = variables.topic.into_iter().chain(options.topic);
-    Ok(topics.fold(builder, |builder, (name, partitions)| builder.declare_topic(name, partitions)))
+    Ok(topics.fold(builder, Builder::declare_topic))
 }

@@ -71,6 +71,10 @@ impl Layers {
         let mut without_effect = Vec::new();
         for (name, value) in &self.start_up {
             refuse_listener_setting(name)?;
+            if is_for_zookeeper(name) {
+                without_effect.push(name.as_str());
+                continue;
+            }
             let setting = BROKER_SETTINGS.require(name)?;
             setting.parse(value)?;
             if setting.effect == Effect::None {
@@ -128,9 +132,29 @@ impl Layers {
         {
             return Err(ConfigError::Other(format!("{name} must not be empty")));
         }
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.+/=".contains(letter);
+        if self
+            .text("ottla.cluster.id")
+            .is_some_and(|id| !(1..=255).contains(&id.len()) || !id.chars().all(is_plain))
+        {
+            return Err(ConfigError::Other(
+                "ottla.cluster.id must be 1 to 255 letters, digits or -_.+/=".into(),
+            ));
+        }
         check_group_defaults(self)?;
         TopicValues::defaults(self).check()
     }
+}
+
+/// Kafka 4 has dropped these, and older set-ups still have them.
+pub(crate) fn is_for_zookeeper(name: &str) -> bool {
+    let others = [
+        "broker.id.generation.enable",
+        "control.plane.listener.name",
+        "inter.broker.protocol.version",
+        "reserved.broker.max.id",
+    ];
+    name.starts_with("zookeeper.") || others.contains(&name)
 }
 
 fn refuse_listener_setting(name: &str) -> Result<(), ConfigError> {
@@ -157,6 +181,7 @@ pub(crate) struct BrokerConfig {
     pub node_id: i32,
     pub rack: Option<String>,
     pub fsync: bool,
+    pub has_published_port: bool,
     pub auto_create_topics: bool,
     pub max_fetch_bytes: u64,
     pub max_fetch_sessions: usize,
@@ -177,6 +202,7 @@ impl BrokerConfig {
             node_id: layers.int(if has_only_old_id { "broker.id" } else { "node.id" }),
             rack: layers.text("broker.rack"),
             fsync: layers.is_on("ottla.fsync"),
+            has_published_port: layers.is_on("ottla.advertise.published.port"),
             auto_create_topics: layers.is_on("auto.create.topics.enable"),
             max_fetch_bytes: size("fetch.max.bytes") as u64,
             max_fetch_sessions: size("max.incremental.fetch.session.cache.slots"),

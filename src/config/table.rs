@@ -315,6 +315,8 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("offsets.topic.num.partitions", Int).default("50").at_least(1).honoured(),
     set("offsets.topic.replication.factor", Short).default("3").at_least(1),
     set("offsets.topic.segment.bytes", Int).default("104857600").at_least(1).honoured(),
+    set("ottla.advertise.published.port", Boolean).default("false").internal().honoured(),
+    set("ottla.cluster.id", String).internal().honoured(),
     set("ottla.connections.max.stall.ms", Int).default("30000").at_least(1).internal().honoured(),
     set("ottla.fsync", Boolean).default("false").internal().honoured(),
     set("ottla.max.partitions", Int).default("100000").at_least(1).internal().honoured(),

@@ -33,6 +33,8 @@ pub(crate) enum FolderError {
     DamagedIdentity(PathBuf),
     #[error("{} is not an ottla data folder: name one with --data-dir", .0.display())]
     NotOurs(PathBuf),
+    #[error("The data folder {} belongs to the cluster {found}, not {wanted}: ask for that id or none, or choose another folder with --data-dir", .path.display())]
+    OtherCluster { path: PathBuf, found: String, wanted: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,9 +87,18 @@ impl Store {
         }
     }
 
-    /// Makes a new folder ours, and returns its cluster id.
-    pub fn create_identity(&self) -> Result<String, FolderError> {
-        let cluster_id = spell_id(random_id());
+    /// The folder's cluster id. A new folder is made ours, with the `wanted` id or a random one.
+    pub fn establish_identity(&self, wanted: Option<String>) -> Result<String, FolderError> {
+        match (self.read_identity()?, wanted) {
+            (Some(found), Some(wanted)) if found != wanted => {
+                Err(FolderError::OtherCluster { path: self.root.clone(), found, wanted })
+            }
+            (Some(found), _) => Ok(found),
+            (None, wanted) => self.create_identity(wanted.unwrap_or_else(|| spell_id(random_id()))),
+        }
+    }
+
+    fn create_identity(&self, cluster_id: String) -> Result<String, FolderError> {
         let create = |disk: &dyn Disk| {
             let staged = self.root.join(format!("{IDENTITY_FILE}.new"));
             disk.write(&staged, format!("format={FORMAT}\ncluster.id={cluster_id}\n").as_bytes())?.sync()?;

@@ -47,7 +47,7 @@ pub(crate) struct Node {
 
 impl Node {
     pub fn open(store: Arc<Store>, config: BrokerConfig, now: Now) -> Result<Self, OpenError> {
-        let cluster_id = store.read_identity()?.map_or_else(|| store.create_identity(), Ok)?;
+        let cluster_id = store.establish_identity(config.text("ottla.cluster.id"))?;
         let last_stop = store.last_stop()?;
         let cluster = Cluster::open(store.clone(), cluster_id, config, last_stop, now.wall)?;
         let node = Self {

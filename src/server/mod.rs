@@ -1,6 +1,7 @@
 //! Listeners and connections. A bad request costs its own connection and nothing else.
 
 mod admission;
+mod advertise;
 mod bind;
 mod budget;
 mod connection;
@@ -75,15 +76,14 @@ impl Server {
         let config = self.service.node.cluster.config();
         let Some(_place) = self.admission.admit(address, &config) else { return };
         let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
-        let host =
-            advertised.as_ref().map(|advertised| advertised.host.clone()).filter(|host| !host.is_empty());
-        let port = advertised.map(|advertised| advertised.port).filter(|port| *port != 0);
+        let told = advertise::address_for(advertised.as_ref(), (address, local), config.has_published_port);
         let peer = Peer {
             connection_id: self.connection_count.fetch_add(1, Relaxed),
             client_host: format!("/{}", address.ip().to_canonical()).into(),
             broker_id: BrokerId(config.node_id),
-            advertised_host: host.unwrap_or_else(|| local.ip().to_canonical().to_string()).into(),
-            advertised_port: port.unwrap_or(local.port()).into(),
+            advertised_host: told.host.into(),
+            advertised_port: told.port.into(),
+            has_come_back: false.into(),
         };
         match connection::serve(&self, stream, &peer, &config).await {
             Err(closed) if closed.is_noteworthy() => warn!("closed the connection from {address}: {closed}"),

@@ -124,6 +124,11 @@ impl Ottla {
     }
 
     /// All that the broker has written to stderr, over every restart.
+    /// Other than the warning that its data is in a temporary folder, as a test's always is.
+    pub fn has_warned(&self) -> bool {
+        self.log().lines().any(|line| line.contains("WARN") && !line.contains("which is temporary"))
+    }
+
     pub fn log(&self) -> String {
         read_log(&self.folder.path().join("stderr"))
     }

@@ -8,12 +8,7 @@ use testkit::Client;
 use testkit::requests::{BY_NAME, metadata};
 
 use crate::harness::program::{ANY_PORT, Shell};
-use crate::harness::write;
-
-fn advertised(client: &mut Client) -> String {
-    let broker = client.call(BY_NAME, &metadata(&[])).brokers.remove(0);
-    format!("{}:{}", broker.host.as_str(), broker.port)
-}
+use crate::harness::{advertised, write};
 
 #[test]
 fn data_goes_to_ottla_data_and_is_found_there_again() {
@@ -117,14 +112,15 @@ fn a_file_written_for_kafka_works_with_its_controller_and_its_leftovers() {
     let file = "\u{feff}# Saved on Windows\r\nprocess.roles=broker,controller\r\nnode.id = 7 \r\n\
                 listeners=PLAINTEXT://127.0.0.1:0,\\\r\n  CONTROLLER://127.0.0.1:0\r\n\
                 controller.listener.names=CONTROLLER\r\nzookeeper.connect=localhost:2181\r\n\
-                auto.create.topics.enable: false\r\n";
+                auto.create.topics.enable: FALSE\r\nconfluent.support.customer.id=anonymous\r\n";
     fs::write(shell.path("server.properties"), file).unwrap();
     let ottla = shell.start("--config server.properties");
 
     let answer = ottla.client().call(BY_NAME, &metadata(&["new"]).with_allow_auto_topic_creation(true));
     assert_eq!(answer.brokers[0].node_id.0, 7);
     assert_eq!(answer.topics[0].error_code, ResponseError::UnknownTopicOrPartition.code());
-    assert!(ottla.log().contains("Unknown setting \"zookeeper.connect\""));
+    assert!(ottla.log().lines().any(|line| line.contains("no effect") && line.contains("zookeeper.connect")));
+    assert!(ottla.log().contains("Unknown setting \"confluent.support.customer.id\""));
 }
 
 #[test]
@@ -146,4 +142,66 @@ fn a_change_without_effect_to_a_running_broker_is_named_too() {
 
     ottla.wait_for_log(&["no effect", "num.io.threads"]);
     assert!(!ottla.log().contains("max.connections"));
+}
+
+#[test]
+fn a_declared_topic_may_be_compacted() {
+    let shell = Shell::new();
+    let ottla = shell.start(&format!("{ANY_PORT} --topic prices:2:compact,orders:2"));
+    let policies =
+        ["prices", "orders"].map(|name| ottla.client().topic_setting(name, "cleanup.policy").unwrap());
+    assert_eq!(policies, ["compact", "delete"]);
+    assert!(shell.refusal("--topic prices:2:1").contains("prices:4:compact"));
+}
+
+#[test]
+fn a_new_folder_takes_the_cluster_id_and_keeps_it() {
+    let (shell, id) = (Shell::new(), "4L6g3nShT-eMCtK--X86sw");
+    for args in [format!("--set ottla.cluster.id={id}"), String::new()] {
+        let ottla = shell.start(&format!("{ANY_PORT} {args}"));
+        assert_eq!(ottla.client().call(BY_NAME, &metadata(&[])).cluster_id.as_deref(), Some(id));
+        assert!(ottla.stop(Signal::TERM).success());
+    }
+    assert!(shell.refusal(&format!("{ANY_PORT} --set ottla.cluster.id=other")).contains(id));
+    assert!(shell.refusal(&format!("{ANY_PORT} --set ottla.cluster.id=a\\b")).contains("ottla.cluster.id"));
+}
+
+#[test]
+fn variables_that_are_meant_for_clients_or_other_brokers_are_not_read() {
+    let mut shell = Shell::new();
+    shell.export("KAFKA_LISTENERS", "SSL://:1").export("KAFKA_NUM_PARTITIONS", "9").export("CLUSTER_ID", "?");
+    assert_eq!(shell.start(ANY_PORT).client().broker_setting("num.partitions").unwrap(), "1");
+}
+
+#[test]
+fn data_that_is_to_be_kept_in_a_temporary_folder_gets_a_warning() {
+    let shell = Shell::new();
+    for (args, warns) in [("--data-dir tmp/kafka-logs", true), ("--ephemeral", false)] {
+        let ottla = shell.start(&format!("{ANY_PORT} {args}"));
+        testkit::wait_until("the folder to be named", || ottla.log().contains("keeps its data"));
+        assert_eq!(ottla.log().contains("which is temporary"), warns);
+    }
+}
+
+#[test]
+fn a_client_that_only_ever_asks_for_metadata_is_named_once_with_the_cure() {
+    let shell = Shell::new();
+    let args = format!("--ephemeral {ANY_PORT} --topic orders --advertise kafka.invalid:19092");
+    let hints_after = |story: fn(&mut Client)| {
+        let ottla = shell.start(&args);
+        (0..20).for_each(|_| story(&mut ottla.client()));
+        let log = ottla.log();
+        log.lines()
+            .filter(|line| line.contains("kafka.invalid:19092") && line.contains("--advertise"))
+            .count()
+    };
+    assert_eq!(hints_after(|lost| _ = lost.call(BY_NAME, &metadata(&["orders"]))), 1);
+    assert_eq!(hints_after(|checker| _ = checker.call(BY_NAME, &metadata(&[]).with_topics(None))), 0);
+    assert_eq!(
+        hints_after(|producer| {
+            producer.call(BY_NAME, &metadata(&["orders"]));
+            write(producer, "orders", &["found it"]);
+        }),
+        0
+    );
 }

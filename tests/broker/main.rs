@@ -6,6 +6,7 @@ mod compaction;
 mod connections;
 mod damage;
 mod embedded;
+mod fetch_sessions;
 mod harness;
 mod limits;
 #[cfg(target_os = "linux")]
@@ -22,3 +23,4 @@ mod stored_format;
 mod syncing;
 mod tools;
 mod transactions;
+mod wrapping;

@@ -27,7 +27,7 @@ fn sigterm_and_ctrl_c_stop_it_cleanly_with_fetches_and_joins_parked() {
 
         ottla.restart();
         assert_eq!(ottla.client().read_values("orders", 0).unwrap(), ["kept"]);
-        assert!(!ottla.log().contains("WARN") && !ottla.log().contains("ERROR"), "{}", ottla.log());
+        assert!(!ottla.has_warned() && !ottla.log().contains("ERROR"), "{}", ottla.log());
     }
 }
 

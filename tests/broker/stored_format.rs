@@ -170,7 +170,7 @@ fn copy(from: &Path, to: &Path) {
 fn assert_opens_whole(ottla: &mut Ottla, assert_whole: fn(&Ottla)) {
     ottla.restart();
     assert_whole(ottla);
-    assert!(!ottla.log().contains("WARN") && !ottla.log().contains("rebuilt"), "{}", ottla.log());
+    assert!(!ottla.has_warned() && !ottla.log().contains("rebuilt"), "{}", ottla.log());
 }
 
 /// What this version writes opens whole, and so does the sample that an earlier one wrote.

@@ -28,6 +28,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: MetadataRequest) -
 }
 
 async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
+    let names_topics = request.topics.as_ref().is_some_and(|topics| !topics.is_empty());
     // Version 0 has no null, and means all topics by an empty list.
     let mut topics = match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
         None => cx.cluster().topics().iter().map(|topic| describe(cx, topic)).collect(),
@@ -42,6 +43,10 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
             }
         }
     };
+    // A health check lists all topics, and a client that waits for its topic has nowhere to go yet.
+    if names_topics && topics.iter().any(|topic| topic.error_code == 0) {
+        cx.service.strays.note_metadata(cx.peer);
+    }
     for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
         topic.topic_authorized_operations =
             Operations::Topic.if_asked(request.include_topic_authorized_operations);

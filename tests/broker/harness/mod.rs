@@ -13,7 +13,7 @@ use std::io::Write;
 use kafka_protocol::messages::{ApiVersionsRequest, DescribeGroupsRequest};
 use kafka_protocol::protocol::Request;
 use testkit::batch::Batch;
-use testkit::requests::text;
+use testkit::requests::{BY_NAME, metadata, text};
 use testkit::{Client, Ottla, wait_until};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ottla");
@@ -79,4 +79,9 @@ pub fn park<R: Request>(client: &mut Client, version: i16, request: &R) -> i32 {
 pub fn wait_for_members(client: &mut Client, group: &str, count: usize) {
     let describe = DescribeGroupsRequest::default().with_groups(vec![text(group)]);
     wait_until("the members to join", || client.call(5, &describe).groups[0].members.len() == count);
+}
+
+pub fn advertised(client: &mut Client) -> String {
+    let broker = client.call(BY_NAME, &metadata(&[])).brokers.remove(0);
+    format!("{}:{}", broker.host.as_str(), broker.port)
 }

@@ -52,14 +52,17 @@ impl Shell {
         log
     }
 
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(args.split_whitespace()).current_dir(self.folder.path());
+        command.env_clear().env("TMPDIR", self.path("tmp")).envs(self.variables.iter().cloned());
+        command
+    }
+
     fn spawn(&self, args: &str) -> Running {
         let logs = TempDir::new().unwrap();
-        let mut child = Command::new(BINARY)
-            .args(args.split_whitespace())
-            .current_dir(self.folder.path())
-            .env_clear()
-            .env("TMPDIR", self.path("tmp"))
-            .envs(self.variables.iter().cloned())
+        let mut child = self
+            .command(args)
             .stdout(Stdio::piped())
             .stderr(File::create(logs.path().join("stderr")).unwrap())
             .spawn()

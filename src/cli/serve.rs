@@ -1,0 +1,72 @@
+//! Starting the broker as a program, with its log output and limits, and serving until a signal comes.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tracing::{Level, info, warn};
+
+use super::Outcome;
+use super::options::{self, Options};
+use crate::Broker;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Service,
+    OneCommand,
+}
+
+pub(super) fn serve(options: Options) -> Outcome {
+    // Before the broker starts, so that no signal can find the default handler in place.
+    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let broker = start(options, Purpose::Service)?;
+    let addresses: Vec<String> = broker.addresses().iter().map(ToString::to_string).collect();
+    // Nobody may be reading, and that is no reason to stop.
+    let _ = writeln!(std::io::stdout(), "ottla is listening on {}", addresses.join(", "));
+    let (version, folder) = (env!("CARGO_PKG_VERSION"), broker.data_dir());
+    if !broker.is_ephemeral() && is_temporary(folder) {
+        warn!(
+            "ottla {version} keeps its data in {}, which is temporary: to keep it for good, use --data-dir",
+            folder.display()
+        );
+    } else {
+        info!("ottla {version} keeps its data in {}", folder.display());
+    }
+
+    signals.forever().next();
+    broker.shutdown();
+    info!("stopped");
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn start(options: Options, purpose: Purpose) -> Outcome<Broker> {
+    let variables = Options::from_variables()?;
+    let usual_level = if purpose == Purpose::Service { Level::INFO } else { Level::WARN };
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_max_level(options.log_level.or(variables.log_level).unwrap_or(usual_level))
+        .log_internal_errors(false)
+        .init();
+    raise_descriptor_limit();
+    Ok(options::builder(variables, options, purpose)?.start()?)
+}
+
+/// Kafka's own `server.properties` names such a folder, which a reboot or a new container empties.
+fn is_temporary(folder: &Path) -> bool {
+    [Path::new("/tmp"), Path::new("/var/tmp"), &std::env::temp_dir()]
+        .iter()
+        .any(|temporary| folder.starts_with(temporary))
+}
+
+/// As the JVM does. If it fails, the broker keeps within the limit that it has.
+pub(super) fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(10_240).min(1 << 16);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+}

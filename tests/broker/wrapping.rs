@@ -1,0 +1,84 @@
+//! `ottla run`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use testkit::Client;
+
+use crate::harness::files::entries;
+use crate::harness::program::Shell;
+
+/// A shell runs a trap only between commands.
+const PATIENT_LOOP: &str = "n=0; while [ $((n += 1)) -lt 9000 ]; do /bin/sleep 0.01; done";
+
+/// Runs a script that prints a line when it is ready.
+fn wrap(shell: &Shell, options: &str, script: &str) -> (Child, String, BufReader<ChildStdout>) {
+    let mut command = shell.command(&format!("run {options} -- /bin/sh -c"));
+    let mut child = command.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut stdout, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+    stdout.read_line(&mut line).unwrap();
+    (child, line.trim().into(), stdout)
+}
+
+fn assert_nothing_is_left(shell: &Shell) {
+    assert_eq!(entries(&shell.path("")), [shell.path("tmp")]);
+    assert!(entries(&shell.path("tmp")).is_empty());
+}
+
+#[test]
+fn the_command_gets_a_broker_and_keeps_its_input_output_and_status() {
+    let mut shell = Shell::new();
+    shell
+        .export("OTTLA_DATA_DIR", "kept")
+        .export("OTTLA_LISTEN", "192.0.2.1:1")
+        .export("OTTLA_ADVERTISE", "else.invalid:1");
+    let script = r#"echo "$KAFKA_BOOTSTRAP_SERVERS"; read line; echo "got $line"; exit 7"#;
+    let (mut child, address, mut stdout) = wrap(&shell, "--topic orders:3", script);
+    let mut client = Client::connect(&address);
+    assert_eq!((client.partition_count("orders"), crate::harness::advertised(&mut client)), (Ok(3), address));
+
+    child.stdin.take().unwrap().write_all(b"input\n").unwrap();
+    let mut rest = String::new();
+    stdout.read_to_string(&mut rest).unwrap();
+    assert_eq!((child.wait().unwrap().code(), rest.as_str()), (Some(7), "got input\n"));
+    assert!(client.is_closed_by_broker());
+    assert_nothing_is_left(&shell);
+}
+
+#[test]
+fn a_signal_goes_to_the_command_and_the_broker_serves_its_clean_up() {
+    for (name, signal) in
+        [("TERM", Signal::TERM), ("INT", Signal::INT), ("HUP", Signal::HUP), ("USR1", Signal::USR1)]
+    {
+        let shell = Shell::new();
+        let ping =
+            format!(r#"{} ping --bootstrap-server "$KAFKA_BOOTSTRAP_SERVERS""#, crate::harness::BINARY);
+        let script = format!("trap '{ping} && exit 42; exit 1' {name}; echo ready; {PATIENT_LOOP}");
+        let (mut child, _, _stdout) = wrap(&shell, "", &script);
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(42), "{name}");
+        assert_nothing_is_left(&shell);
+    }
+}
+
+#[test]
+fn a_command_that_is_killed_or_cannot_start_has_the_status_that_a_shell_gives() {
+    let shell = Shell::new();
+    assert_eq!(wrap(&shell, "", "kill -9 $$").0.wait().unwrap().code(), Some(137));
+    for (command, code) in [("no-such-command", 127), ("/dev/null", 126)] {
+        let output = shell.command(&format!("run {command} --flag")).output().unwrap();
+        assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &b""[..]));
+        assert!(
+            String::from_utf8_lossy(&output.stderr).starts_with(&format!("ottla: cannot run {command:?}"))
+        );
+    }
+    assert!(shell.refusal("run --set num.partitions=x -- /bin/echo ran").contains("num.partitions"));
+    assert_nothing_is_left(&shell);
+}
+
+#[test]
+fn the_command_keeps_its_limit_on_open_files() {
+    let script = format!("ulimit -Sn 200; {} run -- /bin/sh -c 'ulimit -Sn'", crate::harness::BINARY);
+    assert_eq!(std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout, b"200\n");
+}
