@@ -3,6 +3,7 @@
 mod compose;
 mod container;
 mod health;
+mod modules;
 mod packaging;
 mod records;
 mod tools;
