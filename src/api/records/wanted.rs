@@ -34,7 +34,7 @@ pub(super) struct Wanted {
 }
 
 impl TopicRef {
-    fn new(name: &TopicName, id: Uuid, uses_ids: bool) -> Self {
+    pub fn new(name: &TopicName, id: Uuid, uses_ids: bool) -> Self {
         if uses_ids { Self::Id(id) } else { Self::Name(own(name)) }
     }
 }
