@@ -23,9 +23,6 @@ pub(super) fn serve(options: Options) -> Outcome {
     // Before the broker starts, so that no signal can find the default handler in place.
     let mut signals = Signals::new([SIGTERM, SIGINT])?;
     let broker = start(options, Purpose::Service)?;
-    let addresses: Vec<String> = broker.addresses().iter().map(ToString::to_string).collect();
-    // Nobody may be reading, and that is no reason to stop.
-    let _ = writeln!(std::io::stdout(), "ottla is listening on {}", addresses.join(", "));
     let (version, folder) = (env!("CARGO_PKG_VERSION"), broker.data_dir());
     if !broker.is_ephemeral() && is_temporary(folder) {
         warn!(
@@ -35,6 +32,9 @@ pub(super) fn serve(options: Options) -> Outcome {
     } else {
         info!("ottla {version} keeps its data in {}", folder.display());
     }
+    let addresses: Vec<String> = broker.addresses().iter().map(ToString::to_string).collect();
+    // Nobody may be reading, and that is no reason to stop.
+    let _ = writeln!(std::io::stdout(), "ottla is listening on {}", addresses.join(", "));
 
     signals.forever().next();
     broker.shutdown();

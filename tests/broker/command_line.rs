@@ -178,7 +178,7 @@ fn data_that_is_to_be_kept_in_a_temporary_folder_gets_a_warning() {
     let shell = Shell::new();
     for (args, warns) in [("--data-dir tmp/kafka-logs", true), ("--ephemeral", false)] {
         let ottla = shell.start(&format!("{ANY_PORT} {args}"));
-        testkit::wait_until("the folder to be named", || ottla.log().contains("keeps its data"));
+
         assert_eq!(ottla.log().contains("which is temporary"), warns);
     }
 }
