@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# Reads the variables of the apache/kafka, Confluent, bitnami and wurstmeister images.
+#!/bin/bash
+# Sourced by ottla-entrypoint. Reads the variables of the apache/kafka, Confluent, bitnami and wurstmeister images.
 
 # Kafka's own map, and the listener names that those images know without being told.
 DEFAULT_PROTOCOLS=PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
@@ -8,8 +8,8 @@ DEFAULT_PROTOCOLS+=,CONTROLLER:PLAINTEXT,PLAINTEXT_HOST:PLAINTEXT,INTERNAL:PLAIN
 declare -A settings=()
 topics=()
 # Kubernetes sets KAFKA_PORT to a URL if a service is named kafka.
-port=9092
-[[ ! ${KAFKA_PORT:-} =~ ^[0-9]+$ ]] || port=$KAFKA_PORT
+port=${KAFKA_CFG_PORT:-${KAFKA_PORT:-}}
+[[ $port =~ ^[0-9]+$ ]] || port=9092
 
 # property NAME VALUE: one line of a properties file, whatever the two hold.
 property() {
@@ -39,13 +39,13 @@ is_setting() {
     # Meant for clients, or set by Kubernetes.
     BOOTSTRAP_SERVER* | BROKERS | *SERVICE_HOST | *SERVICE_PORT* | *PORT_[0-9]*) false ;;
     # Read by name, in this file.
-    CLUSTER_ID | CREATE_TOPICS* | ADVERTISED_HOST_NAME | ADVERTISED_PORT | PORT | TLS_*) false ;;
+    ADVERTISED_HOST_NAME | ADVERTISED_PORT | PORT | TLS_*) false ;;
   esac
 }
 
 # Fills `settings`. An empty variable counts as unset.
 read_variables() {
-  local variables variable name value
+  local variables variable name value host advertised_port
   # Not from the shell's own variables, which leave out the names that hold a hyphen.
   mapfile -d '' variables </proc/$$/environ
   for variable in "${variables[@]}"; do
@@ -61,6 +61,7 @@ read_variables() {
         name=${name//SASL.PLAINTEXT/SASL_PLAINTEXT}
         settings[${name,,}]=$value
         ;;
+      KAFKA_CLUSTER_ID | KAFKA_CREATE_TOPICS*) ;;
       KAFKA_?*)
         is_setting "${name#KAFKA_}" || continue
         name=${name#KAFKA_} && name=${name//_/.} && name=${name//.../-} && name=${name//../_}
@@ -72,8 +73,10 @@ read_variables() {
 
   value=${CLUSTER_ID:-${KAFKA_KRAFT_CLUSTER_ID:-${KAFKA_CLUSTER_ID:-}}}
   [[ -z $value ]] || settings[ottla.cluster.id]=$value
-  if [[ -z ${settings[advertised.listeners]:-} && -n ${KAFKA_ADVERTISED_HOST_NAME:-}${KAFKA_ADVERTISED_PORT:-} ]]; then
-    settings[advertised.listeners]=PLAINTEXT://${KAFKA_ADVERTISED_HOST_NAME:-}:${KAFKA_ADVERTISED_PORT:-$port}
+  host=${KAFKA_CFG_ADVERTISED_HOST_NAME:-${KAFKA_ADVERTISED_HOST_NAME:-}}
+  advertised_port=${KAFKA_CFG_ADVERTISED_PORT:-${KAFKA_ADVERTISED_PORT:-}}
+  if [[ -z ${settings[advertised.listeners]:-} && -n $host$advertised_port ]]; then
+    settings[advertised.listeners]=PLAINTEXT://$host:${advertised_port:-$port}
   fi
 }
 

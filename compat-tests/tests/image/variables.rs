@@ -6,7 +6,7 @@ use testcontainers::core::IntoContainerPort;
 use testcontainers::{Container, ContainerRequest, GenericImage, ImageExt};
 use testkit::Client;
 
-use crate::container::{idle, image, logs, refusal, start};
+use crate::container::{idle, image, inspect, logs, refusal, start};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -124,6 +124,14 @@ fn bitnamis_listener_stays_on_9092_whichever_port_it_advertises() {
         connect(with(&[("KAFKA_CFG_ADVERTISED_LISTENERS", "PLAINTEXT://localhost:19092")]));
 
     assert_eq!(advertised(&mut client), "localhost:19092");
+}
+
+#[test]
+fn in_kubernetes_a_client_from_beyond_the_gateway_is_told_the_address_that_it_reached() {
+    let (container, mut client) = connect(with(&[("KUBERNETES_SERVICE_HOST", "kubernetes.invalid")]));
+
+    let own = inspect(&container, "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}");
+    assert_eq!(advertised(&mut client), format!("{own}:9092"));
 }
 
 #[test]
