@@ -1,7 +1,5 @@
 # Any Debian image with cargo and a C compiler will do.
 ARG BUILDER=rust:1.95-slim-bookworm
-# Or an image that holds /usr/local/bin/ottla, to skip the compiler.
-ARG BINARY=build
 
 FROM ${BUILDER} AS build
 WORKDIR /build
@@ -12,8 +10,6 @@ RUN --mount=type=cache,id=ottla-cargo,target=/cache,sharing=locked \
     touch src/lib.rs src/main.rs \
     && CARGO_HOME=/cache/home cargo build --release --locked --target-dir /cache/target \
     && cp /cache/target/release/ottla /usr/local/bin/
-
-FROM ${BINARY} AS binary
 
 # From the same image, so that ottla runs on the C library that it was linked against.
 FROM ${BUILDER} AS base
@@ -26,7 +22,7 @@ RUN /docker/install-scripts /base
 FROM scratch
 COPY --from=base /base /
 COPY LICENSE /usr/share/doc/ottla/copyright
-COPY --from=binary /usr/local/bin/ottla /usr/local/bin/
+COPY --from=build /usr/local/bin/ottla /usr/local/bin/
 ENV PATH=/usr/local/bin:/usr/bin
 # By number, so that Kubernetes can tell that it is not root.
 USER 1000:1000
