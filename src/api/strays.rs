@@ -18,13 +18,16 @@ const TELLING_COUNT: u32 = 5;
 /// A healthy client that has nothing to do asks every five minutes.
 const TELLING_TIME: Duration = Duration::from_secs(60);
 const MAX_HOSTS: usize = 4096;
-/// What a client sends to any broker, even its bootstrap one.
-const PRELIMINARIES: [ApiKey; 5] = [
-    ApiKey::ApiVersions,
-    ApiKey::Metadata,
-    ApiKey::FindCoordinator,
-    ApiKey::InitProducerId,
-    ApiKey::DescribeCluster,
+/// What a client sends only to the address that it was told. Admin requests may go to its bootstrap address.
+const FOLLOW_UPS: [ApiKey; 8] = [
+    ApiKey::Produce,
+    ApiKey::Fetch,
+    ApiKey::ListOffsets,
+    ApiKey::OffsetCommit,
+    ApiKey::JoinGroup,
+    ApiKey::ConsumerGroupHeartbeat,
+    ApiKey::ShareGroupHeartbeat,
+    ApiKey::ShareFetch,
 ];
 
 /// By the client's host, and the host and port that it is told.
@@ -41,9 +44,9 @@ enum Record {
 }
 
 impl Strays {
-    /// Only a connection's first real request takes the lock.
+    /// Only a connection's first such request takes the lock.
     pub fn note_request(&self, peer: &Peer, api_key: i16) {
-        if !peer.has_come_back.load(Relaxed) && !PRELIMINARIES.iter().any(|key| *key as i16 == api_key) {
+        if !peer.has_come_back.load(Relaxed) && FOLLOW_UPS.iter().any(|key| *key as i16 == api_key) {
             peer.has_come_back.store(true, Relaxed);
             self.update(peer, |record| *record = Record::Closed);
         }
@@ -59,8 +62,9 @@ impl Strays {
             *count += 1;
             if *count == TELLING_COUNT {
                 warn!(
-                    "a client at {} keeps asking for metadata and does nothing else. It is told to connect to {}:{}. \
-                     If it cannot reach that, give the address that it can: --advertise HOST:PORT, or OTTLA_ADVERTISE",
+                    "a client at {} keeps asking for metadata, and never reads or writes. It is told to connect to {}:{}. \
+                     If it cannot reach that, give the address that it can: with --advertise HOST:PORT or \
+                     OTTLA_ADVERTISE, or for named listeners in advertised.listeners",
                     peer.client_host.trim_start_matches('/'),
                     peer.advertised_host.as_str(),
                     peer.advertised_port,

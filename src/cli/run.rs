@@ -10,6 +10,7 @@ use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit}
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::low_level::emulate_default_handler;
 
 use super::Outcome;
 use super::options::Options;
@@ -41,6 +42,11 @@ impl Run {
         let usual_limit = getrlimit(Resource::Nofile);
         let broker = start(self.options, Purpose::OneCommand)?;
 
+        if let Some(early) = signals.pending().find(|origin| origin.signal != SIGCHLD) {
+            drop(broker);
+            return Ok(death_by(early.signal));
+        }
+
         // The command gets the limit that it would have had without us.
         setrlimit(Resource::Nofile, usual_limit)?;
         let (program, arguments) = (&self.command[0], &self.command[1..]);
@@ -49,19 +55,25 @@ impl Run {
             .env("KAFKA_BOOTSTRAP_SERVERS", broker.bootstrap_servers())
             .spawn();
         raise_descriptor_limit();
-
-        // The numbers are a shell's.
-        Ok(ExitCode::from(match child {
-            Ok(child) => {
-                let status = attend(child, &mut signals)?;
-                status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8
-            }
+        let status = match child {
+            Ok(child) => attend(child, &mut signals)?,
             Err(error) => {
                 eprintln!("ottla: cannot run {program:?}: {error}");
-                if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+                // The numbers are a shell's.
+                return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
             }
-        }))
+        };
+        drop(broker);
+        Ok(status.signal().map_or_else(|| ExitCode::from(status.code().unwrap_or(1) as u8), death_by))
     }
+}
+
+/// A shell leaves its loop at Ctrl-C only if the command died of it. To die of other signals might dump core.
+fn death_by(signal: i32) -> ExitCode {
+    if signal == SIGINT {
+        let _ = emulate_default_handler(signal);
+    }
+    ExitCode::from(128 + signal as u8)
 }
 
 /// The broker serves on while the command handles a signal, since its clean-up may need one.

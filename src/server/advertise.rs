@@ -2,24 +2,27 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use crate::config::Address;
+use crate::config::{Address, Listener};
 use crate::platform::{self, Route};
 
 /// What the listener leaves out comes from the address that the client reached. Behind a container's published port
 /// that is of no use to it, so with `has_published_port` only the container's neighbours are told of it.
 pub(super) fn address_for(
-    advertised: Option<&Address>,
+    listener: &Listener,
     (client, reached): (SocketAddr, SocketAddr),
     has_published_port: bool,
 ) -> Address {
     let usual_host = || match (client.ip().to_canonical(), reached.ip().to_canonical()) {
         (IpAddr::V4(client), IpAddr::V4(reached))
-            if has_published_port && !is_neighbour(client, reached, &platform::routes()) =>
+            if has_published_port
+                && listener.address.is_wildcard()
+                && !is_neighbour(client, reached, &platform::routes()) =>
         {
             "localhost".into()
         }
         (_, reached) => reached.to_string(),
     };
+    let advertised = listener.advertised.as_ref();
     let host = advertised.map(|address| &address.host).filter(|host| !host.is_empty());
     let port = advertised.map(|address| address.port).filter(|port| *port != 0);
     Address { host: host.map_or_else(usual_host, String::clone), port: port.unwrap_or(reached.port()) }

@@ -23,7 +23,7 @@ use tracing::{debug, warn};
 use self::admission::Admission;
 use self::budget::Budget;
 use crate::api::{Peer, Service};
-use crate::config::{Address, Values};
+use crate::config::{Listener, Values};
 
 /// After a failed accept, which would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -48,19 +48,18 @@ impl Server {
 
     /// Serves a listener until the runtime ends.
     pub fn listen(self: &Arc<Self>, bound: Bound) -> std::io::Result<()> {
+        let listener = Arc::new(bound.listener);
         for socket in bound.sockets {
-            tokio::spawn(
-                self.clone().accept(TcpListener::from_std(socket)?, bound.listener.advertised.clone()),
-            );
+            tokio::spawn(self.clone().accept(TcpListener::from_std(socket)?, listener.clone()));
         }
         Ok(())
     }
 
-    async fn accept(self: Arc<Self>, socket: TcpListener, advertised: Option<Address>) {
+    async fn accept(self: Arc<Self>, socket: TcpListener, listener: Arc<Listener>) {
         loop {
             match socket.accept().await {
                 Ok((stream, address)) => {
-                    drop(tokio::spawn(self.clone().serve(stream, address, advertised.clone())))
+                    drop(tokio::spawn(self.clone().serve(stream, address, listener.clone())))
                 }
                 Err(error) => {
                     self.admission.complain(format_args!("cannot accept a connection: {error}"));
@@ -72,11 +71,11 @@ impl Server {
         }
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream, address: SocketAddr, advertised: Option<Address>) {
+    async fn serve(self: Arc<Self>, stream: TcpStream, address: SocketAddr, listener: Arc<Listener>) {
         let config = self.service.node.cluster.config();
         let Some(_place) = self.admission.admit(address, &config) else { return };
         let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
-        let told = advertise::address_for(advertised.as_ref(), (address, local), config.has_published_port);
+        let told = advertise::address_for(&listener, (address, local), config.has_published_port);
         let peer = Peer {
             connection_id: self.connection_count.fetch_add(1, Relaxed),
             client_host: format!("/{}", address.ip().to_canonical()).into(),

@@ -189,6 +189,7 @@ fn a_client_that_only_ever_asks_for_metadata_is_named_once_with_the_cure() {
     let args = format!("--ephemeral {ANY_PORT} --topic orders --advertise kafka.invalid:19092");
     let hints_after = |story: fn(&mut Client)| {
         let ottla = shell.start(&args);
+        ottla.client().create_topic("by-an-admin", 1, &[]).unwrap();
         (0..20).for_each(|_| story(&mut ottla.client()));
         let log = ottla.log();
         log.lines()

@@ -1,6 +1,7 @@
 //! `ottla run`.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdout, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -66,6 +67,7 @@ fn a_signal_goes_to_the_command_and_the_broker_serves_its_clean_up() {
 fn a_command_that_is_killed_or_cannot_start_has_the_status_that_a_shell_gives() {
     let shell = Shell::new();
     assert_eq!(wrap(&shell, "", "kill -9 $$").0.wait().unwrap().code(), Some(137));
+    assert_eq!(wrap(&shell, "", "kill -INT $$").0.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
     for (command, code) in [("no-such-command", 127), ("/dev/null", 126)] {
         let output = shell.command(&format!("run {command} --flag")).output().unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &b""[..]));

@@ -40,10 +40,8 @@ fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<Offs
     if topic.config.compacts && !topic.config.deletes {
         return Err(ResponseError::PolicyViolation);
     }
-    let start = partition
-        .log
-        .delete_records((offset != -1).then_some(Offset(offset)))
-        .map_err(reported(partition))?;
+    let start = partition.log.delete_records((offset != -1).then_some(Offset(offset)));
+    // Also after a failure, which may have come when the start had moved.
     partition.wake_readers();
-    Ok(start)
+    start.map_err(reported(partition))
 }
