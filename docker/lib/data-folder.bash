@@ -10,6 +10,8 @@ FOREIGN_VOLUMES=(
   /bitnami/kafka:/bitnami/kafka/data
   /bitnami:/bitnami/kafka/data
   /kafka:/kafka/kafka-logs
+  /tmp/kraft-combined-logs:/tmp/kraft-combined-logs
+  /tmp/kafka-logs:/tmp/kafka-logs
 )
 
 data_folder() {

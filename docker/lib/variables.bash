@@ -93,11 +93,13 @@ default_listeners() {
 
 # Fills `topics` with an option for each NAME:PARTITIONS:REPLICAS[:POLICY]. There is only ever one replica.
 read_topics() {
-  local entries entry shape='^([^:]+(:[0-9]+)?)(:[0-9]+(:delete|(:compact))?)?$'
-  IFS=${KAFKA_CREATE_TOPICS_SEPARATOR:-,}$' \t\n' read -r -d '' -a entries <<<"${KAFKA_CREATE_TOPICS:-}" || true
+  local entries entry shape='^([^:]+)((:[0-9]+)(:[0-9]+(:delete|(:compact))?)?)?$' list=${KAFKA_CREATE_TOPICS:-}
+  # In compose's list syntax, quotes are part of the value.
+  list=${list//[\"\']/}
+  IFS=${KAFKA_CREATE_TOPICS_SEPARATOR:-,}$' \t\n' read -r -d '' -a entries <<<"$list" || true
   for entry in "${entries[@]}"; do
     [[ -n $entry ]] || continue
     [[ $entry =~ $shape ]] || fail "KAFKA_CREATE_TOPICS has ${entry@Q}: expected NAME:PARTITIONS:REPLICAS[:compact]"
-    topics+=("--topic=${BASH_REMATCH[1]}${BASH_REMATCH[5]}")
+    topics+=("--topic=${BASH_REMATCH[1]}${BASH_REMATCH[3]}${BASH_REMATCH[6]}")
   done
 }

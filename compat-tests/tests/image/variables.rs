@@ -105,7 +105,7 @@ fn wurstmeisters_variables_give_the_address_and_the_topics() {
         ("KAFKA_ADVERTISED_HOST_NAME", "kafka.test"),
         ("KAFKA_ADVERTISED_PORT", "19092"),
         ("KAFKA_BROKER_ID", "-1"),
-        ("KAFKA_CREATE_TOPICS", "orders:3:1, prices:2:1:compact,\nvisits:1:1:delete,"),
+        ("KAFKA_CREATE_TOPICS", "\"orders:3:1, prices:2:1:compact,\nvisits:1:1:delete,\""),
         ("OTTLA_TOPIC", "own:4"),
     ]));
 
@@ -155,6 +155,7 @@ fn a_variable_that_cannot_be_honoured_stops_the_start_and_no_secret_is_shown() {
         ("ALLOW_PLAINTEXT_LISTENER=no", "ALLOW_PLAINTEXT_LISTENER"),
         ("KAFKA_NUM_PARTITIONS=many", "num.partitions"),
         ("KAFKA_CREATE_TOPICS=orders:many:1", "KAFKA_CREATE_TOPICS"),
+        ("KAFKA_CREATE_TOPICS=orders:3:compact", "KAFKA_CREATE_TOPICS"),
         ("OTTLA_CONFIG=/missing.properties", "/missing.properties"),
     ] {
         let message = refusal(&["exec", "--env", variable, container.id()]);

@@ -26,10 +26,11 @@ fn the_data_goes_to_the_mounted_volume_unless_a_setting_says_otherwise() {
         ("/bitnami", "", "/bitnami/kafka/data"),
         ("/var/lib/kafka", "", "/var/lib/kafka/data"),
         ("/kafka", "", "/kafka/kafka-logs"),
+        ("/tmp/kraft-combined-logs", "", "/tmp/kraft-combined-logs"),
         ("/var/lib/kafka/data", "/opt/kafka/logs", "/opt/kafka/logs"),
     ] {
         let script = "ottla-entrypoint >&2 & until nc -z localhost 9092; do kill -0 $!; sleep 0.05; done
-            kafka-cluster cluster-id -b localhost:9092 >&2; find /bitnami /kafka /opt /var -name ottla.properties";
+            kafka-cluster cluster-id -b localhost:9092 >&2; find /bitnami /kafka /opt /tmp /var -name ottla.properties";
         let variable = format!("KAFKA_LOG_DIRS={log_dirs}");
 
         let found =
@@ -47,6 +48,7 @@ fn a_volume_with_apache_kafkas_data_is_refused_and_left_as_it_is() {
         ("/bitnami/kafka", "data"),
         ("/bitnami", "kafka/data"),
         ("/kafka", "kafka-logs-3f2a"),
+        ("/tmp/kafka-logs", ""),
         ("/var/lib/ottla", ""),
     ] {
         let volume = host_folder(0o777);
