@@ -124,6 +124,28 @@ fn a_file_written_for_kafka_works_with_its_controller_and_its_leftovers() {
 }
 
 #[test]
+fn every_setting_of_the_file_that_kafka_ships_is_known() {
+    let shell = Shell::new();
+    let settings = "process.roles=broker,controller node.id=1 controller.quorum.bootstrap.servers=localhost:9093 \
+        listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0 inter.broker.listener.name=PLAINTEXT \
+        advertised.listeners=PLAINTEXT://localhost:9092,CONTROLLER://localhost:9093 \
+        controller.listener.names=CONTROLLER listener.security.protocol.map=CONTROLLER:PLAINTEXT,\
+        PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL \
+        num.network.threads=3 num.io.threads=8 socket.send.buffer.bytes=102400 socket.receive.buffer.bytes=102400 \
+        socket.request.max.bytes=104857600 log.dirs=kraft-combined-logs num.partitions=1 \
+        num.recovery.threads.per.data.dir=2 offsets.topic.replication.factor=1 \
+        share.coordinator.state.topic.replication.factor=1 share.coordinator.state.topic.min.isr=1 \
+        transaction.state.log.replication.factor=1 transaction.state.log.min.isr=1 \
+        log.retention.hours=168 log.segment.bytes=1073741824 log.retention.check.interval.ms=300000";
+    fs::write(shell.path("server.properties"), settings.replace(' ', "\n")).unwrap();
+    let ottla = shell.start("--config server.properties");
+
+    assert_eq!(advertised(&mut ottla.client()), "localhost:9092");
+    assert!(shell.path("kraft-combined-logs/ottla.properties").exists());
+    assert!(!ottla.log().contains("Unknown setting"), "{}", ottla.log());
+}
+
+#[test]
 fn a_setting_without_effect_is_accepted_and_named_once() {
     let shell = Shell::new();
     let ottla = shell.start(&format!("{ANY_PORT} --set num.io.threads=3 --set log.retention.hours=1"));
