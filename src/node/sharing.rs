@@ -103,7 +103,7 @@ impl Node {
     /// Starts the group at the first record that is no older than this, or else at the end. It may decompress a batch.
     pub fn start_by_age(&self, key: &ShareKey, log: &Log, age: Duration, now: Now) -> Result<(), ShareError> {
         let end = log.bounds()?.high_watermark;
-        let found = log.find_by_time(now.wall + -i64::try_from(age.as_millis()).unwrap_or(i64::MAX))?;
+        let found = log.find_by_time(now.wall.earlier_by(age))?;
         let window = Window::new(found.map_or(end, |found| found.offset));
         self.change_share(key, now, |shares, _| {
             (shares.has(key) && shares.window(key).is_none()).then(|| shares.record(key, window, now))

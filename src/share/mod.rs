@@ -21,6 +21,7 @@ pub(crate) use records::ShareRecord;
 use uuid::Uuid;
 pub(crate) use window::{Cause, DeadLetter, Window};
 
+use self::window::Lock;
 use crate::cluster::{Machine, Origin};
 use crate::config::ShareConfig;
 use crate::wire::{Now, Offset, Timestamp};
@@ -119,9 +120,7 @@ impl Shares {
         config: &ShareConfig,
         now: Now,
     ) -> Option<ShareRecord> {
-        let freed = self
-            .change(key, |window| window.free(config, |lock| lock.member == *member).then(|| window.clone()));
-        Some(self.record(key, freed??, now))
+        self.free(key, config, now, |lock| lock.member == *member)
     }
 
     /// The partitions in which a lock has run out.
@@ -134,9 +133,17 @@ impl Shares {
     }
 
     pub fn expire(&mut self, key: &ShareKey, config: &ShareConfig, now: Now) -> Option<ShareRecord> {
-        let freed = self.change(key, |window| {
-            window.free(config, |lock| lock.expiry <= now.instant).then(|| window.clone())
-        });
+        self.free(key, config, now, |lock| lock.expiry <= now.instant)
+    }
+
+    fn free(
+        &mut self,
+        key: &ShareKey,
+        config: &ShareConfig,
+        now: Now,
+        is_over: impl Fn(&Lock) -> bool,
+    ) -> Option<ShareRecord> {
+        let freed = self.change(key, |window| window.free(config, is_over).then(|| window.clone()));
         Some(self.record(key, freed??, now))
     }
 

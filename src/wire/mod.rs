@@ -9,5 +9,5 @@ mod writer;
 pub(crate) use guard::{DecodeError, decode};
 pub(crate) use pattern::whole_match;
 pub(crate) use reader::{Malformed, Reader};
-pub(crate) use types::{LeaderEpoch, Now, Offset, Producer, Timestamp, own, random_id, spell_id};
+pub(crate) use types::{LeaderEpoch, Now, Offset, Producer, Timestamp, own, random_id, read_id, spell_id};
 pub(crate) use writer::{StringTooLong, Writer};

@@ -66,6 +66,10 @@ impl Timestamp {
     pub fn now() -> Self {
         Self(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64))
     }
+
+    pub fn earlier_by(self, age: Duration) -> Self {
+        self + -i64::try_from(age.as_millis()).unwrap_or(i64::MAX)
+    }
 }
 
 impl Add<i64> for Timestamp {
@@ -115,6 +119,11 @@ pub(crate) fn random_id() -> Uuid {
 /// An id as Kafka prints it.
 pub(crate) fn spell_id(id: Uuid) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(id)
+}
+
+/// The reverse of [`spell_id`].
+pub(crate) fn read_id(text: &str) -> Option<Uuid> {
+    Uuid::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()
 }
 
 /// A copy to keep. A decoded string points into its frame, and would hold all of it in memory.

@@ -1,12 +1,12 @@
 //! FindCoordinator (key 10). From version 4 it takes many keys at once.
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use crate::api::{Context, groups, share, transactions};
+use crate::wire::read_id;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -62,7 +62,7 @@ async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
 fn share_group_of(key: &str) -> Option<&str> {
     let mut parts = key.rsplitn(3, ':');
     parts.next()?.parse::<i32>().ok()?;
-    BASE64_URL_SAFE_NO_PAD.decode(parts.next()?).ok().filter(|id| id.len() == 16)?;
+    read_id(parts.next()?)?;
     parts.next().filter(|group| !group.trim().is_empty())
 }
 

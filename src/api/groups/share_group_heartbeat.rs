@@ -8,9 +8,6 @@ use crate::api::errors::Refusal;
 use crate::api::{Context, share};
 use crate::group::{Kind, LEAVING, by_topic};
 
-/// That of a UUID.
-const MAX_MEMBER_ID_LENGTH: usize = 36;
-
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: ShareGroupHeartbeatRequest,
@@ -48,7 +45,7 @@ async fn answer(
 }
 
 fn check(request: &ShareGroupHeartbeatRequest) -> Result<(), Refusal> {
-    if request.member_id.encode_utf16().count() > MAX_MEMBER_ID_LENGTH {
+    if share::is_too_long(&request.member_id) {
         return Err(Refusal::invalid_request("MemberId must have at most 36 characters."));
     }
     require_text("MemberId", Some(&request.member_id))?;

@@ -26,6 +26,17 @@ impl Records {
             Self::InFile(slice) => slice.size,
         }
     }
+
+    /// Those in a file are only noted in `files`, with their place in the response.
+    pub fn write(&self, out: &mut Writer, files: &mut Vec<(usize, FileSlice)>) {
+        // Never null, not even on an error: librdkafka would fail to parse the whole response.
+        out.length(Some(self.size() as usize));
+        match self {
+            Self::None => {}
+            Self::Copied(bytes) => _ = out.raw(bytes),
+            Self::InFile(slice) => files.push((out.position(), slice.clone())),
+        }
+    }
 }
 
 /// One partition's answer.
@@ -122,13 +133,7 @@ fn write_partition(
         let no_preferred_replica = -1;
         out.i32(no_preferred_replica);
     }
-    // Never null, not even on an error: librdkafka would fail to parse the whole response.
-    out.length(Some(fetched.records.size() as usize));
-    match &fetched.records {
-        Records::None => {}
-        Records::Copied(bytes) => _ = out.raw(bytes),
-        Records::InFile(slice) => files.push((out.position(), slice.clone())),
-    }
+    fetched.records.write(out, files);
     match (fetched.diverging_epoch, fetched.leader_epoch) {
         (Some((epoch, end)), _) => {
             out.tagged_fields(&[(DIVERGING_EPOCH_TAG, &Writer::field(|out| _ = out.i32(epoch.0).i64(end.0)))])

@@ -66,12 +66,7 @@ fn write_partition(out: &mut Writer, answer: Answer, files: &mut Vec<(usize, Fil
     write_error(out, &answer.acknowledged);
     // Clients look at the current leader only after an error that says it has moved.
     out.i32(0).i32(0).tagged_fields(&[]);
-    out.length(Some(answer.records.size() as usize));
-    match answer.records {
-        Records::None => {}
-        Records::Copied(bytes) => _ = out.raw(&bytes),
-        Records::InFile(slice) => files.push((out.position(), slice)),
-    }
+    answer.records.write(out, files);
     out.array(answer.acquired, |out, Acquired { offsets, deliveries }| {
         out.i64(offsets.start.0).i64(offsets.end.0 - 1).i16(deliveries).tagged_fields(&[]);
     });

@@ -37,7 +37,7 @@ struct Member {
 
 impl Member {
     fn new(group: Option<&GroupId>, id: Option<&StrBytes>) -> Result<Self, ResponseError> {
-        let id = id.filter(|id| (1..=MAX_MEMBER_ID_CHARS).contains(&id.encode_utf16().count()));
+        let id = id.filter(|id| !id.is_empty() && !is_too_long(id));
         let (group, id) = group.zip(id).ok_or(ResponseError::InvalidRequest)?;
         Ok(Self { group: own(group), id: own(id) })
     }
@@ -45,6 +45,10 @@ impl Member {
     fn key(&self, (topic, index): PartitionId) -> ShareKey {
         ShareKey { group: self.group.clone(), topic, index }
     }
+}
+
+pub(super) fn is_too_long(member_id: &str) -> bool {
+    member_id.encode_utf16().count() > MAX_MEMBER_ID_CHARS
 }
 
 /// The shard that holds this group's state. The first use of any share group creates the internal topic.

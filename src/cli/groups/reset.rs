@@ -218,5 +218,5 @@ fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
 
 fn parse_time_ago(text: &str) -> Result<Timestamp, &'static str> {
     let age = parse_duration(text).ok_or("expected a duration such as PT15M or P1DT12H")?;
-    Ok((Timestamp::now() + -i64::try_from(age.as_millis()).unwrap_or(i64::MAX)).max(Timestamp(0)))
+    Ok(Timestamp::now().earlier_by(age).max(Timestamp(0)))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use clap::Args;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -17,7 +16,7 @@ use uuid::Uuid;
 use super::{Found, Topics};
 use crate::cli::client::{Attempt, Client, Failure, Partition, Refusal};
 use crate::cli::print::{joined, say, say_fields};
-use crate::wire::{own, spell_id};
+use crate::wire::{own, read_id, spell_id};
 
 const TOPIC_RESOURCE: i8 = 2;
 const DEFAULT_SOURCE: i8 = 5;
@@ -143,8 +142,7 @@ impl Topics {
 }
 
 fn parse_id(text: &str) -> Attempt<Uuid> {
-    let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).unwrap_or_default();
-    Uuid::from_slice(&bytes).map_err(|_| Failure::Usage(format!("'{text}' is not a topic id")))
+    read_id(text.trim_end_matches('=')).ok_or_else(|| Failure::Usage(format!("'{text}' is not a topic id")))
 }
 
 fn print_partition(
