@@ -21,6 +21,8 @@ mod log;
 mod node;
 mod platform;
 mod record;
+#[cfg(feature = "http")]
+mod registry;
 mod server;
 mod share;
 mod txn;
