@@ -10,7 +10,7 @@ use tracing::warn;
 
 use crate::api::Service;
 use crate::cluster::{AdminError, NewTopic, is_internal};
-use crate::config::{Address, BrokerConfig, ConfigError, Layers, Listener, Overrides};
+use crate::config::{Address, BrokerConfig, ConfigError, HttpPort, Layers, Listener, Overrides};
 use crate::log::disk::OsDisk;
 use crate::log::{DiskGate, Durability, FolderError, FolderLock, Store};
 use crate::node::{Node, OpenError, spawn_upkeep};
@@ -76,6 +76,12 @@ impl Builder {
         self.set("listeners", format!("PLAINTEXT://{}", address.as_ref()))
     }
 
+    /// Serves the schema registry on this `HOST:PORT`, which [`Broker::http_url`] then gives. Port 0 takes a free one.
+    #[cfg(feature = "http")]
+    pub fn http(self, address: impl AsRef<str>) -> Self {
+        self.set("ottla.http", address.as_ref())
+    }
+
     /// Keeps the data in this folder, which is made if need be, and finds it there again at the next start.
     pub fn data_dir(mut self, path: impl AsRef<Path>) -> Self {
         self.data_dir = Some(path.as_ref().into());
@@ -113,7 +119,9 @@ impl Builder {
             warn!("these settings have no effect in ottla: {}", without_effect.join(", "));
         }
         let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
-        let listeners = Listener::all(&layers)?.into_iter().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
+        let asked = Listener::all(&layers)?;
+        let listeners = asked.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
+        let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;
 
         let config = BrokerConfig::new(layers);
         let descriptors = Descriptors::of_this_process();
@@ -124,6 +132,7 @@ impl Builder {
         let mut broker = Broker {
             addresses: listeners.iter().map(|bound| bound.listener.address.clone()).collect(),
             bootstrap_servers: reachable(&listeners[0].listener.address).to_string(),
+            http_url: http.as_ref().map(|bound| format!("http://{}", reachable(&bound.listener.address))),
             runtime: None,
             node: node.clone(),
             _folder: folder,
@@ -146,7 +155,13 @@ impl Builder {
         let entered = runtime.enter();
         let gate = Arc::new(DiskGate::new(runtime.handle().clone(), busy_threads)?);
         spawn_upkeep(&node, &gate);
-        let server = Server::new(Service::new(node, gate), descriptors);
+        let server = Server::new(Service::new(node.clone(), gate.clone()), descriptors);
+        #[cfg(feature = "http")]
+        if let Some(bound) = http {
+            let hosts =
+                asked.iter().chain([&bound.listener]).flat_map(Listener::hosts).map(String::from).collect();
+            server.listen_for_http(bound, crate::http::Front::new(node, gate, hosts))?;
+        }
         listeners.into_iter().try_for_each(|bound| server.listen(bound))?;
         drop(entered);
         Ok(broker)
@@ -242,6 +257,7 @@ fn reachable(address: &Address) -> Address {
 pub struct Broker {
     addresses: Vec<Address>,
     bootstrap_servers: String,
+    http_url: Option<String>,
     runtime: Option<Runtime>,
     node: Arc<Node>,
     _folder: Folder,
@@ -255,6 +271,11 @@ impl Broker {
     /// The value for a client's `bootstrap.servers`.
     pub fn bootstrap_servers(&self) -> &str {
         &self.bootstrap_servers
+    }
+
+    /// The value for a client's `schema.registry.url`, if the HTTP port is on.
+    pub fn http_url(&self) -> Option<&str> {
+        self.http_url.as_deref()
     }
 
     /// Closes all connections, syncs the data, and returns when the broker's threads have ended.

@@ -17,6 +17,8 @@ mod config;
 #[doc(hidden)]
 pub mod fuzz;
 mod group;
+#[cfg(feature = "http")]
+mod http;
 mod log;
 mod node;
 mod platform;

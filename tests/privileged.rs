@@ -264,7 +264,10 @@ fn with_no_flags_it_listens_on_port_9092_of_loopback_only() {
         child.kill().unwrap();
         child.wait().unwrap();
 
-        assert_eq!(line.unwrap().unwrap(), "ottla is listening on localhost:9092");
+        assert_eq!(
+            line.unwrap().unwrap(),
+            "ottla is listening on localhost:9092, and on http://localhost:9192"
+        );
         let sockets = sockets.unwrap();
         let bound = Vec::from_iter(sockets.lines().skip(1).filter_map(|line| line.split_whitespace().nth(1)));
         assert_eq!(bound, [format!("{:08X}:{:04X}", u32::from_ne_bytes([127, 0, 0, 1]), 9092)]);

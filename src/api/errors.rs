@@ -138,7 +138,11 @@ impl Coded for BatchError {
             }
             // Kafka has no code for these, and clients do not retry this one.
             Self::UnknownCodec | Self::Records(RecordError::Undecodable) => ResponseError::UnknownServerError,
-            Self::Faults(faults) if faults.iter().any(|(_, fault)| *fault != RecordFault::NoKey) => {
+            Self::Faults(faults)
+                if faults
+                    .iter()
+                    .any(|(_, fault)| !matches!(fault, RecordFault::NoKey | RecordFault::Schema(_))) =>
+            {
                 ResponseError::InvalidTimestamp
             }
             Self::Faults(_)

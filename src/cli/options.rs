@@ -9,9 +9,10 @@ use super::Outcome;
 use super::serve::Purpose;
 use crate::Builder;
 use crate::broker::{DeclaredTopic, FREE_PORT_LISTENER};
-use crate::config::{Address, BROKER_SETTINGS, Overrides, is_for_zookeeper, read_properties};
+use crate::config::{Address, BROKER_SETTINGS, HttpPort, Overrides, is_for_zookeeper, read_properties};
 
 const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
+const DEFAULT_HTTP: HttpPort = if cfg!(feature = "http") { HttpPort::Auto } else { HttpPort::Off };
 pub(super) const DEFAULT_DATA_DIR: &str = "ottla-data";
 
 #[derive(Args, Default)]
@@ -23,6 +24,10 @@ pub(super) struct Options {
     /// The address that clients are told [default: the one they reached]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<Address>,
+
+    /// Where to serve the schema registry [default: Kafka's port plus 100]
+    #[arg(long, value_name = "HOST:PORT|off")]
+    http: Option<HttpPort>,
 
     /// Where to keep the data [default: ./ottla-data]
     #[arg(long, value_name = "DIR")]
@@ -124,6 +129,7 @@ impl Options {
         let named = [
             ("listeners", self.listen.as_ref().map(plaintext)),
             ("advertised.listeners", self.advertise.as_ref().map(plaintext)),
+            ("ottla.http", self.http.as_ref().map(HttpPort::to_string)),
             ("log.dirs", self.data_dir.clone()),
             ("ottla.fsync", self.fsync.then(|| "true".into())),
         ];
@@ -146,6 +152,7 @@ pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose
     let mut settings = Overrides::from([
         ("listeners".into(), DEFAULT_LISTENERS.into()),
         ("log.dir".into(), DEFAULT_DATA_DIR.into()),
+        ("ottla.http".into(), DEFAULT_HTTP.to_string()),
     ]);
     if let Some(path) = options.config.as_ref().or(variables.config.as_ref()) {
         let mut file = read_properties(path)?;
@@ -167,6 +174,9 @@ pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose
             ["advertised.listeners", "listener.security.protocol.map", "log.dir", "log.dirs", "ottla.fsync"];
         settings.retain(|name, _| !places.contains(&name.as_str()));
         settings.insert("listeners".into(), FREE_PORT_LISTENER.into());
+        if settings["ottla.http"].trim().parse() != Ok(HttpPort::Off) {
+            settings.insert("ottla.http".into(), DEFAULT_HTTP.to_string());
+        }
     }
     options.apply(&mut settings)?;
     if settings.contains_key("log.dirs") {

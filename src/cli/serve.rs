@@ -32,7 +32,8 @@ pub(super) fn serve(options: Options) -> Outcome {
     } else {
         info!("ottla {version} keeps its data in {}", folder.display());
     }
-    let addresses: Vec<String> = broker.addresses().iter().map(ToString::to_string).collect();
+    let addresses = broker.addresses().iter().map(ToString::to_string);
+    let addresses = Vec::from_iter(addresses.chain(broker.http_url().map(|url| format!("and on {url}"))));
     // Nobody may be reading, and that is no reason to stop.
     let _ = writeln!(std::io::stdout(), "ottla is listening on {}", addresses.join(", "));
 

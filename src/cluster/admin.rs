@@ -255,9 +255,9 @@ impl Cluster {
         validate_only: bool,
         decide: impl FnOnce() -> Result<MetadataRecord, AdminError>,
     ) -> Result<(), AdminError> {
-        let mut writer = self.begin_change()?;
+        let mut change = self.begin_change()?;
         let record = decide()?;
-        if validate_only { Ok(()) } else { self.commit(&mut writer, vec![record]) }
+        if validate_only { Ok(()) } else { change.commit(vec![record]) }
     }
 
     /// Many changes under one sync.
@@ -267,8 +267,8 @@ impl Cluster {
         validate_only: bool,
         mut decide: impl FnMut(&I) -> Result<(MetadataRecord, T), AdminError>,
     ) -> Vec<Result<T, AdminError>> {
-        let mut writer = match self.begin_change() {
-            Ok(writer) => writer,
+        let mut change = match self.begin_change() {
+            Ok(change) => change,
             Err(error) => return items.iter().map(|_| Err(error.clone())).collect(),
         };
         let mut records = Vec::new();
@@ -277,7 +277,7 @@ impl Cluster {
             answer
         };
         let answers: Vec<_> = items.iter().map(|item| decide(item).map(&mut keep_record)).collect();
-        let stored = if validate_only { Ok(()) } else { self.commit(&mut writer, records) };
+        let stored = if validate_only { Ok(()) } else { change.commit(records) };
         answers.into_iter().map(|answer| answer.and_then(|answer| stored.clone().map(|()| answer))).collect()
     }
 }

@@ -1,12 +1,13 @@
 //! Topics, their settings and their partitions, kept in a private metadata log that is always synced.
 //!
-//! Lock order: `writer`, then any one of the others. Lookups take only those, which are never held across I/O.
+//! Lock order: the metadata journal, then any one of the others. Lookups take only those, which are never held across I/O.
 
 mod admin;
 mod catalog;
 mod chores;
 mod coordinator;
 mod group_settings;
+mod journal;
 mod partition;
 mod readers;
 mod records;
@@ -24,8 +25,9 @@ pub(crate) use catalog::{
 };
 pub(crate) use chores::{Chores, wait_until};
 pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, Writing, java_hash};
+pub(crate) use journal::Journal;
 use kafka_protocol::messages::TopicName;
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, RwLock};
 pub(crate) use partition::Partition;
 pub(crate) use readers::{Reader, Subscription, Watch};
 pub(crate) use state_log::{Origin, StoredRecord};
@@ -33,10 +35,10 @@ use uuid::Uuid;
 
 use self::catalog::Catalog;
 use self::group_settings::GroupSettings;
+use self::journal::Change;
 use self::records::{MetadataRecord, StoredTopic};
 use crate::config::{BrokerConfig, Overrides, TopicConfig, TopicValues};
 use crate::log::{Log, Role, Store};
-use crate::wire::Timestamp;
 
 /// Producer ids are reserved on disk this many at a time.
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -45,20 +47,14 @@ pub(crate) struct Cluster {
     pub id: String,
     pub store: Arc<Store>,
     pub chores: Arc<Chores>,
-    metadata: Arc<Partition>,
-    writer: Mutex<Writer>,
+    /// The schema registry's private log.
+    pub schemas: Arc<Partition>,
+    metadata: Journal<MetadataRecord>,
     catalog: RwLock<Catalog>,
     config: RwLock<Arc<BrokerConfig>>,
     group_settings: RwLock<GroupSettings>,
     /// Reserved, and not yet given out.
     producer_ids: Mutex<Range<i64>>,
-}
-
-/// Held from deciding on a change until it is applied.
-#[derive(Default)]
-struct Writer {
-    /// In the log, but not known to be synced.
-    unapplied: Vec<MetadataRecord>,
 }
 
 impl Cluster {
@@ -84,10 +80,11 @@ impl Cluster {
         self.catalog.read().version
     }
 
-    /// Every partition that has a log, the metadata's included.
+    /// Every partition that has a log, the private ones included.
     pub fn all_partitions(&self) -> Vec<Arc<Partition>> {
         let topics = self.topics();
-        topics.iter().flat_map(|topic| &topic.partitions).chain([&self.metadata]).cloned().collect()
+        let private = [&self.metadata.partition, &self.schemas];
+        topics.iter().flat_map(|topic| &topic.partitions).chain(private).cloned().collect()
     }
 
     /// An id that was never given out before, if one is at hand.
@@ -97,37 +94,19 @@ impl Cluster {
 
     /// The same, waiting for the disk if more must be reserved.
     pub fn new_producer_id(&self) -> Result<i64, AdminError> {
-        let mut writer = self.begin_change()?;
+        let mut change = self.begin_change()?;
         loop {
             let reserved_end = match &mut *self.producer_ids.lock() {
                 ids if ids.is_empty() => ids.end,
                 ids => return Ok(ids.next().unwrap_or(ids.end)),
             };
             let end = reserved_end.checked_add(PRODUCER_ID_BLOCK).ok_or(AdminError::OutOfProducerIds)?;
-            self.commit(&mut writer, vec![MetadataRecord::ProducerIds(end)])?;
+            change.commit(vec![MetadataRecord::ProducerIds(end)])?;
         }
     }
 
-    fn begin_change(&self) -> Result<MutexGuard<'_, Writer>, AdminError> {
-        let mut writer = self.writer.lock();
-        self.settle(&mut writer).map(|()| writer)
-    }
-
-    fn commit(&self, writer: &mut Writer, records: Vec<MetadataRecord>) -> Result<(), AdminError> {
-        if !records.is_empty() {
-            let now = Timestamp::now();
-            self.metadata.append_own(state_log::batch_of(&records, None, now)?, now)?;
-            writer.unapplied = records;
-        }
-        self.settle(writer)
-    }
-
-    fn settle(&self, writer: &mut Writer) -> Result<(), AdminError> {
-        if !writer.unapplied.is_empty() {
-            self.metadata.log.sync()?;
-            writer.unapplied.drain(..).for_each(|record| self.apply(record));
-        }
-        Ok(())
+    fn begin_change(&self) -> Result<Change<'_, MetadataRecord, impl FnMut(MetadataRecord)>, AdminError> {
+        self.metadata.begin(|record| self.apply(record))
     }
 
     /// Runs after each sync, and for each record at start.

@@ -7,12 +7,13 @@ use parking_lot::{Mutex, RwLock};
 use tracing::warn;
 
 use super::records::MetadataRecord;
-use super::{AdminError, Chores, Cluster, GroupSettings, Partition, state_log};
+use super::{AdminError, Chores, Cluster, GroupSettings, Journal, Partition};
 use crate::config::{BrokerConfig, TopicConfig};
 use crate::log::{Durability, LastStop, Log, Role, Store, flush_together};
 use crate::wire::Timestamp;
 
 const METADATA_FOLDER: &str = "metadata";
+const SCHEMAS_FOLDER: &str = "schemas";
 /// Fewer partitions than this are not worth a thread.
 const LEAST_SHARE: usize = 32;
 const MAX_THREADS: usize = 8;
@@ -27,27 +28,24 @@ impl Cluster {
     ) -> Result<Self, AdminError> {
         let chores = Arc::<Chores>::default();
         let compacted = Arc::new(TopicConfig::with(&[("cleanup.policy", "compact")]));
-        let log =
-            Log::new(store.clone(), store.root.join(METADATA_FOLDER), Role::Metadata, compacted.clone());
-        log.recover(last_stop, now)?;
-        // A killed process may have left a change unsynced, and we are about to act on it.
-        log.sync()?;
+        let open_private = |folder: &str, role: Role| {
+            let log = Log::new(store.clone(), store.root.join(folder), role, compacted.clone());
+            log.recover(last_stop, now)?;
+            // A killed process may have left a change unsynced, and we are about to act on it.
+            log.sync().map(|()| Partition::new(log, &compacted, chores.clone()))
+        };
         let cluster = Self {
             id,
+            metadata: Journal::new(open_private(METADATA_FOLDER, Role::Metadata)?),
+            schemas: open_private(SCHEMAS_FOLDER, Role::State)?,
             store,
-            metadata: Partition::new(log, &compacted, chores.clone()),
             chores,
-            writer: Mutex::default(),
             catalog: RwLock::default(),
             group_settings: RwLock::new(GroupSettings::new(&config.layers)),
             config: RwLock::new(Arc::new(config)),
             producer_ids: Mutex::new(0..0),
         };
-        state_log::replay(&cluster.metadata.log, |entry| {
-            if let state_log::Entry::Record(record, _) = entry {
-                cluster.apply(record);
-            }
-        })?;
+        cluster.metadata.replay(|record| cluster.apply(record))?;
         // Any of the last block may have been given out.
         let reserved = cluster.producer_ids.lock().end;
         *cluster.producer_ids.lock() = reserved..reserved;
@@ -83,7 +81,7 @@ impl Cluster {
                 new_epochs.push(MetadataRecord::Topic(topic.id, Some(stored)));
             }
         }
-        self.commit(&mut *self.begin_change()?, new_epochs)?;
+        self.begin_change()?.commit(new_epochs)?;
 
         let mut unsynced = self.all_partitions();
         unsynced.retain(|partition| partition.log.needs_flush(false));

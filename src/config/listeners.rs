@@ -48,6 +48,12 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
+    /// The names that clients may know it by.
+    #[cfg(feature = "http")]
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        [&self.address].into_iter().chain(&self.advertised).map(|address| address.host.as_str())
+    }
+
     /// The listeners for clients. There is no controller, so nothing listens for one.
     pub fn all(layers: &Layers) -> Result<Vec<Self>, ConfigError> {
         let controllers = layers.list("controller.listener.names");
@@ -82,6 +88,44 @@ impl Listener {
             return Err(invalid(layers, "listeners", "it has no listener for clients".into()));
         }
         Ok(listeners)
+    }
+}
+
+/// The value of `ottla.http`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum HttpPort {
+    Off,
+    /// Beside the first listener, or on a free port.
+    Auto,
+    At(Address),
+}
+
+impl HttpPort {
+    pub fn of(layers: &Layers) -> Result<Self, ConfigError> {
+        let text = layers.text("ottla.http").unwrap_or_default();
+        text.parse().map_err(|reason: &str| invalid(layers, "ottla.http", reason.into()))
+    }
+}
+
+impl FromStr for HttpPort {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "off" => Ok(Self::Off),
+            "auto" => Ok(Self::Auto),
+            _ => text.parse().map(Self::At).or(Err("expected off, or HOST:PORT such as localhost:8081")),
+        }
+    }
+}
+
+impl fmt::Display for HttpPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Off => f.write_str("off"),
+            Self::Auto => f.write_str("auto"),
+            Self::At(address) => address.fmt(f),
+        }
     }
 }
 

@@ -111,6 +111,15 @@ impl Setting {
         Self { effect: Effect::Lacking(feature), ..self }
     }
 
+    /// Honoured, unless the cargo feature is left out.
+    pub(super) const fn needs_http(self) -> Self {
+        if cfg!(feature = "http") {
+            self.honoured()
+        } else {
+            self.turns_on("this without its cargo feature `http`")
+        }
+    }
+
     pub(super) const fn dynamic(self) -> Self {
         Self { is_dynamic: true, ..self }
     }

@@ -17,6 +17,11 @@ const CONSUMER_ASSIGNORS: &[&str] = &[
 ];
 const SHARE_ASSIGNORS: &[&str] = &["simple", "org.apache.kafka.coordinator.group.assignor.SimpleAssignor"];
 const MIGRATION_POLICIES: &[&str] = &["bidirectional", "upgrade", "downgrade", "disabled"];
+pub(super) const SUBJECT_STRATEGIES: &[&str] = &[
+    "io.confluent.kafka.serializers.subject.TopicNameStrategy",
+    "io.confluent.kafka.serializers.subject.RecordNameStrategy",
+    "io.confluent.kafka.serializers.subject.TopicRecordNameStrategy",
+];
 const TIMESTAMP_TYPES: &[&str] = &["CreateTime", "LogAppendTime"];
 
 const fn set(name: &'static str, kind: Kind) -> Setting {
@@ -30,6 +35,10 @@ pub(crate) static TOPIC_SETTINGS: Table = Table(&[
     set("compression.lz4.level", Int).default("9").between(1, 17).inherits(&["compression.lz4.level"]).honoured(),
     set("compression.type", String).default("producer").one_of(CODECS).inherits(&["compression.type"]).honoured(),
     set("compression.zstd.level", Int).default("3").between(-131072, 22).inherits(&["compression.zstd.level"]).honoured(),
+    set("confluent.key.schema.validation", Boolean).default("false").internal().needs_http(),
+    set("confluent.key.subject.name.strategy", String).default(SUBJECT_STRATEGIES[0]).one_of(SUBJECT_STRATEGIES).internal().needs_http(),
+    set("confluent.value.schema.validation", Boolean).default("false").internal().needs_http(),
+    set("confluent.value.subject.name.strategy", String).default(SUBJECT_STRATEGIES[0]).one_of(SUBJECT_STRATEGIES).internal().needs_http(),
     set("delete.retention.ms", Long).default("86400000").at_least(0).inherits(&["log.cleaner.delete.retention.ms"]).honoured(),
     set("errors.deadletterqueue.group.enable", Boolean).default("false").honoured(),
     set("file.delete.delay.ms", Long).default("60000").at_least(0).inherits(&["log.segment.delete.delay.ms"]),
@@ -50,6 +59,7 @@ pub(crate) static TOPIC_SETTINGS: Table = Table(&[
     set("min.cleanable.dirty.ratio", Double).default("0.5").between(0, 1).inherits(&["log.cleaner.min.cleanable.ratio"]).honoured(),
     set("min.compaction.lag.ms", Long).default("0").at_least(0).inherits(&["log.cleaner.min.compaction.lag.ms"]).honoured(),
     set("min.insync.replicas", Int).default("1").at_least(1).inherits(&["min.insync.replicas"]),
+    set("ottla.schema.validation.payload", Boolean).default("false").internal().needs_http(),
     set("preallocate", Boolean).default("false").inherits(&["log.preallocate"]),
     set("remote.copy.lag.bytes", Long).default("-1").at_least(-1).inherits(&["log.remote.copy.lag.bytes"]),
     set("remote.copy.lag.ms", Long).default("0").at_least(-1).inherits(&["log.remote.copy.lag.ms"]),
@@ -319,6 +329,7 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("ottla.cluster.id", String).internal().honoured(),
     set("ottla.connections.max.stall.ms", Int).default("30000").at_least(1).internal().honoured(),
     set("ottla.fsync", Boolean).default("false").internal().honoured(),
+    set("ottla.http", String).default("off").internal().needs_http(),
     set("ottla.max.partitions", Int).default("100000").at_least(1).internal().honoured(),
     set("principal.builder.class", Class).default("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder").dynamic().turns_on("plug-ins"),
     set("process.roles", List).default("broker,controller"),

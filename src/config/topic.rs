@@ -1,7 +1,9 @@
 //! A topic's settings: its own, over those that it inherits from the broker.
 
 use super::setting::Value;
-use super::{BROKER_SETTINGS, ConfigError, Layers, Overrides, Setting, Source, TOPIC_SETTINGS, Values};
+use super::{
+    BROKER_SETTINGS, ConfigError, Layers, Overrides, SchemaRules, Setting, Source, TOPIC_SETTINGS, Values,
+};
 use crate::record::{BatchRules, Codec, Levels};
 
 static NO_OVERRIDES: Overrides = Overrides::new();
@@ -81,6 +83,7 @@ impl Values for TopicValues<'_> {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TopicConfig {
     pub batch_rules: BatchRules,
+    pub schema_rules: Option<SchemaRules>,
     pub segment_bytes: u64,
     pub segment_ms: i64,
     pub segment_jitter_ms: i64,
@@ -124,6 +127,7 @@ impl TopicConfig {
         let segment_bytes = values.optional_integer("internal.segment.bytes");
         Self {
             batch_rules,
+            schema_rules: SchemaRules::of(values),
             segment_bytes: segment_bytes.unwrap_or_else(|| values.integer("segment.bytes")).max(0) as u64,
             segment_ms: values.integer("segment.ms"),
             segment_jitter_ms: values.integer("segment.jitter.ms"),

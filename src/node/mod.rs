@@ -7,6 +7,7 @@ mod sharing;
 mod simulation;
 mod transactions;
 mod upkeep;
+mod validation;
 
 use std::sync::Arc;
 
@@ -24,6 +25,8 @@ use crate::cluster::{
 use crate::config::{BrokerConfig, Overrides, Values};
 use crate::group::{CoordinatorConfig, GroupRecord, Groups};
 use crate::log::{Durability, FolderError, LastStop, Store};
+#[cfg(feature = "http")]
+use crate::registry::Registry;
 use crate::share::Shares;
 use crate::txn::Transactions;
 use crate::wire::Now;
@@ -34,6 +37,9 @@ pub(crate) enum OpenError {
     Folder(#[from] FolderError),
     #[error("Cannot load the topics: {}", .0.cause())]
     Metadata(#[from] AdminError),
+    #[cfg(feature = "http")]
+    #[error("Cannot load the schemas: {0}")]
+    Schemas(crate::log::LogError),
 }
 
 pub(crate) struct Node {
@@ -41,6 +47,8 @@ pub(crate) struct Node {
     pub groups: Coordinator<Groups>,
     pub transactions: Coordinator<Transactions>,
     pub shares: Coordinator<Shares>,
+    #[cfg(feature = "http")]
+    pub registry: Registry,
     /// Told when a share group has given records up.
     dead_letters: Notify,
 }
@@ -51,6 +59,8 @@ impl Node {
         let last_stop = store.last_stop()?;
         let cluster = Cluster::open(store.clone(), cluster_id, config, last_stop, now.wall)?;
         let node = Self {
+            #[cfg(feature = "http")]
+            registry: Registry::open(cluster.schemas.clone()).map_err(OpenError::Schemas)?,
             cluster,
             groups: Coordinator::new(),
             transactions: Coordinator::new(),

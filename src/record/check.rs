@@ -58,7 +58,7 @@ pub(crate) enum BatchError {
     Faults(Vec<(i32, RecordFault)>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum RecordFault {
     #[error("a compacted topic cannot accept a record without a key")]
     NoKey,
@@ -66,6 +66,8 @@ pub(crate) enum RecordFault {
     TimestampOutOfRange { timestamp: i64, earliest: i64, latest: i64 },
     #[error("a producer should not set the timestamp type to LogAppendTime")]
     ClaimsLogAppendTime,
+    #[error("{0}")]
+    Schema(String),
 }
 
 /// The one batch in a produce request's partition. As in Kafka, part of a further batch is ignored.

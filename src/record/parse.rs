@@ -203,8 +203,12 @@ pub(crate) struct Records {
 
 impl Batch {
     pub fn records(&self) -> Result<Records, RecordError> {
+        self.records_within(MAX_INFLATED_BYTES)
+    }
+
+    pub fn records_within(&self, inflate_limit: usize) -> Result<Records, RecordError> {
         let codec = self.header.codec().ok_or(RecordError::Undecodable)?;
-        let plain = match Inflater::new(codec, &self.payload, MAX_INFLATED_BYTES)? {
+        let plain = match Inflater::new(codec, &self.payload, inflate_limit)? {
             None => self.payload.clone(),
             Some(mut inflater) => {
                 let mut plain = Vec::new();

@@ -4,21 +4,22 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 
 use socket2::{Domain, Socket, Type};
+use tracing::warn;
 
-use crate::config::{Address, Listener};
+use crate::config::{Address, HttpPort, Listener};
 
 const BACKLOG: i32 = 4096;
+const HTTP_PORT_OFFSET: u16 = 100;
 /// A port that is free for one address family may be taken for the other.
 const FREE_PORT_TRIES: usize = 20;
 
+/// Each with the option that names the address.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BindError {
-    #[error(
-        "The address {0} is already in use: stop what is listening there, or choose another with --listen"
-    )]
-    InUse(Address),
-    #[error("Cannot listen on {0} ({1}): choose another address with --listen")]
-    Other(Address, io::Error),
+    #[error("The address {0} is already in use: stop what is listening there, or choose another with {1}")]
+    InUse(Address, &'static str),
+    #[error("Cannot listen on {0} ({2}): choose another address with {1}")]
+    Other(Address, &'static str, io::Error),
 }
 
 pub(crate) struct Bound {
@@ -28,7 +29,33 @@ pub(crate) struct Bound {
 }
 
 impl Bound {
-    pub fn new(mut listener: Listener) -> Result<Self, BindError> {
+    pub fn new(listener: Listener) -> Result<Self, BindError> {
+        Self::named_by("--listen", listener)
+    }
+
+    /// `first` is Kafka's first listener, as it was asked for.
+    pub fn for_http(port: HttpPort, first: &Listener) -> Result<Option<Self>, BindError> {
+        let at = |address: Address| Listener { name: "HTTP".into(), address, advertised: None };
+        match port {
+            HttpPort::Off => Ok(None),
+            HttpPort::Auto => Self::past(at(first.address.clone()), HTTP_PORT_OFFSET, "--http").map(Some),
+            HttpPort::At(address) => Self::named_by("--http", at(address)).map(Some),
+        }
+    }
+
+    /// On the port that lies `offset` past the listener's, or else on a free one.
+    fn past(mut listener: Listener, offset: u16, option: &'static str) -> Result<Self, BindError> {
+        let usual = listener.address.port.checked_add(offset).filter(|_| listener.address.port != 0);
+        listener.address.port = usual.unwrap_or(0);
+        Self::named_by(option, listener.clone()).or_else(|_| {
+            let taken = std::mem::take(&mut listener.address.port);
+            let bound = Self::named_by(option, listener)?;
+            warn!("port {taken} is not free, so {} takes its place", bound.listener.address);
+            Ok(bound)
+        })
+    }
+
+    fn named_by(option: &'static str, mut listener: Listener) -> Result<Self, BindError> {
         let address = &listener.address;
         let is_taken = |result: &io::Result<_>| {
             result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
@@ -40,9 +67,9 @@ impl Bound {
             }
         }
         if is_taken(&bound) {
-            return Err(BindError::InUse(address.clone()));
+            return Err(BindError::InUse(address.clone(), option));
         }
-        let (port, sockets) = bound.map_err(|error| BindError::Other(address.clone(), error))?;
+        let (port, sockets) = bound.map_err(|error| BindError::Other(address.clone(), option, error))?;
         listener.address.port = port;
         Ok(Self { listener, sockets })
     }

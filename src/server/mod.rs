@@ -6,6 +6,8 @@ mod bind;
 mod budget;
 mod connection;
 mod frames;
+#[cfg(feature = "http")]
+mod http;
 mod outbox;
 
 use std::net::SocketAddr;
@@ -48,27 +50,32 @@ impl Server {
 
     /// Serves a listener until the runtime ends.
     pub fn listen(self: &Arc<Self>, bound: Bound) -> std::io::Result<()> {
-        let listener = Arc::new(bound.listener);
-        for socket in bound.sockets {
-            tokio::spawn(self.clone().accept(TcpListener::from_std(socket)?, listener.clone()));
-        }
-        Ok(())
+        let listener = Arc::new(bound.listener.clone());
+        self.accept(bound, move |server, stream, address| server.serve(stream, address, listener.clone()))
     }
 
-    async fn accept(self: Arc<Self>, socket: TcpListener, listener: Arc<Listener>) {
-        loop {
-            match socket.accept().await {
-                Ok((stream, address)) => {
-                    drop(tokio::spawn(self.clone().serve(stream, address, listener.clone())))
+    fn accept<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        bound: Bound,
+        serve: impl Fn(Arc<Self>, TcpStream, SocketAddr) -> F + Clone + Send + 'static,
+    ) -> std::io::Result<()> {
+        for socket in bound.sockets {
+            let (server, socket, serve) = (self.clone(), TcpListener::from_std(socket)?, serve.clone());
+            tokio::spawn(async move {
+                loop {
+                    match socket.accept().await {
+                        Ok((stream, address)) => drop(tokio::spawn(serve(server.clone(), stream, address))),
+                        Err(error) => {
+                            server.admission.complain(format_args!("cannot accept a connection: {error}"));
+                            tokio::time::sleep(ACCEPT_PAUSE).await;
+                        }
+                    }
+                    // Lets the new task take its place, or be refused, before a crowd uses up the descriptors.
+                    tokio::task::yield_now().await;
                 }
-                Err(error) => {
-                    self.admission.complain(format_args!("cannot accept a connection: {error}"));
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            }
-            // Lets the new task take its place, or be refused, before a crowd uses up the descriptors.
-            tokio::task::yield_now().await;
+            });
         }
+        Ok(())
     }
 
     async fn serve(self: Arc<Self>, stream: TcpStream, address: SocketAddr, listener: Arc<Listener>) {

@@ -5,6 +5,7 @@ mod alone;
 pub mod batch;
 pub mod calls;
 mod client;
+mod http;
 mod process;
 pub mod requests;
 mod seeds;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use alone::in_own_process;
 pub use client::Client;
+pub use http::{Http, Response};
 pub use process::{Kafka, Ottla, reserve_port};
 pub use seeds::{simulate, simulation_seeds};
 

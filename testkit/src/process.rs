@@ -10,7 +10,7 @@ use kafka_protocol::messages::MetadataRequest;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::{Client, repository_root, wait_for, wait_until};
+use crate::{Client, Http, repository_root, wait_for, wait_until};
 
 /// The real `ottla` binary.
 pub struct Ottla {
@@ -20,6 +20,7 @@ pub struct Ottla {
     args: Vec<String>,
     folder: TempDir,
     address: String,
+    http_url: Option<String>,
     child: Option<Child>,
 }
 
@@ -50,6 +51,7 @@ impl Ottla {
             args: args.iter().map(ToString::to_string).collect(),
             folder: TempDir::new().expect("make a temporary folder"),
             address: format!("127.0.0.1:{}", reserve_port()),
+            http_url: None,
             child: None,
         };
         ottla.restart();
@@ -78,6 +80,7 @@ impl Ottla {
         self.child = Some(child);
         BufReader::new(stdout).read_line(&mut line).expect("read the broker's stdout");
         assert!(line.contains(&self.address), "the broker did not start: {}", self.log());
+        self.http_url = line.split_whitespace().find(|word| word.contains("://")).map(String::from);
     }
 
     /// `kill -9`.
@@ -105,6 +108,14 @@ impl Ottla {
 
     pub fn client(&self) -> Client {
         Client::connect(&self.address)
+    }
+
+    pub fn http_url(&self) -> &str {
+        self.http_url.as_deref().expect("an HTTP port")
+    }
+
+    pub fn http(&self) -> Http {
+        Http::new(self.http_url())
     }
 
     pub fn pid(&self) -> u32 {
@@ -216,10 +227,13 @@ fn read_log(path: &Path) -> String {
 
 /// A free port that stays ours while a broker restarts: it lies below the range that the kernel
 /// hands out, and a lock file, held until this process ends, keeps other tests off it.
+///
+/// The three after it are ours too, and so is the HTTP port, 100 after it, which lies in no other test's four.
 pub fn reserve_port() -> u16 {
     let locks = std::env::temp_dir().join("ottla-test-ports");
     fs::create_dir_all(&locks).expect("make the folder of port locks");
-    (20_000..30_000)
+    (10_000..30_000)
+        .step_by(8)
         .find(|port: &u16| {
             let lock = File::create(locks.join(port.to_string())).expect("create a port lock");
             let free = lock.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", *port)).is_ok();

@@ -37,7 +37,10 @@ fn a_command_runs_in_place_of_the_broker_with_a_shell_and_its_tools() {
 
     let stdout = String::from_utf8(container.stdout_to_vec().unwrap()).unwrap();
     let address = inspect(&container, "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}");
-    assert_eq!(stdout.trim(), format!("ottla is listening on {address}:29092"));
+    assert_eq!(
+        stdout.trim(),
+        format!("ottla is listening on {address}:29092, and on http://{address}:29192")
+    );
 }
 
 #[test]

@@ -16,8 +16,9 @@ use crate::api::errors::Coded;
 use crate::api::reply::Framed;
 use crate::api::{Context, Hangup, Reply, transactions};
 use crate::cluster::{Partition, Topic};
+use crate::config::SchemaRules;
 use crate::log::{Appended, LogError};
-use crate::record::{self, Batch, BatchError, BatchRules, Codec, MAX_INFLATED_BYTES, RecordError};
+use crate::record::{self, Batch, BatchError, Codec, MAX_INFLATED_BYTES, RecordError};
 use crate::txn::Flow;
 use crate::wire::Timestamp;
 
@@ -163,7 +164,7 @@ async fn append(
         return acks.and(Err(Failure::Request(ResponseError::InvalidTopicException)));
     }
     let (now, header, partition) = (Timestamp::now(), batch.header, &topic.partitions[index as usize]);
-    let checked = acks.and(check(cx, &batch, &topic.config.batch_rules, now).await.map_err(Failure::Batch));
+    let checked = acks.and(check(cx, &batch, topic, now).await.map_err(Failure::Batch));
     let Some(id) = request.transactional_id.as_ref().filter(|_| header.is_transactional()) else {
         let batch = checked?;
         return cx.gate().quick(|| partition.append(batch, false, now)).await.map_err(Failure::Log);
@@ -194,22 +195,25 @@ async fn append(
     })?
 }
 
-async fn check(
-    cx: &Context<'_>,
-    batch: &Batch,
-    rules: &BatchRules,
-    now: Timestamp,
-) -> Result<Batch, BatchError> {
+async fn check(cx: &Context<'_>, batch: &Batch, topic: &Topic, now: Timestamp) -> Result<Batch, BatchError> {
+    let (rules, schema_rules) = (&topic.config.batch_rules, topic.config.schema_rules.as_ref());
+    let check_within = |inflate_limit: usize| {
+        let checked = record::check(batch, rules, now, inflate_limit)?;
+        if let Some(schema_rules) = schema_rules {
+            cx.node().validate(&topic.name, schema_rules, batch, inflate_limit)?;
+        }
+        Ok(checked)
+    };
     let keeps_codec = rules.codec.is_none() || rules.codec == batch.header.codec();
-    if keeps_codec && batch.payload.len() <= QUICK_BYTES {
-        match record::check(batch, rules, now, QUICK_BYTES) {
+    if keeps_codec && batch.payload.len() <= QUICK_BYTES && !schema_rules.is_some_and(SchemaRules::compiles) {
+        match check_within(QUICK_BYTES) {
             Err(BatchError::Records(RecordError::InflatesTooFar)) => {}
             checked => return checked,
         }
     }
-    match cx.gate().heavy(|| record::check(batch, rules, now, HEAVY_BYTES)).await {
+    match cx.gate().heavy(|| check_within(HEAVY_BYTES)).await {
         Err(BatchError::Records(RecordError::InflatesTooFar)) => {
-            cx.gate().heaviest(|| record::check(batch, rules, now, MAX_INFLATED_BYTES)).await
+            cx.gate().heaviest(|| check_within(MAX_INFLATED_BYTES)).await
         }
         checked => checked,
     }

@@ -81,7 +81,11 @@ pub struct Running {
 
 impl Running {
     pub fn address(&self) -> &str {
-        self.first_line.split_whitespace().last().unwrap()
+        self.first_line.split(", and on ").next().unwrap().split_whitespace().last().unwrap()
+    }
+
+    pub fn http_url(&self) -> Option<&str> {
+        self.first_line.split_once(", and on ").map(|(_, url)| url.trim())
     }
 
     pub fn client(&self) -> Client {

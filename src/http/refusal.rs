@@ -1,0 +1,35 @@
+//! An error as Confluent's REST services give it.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+/// A message may quote the request.
+const MAX_MESSAGE_CHARS: usize = 10_000;
+
+pub(super) struct Refusal {
+    /// The HTTP status, perhaps with two more digits.
+    code: u32,
+    message: String,
+}
+
+impl Refusal {
+    pub fn new(code: u32, message: impl ToString) -> Self {
+        Self { code, message: message.to_string().chars().take(MAX_MESSAGE_CHARS).collect() }
+    }
+}
+
+impl From<StatusCode> for Refusal {
+    fn from(status: StatusCode) -> Self {
+        Self::new(status.as_u16().into(), format!("HTTP {status}"))
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = if self.code < 1000 { self.code } else { self.code / 100 };
+        let status = StatusCode::from_u16(status as u16).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, Json(json!({"error_code": self.code, "message": self.message}))).into_response()
+    }
+}

@@ -1,0 +1,29 @@
+//! The one place where the registry's errors get Confluent's codes.
+
+use crate::http::Refusal;
+use crate::registry::RegistryError;
+
+impl From<RegistryError> for Refusal {
+    fn from(error: RegistryError) -> Self {
+        use RegistryError::*;
+        let code = match error {
+            UnknownSubject(_) => 40401,
+            UnknownVersion(_) => 40402,
+            UnknownId(_) | UnknownSchema => 40403,
+            SubjectSoftDeleted(_) => 40404,
+            SubjectNotSoftDeleted(_) => 40405,
+            VersionSoftDeleted(..) => 40406,
+            VersionNotSoftDeleted(..) => 40407,
+            NoConfig(_) => 40408,
+            NoMode(_) => 40409,
+            Incompatible { .. } => 40901,
+            Invalid(_) => 42201,
+            NotPermitted(_) => 42205,
+            Referenced { .. } => 42206,
+            InvalidSubject(_) => 42208,
+            TooLarge(_) => 42209,
+            Storage(_) => 50001,
+        };
+        Self::new(code, error)
+    }
+}

@@ -1,0 +1,101 @@
+//! Confluent's Schema Registry REST API.
+
+mod errors;
+mod schemas;
+mod settings;
+mod shapes;
+mod subjects;
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::{Front, Refusal};
+use crate::registry::{Decision, RegistryError, Schemas};
+
+/// The preferred one first.
+const MEDIA_TYPES: [&str; 3] =
+    ["application/vnd.schemaregistry.v1+json", "application/vnd.schemaregistry+json", "application/json"];
+
+type Answer = Result<Json<Value>, Refusal>;
+
+pub(super) fn routes() -> Router<Arc<Front>> {
+    let config = || get(settings::config).put(settings::update_config).delete(settings::delete_config);
+    let mode = || get(settings::mode).put(settings::update_mode).delete(settings::delete_mode);
+    let in_subject = |rest: &str| format!("/subjects/{{subject}}{rest}");
+    let routes = [
+        ("/schemas".into(), get(schemas::list)),
+        ("/schemas/types".into(), get(async || Json(json!(["JSON", "PROTOBUF", "AVRO"])))),
+        ("/schemas/ids/{id}".into(), get(schemas::by_id)),
+        ("/schemas/ids/{id}/schema".into(), get(schemas::text)),
+        ("/schemas/ids/{id}/subjects".into(), get(schemas::subjects)),
+        ("/schemas/ids/{id}/versions".into(), get(schemas::versions)),
+        ("/schemas/guids/{guid}".into(), get(schemas::by_guid)),
+        ("/subjects".into(), get(subjects::list)),
+        (in_subject(""), post(subjects::look_up).delete(subjects::delete)),
+        (in_subject("/versions"), get(subjects::versions).post(subjects::register)),
+        (in_subject("/versions/{version}"), get(subjects::version).delete(subjects::delete_version)),
+        (in_subject("/versions/{version}/schema"), get(subjects::text)),
+        (in_subject("/versions/{version}/referencedby"), get(subjects::referenced_by)),
+        ("/compatibility/subjects/{subject}/versions".into(), post(subjects::test)),
+        ("/compatibility/subjects/{subject}/versions/{version}".into(), post(subjects::test)),
+        ("/config".into(), config()),
+        ("/config/{subject}".into(), config()),
+        ("/mode".into(), mode()),
+        ("/mode/{subject}".into(), mode()),
+    ];
+    // Some clients end a path with a slash.
+    let router = routes.into_iter().fold(Router::new(), |router, (path, methods)| {
+        router.route(&format!("{path}/"), methods.clone()).route(&path, methods)
+    });
+    router
+        .route("/", get(async || Json(json!({}))))
+        .fallback(async || Refusal::from(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(async || Refusal::from(StatusCode::METHOD_NOT_ALLOWED))
+        .layer(from_fn(negotiate))
+}
+
+async fn negotiate(request: Request, next: Next) -> Response {
+    let accepted = media_types(request.headers(), ACCEPT);
+    let answer_type = MEDIA_TYPES.into_iter().find(|ours| accepted.iter().any(|theirs| theirs == ours));
+    let is_readable =
+        |sent: &String| MEDIA_TYPES.contains(&sent.as_str()) || sent == "application/octet-stream";
+    let has_body = [Method::POST, Method::PUT].contains(request.method());
+    let mut response = if has_body && !media_types(request.headers(), CONTENT_TYPE).iter().all(is_readable) {
+        let problem = format!("HTTP 415 Unsupported Media Type: send Content-Type: {}", MEDIA_TYPES[0]);
+        Refusal::new(415, problem).into_response()
+    } else {
+        next.run(request).await
+    };
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(answer_type.unwrap_or(MEDIA_TYPES[0])));
+    response
+}
+
+/// Without their parameters.
+fn media_types(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
+    let lists = headers.get_all(name).iter().filter_map(|list| list.to_str().ok());
+    let items = lists.flat_map(|list| list.split(','));
+    items.filter_map(|item| item.split(';').next()).map(|item| item.trim().to_lowercase()).collect()
+}
+
+impl Front {
+    async fn read<T>(&self, read: impl FnOnce(&Schemas) -> Result<T, RegistryError>) -> Result<T, Refusal> {
+        Ok(self.work(|node| read(&node.registry.snapshot())).await?)
+    }
+
+    async fn change<T>(
+        &self,
+        decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
+    ) -> Result<T, Refusal> {
+        Ok(self.work(|node| node.registry.change(decide)).await?)
+    }
+}

@@ -1,0 +1,92 @@
+//! `/schemas`: by id, whatever the subject.
+
+use axum::Json;
+use axum::extract::State;
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+
+use super::Answer;
+use super::shapes::Parameters;
+use crate::http::extract::{Path, Query};
+use crate::http::{Refusal, Shared};
+use crate::registry::{Entry, RegistryError, Schemas};
+
+/// A listing that would be larger asks for `offset` and `limit`.
+const MAX_LISTED_BYTES: usize = 16 << 20;
+
+pub(super) async fn list(State(front): Shared, Query(asked): Query<Parameters>) -> Answer {
+    let list = |schemas: &Schemas| {
+        let subjects = schemas.subjects(asked.visible()).filter(|subject| asked.has_prefix(subject));
+        let entries = subjects.flat_map(|subject| {
+            let versions = schemas.versions(subject, asked.visible());
+            let older =
+                if asked.latest_only.0 { schemas.versions(subject, asked.visible()).count() - 1 } else { 0 };
+            versions.skip(older)
+        });
+        let page = Vec::from_iter(asked.page(entries));
+        if page.iter().map(|entry| entry.schema.definition.text.len()).sum::<usize>() > MAX_LISTED_BYTES {
+            let problem =
+                format!("The schemas hold more than {MAX_LISTED_BYTES} bytes: ask with offset and limit");
+            return Err(RegistryError::TooLarge(problem));
+        }
+        page.into_iter().map(|entry| asked.show_entry(schemas, entry)).collect()
+    };
+    front.read(list).await.map(Json)
+}
+
+pub(super) async fn by_id(
+    State(front): Shared,
+    Path(id): Path<i32>,
+    Query(asked): Query<Parameters>,
+) -> Answer {
+    let show = |schemas: &Schemas| {
+        let mut shown = asked.show_schema(schemas, schemas.by_id(id)?)?;
+        if asked.fetch_max_id.0 {
+            shown["maxId"] = schemas.max_id().into();
+        }
+        Ok(shown)
+    };
+    front.read(show).await.map(Json)
+}
+
+pub(super) async fn by_guid(
+    State(front): Shared,
+    Path(guid): Path<String>,
+    Query(asked): Query<Parameters>,
+) -> Answer {
+    let show = |schemas: &Schemas| {
+        let stored = guid.parse().ok().and_then(|guid| schemas.by_guid(guid));
+        asked.show_schema(schemas, stored.ok_or(RegistryError::UnknownId(guid))?)
+    };
+    front.read(show).await.map(Json)
+}
+
+pub(super) async fn text(
+    State(front): Shared,
+    Path(id): Path<i32>,
+    Query(asked): Query<Parameters>,
+) -> Result<String, Refusal> {
+    front.read(|schemas| asked.text(schemas, schemas.by_id(id)?)).await
+}
+
+pub(super) async fn subjects(front: Shared, id: Path<i32>, asked: Query<Parameters>) -> Answer {
+    uses(front, id, asked, |entry| entry.subject.into()).await
+}
+
+pub(super) async fn versions(front: Shared, id: Path<i32>, asked: Query<Parameters>) -> Answer {
+    uses(front, id, asked, |entry| json!({"subject": entry.subject, "version": entry.version})).await
+}
+
+async fn uses(
+    State(front): Shared,
+    Path(id): Path<i32>,
+    Query(asked): Query<Parameters>,
+    show: fn(Entry<'_>) -> Value,
+) -> Answer {
+    let list = |schemas: &Schemas| {
+        let shown: IndexSet<Value> =
+            schemas.uses_of(schemas.by_id(id)?.id, asked.visible()).map(show).collect();
+        Ok(asked.page(shown).collect())
+    };
+    front.read(list).await.map(Json)
+}

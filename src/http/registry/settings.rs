@@ -1,0 +1,114 @@
+//! `/config` and `/mode`, each with or without a subject.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Answer;
+use super::shapes::{Parameters, refuse_any};
+use crate::http::extract::{JsonBody, Path, Query};
+use crate::http::{Refusal, Shared};
+use crate::registry::{Config, Schemas};
+
+const LACKING_CONFIG: &[&str] = &[
+    "alias",
+    "compatibilityGroup",
+    "compatibilityPolicy",
+    "defaultMetadata",
+    "defaultRuleSet",
+    "overrideMetadata",
+    "overrideRuleSet",
+    "validateFields",
+    "validateRules",
+];
+
+#[derive(Deserialize)]
+pub(super) struct Scope {
+    subject: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ConfigBody {
+    compatibility: Option<String>,
+    normalize: Option<bool>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ModeBody {
+    mode: Option<String>,
+}
+
+pub(super) async fn config(
+    State(front): Shared,
+    Path(scope): Path<Scope>,
+    Query(asked): Query<Parameters>,
+) -> Answer {
+    let read = |schemas: &Schemas| match scope.subject.as_deref() {
+        Some(subject) if !asked.default_to_global.0 => schemas.own_config(subject),
+        subject => Ok(schemas.config(subject)),
+    };
+    Ok(show_config("compatibilityLevel", front.read(read).await?))
+}
+
+pub(super) async fn update_config(
+    State(front): Shared,
+    Path(scope): Path<Scope>,
+    JsonBody(body): JsonBody<ConfigBody>,
+) -> Answer {
+    refuse_any(&body.others, LACKING_CONFIG)?;
+    let compatibility =
+        body.compatibility.map(|name| choice(&name, 42203, "compatibility level")).transpose()?;
+    let config = Config { compatibility, normalize: body.normalize };
+    front.change(|schemas| schemas.update_config(scope.subject.as_deref(), config)).await?;
+    Ok(show_config("compatibility", config))
+}
+
+pub(super) async fn delete_config(State(front): Shared, Path(scope): Path<Scope>) -> Answer {
+    Ok(show_config(
+        "compatibilityLevel",
+        front.change(|schemas| schemas.delete_config(scope.subject.as_deref())).await?,
+    ))
+}
+
+fn show_config(level_name: &str, config: Config) -> Json<Value> {
+    let fields = [(level_name, json!(config.compatibility)), ("normalize", json!(config.normalize))];
+    Json(fields.into_iter().filter(|(_, value)| !value.is_null()).collect())
+}
+
+pub(super) async fn mode(
+    State(front): Shared,
+    Path(scope): Path<Scope>,
+    Query(asked): Query<Parameters>,
+) -> Answer {
+    let read = |schemas: &Schemas| match scope.subject.as_deref() {
+        Some(subject) if !asked.default_to_global.0 => schemas.own_mode(subject),
+        subject => Ok(schemas.mode(subject)),
+    };
+    Ok(Json(json!({"mode": front.read(read).await?})))
+}
+
+pub(super) async fn update_mode(
+    State(front): Shared,
+    Path(scope): Path<Scope>,
+    Query(asked): Query<Parameters>,
+    JsonBody(body): JsonBody<ModeBody>,
+) -> Answer {
+    let mode = choice(&body.mode.unwrap_or_default(), 42204, "mode")?;
+    front.change(|schemas| schemas.update_mode(scope.subject.as_deref(), mode, asked.force.0)).await?;
+    Ok(Json(json!({"mode": mode})))
+}
+
+pub(super) async fn delete_mode(State(front): Shared, Path(scope): Path<Scope>) -> Answer {
+    Ok(Json(json!({"mode": front.change(|schemas| schemas.delete_mode(scope.subject.as_deref())).await?})))
+}
+
+fn choice<T: DeserializeOwned>(name: &str, code: u32, what: &str) -> Result<T, Refusal> {
+    serde_json::from_value(json!(name.to_uppercase()))
+        .map_err(|error| Refusal::new(code, format!("Invalid {what}: {error}")))
+}

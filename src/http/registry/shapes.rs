@@ -1,0 +1,147 @@
+//! The parameters and bodies that many routes share.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+
+use crate::http::Refusal;
+use crate::registry::{
+    Definition, Entry, Format, Reference, RegistryError, Schemas, StoredSchema, VersionChoice, Visible,
+};
+
+/// As in Java, all but "true" is false.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Flag(pub bool);
+
+impl<'de> Deserialize<'de> for Flag {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        String::deserialize(input).map(|text| Self(text.eq_ignore_ascii_case("true")))
+    }
+}
+
+/// Each route takes those that mean something to it.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Parameters {
+    deleted: Flag,
+    deleted_only: Flag,
+    pub default_to_global: Flag,
+    pub fetch_max_id: Flag,
+    pub force: Flag,
+    pub latest_only: Flag,
+    pub normalize: Flag,
+    pub permanent: Flag,
+    pub verbose: Flag,
+    format: String,
+    subject_prefix: String,
+    offset: usize,
+    limit: i64,
+}
+
+impl Parameters {
+    pub fn visible(&self) -> Visible {
+        match (self.deleted_only.0, self.deleted.0) {
+            (true, _) => Visible::Deleted,
+            (_, true) => Visible::All,
+            _ => Visible::Live,
+        }
+    }
+
+    pub fn has_prefix(&self, subject: &str) -> bool {
+        // These two name every context and the default one, and there is only that.
+        let prefix = [":*:", ":.:"].iter().find_map(|context| self.subject_prefix.strip_prefix(context));
+        subject.starts_with(prefix.unwrap_or(&self.subject_prefix))
+    }
+
+    pub fn page<T>(&self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        let limit = usize::try_from(self.limit).ok().filter(|limit| *limit > 0);
+        items.into_iter().skip(self.offset).take(limit.unwrap_or(usize::MAX))
+    }
+
+    /// In the format that was asked for.
+    pub fn text(&self, schemas: &Schemas, stored: &StoredSchema) -> Result<String, RegistryError> {
+        let is_serialized = self.format == "serialized" && stored.definition.format == Format::Protobuf;
+        let serialized = if is_serialized { schemas.compiled(stored)?.serialized() } else { None };
+        Ok(serialized.unwrap_or_else(|| stored.definition.text.clone()))
+    }
+
+    pub fn show_schema(&self, schemas: &Schemas, stored: &StoredSchema) -> Result<Value, RegistryError> {
+        let Definition { format, references, .. } = &stored.definition;
+        let mut shown = json!({"id": stored.id, "guid": stored.guid.to_string(), "schemaType": format});
+        if !references.is_empty() {
+            shown["references"] = json!(references);
+        }
+        shown["schema"] = self.text(schemas, stored)?.into();
+        Ok(shown)
+    }
+
+    pub fn show_entry(&self, schemas: &Schemas, entry: Entry<'_>) -> Result<Value, RegistryError> {
+        let mut shown = self.show_schema(schemas, entry.schema)?;
+        shown["subject"] = entry.subject.into();
+        shown["version"] = entry.version.into();
+        if self.visible() != Visible::Live {
+            shown["deleted"] = entry.is_deleted.into();
+        }
+        Ok(shown)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SchemaBody {
+    schema: Option<String>,
+    schema_type: Option<String>,
+    references: Option<Vec<Reference>>,
+    pub id: Option<i32>,
+    pub version: Option<i32>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+impl SchemaBody {
+    pub fn definition(self) -> Result<Definition, Refusal> {
+        refuse_any(&self.others, &["metadata", "ruleSet", "schemaTagsToAdd", "schemaTagsToRemove"])?;
+        let format = match self.schema_type.filter(|name| !name.is_empty()) {
+            None => Format::default(),
+            Some(name) => serde_json::from_value(json!(name)).map_err(|_| {
+                RegistryError::invalid(format!("the schema type {name:?} is not AVRO, PROTOBUF or JSON"))
+            })?,
+        };
+        let text = self.schema.unwrap_or_default().trim_start_matches('\u{feff}').into();
+        Ok(Definition { format, text, references: self.references.unwrap_or_default() })
+    }
+}
+
+/// For the fields that Confluent's registry acts on and this one cannot.
+pub(super) fn refuse_any(fields: &BTreeMap<String, Value>, lacking: &[&str]) -> Result<(), Refusal> {
+    match fields.iter().find(|(name, value)| lacking.contains(&name.as_str()) && asks_for_something(value)) {
+        Some((name, _)) => Err(Refusal::new(422, format!("ottla does not support the field {name}"))),
+        None => Ok(()),
+    }
+}
+
+fn asks_for_something(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(is_on) => *is_on,
+        Value::Number(_) => true,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => fields.values().any(asks_for_something),
+    }
+}
+
+pub(super) fn parse_version(text: &str) -> Result<VersionChoice, Refusal> {
+    match text.trim().parse() {
+        Ok(number @ 1..) => Ok(VersionChoice::Number(number)),
+        Ok(-1) => Ok(VersionChoice::Latest),
+        _ if text.trim().eq_ignore_ascii_case("latest") => Ok(VersionChoice::Latest),
+        _ => Err(Refusal::new(
+            42202,
+            format!(
+                "The specified version '{text}' is not a valid version id: give a number from 1, or \"latest\""
+            ),
+        )),
+    }
+}

@@ -1,0 +1,189 @@
+//! Registering a schema under a subject, and finding one there.
+
+use super::compile::MAX_REFERENCES;
+use super::formats::Schema;
+use super::records::RegistryRecord;
+use super::schemas::Version;
+use super::{Decision, Definition, Entry, Mode, RegistryError, Schemas, StoredSchema, Visible};
+
+pub(crate) const MAX_SCHEMA_BYTES: usize = 1 << 20;
+const MAX_SUBJECT_BYTES: usize = 1024;
+const MAX_VERSIONS: usize = 100_000;
+const MAX_STORED_BYTES: usize = 256 << 20;
+
+pub(crate) struct Registration {
+    pub definition: Definition,
+    pub normalize: bool,
+    /// Only an import chooses its own.
+    pub id: Option<i32>,
+    pub version: Option<i32>,
+}
+
+pub(super) fn check_subject(subject: &str) -> Result<(), RegistryError> {
+    let problem = if subject.len() > MAX_SUBJECT_BYTES {
+        format!("it is longer than {MAX_SUBJECT_BYTES} bytes")
+    } else if subject.is_empty() || subject.contains(char::is_control) {
+        "it is empty, or has a control character".into()
+    } else if ["__GLOBAL", "__EMPTY"].contains(&subject) {
+        format!("{subject} is reserved")
+    } else if subject.starts_with(":.") {
+        "it names a context, and ottla has none".into()
+    } else {
+        return Ok(());
+    };
+    Err(RegistryError::InvalidSubject(problem))
+}
+
+impl Schemas {
+    /// The definition as it would be stored, and compiled.
+    pub(super) fn prepare(
+        &self,
+        subject: &str,
+        mut definition: Definition,
+        normalize: bool,
+        visible: Visible,
+    ) -> Result<(Definition, Schema), RegistryError> {
+        check_size(&definition)?;
+        if definition.text.trim().is_empty() {
+            return Err(RegistryError::invalid("Empty schema"));
+        }
+        for reference in definition.references.iter_mut().filter(|reference| reference.version == -1) {
+            let latest = self.versions(&reference.subject, Visible::Live).next_back();
+            reference.version = latest.map_or(-1, |entry| entry.version);
+        }
+        let (mut schema, _) = self.compile_with(&definition, visible)?;
+        if normalize || self.config(Some(subject)).normalize == Some(true) {
+            definition.references.sort_by(|one, other| one.name.cmp(&other.name));
+            definition.references.dedup();
+            definition.text = schema.normalized();
+            // What is checked must be what is stored.
+            (schema, _) = self.compile_with(&definition, visible)?;
+        } else {
+            definition.text = schema.canonical();
+        }
+        check_size(&definition).map(|()| (definition, schema))
+    }
+
+    pub fn look_up(
+        &self,
+        subject: &str,
+        definition: Definition,
+        normalize: bool,
+        visible: Visible,
+    ) -> Result<Entry<'_>, RegistryError> {
+        self.require_subject(subject, visible)?;
+        let guid = self.prepare(subject, definition, normalize, Visible::All)?.0.guid();
+        self.versions(subject, visible)
+            .rfind(|entry| entry.schema.guid == guid)
+            .ok_or(RegistryError::UnknownSchema)
+    }
+
+    /// Answers with the version that has the schema, and with that as it is stored.
+    pub fn register(
+        &self,
+        subject: &str,
+        asked: Registration,
+    ) -> Result<Decision<(i32, StoredSchema)>, RegistryError> {
+        check_subject(subject)?;
+        let (definition, schema) = self.prepare(subject, asked.definition, asked.normalize, Visible::Live)?;
+        let (guid, live) = (definition.guid(), Vec::from_iter(self.versions(subject, Visible::Live)));
+        let is_same = |entry: &&Entry<'_>| {
+            entry.schema.guid == guid
+                && asked.id.is_none_or(|id| id == entry.schema.id)
+                && asked.version.is_none_or(|version| version == entry.version)
+        };
+        if let Some(entry) = live.iter().rfind(is_same) {
+            return Ok(Decision(Vec::new(), (entry.version, entry.schema.clone())));
+        }
+
+        self.check_mode(subject, asked.id.is_some())?;
+        if asked.id.is_none() {
+            let reasons = self.incompatibilities(subject, &schema, &live)?;
+            if !reasons.is_empty() {
+                return Err(RegistryError::Incompatible { subject: subject.into(), reasons });
+            }
+        }
+        let id = match asked.id.or(self.by_guid(guid).map(|known| known.id)) {
+            Some(id) => id,
+            None => self.last_id.checked_add(1).ok_or_else(|| not_permitted("Every id has been used"))?,
+        };
+        let number = self.choose_version(subject, asked.version, asked.id)?;
+        let mut records = self.store_schema(id, definition.clone())?;
+        records.push(RegistryRecord::Version(
+            subject.into(),
+            number,
+            Some(Version { id, is_deleted: false }),
+        ));
+        // A schema that comes back leaves its deleted places.
+        let left = self
+            .versions(subject, Visible::Deleted)
+            .filter(|entry| entry.schema.id == id && entry.version < number);
+        records.extend(left.map(|entry| RegistryRecord::Version(subject.into(), entry.version, None)));
+        Ok(Decision(records, (number, StoredSchema { id, guid, definition })))
+    }
+
+    fn check_mode(&self, subject: &str, is_import: bool) -> Result<(), RegistryError> {
+        self.require_writable(Some(subject))?;
+        if (self.mode(Some(subject)) == Mode::Import) == is_import {
+            return Ok(());
+        }
+        let needed = if is_import { "import" } else { "read-write" };
+        Err(not_permitted(format!("Subject {subject} is not in {needed} mode")))
+    }
+
+    fn choose_version(
+        &self,
+        subject: &str,
+        asked: Option<i32>,
+        imported_id: Option<i32>,
+    ) -> Result<i32, RegistryError> {
+        if self.version_count() >= MAX_VERSIONS {
+            return Err(not_permitted(format!(
+                "The registry holds {MAX_VERSIONS} versions: delete some permanently"
+            )));
+        }
+        let last = self.versions(subject, Visible::All).next_back().map_or(0, |entry| entry.version);
+        match (asked, imported_id) {
+            (Some(number), Some(id)) => match self.entry(subject, number, Visible::All) {
+                Some(entry) if entry.schema.id != id => {
+                    Err(not_permitted(format!("Version {number} of {subject} has another schema already")))
+                }
+                _ => Ok(number),
+            },
+            (Some(number), None) if number - 1 != last => {
+                Err(RegistryError::invalid("Version is not one more than previous version"))
+            }
+            _ => last.checked_add(1).ok_or_else(|| not_permitted("Every version has been used")),
+        }
+    }
+
+    fn store_schema(&self, id: i32, definition: Definition) -> Result<Vec<RegistryRecord>, RegistryError> {
+        match self.by_id(id) {
+            Ok(known) if known.definition == definition => Ok(Vec::new()),
+            Ok(_) => Err(not_permitted(format!("Overwrite new schema with id {id} is not permitted."))),
+            Err(_) if self.stored_bytes + definition.size() > MAX_STORED_BYTES => Err(not_permitted(
+                format!("The registry holds {MAX_STORED_BYTES} bytes of schemas: delete some permanently"),
+            )),
+            Err(_) => Ok(vec![
+                RegistryRecord::LastId(self.last_id.max(id)),
+                RegistryRecord::Schema(id, Some(definition)),
+            ]),
+        }
+    }
+}
+
+fn check_size(definition: &Definition) -> Result<(), RegistryError> {
+    if definition.size() > MAX_SCHEMA_BYTES {
+        return Err(RegistryError::TooLarge(format!(
+            "The schema is too large: the limit is {MAX_SCHEMA_BYTES} bytes"
+        )));
+    }
+    if definition.references.len() > MAX_REFERENCES {
+        return Err(RegistryError::invalid(format!("it has more than {MAX_REFERENCES} references")));
+    }
+    Ok(())
+}
+
+fn not_permitted(reason: impl Into<String>) -> RegistryError {
+    RegistryError::NotPermitted(reason.into())
+}

@@ -1,0 +1,58 @@
+//! The HTTP port's connections. They count towards the same limits as Kafka's.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::{Bound, Server};
+use crate::http::Front;
+
+const MAX_CONNECTIONS: usize = 512;
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// For the next request's head to arrive whole.
+const MAX_IDLE: Duration = Duration::from_secs(120);
+/// Then it is closed between two requests. This is what bounds a client that reads no answers.
+const MAX_AGE: Duration = Duration::from_secs(600);
+
+struct Port {
+    front: Arc<Front>,
+    /// Made for the first request, so that start-up does not pay for it.
+    router: OnceLock<Router>,
+    places: Semaphore,
+}
+
+impl Server {
+    /// Serves the HTTP port until the runtime ends.
+    pub fn listen_for_http(self: &Arc<Self>, bound: Bound, front: Arc<Front>) -> std::io::Result<()> {
+        let port = Arc::new(Port { front, router: OnceLock::new(), places: Semaphore::new(MAX_CONNECTIONS) });
+        self.accept(bound, move |server, stream, address| server.serve_http(stream, address, port.clone()))
+    }
+
+    async fn serve_http(self: Arc<Self>, stream: TcpStream, address: SocketAddr, port: Arc<Port>) {
+        let config = self.service.node.cluster.config();
+        let Ok(_place) = port.places.try_acquire() else {
+            return self.admission.complain(format_args!(
+                "refused {address}: the HTTP port allows {MAX_CONNECTIONS} connections"
+            ));
+        };
+        let Some(_place) = self.admission.admit(address, &config) else { return };
+        let _ = stream.set_nodelay(true);
+        let service = TowerToHyperService::new(port.router.get_or_init(|| port.front.router()).clone());
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(MAX_IDLE).max_buf_size(MAX_HEAD_BYTES);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        if timeout(MAX_AGE, &mut connection).await.is_err() {
+            connection.as_mut().graceful_shutdown();
+            let _ = timeout(config.max_stall, connection).await;
+        }
+    }
+}
