@@ -1,0 +1,72 @@
+//! Names and namespaces.
+
+use super::model::Kind;
+use super::text::excerpt;
+
+const MAX_NAME_BYTES: usize = 1024;
+
+pub(super) struct Name {
+    full: String,
+    simple_at: usize,
+}
+
+impl Name {
+    /// A dot in `name` overrides `namespace`. The empty namespace is none.
+    pub fn new(name: &str, namespace: &str) -> Result<Self, String> {
+        let (namespace, simple) = name.rsplit_once('.').unwrap_or((namespace, name));
+        check(simple, "name")?;
+        if namespace.len() + 1 + simple.len() > MAX_NAME_BYTES {
+            return Err(format!("the full name of {} is over {MAX_NAME_BYTES} bytes", excerpt(name)));
+        }
+        let full = if namespace.is_empty() { simple.into() } else { format!("{namespace}.{simple}") };
+        Ok(Self { simple_at: full.len() - simple.len(), full })
+    }
+
+    /// An alias may be looser than this, so that it can name a type that was let in by mistake.
+    pub fn check_for_definition(&self) -> Result<(), String> {
+        if Kind::primitive(&self.full).is_some() {
+            return Err(format!("a type may not be named after the primitive {}", self.full));
+        }
+        match self.namespace() {
+            "" => Ok(()),
+            namespace => namespace.split('.').try_for_each(|part| check(part, "namespace part")),
+        }
+    }
+
+    pub fn full(&self) -> &str {
+        &self.full
+    }
+
+    pub fn simple(&self) -> &str {
+        &self.full[self.simple_at..]
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.full[..self.simple_at.saturating_sub(1)]
+    }
+}
+
+/// How a full name is written inside `namespace`.
+pub(super) fn relative<'a>(full: &'a str, namespace: &str) -> &'a str {
+    let is_keyword = |name| {
+        Kind::primitive(name).is_some()
+            || ["record", "enum", "array", "map", "union", "fixed"].contains(&name)
+    };
+    match full.rsplit_once('.') {
+        Some((own, simple)) if own == namespace && !is_keyword(simple) => simple,
+        _ => full,
+    }
+}
+
+/// Java takes the letters and digits of any script, where Avro's specification takes only ASCII.
+pub(super) fn check(name: &str, what: &str) -> Result<(), String> {
+    let fits = |c: char| c == '_' || (c.is_alphanumeric() && c.len_utf16() == 1);
+    let flaw = match (name.chars().next(), name.chars().find(|c| !fits(*c))) {
+        (None, _) => "is empty".into(),
+        (_, Some(illegal)) => format!("has the illegal character {illegal:?}"),
+        (Some(first), _) if first.is_numeric() => "starts with a digit".into(),
+        _ if name.len() > MAX_NAME_BYTES => format!("is over {MAX_NAME_BYTES} bytes"),
+        _ => return Ok(()),
+    };
+    Err(format!("the {what} {} {flaw}", excerpt(name)))
+}

@@ -1,0 +1,181 @@
+//! From types to the text of Java's `Schema.toString()`: a named type is defined at its first use, unless imported.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+use serde_json::{Map, Value};
+
+use super::model::{Field, Id, Identity, Kind, Properties, Type};
+use super::name::relative;
+use super::{Schema, defaults, text};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    Canonical,
+    /// With properties and aliases sorted, and defaults spelled as their types are.
+    Normalized,
+}
+
+/// Fails if the text would not read back as the same schema. That takes a type that is used before its definition,
+/// and so moves.
+pub(super) fn print(schema: &Schema, style: Style) -> Result<String, String> {
+    let imported = schema.types.before(schema.first_own).iter().filter(|import| import.identity.is_some());
+    let finished: HashSet<_> = imported.map(Type::full_name).collect();
+    let mut printer =
+        Printer { schema, normalize: style == Style::Normalized, begun: finished.clone(), finished };
+    text::write(&printer.any(schema.root, "", 0)?)
+}
+
+struct Printer<'a> {
+    schema: &'a Schema,
+    normalize: bool,
+    /// The full names whose definitions the text has reached, and has passed.
+    begun: HashSet<&'a str>,
+    finished: HashSet<&'a str>,
+}
+
+#[derive(Default)]
+struct Object(Map<String, Value>);
+
+impl Object {
+    fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    fn set_some(&mut self, key: &str, value: Option<impl Into<Value>>) {
+        if let Some(value) = value {
+            self.set(key, value);
+        }
+    }
+}
+
+impl Printer<'_> {
+    fn any(&mut self, id: Id, namespace: &str, depth: usize) -> Result<Value, String> {
+        if depth > text::MAX_DEPTH {
+            return Err(text::too_deep());
+        }
+        let printed = &self.schema.types[id];
+        let mut object = Object::default();
+        object.set("type", printed.kind.keyword());
+        match (&printed.kind, &printed.identity) {
+            (_, Some(identity)) if !self.begun.insert(identity.name.full()) => {
+                return self.reference(identity.name.full(), namespace);
+            }
+            (_, Some(identity)) => self.definition(&mut object, printed, identity, namespace, depth)?,
+            (Kind::Union(branches), _) => {
+                return branches.iter().map(|branch| self.any(*branch, namespace, depth + 1)).collect();
+            }
+            (Kind::Array(items), _) => object.set("items", self.any(*items, namespace, depth + 1)?),
+            (Kind::Map(values), _) => object.set("values", self.any(*values, namespace, depth + 1)?),
+            (primitive, _) if printed.properties.is_empty() => return Ok(primitive.keyword().into()),
+            _ => {}
+        }
+        self.type_properties(&mut object, printed);
+        if let Some(Identity { name, aliases, .. }) = printed.identity.as_deref() {
+            object.set_some("aliases", self.aliases(aliases, |alias| relative(alias, name.namespace())));
+            self.finished.insert(name.full());
+        }
+        Ok(object.0.into())
+    }
+
+    /// Inside a namespace, a name without a dot can mean a type of that namespace or of none.
+    fn reference(&self, full: &str, namespace: &str) -> Result<Value, String> {
+        let written = relative(full, namespace);
+        if !namespace.is_empty() && !written.contains('.') {
+            let local = format!("{namespace}.{written}");
+            let reads_as_local = self.finished.contains(local.as_str()) || !self.finished.contains(written);
+            if reads_as_local != (local == full) {
+                return Err(format!(
+                    "{written} is ambiguous in namespace {namespace}: define types before their use"
+                ));
+            }
+        }
+        Ok(written.into())
+    }
+
+    fn definition(
+        &mut self,
+        object: &mut Object,
+        printed: &Type,
+        Identity { name, doc, .. }: &Identity,
+        namespace: &str,
+        depth: usize,
+    ) -> Result<(), String> {
+        object.set("name", name.simple());
+        object.set_some("namespace", Some(name.namespace()).filter(|own| *own != namespace));
+        object.set_some("doc", doc.as_deref().filter(|doc| !(self.normalize && doc.is_empty())));
+        match &printed.kind {
+            Kind::Record(record) => {
+                object.set_some("type", (record.is_error && !self.normalize).then_some("error"));
+                let fields = record.fields.iter().map(|field| self.field(field, name.namespace(), depth + 2));
+                object.set("fields", fields.collect::<Result<Value, _>>()?);
+            }
+            Kind::Enum(enumeration) => {
+                object.set("symbols", enumeration.symbols.iter().cloned().collect::<Value>());
+                object.set_some("default", enumeration.default.clone());
+            }
+            Kind::Fixed(size) => object.set("size", *size),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn field(
+        &mut self,
+        (name, field): (&String, &Field),
+        namespace: &str,
+        depth: usize,
+    ) -> Result<Value, String> {
+        let mut object = Object::default();
+        object.set("name", name.as_str());
+        object.set("type", self.any(field.of, namespace, depth + 1)?);
+        object.set_some("doc", field.doc.clone());
+        if let Some(mut default) = field.default.clone() {
+            if self.normalize {
+                defaults::respell(&self.schema.types, field.of, &mut default);
+                default.sort_all_objects();
+            }
+            object.set("default", default);
+        }
+        object.set_some("order", field.order);
+        object.set_some("aliases", self.aliases(&field.aliases, |alias| alias));
+        self.properties(&mut object, &field.properties);
+        Ok(object.0.into())
+    }
+
+    fn aliases<'a>(
+        &self,
+        aliases: &'a IndexSet<String>,
+        spell: impl Fn(&'a str) -> &'a str,
+    ) -> Option<Value> {
+        let mut aliases: Vec<&str> = aliases.iter().map(String::as_str).collect();
+        if self.normalize {
+            aliases.sort_unstable();
+        }
+        (!aliases.is_empty()).then(|| aliases.into_iter().map(spell).collect())
+    }
+
+    /// A normalized logical type keeps its name in front.
+    fn type_properties(&self, object: &mut Object, printed: &Type) {
+        let property = |key| printed.properties.get(key);
+        let is_scalar =
+            !matches!(printed.kind, Kind::Array(_) | Kind::Map(_) | Kind::Enum(_) | Kind::Record(_));
+        if self.normalize && is_scalar {
+            object.set_some("logicalType", property("logicalType").cloned());
+            if property("logicalType").is_some_and(|name| name == "decimal") {
+                object.set_some("precision", property("precision").cloned());
+                object.set_some("scale", property("scale").filter(|scale| **scale != 0).cloned());
+            }
+        }
+        self.properties(object, &printed.properties);
+    }
+
+    fn properties(&self, object: &mut Object, properties: &Properties) {
+        let mut properties = properties.clone();
+        if self.normalize {
+            properties.sort_keys();
+            properties.values_mut().for_each(Value::sort_all_objects);
+        }
+        object.0.extend(properties);
+    }
+}
