@@ -53,6 +53,7 @@ impl Schemas {
         }
         let (mut schema, _) = self.compile_with(&definition, visible)?;
         if normalize || self.config(Some(subject)).normalize == Some(true) {
+            schema.check_defaults()?;
             definition.references.sort_by(|one, other| one.name.cmp(&other.name));
             definition.references.dedup();
             definition.text = schema.normalized();

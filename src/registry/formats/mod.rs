@@ -83,6 +83,11 @@ impl Schema {
         }
     }
 
+    /// For Avro, whether each field's default is of its type.
+    pub fn check_defaults(&self) -> Result<(), InvalidSchema> {
+        if let Self::Avro(schema) = self { schema.check_defaults() } else { Ok(()) }
+    }
+
     /// For Protobuf, the file's descriptor in base64.
     pub fn serialized(&self) -> Option<String> {
         if let Self::Protobuf(schema) = self { Some(schema.serialized()) } else { None }
