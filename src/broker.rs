@@ -82,6 +82,18 @@ impl Builder {
         self.set("ottla.http", address.as_ref())
     }
 
+    /// Shows this many brokers, for testing failover. They share the one process and the one copy of the data.
+    pub fn brokers(self, count: u8) -> Self {
+        self.set("ottla.brokers", count.to_string())
+    }
+
+    /// Lets tests inject faults and stop brokers, through [`Broker::http_url`]. It turns the HTTP port on.
+    #[cfg(feature = "http")]
+    pub fn faults(mut self) -> Self {
+        self.settings.entry("ottla.http".into()).or_insert_with(|| HttpPort::Auto.to_string());
+        self.set("ottla.faults", "true")
+    }
+
     /// Keeps the data in this folder, which is made if need be, and finds it there again at the next start.
     pub fn data_dir(mut self, path: impl AsRef<Path>) -> Self {
         self.data_dir = Some(path.as_ref().into());

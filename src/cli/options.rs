@@ -9,7 +9,9 @@ use super::Outcome;
 use super::serve::Purpose;
 use crate::Builder;
 use crate::broker::{DeclaredTopic, FREE_PORT_LISTENER};
-use crate::config::{Address, BROKER_SETTINGS, HttpPort, Overrides, is_for_zookeeper, read_properties};
+use crate::config::{
+    Address, BROKER_SETTINGS, HttpPort, MAX_BROKERS, Overrides, is_for_zookeeper, read_properties,
+};
 
 const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
 const DEFAULT_HTTP: HttpPort = if cfg!(feature = "http") { HttpPort::Auto } else { HttpPort::Off };
@@ -40,6 +42,14 @@ pub(super) struct Options {
     /// Sync records to disk before acknowledging them
     #[arg(long)]
     fsync: bool,
+
+    /// Show this many brokers, on consecutive ports, over the one copy of the data [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_BROKERS as i64))]
+    brokers: Option<u8>,
+
+    /// Let tests inject faults and stop brokers, through the HTTP port
+    #[arg(long)]
+    faults: bool,
 
     /// Create this topic unless it exists; may be repeated
     #[arg(long, value_name = "NAME[:PARTITIONS[:compact]]", value_parser = parse_topic, value_delimiter = ',')]
@@ -130,6 +140,8 @@ impl Options {
             ("listeners", self.listen.as_ref().map(plaintext)),
             ("advertised.listeners", self.advertise.as_ref().map(plaintext)),
             ("ottla.http", self.http.as_ref().map(HttpPort::to_string)),
+            ("ottla.brokers", self.brokers.map(|count| count.to_string())),
+            ("ottla.faults", self.faults.then(|| "true".into())),
             ("log.dirs", self.data_dir.clone()),
             ("ottla.fsync", self.fsync.then(|| "true".into())),
         ];

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::group::check_group_defaults;
 use super::setting::Value;
-use super::{BROKER_SETTINGS, ConfigError, Effect, Overrides, Setting, TOPIC_SETTINGS, TopicValues, Values};
+use super::{
+    BROKER_SETTINGS, ConfigError, Effect, HttpPort, Overrides, Setting, TOPIC_SETTINGS, TopicValues, Values,
+};
 
 /// Kafka reads these under a listener's prefix only, and they all concern security.
 const LISTENER_PREFIX: &str = "listener.name.";
@@ -141,6 +143,15 @@ impl Layers {
                 "ottla.cluster.id must be 1 to 255 letters, digits or -_.+/=".into(),
             ));
         }
+        if self.is_on("ottla.faults") && HttpPort::of(self)? == HttpPort::Off {
+            return Err(ConfigError::Other("--faults needs the HTTP port, so leave out --http off".into()));
+        }
+        if self.int("node.id").max(self.int("broker.id")).checked_add(self.int("ottla.brokers") - 1).is_none()
+        {
+            return Err(ConfigError::Other(
+                "node.id is too great to number the other brokers from it".into(),
+            ));
+        }
         check_group_defaults(self)?;
         TopicValues::defaults(self).check()
     }
@@ -178,7 +189,10 @@ impl Values for Layers {
 #[derive(Debug)]
 pub(crate) struct BrokerConfig {
     pub layers: Layers,
+    /// Of the first broker. The others follow it.
     pub node_id: i32,
+    pub broker_count: usize,
+    pub allows_faults: bool,
     pub rack: Option<String>,
     pub fsync: bool,
     pub has_published_port: bool,
@@ -200,6 +214,8 @@ impl BrokerConfig {
         let has_only_old_id = !layers.start_up.contains_key("node.id") && layers.int("broker.id") >= 0;
         Self {
             node_id: layers.int(if has_only_old_id { "broker.id" } else { "node.id" }),
+            broker_count: size("ottla.brokers"),
+            allows_faults: layers.is_on("ottla.faults"),
             rack: layers.text("broker.rack"),
             fsync: layers.is_on("ottla.fsync"),
             has_published_port: layers.is_on("ottla.advertise.published.port"),

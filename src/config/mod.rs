@@ -17,7 +17,7 @@ pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timin
 pub(crate) use listeners::{Address, HttpPort, Listener};
 pub(crate) use schemas::{SchemaRules, SubjectStrategy};
 pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table, Values};
-pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, TOPIC_SETTINGS};
+pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, MAX_BROKERS, TOPIC_SETTINGS};
 pub(crate) use topic::{TopicConfig, TopicValues};
 
 /// Values by name, as the user typed them.

@@ -5,6 +5,7 @@
 use super::setting::Kind::{self, Boolean, Class, Double, Int, List, Long, Password, Short, String};
 use super::setting::{Setting, Table};
 
+pub(crate) const MAX_BROKERS: usize = 32;
 const MAX_INT: &str = "2147483647";
 const MAX_LONG: &str = "9223372036854775807";
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
@@ -326,8 +327,10 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("offsets.topic.replication.factor", Short).default("3").at_least(1),
     set("offsets.topic.segment.bytes", Int).default("104857600").at_least(1).honoured(),
     set("ottla.advertise.published.port", Boolean).default("false").internal().honoured(),
+    set("ottla.brokers", Int).default("1").between(1, MAX_BROKERS as i64).internal().honoured(),
     set("ottla.cluster.id", String).internal().honoured(),
     set("ottla.connections.max.stall.ms", Int).default("30000").at_least(1).internal().honoured(),
+    set("ottla.faults", Boolean).default("false").internal().needs_http(),
     set("ottla.fsync", Boolean).default("false").internal().honoured(),
     set("ottla.http", String).default("off").internal().needs_http(),
     set("ottla.max.partitions", Int).default("100000").at_least(1).internal().honoured(),
