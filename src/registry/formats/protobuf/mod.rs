@@ -1,27 +1,91 @@
+//! Protobuf schemas, given as `.proto` source or as a file descriptor in base64. Both become a descriptor, and
+//! the stored text is printed from that, so the two forms of one schema get one id.
+
+mod builtins;
+mod compatibility;
+mod layout;
+mod load;
+mod names;
+mod options;
+mod parse;
+mod payload;
+mod print;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::panic::catch_unwind;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use self::load::{Loader, Root};
+use self::payload::Checker;
+use self::print::Style;
 use super::{Import, Incompatibility, InvalidPayload, InvalidSchema, Roles};
 
-pub(crate) struct Schema(String);
+/// An error may quote the schema, which can be long.
+const MAX_ERROR_CHARS: usize = 1000;
+
+pub(crate) struct Schema {
+    root: Root,
+    canonical: String,
+    checker: Checker,
+}
 
 impl Schema {
-    pub fn compile(text: &str, _: &[Import<'_>]) -> Result<Self, InvalidSchema> {
-        Ok(Self(text.into()))
+    pub fn compile(text: &str, imports: &[Import<'_>]) -> Result<Self, InvalidSchema> {
+        // The compiler's crates trust their input. `shape` turns away what is known to make them panic.
+        catch_unwind(|| Self::build(text, imports))
+            .unwrap_or_else(|_| Err("the Protobuf compiler failed on this schema".into()))
+            .map_err(|error| InvalidSchema(error.chars().take(MAX_ERROR_CHARS).collect()))
     }
+
+    fn build(text: &str, imports: &[Import<'_>]) -> Result<Self, String> {
+        let mut loader = Loader::new(imports);
+        let mut root = loader.root(text)?;
+        let canonical = print::file(&root, Style::Canonical);
+        if canonical.len() > print::MAX_CANONICAL_BYTES {
+            return Err(format!("as .proto source it takes more than {} bytes", print::MAX_CANONICAL_BYTES));
+        }
+        if canonical != text {
+            // The printed text is what gets stored, so that is what has to compile, and what has to be served.
+            let stored = loader
+                .root(&canonical)
+                .map_err(|error| format!("it is not valid when written as .proto source: {error}"))?;
+            if !layout::same_indexes(root.file.messages().collect(), stored.file.messages().collect()) {
+                return Err("its groups cannot be laid out without changing its message indexes".into());
+            }
+            if print::file(&stored, Style::Canonical) != canonical {
+                return Err("the descriptor says something that .proto source cannot".into());
+            }
+            root = stored;
+        }
+        let checker = Checker::new(&root.file);
+        Ok(Self { root, canonical, checker })
+    }
+
     pub fn canonical(&self) -> String {
-        self.0.clone()
+        self.canonical.clone()
     }
+
     pub fn normalized(&self) -> String {
-        self.0.clone()
+        print::file(&self.root, Style::Normalized)
     }
-    pub fn faults_reading(&self, _: &Self, _: Roles) -> Vec<Incompatibility> {
-        Vec::new()
-    }
-    pub fn check_payload(&self, _: &[u8]) -> Result<(), InvalidPayload> {
-        Ok(())
-    }
+
     pub fn serialized(&self) -> String {
-        self.0.clone()
+        BASE64_STANDARD.encode(self.root.encode())
     }
-    pub fn record_name(&self, _: &[u8]) -> Option<String> {
-        None
+
+    pub fn faults_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
+        compatibility::faults(&self.root.file, &writer.root.file, roles)
+    }
+
+    pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
+        self.checker.check(payload).map_err(InvalidPayload)
+    }
+
+    pub fn record_name(&self, payload: &[u8]) -> Option<String> {
+        self.checker.message_name(payload).map(str::to_owned)
     }
 }

@@ -1,0 +1,155 @@
+//! Resolves a schema's imports, from those given and then from the built-in files, and links them in a pool.
+
+use std::collections::HashMap;
+
+use indexmap::{IndexMap, IndexSet};
+use prost_reflect::prost::Message;
+use prost_reflect::prost_types::FileDescriptorProto;
+use prost_reflect::{DescriptorPool, FileDescriptor};
+
+use super::parse::Parsed;
+use super::shape::Shape;
+use super::{Import, builtins, wire};
+
+/// What Confluent calls the file of the schema itself.
+const ROOT_NAME: &str = "default";
+const MAX_IMPORT_DEPTH: usize = 128;
+/// In a file descriptor.
+const DEPENDENCY_FIELD: i32 = 3;
+/// Those that `with_header` replaces: the name, the three lists of imports, the source's lines and the syntax.
+const HEADER_FIELDS: [u32; 6] = [1, 3, 10, 11, 9, 12];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum ImportKind {
+    Plain,
+    Public,
+    Weak,
+}
+
+/// The file of the schema itself.
+pub(super) struct Root {
+    pub file: FileDescriptor,
+    /// As declared. The list in `file` also has all that these import publicly.
+    pub imports: IndexMap<String, ImportKind>,
+}
+
+impl Root {
+    pub fn encode(&self) -> Vec<u8> {
+        let positions = |wanted| {
+            (0..).zip(self.imports.values()).filter(|(_, kind)| **kind == wanted).map(|(at, _)| at).collect()
+        };
+        let header = FileDescriptorProto {
+            name: Some(ROOT_NAME.into()),
+            dependency: self.imports.keys().cloned().collect(),
+            public_dependency: positions(ImportKind::Public),
+            weak_dependency: positions(ImportKind::Weak),
+            syntax: self.file.file_descriptor_proto().syntax.clone(),
+            ..Default::default()
+        };
+        with_header(&self.file.encode_to_vec(), &header).expect("the pool encodes well-formed descriptors")
+    }
+}
+
+fn with_header(file: &[u8], header: &FileDescriptorProto) -> Result<Vec<u8>, wire::Malformed> {
+    Ok([header.encode_to_vec(), wire::without_fields(file, &HEADER_FIELDS)?].concat())
+}
+
+pub(super) struct Loader<'a> {
+    given: &'a [Import<'a>],
+    /// Holds imports only, so that more than one root can be built on it.
+    pool: DescriptorPool,
+    shape: Shape,
+    /// For each file in the pool, those that importing it makes visible: itself, and its public imports' in turn.
+    exports: HashMap<String, IndexSet<String>>,
+    in_progress: Vec<String>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(given: &'a [Import<'a>]) -> Self {
+        let (pool, shape, exports, in_progress) = Default::default();
+        Self { given, pool, shape, exports, in_progress }
+    }
+
+    pub fn root(&mut self, text: &str) -> Result<Root, String> {
+        let parsed = Parsed::new(text)?;
+        let imports = self.load_imports(&parsed)?;
+        let mut shape = self.shape;
+        shape.check(&parsed.proto, parsed.is_source())?;
+        let mut pool = self.pool.clone();
+        let file = link(&mut pool, ROOT_NAME, &parsed, self.visible_through(imports.keys()))?;
+        Ok(Root { file, imports })
+    }
+
+    fn load_imports(&mut self, parsed: &Parsed) -> Result<IndexMap<String, ImportKind>, String> {
+        let proto = &parsed.proto;
+        let mut kinds = vec![ImportKind::Plain; proto.dependency.len()];
+        for (positions, kind) in
+            [(&proto.weak_dependency, ImportKind::Weak), (&proto.public_dependency, ImportKind::Public)]
+        {
+            for &at in positions {
+                *kinds.get_mut(at as usize).ok_or("a public or weak import is not among the imports")? = kind;
+            }
+        }
+        for (at, name) in (0..).zip(&proto.dependency) {
+            if !self.exports.contains_key(name) {
+                self.load(name).map_err(|error| {
+                    parsed.locate(&[DEPENDENCY_FIELD, at], format!("import {name:?}: {error}"))
+                })?;
+            }
+        }
+        Ok(proto.dependency.iter().cloned().zip(kinds).collect())
+    }
+
+    fn load(&mut self, name: &str) -> Result<(), String> {
+        if name == ROOT_NAME || self.in_progress.iter().any(|outer| outer == name) {
+            return Err("the file imports itself".into());
+        }
+        if self.in_progress.len() == MAX_IMPORT_DEPTH {
+            return Err(format!("imports nest more than {MAX_IMPORT_DEPTH} deep"));
+        }
+        let parsed = self.find(name)?;
+        self.in_progress.push(name.into());
+        let imports = self.load_imports(&parsed)?;
+        self.in_progress.pop();
+        self.shape.check(&parsed.proto, parsed.is_source())?;
+        let visible = self.visible_through(imports.keys());
+        link(&mut self.pool, name, &parsed, visible)?;
+        let public = imports.iter().filter(|(_, kind)| **kind == ImportKind::Public).map(|(name, _)| name);
+        let mut exports = self.visible_through(public);
+        exports.insert(name.into());
+        self.exports.insert(name.into(), exports);
+        Ok(())
+    }
+
+    /// Boxed, to keep the frames of a long chain of imports small.
+    fn find(&self, name: &str) -> Result<Box<Parsed>, String> {
+        let parsed = match self.given.iter().find(|import| import.name == name) {
+            Some(import) => Parsed::new(import.text),
+            None => builtins::find(name).ok_or("it is neither among the references nor built in")?,
+        };
+        parsed.map(Box::new)
+    }
+
+    fn visible_through<'n>(&self, imports: impl Iterator<Item = &'n String>) -> IndexSet<String> {
+        imports.flat_map(|name| &self.exports[name]).cloned().collect()
+    }
+}
+
+/// Shows the pool no public imports: it loses some in a chain of them, and takes exponential time over a web.
+fn link(
+    pool: &mut DescriptorPool,
+    name: &str,
+    parsed: &Parsed,
+    visible: IndexSet<String>,
+) -> Result<FileDescriptor, String> {
+    let header = FileDescriptorProto {
+        name: Some(name.into()),
+        dependency: visible.into_iter().collect(),
+        syntax: parsed.proto.syntax.clone().filter(|syntax| syntax == "proto3"),
+        ..Default::default()
+    };
+    let encoded = with_header(&parsed.encoded, &header).map_err(|error| error.to_string())?;
+    pool.decode_file_descriptor_proto(&*encoded)
+        .map_err(|error| parsed.locate(error.path().unwrap_or_default(), &error))?;
+    Ok(pool.get_file_by_name(name).expect("the file was just added"))
+}

@@ -1,0 +1,347 @@
+//! Prints a descriptor as `.proto` source, in the layout of Confluent's registry.
+
+use prost_reflect::prost_types::FieldDescriptorProto;
+use prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
+use prost_reflect::{
+    DynamicMessage, EnumDescriptor, ExtensionDescriptor, FieldDescriptor, Kind, MessageDescriptor,
+    ServiceDescriptor, Syntax, Value,
+};
+
+use super::layout::{Layout, declared_oneof};
+use super::load::{ImportKind, Root};
+use super::names::Names;
+use super::options::{Setting, quote};
+
+/// A descriptor can be far shorter than its source. Printing stops soon after this.
+pub(super) const MAX_CANONICAL_BYTES: usize = 4 << 20;
+const MAX_FIELD_NUMBER: i32 = (1 << 29) - 1;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    Canonical,
+    /// With types named in full, and with imports, options, fields, enum values and reservations sorted.
+    Normalized,
+}
+
+pub(super) struct Printer {
+    pub style: Style,
+    pub indent: usize,
+    out: String,
+    names: Names,
+    syntax: Syntax,
+}
+
+/// A message's field or an extension.
+struct Field {
+    proto: FieldDescriptorProto,
+    kind: Kind,
+    options: DynamicMessage,
+    default: Option<Value>,
+}
+
+macro_rules! field_from {
+    ($descriptor:ty) => {
+        impl From<&$descriptor> for Field {
+            fn from(field: &$descriptor) -> Self {
+                let proto = field.field_descriptor_proto().clone();
+                let default = proto.default_value.is_some().then(|| field.default_value());
+                Self { proto, kind: field.kind(), options: field.options(), default }
+            }
+        }
+    };
+}
+field_from!(FieldDescriptor);
+field_from!(ExtensionDescriptor);
+
+pub(super) fn file(root: &Root, style: Style) -> String {
+    let Root { file, imports } = root;
+    let mut printer =
+        Printer { style, indent: 0, out: String::new(), names: Names::new(file), syntax: file.syntax() };
+    let package = file.package_name();
+    printer.put(if file.syntax() == Syntax::Proto3 {
+        "syntax = \"proto3\";\n"
+    } else {
+        "syntax = \"proto2\";\n"
+    });
+    if !package.is_empty() {
+        printer.put(&format!("package {package};\n"));
+    }
+    let mut imports: Vec<_> = imports.iter().collect();
+    imports.sort_by_key(|(name, kind)| (**kind, (style == Style::Normalized).then_some(*name)));
+    printer.section(imports, |printer, (name, kind)| {
+        let kind = match kind {
+            ImportKind::Plain => "",
+            ImportKind::Public => "public ",
+            ImportKind::Weak => "weak ",
+        };
+        printer.put(&format!("import {kind}{};\n", quote(name)));
+    });
+    printer.option_statements(printer.settings(package, &file.options()));
+    let layout = Layout::new(file.messages(), file.file_descriptor_proto().extension.iter());
+    printer.declarations(package, layout, file.enums().collect(), file.extensions().collect());
+    printer.section(file.services(), |printer, service| printer.service(&service));
+    printer.out
+}
+
+impl Printer {
+    pub fn put(&mut self, text: &str) {
+        if self.style == Style::Canonical && self.out.len() > MAX_CANONICAL_BYTES {
+            return;
+        }
+        if self.out.ends_with('\n') && text != "\n" {
+            self.out.extend(std::iter::repeat_n("  ", self.indent));
+        }
+        self.out.push_str(text);
+    }
+
+    /// Ends the line of an opening brace, or else leaves an empty line, unless there is nothing to print.
+    pub fn section<T>(&mut self, items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Self, T)) {
+        for (at, item) in items.into_iter().enumerate() {
+            if at == 0 {
+                self.put("\n");
+            }
+            print(self, item);
+        }
+    }
+
+    fn block(&mut self, head: &str, body: impl FnOnce(&mut Self)) {
+        self.put(&format!("{head} {{"));
+        self.indent += 1;
+        body(self);
+        self.indent -= 1;
+        self.put("}\n");
+    }
+
+    pub fn name(&self, scope: &str, package: &str, full_name: &str) -> String {
+        match self.style {
+            Style::Canonical => self.names.spell(scope, package, full_name),
+            Style::Normalized => format!(".{full_name}"),
+        }
+    }
+
+    fn type_name(&self, scope: &str, kind: &Kind) -> String {
+        match kind {
+            Kind::Message(message) => self.name(scope, message.package_name(), message.full_name()),
+            Kind::Enum(values) => self.name(scope, values.package_name(), values.full_name()),
+            scalar => format!("{scalar:?}"),
+        }
+    }
+
+    /// The messages that are left, the enums and the extensions.
+    fn declarations(
+        &mut self,
+        scope: &str,
+        mut layout: Layout,
+        enums: Vec<EnumDescriptor>,
+        extensions: Vec<ExtensionDescriptor>,
+    ) {
+        let has_groups = extensions.iter().any(ExtensionDescriptor::is_group);
+        if has_groups {
+            self.extensions(scope, &mut layout, &extensions);
+        }
+        let messages = layout.take_rest();
+        if !messages.is_empty() || !enums.is_empty() {
+            self.put("\n");
+        }
+        self.messages(messages);
+        enums.iter().for_each(|enumeration| self.enumeration(enumeration));
+        if !has_groups {
+            self.extensions(scope, &mut layout, &extensions);
+        }
+    }
+
+    fn extensions(&mut self, scope: &str, layout: &mut Layout, extensions: &[ExtensionDescriptor]) {
+        let blocks =
+            extensions.chunk_by(|a, b| a.containing_message() == b.containing_message() && !b.is_group());
+        self.section(blocks, |printer, block| {
+            printer
+                .messages(layout.due_before(block.iter().map(ExtensionDescriptor::field_descriptor_proto)));
+            let extended = printer.type_name(scope, &Kind::Message(block[0].containing_message()));
+            printer.block(&format!("extend {extended}"), |printer| {
+                printer.section(block, |printer, field| printer.field(scope, layout, field.into()));
+            });
+        });
+    }
+
+    fn messages(&mut self, messages: Vec<MessageDescriptor>) {
+        for message in messages {
+            self.block(&format!("message {}", message.name()), |printer| printer.message_body(&message));
+        }
+    }
+
+    fn message_body(&mut self, message: &MessageDescriptor) {
+        let (scope, proto) = (message.full_name(), message.descriptor_proto());
+        let reserved = proto.reserved_range.iter().map(|range| (range.start(), range.end() - 1));
+        self.reserved(reserved.collect(), MAX_FIELD_NUMBER, &proto.reserved_name);
+        self.option_statements(self.settings(scope, &message.options()));
+        let mut layout = Layout::new(message.child_messages(), proto.field.iter().chain(&proto.extension));
+        self.fields(message, &mut layout);
+        self.extension_ranges(message);
+        self.declarations(
+            scope,
+            layout,
+            message.child_enums().collect(),
+            message.child_extensions().collect(),
+        );
+    }
+
+    fn fields(&mut self, message: &MessageDescriptor, layout: &mut Layout) {
+        let scope = message.full_name();
+        let mut fields: Vec<_> = message.fields().collect();
+        // A group is a message that a payload can name, so it must not change places with another, or with a map.
+        let has_groups = fields.iter().any(FieldDescriptor::is_group);
+        if has_groups || self.style == Style::Canonical {
+            fields.sort_by_key(|field| field.path().last().copied());
+        }
+        if !has_groups {
+            fields.sort_by_key(|field| declared_oneof(field).is_some());
+        }
+        let mut blocks = indexmap::IndexMap::<_, Vec<_>>::new();
+        for field in &fields {
+            let name = declared_oneof(field).map_or(field.name().to_owned(), |oneof| oneof.name().to_owned());
+            blocks.entry(name).or_default().push(field);
+        }
+        let mut was_oneof = None;
+        for block in blocks.values() {
+            let oneof = declared_oneof(block[0]);
+            if was_oneof.replace(oneof.is_some()) != Some(oneof.is_some()) {
+                self.put("\n");
+            }
+            self.messages(layout.due_before(block.iter().map(|field| field.field_descriptor_proto())));
+            match oneof {
+                None => self.field(scope, layout, block[0].into()),
+                Some(oneof) => self.block(&format!("oneof {}", oneof.name()), |printer| {
+                    printer.option_statements(printer.settings(scope, &oneof.options()));
+                    printer.section(block, |printer, field| printer.field(scope, layout, (*field).into()));
+                }),
+            }
+        }
+    }
+
+    fn field(&mut self, scope: &str, layout: &mut Layout, field: Field) {
+        let Field { proto, kind, options, default } = field;
+        let label = match proto.label() {
+            Label::Repeated => "repeated ",
+            Label::Required => "required ",
+            _ if proto.proto3_optional()
+                || (self.syntax == Syntax::Proto2 && proto.oneof_index.is_none()) =>
+            {
+                "optional "
+            }
+            Label::Optional => "",
+        };
+        let declared = kind.as_message().filter(|_| layout.claim(&proto));
+        let group = declared.filter(|_| proto.r#type() == Type::Group);
+        let head = match declared {
+            Some(group) if proto.r#type() == Type::Group => format!("{label}group {}", group.name()),
+            Some(entry) => {
+                let key = self.type_name(scope, &entry.map_entry_key_field().kind());
+                let value = self.type_name(scope, &entry.map_entry_value_field().kind());
+                format!("map<{key}, {value}> {}", proto.name())
+            }
+            None if proto.r#type() == Type::Group => format!("{label}group {}", self.type_name(scope, &kind)),
+            None => format!("{label}{} {}", self.type_name(scope, &kind), proto.name()),
+        };
+        self.put(&format!("{head} = {}", proto.number()));
+        let mut settings = self.settings(scope, &options);
+        settings.extend(default.map(|value| Setting { name: "default".into(), kind: kind.clone(), value }));
+        if proto.json_name() != default_json_name(proto.name()) {
+            let value = Value::String(proto.json_name().into());
+            settings.push(Setting { name: "json_name".into(), kind: Kind::String, value });
+        }
+        self.option_brackets(settings);
+        match group {
+            Some(group) => self.block("", |printer| printer.message_body(group)),
+            None => self.put(";\n"),
+        }
+    }
+
+    fn extension_ranges(&mut self, message: &MessageDescriptor) {
+        let mut ranges: Vec<_> = message.descriptor_proto().extension_range.iter().collect();
+        if self.style == Style::Normalized {
+            ranges.sort_by_key(|range| range.start());
+        }
+        self.section(ranges, |printer, range| {
+            printer.put(&format!("extensions {};\n", span(range.start(), range.end() - 1, MAX_FIELD_NUMBER)));
+        });
+    }
+
+    fn reserved(&mut self, mut ranges: Vec<(i32, i32)>, max: i32, names: &[String]) {
+        let mut names: Vec<_> = names.iter().map(|name| quote(name)).collect();
+        if self.style == Style::Normalized {
+            names.sort();
+            ranges.sort_unstable();
+            ranges.dedup_by(|next, kept| {
+                let adjoins = kept.1 + 1 == next.0;
+                kept.1 = if adjoins { next.1 } else { kept.1 };
+                adjoins
+            });
+        }
+        let items = ranges.into_iter().map(|(first, last)| span(first, last, max)).chain(names);
+        self.section(items, |printer, item| printer.put(&format!("reserved {item};\n")));
+    }
+
+    fn enumeration(&mut self, enumeration: &EnumDescriptor) {
+        let (scope, proto) = (enumeration.full_name(), enumeration.enum_descriptor_proto());
+        let mut values: Vec<_> = enumeration.values().collect();
+        values.sort_by_key(|value| value.path().last().copied());
+        if self.style == Style::Normalized {
+            // Proto3 wants zero first, even before negative numbers.
+            let zero_first = self.syntax == Syntax::Proto3;
+            values.sort_by_cached_key(|value| {
+                (zero_first && value.number() != 0, value.number(), value.name().to_owned())
+            });
+        }
+        self.block(&format!("enum {}", enumeration.name()), |printer| {
+            let reserved = proto.reserved_range.iter().map(|range| (range.start(), range.end()));
+            printer.reserved(reserved.collect(), i32::MAX, &proto.reserved_name);
+            printer.option_statements(printer.settings(scope, &enumeration.options()));
+            printer.section(values, |printer, value| {
+                printer.put(&format!("{} = {}", value.name(), value.number()));
+                printer.option_brackets(printer.settings(scope, &value.options()));
+                printer.put(";\n");
+            });
+        });
+    }
+
+    fn service(&mut self, service: &ServiceDescriptor) {
+        let scope = service.full_name();
+        self.block(&format!("service {}", service.name()), |printer| {
+            printer.option_statements(printer.settings(scope, &service.options()));
+            printer.section(service.methods(), |printer, method| {
+                let side = |is_stream, message| {
+                    format!(
+                        "{}{}",
+                        if is_stream { "stream " } else { "" },
+                        printer.type_name(scope, &Kind::Message(message))
+                    )
+                };
+                let input = side(method.is_client_streaming(), method.input());
+                let output = side(method.is_server_streaming(), method.output());
+                let head = format!("rpc {} ({input}) returns ({output})", method.name());
+                match printer.settings(scope, &method.options()) {
+                    settings if settings.is_empty() => printer.put(&format!("{head};\n")),
+                    settings => printer.block(&head, |printer| printer.option_statements(settings)),
+                }
+            });
+        });
+    }
+}
+
+fn span(first: i32, last: i32, max: i32) -> String {
+    match last {
+        _ if last == first => first.to_string(),
+        _ if last >= max => format!("{first} to max"),
+        _ => format!("{first} to {last}"),
+    }
+}
+
+fn default_json_name(name: &str) -> String {
+    let mut words = name.split('_');
+    let mut json_name = words.next().unwrap_or_default().to_owned();
+    for (initial, rest) in words.filter_map(|word| word.split_at_checked(1)) {
+        json_name += &initial.to_ascii_uppercase();
+        json_name += rest;
+    }
+    json_name
+}

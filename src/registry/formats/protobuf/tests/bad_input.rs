@@ -1,0 +1,150 @@
+//! Test threads have the 2 MiB stacks that the runtime's have.
+
+use prost_reflect::prost::encoding::encode_varint;
+use prost_reflect::prost_types::DescriptorProto;
+
+use super::*;
+
+const ROUNDS: usize = 200;
+const RULE: &str = "import 'google/protobuf/descriptor.proto'; message R { optional R r = 1; }
+    extend google.protobuf.FileOptions { optional R r = 5000; }";
+
+fn numbered(count: usize, item: impl Fn(usize) -> String) -> String {
+    (1..=count).map(item).collect()
+}
+
+#[test]
+fn a_refusal_names_the_cause_and_the_line() {
+    let cases = [
+        ("message A {\n optional int32 a = ;\n}".into(), "line 2: expected an integer"),
+        ("message A {\n\n optional B b = 1;\n}".into(), "line 3: name 'B' is not defined"),
+        ("message A {\n option nonsense = 1; }".into(), "line 2: option field 'nonsense' is not defined"),
+        (
+            "\nimport 'Cargo.toml';".into(),
+            "line 2: import \"Cargo.toml\": it is neither among the references nor built in",
+        ),
+        ("// new\nedition = '2023';".into(), "line 2: Protobuf editions are not supported"),
+        ("garbage".into(), "neither .proto source nor a file descriptor"),
+        ("message A { reserved 1 to 5, 3; }".into(), "A has ranges that overlap at 3"),
+        ("message A { option map_entry = true; }".into(), "A is a map entry, but"),
+        (
+            "package google.protobuf; message FileOptions { optional int32 java_package = 1; }".into(),
+            "contradicts",
+        ),
+        ("message A {".repeat(50_000), "brackets nest more than 32 deep"),
+        ("message A {".repeat(17) + &"}".repeat(17), "messages nest more than 16 deep"),
+        (
+            format!("{RULE} option (r) = {{ {} }};", "r < /* > */ # >\n".repeat(50_000)),
+            "brackets nest more than 32",
+        ),
+        (format!("{RULE} option (r){} = {{}};", ".(r)".repeat(50_000)), "more than 16 parts"),
+        (format!("extend a{} {{}}", " . a".repeat(1000)), "a name is longer than 512 bytes"),
+        (
+            format!("message A {{ extensions 1{} to 2 [a = 1]; }}", ",1".repeat(16)),
+            "more than 16 ranges share",
+        ),
+        (
+            format!("message A {{ {} }}", numbered(1001, |n| format!("reserved {n};"))),
+            "more than 1000 reserved",
+        ),
+        (
+            format!("enum A {{ {} }}", numbered(30_000, |n| format!("V{n}={n};"))),
+            "more than 30000 declarations",
+        ),
+    ];
+    for (text, expected) in cases {
+        let error = refusal(&text, &[]);
+        assert!(error.contains(expected), "{error:?} lacks {expected:?}");
+    }
+}
+
+#[test]
+fn a_fault_in_an_import_names_the_file() {
+    let imports = [Import { name: "a", text: "import 'b';" }, Import { name: "b", text: "\nimport 'a';" }];
+    let expected = r#"line 1: import "a": line 1: import "b": line 2: import "a": the file imports itself"#;
+    assert_eq!(refusal("import 'a';", &imports), expected);
+}
+
+#[test]
+fn a_descriptor_that_source_could_not_express_is_refused() {
+    type Damage = fn(&mut FileDescriptorProto);
+    let cases: [(Damage, &str); 7] = [
+        (|file| file.syntax = Some("editions".into()), "editions are not supported"),
+        (|file| file.message_type[0].name = Some("A {} message B".into()), "is not a valid name"),
+        (|file| file.public_dependency.push(-1), "not among the imports"),
+        (|file| file.message_type[0].field[0].default_value = Some(r"\777".into()), "not escaped properly"),
+        (|file| file.message_type[0].field[0].default_value = Some(r"\xaé".into()), "not escaped properly"),
+        (|file| file.syntax = Some("proto3".into()), "not valid when written as .proto source"),
+        (
+            |file| {
+                for _ in 0..98 {
+                    let nested_type = std::mem::take(&mut file.message_type);
+                    file.message_type.push(DescriptorProto {
+                        name: Some("A".into()),
+                        nested_type,
+                        ..Default::default()
+                    });
+                }
+            },
+            "messages nest more than 16 deep",
+        ),
+    ];
+    for (damage, expected) in cases {
+        let mut file = descriptor(&compile("message A { required bytes b = 1; }"));
+        damage(&mut file);
+        let error = refusal(&in_base64(&file), &[]);
+        assert!(error.contains(expected), "{error:?} lacks {expected:?}");
+    }
+}
+
+#[test]
+fn the_deepest_input_fits_the_stack() {
+    compile(&("message A {".repeat(16) + &"}".repeat(16)));
+    compile(&format!("{RULE} option (r) = {{ {} {} }};", "r {".repeat(31), "}".repeat(31)));
+    let wrap = |number: u64, inner: Vec<u8>| {
+        let mut outer = Vec::new();
+        encode_varint(number << 3 | 2, &mut outer);
+        encode_varint(inner.len() as u64, &mut outer);
+        [outer, inner].concat()
+    };
+    for (depth, expected) in [(98, "brackets nest more than 32 deep"), (1000, "failed to decode")] {
+        let options = wrap(8, wrap(5000, (0..depth).fold(Vec::new(), |inner, _| wrap(1, inner))));
+        let file = [descriptor(&compile(RULE)).encode_to_vec(), options].concat();
+        let error = refusal(&BASE64_STANDARD.encode(file), &[]);
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+/// Calls `build`, since `compile` would catch a panic.
+#[test]
+fn damaged_schemas_are_refused_or_print_to_a_fixed_point() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut accepted = 0;
+    for source in [PROTO3, PROTO2] {
+        let original = compile(source);
+        let words: Vec<_> = source.split_inclusive(|sign: char| !sign.is_alphanumeric()).collect();
+        let encoded = original.root.encode();
+        for round in 0..ROUNDS {
+            let text = if round % 2 == 0 {
+                let mut words = words.clone();
+                let (at, from) = (random.usize(..words.len()), random.usize(..words.len()));
+                let piece = Vec::from_iter(words[from..].iter().copied().take(random.usize(..4)));
+                words.splice(at..words.len().min(at + random.usize(..4)), piece);
+                words.concat()
+            } else {
+                let mut bytes = encoded.clone();
+                let at = random.usize(..bytes.len());
+                bytes[at] = if random.bool() { random.u8(..20) } else { bytes[at] ^ 1 << random.u8(..8) };
+                BASE64_STANDARD.encode(bytes)
+            };
+            let Ok(schema) = Schema::build(&text, &[]) else { continue };
+            accepted += 1;
+            assert_eq!(compile(&schema.serialized()).canonical(), schema.canonical(), "{text}");
+            assert_eq!(compile(&schema.normalized()).normalized(), schema.normalized(), "{text}");
+            let roles = super::super::Roles { reader: "new", writer: "old" };
+            assert_eq!(schema.faults_reading(&schema, roles), []);
+            schema.faults_reading(&original, roles);
+        }
+    }
+    assert!(accepted > ROUNDS / 10, "{accepted}");
+}

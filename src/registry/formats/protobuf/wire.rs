@@ -1,0 +1,116 @@
+//! Reads Protobuf's wire format from a slice, without copying.
+
+pub(super) use prost_reflect::prost::encoding::WireType;
+
+/// As in Google's decoders.
+pub(super) const MAX_DEPTH: u32 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(super) enum Malformed {
+    #[error("the data is cut short")]
+    Truncated,
+    #[error("a varint is longer than 10 bytes")]
+    LongVarint,
+    #[error("a tag has an invalid field number or wire type")]
+    Tag,
+    #[error("a group ends that did not start")]
+    GroupEnd,
+    #[error("messages nest more than {MAX_DEPTH} deep")]
+    TooDeep,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a>(pub &'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn varint(&mut self) -> Result<u64, Malformed> {
+        if let [byte @ 0..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(u64::from(*byte));
+        }
+        let mut value = 0;
+        for (at, byte) in self.0.iter().take(10).enumerate() {
+            value |= u64::from(byte & 0x7f) << (7 * at);
+            if *byte < 0x80 {
+                self.0 = &self.0[at + 1..];
+                return Ok(value);
+            }
+        }
+        Err(if self.0.len() < 10 { Malformed::Truncated } else { Malformed::LongVarint })
+    }
+
+    #[inline]
+    pub fn zigzag(&mut self) -> Result<i64, Malformed> {
+        self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    }
+
+    #[inline]
+    pub fn tag(&mut self) -> Result<(u32, WireType), Malformed> {
+        let tag = u32::try_from(self.varint()?).map_err(|_| Malformed::Tag)?;
+        let wire_type = match tag & 7 {
+            _ if tag >> 3 == 0 => return Err(Malformed::Tag),
+            0 => WireType::Varint,
+            1 => WireType::SixtyFourBit,
+            2 => WireType::LengthDelimited,
+            3 => WireType::StartGroup,
+            4 => WireType::EndGroup,
+            5 => WireType::ThirtyTwoBit,
+            _ => return Err(Malformed::Tag),
+        };
+        Ok((tag >> 3, wire_type))
+    }
+
+    #[inline]
+    pub fn delimited(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.varint()?;
+        self.take(usize::try_from(length).unwrap_or(usize::MAX))
+    }
+
+    #[inline]
+    fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
+        let (taken, rest) = self.0.split_at_checked(length).ok_or(Malformed::Truncated)?;
+        self.0 = rest;
+        Ok(taken)
+    }
+
+    /// Passes over the value that follows a tag.
+    #[inline]
+    pub fn skip(&mut self, number: u32, wire_type: WireType, depth: u32) -> Result<(), Malformed> {
+        match wire_type {
+            WireType::Varint => self.varint().map(drop),
+            WireType::SixtyFourBit => self.take(8).map(drop),
+            WireType::ThirtyTwoBit => self.take(4).map(drop),
+            WireType::LengthDelimited => self.delimited().map(drop),
+            WireType::StartGroup => self.skip_group(number, depth + 1),
+            WireType::EndGroup => Err(Malformed::GroupEnd),
+        }
+    }
+
+    fn skip_group(&mut self, group: u32, depth: u32) -> Result<(), Malformed> {
+        if depth > MAX_DEPTH {
+            return Err(Malformed::TooDeep);
+        }
+        loop {
+            match self.tag()? {
+                (number, WireType::EndGroup) if number == group => return Ok(()),
+                (number, wire_type) => self.skip(number, wire_type, depth)?,
+            }
+        }
+    }
+}
+
+/// An encoded message, less some of its fields. Unlike decoding and encoding it, this keeps custom options.
+pub(super) fn without_fields(message: &[u8], unwanted: &[u32]) -> Result<Vec<u8>, Malformed> {
+    let mut kept = Vec::with_capacity(message.len());
+    let mut reader = Reader(message);
+    while !reader.0.is_empty() {
+        let start = reader.0;
+        let (number, wire_type) = reader.tag()?;
+        reader.skip(number, wire_type, 0)?;
+        if !unwanted.contains(&number) {
+            kept.extend_from_slice(&start[..start.len() - reader.0.len()]);
+        }
+    }
+    Ok(kept)
+}
