@@ -37,8 +37,9 @@ impl Parsed {
                 other => Err(format!("unknown syntax {other:?}")),
             };
         }
-        check_source(text.as_bytes())?;
-        let file = protox::file::File::from_source("", text).map_err(|error| describe(&error))?;
+        let source = simplify(text);
+        check_source(source.as_bytes())?;
+        let file = protox::file::File::from_source("", &source).map_err(|error| describe(&error))?;
         Ok(Self::from(FileDescriptorProto::from(file)))
     }
 
@@ -76,12 +77,13 @@ fn describe(error: &protox::Error) -> String {
 fn check_source(source: &[u8]) -> Result<(), String> {
     let (mut depth, mut name_bytes, mut previous) = (0_usize, 0, &b""[..]);
     let mut extension_ranges = None;
-    let mut rest = source;
-    while let Some(token) = next_token(&mut rest) {
-        let refuse = |why: &str| {
-            let lines = source[..source.len() - rest.len()].split(|byte| *byte == b'\n').count();
-            Err(format!("line {lines}: {why}"))
-        };
+    let mut line = 1;
+    for token in pieces(source) {
+        line += usize::from(token == b"\n");
+        if matches!(token, [b' ' | b'\t'..=b'\r' | b'#']) {
+            continue;
+        }
+        let refuse = |why: &str| Err(format!("line {line}: {why}"));
         let continues_name = token == b"." || (previous == b"." && is_word(token[0]));
         name_bytes = if continues_name { name_bytes } else { 0 } + token.len();
         match token {
@@ -115,29 +117,56 @@ fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-/// The next word, string or sign, past blanks and comments.
-fn next_token<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    loop {
-        let text = *rest;
-        let (length, is_token) = match text {
+/// Drops comments and escapes what is not ASCII in strings, keeping every token on its line. In a debug build, the
+/// parser takes a stack frame for each such character.
+fn simplify(source: &str) -> String {
+    let mut simple = Vec::with_capacity(source.len());
+    for piece in pieces(source.as_bytes()) {
+        match piece {
+            [b'/', b'/', ..] => {}
+            // A comment inside an option's value, and an error elsewhere.
+            [b'#', ..] => simple.push(b'#'),
+            [b'/', b'*', comment @ ..] if comment.ends_with(b"*/") => {
+                simple.push(b' ');
+                simple.extend(comment.iter().filter(|byte| **byte == b'\n'));
+            }
+            [b'/', b'*', ..] => simple.extend(b"/*"),
+            [b'"' | b'\'', ..] => {
+                let mut is_escaped = false;
+                for &byte in piece {
+                    if byte.is_ascii() || is_escaped {
+                        simple.push(byte);
+                    } else {
+                        simple.extend(byte.escape_ascii());
+                    }
+                    is_escaped = byte == b'\\' && !is_escaped;
+                }
+            }
+            _ => simple.extend(piece),
+        }
+    }
+    // What is left of them is an error wherever it stands, as this sign is.
+    simple.into_iter().map(|byte| if byte.is_ascii() { char::from(byte) } else { '$' }).collect()
+}
+
+/// Splits source into words, strings, comments and single other bytes.
+fn pieces(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = match rest {
             [] => return None,
-            [b' ' | b'\t'..=b'\r', ..] => (1, false),
-            [b'/', b'/', ..] | [b'#', ..] => (text.iter().take_while(|byte| **byte != b'\n').count(), false),
+            [b'/', b'/', ..] | [b'#', ..] => rest.iter().take_while(|byte| **byte != b'\n').count(),
             [b'/', b'*', comment @ ..] => {
-                (comment.windows(2).position(|pair| pair == b"*/").map_or(text.len(), |at| at + 4), false)
+                comment.windows(2).position(|pair| pair == b"*/").map_or(rest.len(), |at| at + 4)
             }
             [quote @ (b'"' | b'\''), ..] => {
                 let mut at = 1;
-                while let Some(byte) = text.get(at).filter(|byte| *byte != quote && **byte != b'\n') {
+                while let Some(byte) = rest.get(at).filter(|byte| *byte != quote && **byte != b'\n') {
                     at += if *byte == b'\\' { 2 } else { 1 };
                 }
-                (text.len().min(at + 1), true)
+                rest.len().min(at + 1)
             }
-            _ => (text.iter().take_while(|byte| is_word(**byte)).count().max(1), true),
+            _ => rest.iter().take_while(|byte| is_word(**byte)).count().max(1),
         };
-        *rest = &text[length..];
-        if is_token {
-            return Some(&text[..length]);
-        }
-    }
+        rest.split_off(..length)
+    })
 }

@@ -17,6 +17,7 @@ const MAX_ELEMENTS: usize = 30_000;
 const MAX_EXTENSIONS: usize = 1000;
 /// Reserved and extension ranges, in one message or enum.
 const MAX_RANGES: usize = 1000;
+const MAX_ENUM_DEFAULTS: usize = 1000;
 const MAX_DEFAULT_BYTES: usize = 16 * 1024;
 
 /// Counts over a schema and all that it imports.
@@ -24,6 +25,7 @@ const MAX_DEFAULT_BYTES: usize = 16 * 1024;
 pub(super) struct Shape {
     elements: usize,
     extensions: usize,
+    enum_defaults: usize,
     is_source: bool,
 }
 
@@ -137,6 +139,10 @@ impl Shape {
         let default = field.default_value();
         if default.len() > MAX_DEFAULT_BYTES {
             return Err(format!("the default of {name} is longer than {MAX_DEFAULT_BYTES} bytes"));
+        }
+        self.enum_defaults += usize::from(!default.is_empty() && !field.type_name().is_empty());
+        if self.enum_defaults > MAX_ENUM_DEFAULTS {
+            return Err(format!("more than {MAX_ENUM_DEFAULTS} enum fields have a default"));
         }
         let overflows = |piece: &str| {
             piece

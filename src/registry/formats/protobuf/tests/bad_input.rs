@@ -115,6 +115,16 @@ fn the_deepest_input_fits_the_stack() {
     }
 }
 
+#[test]
+fn long_comments_and_strings_fit_the_stack() {
+    let long = "é".repeat(50_000);
+    let text = format!("// {long}\n/* {long} */ option java_package = '{long}';");
+    assert!(compile(&text).canonical().contains(&long));
+    assert!(refusal(&format!("/*\n*/ # {long}"), &[]).starts_with("line 2: "));
+    assert!(refusal("option java_package = '\\é';", &[]).contains("invalid string escape"));
+    assert!(refusal("message A {} /* open", &[]).contains("comment terminator"));
+}
+
 /// Calls `build`, since `compile` would catch a panic.
 #[test]
 fn damaged_schemas_are_refused_or_print_to_a_fixed_point() {
