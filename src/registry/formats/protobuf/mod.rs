@@ -3,6 +3,7 @@
 
 mod builtins;
 mod compatibility;
+mod fields;
 mod layout;
 mod load;
 mod names;
