@@ -14,7 +14,7 @@ use crate::config::{Address, BrokerConfig, ConfigError, HttpPort, Layers, Listen
 use crate::log::disk::OsDisk;
 use crate::log::{DiskGate, Durability, FolderError, FolderLock, Store};
 use crate::node::{Node, OpenError, spawn_upkeep};
-use crate::server::{BindError, Bound, Descriptors, Server};
+use crate::server::{BindError, Bound, BrokerPorts, Descriptors, Server};
 use crate::wire::Now;
 
 const MAX_BUSY_THREADS: usize = 8;
@@ -136,14 +136,22 @@ impl Builder {
         let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;
 
         let config = BrokerConfig::new(layers);
+        let ids = config.node_id..=config.node_id + (config.broker_count as i32 - 1);
+        let mut brokers = BrokerPorts::bind_others(&asked, listeners, ids, config.allows_faults)?;
+        let firsts = brokers.iter().flat_map(|broker| broker.listeners().take(1));
         let descriptors = Descriptors::of_this_process();
         let (folder, store) = open_folder(data_dir, config.fsync, descriptors.files)?;
         let node = Arc::new(Node::open(store, config, Now::read())?);
         // The disk may fill before the first record comes. If it is full now, that record tries again.
         let _ = node.cluster.store.require_reserve();
         let mut broker = Broker {
-            addresses: listeners.iter().map(|bound| bound.listener.address.clone()).collect(),
-            bootstrap_servers: reachable(&listeners[0].listener.address).to_string(),
+            addresses: brokers
+                .iter()
+                .flat_map(BrokerPorts::listeners)
+                .map(|listener| listener.address.clone())
+                .collect(),
+            bootstrap_servers: Vec::from_iter(firsts.map(|first| reachable(&first.address).to_string()))
+                .join(","),
             http_url: http.as_ref().map(|bound| format!("http://{}", reachable(&bound.listener.address))),
             runtime: None,
             node: node.clone(),
@@ -168,13 +176,15 @@ impl Builder {
         let gate = Arc::new(DiskGate::new(runtime.handle().clone(), busy_threads)?);
         spawn_upkeep(&node, &gate);
         let server = Server::new(Service::new(node.clone(), gate.clone()), descriptors);
+        brokers.iter_mut().try_for_each(|broker| broker.open(&server))?;
         #[cfg(feature = "http")]
         if let Some(bound) = http {
             let hosts =
                 asked.iter().chain([&bound.listener]).flat_map(Listener::hosts).map(String::from).collect();
-            server.listen_for_http(bound, crate::http::Front::new(node, gate, hosts))?;
+            let (front, orders) = crate::http::Front::new(node, gate, hosts);
+            server.listen_for_http(bound, front)?;
+            tokio::spawn(server.obey(brokers, orders));
         }
-        listeners.into_iter().try_for_each(|bound| server.listen(bound))?;
         drop(entered);
         Ok(broker)
     }
@@ -229,7 +239,7 @@ fn ensure_topic(
         None => {
             let topic = NewTopic {
                 name: name.into(),
-                partitions: node.cluster.place(count, -1),
+                layout: node.cluster.spread(count, -1),
                 overrides: Ok(Overrides::from_iter(
                     compacts.then(|| ("cleanup.policy".into(), "compact".into())),
                 )),

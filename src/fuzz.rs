@@ -48,7 +48,11 @@ impl Harness {
         let config = BrokerConfig::new(Layers { start_up, ..Layers::default() });
         let node = Node::open(new_store(), config, Now::read()).expect("open an empty folder");
         node.cluster.create_topics(
-            &[NewTopic { name: "a".into(), partitions: Ok(2), overrides: Ok(Overrides::new()) }],
+            &[NewTopic {
+                name: "a".into(),
+                layout: node.cluster.spread(2, 1),
+                overrides: Ok(Overrides::new()),
+            }],
             false,
         );
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -63,7 +67,7 @@ impl Harness {
             client_host: "/::1".into(),
             broker_id: BrokerId(1),
             advertised_host: "host".into(),
-            advertised_port: 1,
+            advertised_ports: [1].into(),
         };
         Self { service: Service::new(node.into(), gate.into()), peer, runtime, requests: 0 }
     }

@@ -14,7 +14,7 @@ use super::strays::Strays;
 use crate::cluster::{Cluster, Partition};
 use crate::log::DiskGate;
 use crate::node::Node;
-use crate::wire::{DecodeError, LeaderEpoch};
+use crate::wire::DecodeError;
 
 /// Shared by all connections.
 pub(crate) struct Service {
@@ -46,7 +46,8 @@ pub(crate) struct Peer {
     pub broker_id: BrokerId,
     /// Where this client is told to find us.
     pub advertised_host: StrBytes,
-    pub advertised_port: i32,
+    /// One for each broker, in the order of their ids.
+    pub advertised_ports: Arc<[u16]>,
     /// Whether it has sent a request that only follows on finding us there.
     pub has_come_back: AtomicBool,
 }
@@ -73,10 +74,6 @@ impl<'a> Context<'a> {
         &self.service.gate
     }
 
-    pub(super) fn rack(&self) -> Option<StrBytes> {
-        self.cluster().config().rack.clone().map(StrBytes::from)
-    }
-
     pub(super) fn malformed(&self, cause: DecodeError) -> Hangup {
         Hangup::Malformed { key: self.key, version: self.version, cause }
     }
@@ -84,16 +81,6 @@ impl<'a> Context<'a> {
     pub(super) fn partition(&self, topic: &str, index: i32) -> Result<Arc<Partition>, ResponseError> {
         let topic = self.cluster().topic(topic);
         topic.and_then(|topic| topic.partition(index).cloned()).ok_or(ResponseError::UnknownTopicOrPartition)
-    }
-}
-
-/// Compares the leader epoch that a client believes in with ours. -1 skips the check.
-pub(super) fn check_leader_epoch(partition: &Partition, believed: i32) -> Result<(), ResponseError> {
-    match LeaderEpoch(believed) {
-        LeaderEpoch::NONE => Ok(()),
-        epoch if epoch < partition.leader_epoch() => Err(ResponseError::FencedLeaderEpoch),
-        epoch if epoch > partition.leader_epoch() => Err(ResponseError::UnknownLeaderEpoch),
-        _ => Ok(()),
     }
 }
 

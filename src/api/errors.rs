@@ -91,6 +91,10 @@ impl Coded for AdminError {
             Self::InvalidConfig(_) => ResponseError::InvalidConfig,
             Self::InvalidRequest(_) => ResponseError::InvalidRequest,
             Self::TooManyNewPartitions | Self::TooManyPartitions(_) => ResponseError::PolicyViolation,
+            Self::ElectionNotNeeded => ResponseError::ElectionNotNeeded,
+            Self::PreferredLeaderStopped => ResponseError::PreferredLeaderNotAvailable,
+            Self::NoLiveReplica => ResponseError::EligibleLeadersNotAvailable,
+            Self::NoReassignment => ResponseError::NoReassignmentInProgress,
             Self::OutOfProducerIds => ResponseError::UnknownServerError,
             Self::Storage(_) => ResponseError::KafkaStorageError,
         }

@@ -9,6 +9,7 @@ mod context;
 mod echoes;
 mod errors;
 mod groups;
+mod leaders;
 mod records;
 mod reply;
 mod share;
@@ -90,7 +91,9 @@ static APIS: &[Api] = &[
     api!(DescribeLogDirsRequest => cluster::describe_log_dirs::handle),
     api!(CreatePartitionsRequest => topics::create_partitions::handle),
     api!(DeleteGroupsRequest => groups::delete_groups::handle),
+    api!(ElectLeadersRequest => topics::elect_leaders::handle),
     api!(IncrementalAlterConfigsRequest => configs::incremental_alter_configs::handle),
+    api!(AlterPartitionReassignmentsRequest => topics::alter_partition_reassignments::handle),
     api!(ListPartitionReassignmentsRequest => topics::list_partition_reassignments::handle),
     api!(OffsetDeleteRequest => groups::offset_delete::handle),
     api!(DescribeClusterRequest => cluster::describe_cluster::handle),

@@ -32,7 +32,7 @@ const FOLLOW_UPS: [ApiKey; 8] = [
 
 /// By the client's host, and the host and port that it is told.
 #[derive(Default)]
-pub(super) struct Strays(Mutex<HashMap<(StrBytes, StrBytes, i32), Record>>);
+pub(super) struct Strays(Mutex<HashMap<(StrBytes, StrBytes, u16), Record>>);
 
 enum Record {
     Asking {
@@ -67,7 +67,7 @@ impl Strays {
                      OTTLA_ADVERTISE, or for named listeners in advertised.listeners",
                     peer.client_host.trim_start_matches('/'),
                     peer.advertised_host.as_str(),
-                    peer.advertised_port,
+                    peer.advertised_ports[0],
                 );
                 *record = Record::Closed;
             }
@@ -75,8 +75,10 @@ impl Strays {
     }
 
     fn update(&self, peer: &Peer, change: impl FnOnce(&mut Record)) {
-        let (mut hosts, key) =
-            (self.0.lock(), (peer.client_host.clone(), peer.advertised_host.clone(), peer.advertised_port));
+        let (mut hosts, key) = (
+            self.0.lock(),
+            (peer.client_host.clone(), peer.advertised_host.clone(), peer.advertised_ports[0]),
+        );
         if hosts.len() < MAX_HOSTS || hosts.contains_key(&key) {
             change(hosts.entry(key).or_insert_with(|| Record::Asking { since: Instant::now(), count: 0 }));
         }

@@ -6,10 +6,10 @@ use tracing::{info, warn};
 use uuid::Uuid;
 
 use super::records::{MetadataRecord, StoredTopic};
-use super::{Cluster, Topic, check_topic_name};
+use super::{Cluster, Layout, Topic, check_topic_name};
 use crate::config::{BROKER_SETTINGS, ConfigError, Overrides, TopicValues, Values};
 use crate::log::LogError;
-use crate::wire::{LeaderEpoch, StringTooLong, random_id};
+use crate::wire::{StringTooLong, random_id};
 
 /// Kafka's controller takes no more in one request.
 pub(crate) const MAX_NEW_PARTITIONS: usize = 10_000;
@@ -38,6 +38,14 @@ pub(crate) enum AdminError {
     TooManyNewPartitions,
     #[error("The broker would have more than {0} partitions: delete some, or raise ottla.max.partitions.")]
     TooManyPartitions(usize),
+    #[error("Leader election not needed for topic partition.")]
+    ElectionNotNeeded,
+    #[error("The preferred leader was not available.")]
+    PreferredLeaderStopped,
+    #[error("Eligible topic partition leaders are not available.")]
+    NoLiveReplica,
+    #[error("No partition reassignment is in progress.")]
+    NoReassignment,
     #[error("Every producer id has been used.")]
     OutOfProducerIds,
     #[error("Cannot store the change: {0}")]
@@ -72,42 +80,11 @@ impl From<StringTooLong> for AdminError {
 pub(crate) struct NewTopic {
     pub name: String,
     /// Or what is wrong with the request's partitions and replicas, which is reported after the rest.
-    pub partitions: Result<usize, AdminError>,
+    pub layout: Result<Layout, AdminError>,
     pub overrides: Result<Overrides, AdminError>,
 }
 
 impl Cluster {
-    /// How many partitions a topic gets. -1 asks for the default, as in CreateTopics.
-    pub fn place(&self, partitions: i32, replication_factor: i16) -> Result<usize, AdminError> {
-        let config = self.config();
-        let or_default = |asked: i32, setting: &str| if asked == -1 { config.int(setting) } else { asked };
-        let replicas = or_default(replication_factor.into(), "default.replication.factor");
-        match (or_default(partitions, "num.partitions"), replicas) {
-            (_, ..=0) => Err(AdminError::InvalidReplicationFactor(
-                "Replication factor must be larger than 0, or -1 to use the default value.".into(),
-            )),
-            (..=0, _) => Err(AdminError::InvalidPartitions(
-                "Number of partitions was set to an invalid non-positive value.".into(),
-            )),
-            (_, 2..) => Err(AdminError::InvalidReplicationFactor(format!(
-                "Unable to replicate the partition {replicas} time(s): only 1 broker is registered."
-            ))),
-            (partitions, 1) => Ok(partitions as usize),
-        }
-    }
-
-    /// Checks the replicas that a request names for one partition.
-    pub fn check_assignment(&self, brokers: &[i32]) -> Result<(), AdminError> {
-        let node_id = self.config().node_id;
-        let problem = match (brokers.iter().find(|broker| **broker != node_id), brokers.len()) {
-            (None, 1) => return Ok(()),
-            (None, 0) => "an empty replica list".into(),
-            (None, _) => format!("the broker {node_id} more than once"),
-            (Some(stranger), _) => format!("broker {stranger}, but no such broker is registered"),
-        };
-        Err(AdminError::InvalidAssignment(format!("The manual partition assignment includes {problem}.")))
-    }
-
     /// Each topic succeeds or fails on its own. The names must be distinct.
     pub fn create_topics(&self, topics: &[NewTopic], validate_only: bool) -> Vec<Result<Uuid, AdminError>> {
         let mut added = 0;
@@ -115,7 +92,7 @@ impl Cluster {
             let stored = self.check_new_topic(topic)?;
             // Or a broker at its limit could not begin to serve groups.
             if !super::is_internal(&stored.name) {
-                self.check_room(stored.leader_epochs.len(), &mut added)?;
+                self.check_room(stored.partitions.len(), &mut added)?;
             }
             let id = random_id();
             Ok((MetadataRecord::Topic(id, Some(stored)), id))
@@ -137,11 +114,11 @@ impl Cluster {
         }
         let overrides = topic.overrides.clone()?;
         self.check_topic_settings(&overrides)?;
-        let partitions = topic.partitions.clone()?;
-        if partitions > MAX_NEW_PARTITIONS {
+        let layout = topic.layout.as_ref().map_err(AdminError::clone)?;
+        if layout.partitions() > MAX_NEW_PARTITIONS {
             return Err(AdminError::TooManyNewPartitions);
         }
-        Ok(StoredTopic { name, overrides, leader_epochs: vec![LeaderEpoch(0); partitions] })
+        Ok(StoredTopic { partitions: layout.lay_out(&name, 0, self.brokers()), name, overrides })
     }
 
     fn check_topic_settings(&self, overrides: &Overrides) -> Result<(), AdminError> {
@@ -177,6 +154,8 @@ impl Cluster {
                     format!("Topic {name} has {present} partition(s); {count} would not be an increase.");
                 return Err(AdminError::InvalidPartitions(problem));
             }
+            let first = topic.stored_partitions.first().map(|first| first.replicas.factor());
+            let mut layout = Layout::Spread { partitions: added, factor: first.unwrap_or(1) as u16 };
             if let Some(assignments) = assignments {
                 if assignments.len() != added {
                     let problem = format!(
@@ -185,7 +164,7 @@ impl Cluster {
                     );
                     return Err(AdminError::InvalidAssignment(problem));
                 }
-                assignments.iter().try_for_each(|brokers| self.check_assignment(brokers))?;
+                layout = self.choose(assignments, Some(layout.factor().min(self.brokers().count())))?;
             }
             refuse_internal(&topic, "resized")?;
             if added > MAX_NEW_PARTITIONS {
@@ -193,7 +172,7 @@ impl Cluster {
             }
             self.check_room(added, &mut 0)?;
             let mut stored = topic.stored();
-            stored.leader_epochs.resize(present + added, LeaderEpoch(0));
+            stored.partitions.extend(layout.lay_out(name, present, self.brokers()));
             Ok(MetadataRecord::Topic(topic.id, Some(stored)))
         })
     }

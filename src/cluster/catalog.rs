@@ -7,6 +7,7 @@ use kafka_protocol::messages::TopicName;
 use uuid::Uuid;
 
 use super::Partition;
+use super::placement::StoredPartition;
 use super::records::StoredTopic;
 use crate::config::{Overrides, TopicConfig};
 
@@ -23,6 +24,7 @@ pub(crate) struct Topic {
     pub overrides: Overrides,
     pub config: Arc<TopicConfig>,
     pub partitions: Vec<Arc<Partition>>,
+    pub(super) stored_partitions: Vec<StoredPartition>,
 }
 
 impl Topic {
@@ -38,7 +40,7 @@ impl Topic {
         StoredTopic {
             name: self.name.to_string(),
             overrides: self.overrides.clone(),
-            leader_epochs: self.partitions.iter().map(|partition| partition.leader_epoch()).collect(),
+            partitions: self.stored_partitions.clone(),
         }
     }
 }

@@ -3,12 +3,15 @@
 //! Lock order: the metadata journal, then any one of the others. Lookups take only those, which are never held across I/O.
 
 mod admin;
+mod brokers;
 mod catalog;
 mod chores;
 mod coordinator;
 mod group_settings;
 mod journal;
+mod leaders;
 mod partition;
+mod placement;
 mod readers;
 mod records;
 mod start;
@@ -19,6 +22,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use admin::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
+pub(crate) use brokers::Brokers;
 pub(crate) use catalog::{
     MAX_NAME_LENGTH, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name,
     is_internal,
@@ -27,8 +31,10 @@ pub(crate) use chores::{Chores, wait_until};
 pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, Writing, java_hash};
 pub(crate) use journal::Journal;
 use kafka_protocol::messages::TopicName;
+pub(crate) use leaders::Election;
 use parking_lot::{Mutex, RwLock};
 pub(crate) use partition::Partition;
+pub(crate) use placement::{Layout, Placement};
 pub(crate) use readers::{Reader, Subscription, Watch};
 pub(crate) use state_log::{Origin, StoredRecord};
 use uuid::Uuid;
@@ -36,6 +42,7 @@ use uuid::Uuid;
 use self::catalog::Catalog;
 use self::group_settings::GroupSettings;
 use self::journal::Change;
+use self::placement::Home;
 use self::records::{MetadataRecord, StoredTopic};
 use crate::config::{BrokerConfig, Overrides, TopicConfig, TopicValues};
 use crate::log::{Log, Role, Store};
@@ -50,6 +57,7 @@ pub(crate) struct Cluster {
     /// The schema registry's private log.
     pub schemas: Arc<Partition>,
     metadata: Journal<MetadataRecord>,
+    brokers: Mutex<Brokers>,
     catalog: RwLock<Catalog>,
     config: RwLock<Arc<BrokerConfig>>,
     group_settings: RwLock<GroupSettings>,
@@ -130,24 +138,32 @@ impl Cluster {
         }
     }
 
-    fn put_topic(&self, id: Uuid, StoredTopic { name, overrides, leader_epochs }: StoredTopic) {
+    fn put_topic(
+        &self,
+        id: Uuid,
+        StoredTopic { name, overrides, partitions: stored_partitions }: StoredTopic,
+    ) {
         let config =
             Arc::new(TopicConfig::new(TopicValues { overrides: &overrides, broker: &self.config().layers }));
         let mut partitions = self.topic_by_id(id).map(|topic| topic.partitions.clone()).unwrap_or_default();
         partitions.iter().for_each(|partition| partition.reconfigure(&config));
         let role = if is_internal(&name) { Role::State } else { Role::Data };
-        for index in partitions.len()..leader_epochs.len() {
+        for index in partitions.len()..stored_partitions.len() {
             let folder = self.topic_folder(id).join(format!("{name}-{index}"));
             let log = Log::new(self.store.clone(), folder, role, config.clone());
             partitions.push(Partition::new(log, &config, self.chores.clone()));
         }
-        partitions.iter().zip(leader_epochs).for_each(|(partition, epoch)| partition.lead(epoch));
+        let brokers = self.brokers();
+        for (index, (partition, stored)) in partitions.iter().zip(&stored_partitions).enumerate() {
+            partition.place(stored.placement(Home::of(&name, index, brokers)));
+        }
         self.catalog.write().insert(Arc::new(Topic {
             id,
             name: TopicName(name.into()),
             overrides,
             config,
             partitions,
+            stored_partitions,
         }));
     }
 

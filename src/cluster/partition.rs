@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Chores, Reader};
+use super::{Chores, Placement, Reader};
 use crate::config::TopicConfig;
 use crate::log::{Appended, DiskGate, Log, LogError};
 use crate::record::Batch;
@@ -15,8 +15,9 @@ use crate::wire::{LeaderEpoch, Offset, Timestamp};
 
 pub(crate) struct Partition {
     pub log: Log,
-    /// The log has it too, but Metadata must not wait for the log's lock.
-    leader_epoch: AtomicI32,
+    /// The log has the epoch too, but Metadata must not wait for the log's lock.
+    placement: Mutex<Placement>,
+    min_in_sync: AtomicUsize,
     pub(super) readers: Mutex<Vec<Arc<dyn Reader>>>,
     commit: Mutex<GroupCommit>,
     committed: Notify,
@@ -39,7 +40,8 @@ impl Partition {
     pub(super) fn new(log: Log, config: &TopicConfig, chores: Arc<Chores>) -> Arc<Self> {
         Arc::new(Self {
             log,
-            leader_epoch: AtomicI32::new(0),
+            placement: Mutex::default(),
+            min_in_sync: AtomicUsize::new(config.min_in_sync),
             readers: Mutex::default(),
             commit: Mutex::default(),
             committed: Notify::new(),
@@ -51,18 +53,32 @@ impl Partition {
     }
 
     pub fn leader_epoch(&self) -> LeaderEpoch {
-        LeaderEpoch(self.leader_epoch.load(Relaxed))
+        self.placement.lock().epoch
     }
 
-    pub(super) fn lead(&self, epoch: LeaderEpoch) {
-        self.log.begin_epoch(epoch);
-        self.leader_epoch.store(epoch.0, Relaxed);
+    pub fn leader(&self) -> (Option<i32>, LeaderEpoch) {
+        let placement = self.placement.lock();
+        (placement.leader, placement.epoch)
+    }
+
+    pub fn placement(&self) -> Placement {
+        self.placement.lock().clone()
+    }
+
+    pub(super) fn min_in_sync(&self) -> usize {
+        self.min_in_sync.load(Relaxed)
+    }
+
+    pub(super) fn place(&self, placement: Placement) {
+        self.log.begin_epoch(placement.epoch);
+        *self.placement.lock() = placement;
         self.wake_readers();
     }
 
     pub(super) fn reconfigure(&self, config: &Arc<TopicConfig>) {
         self.log.reconfigure(config.clone());
         self.flush_ms.store(config.flush_ms, Relaxed);
+        self.min_in_sync.store(config.min_in_sync, Relaxed);
         self.compacts.store(config.compacts, Relaxed);
     }
 

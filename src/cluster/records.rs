@@ -3,7 +3,9 @@
 use uuid::Uuid;
 
 use super::StoredRecord;
-use crate::config::Overrides;
+use super::brokers::Slot;
+use super::placement::{Replicas, StoredPartition};
+use crate::config::{MAX_BROKERS, Overrides};
 use crate::wire::{LeaderEpoch, Malformed, Reader, StringTooLong, Writer};
 
 const TOPIC: i16 = 0;
@@ -11,13 +13,14 @@ const BROKER_SETTINGS: i16 = 1;
 const PRODUCER_IDS: i16 = 2;
 const GROUP_SETTINGS: i16 = 3;
 const VERSION: i16 = 0;
+/// Left out for a partition with one replica, on the first broker.
+const PLACEMENT_TAG: u32 = 0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct StoredTopic {
     pub name: String,
     pub overrides: Overrides,
-    /// One for each partition.
-    pub leader_epochs: Vec<LeaderEpoch>,
+    pub partitions: Vec<StoredPartition>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,9 +44,7 @@ impl StoredRecord for MetadataRecord {
                 key.i16(TOPIC).uuid(*id);
                 let Some(topic) = topic else { return Ok((key.finish()?, None)) };
                 write_overrides(value.string(&topic.name), &topic.overrides);
-                value.array(&topic.leader_epochs, |out, epoch| {
-                    out.i32(epoch.0).tagged_fields(&[]);
-                });
+                value.array(&topic.partitions, write_partition);
             }
             Self::BrokerSettings(broker, overrides) => {
                 key.i16(BROKER_SETTINGS).i32(broker.unwrap_or(-1));
@@ -81,10 +82,7 @@ impl StoredRecord for MetadataRecord {
                 let topic = StoredTopic {
                     name: value.string()?.into(),
                     overrides: read_overrides(&mut value)?,
-                    leader_epochs: value.array(|input| {
-                        let epoch = LeaderEpoch(input.i32()?);
-                        input.skip_tagged_fields().map(|()| epoch)
-                    })?,
+                    partitions: value.array(read_partition)?,
                 };
                 // The name becomes part of a path.
                 super::check_topic_name(&topic.name).map_err(|_| Malformed)?;
@@ -100,6 +98,37 @@ impl StoredRecord for MetadataRecord {
             _ => Err(Malformed),
         }
     }
+}
+
+fn write_partition(out: &mut Writer, partition: &StoredPartition) {
+    let StoredPartition { epoch, replicas, leader } = partition;
+    out.i32(epoch.0);
+    if *partition == (StoredPartition { epoch: *epoch, ..StoredPartition::default() }) {
+        out.tagged_fields(&[]);
+        return;
+    }
+    let chosen = if let Replicas::Chosen(slots) = replicas { &slots[..] } else { &[] };
+    let placement = Writer::field(|out| {
+        out.i16(leader.map_or(-1, i16::from)).i16(replicas.factor() as i16);
+        out.array(chosen, |out, slot| _ = out.i16((*slot).into()));
+    });
+    out.tagged_fields(&[(PLACEMENT_TAG as usize, &placement)]);
+}
+
+fn read_partition(input: &mut Reader<'_>) -> Result<StoredPartition, Malformed> {
+    let mut partition = StoredPartition { epoch: LeaderEpoch(input.i32()?), ..StoredPartition::default() };
+    let slot = |number: i16| Slot::try_from(number).ok().filter(|slot| usize::from(*slot) < MAX_BROKERS);
+    input.tagged_fields(|tag, field| {
+        if tag == PLACEMENT_TAG {
+            partition.leader = slot(field.i16()?);
+            let factor = u16::try_from(field.i16()?).ok().filter(|factor| *factor > 0).ok_or(Malformed)?;
+            let chosen: Vec<Slot> = field.array(|field| slot(field.i16()?).ok_or(Malformed))?;
+            partition.replicas =
+                if chosen.is_empty() { Replicas::Spread(factor) } else { Replicas::Chosen(chosen) };
+        }
+        Ok(())
+    })?;
+    Ok(partition)
 }
 
 fn write_overrides(out: &mut Writer, overrides: &Overrides) {

@@ -6,8 +6,9 @@ use std::thread;
 use parking_lot::{Mutex, RwLock};
 use tracing::warn;
 
+use super::placement::StoredPartition;
 use super::records::MetadataRecord;
-use super::{AdminError, Chores, Cluster, GroupSettings, Journal, Partition};
+use super::{AdminError, Brokers, Chores, Cluster, GroupSettings, Journal, Partition};
 use crate::config::{BrokerConfig, TopicConfig};
 use crate::log::{Durability, LastStop, Log, Role, Store, flush_together};
 use crate::wire::Timestamp;
@@ -40,6 +41,7 @@ impl Cluster {
             schemas: open_private(SCHEMAS_FOLDER, Role::State)?,
             store,
             chores,
+            brokers: Mutex::new(Brokers::new(&config)),
             catalog: RwLock::default(),
             group_settings: RwLock::new(GroupSettings::new(&config.layers)),
             config: RwLock::new(Arc::new(config)),
@@ -67,14 +69,14 @@ impl Cluster {
         .into_iter();
         for topic in &topics {
             let mut stored = topic.stored();
-            for ((partition, epoch), has_lost_records) in
-                topic.partitions.iter().zip(&mut stored.leader_epochs).zip(&mut have_lost_records)
+            for ((partition, StoredPartition { epoch, .. }), has_lost_records) in
+                topic.partitions.iter().zip(&mut stored.partitions).zip(&mut have_lost_records)
             {
                 // The new epoch is how a consumer learns that records which it has read may be gone.
                 if last_stop.is_power_loss() || has_lost_records {
                     *epoch = epoch.next();
                 } else {
-                    partition.lead(*epoch);
+                    partition.log.begin_epoch(*epoch);
                 }
             }
             if stored != topic.stored() {
@@ -82,6 +84,8 @@ impl Cluster {
             }
         }
         self.begin_change()?.commit(new_epochs)?;
+        // Every broker is live again, and there may be more or fewer of them.
+        self.prefer_leaders()?;
 
         let mut unsynced = self.all_partitions();
         unsynced.retain(|partition| partition.log.needs_flush(false));

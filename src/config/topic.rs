@@ -84,6 +84,7 @@ impl Values for TopicValues<'_> {
 pub(crate) struct TopicConfig {
     pub batch_rules: BatchRules,
     pub schema_rules: Option<SchemaRules>,
+    pub min_in_sync: usize,
     pub segment_bytes: u64,
     pub segment_ms: i64,
     pub segment_jitter_ms: i64,
@@ -129,6 +130,7 @@ impl TopicConfig {
             batch_rules,
             schema_rules: SchemaRules::of(values),
             segment_bytes: segment_bytes.unwrap_or_else(|| values.integer("segment.bytes")).max(0) as u64,
+            min_in_sync: values.integer("min.insync.replicas") as usize,
             segment_ms: values.integer("segment.ms"),
             segment_jitter_ms: values.integer("segment.jitter.ms"),
             flush_messages: values.integer("flush.messages"),

@@ -1,5 +1,6 @@
 //! The HTTP front. Every route is behind the same guards, and every refusal is JSON in Confluent's shape.
 
+mod brokers;
 mod extract;
 mod guard;
 mod refusal;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use tokio::sync::Semaphore;
+pub(crate) use brokers::Orders;
+use tokio::sync::{Semaphore, mpsc};
 
 use self::refusal::Refusal;
 use crate::log::DiskGate;
@@ -24,6 +26,7 @@ pub(crate) struct Front {
     gate: Arc<DiskGate>,
     /// The host names that the broker was configured with.
     hosts: Vec<String>,
+    orders: mpsc::Sender<brokers::Order>,
     working: Semaphore,
     body_bytes: Semaphore,
 }
@@ -31,10 +34,11 @@ pub(crate) struct Front {
 type Shared = axum::extract::State<Arc<Front>>;
 
 impl Front {
-    pub fn new(node: Arc<Node>, gate: Arc<DiskGate>, hosts: Vec<String>) -> Arc<Self> {
+    pub fn new(node: Arc<Node>, gate: Arc<DiskGate>, hosts: Vec<String>) -> (Arc<Self>, Orders) {
+        let (orders, received) = mpsc::channel(1);
         let (working, body_bytes) =
             (Semaphore::new(MAX_WORKING), Semaphore::new(guard::MAX_BODY_BYTES_IN_ALL));
-        Arc::new(Self { node, gate, hosts, working, body_bytes })
+        (Arc::new(Self { node, gate, hosts, orders, working, body_bytes }), received)
     }
 
     pub fn router(self: &Arc<Self>) -> Router {

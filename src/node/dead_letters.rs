@@ -163,11 +163,8 @@ impl Node {
         {
             let settings = [(ENABLE_SETTING, "true"), ("message.timestamp.type", "CreateTime")];
             let overrides = Overrides::from(settings.map(|(name, value)| (name.into(), value.into())));
-            let topic = NewTopic {
-                name: name.into(),
-                partitions: self.cluster.place(-1, -1),
-                overrides: Ok(overrides),
-            };
+            let topic =
+                NewTopic { name: name.into(), layout: self.cluster.spread(-1, -1), overrides: Ok(overrides) };
             match self.cluster.create_topics(&[topic], false).remove(0) {
                 Ok(_) | Err(AdminError::AlreadyExists(_)) => {}
                 Err(AdminError::Storage(_)) => return Err(Undelivered::Storage),

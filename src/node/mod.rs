@@ -20,7 +20,8 @@ pub(crate) use upkeep::spawn_upkeep;
 use uuid::Uuid;
 
 use crate::cluster::{
-    AdminError, Cluster, Coordinator, NewTopic, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC, Topic,
+    AdminError, Cluster, Coordinator, Layout, NewTopic, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC,
+    Topic,
 };
 use crate::config::{BrokerConfig, Overrides, Values};
 use crate::group::{CoordinatorConfig, GroupRecord, Groups};
@@ -130,22 +131,17 @@ impl Node {
     fn default_topic(&self, name: &str) -> NewTopic {
         let (prefix, settings): (&str, &[(&str, &str)]) = match name {
             OFFSETS_TOPIC => ("offsets.topic", &[("compression.type", "producer")]),
-            SHARE_STATE_TOPIC => (
-                "share.coordinator.state.topic",
-                &[("compression.type", "producer"), ("min.insync.replicas", "1"), ("retention.ms", "-1")],
-            ),
+            SHARE_STATE_TOPIC => {
+                ("share.coordinator.state.topic", &[("compression.type", "producer"), ("retention.ms", "-1")])
+            }
             TRANSACTIONS_TOPIC => (
                 "transaction.state.log",
-                &[
-                    ("compression.type", "uncompressed"),
-                    ("min.insync.replicas", "1"),
-                    ("unclean.leader.election.enable", "false"),
-                ],
+                &[("compression.type", "uncompressed"), ("unclean.leader.election.enable", "false")],
             ),
             _ => {
                 return NewTopic {
                     name: name.into(),
-                    partitions: self.cluster.place(-1, -1),
+                    layout: self.cluster.spread(-1, -1),
                     overrides: Ok(Overrides::new()),
                 };
             }
@@ -155,14 +151,21 @@ impl Node {
         let segment_bytes = config.integer(&format!("{prefix}.segment.bytes"));
         let segment_setting =
             if segment_bytes < 1 << 20 { "internal.segment.bytes" } else { "segment.bytes" };
+        let min_in_sync = (name != OFFSETS_TOPIC)
+            .then(|| config.int(&format!("{prefix}.min.isr")).min(config.broker_count as i32));
         let common = [("cleanup.policy", "compact"), (segment_setting, &segment_bytes.to_string())];
         NewTopic {
             name: name.into(),
-            partitions: self.cluster.place(config.int(&format!("{prefix}.num.partitions")), 1),
+            // Whatever the number of brokers, which caps it for as long as it is smaller.
+            layout: Ok(Layout::Spread {
+                partitions: config.int(&format!("{prefix}.num.partitions")) as usize,
+                factor: config.int(&format!("{prefix}.replication.factor")) as u16,
+            }),
             overrides: Ok(settings
                 .iter()
                 .chain(&common)
                 .map(|(name, value)| (name.to_string(), value.to_string()))
+                .chain(min_in_sync.map(|count| ("min.insync.replicas".into(), count.to_string())))
                 .collect()),
         }
     }

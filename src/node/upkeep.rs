@@ -14,6 +14,7 @@ use crate::wire::Now;
 
 /// After a disk fault.
 const DEAD_LETTER_PAUSE: Duration = Duration::from_secs(1);
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
     let config = node.cluster.config();
@@ -28,6 +29,14 @@ pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
     every("offsets.retention.check.interval.ms", None, Node::expire_offsets);
     every("producer.id.expiration.check.interval.ms", None, Node::expire_producers);
     every("transaction.remove.expired.transaction.cleanup.interval.ms", None, Node::expire_transactional_ids);
+    if config.broker_count > 1 && config.is_on("auto.leader.rebalance.enable") {
+        let interval =
+            config.duration("leader.imbalance.check.interval.seconds").saturating_mul(1000).min(YEAR);
+        // The log has named any fault, and the next round tries again.
+        tokio::spawn(repeat(node.clone(), gate.clone(), interval, interval, |node, _| {
+            _ = node.cluster.prefer_leaders()
+        }));
+    }
     tokio::spawn(flush(node.clone(), gate.clone()));
     tokio::spawn(compact(node.clone(), gate.clone()));
     tokio::spawn(time_groups(node.clone(), gate.clone()));

@@ -1,17 +1,18 @@
 //! Which address a client is told to find us at.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
-use crate::config::{Address, Listener};
+use crate::config::Listener;
 use crate::platform::{self, Route};
 
 /// What the listener leaves out comes from the address that the client reached. Behind a container's published port
 /// that is of no use to it, so with `has_published_port` only the container's neighbours are told of it.
-pub(super) fn address_for(
+pub(super) fn host_for(
     listener: &Listener,
     (client, reached): (SocketAddr, SocketAddr),
     has_published_port: bool,
-) -> Address {
+) -> String {
     let usual_host = || match (client.ip().to_canonical(), reached.ip().to_canonical()) {
         (IpAddr::V4(client), IpAddr::V4(reached))
             if has_published_port
@@ -24,8 +25,17 @@ pub(super) fn address_for(
     };
     let advertised = listener.advertised.as_ref();
     let host = advertised.map(|address| &address.host).filter(|host| !host.is_empty());
-    let port = advertised.map(|address| address.port).filter(|port| *port != 0);
-    Address { host: host.map_or_else(usual_host, String::clone), port: port.unwrap_or(reached.port()) }
+    host.map_or_else(usual_host, String::clone)
+}
+
+/// From the ports that the brokers have. An advertised port that differs from the listener's own is the first of a run.
+pub(super) fn ports_for(asked: &Listener, bound: impl Iterator<Item = u16>) -> Arc<[u16]> {
+    let first = asked
+        .advertised
+        .as_ref()
+        .map(|address| address.port)
+        .filter(|port| ![0, asked.address.port].contains(port));
+    (0..).zip(bound).map(|(offset, port)| first.map_or(port, |first| first.saturating_add(offset))).collect()
 }
 
 /// A published port's traffic comes from the gateway, from beyond it, or, without root, from our own address.

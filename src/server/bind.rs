@@ -25,7 +25,8 @@ pub(crate) enum BindError {
 pub(crate) struct Bound {
     /// With the port that it really got.
     pub listener: Listener,
-    pub(super) sockets: Vec<TcpListener>,
+    /// Taken while they are being served.
+    sockets: Vec<Socket>,
 }
 
 impl Bound {
@@ -44,7 +45,7 @@ impl Bound {
     }
 
     /// On the port that lies `offset` past the listener's, or else on a free one.
-    fn past(mut listener: Listener, offset: u16, option: &'static str) -> Result<Self, BindError> {
+    pub(super) fn past(mut listener: Listener, offset: u16, option: &'static str) -> Result<Self, BindError> {
         let usual = listener.address.port.checked_add(offset).filter(|_| listener.address.port != 0);
         listener.address.port = usual.unwrap_or(0);
         Self::named_by(option, listener.clone()).or_else(|_| {
@@ -60,10 +61,10 @@ impl Bound {
         let is_taken = |result: &io::Result<_>| {
             result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
         };
-        let mut bound = bind_all(address);
+        let mut bound = bind_all(address, true);
         for _ in 0..FREE_PORT_TRIES {
             if address.port == 0 && is_taken(&bound) {
-                bound = bind_all(address);
+                bound = bind_all(address, true);
             }
         }
         if is_taken(&bound) {
@@ -73,10 +74,25 @@ impl Bound {
         listener.address.port = port;
         Ok(Self { listener, sockets })
     }
+
+    pub(super) fn listen(&mut self) -> io::Result<Vec<TcpListener>> {
+        let mut sockets = std::mem::take(&mut self.sockets);
+        if sockets.is_empty() {
+            (_, sockets) = bind_all(&self.listener.address, true)?;
+        }
+        sockets.into_iter().map(|socket| socket.listen(BACKLOG).map(|()| socket.into())).collect()
+    }
+
+    /// Keeps the port from other programs while it refuses connections. If that fails, `listen` tries again.
+    #[cfg(feature = "http")]
+    pub(super) fn hold(&mut self) {
+        self.sockets =
+            bind_all(&self.listener.address, false).map(|(_, sockets)| sockets).unwrap_or_default();
+    }
 }
 
 /// Both address families where the host has them, as librdkafka may try either for `localhost`.
-fn bind_all(address: &Address) -> io::Result<(u16, Vec<TcpListener>)> {
+fn bind_all(address: &Address, listens: bool) -> io::Result<(u16, Vec<Socket>)> {
     let hosts: indexmap::IndexSet<IpAddr> = match address.host.as_str() {
         "localhost" => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].into(),
         _ if address.is_wildcard() => [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()].into(),
@@ -84,9 +100,9 @@ fn bind_all(address: &Address) -> io::Result<(u16, Vec<TcpListener>)> {
     };
     let (mut port, mut sockets, mut failure) = (address.port, Vec::new(), None);
     for host in hosts {
-        match bind(SocketAddr::new(host, port)) {
+        match bind(SocketAddr::new(host, port), listens) {
             Ok(socket) => {
-                port = socket.local_addr()?.port();
+                port = socket.local_addr()?.as_socket().map_or(port, |local| local.port());
                 sockets.push(socket);
             }
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
@@ -101,7 +117,7 @@ fn bind_all(address: &Address) -> io::Result<(u16, Vec<TcpListener>)> {
     }
 }
 
-fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+fn bind(address: SocketAddr, listens: bool) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
@@ -111,6 +127,8 @@ fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.set_reuse_address(true)?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
+    if listens {
+        socket.listen(BACKLOG)?;
+    }
+    Ok(socket)
 }

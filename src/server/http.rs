@@ -32,9 +32,12 @@ struct Port {
 
 impl Server {
     /// Serves the HTTP port until the runtime ends.
-    pub fn listen_for_http(self: &Arc<Self>, bound: Bound, front: Arc<Front>) -> std::io::Result<()> {
+    pub fn listen_for_http(self: &Arc<Self>, mut bound: Bound, front: Arc<Front>) -> std::io::Result<()> {
         let port = Arc::new(Port { front, router: OnceLock::new(), places: Semaphore::new(MAX_CONNECTIONS) });
-        self.accept(bound, move |server, stream, address| server.serve_http(stream, address, port.clone()))
+        self.accept(bound.listen()?, move |server, stream, address| {
+            server.serve_http(stream, address, port.clone())
+        })
+        .map(drop)
     }
 
     async fn serve_http(self: Arc<Self>, stream: TcpStream, address: SocketAddr, port: Arc<Port>) {

@@ -3,6 +3,7 @@
 mod admission;
 mod advertise;
 mod bind;
+mod brokers;
 mod budget;
 mod connection;
 mod frames;
@@ -18,14 +19,18 @@ use std::time::Duration;
 
 pub(crate) use admission::Descriptors;
 pub(crate) use bind::{BindError, Bound};
+pub(crate) use brokers::BrokerPorts;
 use kafka_protocol::messages::BrokerId;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tracing::{debug, warn};
 
 use self::admission::Admission;
+use self::brokers::Door;
 use self::budget::Budget;
 use crate::api::{Peer, Service};
-use crate::config::{Listener, Values};
+use crate::config::Values;
 
 /// After a failed accept, which would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -48,20 +53,14 @@ impl Server {
         })
     }
 
-    /// Serves a listener until the runtime ends.
-    pub fn listen(self: &Arc<Self>, bound: Bound) -> std::io::Result<()> {
-        let listener = Arc::new(bound.listener.clone());
-        self.accept(bound, move |server, stream, address| server.serve(stream, address, listener.clone()))
-    }
-
     fn accept<F: Future<Output = ()> + Send + 'static>(
         self: &Arc<Self>,
-        bound: Bound,
+        sockets: Vec<std::net::TcpListener>,
         serve: impl Fn(Arc<Self>, TcpStream, SocketAddr) -> F + Clone + Send + 'static,
-    ) -> std::io::Result<()> {
-        for socket in bound.sockets {
+    ) -> std::io::Result<Vec<JoinHandle<()>>> {
+        let spawn = |socket| {
             let (server, socket, serve) = (self.clone(), TcpListener::from_std(socket)?, serve.clone());
-            tokio::spawn(async move {
+            Ok(tokio::spawn(async move {
                 loop {
                     match socket.accept().await {
                         Ok((stream, address)) => drop(tokio::spawn(serve(server.clone(), stream, address))),
@@ -73,25 +72,37 @@ impl Server {
                     // Lets the new task take its place, or be refused, before a crowd uses up the descriptors.
                     tokio::task::yield_now().await;
                 }
-            });
-        }
-        Ok(())
+            }))
+        };
+        sockets.into_iter().map(spawn).collect()
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream, address: SocketAddr, listener: Arc<Listener>) {
+    async fn serve(
+        self: Arc<Self>,
+        stream: TcpStream,
+        address: SocketAddr,
+        door: Arc<Door>,
+        mut stop: Option<watch::Receiver<()>>,
+    ) {
         let config = self.service.node.cluster.config();
         let Some(_place) = self.admission.admit(address, &config) else { return };
         let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
-        let told = advertise::address_for(&listener, (address, local), config.has_published_port);
+        let host = advertise::host_for(&door.listener, (address, local), config.has_published_port);
         let peer = Peer {
             connection_id: self.connection_count.fetch_add(1, Relaxed),
             client_host: format!("/{}", address.ip().to_canonical()).into(),
-            broker_id: BrokerId(config.node_id),
-            advertised_host: told.host.into(),
-            advertised_port: told.port.into(),
+            broker_id: BrokerId(door.broker_id),
+            advertised_host: host.into(),
+            advertised_ports: door.advertised_ports.clone(),
             has_come_back: false.into(),
         };
-        match connection::serve(&self, stream, &peer, &config).await {
+        let serving = connection::serve(&self, stream, &peer, &config);
+        let served = tokio::select! {
+            biased;
+            Some(()) = async { stop.as_mut()?.changed().await.ok() } => Ok(()),
+            served = serving => served,
+        };
+        match served {
             Err(closed) if closed.is_noteworthy() => warn!("closed the connection from {address}: {closed}"),
             Err(closed) => debug!("the connection from {address} ended: {closed}"),
             Ok(()) => {}

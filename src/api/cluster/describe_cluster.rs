@@ -6,6 +6,7 @@ use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use crate::api::Context;
 use crate::api::context::Operations;
+use crate::api::leaders::Endpoint;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -25,15 +26,16 @@ pub(in crate::api) async fn handle(
             .with_error_code(error.code())
             .with_error_message(Some("This endpoint describes brokers only.".into()));
     }
-    let broker = DescribeClusterBroker::default()
-        .with_broker_id(cx.peer.broker_id)
-        .with_host(cx.peer.advertised_host.clone())
-        .with_port(cx.peer.advertised_port)
-        .with_rack(cx.rack());
+    let all = cx.cluster().brokers();
+    let listed = all.ids().filter(|id| request.include_fenced_brokers || all.is_live(*id));
+    let brokers = listed.filter_map(|id| cx.endpoint(id)).map(|Endpoint { id, host, port, rack }| {
+        let broker = DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port);
+        broker.with_rack(rack).with_is_fenced(!all.is_live(id.0))
+    });
     DescribeClusterResponse::default()
         .with_cluster_id(cx.cluster().id.clone().into())
         .with_controller_id(cx.peer.broker_id)
-        .with_brokers(vec![broker])
+        .with_brokers(brokers.collect())
         .with_cluster_authorized_operations(
             Operations::Cluster.if_asked(request.include_cluster_authorized_operations),
         )

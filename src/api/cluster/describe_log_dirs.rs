@@ -18,7 +18,7 @@ pub(in crate::api) async fn handle(
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (&topic.topic, *index))).collect()
     });
     let describe = |topic: &Topic| {
-        let partitions = (0..).zip(&topic.partitions);
+        let partitions = (0..).zip(&topic.partitions).filter(|(_, partition)| cx.has_replica(partition));
         let partitions = partitions
             .filter(|(index, _)| asked.as_ref().is_none_or(|asked| asked.contains(&(&topic.name, *index))));
         let partitions = partitions.map(|(index, partition)| {

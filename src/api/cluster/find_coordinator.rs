@@ -5,7 +5,9 @@ use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
 
+use crate::api::leaders::Endpoint;
 use crate::api::{Context, groups, share, transactions};
+use crate::cluster::{Machine, Shard};
 use crate::wire::read_id;
 
 const GROUP: i8 = 0;
@@ -36,26 +38,28 @@ pub(in crate::api) async fn handle(
 
 async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
     let found = match key_type {
-        GROUP => groups::shard(cx, &key).await.and_then(|shard| shard.machine().map(drop)),
-        TRANSACTION => transactions::shard(cx, &key).await.and_then(|shard| shard.machine().map(drop)),
+        GROUP => groups::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
+        TRANSACTION => transactions::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
         SHARE if cx.version >= 6 => match share_group_of(&key) {
-            Some(group) => share::shard(cx, group).await.and_then(|shard| shard.machine().map(drop)),
+            Some(group) => share::shard(cx, group).await.and_then(|shard| leader_of(cx, shard)),
             None => Err(ResponseError::InvalidRequest),
         },
         _ => Err(ResponseError::InvalidRequest),
     };
     let coordinator = Coordinator::default().with_key(key);
     match found {
-        Ok(()) => coordinator
-            .with_node_id(cx.peer.broker_id)
-            .with_host(cx.peer.advertised_host.clone())
-            .with_port(cx.peer.advertised_port),
+        Ok(leader) => coordinator.with_node_id(leader.id).with_host(leader.host).with_port(leader.port),
         Err(error) => coordinator
             .with_error_message(Some(explain(error, key_type).into()))
             .with_error_code(error.code())
             .with_node_id(BrokerId(-1))
             .with_port(-1),
     }
+}
+
+fn leader_of(cx: &Context<'_>, shard: &Shard<impl Machine>) -> Result<Endpoint, ResponseError> {
+    drop(shard.machine()?);
+    shard.partition().leader().0.and_then(|id| cx.endpoint(id)).ok_or(ResponseError::CoordinatorNotAvailable)
 }
 
 /// A share partition's key is `group:topic id:partition`.

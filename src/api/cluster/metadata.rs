@@ -11,6 +11,7 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, Topi
 
 use crate::api::context::Operations;
 use crate::api::errors::Coded;
+use crate::api::leaders::Endpoint;
 use crate::api::reply::{Framed, IntoReply};
 use crate::api::{Context, distinct};
 use crate::cluster::{AdminError, Partition, Topic, check_topic_name, is_internal};
@@ -51,13 +52,11 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
         topic.topic_authorized_operations =
             Operations::Topic.if_asked(request.include_topic_authorized_operations);
     }
-    let broker = MetadataResponseBroker::default()
-        .with_node_id(cx.peer.broker_id)
-        .with_host(cx.peer.advertised_host.clone())
-        .with_port(cx.peer.advertised_port)
-        .with_rack(cx.rack());
+    let brokers = cx.live_endpoints().map(|Endpoint { id, host, port, rack }| {
+        MetadataResponseBroker::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
+    });
     MetadataResponse::default()
-        .with_brokers(vec![broker])
+        .with_brokers(brokers.collect())
         .with_cluster_id(Some(cx.cluster().id.clone().into()))
         .with_controller_id(cx.peer.broker_id)
         .with_topics(topics)
@@ -105,18 +104,16 @@ fn by_id(cx: &Context<'_>, asked: &[MetadataRequestTopic]) -> Vec<MetadataRespon
 }
 
 fn describe(cx: &Context<'_>, topic: &Topic) -> MetadataResponseTopic {
-    let broker = cx.peer.broker_id;
     let describe_partition = |(index, partition): (i32, &std::sync::Arc<Partition>)| {
-        let described = MetadataResponsePartition::default()
+        let shown = cx.show(partition);
+        MetadataResponsePartition::default()
             .with_partition_index(index)
-            .with_leader_epoch(partition.leader_epoch().0)
-            .with_replica_nodes(vec![broker]);
-        if partition.log.is_offline() {
-            let described = described.with_error_code(ResponseError::LeaderNotAvailable.code());
-            described.with_leader_id(BrokerId(-1)).with_offline_replicas(vec![broker])
-        } else {
-            described.with_leader_id(broker).with_isr_nodes(vec![broker])
-        }
+            .with_error_code(shown.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0))
+            .with_leader_id(shown.leader.unwrap_or(BrokerId(-1)))
+            .with_leader_epoch(shown.epoch.0)
+            .with_replica_nodes(shown.replicas)
+            .with_isr_nodes(shown.in_sync)
+            .with_offline_replicas(shown.offline)
     };
     MetadataResponseTopic::default()
         .with_name(Some(topic.name.clone()))

@@ -69,6 +69,13 @@ fn describe(
         }
         Resource::Group(id) => inheriting(GROUP_SETTINGS, &cx.cluster().group_overrides(id), Source::Group),
         Resource::ThisBroker => {
+            // The brokers share all their settings but this.
+            let layers = &mut layers.clone();
+            if config.broker_count > 1 {
+                layers.start_up.extend(
+                    ["broker.id", "node.id"].map(|name| (name.into(), cx.peer.broker_id.0.to_string())),
+                );
+            }
             let names =
                 listed(BROKER_SETTINGS, &[&layers.this_broker, &layers.all_brokers, &layers.start_up]);
             names.into_iter().filter(is_asked).map(|name| broker_entry(name, layers)).collect()

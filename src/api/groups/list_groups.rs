@@ -13,7 +13,9 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListGroupsRequest)
     let passes =
         |filter: &HashSet<String>, value: &str| filter.is_empty() || filter.contains(&value.to_lowercase());
     let mut listed = Vec::new();
-    for groups in cx.node().groups.shards().iter().filter_map(|shard| shard.machine().ok()) {
+    for groups in
+        cx.node().groups.shards().iter().filter_map(|shard| cx.coordinated(shard).ok()?.machine().ok())
+    {
         listed.extend(
             groups
                 .list()

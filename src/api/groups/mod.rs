@@ -27,8 +27,16 @@ use crate::cluster::{Decision, Shard};
 use crate::group::{GroupError, GroupRecord, Groups};
 use crate::wire::Now;
 
-/// The shard that holds this group. The first use of any group creates the internal topic.
+/// The shard that holds this group, if this broker is its coordinator.
 pub(super) async fn shard<'a>(cx: &Context<'a>, group_id: &str) -> Result<&'a Shard<Groups>, ResponseError> {
+    cx.coordinated(any_shard(cx, group_id).await?)
+}
+
+/// The same on any broker. The first use of any group creates the internal topic.
+pub(super) async fn any_shard<'a>(
+    cx: &Context<'a>,
+    group_id: &str,
+) -> Result<&'a Shard<Groups>, ResponseError> {
     let node = cx.node();
     if node.groups.shards().is_empty() {
         cx.gate()
@@ -46,6 +54,7 @@ pub(super) async fn write<T>(
     decide: impl FnOnce(&mut Groups, Now) -> Decision<GroupRecord, T>,
 ) -> Result<T, ResponseError> {
     let shard = shard(cx, group_id).await?;
+    cx.require_replicas(shard)?;
     let write = || {
         let now = Now::read();
         shard.write(now, |groups| decide(groups, now))

@@ -37,6 +37,7 @@ fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<Offs
     if topic.is_internal() {
         return Err(ResponseError::InvalidTopicException);
     }
+    cx.require_leader(partition)?;
     if topic.config.compacts && !topic.config.deletes {
         return Err(ResponseError::PolicyViolation);
     }

@@ -33,6 +33,9 @@ fn describe(cx: &Context<'_>, topic: &str, index: i32) -> Result<Vec<ProducerSta
     check_topic_name(topic).map_err(AdminError::InvalidName)?;
     let topic = cx.cluster().topic(topic).ok_or(AdminError::UnknownTopic)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    if !cx.has_replica(partition) {
+        return Err(ResponseError::NotLeaderOrFollower.into());
+    }
     let producers = partition.log.producers().map_err(reported(partition))?.into_iter().map(|(id, state)| {
         ProducerState::default()
             .with_producer_id(ProducerId(id))

@@ -11,8 +11,8 @@ use super::fetch_session::Terms;
 use super::fetch_sessions::{Begun, NO_SESSION, Turn};
 use super::wanted::{Target, named_partitions, resolve};
 use super::{isolation, reported};
-use crate::api::context::check_leader_epoch;
 use crate::api::errors::error_code;
+use crate::api::leaders::LeaderHint;
 use crate::api::reply::Framed;
 use crate::api::{Context, Reply};
 use crate::cluster::{Partition, Watch};
@@ -151,9 +151,7 @@ impl Round<'_> {
                     self.is_final = true;
                     fetched = Fetched { error: fetched.error, ..Fetched::new(wanted.clone()) };
                 }
-                if fetched.error == Some(ResponseError::FencedLeaderEpoch) {
-                    fetched.leader_epoch = Some(partition.leader_epoch());
-                }
+                fetched.leader = fetched.error.and_then(|error| LeaderHint::after(error, partition));
             }
             Err(ResponseError::InconsistentTopicId) => {
                 (fetched.error, self.is_final) = (Some(ResponseError::InconsistentTopicId), true);
@@ -165,7 +163,7 @@ impl Round<'_> {
 
     fn read(&mut self, partition: &Partition, fetched: &mut Fetched) -> Result<(), ResponseError> {
         let (log, wanted) = (&partition.log, &fetched.wanted);
-        check_leader_epoch(partition, wanted.current_leader_epoch)?;
+        self.cx.require_leader_in(partition, wanted.current_leader_epoch)?;
         if self.is_from_replica {
             return Err(ResponseError::NotLeaderOrFollower);
         }

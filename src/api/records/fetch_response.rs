@@ -4,6 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchResponse;
 
 use super::wanted::{TopicRef, Wanted};
+use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::{Context, Frame, Hangup};
 use crate::log::{Bounds, FileSlice};
 use crate::wire::{LeaderEpoch, Offset, Writer};
@@ -48,8 +49,7 @@ pub(super) struct Fetched {
     pub aborted: Option<Vec<(i64, Offset)>>,
     /// Where the client's view of the log parts from ours.
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
-    /// For a client whose epoch is stale, so that it need not ask for metadata (KIP-951).
-    pub leader_epoch: Option<LeaderEpoch>,
+    pub leader: Option<LeaderHint>,
     pub records: Records,
 }
 
@@ -61,7 +61,7 @@ impl Fetched {
             bounds: None,
             aborted: None,
             diverging_epoch: None,
-            leader_epoch: None,
+            leader: None,
             records: Records::None,
         }
     }
@@ -98,12 +98,9 @@ pub(super) fn encode(
         out.array(partitions, |out, partition| write_partition(cx, out, partition, &mut files))
             .tagged_fields(&[]);
     });
-    if version >= 16 && fetched.iter().any(|partition| partition.leader_epoch.is_some()) {
-        let peer = cx.peer;
-        let endpoints = Writer::field(|out| {
-            out.length(Some(1)).i32(peer.broker_id.0).string(&peer.advertised_host).i32(peer.advertised_port);
-            out.nullable_string(cx.rack().as_deref());
-        });
+    let leaders = cx.endpoints_of(fetched.iter().filter_map(|partition| Some(partition.leader?.id)));
+    if version >= 16 && !leaders.is_empty() {
+        let endpoints = Writer::field(|out| _ = out.array(&leaders, Endpoint::write));
         out.tagged_fields(&[(NODE_ENDPOINTS_TAG, &endpoints)]);
     } else {
         out.tagged_fields(&[]);
@@ -134,14 +131,13 @@ fn write_partition(
         out.i32(no_preferred_replica);
     }
     fetched.records.write(out, files);
-    match (fetched.diverging_epoch, fetched.leader_epoch) {
+    match (fetched.diverging_epoch, fetched.leader) {
         (Some((epoch, end)), _) => {
             out.tagged_fields(&[(DIVERGING_EPOCH_TAG, &Writer::field(|out| _ = out.i32(epoch.0).i64(end.0)))])
         }
-        (_, Some(epoch)) if cx.version >= 16 => out.tagged_fields(&[(
-            CURRENT_LEADER_TAG,
-            &Writer::field(|out| _ = out.i32(cx.peer.broker_id.0).i32(epoch.0)),
-        )]),
+        (_, Some(LeaderHint { id, epoch })) if cx.version >= 16 => {
+            out.tagged_fields(&[(CURRENT_LEADER_TAG, &Writer::field(|out| _ = out.i32(id.0).i32(epoch.0)))])
+        }
         _ => out.tagged_fields(&[]),
     };
 }

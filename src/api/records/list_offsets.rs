@@ -9,7 +9,6 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{isolation, reported};
-use crate::api::context::check_leader_epoch;
 use crate::api::errors::error_code;
 use crate::api::{Context, repeated};
 use crate::log::Found;
@@ -65,7 +64,7 @@ async fn find(
         _ => return Err(ResponseError::UnsupportedVersion),
     }
     let partition = cx.partition(topic, asked.partition_index)?;
-    check_leader_epoch(&partition, asked.current_leader_epoch)?;
+    cx.require_leader_in(&partition, asked.current_leader_epoch)?;
     let log = &partition.log;
     let landmarks = cx.gate().quick(|| Ok((log.bounds()?, log.earliest_epoch()?))).await;
     let (bounds, earliest_epoch) = landmarks.map_err(reported(&partition))?;

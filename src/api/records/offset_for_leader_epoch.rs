@@ -11,7 +11,6 @@ use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpoch
 
 use super::reported;
 use crate::api::Context;
-use crate::api::context::check_leader_epoch;
 use crate::api::errors::error_code;
 use crate::wire::{LeaderEpoch, Offset};
 
@@ -39,6 +38,6 @@ fn find(
     asked: &OffsetForLeaderPartition,
 ) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
     let partition = cx.partition(topic, asked.partition)?;
-    check_leader_epoch(&partition, asked.current_leader_epoch)?;
+    cx.require_leader_in(&partition, asked.current_leader_epoch)?;
     partition.log.end_of_epoch(LeaderEpoch(asked.leader_epoch)).map_err(reported(&partition))
 }

@@ -8,11 +8,12 @@ use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
 use crate::api::errors::Coded;
+use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::reply::Framed;
 use crate::api::{Context, Hangup, Reply, transactions};
 use crate::cluster::{Partition, Topic};
@@ -82,6 +83,12 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
         let answered = TopicProduceResponse::default().with_name(name).with_topic_id(data.topic_id);
         response.responses.push(answered.with_partition_responses(answers));
     }
+    let answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+    let leaders = answers.map(|answer| answer.current_leader.leader_id).filter(|id| id.0 >= 0);
+    let endpoints = cx.endpoints_of(leaders).into_iter().map(|Endpoint { id, host, port, rack }| {
+        NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
+    });
+    response.node_endpoints = endpoints.collect();
     Framed(reply(cx, request.acks, response, syncs))
 }
 
@@ -164,13 +171,17 @@ async fn append(
         return acks.and(Err(Failure::Request(ResponseError::InvalidTopicException)));
     }
     let (now, header, partition) = (Timestamp::now(), batch.header, &topic.partitions[index as usize]);
+    cx.require_leader(partition).map_err(Failure::Request)?;
+    if request.acks == -1 && !cx.cluster().has_enough_replicas(partition) {
+        return Err(Failure::Request(ResponseError::NotEnoughReplicas));
+    }
     let checked = acks.and(check(cx, &batch, topic, now).await.map_err(Failure::Batch));
     let Some(id) = request.transactional_id.as_ref().filter(|_| header.is_transactional()) else {
         let batch = checked?;
         return cx.gate().quick(|| partition.append(batch, false, now)).await.map_err(Failure::Log);
     };
     let flow = if cx.version >= 12 { Flow::Version2 } else { Flow::Classic };
-    let appended = transactions::locked(cx, id, |transaction| {
+    let appended = transactions::locked_for_writer(cx, id, |transaction| {
         // As in Kafka, the coordinator's refusal comes before the batch's.
         transaction.admit(header.producer, &topic.name, index, flow).map_err(|error| {
             // The partition still knows a producer whose id the coordinator has replaced.
@@ -238,7 +249,13 @@ async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> P
         Failure::Log(error) => matches!(error, LogError::Producer(_)),
     };
     let bounds = if has_reached_log { cx.gate().quick(|| partition.log.bounds()).await.ok() } else { None };
-    refusal(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0))
+    let hint = if let Failure::Request(error) = failure { LeaderHint::after(error, partition) } else { None };
+    let mut answer =
+        refusal(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0));
+    if let Some(LeaderHint { id, epoch }) = hint.filter(|_| cx.version >= 10) {
+        answer.current_leader = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch.0);
+    }
+    answer
 }
 
 fn refusal(failure: Failure) -> PartitionProduceResponse {

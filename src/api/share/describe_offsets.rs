@@ -39,6 +39,7 @@ fn describe(
     request: &DescribeShareGroupOffsetsRequestGroup,
 ) -> Result<Vec<DescribedTopic>, ResponseError> {
     let group = &request.group_id.0;
+    cx.node().groups.shard(group).map(|shard| cx.coordinated(shard)).transpose()?;
     let shares = cx.node().shares.shard(group).map(Shard::machine).transpose()?;
     let describe = |name: &TopicName, topic: Option<Arc<Topic>>, indexes: &[i32]| {
         let id = topic.as_ref().map(|topic| topic.id).unwrap_or_default();

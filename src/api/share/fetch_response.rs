@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 use kafka_protocol::messages::ShareFetchResponse;
 use uuid::Uuid;
 
-use super::PartitionId;
+use super::{PartitionId, leader_hint};
 use crate::api::errors::Refusal;
+use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::records::Records;
 use crate::api::{Context, Frame, Hangup};
 use crate::log::FileSlice;
@@ -45,14 +46,19 @@ pub(super) fn encode(
     answers
         .into_iter()
         .for_each(|((topic, index), answer)| topics.entry(topic).or_default().push((index, answer)));
-    let mut files = Vec::new();
+    let (mut files, mut leaders) = (Vec::new(), Vec::new());
     out.i32(lock_ms).array(topics, |out, (topic, partitions)| {
         out.uuid(topic)
-            .array(partitions, |out, (index, answer)| write_partition(out.i32(index), answer, &mut files))
+            .array(partitions, |out, (index, answer)| {
+                let hint = [&answer.fetched, &answer.acknowledged]
+                    .into_iter()
+                    .find_map(|outcome| leader_hint(cx, (topic, index), outcome));
+                leaders.extend(hint.map(|hint| hint.id));
+                write_partition(out.i32(index), answer, hint, &mut files)
+            })
             .tagged_fields(&[]);
     });
-    let no_node_endpoints = Some(0);
-    out.length(no_node_endpoints).tagged_fields(&[]);
+    out.array(&cx.endpoints_of(leaders.into_iter()), Endpoint::write).tagged_fields(&[]);
     envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files)
 }
 
@@ -61,11 +67,17 @@ fn write_error<T>(out: &mut Writer, outcome: &Result<T, Refusal>) {
     out.i16(code).nullable_string(message.as_deref());
 }
 
-fn write_partition(out: &mut Writer, answer: Answer, files: &mut Vec<(usize, FileSlice)>) {
+fn write_partition(
+    out: &mut Writer,
+    answer: Answer,
+    hint: Option<LeaderHint>,
+    files: &mut Vec<(usize, FileSlice)>,
+) {
     write_error(out, &answer.fetched);
     write_error(out, &answer.acknowledged);
     // Clients look at the current leader only after an error that says it has moved.
-    out.i32(0).i32(0).tagged_fields(&[]);
+    let (leader, epoch) = hint.map_or((0, 0), |hint| (hint.id.0, hint.epoch.0));
+    out.i32(leader).i32(epoch).tagged_fields(&[]);
     answer.records.write(out, files);
     out.array(answer.acquired, |out, Acquired { offsets, deliveries }| {
         out.i64(offsets.start.0).i64(offsets.end.0 - 1).i16(deliveries).tagged_fields(&[]);

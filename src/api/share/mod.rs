@@ -10,12 +10,13 @@ pub(super) mod share_acknowledge;
 pub(super) mod share_fetch;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::GroupId;
+use kafka_protocol::messages::{BrokerId, GroupId};
 use kafka_protocol::protocol::StrBytes;
 use std::sync::Arc;
 use uuid::Uuid;
 
 use super::errors::Refusal;
+use super::leaders::LeaderHint;
 use super::{Context, Peer, Service, groups};
 use crate::cluster::{Partition, Shard, Topic};
 use crate::node::IfMissing;
@@ -31,15 +32,17 @@ type PartitionId = (Uuid, i32);
 /// Whoever sends a ShareFetch or a ShareAcknowledge. As in Kafka, the group coordinator is not asked about it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Member {
+    /// It has a session with each broker.
+    broker: BrokerId,
     group: StrBytes,
     id: StrBytes,
 }
 
 impl Member {
-    fn new(group: Option<&GroupId>, id: Option<&StrBytes>) -> Result<Self, ResponseError> {
+    fn new(cx: &Context<'_>, group: Option<&GroupId>, id: Option<&StrBytes>) -> Result<Self, ResponseError> {
         let id = id.filter(|id| !id.is_empty() && !is_too_long(id));
         let (group, id) = group.zip(id).ok_or(ResponseError::InvalidRequest)?;
-        Ok(Self { group: own(group), id: own(id) })
+        Ok(Self { broker: cx.peer.broker_id, group: own(group), id: own(id) })
     }
 
     fn key(&self, (topic, index): PartitionId) -> ShareKey {
@@ -106,7 +109,17 @@ async fn change_idle_group(
 
 fn find_partition(cx: &Context<'_>, (topic, index): PartitionId) -> Result<Arc<Partition>, ResponseError> {
     let topic = cx.cluster().topic_by_id(topic).ok_or(ResponseError::UnknownTopicId)?;
-    topic.partition(index).cloned().ok_or(ResponseError::UnknownTopicOrPartition)
+    let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    cx.require_leader(partition).map(|()| partition.clone())
+}
+
+fn leader_hint<T>(
+    cx: &Context<'_>,
+    (topic, index): PartitionId,
+    outcome: &Result<T, Refusal>,
+) -> Option<LeaderHint> {
+    let error = outcome.as_ref().err()?.error;
+    LeaderHint::after(error, cx.cluster().topic_by_id(topic)?.partition(index)?)
 }
 
 /// Ends a member's session, and frees the records that it holds.

@@ -1,16 +1,20 @@
 //! ShareAcknowledge (key 79). Epoch -1 also ends the session.
 
 use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::share_acknowledge_request::AcknowledgementBatch;
-use kafka_protocol::messages::share_acknowledge_response::{PartitionData, ShareAcknowledgeTopicResponse};
+use kafka_protocol::messages::share_acknowledge_response::{
+    LeaderIdAndEpoch, NodeEndpoint, PartitionData, ShareAcknowledgeTopicResponse,
+};
 use kafka_protocol::messages::{ShareAcknowledgeRequest, ShareAcknowledgeResponse};
 use uuid::Uuid;
 
 use super::acknowledgements::{WireBatch, acknowledge};
 use super::session::CLOSING_EPOCH;
-use super::{Member, close_session};
+use super::{Member, close_session, leader_hint};
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::api::leaders::{Endpoint, LeaderHint};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -18,7 +22,14 @@ pub(in crate::api) async fn handle(
 ) -> ShareAcknowledgeResponse {
     let topics = serve(cx, &request).await;
     let (code, message) = Refusal::fields(&topics);
+    let answers = topics.iter().flatten().flat_map(|topic| &topic.partitions);
+    let moved = answers.filter(|answer| answer.error_code == ResponseError::NotLeaderOrFollower.code());
+    let endpoints = cx.endpoints_of(moved.map(|answer| answer.current_leader.leader_id.into())).into_iter();
+    let endpoints = endpoints.map(|Endpoint { id, host, port, rack }| {
+        NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
+    });
     ShareAcknowledgeResponse::default()
+        .with_node_endpoints(endpoints.collect())
         .with_error_code(code)
         .with_error_message(message)
         .with_responses(topics.unwrap_or_default())
@@ -28,7 +39,7 @@ async fn serve(
     cx: &Context<'_>,
     request: &ShareAcknowledgeRequest,
 ) -> Result<Vec<ShareAcknowledgeTopicResponse>, Refusal> {
-    let member = Member::new(request.group_id.as_ref(), request.member_id.as_ref())?;
+    let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
     cx.service.share_sessions.advance(&member, request.share_session_epoch)?;
     let mut partitions = IndexMap::new();
     for topic in &request.topics {
@@ -44,7 +55,11 @@ async fn serve(
     let mut topics: IndexMap<Uuid, Vec<PartitionData>> = IndexMap::new();
     for ((topic, index), outcome) in outcomes {
         let (code, message) = Refusal::fields(&outcome);
-        let partition = PartitionData::default().with_partition_index(index);
+        let mut partition = PartitionData::default().with_partition_index(index);
+        if let Some(LeaderHint { id, epoch }) = leader_hint(cx, (topic, index), &outcome) {
+            partition.current_leader =
+                LeaderIdAndEpoch::default().with_leader_id(id.0).with_leader_epoch(epoch.0);
+        }
         topics.entry(topic).or_default().push(partition.with_error_code(code).with_error_message(message));
     }
     let topic = |(id, partitions)| {

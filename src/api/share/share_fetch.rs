@@ -33,7 +33,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ShareFetchRequest)
 }
 
 async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, Answers), Refusal> {
-    let member = Member::new(request.group_id.as_ref(), request.member_id.as_ref())?;
+    let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let mut named: IndexMap<PartitionId, Vec<WireBatch<'_>>> = IndexMap::new();
     for topic in &request.topics {
@@ -140,7 +140,10 @@ async fn resolve(
     member: &Member,
     (id, has_existed): Wanted,
 ) -> Result<Arc<Partition>, Refusal> {
-    let as_deleted = |error| if has_existed { ResponseError::UnknownTopicOrPartition } else { error };
+    let as_deleted = |error| match error {
+        ResponseError::UnknownTopicId if has_existed => ResponseError::UnknownTopicOrPartition,
+        error => error,
+    };
     let (partition, key) = (find_partition(cx, id).map_err(as_deleted)?, member.key(id));
     if let Some(age) = cx.node().starting_age(&key) {
         let start = || cx.node().start_by_age(&key, &partition.log, age, Now::read());
@@ -226,6 +229,9 @@ struct Round<'a> {
 impl Round<'_> {
     /// As in Kafka, a partition whose window is full gets no answer.
     fn fetch(&mut self, (id, partition): &Target) -> Option<(PartitionId, Answer)> {
+        if let Err(error) = self.cx.require_leader(partition) {
+            return Some((*id, Answer::empty(Err(error.into()))));
+        }
         // The first batch comes whatever its size, or a member would never get past a large one.
         let limit = (self.bytes_left, !self.has_records);
         let delivery =

@@ -4,6 +4,7 @@ use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
+use super::ids;
 use crate::api::errors::Refusal;
 use crate::api::{Context, repeated};
 
@@ -13,12 +14,8 @@ pub(in crate::api) async fn handle(
 ) -> CreatePartitionsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
     let grow = |topic: &CreatePartitionsTopic| {
-        let assignments: Option<Vec<Vec<i32>>> = topic.assignments.as_ref().map(|assignments| {
-            assignments
-                .iter()
-                .map(|assignment| assignment.broker_ids.iter().map(|broker| broker.0).collect())
-                .collect()
-        });
+        let assignments: Option<Vec<_>> =
+            topic.assignments.as_ref().map(|all| all.iter().map(|one| ids(&one.broker_ids)).collect());
         cx.cluster()
             .add_partitions(&topic.name, topic.count, assignments.as_deref(), request.validate_only)
             .map_err(Refusal::from)

@@ -5,9 +5,10 @@ use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, Cr
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
 use uuid::Uuid;
 
+use super::ids;
 use crate::api::errors::Refusal;
 use crate::api::{Context, distinct, repeated};
-use crate::cluster::{AdminError, MAX_NEW_PARTITIONS, NewTopic};
+use crate::cluster::{AdminError, Layout, MAX_NEW_PARTITIONS, NewTopic};
 use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues, Values};
 
 /// The name of Kafka's own metadata log.
@@ -23,7 +24,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsReques
     let new_topics: Vec<NewTopic> = asked.iter().map(|topic| plan(cx, topic)).collect();
 
     let size = |(asked, planned): (&&CreatableTopic, &NewTopic)| {
-        planned.partitions.clone().unwrap_or(asked.num_partitions.max(0) as usize)
+        planned.layout.as_ref().map_or(asked.num_partitions.max(0) as usize, Layout::partitions)
     };
     if asked.iter().zip(&new_topics).map(size).sum::<usize>() > MAX_NEW_PARTITIONS {
         let topics =
@@ -52,35 +53,28 @@ fn plan(cx: &Context<'_>, topic: &CreatableTopic) -> NewTopic {
             config.name
         ))),
     });
-    NewTopic {
-        name: topic.name.to_string(),
-        partitions: count_partitions(cx, topic),
-        overrides: overrides.collect(),
-    }
+    NewTopic { name: topic.name.to_string(), layout: lay_out(cx, topic), overrides: overrides.collect() }
 }
 
-fn count_partitions(cx: &Context<'_>, topic: &CreatableTopic) -> Result<usize, AdminError> {
+fn lay_out(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Layout, AdminError> {
     if topic.assignments.is_empty() {
-        return cx.cluster().place(topic.num_partitions, topic.replication_factor);
+        return cx.cluster().spread(topic.num_partitions, topic.replication_factor);
     }
     if topic.num_partitions != -1 || topic.replication_factor != -1 {
         let problem =
             "With a manual partition assignment, the partition count and replication factor must be -1.";
         return Err(AdminError::InvalidRequest(problem.into()));
     }
-    for assignment in &topic.assignments {
-        cx.cluster()
-            .check_assignment(&assignment.broker_ids.iter().map(|broker| broker.0).collect::<Vec<_>>())?;
-    }
-    let mut indexes: Vec<i32> =
-        topic.assignments.iter().map(|assignment| assignment.partition_index).collect();
-    indexes.sort();
-    if !indexes.iter().copied().eq(0..indexes.len() as i32) {
+    let mut assignments = Vec::from_iter(&topic.assignments);
+    assignments.sort_by_key(|assignment| assignment.partition_index);
+    let brokers = Vec::from_iter(assignments.iter().map(|assignment| ids(&assignment.broker_ids)));
+    let layout = cx.cluster().choose(&brokers, None)?;
+    if !assignments.iter().map(|assignment| assignment.partition_index).eq(0..assignments.len() as i32) {
         return Err(AdminError::InvalidAssignment(
             "Partitions should be a consecutive 0-based integer sequence.".into(),
         ));
     }
-    Ok(indexes.len())
+    Ok(layout)
 }
 
 fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult {
@@ -100,8 +94,8 @@ fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult 
     CreatableTopicResult::default()
         .with_topic_id(id)
         .with_error_message(None)
-        .with_num_partitions(topic.partitions.unwrap_or_default() as i32)
-        .with_replication_factor(1)
+        .with_num_partitions(topic.layout.as_ref().map_or(0, Layout::partitions) as i32)
+        .with_replication_factor(topic.layout.as_ref().map_or(0, Layout::factor) as i16)
         .with_configs(Some(configs.collect()))
 }
 

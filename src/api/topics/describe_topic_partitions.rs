@@ -78,18 +78,16 @@ pub(in crate::api) async fn handle(
 }
 
 fn describe(cx: &Context<'_>, index: i32, partition: &Partition) -> DescribeTopicPartitionsResponsePartition {
-    let broker = cx.peer.broker_id;
-    let described = DescribeTopicPartitionsResponsePartition::default()
+    let shown = cx.show(partition);
+    DescribeTopicPartitionsResponsePartition::default()
         .with_partition_index(index)
-        .with_leader_epoch(partition.leader_epoch().0)
-        .with_replica_nodes(vec![broker])
+        .with_leader_id(shown.leader.unwrap_or(BrokerId(-1)))
+        .with_leader_epoch(shown.epoch.0)
+        .with_replica_nodes(shown.replicas)
+        .with_isr_nodes(shown.in_sync)
+        .with_offline_replicas(shown.offline)
         .with_eligible_leader_replicas(Some(Vec::new()))
-        .with_last_known_elr(Some(Vec::new()));
-    if partition.log.is_offline() {
-        described.with_leader_id(BrokerId(-1)).with_offline_replicas(vec![broker])
-    } else {
-        described.with_leader_id(broker).with_isr_nodes(vec![broker])
-    }
+        .with_last_known_elr(Some(Vec::new()))
 }
 
 fn failure(name: TopicName, error: ResponseError) -> DescribeTopicPartitionsResponseTopic {

@@ -1,7 +1,15 @@
 //! The APIs that administer topics.
 
+pub(super) mod alter_partition_reassignments;
 pub(super) mod create_partitions;
 pub(super) mod create_topics;
 pub(super) mod delete_topics;
 pub(super) mod describe_topic_partitions;
+pub(super) mod elect_leaders;
 pub(super) mod list_partition_reassignments;
+
+use kafka_protocol::messages::BrokerId;
+
+fn ids(brokers: &[BrokerId]) -> Vec<i32> {
+    brokers.iter().map(|broker| broker.0).collect()
+}

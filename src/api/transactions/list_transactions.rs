@@ -39,7 +39,9 @@ pub(in crate::api) async fn handle(
             && (request.duration_filter < 0 || now - transaction.started > request.duration_filter)
     };
     let mut listed = Vec::new();
-    for transactions in cx.node().transactions.shards().iter().filter_map(|shard| shard.machine().ok()) {
+    for transactions in
+        cx.node().transactions.shards().iter().filter_map(|shard| cx.coordinated(shard).ok()?.machine().ok())
+    {
         listed.extend(transactions.iter().filter(|(_, transaction)| passes(transaction)).map(
             |(id, transaction)| {
                 TransactionState::default()

@@ -18,8 +18,16 @@ use crate::node::Locked;
 use crate::txn::Transactions;
 use crate::wire::Now;
 
-/// The shard that holds this id. The first use of any id creates the internal topic.
-pub(super) async fn shard<'a>(cx: &Context<'a>, id: &str) -> Result<&'a Shard<Transactions>, ResponseError> {
+/// The shard that holds this id, if this broker is its coordinator.
+async fn shard<'a>(cx: &Context<'a>, id: &str) -> Result<&'a Shard<Transactions>, ResponseError> {
+    cx.coordinated(any_shard(cx, id).await?)
+}
+
+/// The same on any broker. The first use of any id creates the internal topic.
+pub(super) async fn any_shard<'a>(
+    cx: &Context<'a>,
+    id: &str,
+) -> Result<&'a Shard<Transactions>, ResponseError> {
     let node = cx.node();
     if node.transactions.shards().is_empty() {
         cx.gate()
@@ -30,20 +38,30 @@ pub(super) async fn shard<'a>(cx: &Context<'a>, id: &str) -> Result<&'a Shard<Tr
     node.transactions.shard(id).ok_or(ResponseError::CoordinatorNotAvailable)
 }
 
-/// Runs `work` with the transactional id locked.
-pub(super) async fn locked<T>(
+/// Runs `work` with the transactional id locked, if this broker is its coordinator.
+async fn locked<T>(
     cx: &Context<'_>,
     id: &StrBytes,
     work: impl FnOnce(Locked<'_>) -> Result<T, ResponseError>,
 ) -> Result<T, ResponseError> {
     shard(cx, id).await?;
+    locked_for_writer(cx, id, work).await
+}
+
+/// The same on any broker, which in Kafka would ask the coordinator.
+pub(super) async fn locked_for_writer<T>(
+    cx: &Context<'_>,
+    id: &StrBytes,
+    work: impl FnOnce(Locked<'_>) -> Result<T, ResponseError>,
+) -> Result<T, ResponseError> {
+    cx.require_replicas(any_shard(cx, id).await?)?;
     let work = || work(cx.node().transaction(id, Now::read())?);
     if cx.cluster().config().fsync { cx.gate().slow(work).await } else { cx.gate().quick(work).await }
 }
 
 /// The partition of `__consumer_offsets` that holds this group.
 async fn offsets_partition(cx: &Context<'_>, group_id: &str) -> Result<(StrBytes, i32), ResponseError> {
-    groups::shard(cx, group_id).await?;
+    groups::any_shard(cx, group_id).await?;
     let index = cx.node().groups.index_of(group_id).ok_or(ResponseError::CoordinatorNotAvailable)?;
     Ok((OFFSETS_TOPIC.into(), index as i32))
 }

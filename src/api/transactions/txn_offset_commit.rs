@@ -6,7 +6,7 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
-use super::{for_writer, locked, offsets_partition};
+use super::{for_writer, locked_for_writer, offsets_partition};
 use crate::api::Context;
 use crate::api::groups::{
     self,
@@ -58,7 +58,8 @@ async fn store(
     let (shard, (topic, index)) =
         (groups::shard(cx, group_id).await?, offsets_partition(cx, group_id).await?);
     commit::check_size(cx, group_id, &offsets)?;
-    let stored = locked(cx, &request.transactional_id, |transaction| {
+    cx.require_replicas(shard)?;
+    let stored = locked_for_writer(cx, &request.transactional_id, |transaction| {
         transaction
             .admit(producer, &topic, index, flow)
             .map_err(|error| for_writer(error, cx.version >= 4))?;

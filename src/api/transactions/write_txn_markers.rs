@@ -56,6 +56,7 @@ fn answer((producer_id, topics): (ProducerId, Codes)) -> WritableTxnMarkerResult
 fn write(cx: &Context<'_>, topic: &str, index: i32, marker: Marker) -> Result<(), ResponseError> {
     let topic = cx.cluster().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    cx.require_leader(partition)?;
     if marker.producer.id < 0 || marker.producer.epoch < 0 {
         return Err(ResponseError::InvalidRequest);
     }

@@ -9,7 +9,7 @@ use testkit::batch::{Batch, Record};
 
 use super::Simulation;
 use super::work::{GROUP, commit_of};
-use crate::cluster::{NewTopic, OFFSETS_TOPIC, Partition};
+use crate::cluster::{Layout, NewTopic, OFFSETS_TOPIC, Partition};
 use crate::group::Caller;
 use crate::log::{Durability, Isolation, ReadLimit};
 use crate::node::Node;
@@ -79,7 +79,11 @@ impl Simulation {
             ];
             let overrides =
                 settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-            let topic = NewTopic { name: TOPIC.to_string(), partitions: Ok(2), overrides: Ok(overrides) };
+            let topic = NewTopic {
+                name: TOPIC.to_string(),
+                layout: Ok(Layout::Spread { partitions: 2, factor: 1 }),
+                overrides: Ok(overrides),
+            };
             node.cluster
                 .create_topics(&[topic], false)
                 .remove(0)

@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 use testkit::batch::{Batch, Codec, Record};
 
 use super::{Simulation, model};
-use crate::cluster::{NewTopic, OFFSETS_TOPIC, Partition, Topic};
+use crate::cluster::{Layout, NewTopic, OFFSETS_TOPIC, Partition, Topic};
 use crate::group::{Caller, Committed, NewOffset};
 use crate::log::disk::Fault;
 use crate::log::{Durability, LogError};
@@ -82,7 +82,11 @@ impl Simulation {
         self.model.names_used += 1;
         let name = format!("topic-{}", self.model.names_used);
         let overrides = settings.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        let topic = NewTopic { name: name.clone(), partitions: Ok(partitions), overrides: Ok(overrides) };
+        let topic = NewTopic {
+            name: name.clone(),
+            layout: Ok(Layout::Spread { partitions, factor: 1 }),
+            overrides: Ok(overrides),
+        };
         let topic = model::Topic {
             is_certain: self.succeeded(node.cluster.create_topics(&[topic], false).remove(0)).is_some(),
             compacts: policy.contains("compact"),

@@ -51,7 +51,7 @@ fn random_partition(rng: &mut Rng, cx: &Context<'_>, topic: TopicRef) -> (Fetche
             data.diverging_epoch = theirs::EpochEndOffset::default().with_epoch(epoch).with_end_offset(end);
         }
         1 if cx.version >= 16 => {
-            ours.leader_epoch = Some(LeaderEpoch(epoch));
+            ours.leader = Some(LeaderHint { id: cx.peer.broker_id, epoch: LeaderEpoch(epoch) });
             data.current_leader = theirs::LeaderIdAndEpoch::default()
                 .with_leader_id(cx.peer.broker_id)
                 .with_leader_epoch(epoch);
@@ -87,11 +87,11 @@ fn our_encoding_is_the_crates_byte_for_byte() {
                 FetchableTopicResponse::default().with_topic(name).with_topic_id(id).with_partitions(data),
             );
         }
-        if fetched.iter().any(|one| one.leader_epoch.is_some()) {
+        if fetched.iter().any(|one| one.leader.is_some()) {
             let endpoint = theirs::NodeEndpoint::default()
                 .with_node_id(peer.broker_id)
                 .with_host(peer.advertised_host.clone());
-            response.node_endpoints.push(endpoint.with_port(peer.advertised_port));
+            response.node_endpoints.push(endpoint.with_port(peer.advertised_ports[0].into()));
         }
         let ours = encode(&cx, 0, response.session_id, fetched).unwrap();
         assert_eq!(ours.bytes, cx.envelope().seal(&response).unwrap().bytes, "version {version}");

@@ -1,0 +1,125 @@
+//! What a broker serves, and how it tells clients of the others.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::BrokerId;
+use kafka_protocol::protocol::StrBytes;
+
+use super::{Context, distinct};
+use crate::cluster::{Machine, Partition, Shard};
+use crate::wire::{LeaderEpoch, Writer};
+
+/// Where this client finds a broker.
+pub(super) struct Endpoint {
+    pub id: BrokerId,
+    pub host: StrBytes,
+    pub port: i32,
+    pub rack: Option<StrBytes>,
+}
+
+/// Saves a client that has asked the wrong broker from asking for metadata (KIP-951).
+#[derive(Clone, Copy)]
+pub(super) struct LeaderHint {
+    pub id: BrokerId,
+    pub epoch: LeaderEpoch,
+}
+
+/// A partition as Metadata and DescribeTopicPartitions show it.
+pub(super) struct Shown {
+    pub leader: Option<BrokerId>,
+    pub epoch: LeaderEpoch,
+    pub replicas: Vec<BrokerId>,
+    pub in_sync: Vec<BrokerId>,
+    pub offline: Vec<BrokerId>,
+}
+
+impl Context<'_> {
+    pub(super) fn endpoint(&self, id: i32) -> Option<Endpoint> {
+        let port = *self.peer.advertised_ports.get(self.cluster().brokers().index_of(id)?)?;
+        let rack = self.cluster().config().rack.clone().map(StrBytes::from);
+        Some(Endpoint { id: BrokerId(id), host: self.peer.advertised_host.clone(), port: port.into(), rack })
+    }
+
+    pub(super) fn live_endpoints(&self) -> impl Iterator<Item = Endpoint> {
+        let brokers = self.cluster().brokers();
+        brokers.ids().filter(move |id| brokers.is_live(*id)).filter_map(|id| self.endpoint(id))
+    }
+
+    pub(super) fn endpoints_of(&self, leaders: impl Iterator<Item = BrokerId>) -> Vec<Endpoint> {
+        distinct(leaders).into_iter().filter_map(|id| self.endpoint(id.0)).collect()
+    }
+
+    pub(super) fn leads(&self, partition: &Partition) -> bool {
+        partition.leader().0 == Some(self.peer.broker_id.0)
+    }
+
+    pub(super) fn has_replica(&self, partition: &Partition) -> bool {
+        self.leads(partition) || partition.placement().replicas.contains(&self.peer.broker_id.0)
+    }
+
+    pub(super) fn require_leader(&self, partition: &Partition) -> Result<(), ResponseError> {
+        if self.leads(partition) { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
+    }
+
+    /// A replica first compares the epoch that the client believes in with its own. -1 skips that.
+    pub(super) fn require_leader_in(
+        &self,
+        partition: &Partition,
+        believed: i32,
+    ) -> Result<(), ResponseError> {
+        let ((leader, epoch), believed) = (partition.leader(), LeaderEpoch(believed));
+        match believed {
+            _ if leader == Some(self.peer.broker_id.0) && believed == epoch => Ok(()),
+            _ if believed == LeaderEpoch::NONE || believed == epoch || !self.has_replica(partition) => {
+                self.require_leader(partition)
+            }
+            _ if believed < epoch => Err(ResponseError::FencedLeaderEpoch),
+            _ => Err(ResponseError::UnknownLeaderEpoch),
+        }
+    }
+
+    /// A shard's coordinator is the leader of its partition.
+    pub(super) fn coordinated<'a, M: Machine>(
+        &self,
+        shard: &'a Shard<M>,
+    ) -> Result<&'a Shard<M>, ResponseError> {
+        if self.leads(shard.partition()) { Ok(shard) } else { Err(ResponseError::NotCoordinator) }
+    }
+
+    /// Whether the shard's coordinator, on whichever broker, could store a record.
+    pub(super) fn require_replicas<M: Machine>(&self, shard: &Shard<M>) -> Result<(), ResponseError> {
+        let partition = shard.partition();
+        let is_able = partition.leader().0.is_some() && self.cluster().has_enough_replicas(partition);
+        if is_able { Ok(()) } else { Err(ResponseError::CoordinatorNotAvailable) }
+    }
+
+    pub(super) fn show(&self, partition: &Partition) -> Shown {
+        let (placement, brokers, has_disk) =
+            (partition.placement(), self.cluster().brokers(), !partition.log.is_offline());
+        let replicas = Vec::from_iter(placement.replicas.into_iter().map(BrokerId));
+        let (in_sync, offline) = replicas.iter().partition(|id| has_disk && brokers.is_live(id.0));
+        Shown {
+            leader: placement.leader.filter(|_| has_disk).map(BrokerId),
+            epoch: placement.epoch,
+            replicas,
+            in_sync,
+            offline,
+        }
+    }
+}
+
+impl Endpoint {
+    /// For the responses that we encode ourselves.
+    pub fn write(out: &mut Writer, endpoint: &Self) {
+        out.i32(endpoint.id.0).string(&endpoint.host).i32(endpoint.port);
+        out.nullable_string(endpoint.rack.as_deref()).tagged_fields(&[]);
+    }
+}
+
+impl LeaderHint {
+    /// For the errors that come with one.
+    pub fn after(error: ResponseError, partition: &Partition) -> Option<Self> {
+        let (leader, epoch) = partition.leader();
+        matches!(error, ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch)
+            .then_some(Self { id: BrokerId(leader.unwrap_or(-1)), epoch })
+    }
+}

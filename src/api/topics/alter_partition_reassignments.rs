@@ -1,0 +1,38 @@
+//! AlterPartitionReassignments (key 45). Each move is complete by the time it is answered.
+
+use kafka_protocol::messages::alter_partition_reassignments_request::ReassignableTopic;
+use kafka_protocol::messages::alter_partition_reassignments_response::{
+    ReassignablePartitionResponse, ReassignableTopicResponse,
+};
+use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
+
+use super::ids;
+use crate::api::Context;
+use crate::api::errors::Refusal;
+
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    request: AlterPartitionReassignmentsRequest,
+) -> AlterPartitionReassignmentsResponse {
+    let moves = Vec::from_iter(request.topics.iter().flat_map(|topic| {
+        let partitions = topic.partitions.iter();
+        partitions
+            .map(|asked| ((topic.name.as_str(), asked.partition_index), asked.replicas.as_deref().map(ids)))
+    }));
+    let may_change_factor = request.allow_replication_factor_change;
+    let mut outcomes = cx.gate().slow(|| cx.cluster().reassign(&moves, may_change_factor)).await.into_iter();
+    let answer_topic = |topic: &ReassignableTopic| {
+        let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
+            let (code, message) = Refusal::fields(&outcome.map_err(Refusal::from));
+            let answer = ReassignablePartitionResponse::default().with_partition_index(asked.partition_index);
+            answer.with_error_code(code).with_error_message(message)
+        });
+        ReassignableTopicResponse::default()
+            .with_name(topic.name.clone())
+            .with_partitions(partitions.collect())
+    };
+    AlterPartitionReassignmentsResponse::default()
+        .with_error_message(None)
+        .with_allow_replication_factor_change(may_change_factor)
+        .with_responses(request.topics.iter().map(answer_topic).collect())
+}
