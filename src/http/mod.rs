@@ -1,6 +1,7 @@
 //! The HTTP front. Every route is behind the same guards, and every refusal is JSON in Confluent's shape.
 
 mod brokers;
+mod control;
 mod extract;
 mod guard;
 mod refusal;
@@ -42,7 +43,10 @@ impl Front {
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
-        registry::routes().layer(from_fn_with_state(self.clone(), guard::guard)).with_state(self.clone())
+        registry::routes()
+            .nest("/api", control::routes(self))
+            .layer(from_fn_with_state(self.clone(), guard::guard))
+            .with_state(self.clone())
     }
 
     /// For work that may take long, or block.

@@ -1,0 +1,28 @@
+//! `/api`: what tests may do to the broker, and only with `--faults`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::post;
+
+use super::{Front, Refusal, Shared, brokers};
+
+pub(super) fn routes(front: &Arc<Front>) -> Router<Arc<Front>> {
+    Router::new()
+        .route("/brokers/{id}/start", post(brokers::start))
+        .route("/brokers/{id}/stop", post(brokers::stop))
+        .fallback(async || Refusal::from(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(async || Refusal::from(StatusCode::METHOD_NOT_ALLOWED))
+        .layer(from_fn_with_state(front.clone(), require_faults))
+}
+
+async fn require_faults(State(front): Shared, request: Request, next: Next) -> Result<Response, Refusal> {
+    if !front.node.cluster.config().allows_faults {
+        return Err(Refusal::new(403, "Faults are off: start ottla with --faults"));
+    }
+    Ok(next.run(request).await)
+}
