@@ -65,6 +65,8 @@ impl Harness {
             has_come_back: false.into(),
             connection_id: 0,
             client_host: "/::1".into(),
+            address: std::net::Ipv6Addr::LOCALHOST.into(),
+            principal: Default::default(),
             broker_id: BrokerId(1),
             advertised_host: "host".into(),
             advertised_ports: [1].into(),

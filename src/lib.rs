@@ -8,6 +8,7 @@
 //! ```
 
 mod api;
+mod auth;
 mod broker;
 #[doc(hidden)]
 pub mod cli;

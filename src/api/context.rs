@@ -1,7 +1,8 @@
 //! What a handler knows besides its request, and the lookups that many handlers share.
 
-use std::sync::Arc;
+use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::BrokerId;
@@ -11,6 +12,7 @@ use super::Hangup;
 use super::records::fetch_sessions::FetchSessions;
 use super::share::session::ShareSessions;
 use super::strays::Strays;
+use crate::auth::{Caller, Principal};
 use crate::cluster::{Cluster, Partition};
 use crate::log::DiskGate;
 use crate::node::Node;
@@ -43,6 +45,9 @@ pub(crate) struct Peer {
     pub connection_id: u64,
     /// As Java prints an address: with a slash before it.
     pub client_host: StrBytes,
+    pub address: IpAddr,
+    /// Set by a client certificate or a login, and then for good.
+    pub principal: OnceLock<Principal>,
     pub broker_id: BrokerId,
     /// Where this client is told to find us.
     pub advertised_host: StrBytes,
@@ -50,6 +55,15 @@ pub(crate) struct Peer {
     pub advertised_ports: Arc<[u16]>,
     /// Whether it has sent a request that only follows on finding us there.
     pub has_come_back: AtomicBool,
+}
+
+impl Peer {
+    pub(super) fn caller(&self) -> Caller {
+        Caller {
+            principal: self.principal.get().unwrap_or(Principal::anonymous()).clone(),
+            address: self.address,
+        }
+    }
 }
 
 pub(crate) struct Context<'a> {

@@ -54,8 +54,10 @@ pub(crate) struct Cluster {
     pub id: String,
     pub store: Arc<Store>,
     pub chores: Arc<Chores>,
-    /// The schema registry's private log.
+    /// Private logs, for the layers above.
     pub schemas: Arc<Partition>,
+    pub acls: Arc<Partition>,
+    pub users: Arc<Partition>,
     metadata: Journal<MetadataRecord>,
     brokers: Mutex<Brokers>,
     catalog: RwLock<Catalog>,
@@ -91,7 +93,7 @@ impl Cluster {
     /// Every partition that has a log, the private ones included.
     pub fn all_partitions(&self) -> Vec<Arc<Partition>> {
         let topics = self.topics();
-        let private = [&self.metadata.partition, &self.schemas];
+        let private = [&self.metadata.partition, &self.schemas, &self.acls, &self.users];
         topics.iter().flat_map(|topic| &topic.partitions).chain(private).cloned().collect()
     }
 

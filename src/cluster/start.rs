@@ -13,8 +13,6 @@ use crate::config::{BrokerConfig, TopicConfig};
 use crate::log::{Durability, LastStop, Log, Role, Store, flush_together};
 use crate::wire::Timestamp;
 
-const METADATA_FOLDER: &str = "metadata";
-const SCHEMAS_FOLDER: &str = "schemas";
 /// Fewer partitions than this are not worth a thread.
 const LEAST_SHARE: usize = 32;
 const MAX_THREADS: usize = 8;
@@ -37,8 +35,11 @@ impl Cluster {
         };
         let cluster = Self {
             id,
-            metadata: Journal::new(open_private(METADATA_FOLDER, Role::Metadata)?),
-            schemas: open_private(SCHEMAS_FOLDER, Role::State)?,
+            metadata: Journal::new(open_private("metadata", Role::Metadata)?),
+            schemas: open_private("schemas", Role::State)?,
+            // A right must be revocable on a full disk.
+            acls: open_private("acls", Role::Metadata)?,
+            users: open_private("users", Role::Metadata)?,
             store,
             chores,
             brokers: Mutex::new(Brokers::new(&config)),

@@ -4,13 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::group::check_group_defaults;
+use super::security::listener_setting;
 use super::setting::Value;
 use super::{
     BROKER_SETTINGS, ConfigError, Effect, HttpPort, Overrides, Setting, TOPIC_SETTINGS, TopicValues, Values,
 };
-
-/// Kafka reads these under a listener's prefix only, and they all concern security.
-const LISTENER_PREFIX: &str = "listener.name.";
 
 /// Where a value comes from. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,15 +70,14 @@ impl Layers {
     pub fn check_start_up(&self) -> Result<Vec<&str>, ConfigError> {
         let mut without_effect = Vec::new();
         for (name, value) in &self.start_up {
-            refuse_listener_setting(name)?;
             if is_for_zookeeper(name) {
                 without_effect.push(name.as_str());
                 continue;
             }
-            let setting = BROKER_SETTINGS.require(name)?;
+            let setting = listener_setting(name).unwrap_or_else(|| BROKER_SETTINGS.require(name))?;
             setting.parse(value)?;
             if setting.effect == Effect::None {
-                without_effect.push(setting.name);
+                without_effect.push(name);
             }
         }
         self.check_together().map(|()| without_effect)
@@ -89,8 +86,9 @@ impl Layers {
     /// Checks what the admin APIs have set. Kafka stores names that it does not know, for plug-ins.
     pub fn check_dynamic(&self) -> Result<(), ConfigError> {
         for (name, value) in self.this_broker.iter().chain(&self.all_brokers) {
-            refuse_listener_setting(name)?;
-            let Some(setting) = BROKER_SETTINGS.find(name) else { continue };
+            let Some(setting) = listener_setting(name).transpose()?.or(BROKER_SETTINGS.find(name)) else {
+                continue;
+            };
             let is_fixed = ["listener", "ssl.", "sasl."].iter().any(|prefix| name.starts_with(prefix));
             if !setting.is_dynamic || is_fixed {
                 return Err(ConfigError::Other(format!(
@@ -166,15 +164,6 @@ pub(crate) fn is_for_zookeeper(name: &str) -> bool {
         "reserved.broker.max.id",
     ];
     name.starts_with("zookeeper.") || others.contains(&name)
-}
-
-fn refuse_listener_setting(name: &str) -> Result<(), ConfigError> {
-    if name.starts_with(LISTENER_PREFIX) {
-        let problem =
-            format!("ottla does not support TLS, SASL or other per-listener settings, so remove {name:?}");
-        return Err(ConfigError::Other(problem));
-    }
-    Ok(())
 }
 
 impl Values for Layers {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{BROKER_SETTINGS, ConfigError, Layers, Values};
+use super::{BROKER_SETTINGS, ConfigError, Layers, Protocol, Values};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
@@ -45,6 +45,7 @@ pub(crate) struct Listener {
     pub address: Address,
     /// Without one, each client is told the address that it reached us on.
     pub advertised: Option<Address>,
+    pub protocol: Protocol,
 }
 
 impl Listener {
@@ -69,8 +70,7 @@ impl Listener {
             if listeners.iter().any(|listener| listener.name == name) {
                 return Err(invalid(layers, "listeners", format!("it names {name} twice")));
             }
-            require_plaintext(layers, &name)?;
-            listeners.push(Self { name, address, advertised: None });
+            listeners.push(Self { protocol: protocol_of(layers, &name)?, name, address, advertised: None });
         }
         for (name, address) in for_clients("advertised.listeners")? {
             let invalid = |reason: String| invalid(layers, "advertised.listeners", reason);
@@ -86,6 +86,15 @@ impl Listener {
         }
         if listeners.is_empty() {
             return Err(invalid(layers, "listeners", "it has no listener for clients".into()));
+        }
+        // --tls and --user secure every listener, unless the settings say which.
+        let adds_tls =
+            layers.is_on("ottla.tls") && !listeners.iter().any(|listener| listener.protocol.has_tls);
+        let adds_sasl = layers.text("ottla.users").is_some()
+            && !listeners.iter().any(|listener| listener.protocol.has_sasl);
+        for Self { protocol, .. } in &mut listeners {
+            protocol.has_tls |= adds_tls;
+            protocol.has_sasl |= adds_sasl;
         }
         Ok(listeners)
     }
@@ -140,16 +149,13 @@ fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, Address)>, C
     parsed.map_err(|reason| invalid(layers, setting, reason.into()))
 }
 
-fn require_plaintext(layers: &Layers, listener: &str) -> Result<(), ConfigError> {
+fn protocol_of(layers: &Layers, listener: &str) -> Result<Protocol, ConfigError> {
     let setting = "listener.security.protocol.map";
     let map = layers.text(setting).unwrap_or_default().to_uppercase();
     let mut entries = map.split(',').filter_map(|entry| entry.split_once(':'));
     match entries.find(|(name, _)| name.trim() == listener).map(|(_, protocol)| protocol.trim()) {
-        Some("PLAINTEXT") => Ok(()),
-        Some(protocol) => {
-            let reason = format!("{listener} uses {protocol}, and ottla supports only PLAINTEXT");
-            Err(invalid(layers, "listeners", reason))
-        }
+        Some(name) => Protocol::parse(name)
+            .ok_or_else(|| invalid(layers, setting, format!("{name} is not a security protocol"))),
         None => Err(invalid(layers, setting, format!("add {listener}:PLAINTEXT to it"))),
     }
 }

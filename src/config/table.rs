@@ -334,6 +334,8 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("ottla.fsync", Boolean).default("false").internal().honoured(),
     set("ottla.http", String).default("off").internal().needs_http(),
     set("ottla.max.partitions", Int).default("100000").at_least(1).internal().honoured(),
+    set("ottla.tls", Boolean).default("false").internal().honoured(),
+    set("ottla.users", Password).internal().honoured(),
     set("principal.builder.class", Class).default("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder").dynamic().turns_on("plug-ins"),
     set("process.roles", List).default("broker,controller"),
     set("producer.id.expiration.check.interval.ms", Int).default("600000").at_least(1).internal().honoured(),

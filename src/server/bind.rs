@@ -36,7 +36,12 @@ impl Bound {
 
     /// `first` is Kafka's first listener, as it was asked for.
     pub fn for_http(port: HttpPort, first: &Listener) -> Result<Option<Self>, BindError> {
-        let at = |address: Address| Listener { name: "HTTP".into(), address, advertised: None };
+        let at = |address: Address| Listener {
+            name: "HTTP".into(),
+            address,
+            advertised: None,
+            protocol: first.protocol,
+        };
         match port {
             HttpPort::Off => Ok(None),
             HttpPort::Auto => Self::past(at(first.address.clone()), HTTP_PORT_OFFSET, "--http").map(Some),

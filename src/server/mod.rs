@@ -91,6 +91,8 @@ impl Server {
         let peer = Peer {
             connection_id: self.connection_count.fetch_add(1, Relaxed),
             client_host: format!("/{}", address.ip().to_canonical()).into(),
+            address: address.ip().to_canonical(),
+            principal: Default::default(),
             broker_id: BrokerId(door.broker_id),
             advertised_host: host.into(),
             advertised_ports: door.advertised_ports.clone(),

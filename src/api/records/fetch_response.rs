@@ -100,7 +100,7 @@ pub(super) fn encode(
     });
     let leaders = cx.endpoints_of(fetched.iter().filter_map(|partition| Some(partition.leader?.id)));
     if version >= 16 && !leaders.is_empty() {
-        let endpoints = Writer::field(|out| _ = out.array(&leaders, Endpoint::write));
+        let endpoints = Writer::value(|out| _ = out.array(&leaders, Endpoint::write));
         out.tagged_fields(&[(NODE_ENDPOINTS_TAG, &endpoints)]);
     } else {
         out.tagged_fields(&[]);
