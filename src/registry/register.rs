@@ -73,10 +73,22 @@ impl Schemas {
         visible: Visible,
     ) -> Result<Entry<'_>, RegistryError> {
         self.require_subject(subject, visible)?;
-        let guid = self.prepare(subject, definition, normalize, Visible::All)?.0.guid();
-        self.versions(subject, visible)
-            .rfind(|entry| entry.schema.guid == guid)
+        let (definition, schema) = self.prepare(subject, definition, normalize, Visible::All)?;
+        self.find(&Vec::from_iter(self.versions(subject, visible)), &definition, &schema)
             .ok_or(RegistryError::UnknownSchema)
+    }
+
+    /// The newest that is this schema. Java's generated classes send theirs with its references written out.
+    fn find<'a>(&self, entries: &[Entry<'a>], definition: &Definition, schema: &Schema) -> Option<Entry<'a>> {
+        let guid = definition.guid();
+        let found = entries.iter().rfind(|entry| entry.schema.guid == guid).or_else(|| {
+            let whole = definition.references.is_empty().then(|| schema.written_out())??;
+            let mut referring = entries.iter().filter(|entry| !entry.schema.definition.references.is_empty());
+            referring.rfind(|entry| {
+                self.compiled(entry.schema).is_ok_and(|other| other.written_out().as_ref() == Some(&whole))
+            })
+        });
+        found.copied()
     }
 
     /// Answers with the version that has the schema, and with that as it is stored.
@@ -88,12 +100,13 @@ impl Schemas {
         check_subject(subject)?;
         let (definition, schema) = self.prepare(subject, asked.definition, asked.normalize, Visible::Live)?;
         let (guid, live) = (definition.guid(), Vec::from_iter(self.versions(subject, Visible::Live)));
-        let is_same = |entry: &&Entry<'_>| {
-            entry.schema.guid == guid
-                && asked.id.is_none_or(|id| id == entry.schema.id)
+        let is_meant = |entry: &Entry<'_>| {
+            asked.id.is_none_or(|id| id == entry.schema.id)
                 && asked.version.is_none_or(|version| version == entry.version)
         };
-        if let Some(entry) = live.iter().rfind(is_same) {
+        if let Some(entry) =
+            self.find(&Vec::from_iter(live.iter().copied().filter(is_meant)), &definition, &schema)
+        {
             return Ok(Decision(Vec::new(), (entry.version, entry.schema.clone())));
         }
 

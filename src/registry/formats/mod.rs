@@ -88,6 +88,11 @@ impl Schema {
         if let Self::Avro(schema) = self { schema.check_defaults() } else { Ok(()) }
     }
 
+    /// For Avro, the normalized text with its imports inside it.
+    pub fn written_out(&self) -> Option<String> {
+        if let Self::Avro(schema) = self { schema.written_out() } else { None }
+    }
+
     /// For Protobuf, the file's descriptor in base64.
     pub fn serialized(&self) -> Option<String> {
         if let Self::Protobuf(schema) = self { Some(schema.serialized()) } else { None }

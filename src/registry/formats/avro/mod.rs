@@ -52,6 +52,10 @@ impl Schema {
         print::print(self, Style::Normalized).expect("it has the names and depth of the canonical text")
     }
 
+    pub fn written_out(&self) -> Option<String> {
+        print::print(self, Style::Whole).ok()
+    }
+
     pub fn faults_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
         compatibility::faults(self, writer, roles)
     }

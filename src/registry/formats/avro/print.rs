@@ -14,15 +14,21 @@ pub(super) enum Style {
     Canonical,
     /// With properties and aliases sorted, and defaults spelled as their types are.
     Normalized,
+    /// The same, with imported types defined too.
+    Whole,
 }
 
 /// Fails if the text would not read back as the same schema. That takes a type that is used before its definition,
 /// and so moves.
 pub(super) fn print(schema: &Schema, style: Style) -> Result<String, String> {
-    let imported = schema.types.before(schema.first_own).iter().filter(|import| import.identity.is_some());
+    let imported = schema
+        .types
+        .before(schema.first_own)
+        .iter()
+        .filter(|import| style != Style::Whole && import.identity.is_some());
     let finished: HashSet<_> = imported.map(Type::full_name).collect();
     let mut printer =
-        Printer { schema, normalize: style == Style::Normalized, begun: finished.clone(), finished };
+        Printer { schema, normalize: style != Style::Canonical, begun: finished.clone(), finished };
     text::write(&printer.any(schema.root, "", 0)?)
 }
 
