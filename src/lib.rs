@@ -14,6 +14,8 @@ mod broker;
 pub mod cli;
 mod cluster;
 mod config;
+#[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
+mod faults;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;

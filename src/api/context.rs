@@ -4,19 +4,21 @@ use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::BrokerId;
-use kafka_protocol::protocol::StrBytes;
+use kafka_protocol::protocol::{Decodable, StrBytes};
 
 use super::Hangup;
 use super::records::fetch_sessions::FetchSessions;
+use super::refusals::RefusedPartitions;
 use super::share::session::ShareSessions;
 use super::strays::Strays;
 use crate::auth::{Caller, Principal};
 use crate::cluster::{Cluster, Partition};
 use crate::log::DiskGate;
 use crate::node::Node;
-use crate::wire::DecodeError;
+use crate::wire::{self, DecodeError};
 
 /// Shared by all connections.
 pub(crate) struct Service {
@@ -73,6 +75,7 @@ pub(crate) struct Context<'a> {
     pub(super) version: i16,
     pub(super) correlation_id: i32,
     pub(super) client_id: Option<StrBytes>,
+    pub(super) refused: Option<Box<RefusedPartitions>>,
 }
 
 impl<'a> Context<'a> {
@@ -86,6 +89,10 @@ impl<'a> Context<'a> {
 
     pub(super) fn gate(&self) -> &'a Arc<DiskGate> {
         &self.service.gate
+    }
+
+    pub(super) fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, Hangup> {
+        wire::decode(&mut body, self.version).map_err(|error| self.malformed(error))
     }
 
     pub(super) fn malformed(&self, cause: DecodeError) -> Hangup {

@@ -57,6 +57,7 @@ impl Context<'_> {
     }
 
     pub(super) fn require_leader(&self, partition: &Partition) -> Result<(), ResponseError> {
+        self.require_unrefused(partition)?;
         if self.leads(partition) { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
     }
 
@@ -66,6 +67,7 @@ impl Context<'_> {
         partition: &Partition,
         believed: i32,
     ) -> Result<(), ResponseError> {
+        self.require_unrefused(partition)?;
         let ((leader, epoch), believed) = (partition.leader(), LeaderEpoch(believed));
         match believed {
             _ if leader == Some(self.peer.broker_id.0) && believed == epoch => Ok(()),

@@ -8,9 +8,11 @@ mod configs;
 mod context;
 mod echoes;
 mod errors;
+mod faults;
 mod groups;
 mod leaders;
 mod records;
+mod refusals;
 mod reply;
 mod share;
 mod strays;
@@ -22,11 +24,16 @@ use std::pin::Pin;
 
 use bytes::Bytes;
 pub(crate) use context::{Context, Peer, Service};
+#[cfg(feature = "http")]
+pub(crate) use faults::subjects_by_api;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{HeaderVersion, Message, Request};
+pub(crate) use refusals::Subject;
 pub(crate) use reply::{Frame, Hangup, Reply};
 
 use self::echoes::{Echoes, MAX_ECHOES};
+use self::refusals::{Named, Refusable};
 use self::reply::IntoReply;
 use crate::wire;
 
@@ -39,6 +46,10 @@ struct Api {
     /// Whether it may wait for other clients, and is then of no use once its own has gone.
     parks: bool,
     serve: for<'a> fn(Context<'a>, Bytes) -> Answer<'a>,
+    subjects: &'static [Subject],
+    asks_leader: bool,
+    name: fn(&Context<'_>, Bytes) -> Result<Named, Hangup>,
+    refuse: fn(&Context<'_>, Bytes, ResponseError) -> Result<Reply, Hangup>,
 }
 
 macro_rules! api {
@@ -48,15 +59,17 @@ macro_rules! api {
             versions: <$request>::VERSIONS.min..=<$request>::VERSIONS.max,
             header_version: <$request>::header_version,
             parks: false,
-            serve: |cx, mut body| {
+            serve: |cx, body| {
                 Box::pin(async move {
-                    let request: $request =
-                        wire::decode(&mut body, cx.version).map_err(|error| cx.malformed(error))?;
-                    drop(body);
+                    let request: $request = cx.decode(body)?;
                     $($check(&cx, &request)?;)?
                     $handler(&cx, request).await.into_reply(&cx)
                 })
             },
+            subjects: <$request>::SUBJECTS,
+            asks_leader: <$request>::ASKS_LEADER,
+            name: |cx, body| Ok(Named::by(cx, &cx.decode::<$request>(body)?)),
+            refuse: |cx, body, error| refusals::refuse(cx, &cx.decode::<$request>(body)?, error),
         }
     };
 }
@@ -121,6 +134,7 @@ fn few_echoes(cx: &Context<'_>, request: &impl Echoes) -> Result<(), Hangup> {
 pub(crate) struct Call<'a> {
     pub is_produce: bool,
     pub parks: bool,
+    pub has_fault: bool,
     pub answer: Answer<'a>,
 }
 
@@ -134,15 +148,16 @@ pub(crate) fn dispatch<'a>(
         return Err(Hangup::NoHeader);
     };
     let api = APIS.iter().find(|api| api.key == key).ok_or(Hangup::UnknownApi(key))?;
-    let mut cx = Context { service, peer, key, version, correlation_id, client_id: None };
+    let mut cx = Context { service, peer, key, version, correlation_id, client_id: None, refused: None };
     if !api.versions.contains(&version) {
         if key != ApiVersionsRequest::KEY {
             return Err(Hangup::UnsupportedVersion { key, version, served: api.versions.clone() });
         }
         // A client that is newer than we are learns our range from this, and asks again.
         cx.version = 0;
-        let reply = cluster::api_versions::unsupported(api).into_reply(&cx);
-        return Ok(Call { is_produce: false, parks: false, answer: Box::pin(std::future::ready(reply)) });
+        let reply = cluster::api_versions::unsupported().into_reply(&cx);
+        let answer = Box::pin(std::future::ready(reply));
+        return Ok(Call { is_produce: false, parks: false, has_fault: false, answer });
     }
     service.strays.note_request(peer, key);
     if api.parks {
@@ -152,7 +167,12 @@ pub(crate) fn dispatch<'a>(
     let header: RequestHeader =
         wire::decode(&mut frame, (api.header_version)(version)).map_err(|error| cx.malformed(error))?;
     cx.client_id = header.client_id;
-    Ok(Call { is_produce: key == ProduceRequest::KEY, parks: api.parks, answer: (api.serve)(cx, frame) })
+    let (answer, has_fault) = if service.node.faults.is_armed() {
+        faults::serve(api, cx, frame)
+    } else {
+        ((api.serve)(cx, frame), false)
+    };
+    Ok(Call { is_produce: key == ProduceRequest::KEY, parks: api.parks, has_fault, answer })
 }
 
 /// The items without their repeats, in order.

@@ -43,9 +43,11 @@ pub(crate) enum Hangup {
     UnacknowledgedFailure(kafka_protocol::ResponseError),
     #[error("the response to a {} request cannot be encoded: {cause}", ApiName(*.key))]
     Unencodable { key: i16, cause: String },
+    #[error("fault rule {0} says so")]
+    Fault(u64),
 }
 
-struct ApiName(i16);
+pub(super) struct ApiName(pub i16);
 
 impl fmt::Display for ApiName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

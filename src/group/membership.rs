@@ -155,7 +155,7 @@ impl Groups {
     }
 
     /// Runs a step of a membership protocol, then adds the record of a classic generation that it finished.
-    fn step<T>(
+    pub(super) fn step<T>(
         &mut self,
         id: &StrBytes,
         cluster: &dyn ClusterView,

@@ -15,6 +15,8 @@ mod membership;
 mod modern;
 mod offsets;
 mod records;
+#[cfg(feature = "http")]
+mod upset;
 mod view;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -33,6 +35,8 @@ pub(crate) use modern::{
 };
 pub(crate) use offsets::{NewOffset, Offsets};
 pub(crate) use records::{Committed, GroupRecord};
+#[cfg(feature = "http")]
+pub(crate) use upset::{Upset, UpsetError};
 pub(crate) use view::ClusterView;
 
 use self::classic::{ClassicGroup, State};

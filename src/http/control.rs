@@ -7,14 +7,18 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use axum::routing::post;
+use axum::routing::{delete, get, post};
 
-use super::{Front, Refusal, Shared, brokers};
+use super::{Front, Refusal, Shared, brokers, faults, groups};
 
 pub(super) fn routes(front: &Arc<Front>) -> Router<Arc<Front>> {
     Router::new()
         .route("/brokers/{id}/start", post(brokers::start))
         .route("/brokers/{id}/stop", post(brokers::stop))
+        .route("/faults", get(faults::list).post(faults::add).delete(faults::clear))
+        .route("/faults/{id}", delete(faults::delete))
+        .route("/groups/{group}/members/{member}/expire", post(groups::expire))
+        .route("/groups/{group}/rebalance", post(groups::rebalance))
         .fallback(async || Refusal::from(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(async || Refusal::from(StatusCode::METHOD_NOT_ALLOWED))
         .layer(from_fn_with_state(front.clone(), require_faults))

@@ -3,6 +3,8 @@
 mod brokers;
 mod control;
 mod extract;
+mod faults;
+mod groups;
 mod guard;
 mod refusal;
 mod registry;

@@ -24,6 +24,7 @@ use crate::cluster::{
     Topic,
 };
 use crate::config::{BrokerConfig, Overrides, Values};
+use crate::faults::Faults;
 use crate::group::{CoordinatorConfig, GroupRecord, Groups};
 use crate::log::{Durability, FolderError, LastStop, Store};
 #[cfg(feature = "http")]
@@ -48,6 +49,7 @@ pub(crate) struct Node {
     pub groups: Coordinator<Groups>,
     pub transactions: Coordinator<Transactions>,
     pub shares: Coordinator<Shares>,
+    pub faults: Faults,
     #[cfg(feature = "http")]
     pub registry: Registry,
     /// Told when a share group has given records up.
@@ -66,6 +68,7 @@ impl Node {
             groups: Coordinator::new(),
             transactions: Coordinator::new(),
             shares: Coordinator::new(),
+            faults: Faults::default(),
             dead_letters: Notify::new(),
         };
         node.cluster.topic(OFFSETS_TOPIC).iter().for_each(|topic| node.load_groups(topic, now));

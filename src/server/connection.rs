@@ -46,7 +46,7 @@ pub(super) enum Closed {
 
 impl Closed {
     pub fn is_noteworthy(&self) -> bool {
-        !matches!(self, Self::Idle | Self::Socket(_))
+        !matches!(self, Self::Idle | Self::Socket(_) | Self::Request(Hangup::Fault(_)))
     }
 }
 
@@ -110,7 +110,10 @@ impl Connection<'_> {
 
     async fn handle(&mut self, frame: Bytes) -> Result<(), Closed> {
         let mut call = api::dispatch(&self.server.service, self.peer, frame)?;
-        if !call.is_produce {
+        if call.has_fault {
+            // Earlier responses must not share its fate.
+            self.flush().await?;
+        } else if !call.is_produce {
             // It must see the effect of the produce requests before it, high watermark included.
             self.settle().await?;
         }

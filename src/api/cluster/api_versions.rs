@@ -45,10 +45,11 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ApiVersionsRequest
         .with_finalized_features_epoch(0)
 }
 
-pub(in crate::api) fn unsupported(api_versions: &Api) -> ApiVersionsResponse {
+pub(in crate::api) fn unsupported() -> ApiVersionsResponse {
+    let api_versions = APIS.iter().filter(|api| api.key == ApiVersionsRequest::KEY);
     ApiVersionsResponse::default()
         .with_error_code(ResponseError::UnsupportedVersion.code())
-        .with_api_keys(vec![advertise(api_versions)])
+        .with_api_keys(api_versions.map(advertise).collect())
 }
 
 fn advertise(api: &Api) -> ApiVersion {

@@ -10,7 +10,7 @@ use crate::api::{Context, groups, share, transactions};
 use crate::cluster::{Machine, Shard};
 use crate::wire::read_id;
 
-const GROUP: i8 = 0;
+pub(in crate::api) const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
 

@@ -9,10 +9,11 @@ use tokio::time::{Instant, timeout_at};
 use super::fetch_response::{Fetched, Records, encode};
 use super::fetch_session::Terms;
 use super::fetch_sessions::{Begun, NO_SESSION, Turn};
-use super::wanted::{Target, named_partitions, resolve};
+use super::wanted::{Target, TopicRef, resolve};
 use super::{isolation, reported};
 use crate::api::errors::error_code;
 use crate::api::leaders::LeaderHint;
+use crate::api::refusals::{Named, refuse};
 use crate::api::reply::Framed;
 use crate::api::{Context, Reply};
 use crate::cluster::{Partition, Watch};
@@ -30,7 +31,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
     let is_from_replica = request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0;
     let terms = match isolation(request.isolation_level) {
         Ok(isolation) => Terms { isolation, is_from_replica },
-        Err(error) => return refuse(cx, &request, error),
+        Err(error) => return Framed(refuse(cx, &request, error)),
     };
     let max_bytes = (request.max_bytes.max(0) as u64).min(config.max_fetch_bytes);
     let fetch = Fetch {
@@ -56,14 +57,14 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
     Framed(frame.map(Reply::Now))
 }
 
-/// Older clients look for the error in each partition, and not at the top.
-fn refuse(cx: &Context<'_>, request: &FetchRequest, error: ResponseError) -> Framed {
-    let named = if cx.version < 13 { named_partitions(request, false) } else { Vec::new() };
-    let refused = |wanted| Fetched { error: Some(error), aborted: Some(Vec::new()), ..Fetched::new(wanted) };
-    Framed(
-        encode(cx, error.code(), request.session_id, named.into_iter().map(refused).collect())
-            .map(Reply::Now),
-    )
+/// What the request asks for, by itself or through its session.
+pub(in crate::api) fn name_fetched(cx: &Context<'_>, request: &FetchRequest, named: &mut Named) {
+    for (topic, index) in cx.service.fetch_sessions.foresee(request, cx.version >= 13) {
+        match topic {
+            TopicRef::Name(name) => named.partitions(&name, [index]),
+            TopicRef::Id(id) => named.partitions_by_id(cx, id, [index]),
+        }
+    }
 }
 
 struct Fetch<'a> {

@@ -80,6 +80,10 @@ impl Session {
         self.entries.len()
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.entries.keys()
+    }
+
     pub fn update(&mut self, named: &[Wanted], forgotten: impl Iterator<Item = Key>, terms: Terms) {
         // First, so that what is noted of forgotten partitions cannot pile up.
         self.take_in_news();
@@ -88,8 +92,12 @@ impl Session {
             self.due.remove(&entry.place);
         }
         if std::mem::replace(&mut self.terms, terms) != terms {
-            self.due.extend(self.entries.iter().map(|(key, entry)| (entry.place, key.clone())));
+            self.wake_all();
         }
+    }
+
+    fn wake_all(&mut self) {
+        self.due.extend(self.entries.iter().map(|(key, entry)| (entry.place, key.clone())));
     }
 
     fn name(&mut self, wanted: Wanted) -> &mut Entry {
@@ -115,6 +123,10 @@ impl Session {
     /// The partitions to read now. Whatever happens to them from here on is news.
     pub fn due(&mut self, cx: &Context<'_>) -> Vec<Target> {
         self.take_in_news();
+        if cx.refused.is_some() {
+            // A partition that rests is refused too.
+            self.wake_all();
+        }
         let targets = resolve(cx, self.due.values().map(|key| self.entries[key].wanted.clone()).collect());
         for (wanted, partition) in &targets {
             let key = wanted.key();

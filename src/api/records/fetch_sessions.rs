@@ -2,7 +2,7 @@
 //!
 //! Lock order: the cache, a partition's readers, a session's news.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::fetch_response::Fetched;
 use super::fetch_session::{News, Session, Terms};
-use super::wanted::{Target, Wanted, forgotten_partitions, named_partitions};
+use super::wanted::{Key, Target, Wanted, forgotten_partitions, named_partitions};
 use crate::api::Context;
 use crate::cluster::MAX_NAME_LENGTH;
 
@@ -117,6 +117,19 @@ impl FetchSessions {
         let (next_epoch, news) = (epoch.checked_add(1).unwrap_or(1), session.news.clone());
         cache.put(id, Slot { next_epoch, uses_ids, last_used: Instant::now(), session });
         Ok(Begun::Incremental(Turn { id, next_epoch, partition_count, news }))
+    }
+
+    /// The partitions that `begin` would have the request fetch from.
+    pub(super) fn foresee(&self, request: &FetchRequest, uses_ids: bool) -> HashSet<Key> {
+        let mut keys = HashSet::from_iter(named_partitions(request, uses_ids).iter().map(Wanted::key));
+        let cache = self.0.lock();
+        if let Some(slot) =
+            cache.slots.get(&request.session_id).filter(|slot| slot.next_epoch == request.session_epoch)
+        {
+            keys.extend(slot.session.keys().cloned());
+            forgotten_partitions(request, uses_ids).for_each(|key| _ = keys.remove(&key));
+        }
+        keys
     }
 
     /// Gives the new session's id, or `NO_SESSION` if there is no room for it.

@@ -11,6 +11,7 @@ pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;
 mod wanted;
 
+pub(super) use fetch::name_fetched;
 pub(super) use fetch_response::Records;
 use kafka_protocol::ResponseError;
 

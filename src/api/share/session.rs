@@ -121,6 +121,11 @@ impl ShareSessions {
         Ok(session.wanted())
     }
 
+    pub(super) fn partitions(&self, member: &Member) -> Vec<PartitionId> {
+        let sessions = self.0.lock();
+        sessions.by_member.get(member).iter().flat_map(|session| session.partitions.keys().copied()).collect()
+    }
+
     /// Leaves out the answers that hold no news. The partitions that had records go to the back of the queue.
     pub(super) fn trim(&self, member: &Member, answers: &mut IndexMap<PartitionId, Answer>) {
         let mut sessions = self.0.lock();

@@ -68,6 +68,24 @@ async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, An
     Ok((cx.cluster().group_config(&member.group).share.record_lock_ms, answers))
 }
 
+/// What the request fetches from or acknowledges, by itself or through its session.
+pub(in crate::api) fn fetched_partitions(cx: &Context<'_>, request: &ShareFetchRequest) -> Vec<PartitionId> {
+    let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref()).ok();
+    let member = member.filter(|_| request.share_session_epoch > OPENING_EPOCH);
+    let mut partitions = member.map(|it| cx.service.share_sessions.partitions(&it)).unwrap_or_default();
+    let forgotten = distinct(forgotten(request));
+    partitions.retain(|id| !forgotten.contains(id));
+    for topic in &request.topics {
+        partitions.extend(topic.partitions.iter().map(|asked| (topic.topic_id, asked.partition_index)));
+    }
+    partitions
+}
+
+fn forgotten(request: &ShareFetchRequest) -> impl Iterator<Item = PartitionId> {
+    let topics = request.forgotten_topics_data.iter();
+    topics.flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic_id, *index)))
+}
+
 fn wire_batch(batch: &AcknowledgementBatch) -> WireBatch<'_> {
     (batch.first_offset, batch.last_offset, &batch.acknowledge_types)
 }
@@ -88,12 +106,7 @@ fn begin(
             sessions.open(member, cx.peer.connection_id, named, max_sessions)
         }
         CLOSING_EPOCH => sessions.advance(member, CLOSING_EPOCH).map(|()| Vec::new()),
-        epoch => {
-            let forgotten = request.forgotten_topics_data.iter();
-            let forgotten =
-                forgotten.flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic_id, *index)));
-            sessions.update(member, epoch, named, forgotten)
-        }
+        epoch => sessions.update(member, epoch, named, forgotten(request)),
     }
 }
 

@@ -202,7 +202,7 @@ impl ClassicGroup {
     }
 
     /// Starts a rebalance, or sees whether the one under way can go on.
-    pub(super) fn rebalance(&mut self, cause: fmt::Arguments<'_>, initial_delay_ms: i32, now: Now) {
+    pub fn rebalance(&mut self, cause: fmt::Arguments<'_>, initial_delay_ms: i32, now: Now) {
         if self.state != State::PreparingRebalance {
             info!("group {:?} is rebalancing: {cause}", self.id);
             self.refuse_syncs(ResponseError::RebalanceInProgress, now);

@@ -136,7 +136,7 @@ impl ClassicGroup {
         match instance_id.map(|instance_id| self.static_members.get(instance_id)) {
             Some(Some(current)) if current != member_id => Err(ResponseError::FencedInstanceId),
             Some(None) => Err(ResponseError::UnknownMemberId),
-            _ if self.members.contains_key(member_id) => Ok(()),
+            _ if self.has_member(member_id) => Ok(()),
             _ => Err(ResponseError::UnknownMemberId),
         }
     }
@@ -219,10 +219,7 @@ impl ClassicGroup {
         self.first_lapse = self.promised_ids.values().copied().min();
         let silent =
             self.member_ids(|member| member.deadline().is_some_and(|deadline| deadline <= now.instant));
-        silent.iter().for_each(|member_id| self.remove(member_id));
-        if let Some(member_id) = silent.first() {
-            self.rebalance(format_args!("the session of member {member_id:?} timed out"), 0, now);
-        }
+        self.time_out(&silent, now);
         self.complete_join_if_all_are_in(now);
         if self.phase_deadline.take_if(|deadline| *deadline <= now.instant).is_some() {
             match self.state {
@@ -231,6 +228,17 @@ impl ClassicGroup {
                 State::Empty => {}
             }
         }
+    }
+
+    pub fn time_out(&mut self, silent: &[StrBytes], now: Now) {
+        silent.iter().for_each(|member_id| self.remove(member_id));
+        if let Some(member_id) = silent.first() {
+            self.rebalance(format_args!("the session of member {member_id:?} timed out"), 0, now);
+        }
+    }
+
+    pub fn has_member(&self, member_id: &StrBytes) -> bool {
+        self.members.contains_key(member_id)
     }
 
     fn member_ids(&self, is_wanted: impl Fn(&Member) -> bool) -> Vec<StrBytes> {

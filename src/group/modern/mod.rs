@@ -107,7 +107,12 @@ impl ModernGroup {
     }
 
     /// The others hear of it at their next heartbeat. If they are all classic, so is the group from now on.
-    fn remove(&self, ids: &[StrBytes], cause: fmt::Arguments<'_>, step: &Step<'_>) -> Vec<GroupRecord> {
+    pub(super) fn remove(
+        &self,
+        ids: &[StrBytes],
+        cause: fmt::Arguments<'_>,
+        step: &Step<'_>,
+    ) -> Vec<GroupRecord> {
         let mut draft = self.roster.clone();
         ids.iter().for_each(|id| drop(draft.members.remove(id)));
         if draft.can_downgrade(step.config) {
@@ -119,6 +124,19 @@ impl ModernGroup {
             draft.target_epoch = TargetEpoch { number: draft.epoch.number, made_at: Timestamp(0) };
         }
         self.records_for(&draft, step)
+    }
+
+    /// Raises the group's epoch. The next heartbeat runs the assignor.
+    #[cfg(feature = "http")]
+    pub(super) fn rebalance(&self, cause: fmt::Arguments<'_>, step: &Step<'_>) -> Vec<GroupRecord> {
+        let mut draft = self.roster.clone();
+        draft.refresh(Some(cause), false, step);
+        self.records_for(&draft, step)
+    }
+
+    #[cfg(feature = "http")]
+    pub(super) fn has_member(&self, id: &StrBytes) -> bool {
+        self.roster.members.contains_key(id)
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {

@@ -74,6 +74,7 @@ fn our_encoding_is_the_crates_byte_for_byte() {
             version,
             correlation_id: rng.i32(..),
             client_id: None,
+            refused: None,
         };
         let (mut fetched, mut response) = (Vec::new(), FetchResponse::default());
         response.session_id = if version >= 7 { rng.i32(..) } else { 0 };

@@ -1,0 +1,146 @@
+//! The requests about the cluster and its settings.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::StrBytes;
+
+use super::{
+    GROUPS, GROUPS_AND_TOPICS, Named, PARTITIONS, Refusable, Subject, TOPICS, each, refused_at_the_top,
+};
+use crate::api::Context;
+use crate::api::cluster::{api_versions, find_coordinator};
+use crate::api::configs::{GROUP, TOPIC};
+
+refused_at_the_top!(DescribeClusterRequest, ListConfigResourcesRequest);
+
+impl Refusable for ApiVersionsRequest {
+    fn error_response(&self, code: i16, _: i16) -> ApiVersionsResponse {
+        if code == ResponseError::UnsupportedVersion.code() {
+            return api_versions::unsupported();
+        }
+        ApiVersionsResponse::default().with_error_code(code)
+    }
+}
+
+impl Refusable for MetadataRequest {
+    const SUBJECTS: &'static [Subject] = TOPICS;
+
+    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+        for topic in self.topics.iter().flatten() {
+            match &topic.name {
+                Some(name) if topic.topic_id.is_nil() => named.topic(name),
+                _ => named.topic_by_id(cx, topic.topic_id),
+            }
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> MetadataResponse {
+        use metadata_response::MetadataResponseTopic;
+        let topics = each(self.topics.as_deref().unwrap_or_default(), |topic| {
+            MetadataResponseTopic::default()
+                .with_name(Some(topic.name.clone().unwrap_or_default()))
+                .with_topic_id(topic.topic_id)
+                .with_error_code(code)
+        });
+        MetadataResponse::default().with_error_code(code).with_topics(topics)
+    }
+}
+
+impl Refusable for FindCoordinatorRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS;
+
+    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+        if self.key_type == find_coordinator::GROUP {
+            let keys = if cx.version < 4 { std::slice::from_ref(&self.key) } else { &self.coordinator_keys };
+            keys.iter().for_each(|key| named.group(key));
+        }
+    }
+
+    fn error_response(&self, code: i16, version: i16) -> FindCoordinatorResponse {
+        use find_coordinator_response::Coordinator;
+        let response = FindCoordinatorResponse::default();
+        if version < 4 {
+            return response
+                .with_error_code(code)
+                .with_error_message(None)
+                .with_node_id(BrokerId(-1))
+                .with_port(-1);
+        }
+        let refused = Coordinator::default()
+            .with_error_code(code)
+            .with_error_message(None)
+            .with_node_id(BrokerId(-1))
+            .with_port(-1);
+        response.with_coordinators(each(&self.coordinator_keys, |key| refused.clone().with_key(key.clone())))
+    }
+}
+
+impl Refusable for DescribeLogDirsRequest {
+    const SUBJECTS: &'static [Subject] = PARTITIONS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        for topic in self.topics.iter().flatten() {
+            named.partitions(&topic.topic, topic.partitions.iter().copied());
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> DescribeLogDirsResponse {
+        DescribeLogDirsResponse::default().with_error_code(code)
+    }
+}
+
+impl Refusable for DescribeConfigsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        self.resources.iter().for_each(|it| name_resource(it.resource_type, &it.resource_name, named));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> DescribeConfigsResponse {
+        use describe_configs_response::DescribeConfigsResult;
+        let refused = DescribeConfigsResult::default().with_error_code(code).with_error_message(None);
+        DescribeConfigsResponse::default().with_results(each(&self.resources, |it| {
+            refused.clone().with_resource_type(it.resource_type).with_resource_name(it.resource_name.clone())
+        }))
+    }
+}
+
+impl Refusable for AlterConfigsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        self.resources.iter().for_each(|it| name_resource(it.resource_type, &it.resource_name, named));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> AlterConfigsResponse {
+        use alter_configs_response::AlterConfigsResourceResponse;
+        let refused = AlterConfigsResourceResponse::default().with_error_code(code).with_error_message(None);
+        AlterConfigsResponse::default().with_responses(each(&self.resources, |it| {
+            refused.clone().with_resource_type(it.resource_type).with_resource_name(it.resource_name.clone())
+        }))
+    }
+}
+
+impl Refusable for IncrementalAlterConfigsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        self.resources.iter().for_each(|it| name_resource(it.resource_type, &it.resource_name, named));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> IncrementalAlterConfigsResponse {
+        use incremental_alter_configs_response::AlterConfigsResourceResponse;
+        let refused = AlterConfigsResourceResponse::default().with_error_code(code).with_error_message(None);
+        IncrementalAlterConfigsResponse::default().with_responses(each(&self.resources, |it| {
+            refused.clone().with_resource_type(it.resource_type).with_resource_name(it.resource_name.clone())
+        }))
+    }
+}
+
+fn name_resource(resource_type: i8, name: &StrBytes, named: &mut Named) {
+    match resource_type {
+        TOPIC => named.topic(name),
+        GROUP => named.group(name),
+        _ => {}
+    }
+}

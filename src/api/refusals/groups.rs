@@ -1,0 +1,168 @@
+//! The requests to the group coordinator.
+
+use kafka_protocol::messages::*;
+
+use super::{GROUPS, GROUPS_AND_PARTITIONS, Named, Refusable, Subject, each, refused_at_the_top};
+use crate::api::Context;
+
+refused_at_the_top!(
+    HeartbeatRequest: group_id,
+    LeaveGroupRequest: group_id,
+    SyncGroupRequest: group_id,
+    ConsumerGroupHeartbeatRequest: group_id,
+    ShareGroupHeartbeatRequest: group_id,
+    ListGroupsRequest,
+);
+
+impl Refusable for JoinGroupRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        named.group(&self.group_id);
+    }
+
+    fn error_response(&self, code: i16, version: i16) -> JoinGroupResponse {
+        JoinGroupResponse::default()
+            .with_error_code(code)
+            .with_protocol_name((version < 7).then(Default::default))
+    }
+}
+
+impl Refusable for OffsetCommitRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        named.group(&self.group_id);
+        for topic in &self.topics {
+            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> OffsetCommitResponse {
+        use offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
+        OffsetCommitResponse::default().with_topics(each(&self.topics, |topic| {
+            let partitions = each(&topic.partitions, |asked| {
+                OffsetCommitResponsePartition::default()
+                    .with_partition_index(asked.partition_index)
+                    .with_error_code(code)
+            });
+            OffsetCommitResponseTopic::default().with_name(topic.name.clone()).with_partitions(partitions)
+        }))
+    }
+}
+
+impl Refusable for OffsetFetchRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
+
+    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+        if cx.version < 8 {
+            named.group(&self.group_id);
+        }
+        for topic in self.topics.iter().flatten() {
+            named.partitions(&topic.name, topic.partition_indexes.iter().copied());
+        }
+        for group in &self.groups {
+            named.group(&group.group_id);
+            for topic in group.topics.iter().flatten() {
+                named.partitions(&topic.name, topic.partition_indexes.iter().copied());
+            }
+        }
+    }
+
+    fn error_response(&self, code: i16, version: i16) -> OffsetFetchResponse {
+        use offset_fetch_response::{
+            OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
+        };
+        let response = OffsetFetchResponse::default();
+        match version {
+            ..2 => response.with_topics(each(self.topics.as_deref().unwrap_or_default(), |topic| {
+                let refused =
+                    OffsetFetchResponsePartition::default().with_error_code(code).with_committed_offset(-1);
+                let partitions =
+                    each(&topic.partition_indexes, |index| refused.clone().with_partition_index(*index));
+                OffsetFetchResponseTopic::default().with_name(topic.name.clone()).with_partitions(partitions)
+            })),
+            2..8 => response.with_error_code(code),
+            8.. => response.with_groups(each(&self.groups, |group| {
+                OffsetFetchResponseGroup::default()
+                    .with_group_id(group.group_id.clone())
+                    .with_error_code(code)
+            })),
+        }
+    }
+}
+
+impl Refusable for OffsetDeleteRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        named.group(&self.group_id);
+        for topic in &self.topics {
+            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> OffsetDeleteResponse {
+        OffsetDeleteResponse::default().with_error_code(code)
+    }
+}
+
+impl Refusable for DescribeGroupsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        self.groups.iter().for_each(|id| named.group(id));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> DescribeGroupsResponse {
+        use describe_groups_response::DescribedGroup;
+        DescribeGroupsResponse::default().with_groups(each(&self.groups, |id| {
+            DescribedGroup::default().with_group_id(id.clone()).with_error_code(code)
+        }))
+    }
+}
+
+impl Refusable for ConsumerGroupDescribeRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        self.group_ids.iter().for_each(|id| named.group(id));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> ConsumerGroupDescribeResponse {
+        use consumer_group_describe_response::DescribedGroup;
+        ConsumerGroupDescribeResponse::default().with_groups(each(&self.group_ids, |id| {
+            DescribedGroup::default().with_group_id(id.clone()).with_error_code(code)
+        }))
+    }
+}
+
+impl Refusable for ShareGroupDescribeRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        self.group_ids.iter().for_each(|id| named.group(id));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> ShareGroupDescribeResponse {
+        use share_group_describe_response::DescribedGroup;
+        ShareGroupDescribeResponse::default().with_groups(each(&self.group_ids, |id| {
+            DescribedGroup::default().with_group_id(id.clone()).with_error_code(code)
+        }))
+    }
+}
+
+impl Refusable for DeleteGroupsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        self.groups_names.iter().for_each(|id| named.group(id));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> DeleteGroupsResponse {
+        use delete_groups_response::DeletableGroupResult;
+        DeleteGroupsResponse::default().with_results(each(&self.groups_names, |id| {
+            DeletableGroupResult::default().with_group_id(id.clone()).with_error_code(code)
+        }))
+    }
+}

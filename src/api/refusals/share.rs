@@ -1,0 +1,91 @@
+//! The requests for share groups' records and offsets.
+
+use kafka_protocol::messages::*;
+
+use super::{GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, Named, Refusable, Subject, each};
+use crate::api::Context;
+use crate::api::share::share_fetch::fetched_partitions;
+
+impl Refusable for ShareFetchRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
+    const ASKS_LEADER: bool = true;
+
+    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+        self.group_id.iter().for_each(|id| named.group(id));
+        for (topic, index) in fetched_partitions(cx, self) {
+            named.partitions_by_id(cx, topic, [index]);
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> ShareFetchResponse {
+        ShareFetchResponse::default().with_error_code(code)
+    }
+}
+
+impl Refusable for ShareAcknowledgeRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
+    const ASKS_LEADER: bool = true;
+
+    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+        self.group_id.iter().for_each(|id| named.group(id));
+        for topic in &self.topics {
+            let indexes = topic.partitions.iter().map(|partition| partition.partition_index);
+            named.partitions_by_id(cx, topic.topic_id, indexes);
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> ShareAcknowledgeResponse {
+        ShareAcknowledgeResponse::default().with_error_code(code)
+    }
+}
+
+impl Refusable for DescribeShareGroupOffsetsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        for group in &self.groups {
+            named.group(&group.group_id);
+            for topic in group.topics.iter().flatten() {
+                named.partitions(&topic.topic_name, topic.partitions.iter().copied());
+            }
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> DescribeShareGroupOffsetsResponse {
+        use describe_share_group_offsets_response::DescribeShareGroupOffsetsResponseGroup;
+        let refused = DescribeShareGroupOffsetsResponseGroup::default().with_error_code(code);
+        DescribeShareGroupOffsetsResponse::default()
+            .with_groups(each(&self.groups, |group| refused.clone().with_group_id(group.group_id.clone())))
+    }
+}
+
+impl Refusable for AlterShareGroupOffsetsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        named.group(&self.group_id);
+        for topic in &self.topics {
+            named.partitions(
+                &topic.topic_name,
+                topic.partitions.iter().map(|partition| partition.partition_index),
+            );
+        }
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> AlterShareGroupOffsetsResponse {
+        AlterShareGroupOffsetsResponse::default().with_error_code(code)
+    }
+}
+
+impl Refusable for DeleteShareGroupOffsetsRequest {
+    const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
+
+    fn name(&self, _: &Context<'_>, named: &mut Named) {
+        named.group(&self.group_id);
+        self.topics.iter().for_each(|topic| named.topic(&topic.topic_name));
+    }
+
+    fn error_response(&self, code: i16, _: i16) -> DeleteShareGroupOffsetsResponse {
+        DeleteShareGroupOffsetsResponse::default().with_error_code(code)
+    }
+}

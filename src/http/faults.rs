@@ -1,0 +1,215 @@
+//! `/api/faults`: the rules as JSON, and why one is refused.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ApiKey;
+use kafka_protocol::protocol::StrBytes;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use tracing::info;
+
+use super::extract::{JsonBody, Path};
+use super::{Refusal, Shared};
+use crate::api::{Subject, subjects_by_api};
+use crate::cluster::check_topic_name;
+use crate::faults::{Action, Chance, Filter, Listed, MAX_DELAY, Rule};
+
+/// The longest string that a request can hold.
+const MAX_NAME_BYTES: usize = i16::MAX as usize;
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "a rule, as a JSON object")]
+pub(super) struct Shape {
+    api: Option<String>,
+    topic: Option<String>,
+    partition: Option<i32>,
+    group: Option<String>,
+    client_id: Option<String>,
+    broker: Option<i32>,
+    action: Verb,
+    error: Option<String>,
+    ms: Option<u64>,
+    times: Option<NonZeroU64>,
+    probability: Option<f64>,
+    seed: Option<u64>,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+enum Verb {
+    Error,
+    Delay,
+    Disconnect,
+    LoseReply,
+}
+
+pub(super) async fn add(
+    State(front): Shared,
+    JsonBody(shape): JsonBody<Shape>,
+) -> Result<Json<Value>, Refusal> {
+    let brokers = Vec::from_iter(front.node.cluster.brokers().ids());
+    let rule = shape.rule(&brokers).map_err(|problem| Refusal::new(422, problem))?;
+    let added = show(front.node.faults.add(rule).map_err(|problem| Refusal::new(409, problem))?);
+    info!("added the fault rule {added}");
+    Ok(Json(added))
+}
+
+pub(super) async fn list(State(front): Shared) -> Json<Value> {
+    Json(front.node.faults.list().into_iter().map(show).collect())
+}
+
+pub(super) async fn clear(State(front): Shared) -> Json<Value> {
+    Json(front.node.faults.remove(|_| true).into_iter().map(show).collect())
+}
+
+pub(super) async fn delete(State(front): Shared, Path(id): Path<String>) -> Result<Json<Value>, Refusal> {
+    let removed = id.parse().ok().and_then(|id: u64| front.node.faults.remove(|other| other == id).pop());
+    removed.map(show).map(Json).ok_or_else(|| Refusal::new(404, format!("There is no rule {id:?}")))
+}
+
+impl Shape {
+    fn rule(&self, brokers: &[i32]) -> Result<Rule, String> {
+        let (filter, action, chance) = (self.filter(brokers)?, self.action()?, self.chance()?);
+        Ok(Rule { filter, action, times: self.times, chance })
+    }
+
+    fn filter(&self, brokers: &[i32]) -> Result<Filter, String> {
+        if let Some(id) = self.broker.filter(|id| !brokers.contains(id)) {
+            return Err(format!("There is no broker {id}: the ids are {brokers:?}"));
+        }
+        if let Some(index) = self.partition.filter(|index| *index < 0) {
+            return Err(format!("There is no partition {index}: they count from 0"));
+        }
+        if let Some(topic) = &self.topic {
+            check_topic_name(topic)
+                .map_err(|problem| format!("No topic can be named {topic:?}: {problem}"))?;
+        }
+        let name = |field: &str, text: &Option<String>| match text {
+            Some(text) if text.len() > MAX_NAME_BYTES => {
+                Err(format!("\"{field}\" may have at most {MAX_NAME_BYTES} bytes"))
+            }
+            _ => Ok(text.clone().map(StrBytes::from)),
+        };
+        Ok(Filter {
+            api_key: self.api.as_deref().map(|api| self.api_key(api)).transpose()?,
+            topic: self.topic.clone().map(StrBytes::from),
+            partition: self.partition,
+            group: name("group", &self.group)?,
+            client_id: name("client_id", &self.client_id)?,
+            broker: self.broker,
+        })
+    }
+
+    fn api_key(&self, api: &str) -> Result<i16, String> {
+        let apis = subjects_by_api().filter_map(|(key, subjects)| Some((api_name(key)?, (key, subjects))));
+        let (key, subjects) = look_up("API", api, apis.collect())?;
+        let given = [
+            ("topic", Subject::Topic, self.topic.is_some()),
+            ("partition", Subject::Partition, self.partition.is_some()),
+            ("group", Subject::Group, self.group.is_some()),
+        ];
+        match given.iter().find(|(_, subject, is_given)| *is_given && !subjects.contains(subject)) {
+            Some((field, ..)) => {
+                Err(format!("{api} requests name no {field}, so the rule would never match"))
+            }
+            None => Ok(key),
+        }
+    }
+
+    fn action(&self) -> Result<Action, String> {
+        if self.error.is_some() && self.action != Verb::Error {
+            return Err(r#""error" goes only with "action":"error""#.into());
+        }
+        if self.ms.is_some() && self.action != Verb::Delay {
+            return Err(r#""ms" goes only with "action":"delay""#.into());
+        }
+        match self.action {
+            Verb::Error => {
+                let name =
+                    self.error.as_ref().ok_or(r#""action":"error" needs "error", with an error's name"#)?;
+                look_up("error", name, errors().map(|error| (error_name(error), error)).collect())
+                    .map(Action::Error)
+            }
+            Verb::Delay => match Duration::from_millis(self.ms.ok_or(r#""action":"delay" needs "ms""#)?) {
+                delay if delay > MAX_DELAY => Err(format!("\"ms\" may be at most {}", MAX_DELAY.as_millis())),
+                delay => Ok(Action::Delay(delay)),
+            },
+            Verb::Disconnect => Ok(Action::Disconnect),
+            Verb::LoseReply => Ok(Action::LoseReply),
+        }
+    }
+
+    fn chance(&self) -> Result<Option<Chance>, String> {
+        match (self.probability, self.seed) {
+            (None, None) => Ok(None),
+            (None, Some(_)) => Err(r#""seed" goes only with "probability""#.into()),
+            (Some(probability @ 0.0..=1.0), seed) => {
+                // Small enough to pass through JavaScript's numbers and come back.
+                Ok(Some(Chance { probability, seed: seed.unwrap_or_else(|| fastrand::u32(..).into()) }))
+            }
+            (Some(probability), _) => Err(format!("\"probability\" must be from 0 to 1, not {probability}")),
+        }
+    }
+}
+
+fn show(Listed { id, rule: Rule { filter, action, times, chance }, hits }: Listed) -> Value {
+    let (action, error, ms) = match action {
+        Action::Error(error) => (Verb::Error, Some(error_name(error)), None),
+        Action::Delay(delay) => (Verb::Delay, None, Some(delay.as_millis() as u64)),
+        Action::Disconnect => (Verb::Disconnect, None, None),
+        Action::LoseReply => (Verb::LoseReply, None, None),
+    };
+    let shape = json!(Shape {
+        api: filter.api_key.and_then(api_name),
+        topic: filter.topic.as_deref().map(String::from),
+        partition: filter.partition,
+        group: filter.group.as_deref().map(String::from),
+        client_id: filter.client_id.as_deref().map(String::from),
+        broker: filter.broker,
+        action,
+        error,
+        ms,
+        times,
+        probability: chance.map(|chance| chance.probability),
+        seed: chance.map(|chance| chance.seed),
+    });
+    let given = shape.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let mut fields = Map::from_iter([("id".into(), id.into())]);
+    fields.extend(given.map(|(name, value)| (name.clone(), value.clone())));
+    fields.insert("hits".into(), hits.into());
+    fields.into()
+}
+
+fn look_up<T: Copy>(kind: &str, asked: &str, known: Vec<(String, T)>) -> Result<T, String> {
+    known.iter().find(|(name, _)| name == asked).map(|(_, found)| *found).ok_or_else(|| {
+        let asked: String = asked.chars().take(100).collect();
+        let distance =
+            |name: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), &asked.to_lowercase());
+        let nearest = known.iter().map(|(name, _)| name).min_by_key(distance).cloned().unwrap_or_default();
+        format!("ottla has no {kind} {asked:?}: the nearest is {nearest}")
+    })
+}
+
+fn api_name(key: i16) -> Option<String> {
+    ApiKey::try_from(key).ok().map(|key| format!("{key:?}"))
+}
+
+fn errors() -> impl Iterator<Item = ResponseError> {
+    (-1..)
+        .filter_map(ResponseError::try_from_code)
+        .take_while(|error| !matches!(error, ResponseError::Unknown(_)))
+}
+
+/// As Kafka spells it: `NOT_COORDINATOR`.
+fn error_name(error: ResponseError) -> String {
+    let mut name = String::new();
+    for letter in error.to_string().chars() {
+        name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+        name.push(letter.to_ascii_uppercase());
+    }
+    name
+}
