@@ -9,8 +9,9 @@ pub mod codecs;
 mod driver;
 pub mod protocol;
 pub mod records;
+pub mod registry;
 pub mod transaction;
 
-pub use broker::{Assignment, Broker, Topic, unique_name};
+pub use broker::{Assignment, Broker, Topic, unique_name, wants_kafka};
 pub use client::{Client, TransferWorker, python_with_clients};
 pub use driver::{Driver, Lacks, Outcome};

@@ -91,6 +91,13 @@ pub enum Request {
         commit: bool,
     },
 
+    /// Only the confluent-kafka, franz-go and KafkaJS drivers have it.
+    Registry {
+        url: String,
+        #[serde(flatten)]
+        call: crate::registry::Call,
+    },
+
     /// Each topic's name and partition count.
     ListTopics,
     CreateTopic {
@@ -255,7 +262,7 @@ pub enum Verdict {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub message: String,
-    /// The broker's error code, if the client passes it on.
+    /// The broker's error code or the registry's HTTP status, if the client passes it on.
     pub code: Option<i16>,
 }
 

@@ -6,13 +6,14 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
 use compat_tests::protocol::{Blob, Record, Subscribe};
-use compat_tests::{Broker, python_with_clients, records};
+use compat_tests::{Broker, python_with_clients, records, wants_kafka};
 use testkit::batch::Codec;
 use testkit::{PATIENCE, wait_until};
 
 const PARALLEL_BATCHES: &str = env!("CARGO_BIN_EXE_parallel-batches");
 const DEAD_LETTERS: &str = env!("CARGO_BIN_EXE_dead-letters");
 const WORK_QUEUE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/work-queue.py");
+const POISON_PILL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/poison-pill.py");
 
 #[test]
 fn parallel_batches_does_each_record_of_one_partition_once_on_many_threads() {
@@ -121,6 +122,29 @@ fn work_queue_has_the_broker_retry_and_set_aside_what_cannot_succeed() {
     assert_eq!(values, [Some("9000".into()), Some("twelve".into())]);
 }
 
+#[test]
+fn poison_pill_has_bad_records_refused_and_reads_the_good_ones() {
+    if wants_kafka() {
+        return eprintln!("Not run: Apache Kafka has no schema registry.");
+    }
+    let broker = Broker::start();
+    let args = [POISON_PILL, broker.address(), "orders", "billing", broker.registry_url()];
+    let child = python_with_clients().args(args).stdout(Stdio::piped()).spawn().unwrap();
+    let program = Program::watch(child);
+
+    for parts in [
+        &["wrote offset 0"][..],
+        &["refused", "InvalidRecordError", "magic byte"],
+        &["refused", "InvalidRecordError", "item"],
+        &["wrote offset 1"],
+        &["read offset 0: {'cents': 250, 'item': 'tea'}"],
+        &["read offset 1: {'cents': 250, 'item': 'cake'}"],
+    ] {
+        let line = program.lines.recv_timeout(PATIENCE).unwrap();
+        assert!(parts.iter().all(|part| line.contains(part)), "{line:?} lacks one of {parts:?}");
+    }
+}
+
 /// The worker and the offset in a line such as "worker 3 processed 0@17".
 fn work_done(line: &str) -> (String, i64) {
     let (worker, offset) = line.split_once(" processed 0@").unwrap();
@@ -139,7 +163,10 @@ impl Program {
 
     fn spawn(command: &mut Command, broker: &Broker, group: &Subscribe) -> Self {
         let args = [broker.address(), &group.topic, &group.group];
-        let mut child = command.args(args).stdout(Stdio::piped()).spawn().unwrap();
+        Self::watch(command.args(args).stdout(Stdio::piped()).spawn().unwrap())
+    }
+
+    fn watch(mut child: Child) -> Self {
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {

@@ -12,6 +12,7 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod pressure;
 mod refusals;
+mod registry;
 mod restarts;
 mod retention;
 mod scale;
@@ -23,4 +24,5 @@ mod stored_format;
 mod syncing;
 mod tools;
 mod transactions;
+mod validation;
 mod wrapping;

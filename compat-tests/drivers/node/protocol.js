@@ -31,6 +31,11 @@ import { createInterface } from "node:readline";
  * @property {string} transactional_id
  * @property {string[]} values
  * @property {boolean} commit
+ * @property {string} url
+ * @property {string} call
+ * @property {string} subject
+ * @property {{format: any, text: string, references: {name: string, subject: string, version: number}[]}} schema
+ * @property {object[]} orders
  */
 
 /** @typedef {Record<string, (request: Request) => Promise<unknown>>} Operations */

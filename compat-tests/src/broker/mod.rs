@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use kafka_protocol::protocol::{Request, StrBytes};
-use testkit::{Ottla, repository_root};
+use testkit::{Http, Ottla, repository_root};
 
 pub use group::Assignment;
 pub use topic::Topic;
@@ -59,6 +59,14 @@ impl Broker {
         self.process.address()
     }
 
+    pub fn registry_url(&self) -> &str {
+        self.process.http_url()
+    }
+
+    pub fn http(&self) -> Http {
+        self.process.http()
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.process.data_dir()
     }
@@ -73,7 +81,7 @@ pub fn unique_name(prefix: &str) -> String {
     format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-fn wants_kafka() -> bool {
+pub fn wants_kafka() -> bool {
     match std::env::var("OTTLA_TEST_BROKER").as_deref() {
         Ok("kafka") => true,
         Ok("ottla") | Err(_) => false,

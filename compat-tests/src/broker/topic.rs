@@ -70,6 +70,10 @@ impl Topic<'_> {
         self.broker.setting(Resource::Topic, &self.name, name)
     }
 
+    pub fn set(&self, name: &str, value: &str) {
+        self.broker.set(Resource::Topic, &self.name, name, value);
+    }
+
     pub fn start_offset(&self, partition: i32) -> i64 {
         wait_for("a start offset", || self.list_offset(partition, EARLIEST))
     }

@@ -1,8 +1,9 @@
-//! Every scenario on every client. A test is one client's row of the table in `docs/compatibility.md`.
+//! Every scenario on every client. A test is one client's row of a table in `docs/compatibility.md`.
 
 mod admin;
 mod groups;
 mod records;
+mod registry;
 mod share_groups;
 mod table;
 mod transactions;
@@ -11,14 +12,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use compat_tests::protocol::{GroupType, Request};
-use compat_tests::{Broker, Client, Driver, Lacks, Outcome};
+use compat_tests::registry::{Call, Format};
+use compat_tests::{Broker, Client, Driver, Lacks, Outcome, wants_kafka};
 use testkit::batch::Codec;
 
-use table::{Cell, Row};
+use table::{Cell, Row, Table};
 
 type Scenario = fn(Client, &Broker) -> Outcome;
 
-/// The table's columns.
+/// The first table's columns.
 const SCENARIOS: &[(&str, Scenario)] = &[
     ("Classic group", |client, broker| {
         groups::members_share_a_topic_and_take_over(client, broker, GroupType::Classic)
@@ -49,18 +51,29 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("Delete records", admin::deleting_records_moves_the_start_offset),
 ];
 
+const REGISTRY_SCENARIOS: &[(&str, Scenario)] = &[
+    ("Avro", |client, broker| registry::round_trip(client, broker, Format::Avro)),
+    ("Protobuf", |client, broker| registry::round_trip(client, broker, Format::Protobuf)),
+    ("JSON Schema", |client, broker| registry::round_trip(client, broker, Format::Json)),
+    ("Evolution", registry::only_a_compatible_schema_becomes_the_next_version),
+    ("Poison pill", registry::a_poison_pill_is_refused_and_the_consumer_reads_on),
+    ("Manage subjects", registry::a_subject_is_configured_and_deleted),
+];
+
 /// Scenarios mostly wait for a client's default heartbeat or commit interval, so a few run together.
 const SCENARIOS_AT_ONCE: usize = 4;
 
 macro_rules! rows {
-    ($($test:ident: $client:ident,)+) => {
-        const CLIENTS: &[Client] = &[$(Client::$client),+];
+    ($module:ident, $check:ident, $($test:ident: $client:ident,)+) => {
+        mod $module {
+            use compat_tests::Client;
 
-        mod every_scenario_passes_as_documented_on {
+            pub const CLIENTS: &[Client] = &[$(Client::$client),+];
+
             $(
                 #[test]
                 fn $test() {
-                    super::check_row(compat_tests::Client::$client);
+                    super::$check(Client::$client);
                 }
             )+
         }
@@ -68,6 +81,8 @@ macro_rules! rows {
 }
 
 rows! {
+    every_scenario_passes_as_documented_on,
+    check_client,
     kcat: Kcat,
     rdkafka: Rdkafka,
     confluent_kafka: ConfluentKafka,
@@ -81,11 +96,33 @@ rows! {
     kafkajs: KafkaJs,
 }
 
-fn check_row(client: Client) {
+rows! {
+    the_schema_registry_works_as_documented_with,
+    check_registry_client,
+    confluent_kafka: ConfluentKafka,
+    franz_go: FranzGo,
+    kafkajs: KafkaJs,
+}
+
+fn check_client(client: Client) {
+    let clients = every_scenario_passes_as_documented_on::CLIENTS;
+    check_row(&Table { marker: "clients", clients, scenarios: SCENARIOS }, client, |_| Request::Version);
+}
+
+fn check_registry_client(client: Client) {
+    if wants_kafka() {
+        return eprintln!("Not run: Apache Kafka has no schema registry.");
+    }
+    let clients = the_schema_registry_works_as_documented_with::CLIENTS;
+    let layout = Table { marker: "registry", clients, scenarios: REGISTRY_SCENARIOS };
+    check_row(&layout, client, |broker| registry::request(broker, Call::Version));
+}
+
+fn check_row(layout: &Table, client: Client, version: fn(&Broker) -> Request) {
     let broker = Broker::start();
-    let version = Driver::start(client, &broker).ask(Request::Version).unwrap();
-    let mut cells = vec![Cell::Fail; SCENARIOS.len()];
-    let jobs = Mutex::new(SCENARIOS.iter().zip(&mut cells));
+    let version = Driver::start(client, &broker).ask(version(&broker)).unwrap();
+    let mut cells = vec![Cell::Fail; layout.scenarios.len()];
+    let jobs = Mutex::new(layout.scenarios.iter().zip(&mut cells));
     let next_job = || jobs.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..SCENARIOS_AT_ONCE {
@@ -97,9 +134,9 @@ fn check_row(client: Client) {
         }
     });
 
-    let failed = SCENARIOS.iter().zip(&cells).filter(|(_, cell)| **cell == Cell::Fail);
+    let failed = layout.scenarios.iter().zip(&cells).filter(|(_, cell)| **cell == Cell::Fail);
     let failed: Vec<&str> = failed.map(|((column, _), _)| *column).collect();
-    let is_documented = table::check_or_update(&Row { client, version, cells });
+    let is_documented = table::check_or_update(layout, &Row { client, version, cells });
     assert!(failed.is_empty(), "{} failed {failed:?}", client.name());
     is_documented.unwrap_or_else(|difference| panic!("{difference}"));
 }

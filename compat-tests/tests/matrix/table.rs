@@ -1,15 +1,20 @@
-//! The table of clients in `docs/compatibility.md`. Each test owns one row, so that one can run alone.
+//! The tables of clients in `docs/compatibility.md`. Each test owns one row, so that one can run alone.
 
 use std::fs::{self, File};
 
 use compat_tests::Client;
 use testkit::repository_root;
 
-use crate::{CLIENTS, SCENARIOS};
+use crate::Scenario;
 
 const DOCUMENT: &str = "docs/compatibility.md";
-const BEGIN: &str = "<!-- clients:begin -->\n";
-const END: &str = "<!-- clients:end -->";
+
+pub struct Table {
+    /// Its name in the comments around it.
+    pub marker: &'static str,
+    pub clients: &'static [Client],
+    pub scenarios: &'static [(&'static str, Scenario)],
+}
 
 #[derive(Clone, PartialEq)]
 pub enum Cell {
@@ -25,19 +30,21 @@ pub struct Row {
 }
 
 /// With `OTTLA_UPDATE_DOCS=1`, writes the row. Otherwise tells how the document is stale, if it is.
-pub fn check_or_update(row: &Row) -> Result<(), String> {
+pub fn check_or_update(layout: &Table, row: &Row) -> Result<(), String> {
     let path = repository_root().join(DOCUMENT);
     let lock = File::open(&path).unwrap_or_else(|error| panic!("cannot open {DOCUMENT}: {error}"));
     lock.lock().unwrap();
     let document = fs::read_to_string(&path).unwrap();
-    let (before, rest) = document.split_once(BEGIN).expect("the marker before the table");
-    let (table, after) = rest.split_once(END).expect("the marker after the table");
+    let (begin, end) =
+        (format!("<!-- {}:begin -->\n", layout.marker), format!("<!-- {}:end -->", layout.marker));
+    let (before, rest) = document.split_once(&begin).expect("the marker before the table");
+    let (table, after) = rest.split_once(&end).expect("the marker after the table");
 
-    let current = with_row(table, row);
+    let current = with_row(layout, table, row);
     if current == table {
         Ok(())
     } else if std::env::var_os("OTTLA_UPDATE_DOCS").is_some_and(|value| value == "1") {
-        fs::write(&path, [before, BEGIN, &current, END, after].concat()).unwrap();
+        fs::write(&path, [before, &begin, &current, &end, after].concat()).unwrap();
         Ok(())
     } else {
         Err(format!(
@@ -47,10 +54,10 @@ pub fn check_or_update(row: &Row) -> Result<(), String> {
 }
 
 /// A new heading, this row, and the other clients' rows as they are in `table`.
-fn with_row(table: &str, row: &Row) -> String {
-    let columns = ["Client", "Version"].into_iter().chain(SCENARIOS.iter().map(|(column, _)| *column));
+fn with_row(layout: &Table, table: &str, row: &Row) -> String {
+    let columns = ["Client", "Version"].into_iter().chain(layout.scenarios.iter().map(|(column, _)| *column));
     let mut lines = vec![line(columns.clone()), line(columns.map(|_| "---"))];
-    for client in CLIENTS {
+    for client in layout.clients {
         if *client == row.client {
             lines.push(render(row));
         } else {

@@ -16,7 +16,7 @@ impl From<RegistryError> for Refusal {
             VersionNotSoftDeleted(..) => 40407,
             NoConfig(_) => 40408,
             NoMode(_) => 40409,
-            Incompatible { .. } => 40901,
+            Incompatible { .. } => 409,
             Invalid(_) => 42201,
             NotPermitted(_) => 42205,
             Referenced { .. } => 42206,

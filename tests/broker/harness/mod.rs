@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod program;
+pub mod registry;
 pub mod sharer;
 pub mod stand_in;
 #[cfg(target_os = "linux")]

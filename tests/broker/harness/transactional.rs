@@ -30,7 +30,7 @@ impl Transactional {
         Self { name, id: response.producer_id.0, epoch: response.producer_epoch, sequence: 0 }
     }
 
-    pub fn write(&mut self, client: &mut Client, topic: &str, value: &str) -> Answer<i64> {
+    pub fn write(&mut self, client: &mut Client, topic: &str, value: impl AsRef<[u8]>) -> Answer<i64> {
         let batch = Batch {
             flags: Batch::TRANSACTIONAL,
             ..Batch::of_values([value]).from_producer(self.id, self.epoch, self.sequence)

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"ottla/drivers/protocol"
 )
@@ -191,6 +192,9 @@ func (d *driver) DeleteRecords(r protocol.Request) error {
 }
 
 func (*driver) ErrorCode(err error) (int16, bool) {
+	if response, ok := errors.AsType[*sr.ResponseError](err); ok {
+		return int16(response.StatusCode), true
+	}
 	var refusal *kerr.Error
 	if !errors.As(err, &refusal) {
 		return 0, false

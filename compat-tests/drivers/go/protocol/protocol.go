@@ -54,6 +54,11 @@ type Kafka4Groups interface {
 	LeaveShareGroup() error
 }
 
+// RegistryClient is for a Driver whose client has a library for the schema registry.
+type RegistryClient interface {
+	Registry(Request) (any, error)
+}
+
 // Request has the fields of every operation; each sends only its own.
 type Request struct {
 	Op, Topic, Codec, Group, Name, Value string
@@ -67,6 +72,21 @@ type Request struct {
 	TransactionalID                      string `json:"transactional_id"`
 	Values, Verdicts                     []string
 	Commit                               bool
+	URL, Call, Subject                   string
+	Schema                               Schema
+	Orders                               json.RawMessage
+}
+
+// Schema is what a registry is given.
+type Schema struct {
+	Format, Text string
+	References   []Reference
+}
+
+// Reference names a registered schema that another one uses.
+type Reference struct {
+	Name, Subject string
+	Version       int
 }
 
 // Record is one record. A nil key or value is Kafka's null.
@@ -146,7 +166,7 @@ func Map[From, To any](items []From, convert func(From) To) []To {
 func handle(module string, driver Driver, request Request) (any, error) {
 	switch request.Op {
 	case "version":
-		return version(module)
+		return Version(module)
 	case "produce":
 		return nil, driver.Produce(request)
 	case "read":
@@ -192,6 +212,10 @@ func handle(module string, driver Driver, request Request) (any, error) {
 			return handleKafka4Groups(groups, request)
 		}
 		return nil, Lacks("it has only classic groups")
+	case "registry":
+		if client, ok := driver.(RegistryClient); ok {
+			return client.Registry(request)
+		}
 	}
 	return nil, fmt.Errorf("unknown operation %q", request.Op)
 }
@@ -214,7 +238,8 @@ func handleKafka4Groups(driver Kafka4Groups, request Request) (any, error) {
 	return nil, fmt.Errorf("unknown operation %q", request.Op)
 }
 
-func version(module string) (string, error) {
+// Version is that of a module in this binary.
+func Version(module string) (string, error) {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, dependency := range build.Deps {
 			if dependency.Path == module {

@@ -178,7 +178,10 @@ const operations = {
     await admin.fetchTopicOffsets(topic);
     await admin.deleteTopicRecords({ topic, partitions: [{ partition, offset: String(offset) }] });
   },
+
+  // Slow to load, and most scenarios have no use for it.
+  registry: async (request) => (await import("./registry.js")).call(request, operations),
 };
 
 await admin.connect();
-await serve(operations, (error) => (error instanceof kafkajs.KafkaJSProtocolError ? error.code : undefined));
+await serve(operations, (error) => (error instanceof kafkajs.KafkaJSProtocolError ? error.code : Object(error).status));

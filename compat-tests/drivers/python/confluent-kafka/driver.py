@@ -40,7 +40,9 @@ class ConfluentKafka(Driver):
         return AdminClient(self.config({}))
 
     def error_code(self, error: Exception) -> int | None:
-        return error.args[0].code() if isinstance(error, KafkaException) else None
+        if isinstance(error, KafkaException):
+            return int(error.args[0].code())
+        return getattr(error, "http_status_code", None)
 
     def version(self) -> str:
         return str(confluent_kafka.__version__)
@@ -175,6 +177,11 @@ class ConfluentKafka(Driver):
     def delete_records(self, topic: str, partition: int, offset: int) -> None:
         for deletion in self.admin.delete_records([TopicPartition(topic, partition, offset)]).values():
             deletion.result()
+
+    def registry(self, url: str, call: str, **request: object) -> object:
+        from registry import Registry  # Slow to load, and most scenarios have no use for it.
+
+        return getattr(Registry(url, self.produce, self.read), call)(**request)
 
 
 if __name__ == "__main__":

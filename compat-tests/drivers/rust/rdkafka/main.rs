@@ -130,6 +130,7 @@ impl Driver {
             Request::DeleteRecords { topic, partition, offset } => {
                 json!(admin()?.delete_records(&topic, partition, offset)?)
             }
+            Request::Registry { .. } => unreachable!("rdkafka has no row in the schema registry's table"),
         })
     }
 

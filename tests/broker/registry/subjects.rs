@@ -1,0 +1,182 @@
+//! Registering schemas, and finding them by subject, version, id and text.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::harness::registry::{Registry, avro, json_schema, order, protobuf};
+
+#[test]
+fn ids_count_across_the_registry_and_versions_within_a_subject() {
+    let registry = Registry::start();
+    assert_eq!(registry.get("/subjects"), Ok(json!([])));
+    for (subject, number, id) in [("b", 1, 1), ("b", 2, 2), ("b", 1, 1), ("a", 2, 2), ("a", 3, 3)] {
+        assert_eq!(registry.register(subject, &order(number)), Ok(id));
+    }
+
+    assert_eq!(registry.get("/subjects"), Ok(json!(["a", "b"])));
+    assert_eq!(registry.get("/subjects/b/versions"), Ok(json!([1, 2])));
+    assert_eq!(registry.get("/schemas/ids/2/subjects"), Ok(json!(["a", "b"])));
+    let uses = json!([{"subject": "a", "version": 1}, {"subject": "b", "version": 2}]);
+    assert_eq!(registry.get("/schemas/ids/2/versions"), Ok(uses));
+    for version in ["2", "latest", "-1"] {
+        let found = registry.get(&format!("/subjects/a/versions/{version}")).unwrap();
+        assert_eq!(place(&found), json!(["a", 2, 3]));
+        assert_eq!(found["schema"], order(3)["schema"]);
+    }
+    assert_eq!(place(&registry.post("/subjects/b", &order(2)).unwrap()), json!(["b", 2, 2]));
+    assert_eq!(registry.get("/schemas/ids/1?fetchMaxId=true").unwrap()["maxId"], 3);
+}
+
+#[test]
+fn each_format_comes_back_with_its_type_and_as_bare_text() {
+    let registry = Registry::start();
+    let mut types = registry.get("/schemas/types").unwrap().as_array().unwrap().clone();
+    types.sort_by_key(Value::to_string);
+    assert_eq!(types, ["AVRO", "JSON", "PROTOBUF"]);
+
+    for (kind, schema) in [
+        ("AVRO", order(1)),
+        ("JSON", json_schema(json!({"type": "object"}))),
+        ("PROTOBUF", protobuf("\nmessage Order {\n  int32 id = 1;\n}\n")),
+    ] {
+        let id = registry.register(kind, &schema).unwrap();
+        for path in [format!("/schemas/ids/{id}"), format!("/subjects/{kind}/versions/1")] {
+            let found = registry.get(&path).unwrap();
+            assert_eq!(found["schemaType"].as_str().unwrap_or("AVRO"), kind);
+            assert_eq!(found["schema"], schema["schema"]);
+            assert_eq!(registry.ottla.http().get(&format!("{path}/schema")).text, schema["schema"]);
+        }
+    }
+}
+
+#[test]
+fn what_is_missing_has_a_code_of_its_own() {
+    let registry = Registry::start();
+    registry.register("orders", &order(1)).unwrap();
+    registry.register("other", &order(2)).unwrap();
+    for (path, code) in [
+        ("/subjects/none/versions", SUBJECT_NOT_FOUND),
+        ("/subjects/none/versions/1", SUBJECT_NOT_FOUND),
+        ("/subjects/none/versions/latest/schema", SUBJECT_NOT_FOUND),
+        ("/subjects/none/versions/1/referencedby", SUBJECT_NOT_FOUND),
+        ("/subjects/orders/versions/2", VERSION_NOT_FOUND),
+        ("/subjects/orders/versions/2/referencedby", VERSION_NOT_FOUND),
+        ("/subjects/orders/versions/0", INVALID_VERSION),
+        ("/subjects/orders/versions/-2", INVALID_VERSION),
+        ("/subjects/orders/versions/earliest", INVALID_VERSION),
+        ("/subjects/orders/versions/2147483648", INVALID_VERSION),
+        ("/schemas/ids/3", SCHEMA_NOT_FOUND),
+        ("/schemas/ids/3/schema", SCHEMA_NOT_FOUND),
+        ("/schemas/ids/3/subjects", SCHEMA_NOT_FOUND),
+        ("/schemas/ids/3/versions", SCHEMA_NOT_FOUND),
+        ("/schemas/ids/three", 404),
+    ] {
+        assert_eq!(registry.get(path), Err(code), "{path}");
+    }
+    assert_eq!(registry.post("/subjects/none", &order(1)), Err(SUBJECT_NOT_FOUND));
+    assert_eq!(registry.post("/subjects/orders", &order(2)), Err(SCHEMA_NOT_FOUND));
+}
+
+#[test]
+fn layout_never_makes_a_new_version() {
+    let registry = Registry::start();
+    for (kind, texts) in [
+        (
+            "AVRO",
+            [
+                r#"{"type":"array","items":"int"}"#,
+                "{ \"items\": {\"type\": \"int\"},\r\n \"type\": \"array\" }\n",
+            ],
+        ),
+        ("JSON", [r#"{"type":"object"}"#, "{\r\n  \"type\" : \"object\"\r\n}\n"]),
+        (
+            "PROTOBUF",
+            [
+                "syntax=\"proto3\";message A{int32 a=1;}",
+                "syntax = \"proto3\";\r\nmessage A {\r\n  int32 a = 1;\r\n}",
+            ],
+        ),
+    ] {
+        let [first, second] = texts.map(|text| json!({"schemaType": kind, "schema": text}));
+        let id = registry.register(kind, &first).unwrap();
+        assert_eq!(registry.post(&format!("/subjects/{kind}"), &second).unwrap()["id"], id);
+        assert_eq!(registry.register(kind, &second), Ok(id));
+        assert_eq!(registry.get(&format!("/subjects/{kind}/versions")), Ok(json!([1])));
+    }
+}
+
+#[test]
+fn the_order_of_properties_counts_unless_a_request_or_the_config_normalizes() {
+    let registry = Registry::start();
+    for (kind, texts) in [
+        ("AVRO", [r#"{"type":"int","b":2,"a":1}"#, r#"{"type":"int","a":1,"b":2}"#]),
+        ("JSON", [r#"{"type":"object","title":"A"}"#, r#"{"title":"A","type":"object"}"#]),
+        (
+            "PROTOBUF",
+            [
+                r#"syntax = "proto3"; message A { int32 b = 2; int32 a = 1; }"#,
+                r#"syntax = "proto3"; message A { int32 a = 1; int32 b = 2; }"#,
+            ],
+        ),
+    ] {
+        let [first, second] = texts.map(|text| json!({"schemaType": kind, "schema": text}));
+        let id = registry.post(&format!("/subjects/{kind}/versions?normalize=true"), &first).unwrap()["id"]
+            .clone();
+        for schema in [&first, &second] {
+            assert_eq!(registry.post(&format!("/subjects/{kind}?normalize=true"), schema).unwrap()["id"], id);
+        }
+
+        let configured = format!("{kind}-configured");
+        registry.put(&format!("/config/{configured}"), &json!({"normalize": true})).unwrap();
+        for schema in [&first, &second] {
+            assert_eq!(registry.register(&configured, schema).unwrap(), id, "{kind}");
+        }
+        assert_ne!(registry.register(&format!("{kind}-plain"), &first).unwrap(), id, "{kind}");
+    }
+}
+
+#[test]
+fn lists_are_filtered_and_paged() {
+    let registry = Registry::start();
+    for (subject, number) in [("shop-a", 1), ("shop-a", 2), ("shop-b", 3), ("zoo", 4)] {
+        registry.register(subject, &order(number)).unwrap();
+    }
+    assert_eq!(registry.get("/subjects?subjectPrefix=shop"), Ok(json!(["shop-a", "shop-b"])));
+    assert_eq!(registry.get("/subjects?subjectPrefix=:*:"), Ok(json!(["shop-a", "shop-b", "zoo"])));
+    assert_eq!(registry.get("/subjects?offset=1&limit=1"), Ok(json!(["shop-b"])));
+    assert_eq!(registry.get("/subjects/shop-a/versions?offset=1&limit=-1"), Ok(json!([2])));
+    for (query, ids) in [
+        ("", &[1, 2, 3, 4][..]),
+        ("?latestOnly=true", &[2, 3, 4]),
+        ("?subjectPrefix=shop", &[1, 2, 3]),
+        ("?offset=1&limit=2", &[2, 3]),
+    ] {
+        let listed = registry.get(&format!("/schemas{query}")).unwrap();
+        let listed = Vec::from_iter(listed.as_array().unwrap().iter().map(|schema| schema["id"].clone()));
+        assert_eq!(listed, ids, "{query}");
+    }
+}
+
+#[test]
+fn a_subject_may_hold_any_printable_character() {
+    let registry = Registry::start();
+    registry.register("shop%2Forder.proto%20%3F%C3%A9", &avro(json!("int"))).unwrap();
+    assert_eq!(registry.get("/subjects"), Ok(json!(["shop/order.proto ?é"])));
+    assert_eq!(registry.register("bad%0Asubject", &order(1)), Err(INVALID_SUBJECT));
+}
+
+#[test]
+fn clients_that_register_at_once_agree_on_ids_and_versions() {
+    let registry = Registry::start();
+    let register_all = || Vec::from_iter((1..=5).map(|number| registry.register("orders", &order(number))));
+    std::thread::scope(|scope| {
+        for client in [(); 4].map(|()| scope.spawn(register_all)) {
+            assert_eq!(client.join().unwrap(), [1, 2, 3, 4, 5].map(Ok));
+        }
+    });
+    assert_eq!(registry.get("/subjects/orders/versions"), Ok(json!([1, 2, 3, 4, 5])));
+}
+
+fn place(found: &Value) -> Value {
+    json!([found["subject"], found["version"], found["id"]])
+}
