@@ -9,8 +9,11 @@ use tokio::runtime::Runtime;
 use tracing::warn;
 
 use crate::api::Service;
+use crate::auth::LoginSettings;
 use crate::cluster::{AdminError, NewTopic, is_internal};
-use crate::config::{Address, BrokerConfig, ConfigError, HttpPort, Layers, Listener, Overrides};
+use crate::config::{
+    Address, BrokerConfig, ConfigError, HttpPort, Layers, Listener, Overrides, without_secrets,
+};
 use crate::log::disk::OsDisk;
 use crate::log::{DiskGate, Durability, FolderError, FolderLock, Store};
 use crate::node::{Node, OpenError, spawn_upkeep};
@@ -52,13 +55,23 @@ impl std::error::Error for Error {}
 
 /// Describes a broker to start. By default it takes a free port on loopback, and keeps its data in a
 /// temporary folder that is removed when it stops.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Builder {
     settings: Overrides,
     /// `log.dirs` is a list of trimmed texts, and so cannot spell every path.
     data_dir: Option<PathBuf>,
     topics: Vec<DeclaredTopic>,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("settings", &without_secrets(&self.settings))
+            .field("data_dir", &self.data_dir)
+            .field("topics", &self.topics)
+            .finish()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -132,6 +145,8 @@ impl Builder {
         }
         let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
         let asked = Listener::all(&layers)?;
+        // Before a port is taken or a folder made.
+        LoginSettings::read(&layers)?;
         let listeners = asked.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
         let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;
 

@@ -79,6 +79,15 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// From the part of the header that is the same in every version.
+    pub(super) fn of(service: &'a Service, peer: &'a Peer, frame: &[u8]) -> Result<Self, Hangup> {
+        let mut start = wire::Reader::new(frame);
+        let (Ok(key), Ok(version), Ok(correlation_id)) = (start.i16(), start.i16(), start.i32()) else {
+            return Err(Hangup::NoHeader);
+        };
+        Ok(Self { service, peer, key, version, correlation_id, client_id: None, refused: None })
+    }
+
     pub(super) fn node(&self) -> &'a Node {
         &self.service.node
     }

@@ -11,6 +11,7 @@ mod errors;
 mod faults;
 mod groups;
 mod leaders;
+mod login;
 mod records;
 mod refusals;
 mod reply;
@@ -29,6 +30,7 @@ pub(crate) use faults::subjects_by_api;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{HeaderVersion, Message, Request};
+pub(crate) use login::{Conversation, Failure, LoginError, Session, is_handshake};
 pub(crate) use refusals::Subject;
 pub(crate) use reply::{Frame, Hangup, Reply};
 
@@ -88,6 +90,7 @@ static APIS: &[Api] = &[
     Api { parks: true, ..api!(SyncGroupRequest => groups::sync_group::handle) },
     api!(DescribeGroupsRequest => groups::describe_groups::handle, if few_echoes),
     api!(ListGroupsRequest => groups::list_groups::handle),
+    api!(SaslHandshakeRequest => login::out_of_turn::handshake),
     api!(ApiVersionsRequest => cluster::api_versions::handle),
     api!(CreateTopicsRequest => topics::create_topics::handle),
     api!(DeleteTopicsRequest => topics::delete_topics::handle),
@@ -102,6 +105,7 @@ static APIS: &[Api] = &[
     api!(DescribeConfigsRequest => configs::describe_configs::handle, if few_echoes),
     api!(AlterConfigsRequest => configs::alter_configs::handle),
     api!(DescribeLogDirsRequest => cluster::describe_log_dirs::handle),
+    api!(SaslAuthenticateRequest => login::out_of_turn::authenticate),
     api!(CreatePartitionsRequest => topics::create_partitions::handle),
     api!(DeleteGroupsRequest => groups::delete_groups::handle),
     api!(ElectLeadersRequest => topics::elect_leaders::handle),
@@ -109,6 +113,8 @@ static APIS: &[Api] = &[
     api!(AlterPartitionReassignmentsRequest => topics::alter_partition_reassignments::handle),
     api!(ListPartitionReassignmentsRequest => topics::list_partition_reassignments::handle),
     api!(OffsetDeleteRequest => groups::offset_delete::handle),
+    api!(DescribeUserScramCredentialsRequest => login::describe_credentials::handle),
+    api!(AlterUserScramCredentialsRequest => login::alter_credentials::handle),
     api!(DescribeClusterRequest => cluster::describe_cluster::handle),
     api!(DescribeProducersRequest => records::describe_producers::handle, if few_echoes),
     api!(DescribeTransactionsRequest => transactions::describe_transactions::handle, if few_echoes),
@@ -143,12 +149,9 @@ pub(crate) fn dispatch<'a>(
     peer: &'a Peer,
     mut frame: Bytes,
 ) -> Result<Call<'a>, Hangup> {
-    let mut start = wire::Reader::new(&frame);
-    let (Ok(key), Ok(version), Ok(correlation_id)) = (start.i16(), start.i16(), start.i32()) else {
-        return Err(Hangup::NoHeader);
-    };
+    let mut cx = Context::of(service, peer, &frame)?;
+    let Context { key, version, .. } = cx;
     let api = APIS.iter().find(|api| api.key == key).ok_or(Hangup::UnknownApi(key))?;
-    let mut cx = Context { service, peer, key, version, correlation_id, client_id: None, refused: None };
     if !api.versions.contains(&version) {
         if key != ApiVersionsRequest::KEY {
             return Err(Hangup::UnsupportedVersion { key, version, served: api.versions.clone() });

@@ -15,7 +15,7 @@ mod topics;
 use std::error::Error;
 use std::process::ExitCode;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use self::options::Options;
@@ -51,7 +51,7 @@ enum Tool {
 
 const EXAMPLES: &str = "\
 Each option also has a variable, such as OTTLA_DATA_DIR for --data-dir. Options beat variables, which beat
-the file. OTTLA_TOPIC separates its values with commas, and OTTLA_SET with semicolons.
+the file. OTTLA_TOPIC and OTTLA_USER separate their values with commas, and OTTLA_SET with semicolons.
 
 Examples:
   ottla                                   Kafka on localhost:9092, with its data in ./ottla-data
@@ -79,7 +79,9 @@ pub fn main() -> ExitCode {
 /// A bad value gets one line, like every other refusal. An unknown option keeps clap's hints.
 fn parse() -> Command {
     Command::try_parse().unwrap_or_else(|error| {
-        if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::ArgumentConflict) {
+        if may_quote_a_password(&error) {
+            print::warn("ottla: an argument is out of place. Write --user NAME:PASSWORD as one argument, in quotes if it has blanks");
+        } else if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::ArgumentConflict) {
             print::warn(format!("ottla: {}", options::sentence(&error)));
         } else {
             let _ = error.print();
@@ -89,4 +91,11 @@ fn parse() -> Command {
         let is_client = matches!(tool.to_str(), Some("topics" | "groups" | "ping"));
         std::process::exit(if is_client { error.exit_code().min(1) } else { error.exit_code() })
     })
+}
+
+/// Whether clap complains of a stray word after `--user`, which is likely to be part of its value.
+fn may_quote_a_password(error: &clap::Error) -> bool {
+    let stray = error.get(ContextKind::InvalidSubcommand).or(error.get(ContextKind::InvalidArg));
+    stray.is_some_and(|stray| !stray.to_string().starts_with("--"))
+        && std::env::args_os().any(|argument| argument.as_encoded_bytes().starts_with(b"--user"))
 }

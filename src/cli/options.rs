@@ -8,6 +8,7 @@ use tracing::warn;
 use super::Outcome;
 use super::serve::Purpose;
 use crate::Builder;
+use crate::auth::Passwords;
 use crate::broker::{DeclaredTopic, FREE_PORT_LISTENER};
 use crate::config::{
     Address, BROKER_SETTINGS, HttpPort, MAX_BROKERS, Overrides, is_for_zookeeper, read_properties,
@@ -50,6 +51,11 @@ pub(super) struct Options {
     /// Let tests inject faults and stop brokers, through the HTTP port
     #[arg(long)]
     faults: bool,
+
+    /// Let this user log in, and nobody without a login (SASL); may be repeated
+    // Not parsed by clap, which would echo a bad value.
+    #[arg(long, value_name = "NAME:PASSWORD")]
+    user: Vec<String>,
 
     /// Create this topic unless it exists; may be repeated
     #[arg(long, value_name = "NAME[:PARTITIONS[:compact]]", value_parser = parse_topic, value_delimiter = ',')]
@@ -109,6 +115,10 @@ impl Options {
             let (variable, long) = (variable_of(option), option.get_long().unwrap_or_default());
             let value = std::env::var_os(&variable).unwrap_or_default();
             let value = value.to_str().ok_or(format!("{variable} is not valid UTF-8"))?.trim();
+            if long == "user" && !value.is_empty() {
+                arguments.push(format!("--set=ottla.users={value}"));
+                continue;
+            }
             if option.get_action().takes_values() {
                 let values = if long == "set" { value.split([';', '\n']).collect() } else { vec![value] };
                 arguments.extend(
@@ -136,7 +146,10 @@ impl Options {
     fn apply(&self, settings: &mut Overrides) -> Outcome<()> {
         let mut own: Overrides = self.set.iter().cloned().collect();
         let plaintext = |address: &Address| format!("PLAINTEXT://{address}");
+        let users =
+            Passwords::from_options(&self.user).map_err(|fault| format!("Invalid --user: {fault}"))?;
         let named = [
+            ("ottla.users", (!users.is_empty()).then(|| users.to_list())),
             ("listeners", self.listen.as_ref().map(plaintext)),
             ("advertised.listeners", self.advertise.as_ref().map(plaintext)),
             ("ottla.http", self.http.as_ref().map(HttpPort::to_string)),

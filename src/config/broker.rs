@@ -7,7 +7,8 @@ use super::group::check_group_defaults;
 use super::security::listener_setting;
 use super::setting::Value;
 use super::{
-    BROKER_SETTINGS, ConfigError, Effect, HttpPort, Overrides, Setting, TOPIC_SETTINGS, TopicValues, Values,
+    BROKER_SETTINGS, ConfigError, Effect, HttpPort, Kind, Overrides, Setting, TOPIC_SETTINGS, TopicValues,
+    Values,
 };
 
 /// Where a value comes from. The numbers are those of DescribeConfigs.
@@ -34,11 +35,24 @@ impl Synonym<'_> {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Layers {
     pub this_broker: Overrides,
     pub all_brokers: Overrides,
     pub start_up: Overrides,
+}
+
+impl std::fmt::Debug for Layers {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        [&self.this_broker, &self.all_brokers, &self.start_up].map(without_secrets).fmt(f)
+    }
+}
+
+/// The broker settings, fit for printing. One that we do not know may be a secret too.
+pub(crate) fn without_secrets(settings: &Overrides) -> Overrides {
+    let is_plain = |name| BROKER_SETTINGS.find(name).is_some_and(|setting| setting.kind != Kind::Password);
+    let shown = settings.iter().map(|(name, value)| (name, if is_plain(name) { value } else { "[hidden]" }));
+    shown.map(|(name, value)| (name.clone(), value.into())).collect()
 }
 
 impl Layers {

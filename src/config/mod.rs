@@ -12,7 +12,7 @@ mod topic;
 
 use std::collections::BTreeMap;
 
-pub(crate) use broker::{BrokerConfig, Layers, Source, Synonym, is_for_zookeeper};
+pub(crate) use broker::{BrokerConfig, Layers, Source, Synonym, is_for_zookeeper, without_secrets};
 pub(crate) use file::read_properties;
 pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing, parse_duration};
 pub(crate) use listeners::{Address, HttpPort, Listener};

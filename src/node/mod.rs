@@ -19,6 +19,7 @@ pub(crate) use transactions::Locked;
 pub(crate) use upkeep::spawn_upkeep;
 use uuid::Uuid;
 
+use crate::auth::{Users, UsersError};
 use crate::cluster::{
     AdminError, Cluster, Coordinator, Layout, NewTopic, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC,
     Topic,
@@ -39,6 +40,8 @@ pub(crate) enum OpenError {
     Folder(#[from] FolderError),
     #[error("Cannot load the topics: {}", .0.cause())]
     Metadata(#[from] AdminError),
+    #[error(transparent)]
+    Users(#[from] UsersError),
     #[cfg(feature = "http")]
     #[error("Cannot load the schemas: {0}")]
     Schemas(crate::log::LogError),
@@ -50,6 +53,7 @@ pub(crate) struct Node {
     pub transactions: Coordinator<Transactions>,
     pub shares: Coordinator<Shares>,
     pub faults: Faults,
+    pub users: Users,
     #[cfg(feature = "http")]
     pub registry: Registry,
     /// Told when a share group has given records up.
@@ -64,6 +68,7 @@ impl Node {
         let node = Self {
             #[cfg(feature = "http")]
             registry: Registry::open(cluster.schemas.clone()).map_err(OpenError::Schemas)?,
+            users: Users::open(cluster.users.clone(), &cluster.config().layers)?,
             cluster,
             groups: Coordinator::new(),
             transactions: Coordinator::new(),

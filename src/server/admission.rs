@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
-use tracing::warn;
+use tracing::{debug, warn};
 
 use crate::config::BrokerConfig;
 
@@ -74,12 +74,14 @@ impl Admission {
         Some(Place(self, ip))
     }
 
-    /// Refused clients come straight back, so not every time is logged.
+    /// Refused clients come straight back, so not every time is a warning.
     pub fn complain(&self, message: fmt::Arguments<'_>) {
         let mut last = self.last_complaint.lock();
         if last.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
             *last = Some(Instant::now());
             warn!("{message}");
+        } else {
+            debug!("{message}");
         }
     }
 }

@@ -11,8 +11,10 @@ use tokio::net::TcpStream;
 
 use super::Server;
 use super::frames::Frames;
+use super::login::log_in;
 use super::outbox::Outbox;
-use crate::api::{self, Hangup, Peer, Reply};
+use crate::api::{self, Conversation, Hangup, LoginError, Peer, Reply, Session};
+use crate::auth::ListenerLogins;
 use crate::config::BrokerConfig;
 
 /// How many produce requests may wait for a sync while we read on.
@@ -26,6 +28,15 @@ pub(super) enum Closed {
     Request(#[from] Hangup),
     #[error("it announced a request of {size} bytes, and socket.request.max.bytes allows {limit}")]
     Oversized { size: i32, limit: usize },
+    #[error(transparent)]
+    Login(#[from] LoginError),
+    #[error("it announced a request of {size} bytes, and sasl.server.max.receive.size allows {limit}")]
+    LargeLogin { size: i32, limit: usize },
+    #[error("it took more than {0:?}")]
+    SlowLogin(Duration),
+    /// Anyone can cause these, so the log does not get them all.
+    #[error(transparent)]
+    BeforeLogin(Box<Closed>),
     #[error("it sent HTTP, and this port speaks the Kafka protocol")]
     Http,
     #[error("it began a TLS handshake, and this listener is PLAINTEXT")]
@@ -59,6 +70,9 @@ struct Connection<'a> {
     deferred: VecDeque<Reply>,
     /// Once a reply has been given up, no later one may be sent.
     has_hung_up: bool,
+    /// `None` on a listener without SASL.
+    logins: Option<&'a ListenerLogins>,
+    session: Option<Session>,
 }
 
 pub(super) async fn serve(
@@ -66,6 +80,7 @@ pub(super) async fn serve(
     mut stream: TcpStream,
     peer: &Peer,
     config: &BrokerConfig,
+    logins: Option<&ListenerLogins>,
 ) -> Result<(), Closed> {
     let (reading, writing) = stream.split();
     let mut connection = Connection {
@@ -75,9 +90,11 @@ pub(super) async fn serve(
         outbox: Outbox::new(writing, &server.service.gate, config.max_idle.unwrap_or(WRITE_PATIENCE)),
         deferred: VecDeque::new(),
         has_hung_up: false,
+        logins,
+        session: None,
     };
     let served = connection.run().await;
-    if matches!(served, Err(Closed::Request(_) | Closed::Oversized { .. })) {
+    if matches!(served, Err(Closed::Request(_) | Closed::Login(_) | Closed::Oversized { .. })) {
         // The requests before the bad one still get their answers.
         let _ = tokio::time::timeout(config.max_stall, connection.flush()).await;
     }
@@ -86,6 +103,7 @@ pub(super) async fn serve(
 
 impl Connection<'_> {
     async fn run(&mut self) -> Result<(), Closed> {
+        self.log_in(None).await?;
         loop {
             while let Some((frame, charge)) = self.frames.next()? {
                 self.handle(frame).await?;
@@ -108,7 +126,28 @@ impl Connection<'_> {
         }
     }
 
+    /// On a listener with SASL, no request is handled until this has succeeded.
+    async fn log_in(&mut self, handshake: Option<Bytes>) -> Result<(), Closed> {
+        let Some(logins) = self.logins else { return Ok(()) };
+        self.flush().await?;
+        let service = &self.server.service;
+        let conversation = Conversation::new(service, self.peer, logins, self.session.take());
+        let (socket, patience) =
+            ((&mut self.frames, &mut self.outbox), service.node.cluster.config().max_stall);
+        // Boxed, so that its state does not add to every connection's for good.
+        self.session = Some(Box::pin(log_in(conversation, handshake, socket, logins, patience)).await?);
+        Ok(())
+    }
+
     async fn handle(&mut self, frame: Bytes) -> Result<(), Closed> {
+        match &self.session {
+            Some(session) if session.is_renewed_by(&frame)? => return self.log_in(Some(frame)).await,
+            None if api::is_handshake(&frame) => self.server.admission.complain(format_args!(
+                "a client at {} tried to log in, and this listener has no SASL: --user turns it on",
+                self.peer.address
+            )),
+            _ => {}
+        }
         let mut call = api::dispatch(&self.server.service, self.peer, frame)?;
         if call.has_fault {
             // Earlier responses must not share its fate.

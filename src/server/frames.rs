@@ -33,6 +33,8 @@ pub(super) struct Frames<'a> {
     charge: Option<Charge<'a>>,
     charged_at: Instant,
     trusted_bytes: usize,
+    /// On a frame's size.
+    pub limit: usize,
 }
 
 impl<'a> Frames<'a> {
@@ -45,6 +47,7 @@ impl<'a> Frames<'a> {
             charge: None,
             charged_at: Instant::now(),
             trusted_bytes: CHUNK_BYTES,
+            limit: config.max_request_bytes,
         }
     }
 
@@ -66,7 +69,7 @@ impl<'a> Frames<'a> {
     /// Of the first frame in the buffer, its size field included.
     fn announced_size(&self) -> Result<Option<usize>, Closed> {
         let Some(start) = self.buffer.first_chunk::<SIZE_BYTES>() else { return Ok(None) };
-        let (size, limit) = (i32::from_be_bytes(*start), self.config.max_request_bytes);
+        let (size, limit) = (i32::from_be_bytes(*start), self.limit);
         match (usize::try_from(size), start) {
             (Ok(size), _) if size <= limit => Ok(Some(SIZE_BYTES + size)),
             (_, [0x16, 0x03, ..]) => Err(Closed::Tls),

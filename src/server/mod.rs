@@ -9,6 +9,7 @@ mod connection;
 mod frames;
 #[cfg(feature = "http")]
 mod http;
+mod login;
 mod outbox;
 
 use std::net::SocketAddr;
@@ -29,6 +30,7 @@ use tracing::{debug, warn};
 use self::admission::Admission;
 use self::brokers::Door;
 use self::budget::Budget;
+use self::connection::Closed;
 use crate::api::{Peer, Service};
 use crate::config::Values;
 
@@ -98,13 +100,17 @@ impl Server {
             advertised_ports: door.advertised_ports.clone(),
             has_come_back: false.into(),
         };
-        let serving = connection::serve(&self, stream, &peer, &config);
+        let logins = self.service.node.users.settings.of(&door.listener.name);
+        let serving = connection::serve(&self, stream, &peer, &config, logins);
         let served = tokio::select! {
             biased;
             Some(()) = async { stop.as_mut()?.changed().await.ok() } => Ok(()),
             served = serving => served,
         };
         match served {
+            Err(closed @ Closed::BeforeLogin(_)) => {
+                self.admission.complain(format_args!("a login from {address} failed: {closed}"))
+            }
             Err(closed) if closed.is_noteworthy() => warn!("closed the connection from {address}: {closed}"),
             Err(closed) => debug!("the connection from {address} ended: {closed}"),
             Ok(()) => {}

@@ -6,6 +6,7 @@ pub mod batch;
 pub mod calls;
 mod client;
 mod http;
+pub mod login;
 mod process;
 pub mod requests;
 mod seeds;

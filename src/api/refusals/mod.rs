@@ -3,6 +3,7 @@
 
 mod cluster;
 mod groups;
+mod login;
 mod records;
 mod share;
 mod topics;

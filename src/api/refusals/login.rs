@@ -1,0 +1,31 @@
+//! The requests about logins and users.
+
+use kafka_protocol::messages::*;
+
+use super::{Refusable, each, refused_at_the_top};
+
+refused_at_the_top!(SaslHandshakeRequest, SaslAuthenticateRequest);
+
+impl Refusable for DescribeUserScramCredentialsRequest {
+    fn error_response(&self, code: i16, _: i16) -> DescribeUserScramCredentialsResponse {
+        use describe_user_scram_credentials_response::DescribeUserScramCredentialsResult;
+        let refused =
+            DescribeUserScramCredentialsResult::default().with_error_code(code).with_error_message(None);
+        DescribeUserScramCredentialsResponse::default()
+            .with_error_code(code)
+            .with_error_message(None)
+            .with_results(each(self.users.as_deref().unwrap_or_default(), |_| refused.clone()))
+    }
+}
+
+impl Refusable for AlterUserScramCredentialsRequest {
+    fn error_response(&self, code: i16, _: i16) -> AlterUserScramCredentialsResponse {
+        use alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
+        let refused =
+            AlterUserScramCredentialsResult::default().with_error_code(code).with_error_message(None);
+        let names = self.deletions.iter().map(|it| &it.name).chain(self.upsertions.iter().map(|it| &it.name));
+        let names = std::collections::BTreeSet::from_iter(names).into_iter();
+        AlterUserScramCredentialsResponse::default()
+            .with_results(names.map(|name| refused.clone().with_user(name.clone())).collect())
+    }
+}

@@ -1,0 +1,143 @@
+//! What the settings say about logins. Whatever we could not honour is an error.
+
+use std::time::Duration;
+
+use super::Mechanism;
+use super::jaas::LoginModule;
+use crate::auth::users::Passwords;
+use crate::config::{ConfigError, Layers, Listener, ListenerValues, Values};
+
+const JAAS: &str = "sasl.jaas.config";
+const MECHANISMS: &str = "sasl.enabled.mechanisms";
+const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
+const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
+
+pub(crate) struct LoginSettings {
+    /// Those of `--user`.
+    pub(in crate::auth) users: Passwords,
+    /// The ones with SASL, in the order of `listeners`.
+    pub(in crate::auth) listeners: Vec<ListenerLogins>,
+    is_on_every_listener: bool,
+}
+
+pub(crate) struct ListenerLogins {
+    name: String,
+    /// Each with how long its logins last, if not for ever.
+    pub mechanisms: Vec<(Mechanism, Option<Duration>)>,
+    /// Those of its JAAS setting.
+    pub(in crate::auth) users: Passwords,
+    pub max_frame_bytes: usize,
+    pub failure_delay: Duration,
+}
+
+impl LoginSettings {
+    pub fn read(layers: &Layers) -> Result<Self, ConfigError> {
+        let users = layers.text("ottla.users").map(|list| Passwords::from_list(&list)).transpose().map_err(|fault| {
+            ConfigError::Other(format!(
+                "Cannot read OTTLA_USER or ottla.users: {fault}. Write a list as in alice:secret,bob:\"a,b\""
+            ))
+        })?;
+        let (users, all) = (users.unwrap_or_default(), Listener::all(layers)?);
+        let with_sasl = Vec::from_iter(all.iter().filter(|listener| listener.protocol.has_sasl));
+        for (name, value) in &layers.start_up {
+            check(layers, name, value, &with_sasl)
+                .map_err(|cause| ConfigError::Other(format!("Cannot use {name}: {cause}")))?;
+        }
+        let listeners = with_sasl.iter().map(|listener| ListenerLogins::read(layers, &listener.name, &users));
+        Ok(Self {
+            listeners: listeners.collect::<Result<_, _>>()?,
+            is_on_every_listener: with_sasl.len() == all.len(),
+            users,
+        })
+    }
+
+    /// `None` if that listener has no SASL.
+    pub fn of(&self, listener: &str) -> Option<&ListenerLogins> {
+        self.listeners.iter().find(|logins| logins.name == listener)
+    }
+
+    pub(in crate::auth) fn admits_only_stored_users(&self) -> bool {
+        self.is_on_every_listener
+            && self.users.is_empty()
+            && self.listeners.iter().all(|listener| listener.users.is_empty())
+    }
+}
+
+impl ListenerLogins {
+    fn read(layers: &Layers, listener: &str, start_up_users: &Passwords) -> Result<Self, ConfigError> {
+        let values = |mechanism| ListenerValues { layers, listener, mechanism };
+        let mut enabled = Vec::from(Mechanism::ALL);
+        enabled.retain(|mechanism| values(None).list(MECHANISMS).iter().any(|name| name == mechanism.name()));
+        let jaas = values(Some("plain")).text(JAAS).filter(|_| enabled.contains(&Mechanism::Plain));
+        let users = jaas
+            .map(|text| plain_users(&text))
+            .transpose()
+            .map_err(|cause| ConfigError::Other(cause.into()))?;
+        let users = users.unwrap_or_default();
+        if enabled
+            .iter()
+            .all(|mechanism| *mechanism == Mechanism::Plain && users.is_empty() && start_up_users.is_empty())
+        {
+            let cure = if enabled.is_empty() {
+                "name one in sasl.enabled.mechanisms"
+            } else {
+                "PLAIN needs a --user"
+            };
+            return Err(ConfigError::Other(format!(
+                "The listener {listener} has no usable SASL mechanism: {cure}"
+            )));
+        }
+        let with_lifetime = |mechanism: Mechanism| {
+            let lifetime = values(Some(mechanism.name())).duration("connections.max.reauth.ms");
+            (mechanism, (!lifetime.is_zero()).then_some(lifetime))
+        };
+        Ok(Self {
+            name: listener.into(),
+            mechanisms: enabled.into_iter().map(with_lifetime).collect(),
+            users,
+            max_frame_bytes: values(None).integer("sasl.server.max.receive.size") as usize,
+            failure_delay: layers.duration("connection.failed.authentication.delay.ms"),
+        })
+    }
+}
+
+/// Checks a setting if it is one that would make its writer believe in a login.
+fn check(layers: &Layers, name: &str, value: &str, with_sasl: &[&Listener]) -> Result<(), &'static str> {
+    let is_known = |name: &str| name.is_empty() || Mechanism::ALL.iter().any(|known| known.name() == name);
+    if name.ends_with(JAAS) {
+        plain_users(value)?;
+    } else if !name.ends_with(MECHANISMS) {
+        return Ok(());
+    } else if !value.split(',').map(str::trim).all(is_known) {
+        return Err(
+            "the SASL mechanisms are PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512, with no Kerberos or OAuth",
+        );
+    }
+    let is_used = match name.strip_prefix("listener.name.").and_then(|rest| rest.split('.').next()) {
+        Some(own) => {
+            let controllers = layers.list("controller.listener.names");
+            let mut names = with_sasl.iter().map(|listener| &listener.name).chain(&controllers);
+            names.any(|name| name.eq_ignore_ascii_case(own))
+        }
+        // It may be meant for the controller alone.
+        None => !with_sasl.is_empty() || layers.start_up.contains_key("sasl.mechanism.controller.protocol"),
+    };
+    is_used
+        .then_some(())
+        .ok_or("it is for no listener that has SASL. Make one SASL_PLAINTEXT or SASL_SSL, or remove it")
+}
+
+/// A module's `username` and `password` are what one broker tells another, and so name no user.
+fn plain_users(jaas: &str) -> Result<Passwords, &'static str> {
+    let LoginModule { class, options } = LoginModule::parse(jaas)?;
+    let user = |(key, password): (String, String)| Some((key.strip_prefix("user_")?.to_owned(), password));
+    match class.as_str() {
+        PLAIN_MODULE => {
+            Ok(options.into_iter().filter_map(user).filter(|(_, password)| !password.is_empty()).collect())
+        }
+        SCRAM_MODULE => Ok(Passwords::default()),
+        _ => Err(
+            "the login modules are Kafka's PlainLoginModule and ScramLoginModule, with no Kerberos, OAuth or plug-ins",
+        ),
+    }
+}
