@@ -10,6 +10,7 @@ use tracing::warn;
 
 use crate::api::Service;
 use crate::auth::LoginSettings;
+use crate::auth::tls::{TlsError, TlsPlan};
 use crate::cluster::{AdminError, NewTopic, is_internal};
 use crate::config::{
     Address, BrokerConfig, ConfigError, HttpPort, Layers, Listener, Overrides, without_secrets,
@@ -31,6 +32,8 @@ pub struct Error(Box<Cause>);
 enum Cause {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Bind(#[from] BindError),
     #[error(transparent)]
@@ -146,7 +149,7 @@ impl Builder {
         let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
         let asked = Listener::all(&layers)?;
         // Before a port is taken or a folder made.
-        LoginSettings::read(&layers)?;
+        let tls = TlsPlan::read(&layers, &asked, &LoginSettings::read(&layers)?)?;
         let listeners = asked.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
         let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;
 
@@ -167,11 +170,18 @@ impl Builder {
                 .collect(),
             bootstrap_servers: Vec::from_iter(firsts.map(|first| reachable(&first.address).to_string()))
                 .join(","),
-            http_url: http.as_ref().map(|bound| format!("http://{}", reachable(&bound.listener.address))),
+            http_url: http.as_ref().map(|bound| url_of(&bound.listener)),
+            ca_file: None,
             runtime: None,
             node: node.clone(),
             _folder: folder,
         };
+        let tls = tls.carry_out(
+            broker.data_dir(),
+            !broker.is_ephemeral(),
+            http.as_ref().map(|bound| &bound.listener),
+        )?;
+        broker.ca_file.clone_from(&tls.ca_file);
         for topic in self.topics {
             ensure_topic(&node, &topic).map_err(|error| Cause::Topic(topic.name, error))?;
         }
@@ -190,14 +200,14 @@ impl Builder {
         let entered = runtime.enter();
         let gate = Arc::new(DiskGate::new(runtime.handle().clone(), busy_threads)?);
         spawn_upkeep(&node, &gate);
-        let server = Server::new(Service::new(node.clone(), gate.clone()), descriptors);
+        let server = Server::new(Service::new(node.clone(), gate.clone()), tls, descriptors);
         brokers.iter_mut().try_for_each(|broker| broker.open(&server))?;
         #[cfg(feature = "http")]
         if let Some(bound) = http {
             let hosts =
                 asked.iter().chain([&bound.listener]).flat_map(Listener::hosts).map(String::from).collect();
             let (front, orders) = crate::http::Front::new(node, gate, hosts);
-            server.listen_for_http(bound, front)?;
+            server.listen_for_http(bound, &asked[0], front)?;
             tokio::spawn(server.obey(brokers, orders));
         }
         drop(entered);
@@ -271,6 +281,10 @@ fn ensure_topic(
     }
 }
 
+fn url_of(http: &Listener) -> String {
+    format!("{}://{}", if http.protocol.has_tls { "https" } else { "http" }, reachable(&http.address))
+}
+
 /// An address for clients on this machine.
 fn reachable(address: &Address) -> Address {
     Address {
@@ -295,6 +309,7 @@ pub struct Broker {
     addresses: Vec<Address>,
     bootstrap_servers: String,
     http_url: Option<String>,
+    ca_file: Option<PathBuf>,
     runtime: Option<Runtime>,
     node: Arc<Node>,
     _folder: Folder,
@@ -313,6 +328,11 @@ impl Broker {
     /// The value for a client's `schema.registry.url`, if the HTTP port is on.
     pub fn http_url(&self) -> Option<&str> {
         self.http_url.as_deref()
+    }
+
+    /// The PEM file of the CA that clients must trust, if `ottla.tls` has made the broker's certificate.
+    pub fn ca_file(&self) -> Option<&Path> {
+        self.ca_file.as_deref()
     }
 
     /// Closes all connections, syncs the data, and returns when the broker's threads have ended.

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-pub(crate) use system::{boot_id, routes, send_file, send_more, sync_file_system};
+pub(crate) use system::{boot_id, host_name, routes, send_file, send_more, sync_file_system};
 
 pub(crate) struct Route {
     pub network: Ipv4Addr,
@@ -23,6 +23,10 @@ mod system {
 
     pub(crate) fn boot_id() -> Option<String> {
         std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok().map(|id| id.trim().into())
+    }
+
+    pub(crate) fn host_name() -> Option<String> {
+        std::fs::read_to_string("/proc/sys/kernel/hostname").ok().map(|name| name.trim().into())
     }
 
     pub(crate) fn routes() -> Vec<Route> {
@@ -60,6 +64,10 @@ mod system {
     use std::os::fd::BorrowedFd;
 
     pub(crate) fn boot_id() -> Option<String> {
+        None
+    }
+
+    pub(crate) fn host_name() -> Option<String> {
         None
     }
 

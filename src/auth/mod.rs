@@ -2,6 +2,7 @@
 
 mod principal;
 mod sasl;
+pub(crate) mod tls;
 mod users;
 
 pub(crate) use principal::{Caller, Principal};

@@ -44,6 +44,10 @@ pub(super) struct Options {
     #[arg(long)]
     fsync: bool,
 
+    /// Speak TLS, with a certificate from a CA that is kept in the data folder
+    #[arg(long)]
+    tls: bool,
+
     /// Show this many brokers, on consecutive ports, over the one copy of the data [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=MAX_BROKERS as i64))]
     brokers: Option<u8>,
@@ -155,6 +159,7 @@ impl Options {
             ("ottla.http", self.http.as_ref().map(HttpPort::to_string)),
             ("ottla.brokers", self.brokers.map(|count| count.to_string())),
             ("ottla.faults", self.faults.then(|| "true".into())),
+            ("ottla.tls", self.tls.then(|| "true".into())),
             ("log.dirs", self.data_dir.clone()),
             ("ottla.fsync", self.fsync.then(|| "true".into())),
         ];

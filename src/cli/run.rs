@@ -18,8 +18,8 @@ use super::serve::{Purpose, raise_descriptor_limit, start};
 
 const EXAMPLES: &str = "\
 The broker takes a free port and a temporary folder, whatever the variables and the file say, and logs only
-warnings. The command finds it in KAFKA_BOOTSTRAP_SERVERS and SCHEMA_REGISTRY_URL. Its signals and its exit
-status are passed on.
+warnings. The command finds it in KAFKA_BOOTSTRAP_SERVERS and SCHEMA_REGISTRY_URL, and under --tls its CA in
+OTTLA_CA_FILE. Its signals and its exit status are passed on.
 
 Examples:
   ottla run -- pytest
@@ -55,6 +55,7 @@ impl Run {
             .args(arguments)
             .env("KAFKA_BOOTSTRAP_SERVERS", broker.bootstrap_servers())
             .envs(broker.http_url().map(|url| ("SCHEMA_REGISTRY_URL", url)))
+            .envs(broker.ca_file().map(|path| ("OTTLA_CA_FILE", path)))
             .spawn();
         raise_descriptor_limit();
         let status = match child {

@@ -7,12 +7,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::net::TcpStream;
 
 use super::Server;
 use super::frames::Frames;
 use super::login::log_in;
 use super::outbox::Outbox;
+use super::stream::Stream;
 use crate::api::{self, Conversation, Hangup, LoginError, Peer, Reply, Session};
 use crate::auth::ListenerLogins;
 use crate::config::BrokerConfig;
@@ -39,8 +39,10 @@ pub(super) enum Closed {
     BeforeLogin(Box<Closed>),
     #[error("it sent HTTP, and this port speaks the Kafka protocol")]
     Http,
-    #[error("it began a TLS handshake, and this listener is PLAINTEXT")]
+    #[error("it began a TLS handshake, and this listener has no TLS")]
     Tls,
+    #[error("{0}")]
+    Handshake(String),
     #[error("it sent part of a request and then nothing for {0:?}")]
     Stalled(Duration),
     #[error("it sent a large request at under 64 KiB a second")]
@@ -77,7 +79,7 @@ struct Connection<'a> {
 
 pub(super) async fn serve(
     server: &Server,
-    mut stream: TcpStream,
+    mut stream: Stream,
     peer: &Peer,
     config: &BrokerConfig,
     logins: Option<&ListenerLogins>,

@@ -6,12 +6,11 @@
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, Bytes, BytesMut};
-use tokio::io::AsyncReadExt;
-use tokio::net::tcp::ReadHalf;
 use tokio::time::timeout;
 
 use super::budget::{Budget, Charge};
 use super::connection::Closed;
+use super::stream::Reader;
 use crate::config::BrokerConfig;
 
 /// The usual buffer. Below the size at which allocators map and unmap memory for each allocation.
@@ -25,7 +24,7 @@ const MAX_TRUSTED_BYTES: usize = 2 << 20;
 const MIN_CHARGED_BYTES: usize = 64 * 1024;
 
 pub(super) struct Frames<'a> {
-    socket: ReadHalf<'a>,
+    socket: Reader<'a>,
     config: &'a BrokerConfig,
     budget: &'a Budget,
     buffer: BytesMut,
@@ -38,7 +37,7 @@ pub(super) struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(socket: ReadHalf<'a>, config: &'a BrokerConfig, budget: &'a Budget) -> Self {
+    pub fn new(socket: Reader<'a>, config: &'a BrokerConfig, budget: &'a Budget) -> Self {
         Self {
             socket,
             config,

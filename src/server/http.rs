@@ -6,14 +6,22 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::handshake::shake_hands;
 use super::{Bound, Server};
+use crate::auth::tls::Acceptor;
+use crate::auth::{Caller, Principal};
+use crate::config::Listener;
 use crate::http::Front;
 
 const MAX_CONNECTIONS: usize = 512;
@@ -28,12 +36,23 @@ struct Port {
     /// Made for the first request, so that start-up does not pay for it.
     router: OnceLock<Router>,
     places: Semaphore,
+    acceptor: Option<Arc<Acceptor>>,
 }
 
 impl Server {
-    /// Serves the HTTP port until the runtime ends.
-    pub fn listen_for_http(self: &Arc<Self>, mut bound: Bound, front: Arc<Front>) -> std::io::Result<()> {
-        let port = Arc::new(Port { front, router: OnceLock::new(), places: Semaphore::new(MAX_CONNECTIONS) });
+    /// Serves the HTTP port until the runtime ends, with the TLS of Kafka's `first` listener.
+    pub fn listen_for_http(
+        self: &Arc<Self>,
+        mut bound: Bound,
+        first: &Listener,
+        front: Arc<Front>,
+    ) -> std::io::Result<()> {
+        let port = Arc::new(Port {
+            front,
+            router: OnceLock::new(),
+            places: Semaphore::new(MAX_CONNECTIONS),
+            acceptor: self.tls.acceptor(first).cloned(),
+        });
         self.accept(bound.listen()?, move |server, stream, address| {
             server.serve_http(stream, address, port.clone())
         })
@@ -49,13 +68,38 @@ impl Server {
         };
         let Some(_place) = self.admission.admit(address, &config) else { return };
         let _ = stream.set_nodelay(true);
-        let service = TowerToHyperService::new(port.router.get_or_init(|| port.front.router()).clone());
+        let caller = |principal: Option<Principal>| Caller {
+            principal: principal.unwrap_or_else(|| Principal::anonymous().clone()),
+            address: address.ip().to_canonical(),
+        };
+        let Some(acceptor) = &port.acceptor else {
+            return port.converse(stream, caller(None), config.max_stall).await;
+        };
+        match shake_hands(acceptor, stream, config.max_stall).await {
+            Ok((stream, principal)) => port.converse(stream, caller(principal), config.max_stall).await,
+            Err(closed) => self.log(address, closed),
+        }
+    }
+}
+
+impl Port {
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        caller: Caller,
+        max_stall: Duration,
+    ) {
+        let router = TowerToHyperService::new(self.router.get_or_init(|| self.front.router()).clone());
+        let service = service_fn(|mut request: Request<Incoming>| {
+            request.extensions_mut().insert(caller.clone());
+            router.call(request)
+        });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(MAX_IDLE).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
         if timeout(MAX_AGE, &mut connection).await.is_err() {
             connection.as_mut().graceful_shutdown();
-            let _ = timeout(config.max_stall, connection).await;
+            let _ = timeout(max_stall, connection).await;
         }
     }
 }

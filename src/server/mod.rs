@@ -7,10 +7,12 @@ mod brokers;
 mod budget;
 mod connection;
 mod frames;
+mod handshake;
 #[cfg(feature = "http")]
 mod http;
 mod login;
 mod outbox;
+mod stream;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -31,24 +33,28 @@ use self::admission::Admission;
 use self::brokers::Door;
 use self::budget::Budget;
 use self::connection::Closed;
+use self::stream::Stream;
 use crate::api::{Peer, Service};
-use crate::config::Values;
+use crate::auth::tls::Tls;
+use crate::config::{BrokerConfig, Listener, Values};
 
 /// After a failed accept, which would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Server {
     service: Service,
+    tls: Tls,
     budget: Budget,
     admission: Admission,
     connection_count: AtomicU64,
 }
 
 impl Server {
-    pub fn new(service: Service, descriptors: Descriptors) -> Arc<Self> {
+    pub fn new(service: Service, tls: Tls, descriptors: Descriptors) -> Arc<Self> {
         let budget = Budget::new(service.node.cluster.config().integer("queued.max.request.bytes"));
         Arc::new(Self {
             service,
+            tls,
             budget,
             admission: Admission::new(descriptors.connections),
             connection_count: AtomicU64::new(0),
@@ -101,20 +107,48 @@ impl Server {
             has_come_back: false.into(),
         };
         let logins = self.service.node.users.settings.of(&door.listener.name);
-        let serving = connection::serve(&self, stream, &peer, &config, logins);
+        let serving = async {
+            let stream = self.secure(stream, &door.listener, &peer, &config).await?;
+            connection::serve(&self, stream, &peer, &config, logins).await
+        };
         let served = tokio::select! {
             biased;
             Some(()) = async { stop.as_mut()?.changed().await.ok() } => Ok(()),
             served = serving => served,
         };
-        match served {
-            Err(closed @ Closed::BeforeLogin(_)) => {
-                self.admission.complain(format_args!("a login from {address} failed: {closed}"))
-            }
-            Err(closed) if closed.is_noteworthy() => warn!("closed the connection from {address}: {closed}"),
-            Err(closed) => debug!("the connection from {address} ended: {closed}"),
-            Ok(()) => {}
+        if let Err(closed) = served {
+            self.log(address, closed);
         }
         self.service.disconnect(&peer).await;
+    }
+
+    async fn secure(
+        &self,
+        socket: TcpStream,
+        listener: &Listener,
+        peer: &Peer,
+        config: &BrokerConfig,
+    ) -> Result<Stream, Closed> {
+        let Some(acceptor) = self.tls.acceptor(listener) else { return Ok(Stream::plain(socket)) };
+        // Boxed, or every plain connection's task would have room for it.
+        let (stream, principal) =
+            Box::pin(handshake::shake_hands(acceptor, socket, config.max_stall)).await?;
+        if let Some(principal) = principal {
+            peer.principal.get_or_init(|| principal);
+        }
+        Ok(Stream::secured(stream))
+    }
+
+    fn log(&self, address: SocketAddr, closed: Closed) {
+        match closed {
+            Closed::Handshake(_) => {
+                self.admission.complain(format_args!("a TLS handshake from {address} failed: {closed}"))
+            }
+            Closed::BeforeLogin(_) => {
+                self.admission.complain(format_args!("a login from {address} failed: {closed}"))
+            }
+            _ if closed.is_noteworthy() => warn!("closed the connection from {address}: {closed}"),
+            _ => debug!("the connection from {address} ended: {closed}"),
+        }
     }
 }

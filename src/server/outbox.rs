@@ -1,4 +1,5 @@
-//! Sends responses: small ones together, and large ranges of files without passing through our memory.
+//! Sends responses: small ones together, and large ranges of files without passing through our memory,
+//! unless they have to be encrypted.
 
 use std::collections::VecDeque;
 use std::io;
@@ -11,6 +12,7 @@ use tokio::net::tcp::WriteHalf;
 use tokio::time::timeout;
 
 use super::connection::Closed;
+use super::stream::{Session, Writer};
 use crate::api::Frame;
 use crate::log::{DiskGate, FileSlice};
 use crate::platform;
@@ -19,9 +21,12 @@ use crate::platform;
 const COALESCE_BYTES: usize = 64 * 1024;
 /// What is read at a time where the system cannot send from a file.
 const COPY_BYTES: u64 = 256 * 1024;
+/// What is encrypted ahead of the socket: whole TLS records, and few enough to stay in the processor's cache.
+const ENCRYPT_BYTES: usize = 7 * 16 * 1024;
 
 pub(super) struct Outbox<'a> {
     socket: WriteHalf<'a>,
+    session: Option<&'a Session>,
     gate: &'a DiskGate,
     /// How long a client may take nothing.
     patience: Duration,
@@ -31,18 +36,22 @@ pub(super) struct Outbox<'a> {
     files: VecDeque<(usize, FileSlice)>,
     /// Read from the first of `files`, and not yet sent.
     copied: VecDeque<u8>,
+    /// Where files are read to be encrypted.
+    scratch: Vec<u8>,
 }
 
 impl<'a> Outbox<'a> {
-    pub fn new(socket: WriteHalf<'a>, gate: &'a DiskGate, patience: Duration) -> Self {
+    pub fn new(Writer { socket, session }: Writer<'a>, gate: &'a DiskGate, patience: Duration) -> Self {
         Self {
             socket,
+            session,
             gate,
             patience,
             bytes: Vec::new(),
             sent: 0,
             files: VecDeque::new(),
             copied: VecDeque::new(),
+            scratch: Vec::new(),
         }
     }
 
@@ -58,7 +67,7 @@ impl<'a> Outbox<'a> {
 
     /// Sends everything. It may be dropped at any point and called again.
     pub async fn flush(&mut self) -> Result<(), Closed> {
-        while self.sent < self.bytes.len() || !self.files.is_empty() {
+        while self.has_more() || self.session.is_some_and(Session::has_unsent) {
             match self.send_some().await {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     timeout(self.patience, self.socket.writable())
@@ -69,11 +78,50 @@ impl<'a> Outbox<'a> {
                 sent => sent?,
             }
         }
-        (self.bytes, self.sent, self.copied) = Default::default();
+        (self.bytes, self.sent, self.copied, self.scratch) = Default::default();
+        Ok(())
+    }
+
+    fn has_more(&self) -> bool {
+        self.sent < self.bytes.len() || !self.files.is_empty()
+    }
+
+    async fn encrypt_some(&mut self, session: &Session) -> io::Result<()> {
+        let mut room = ENCRYPT_BYTES;
+        while room > 0 && self.has_more() {
+            let end = self.files.front().map_or(self.bytes.len(), |(position, _)| *position);
+            let plaintext = match self.files.front_mut().filter(|_| self.sent == end) {
+                Some((_, slice)) => {
+                    let size = slice.size.min(room as u64);
+                    self.scratch.resize(size as usize, 0);
+                    self.gate.quick(|| slice.file.read_at(&mut self.scratch, slice.position)).await?;
+                    (slice.position, slice.size) = (slice.position + size, slice.size - size);
+                    if slice.size == 0 {
+                        self.files.pop_front();
+                    }
+                    &self.scratch[..]
+                }
+                None => {
+                    let part = &self.bytes[self.sent..end.min(self.sent + room)];
+                    self.sent += part.len();
+                    part
+                }
+            };
+            session.encrypt(plaintext)?;
+            room -= plaintext.len();
+        }
         Ok(())
     }
 
     async fn send_some(&mut self) -> io::Result<()> {
+        if let Some(session) = self.session {
+            if !session.has_unsent() {
+                // Encrypting is slow enough for a fast reader to keep the socket writable, and the thread ours.
+                tokio::task::coop::consume_budget().await;
+                self.encrypt_some(session).await?;
+            }
+            return session.send(self.socket.as_ref());
+        }
         let socket: &TcpStream = self.socket.as_ref();
         match self.files.front_mut() {
             None => self.sent += socket.try_write(&self.bytes[self.sent..])?,

@@ -1,14 +1,18 @@
 //! A blocking connection that sends exactly the requests it is given.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::net::TcpStream;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes};
+use rustls::ClientConnection;
+
+use crate::Tls;
 
 pub struct Client {
     stream: TcpStream,
+    session: Option<ClientConnection>,
     next_correlation_id: i32,
     pub client_id: Option<StrBytes>,
 }
@@ -23,7 +27,23 @@ impl Client {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(crate::PATIENCE))?;
-        Ok(Self { stream, next_correlation_id: 1, client_id: Some("testkit".into()) })
+        Ok(Self { stream, session: None, next_correlation_id: 1, client_id: Some("testkit".into()) })
+    }
+
+    #[track_caller]
+    pub fn connect_tls(address: &str, tls: &Tls) -> Self {
+        Self::try_connect_tls(address, tls).expect("connect to the broker over TLS")
+    }
+
+    /// Under TLS 1.3, a refusal of the client's certificate shows only at the first call.
+    pub fn try_connect_tls(address: &str, tls: &Tls) -> io::Result<Self> {
+        let mut client = Self::try_connect(address)?;
+        let host = address.rsplit_once(':').expect("HOST:PORT").0.trim_matches(['[', ']']).to_owned();
+        let mut session = ClientConnection::new(tls.config(), host.try_into().expect("a host"))
+            .map_err(io::Error::other)?;
+        session.complete_io(&mut client.stream)?;
+        client.session = Some(session);
+        Ok(client)
     }
 
     #[track_caller]
@@ -39,7 +59,7 @@ impl Client {
     /// Sends without waiting, and returns the correlation id to give to [`Self::receive`].
     pub fn send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<i32> {
         let (correlation_id, frame) = self.frame(version, request);
-        self.stream.write_all(&frame)?;
+        self.write_all(&frame)?;
         Ok(correlation_id)
     }
 
@@ -75,21 +95,50 @@ impl Client {
     /// The next frame, without its size.
     pub fn read_frame(&mut self) -> io::Result<Bytes> {
         let mut size = [0; 4];
-        self.stream.read_exact(&mut size)?;
+        self.read_exact(&mut size)?;
         let mut frame = vec![0; u32::from_be_bytes(size) as usize];
-        self.stream.read_exact(&mut frame)?;
+        self.read_exact(&mut frame)?;
         Ok(frame.into())
     }
 
     /// Waits for the broker's next move, and tells whether it was to hang up.
     pub fn is_closed_by_broker(&mut self) -> bool {
-        match self.stream.peek(&mut [0]) {
+        let peeked = match &mut self.session {
+            Some(session) => rustls::Stream::new(session, &mut self.stream).fill_buf().map(<[u8]>::len),
+            None => self.stream.peek(&mut [0]),
+        };
+        match peeked {
             Ok(read) => read == 0,
-            Err(error) => error.kind() == io::ErrorKind::ConnectionReset,
+            Err(error) => {
+                matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::UnexpectedEof)
+            }
         }
     }
 
+    /// The socket, beneath any TLS.
     pub fn stream(&mut self) -> &mut TcpStream {
         &mut self.stream
+    }
+}
+
+impl Read for Client {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.session {
+            Some(session) => rustls::Stream::new(session, &mut self.stream).read(buffer),
+            None => self.stream.read(buffer),
+        }
+    }
+}
+
+impl Write for Client {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.session {
+            Some(session) => rustls::Stream::new(session, &mut self.stream).write(bytes),
+            None => self.stream.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -3,8 +3,9 @@
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::Request;
+use ureq::tls::TlsConfig;
 
-use crate::PATIENCE;
+use crate::{PATIENCE, Tls};
 
 pub struct Http {
     url: String,
@@ -27,7 +28,16 @@ impl Response {
 
 impl Http {
     pub fn new(url: &str) -> Self {
-        let config = Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
+        Self::with(url, TlsConfig::default())
+    }
+
+    pub fn over_tls(url: &str, tls: &Tls) -> Self {
+        Self::with(url, tls.for_http())
+    }
+
+    fn with(url: &str, tls: TlsConfig) -> Self {
+        let config =
+            Agent::config_builder().tls_config(tls).http_status_as_error(false).max_redirects(0).proxy(None);
         Self { url: url.into(), agent: config.timeout_global(Some(PATIENCE)).build().into() }
     }
 

@@ -10,6 +10,7 @@ pub mod login;
 mod process;
 pub mod requests;
 mod seeds;
+mod tls;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ pub use client::Client;
 pub use http::{Http, Response};
 pub use process::{Kafka, Ottla, reserve_port};
 pub use seeds::{simulate, simulation_seeds};
+pub use tls::Tls;
 
 /// How long a test waits for something that should happen.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -10,7 +10,7 @@ use kafka_protocol::messages::MetadataRequest;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::{Client, Http, repository_root, wait_for, wait_until};
+use crate::{Client, Http, Tls, repository_root, wait_for, wait_until};
 
 /// The real `ottla` binary.
 pub struct Ottla {
@@ -106,8 +106,19 @@ impl Ottla {
         &self.address
     }
 
+    /// Where `--tls` keeps its CA.
+    pub fn ca_file(&self) -> PathBuf {
+        self.data_dir().join("tls/ca.pem")
+    }
+
+    fn tls(&self) -> Option<Tls> {
+        self.args.iter().any(|arg| arg == "--tls").then(|| Tls::trusting(self.ca_file()))
+    }
+
+    /// It speaks TLS if the broker has `--tls`, and so does [`Self::http`].
     pub fn client(&self) -> Client {
-        Client::connect(&self.address)
+        self.tls()
+            .map_or_else(|| Client::connect(&self.address), |tls| Client::connect_tls(&self.address, &tls))
     }
 
     pub fn http_url(&self) -> &str {
@@ -115,7 +126,7 @@ impl Ottla {
     }
 
     pub fn http(&self) -> Http {
-        Http::new(self.http_url())
+        self.tls().map_or_else(|| Http::new(self.http_url()), |tls| Http::over_tls(self.http_url(), &tls))
     }
 
     pub fn pid(&self) -> u32 {

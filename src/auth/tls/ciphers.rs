@@ -1,0 +1,51 @@
+//! `ssl.enabled.protocols` and `ssl.cipher.suites`, in Java's names.
+
+use std::sync::Arc;
+
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::version::{TLS12, TLS13};
+use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
+
+use super::{Lookup, TlsError};
+
+pub(crate) struct Ciphers {
+    /// With at least one suite, and only those of `versions`.
+    pub provider: Arc<CryptoProvider>,
+    pub versions: Vec<&'static SupportedProtocolVersion>,
+}
+
+impl Ciphers {
+    pub fn read(lookup: Lookup<'_>) -> Result<Self, TlsError> {
+        let (protocols, suites) = ("ssl.enabled.protocols", "ssl.cipher.suites");
+        let versions =
+            choose(lookup, protocols, vec![("TLSv1.3".into(), &TLS13), ("TLSv1.2".into(), &TLS12)])?;
+        let named =
+            |suite: &SupportedCipherSuite| (format!("{:?}", suite.suite()).replace("TLS13_", "TLS_"), *suite);
+        let mut cipher_suites =
+            choose(lookup, suites, ring::DEFAULT_CIPHER_SUITES.iter().map(named).collect())?;
+        cipher_suites.retain(|suite| versions.contains(&suite.version()));
+        if cipher_suites.is_empty() {
+            return Err(TlsError(format!("{suites} names no suite for the versions in {protocols}")));
+        }
+        #[allow(deprecated, reason = "the provider with post-quantum algorithms needs cmake to build")]
+        let usual = ring::default_provider();
+        Ok(Self { provider: Arc::new(CryptoProvider { cipher_suites, ..usual }), versions })
+    }
+}
+
+/// Those that the setting lists, in its order, or all if it lists none.
+fn choose<T: Copy>(lookup: Lookup<'_>, setting: &str, known: Vec<(String, T)>) -> Result<Vec<T>, TlsError> {
+    let list = lookup(setting).unwrap_or_default();
+    let names = Vec::from_iter(known.iter().map(|(name, _)| name.as_str()));
+    let mut wanted = Vec::from_iter(list.split(',').map(str::trim).filter(|name| !name.is_empty()));
+    if wanted.is_empty() {
+        wanted.clone_from(&names);
+    }
+    let find = |name: &str| {
+        let found = known.iter().find(|(known, _)| known == name).map(|(_, item)| *item);
+        found.ok_or_else(|| {
+            TlsError(format!("Remove {name:?} from {setting}: ottla has {}", names.join(", ")))
+        })
+    };
+    wanted.into_iter().map(find).collect()
+}

@@ -1,0 +1,231 @@
+//! Each listener's TLS, from its settings.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::sign::SingleCertAndKey;
+use rustls::{RootCertStore, ServerConfig, ServerConnection};
+use tracing::{info, warn};
+
+use super::advice::client_settings;
+use super::authority::{self, Issued};
+use super::mapping::Rules;
+use super::names::names_for;
+use super::subject::subject_of;
+use super::{Ciphers, Identity, TlsError, read_key_store, read_trust_store};
+use crate::auth::{LoginSettings, Principal};
+use crate::config::{Layers, Listener, ListenerValues, Values};
+
+const CLIENT_AUTH: &str = "ssl.client.auth";
+/// Whoever sets one of these believes that TLS is on.
+const SIGNS_OF_TLS: [&str; 6] = [
+    CLIENT_AUTH,
+    "ssl.keystore.certificate.chain",
+    "ssl.keystore.key",
+    "ssl.keystore.location",
+    "ssl.truststore.certificates",
+    "ssl.truststore.location",
+];
+
+/// The settings and their stores, read before the data folder is touched.
+pub(crate) struct TlsPlan(Vec<Planned>);
+
+struct Planned {
+    listener: Listener,
+    ciphers: Ciphers,
+    /// `None` for a certificate from our own CA.
+    identity: Option<Identity>,
+    /// `None` for our own CA.
+    roots: Option<RootCertStore>,
+    client_auth: ClientAuth,
+    rules: Rules,
+    /// The one to suggest, if the listener has SASL.
+    mechanism: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum ClientAuth {
+    None,
+    Requested,
+    Required,
+}
+
+pub(crate) struct Tls {
+    acceptors: HashMap<String, Arc<Acceptor>>,
+    pub ca_file: Option<PathBuf>,
+}
+
+pub(crate) struct Acceptor {
+    pub config: Arc<ServerConfig>,
+    /// `None` where SASL says who the client is.
+    rules: Option<Rules>,
+}
+
+impl TlsPlan {
+    pub fn read(layers: &Layers, listeners: &[Listener], logins: &LoginSettings) -> Result<Self, TlsError> {
+        let secured = Vec::from_iter(listeners.iter().filter(|listener| listener.protocol.has_tls));
+        refuse_unused(layers, &secured)?;
+        let plan = |listener: &Listener| {
+            Planned::read(layers, listener, logins).map_err(|error| of(listener, error))
+        };
+        secured.into_iter().map(plan).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// `http` shares the first listener's certificate.
+    pub fn carry_out(self, data_dir: &Path, syncs: bool, http: Option<&Listener>) -> Result<Tls, TlsError> {
+        let ours = Vec::from_iter(self.0.iter().filter(|planned| planned.identity.is_none()));
+        let mut issued = None;
+        if let Some(first) = ours.first() {
+            let http = http.filter(|http| http.protocol.has_tls);
+            let names = names_for(ours.iter().map(|planned| &planned.listener).chain(http));
+            let issued = issued.insert(authority::issue(
+                data_dir,
+                syncs,
+                &names,
+                UNIX_EPOCH.elapsed().unwrap_or_default(),
+            )?);
+            info!(
+                "the certificate is for {}, and clients need these settings:{}",
+                Vec::from_iter(names).join(", "),
+                client_settings(&issued.ca_file, first.mechanism)
+            );
+        }
+        let mut acceptors = HashMap::new();
+        for planned in self.0 {
+            let listener = planned.listener.clone();
+            let acceptor = planned.into_acceptor(issued.as_ref()).map_err(|error| of(&listener, error))?;
+            acceptors.insert(listener.name, Arc::new(acceptor));
+        }
+        Ok(Tls { acceptors, ca_file: issued.map(|issued| issued.ca_file) })
+    }
+}
+
+fn of(listener: &Listener, error: TlsError) -> TlsError {
+    TlsError(format!("The listener {} cannot have TLS. {error}", listener.name))
+}
+
+fn refuse_unused(layers: &Layers, secured: &[&Listener]) -> Result<(), TlsError> {
+    let controllers = layers.list("controller.listener.names");
+    for (name, value) in &layers.start_up {
+        let Some(prefix) = SIGNS_OF_TLS.iter().find_map(|sign| name.strip_suffix(sign)) else { continue };
+        let is_used = match prefix.strip_prefix("listener.name.").and_then(|rest| rest.strip_suffix('.')) {
+            Some(owner) => {
+                let mut names = secured.iter().map(|listener| &listener.name).chain(&controllers);
+                names.any(|name| name.eq_ignore_ascii_case(owner))
+            }
+            None => !secured.is_empty(),
+        };
+        if !is_used && !["", "none"].contains(&value.trim().to_lowercase().as_str()) {
+            return Err(TlsError(format!(
+                "{name} applies to no listener with TLS: add --tls, name an SSL listener, or remove the setting"
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl Planned {
+    fn read(layers: &Layers, listener: &Listener, logins: &LoginSettings) -> Result<Self, TlsError> {
+        let values = ListenerValues { layers, listener: &listener.name, mechanism: None };
+        let lookup = |name: &str| values.text(name);
+        let identity = read_key_store(&lookup)?;
+        if identity.is_none() && !layers.is_on("ottla.tls") {
+            return Err(TlsError("An SSL or SASL_SSL listener needs ssl.keystore.location, or --tls".into()));
+        }
+        let (roots, client_auth) = (read_trust_store(&lookup)?, ClientAuth::of(values, listener));
+        if client_auth != ClientAuth::None && roots.is_none() && identity.is_some() {
+            return Err(TlsError(format!("{CLIENT_AUTH} needs the clients' CA in ssl.truststore.location")));
+        }
+        let rules = Rules::parse(&values.text("ssl.principal.mapping.rules").unwrap_or_default())
+            .map_err(|reason| TlsError(format!("Cannot use ssl.principal.mapping.rules: {reason}")))?;
+        Ok(Self {
+            listener: listener.clone(),
+            ciphers: Ciphers::read(&lookup)?,
+            identity,
+            roots,
+            client_auth,
+            rules,
+            mechanism: logins.of(&listener.name).and_then(|logins| Some(logins.mechanisms.first()?.0.name())),
+        })
+    }
+
+    fn into_acceptor(self, issued: Option<&Issued>) -> Result<Acceptor, TlsError> {
+        let ours = || issued.expect("a CA, as this listener has no key store");
+        let identity = self.identity.unwrap_or_else(|| ours().identity.clone());
+        let Ciphers { provider, versions } = self.ciphers;
+        if !provider
+            .cipher_suites
+            .iter()
+            .any(|suite| suite.usable_for_signature_algorithm(identity.key.algorithm()))
+        {
+            return Err(TlsError(format!(
+                "ssl.cipher.suites names no suite for an {:?} key",
+                identity.key.algorithm()
+            )));
+        }
+        let verifier = if self.client_auth == ClientAuth::None {
+            WebPkiClientVerifier::no_client_auth()
+        } else {
+            let roots = self.roots.unwrap_or_else(|| ours().roots.clone());
+            let mut builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+            if self.client_auth == ClientAuth::Requested {
+                builder = builder.allow_unauthenticated();
+            }
+            builder.build().map_err(|error| TlsError(error.to_string()))?
+        };
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_protocol_versions(&versions)
+            .map_err(|error| TlsError(error.to_string()))?
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+        // Connections last long, and a resumed session would outlive its client's certificate.
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+        Ok(Acceptor {
+            config: config.into(),
+            rules: (!self.listener.protocol.has_sasl).then_some(self.rules),
+        })
+    }
+}
+
+impl ClientAuth {
+    /// A SASL_SSL listener heeds only a setting of its own (KIP-684).
+    fn of(values: ListenerValues<'_>, listener: &Listener) -> Self {
+        let wanted = match values.text(CLIENT_AUTH).unwrap_or_default().to_lowercase().as_str() {
+            "required" => Self::Required,
+            "requested" => Self::Requested,
+            _ => return Self::None,
+        };
+        let own = format!("listener.name.{}.{CLIENT_AUTH}", listener.name.to_lowercase());
+        if listener.protocol.has_sasl
+            && !values.layers.start_up.keys().any(|name| name.eq_ignore_ascii_case(&own))
+        {
+            warn!("as in Kafka, {CLIENT_AUTH} does not apply to a SASL_SSL listener: for that, set {own}");
+            return Self::None;
+        }
+        wanted
+    }
+}
+
+impl Tls {
+    /// `None` for a listener without TLS.
+    pub fn acceptor(&self, listener: &Listener) -> Option<&Arc<Acceptor>> {
+        listener.protocol.has_tls.then(|| &self.acceptors[&listener.name])
+    }
+}
+
+impl Acceptor {
+    /// Who the client's certificate says that it is, if that is what counts here.
+    pub fn principal(&self, session: &ServerConnection) -> Result<Option<Principal>, String> {
+        let (Some(rules), Some([certificate, ..])) = (&self.rules, session.peer_certificates()) else {
+            return Ok(None);
+        };
+        let subject = subject_of(certificate).ok_or("its certificate's subject cannot be read")?;
+        let name = rules.apply(&subject);
+        let name = name.ok_or_else(|| format!("none of ssl.principal.mapping.rules matches {subject:?}"))?;
+        Ok(Some(Principal::user(&name)))
+    }
+}

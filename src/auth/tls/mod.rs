@@ -1,0 +1,25 @@
+//! TLS: Kafka's key and trust stores, a CA of our own for `--tls`, and certificates as principals.
+//!
+//! Every configuration is given its own crypto provider, since the program around us may have chosen another.
+
+mod advice;
+mod authority;
+mod ciphers;
+mod listeners;
+mod mapping;
+mod names;
+mod pem;
+mod stores;
+mod subject;
+
+pub(crate) use ciphers::Ciphers;
+pub(crate) use listeners::{Acceptor, Tls, TlsPlan};
+pub(crate) use stores::{Identity, read_key_store, read_trust_store};
+
+/// Gives a setting's value by its name, such as `ssl.keystore.location`.
+pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// One sentence, which never quotes a key or a password.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct TlsError(String);

@@ -1,0 +1,168 @@
+//! Key and trust stores, from the `ssl.*` settings that Kafka's brokers and clients share.
+//!
+//! A file's content tells its format. The type defaults to JKS, under which Java opens PKCS12 as well.
+
+use std::fs::File;
+use std::io::Read;
+use std::sync::Arc;
+
+use p12_keystore::error::Error as Pkcs12Error;
+use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, Pkcs12Archive, Pkcs12ImportPolicy};
+use rustls::RootCertStore;
+use rustls::crypto::ring::sign::any_supported_type;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+use super::advice::shell_word;
+use super::{Lookup, TlsError, pem};
+
+const MAX_STORE_BYTES: u64 = 16 << 20;
+
+/// A key with its chain. `rustls::sign::SingleCertAndKey` presents it, for a server or a client.
+pub(crate) type Identity = Arc<CertifiedKey>;
+
+enum Store {
+    Pem(String),
+    Pkcs12(Vec<u8>),
+}
+
+/// `None` if the settings name no key.
+pub(crate) fn read_key_store(lookup: Lookup<'_>) -> Result<Option<Identity>, TlsError> {
+    let [location, key, chain] =
+        ["ssl.keystore.location", "ssl.keystore.key", "ssl.keystore.certificate.chain"];
+    let given = |name| lookup(name).filter(|value| !value.is_empty());
+    let key_password = given("ssl.key.password");
+    let identity = match (given(location), given(key), given(chain)) {
+        (None, None, None) => return Ok(None),
+        (Some(path), None, None) => read_store(&path)
+            .and_then(|store| match store {
+                Store::Pem(text) => identity_in_pem(&text, key_password.as_deref()),
+                Store::Pkcs12(bytes) => {
+                    identity_in_pkcs12(&bytes, given("ssl.keystore.password"), key_password)
+                }
+            })
+            .map_err(unusable(format!("{location} {path:?}"))),
+        (None, Some(key_text), Some(chain_text)) => pair(
+            pem::private_key(&key_text, key_password.as_deref()).map_err(unusable(key))?,
+            pem::certificates(&chain_text).map_err(unusable(chain))?,
+        )
+        .map_err(unusable(key)),
+        _ => Err(TlsError(format!("Set either {location}, or both {key} and {chain}"))),
+    };
+    identity.map(Some)
+}
+
+/// `None` if the settings name no certificates to trust.
+pub(crate) fn read_trust_store(lookup: Lookup<'_>) -> Result<Option<RootCertStore>, TlsError> {
+    let [location, inline] = ["ssl.truststore.location", "ssl.truststore.certificates"];
+    let given = |name| lookup(name).filter(|value| !value.is_empty());
+    let roots = match (given(location), given(inline)) {
+        (None, None) => return Ok(None),
+        (Some(path), None) => read_store(&path)
+            .and_then(|store| match store {
+                Store::Pem(text) => pem::certificates(&text),
+                Store::Pkcs12(bytes) => trusted_in_pkcs12(&bytes, given("ssl.truststore.password")),
+            })
+            .and_then(roots_of)
+            .map_err(unusable(format!("{location} {path:?}"))),
+        (None, Some(text)) => pem::certificates(&text).and_then(roots_of).map_err(unusable(inline)),
+        (Some(_), Some(_)) => Err(TlsError(format!("Set either {location} or {inline}, not both"))),
+    };
+    roots.map(Some)
+}
+
+fn unusable(what: impl Into<String>) -> impl FnOnce(String) -> TlsError {
+    move |reason| TlsError(format!("Cannot use {}: {reason}", what.into()))
+}
+
+fn read_store(path: &str) -> Result<Store, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_STORE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| error.to_string())? as u64 > MAX_STORE_BYTES {
+        return Err(format!("it is larger than {} MiB", MAX_STORE_BYTES >> 20));
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    match bytes[..] {
+        [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(format!(
+            "it is in Java's own format (JKS), so convert it: keytool -importkeystore -srckeystore {} \
+             -destkeystore {} -deststoretype PKCS12",
+            shell_word(path),
+            shell_word(&format!("{}.p12", path.trim_end_matches(".jks"))),
+        )),
+        _ if text.contains(pem::BEGIN) => Ok(Store::Pem(text.into())),
+        [0x30, ..] => Ok(Store::Pkcs12(bytes)),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("it is UTF-16 text, so save it as UTF-8".into()),
+        _ => Err("it is neither PEM nor PKCS12".into()),
+    }
+}
+
+pub(super) fn identity_in_pem(text: &str, password: Option<&str>) -> Result<Identity, String> {
+    pair(pem::private_key(text, password)?, pem::certificates(text)?)
+}
+
+fn identity_in_pkcs12(
+    bytes: &[u8],
+    password: Option<String>,
+    key_password: Option<String>,
+) -> Result<Identity, String> {
+    let store =
+        KeyStore::from_pkcs12(bytes, password.as_deref().unwrap_or_default(), Pkcs12ImportPolicy::Strict)
+            .map_err(|error| explain(error, "ssl.keystore.password"))?;
+    if key_password.is_some() && key_password != password {
+        return Err("ssl.key.password is wrong, as the key has the store's own password".into());
+    }
+    let keys = Vec::from_iter(store.entries().filter_map(|(_, entry)| match entry {
+        KeyStoreEntry::PrivateKeyChain(chain) => Some(chain),
+        _ => None,
+    }));
+    let [entry] = keys[..] else {
+        return Err(format!("it must hold one key with its certificate, and holds {}", keys.len()));
+    };
+    pair(
+        PrivateKeyDer::Pkcs8(entry.key().as_der().to_vec().into()),
+        entry.certs().iter().map(der_of).collect(),
+    )
+}
+
+/// Java trusts a key's own certificate, but not the rest of its chain. OpenSSL marks nothing as trusted.
+fn trusted_in_pkcs12(bytes: &[u8], password: Option<String>) -> Result<Vec<CertificateDer<'static>>, String> {
+    let store = Pkcs12Archive::from_pkcs12(bytes, &password.unwrap_or_default())
+        .map_err(|error| explain(error, "ssl.truststore.password"))?;
+    let trusted =
+        store.certs.iter().filter(|bag| bag.trusted || bag.local_key_id.is_some() || store.keys.is_empty());
+    Ok(trusted.map(|bag| der_of(&bag.cert)).collect())
+}
+
+fn der_of(certificate: &Certificate) -> CertificateDer<'static> {
+    certificate.as_der().to_vec().into()
+}
+
+fn explain(error: Pkcs12Error, password: &str) -> String {
+    match error {
+        Pkcs12Error::MacError(_) => format!("{password} is wrong or missing"),
+        Pkcs12Error::Pkcs5Error(_) | Pkcs12Error::UnpadError => {
+            format!("{password} does not decrypt all of it, and a key cannot have another password")
+        }
+        error => format!("it is not a PKCS12 store that ottla can read ({error})"),
+    }
+}
+
+pub(super) fn roots_of(certificates: Vec<CertificateDer<'static>>) -> Result<RootCertStore, String> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates {
+        roots.add(certificate).map_err(|error| format!("a certificate in it is damaged ({error})"))?;
+    }
+    if roots.is_empty() { Err("it holds no certificate".into()) } else { Ok(roots) }
+}
+
+/// Compares the keys itself, since rustls would refuse the version 1 certificates that `openssl x509 -req` makes.
+fn pair(key: PrivateKeyDer<'static>, chain: Vec<CertificateDer<'static>>) -> Result<Identity, String> {
+    let key = any_supported_type(&key)
+        .or(Err("its key is not RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519"))?;
+    let parsed = chain.iter().map(|der| x509_parser::parse_x509_certificate(der).map(|(_, parsed)| parsed));
+    let parsed: Vec<_> = parsed.collect::<Result<_, _>>().or(Err("a certificate of its chain is damaged"))?;
+    if parsed.first().map(|first| first.public_key().raw) != key.public_key().as_deref() {
+        return Err("the key does not belong to the first certificate of the chain".into());
+    }
+    Ok(Arc::new(CertifiedKey::new(chain, key)))
+}
