@@ -113,18 +113,3 @@ impl<'a> Context<'a> {
         topic.and_then(|topic| topic.partition(index).cloned()).ok_or(ResponseError::UnknownTopicOrPartition)
     }
 }
-
-/// The operations that apply to each kind of resource, as bits numbered by ACL operation. With no
-/// authorizer, every client may do them all.
-#[derive(Clone, Copy)]
-pub(super) enum Operations {
-    Topic = 0b1101_1111_1000,
-    Group = 0b1101_0100_1000,
-    Cluster = 0b1_1111_1010_0000,
-}
-
-impl Operations {
-    pub fn if_asked(self, is_asked: bool) -> i32 {
-        if is_asked { self as i32 } else { i32::MIN }
-    }
-}

@@ -3,6 +3,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
+use crate::auth::AclError;
 use crate::cluster::AdminError;
 use crate::group::GroupError;
 use crate::log::{LogError, ProducerError};
@@ -49,6 +50,17 @@ impl From<ResponseError> for Refusal {
 impl From<AdminError> for Refusal {
     fn from(error: AdminError) -> Self {
         Self::new(error.code(), error)
+    }
+}
+
+impl From<AclError> for Refusal {
+    fn from(error: AclError) -> Self {
+        let code = match &error {
+            AclError::Full | AclError::TooManyNew => ResponseError::PolicyViolation,
+            AclError::TooManyMatches => ResponseError::InvalidRequest,
+            AclError::Storage(error) => error.code(),
+        };
+        Self::new(code, error)
     }
 }
 

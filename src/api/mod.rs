@@ -3,6 +3,7 @@
 //! A handler translates. It looks up what the request names, calls the owner, and builds the response for
 //! the requested version, with an answer for everything that was named.
 
+mod acls;
 mod cluster;
 mod configs;
 mod context;
@@ -15,6 +16,7 @@ mod login;
 mod records;
 mod refusals;
 mod reply;
+mod rights;
 mod share;
 mod strays;
 mod topics;
@@ -37,6 +39,7 @@ pub(crate) use reply::{Frame, Hangup, Reply};
 use self::echoes::{Echoes, MAX_ECHOES};
 use self::refusals::{Named, Refusable};
 use self::reply::IntoReply;
+use self::rights::check_rights;
 use crate::wire;
 
 type Answer<'a> = Pin<Box<dyn Future<Output = Result<Reply, Hangup>> + Send + 'a>>;
@@ -54,8 +57,9 @@ struct Api {
     refuse: fn(&Context<'_>, Bytes, ResponseError) -> Result<Reply, Hangup>,
 }
 
+/// Every row declares its rights: see [`check_rights`].
 macro_rules! api {
-    ($request:ty => $handler:path $(, if $check:path)?) => {
+    ($request:ty [$($rights:tt)+] => $handler:path $(, if $check:path)?) => {
         Api {
             key: <$request>::KEY,
             versions: <$request>::VERSIONS.min..=<$request>::VERSIONS.max,
@@ -65,6 +69,9 @@ macro_rules! api {
                 Box::pin(async move {
                     let request: $request = cx.decode(body)?;
                     $($check(&cx, &request)?;)?
+                    if let Err(error) = check_rights!(cx, request, $($rights)+) {
+                        return refusals::refuse(&cx, &request, error);
+                    }
                     $handler(&cx, request).await.into_reply(&cx)
                 })
             },
@@ -76,60 +83,72 @@ macro_rules! api {
     };
 }
 
+#[rustfmt::skip]
 static APIS: &[Api] = &[
-    api!(ProduceRequest => records::produce::handle),
-    Api { parks: true, ..api!(FetchRequest => records::fetch::handle) },
-    api!(ListOffsetsRequest => records::list_offsets::handle),
-    api!(MetadataRequest => cluster::metadata::handle),
-    api!(OffsetCommitRequest => groups::offset_commit::handle),
-    api!(OffsetFetchRequest => groups::offset_fetch::handle, if few_echoes),
-    api!(FindCoordinatorRequest => cluster::find_coordinator::handle),
-    Api { parks: true, ..api!(JoinGroupRequest => groups::join_group::handle) },
-    api!(HeartbeatRequest => groups::heartbeat::handle),
-    api!(LeaveGroupRequest => groups::leave_group::handle),
-    Api { parks: true, ..api!(SyncGroupRequest => groups::sync_group::handle) },
-    api!(DescribeGroupsRequest => groups::describe_groups::handle, if few_echoes),
-    api!(ListGroupsRequest => groups::list_groups::handle),
-    api!(SaslHandshakeRequest => login::out_of_turn::handshake),
-    api!(ApiVersionsRequest => cluster::api_versions::handle),
-    api!(CreateTopicsRequest => topics::create_topics::handle),
-    api!(DeleteTopicsRequest => topics::delete_topics::handle),
-    api!(DeleteRecordsRequest => records::delete_records::handle),
-    api!(InitProducerIdRequest => transactions::init_producer_id::handle),
-    api!(OffsetForLeaderEpochRequest => records::offset_for_leader_epoch::handle),
-    api!(AddPartitionsToTxnRequest => transactions::add_partitions_to_txn::handle),
-    api!(AddOffsetsToTxnRequest => transactions::add_offsets_to_txn::handle),
-    api!(EndTxnRequest => transactions::end_txn::handle),
-    api!(WriteTxnMarkersRequest => transactions::write_txn_markers::handle),
-    api!(TxnOffsetCommitRequest => transactions::txn_offset_commit::handle),
-    api!(DescribeConfigsRequest => configs::describe_configs::handle, if few_echoes),
-    api!(AlterConfigsRequest => configs::alter_configs::handle),
-    api!(DescribeLogDirsRequest => cluster::describe_log_dirs::handle),
-    api!(SaslAuthenticateRequest => login::out_of_turn::authenticate),
-    api!(CreatePartitionsRequest => topics::create_partitions::handle),
-    api!(DeleteGroupsRequest => groups::delete_groups::handle),
-    api!(ElectLeadersRequest => topics::elect_leaders::handle),
-    api!(IncrementalAlterConfigsRequest => configs::incremental_alter_configs::handle),
-    api!(AlterPartitionReassignmentsRequest => topics::alter_partition_reassignments::handle),
-    api!(ListPartitionReassignmentsRequest => topics::list_partition_reassignments::handle),
-    api!(OffsetDeleteRequest => groups::offset_delete::handle),
-    api!(DescribeUserScramCredentialsRequest => login::describe_credentials::handle),
-    api!(AlterUserScramCredentialsRequest => login::alter_credentials::handle),
-    api!(DescribeClusterRequest => cluster::describe_cluster::handle),
-    api!(DescribeProducersRequest => records::describe_producers::handle, if few_echoes),
-    api!(DescribeTransactionsRequest => transactions::describe_transactions::handle, if few_echoes),
-    api!(ListTransactionsRequest => transactions::list_transactions::handle),
-    api!(ConsumerGroupHeartbeatRequest => groups::consumer_group_heartbeat::handle),
-    api!(ConsumerGroupDescribeRequest => groups::consumer_group_describe::handle, if few_echoes),
-    api!(ListConfigResourcesRequest => configs::list_config_resources::handle),
-    api!(DescribeTopicPartitionsRequest => topics::describe_topic_partitions::handle),
-    api!(ShareGroupHeartbeatRequest => groups::share_group_heartbeat::handle),
-    api!(ShareGroupDescribeRequest => groups::share_group_describe::handle, if few_echoes),
-    Api { parks: true, ..api!(ShareFetchRequest => share::share_fetch::handle) },
-    api!(ShareAcknowledgeRequest => share::share_acknowledge::handle),
-    api!(DescribeShareGroupOffsetsRequest => share::describe_offsets::handle, if few_echoes),
-    api!(AlterShareGroupOffsetsRequest => share::alter_offsets::handle),
-    api!(DeleteShareGroupOffsetsRequest => share::delete_offsets::handle),
+    api!(ProduceRequest [by records::produce::authorize] => records::produce::handle),
+    Api { parks: true, ..api!(FetchRequest [per_item] => records::fetch::handle) },
+    api!(ListOffsetsRequest [per_item] => records::list_offsets::handle),
+    api!(MetadataRequest [per_item] => cluster::metadata::handle),
+    api!(OffsetCommitRequest [Read Group(group_id)] => groups::offset_commit::handle),
+    api!(OffsetFetchRequest [per_item] => groups::offset_fetch::handle, if few_echoes),
+    api!(FindCoordinatorRequest [per_item] => cluster::find_coordinator::handle),
+    Api { parks: true, ..api!(JoinGroupRequest [Read Group(group_id)] => groups::join_group::handle) },
+    api!(HeartbeatRequest [Read Group(group_id)] => groups::heartbeat::handle),
+    api!(LeaveGroupRequest [Read Group(group_id)] => groups::leave_group::handle),
+    Api { parks: true, ..api!(SyncGroupRequest [per_item] => groups::sync_group::handle) },
+    api!(DescribeGroupsRequest [per_item] => groups::describe_groups::handle, if few_echoes),
+    api!(ListGroupsRequest [per_item] => groups::list_groups::handle),
+    api!(SaslHandshakeRequest [open] => login::out_of_turn::handshake),
+    api!(ApiVersionsRequest [open] => cluster::api_versions::handle),
+    api!(CreateTopicsRequest [per_item] => topics::create_topics::handle),
+    api!(DeleteTopicsRequest [per_item] => topics::delete_topics::handle),
+    api!(DeleteRecordsRequest [per_item] => records::delete_records::handle),
+    api!(InitProducerIdRequest [by transactions::init_producer_id::authorize]
+        => transactions::init_producer_id::handle),
+    api!(OffsetForLeaderEpochRequest [per_item] => records::offset_for_leader_epoch::handle),
+    api!(AddPartitionsToTxnRequest [by transactions::add_partitions_to_txn::authorize]
+        => transactions::add_partitions_to_txn::handle),
+    api!(AddOffsetsToTxnRequest [Write TransactionalId(transactional_id), Read Group(group_id)]
+        => transactions::add_offsets_to_txn::handle),
+    api!(EndTxnRequest [Write TransactionalId(transactional_id)] => transactions::end_txn::handle),
+    api!(WriteTxnMarkersRequest [by transactions::write_txn_markers::authorize]
+        => transactions::write_txn_markers::handle),
+    api!(TxnOffsetCommitRequest [Write TransactionalId(transactional_id), Read Group(group_id)]
+        => transactions::txn_offset_commit::handle),
+    api!(DescribeAclsRequest [Describe Cluster]
+        => acls::describe_acls::handle, if acls::describe_acls::is_known),
+    api!(CreateAclsRequest [Alter Cluster] => acls::create_acls::handle, if acls::create_acls::is_known),
+    api!(DeleteAclsRequest [Alter Cluster] => acls::delete_acls::handle, if acls::delete_acls::is_known),
+    api!(DescribeConfigsRequest [per_item] => configs::describe_configs::handle, if few_echoes),
+    api!(AlterConfigsRequest [per_item] => configs::alter_configs::handle),
+    api!(DescribeLogDirsRequest [Describe Cluster] => cluster::describe_log_dirs::handle),
+    api!(SaslAuthenticateRequest [open] => login::out_of_turn::authenticate),
+    api!(CreatePartitionsRequest [per_item] => topics::create_partitions::handle),
+    api!(DeleteGroupsRequest [per_item] => groups::delete_groups::handle),
+    api!(ElectLeadersRequest [Alter Cluster] => topics::elect_leaders::handle),
+    api!(IncrementalAlterConfigsRequest [per_item] => configs::incremental_alter_configs::handle),
+    api!(AlterPartitionReassignmentsRequest [Alter Cluster] => topics::alter_partition_reassignments::handle),
+    api!(ListPartitionReassignmentsRequest [Describe Cluster]
+        => topics::list_partition_reassignments::handle),
+    api!(OffsetDeleteRequest [Delete Group(group_id)] => groups::offset_delete::handle),
+    api!(DescribeUserScramCredentialsRequest [Describe Cluster] => login::describe_credentials::handle),
+    api!(AlterUserScramCredentialsRequest [Alter Cluster] => login::alter_credentials::handle),
+    api!(DescribeClusterRequest [per_item] => cluster::describe_cluster::handle),
+    api!(DescribeProducersRequest [per_item] => records::describe_producers::handle, if few_echoes),
+    api!(DescribeTransactionsRequest [per_item]
+        => transactions::describe_transactions::handle, if few_echoes),
+    api!(ListTransactionsRequest [per_item] => transactions::list_transactions::handle),
+    api!(ConsumerGroupHeartbeatRequest [Read Group(group_id)] => groups::consumer_group_heartbeat::handle),
+    api!(ConsumerGroupDescribeRequest [per_item] => groups::consumer_group_describe::handle, if few_echoes),
+    api!(ListConfigResourcesRequest [DescribeConfigs Cluster] => configs::list_config_resources::handle),
+    api!(DescribeTopicPartitionsRequest [per_item] => topics::describe_topic_partitions::handle),
+    api!(ShareGroupHeartbeatRequest [Read Group(group_id)] => groups::share_group_heartbeat::handle),
+    api!(ShareGroupDescribeRequest [per_item] => groups::share_group_describe::handle, if few_echoes),
+    Api { parks: true, ..api!(ShareFetchRequest [per_item] => share::share_fetch::handle) },
+    api!(ShareAcknowledgeRequest [per_item] => share::share_acknowledge::handle),
+    api!(DescribeShareGroupOffsetsRequest [per_item] => share::describe_offsets::handle, if few_echoes),
+    api!(AlterShareGroupOffsetsRequest [Read Group(group_id)] => share::alter_offsets::handle),
+    api!(DeleteShareGroupOffsetsRequest [Delete Group(group_id)] => share::delete_offsets::handle),
 ];
 
 fn few_echoes(cx: &Context<'_>, request: &impl Echoes) -> Result<(), Hangup> {

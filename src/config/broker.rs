@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::group::check_group_defaults;
-use super::security::listener_setting;
+use super::security::{check_super_users, listener_setting};
 use super::setting::Value;
 use super::{
     BROKER_SETTINGS, ConfigError, Effect, HttpPort, Kind, Overrides, Setting, TOPIC_SETTINGS, TopicValues,
@@ -164,6 +164,7 @@ impl Layers {
                 "node.id is too great to number the other brokers from it".into(),
             ));
         }
+        check_super_users(self)?;
         check_group_defaults(self)?;
         TopicValues::defaults(self).check()
     }

@@ -63,3 +63,16 @@ pub(super) fn listener_setting(name: &str) -> Option<Result<&'static Setting, Co
         ))
     }))
 }
+
+/// Semicolons part them, since a certificate's name has commas.
+pub(crate) fn super_users(values: &impl Values) -> Vec<String> {
+    let text = values.text("super.users").unwrap_or_default();
+    text.split(';').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+}
+
+pub(super) fn check_super_users(values: &impl Values) -> Result<(), ConfigError> {
+    let is_malformed = |name: &String| !name.contains(':') || name.replace(' ', "").contains(",User:");
+    super_users(values).into_iter().find(is_malformed).map_or(Ok(()), |name| {
+        Err(ConfigError::Other(format!("super.users has {name:?}: write it as User:NAME;User:NAME")))
+    })
+}

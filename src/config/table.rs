@@ -8,6 +8,11 @@ use super::setting::{Setting, Table};
 pub(crate) const MAX_BROKERS: usize = 32;
 const MAX_INT: &str = "2147483647";
 const MAX_LONG: &str = "9223372036854775807";
+const AUTHORIZERS: &[&str] = &[
+    "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "kafka.security.authorizer.AclAuthorizer",
+    "",
+];
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
 const POLICIES: &[&str] = &["compact", "delete"];
 const CONSUMER_ASSIGNORS: &[&str] = &[
@@ -113,10 +118,11 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("add.partitions.to.txn.retry.backoff.max.ms", Int).default("100").at_least(0),
     set("add.partitions.to.txn.retry.backoff.ms", Int).default("20").at_least(1),
     set("advertised.listeners", List).honoured(),
+    set("allow.everyone.if.no.acl.found", Boolean).default("false").internal().honoured(),
     set("alter.config.policy.class.name", Class).turns_on("plug-ins"),
     set("alter.log.dirs.replication.quota.window.num", Int).default("11").at_least(1),
     set("alter.log.dirs.replication.quota.window.size.seconds", Int).default("1").at_least(1),
-    set("authorizer.class.name", String).default("").turns_on("ACLs"),
+    set("authorizer.class.name", String).default("").one_of(AUTHORIZERS).honoured(),
     set("auto.create.topics.enable", Boolean).default("true").honoured(),
     set("auto.leader.rebalance.enable", Boolean).default("true").honoured(),
     set("background.threads", Int).default("10").at_least(1).dynamic(),
@@ -486,6 +492,7 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("ssl.truststore.location", String).dynamic().honoured(),
     set("ssl.truststore.password", Password).dynamic().honoured(),
     set("ssl.truststore.type", String).default("JKS").dynamic().one_of_any_case(STORE_TYPES).honoured(),
+    set("super.users", String).internal().honoured(),
     set("telemetry.max.bytes", Int).default("1048576").at_least(1),
     set("transaction.abort.timed.out.transaction.cleanup.interval.ms", Int).default("10000").at_least(1),
     set("transaction.max.timeout.ms", Int).default("900000").at_least(1).honoured(),

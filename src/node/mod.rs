@@ -19,7 +19,7 @@ pub(crate) use transactions::Locked;
 pub(crate) use upkeep::spawn_upkeep;
 use uuid::Uuid;
 
-use crate::auth::{Users, UsersError};
+use crate::auth::{Authorizer, Users, UsersError};
 use crate::cluster::{
     AdminError, Cluster, Coordinator, Layout, NewTopic, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC,
     Topic,
@@ -40,6 +40,8 @@ pub(crate) enum OpenError {
     Folder(#[from] FolderError),
     #[error("Cannot load the topics: {}", .0.cause())]
     Metadata(#[from] AdminError),
+    #[error("Cannot load the ACLs: {0}")]
+    Acls(crate::log::LogError),
     #[error(transparent)]
     Users(#[from] UsersError),
     #[cfg(feature = "http")]
@@ -52,6 +54,7 @@ pub(crate) struct Node {
     pub groups: Coordinator<Groups>,
     pub transactions: Coordinator<Transactions>,
     pub shares: Coordinator<Shares>,
+    pub authorizer: Authorizer,
     pub faults: Faults,
     pub users: Users,
     #[cfg(feature = "http")]
@@ -66,6 +69,8 @@ impl Node {
         let last_stop = store.last_stop()?;
         let cluster = Cluster::open(store.clone(), cluster_id, config, last_stop, now.wall)?;
         let node = Self {
+            authorizer: Authorizer::open(cluster.acls.clone(), &*cluster.config())
+                .map_err(OpenError::Acls)?,
             #[cfg(feature = "http")]
             registry: Registry::open(cluster.schemas.clone()).map_err(OpenError::Schemas)?,
             users: Users::open(cluster.users.clone(), &cluster.config().layers)?,

@@ -5,8 +5,8 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use crate::api::Context;
-use crate::api::context::Operations;
 use crate::api::leaders::Endpoint;
+use crate::auth::Resource;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -37,6 +37,6 @@ pub(in crate::api) async fn handle(
         .with_controller_id(cx.peer.broker_id)
         .with_brokers(brokers.collect())
         .with_cluster_authorized_operations(
-            Operations::Cluster.if_asked(request.include_cluster_authorized_operations),
+            cx.operations(Resource::Cluster, request.include_cluster_authorized_operations),
         )
 }

@@ -7,6 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use crate::api::leaders::Endpoint;
 use crate::api::{Context, groups, share, transactions};
+use crate::auth::{Operation, Resource};
 use crate::cluster::{Machine, Shard};
 use crate::wire::read_id;
 
@@ -37,10 +38,17 @@ pub(in crate::api) async fn handle(
 }
 
 async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
-    let found = match key_type {
-        GROUP => groups::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
-        TRANSACTION => transactions::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
-        SHARE if cx.version >= 6 => match share_group_of(&key) {
+    let allowed = match key_type {
+        GROUP => cx.authorize(Operation::Describe, Resource::Group(&key)),
+        TRANSACTION => cx.authorize(Operation::Describe, Resource::TransactionalId(&key)),
+        SHARE if cx.version >= 6 => cx.authorize(Operation::ClusterAction, Resource::Cluster),
+        _ => Ok(()),
+    };
+    let found = match (allowed, key_type) {
+        (Err(error), _) => Err(error),
+        (_, GROUP) => groups::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
+        (_, TRANSACTION) => transactions::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
+        (_, SHARE) if cx.version >= 6 => match share_group_of(&key) {
             Some(group) => share::shard(cx, group).await.and_then(|shard| leader_of(cx, shard)),
             None => Err(ResponseError::InvalidRequest),
         },

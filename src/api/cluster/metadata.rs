@@ -9,11 +9,12 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
 
-use crate::api::context::Operations;
 use crate::api::errors::Coded;
 use crate::api::leaders::Endpoint;
 use crate::api::reply::{Framed, IntoReply};
+use crate::api::rights::is_denial;
 use crate::api::{Context, distinct};
+use crate::auth::{Operation, Resource};
 use crate::cluster::{AdminError, Partition, Topic, check_topic_name, is_internal};
 use crate::wire::DecodeError;
 
@@ -32,7 +33,12 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
     let names_topics = request.topics.as_ref().is_some_and(|topics| !topics.is_empty());
     // Version 0 has no null, and means all topics by an empty list.
     let mut topics = match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
-        None => cx.cluster().topics().iter().map(|topic| describe(cx, topic)).collect(),
+        None => {
+            let topics = cx.cluster().topics();
+            let visible =
+                topics.iter().filter(|topic| cx.allows(Operation::Describe, Resource::Topic(&topic.name)));
+            visible.map(|topic| describe(cx, topic)).collect()
+        }
         Some(asked) => {
             let has_ids = asked.iter().any(|topic| !topic.topic_id.is_nil());
             let lacks_names = asked.iter().any(|topic| topic.name.is_none());
@@ -48,9 +54,11 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
     if names_topics && topics.iter().any(|topic| topic.error_code == 0) {
         cx.service.strays.note_metadata(cx.peer);
     }
-    for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-        topic.topic_authorized_operations =
-            Operations::Topic.if_asked(request.include_topic_authorized_operations);
+    for topic in topics.iter_mut().filter(|topic| !is_denial(topic.error_code)) {
+        if let Some(name) = &topic.name {
+            topic.topic_authorized_operations =
+                cx.operations(Resource::Topic(name), request.include_topic_authorized_operations);
+        }
     }
     let brokers = cx.live_endpoints().map(|Endpoint { id, host, port, rack }| {
         MetadataResponseBroker::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
@@ -61,7 +69,7 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
         .with_controller_id(cx.peer.broker_id)
         .with_topics(topics)
         .with_cluster_authorized_operations(
-            Operations::Cluster.if_asked(request.include_cluster_authorized_operations),
+            cx.operations(Resource::Cluster, request.include_cluster_authorized_operations),
         )
 }
 
@@ -70,11 +78,31 @@ async fn by_name(
     asked: &[MetadataRequestTopic],
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
-    let names = distinct(asked.iter().filter_map(|topic| topic.name.as_ref()));
-    let is_missing = |name: &&str| check_topic_name(name).is_ok() && cx.cluster().topic(name).is_none();
+    let may_create = may_create && cx.cluster().config().auto_create_topics;
+    let (mut names, mut denied) = (Vec::new(), Vec::new());
+    for name in distinct(asked.iter().filter_map(|topic| topic.name.as_ref())) {
+        let refused = |error| failure(error).with_name(Some(name.clone()));
+        if let Err(error) = cx.authorize(Operation::Describe, Resource::Topic(name)) {
+            denied.push(refused(error));
+        } else if may_create
+            && cx.cluster().topic(name).is_none()
+            && let Err(error) = cx.authorize_creating(name)
+        {
+            denied.push(refused(error).with_is_internal(is_internal(name)));
+        } else {
+            names.push(name);
+        }
+    }
+    // The right is asked for again, as the topic may have been deleted since.
+    let is_missing = |name: &&str| {
+        may_create
+            && cx.cluster().topic(name).is_none()
+            && check_topic_name(name).is_ok()
+            && cx.authorize_creating(name).is_ok()
+    };
     let missing: Vec<&str> = names.iter().map(|name| name.as_str()).filter(is_missing).collect();
     let mut failures = HashMap::new();
-    if !missing.is_empty() && may_create && cx.cluster().config().auto_create_topics {
+    if !missing.is_empty() {
         let created = cx.gate().slow(|| cx.node().auto_create(&missing)).await;
         failures
             .extend(missing.iter().zip(created).filter_map(|(name, created)| Some((*name, created.err()?))));
@@ -89,12 +117,15 @@ async fn by_name(
         };
         failure(error).with_name(Some(name.clone())).with_is_internal(is_internal(name))
     };
-    names.into_iter().map(answer).collect()
+    names.into_iter().map(answer).chain(denied).collect()
 }
 
 fn by_id(cx: &Context<'_>, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
     let answer = |id| match cx.cluster().topic_by_id(id) {
-        Some(topic) => describe(cx, &topic),
+        Some(topic) => match cx.authorize(Operation::Describe, Resource::Topic(&topic.name)) {
+            Ok(()) => describe(cx, &topic),
+            Err(error) => failure(error).with_name(None).with_topic_id(id),
+        },
         None => failure(ResponseError::UnknownTopicId).with_name(None).with_topic_id(id),
     };
     distinct(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()))

@@ -2,9 +2,10 @@
 
 use kafka_protocol::protocol::StrBytes;
 
-use super::Resource;
+use super::{GROUP, Resource, authorize, dead_letters};
 use crate::api::errors::Refusal;
 use crate::api::{Context, repeated};
+use crate::auth::Operation;
 use crate::cluster::AdminError;
 use crate::config::{BROKER_SETTINGS, GROUP_SETTINGS, Kind, Overrides, TOPIC_SETTINGS, Table};
 
@@ -51,6 +52,12 @@ fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> 
     if let Some(edit) = alteration.edits.iter().find(|edit| edit.value.is_none() && edit.operation != DELETE)
     {
         return Err(Refusal::invalid_request(format!("Null value not supported for: {}", edit.name)));
+    }
+    authorize(cx, Operation::AlterConfigs, alteration.resource_type, alteration.resource_name)?;
+    for edit in alteration.edits.iter().filter(|_| alteration.resource_type == GROUP) {
+        dead_letters::authorize(cx, alteration.resource_name, edit).map_err(|error| {
+            Refusal::new(error, "Dead letters take Write on their topic, and Read on the group's topics.")
+        })?;
     }
     let edit = |table: Table| {
         move |overrides: &mut Overrides| {

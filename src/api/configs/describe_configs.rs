@@ -8,9 +8,11 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use super::{DEFINED_TYPES, Resource};
+use super::{DEFINED_TYPES, Resource, authorize};
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::api::rights::is_denial;
+use crate::auth::Operation;
 use crate::cluster::{AdminError, check_topic_name};
 use crate::config::{
     BROKER_SETTINGS, GROUP_SETTINGS, Kind, Layers, Overrides, Setting, Source, Synonym, TOPIC_SETTINGS,
@@ -45,13 +47,16 @@ pub(in crate::api) async fn handle(
             Err(refusal) => result.with_error_code(refusal.error.code()).with_error_message(refusal.message),
         }
     });
-    DescribeConfigsResponse::default().with_results(results.collect())
+    let mut results = Vec::from_iter(results);
+    results.sort_by_key(|result| is_denial(result.error_code));
+    DescribeConfigsResponse::default().with_results(results)
 }
 
 fn describe(
     cx: &Context<'_>,
     resource: &DescribeConfigsResource,
 ) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+    authorize(cx, Operation::DescribeConfigs, resource.resource_type, &resource.resource_name)?;
     let keys: HashSet<&str> = resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
     let is_asked = |name: &&str| keys.is_empty() || keys.contains(name);
     let config = cx.cluster().config();

@@ -2,12 +2,14 @@
 
 mod alter;
 pub(super) mod alter_configs;
+mod dead_letters;
 pub(super) mod describe_configs;
 pub(super) mod incremental_alter_configs;
 pub(super) mod list_config_resources;
 
 use super::Context;
 use super::errors::Refusal;
+use crate::auth::{self, Operation};
 
 pub(super) const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -22,6 +24,17 @@ enum Resource<'a> {
     ThisBroker,
     /// The defaults of all brokers, named by the empty string.
     AllBrokers,
+}
+
+/// A type that the protocol does not define is left to `Resource::parse`, which refuses it.
+fn authorize(cx: &Context<'_>, operation: Operation, resource_type: i8, name: &str) -> Result<(), Refusal> {
+    let resource = match resource_type {
+        TOPIC => auth::Resource::Topic(name),
+        GROUP => auth::Resource::Group(name),
+        BROKER | BROKER_LOGGER | CLIENT_METRICS => auth::Resource::Cluster,
+        _ => return Ok(()),
+    };
+    cx.authorize(operation, resource).map_err(|error| Refusal::new(error, "Authorization failed."))
 }
 
 impl<'a> Resource<'a> {

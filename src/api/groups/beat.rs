@@ -53,12 +53,9 @@ pub(super) async fn beat(
     group_id: &StrBytes,
     heartbeat: &Heartbeat,
 ) -> Result<Standing, Refusal> {
-    let renewed = shard(cx, group_id).await?.machine()?.renew(group_id, heartbeat, cx.cluster(), Now::read());
+    let renewed = shard(cx, group_id).await?.machine()?.renew(group_id, heartbeat, cx, Now::read());
     match renewed {
         Some(standing) => Ok(standing),
-        None => {
-            Ok(write(cx, group_id, |groups, now| groups.beat(group_id, heartbeat, cx.cluster(), now))
-                .await??)
-        }
+        None => Ok(write(cx, group_id, |groups, now| groups.beat(group_id, heartbeat, cx, now)).await??),
     }
 }

@@ -3,9 +3,10 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 
-use super::unknown_first;
+use super::{is_known, unknown_first};
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::auth::{Operation, Resource};
 use crate::cluster::OFFSETS_TOPIC;
 use crate::group::{Committed, NewOffset};
 use crate::wire::{LeaderEpoch, Offset, Timestamp, own};
@@ -33,8 +34,10 @@ pub(in crate::api) fn check<'a>(
     let (now, max_metadata_bytes) = (Timestamp::now(), cx.cluster().config().max_offset_metadata_bytes);
     let (mut offsets, mut answers) = (Vec::new(), Vec::new());
     for (name, partitions) in topics {
-        let topic = cx.cluster().topic(name);
+        let (allowed, topic) =
+            (cx.authorize(Operation::Read, Resource::Topic(name)), cx.cluster().topic(name));
         let mut check = |asked: &Asked<'_>| {
+            allowed?;
             let topic = topic.as_ref().filter(|topic| topic.partition(asked.index).is_some());
             let (topic, metadata) =
                 (topic.ok_or(ResponseError::UnknownTopicOrPartition)?, asked.metadata.unwrap_or_default());
@@ -79,7 +82,7 @@ pub(in crate::api) fn check_size(
 impl Answers {
     fn known(&mut self) -> impl Iterator<Item = &mut Result<(), ResponseError>> {
         let results = self.0.iter_mut().flat_map(|(_, answers)| answers).map(|(_, result)| result);
-        results.filter(|result| **result != Err(ResponseError::UnknownTopicOrPartition))
+        results.filter(|result| is_known(error_code(result)))
     }
 
     /// If not, the group is not asked at all.

@@ -1,28 +1,39 @@
 //! ConsumerGroupDescribe (key 69). GROUP_ID_NOT_FOUND makes an admin client ask DescribeGroups instead.
 
 use kafka_protocol::messages::consumer_group_describe_response::DescribedGroup;
-use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
+use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId};
 
 use super::read_named;
 use crate::api::Context;
-use crate::api::context::Operations;
 use crate::api::errors::Refusal;
+use crate::auth::Resource;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
-    let operations = Operations::Group.if_asked(request.include_authorized_operations);
     let mut groups = Vec::new();
     for id in request.group_ids {
-        let described =
-            match read_named(cx, &id, |groups| groups.describe_consumer_group(&id, cx.cluster())).await {
-                Ok(described) => described.with_authorized_operations(operations),
-                Err(Refusal { error, message }) => {
-                    DescribedGroup::default().with_error_code(error.code()).with_error_message(message)
-                }
-            };
+        let described = match describe(cx, &id).await {
+            Ok(described) => described.with_authorized_operations(
+                cx.operations(Resource::Group(&id), request.include_authorized_operations),
+            ),
+            Err(Refusal { error, message }) => {
+                DescribedGroup::default().with_error_code(error.code()).with_error_message(message)
+            }
+        };
         groups.push(described.with_group_id(id));
     }
+
     ConsumerGroupDescribeResponse::default().with_groups(groups)
+}
+
+async fn describe(cx: &Context<'_>, id: &GroupId) -> Result<DescribedGroup, Refusal> {
+    let described = read_named(cx, id, |groups| groups.describe_consumer_group(id, cx.cluster())).await?;
+    let assigned = described.members.iter().flat_map(|member| {
+        member.assignment.topic_partitions.iter().chain(&member.target_assignment.topic_partitions)
+    });
+    cx.authorize_describing(assigned.map(|topic| topic.topic_name.as_str()))
+        .map_err(|error| Refusal::new(error, "The group has a topic that the client may not describe."))?;
+    Ok(described)
 }

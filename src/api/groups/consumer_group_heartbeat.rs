@@ -23,6 +23,7 @@ async fn answer(
     cx: &Context<'_>,
     mut request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    cx.authorize_describing(request.subscribed_topic_names.iter().flatten().map(|name| name.as_str()))?;
     check(cx, &request)?;
     if request.member_id.is_empty() && request.member_epoch == 0 {
         request.member_id = spell_id(random_id()).into();

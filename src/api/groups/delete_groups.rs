@@ -7,6 +7,7 @@ use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse, GroupI
 use super::shard;
 use crate::api::errors::error_code;
 use crate::api::{Context, distinct};
+use crate::auth::{Operation, Resource};
 use crate::wire::Now;
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
@@ -15,10 +16,12 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteGroupsReques
         let code = error_code(&delete(cx, &id).await);
         results.push(DeletableGroupResult::default().with_group_id(id).with_error_code(code));
     }
+
     DeleteGroupsResponse::default().with_results(results)
 }
 
 async fn delete(cx: &Context<'_>, id: &GroupId) -> Result<(), ResponseError> {
+    cx.authorize(Operation::Delete, Resource::Group(id))?;
     let shard = shard(cx, id).await?;
     cx.gate().slow(|| cx.node().delete_group(id, Now::read())).await?;
     shard.synced(cx.gate()).await

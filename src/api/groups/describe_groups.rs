@@ -2,21 +2,21 @@
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
-use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
+use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 
 use super::shard;
 use crate::api::Context;
-use crate::api::context::Operations;
+use crate::auth::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
-    let operations = Operations::Group.if_asked(request.include_authorized_operations);
     let dead = || DescribedGroup::default().with_group_state("Dead".into());
     let mut groups = Vec::new();
     for id in request.groups {
-        let described = match shard(cx, &id).await.and_then(|shard| Ok(shard.machine()?.describe(&id))) {
+        let operations = cx.operations(Resource::Group(&id), request.include_authorized_operations);
+        let described = match describe(cx, &id).await {
             Ok(Some(described)) => described.with_authorized_operations(operations),
             Ok(None) if cx.version < 6 => dead().with_authorized_operations(operations),
             Ok(None) => dead()
@@ -26,5 +26,11 @@ pub(in crate::api) async fn handle(
         };
         groups.push(described.with_group_id(id));
     }
+
     DescribeGroupsResponse::default().with_groups(groups)
+}
+
+async fn describe(cx: &Context<'_>, id: &GroupId) -> Result<Option<DescribedGroup>, ResponseError> {
+    cx.authorize(Operation::Describe, Resource::Group(id))?;
+    Ok(shard(cx, id).await?.machine()?.describe(id))
 }

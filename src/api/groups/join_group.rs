@@ -41,6 +41,6 @@ async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupRe
     };
     write(cx, group_id, |groups, _| groups.admit_join(group_id, &join)).await?;
     let (reply, answer) = oneshot::channel();
-    write(cx, group_id, |groups, now| groups.join(group_id, join, reply, cx.cluster(), now)).await?;
+    write(cx, group_id, |groups, now| groups.join(group_id, join, reply, cx, now)).await?;
     parked(cx, group_id, answer).await
 }

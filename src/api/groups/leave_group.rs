@@ -14,9 +14,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: LeaveGroupRequest)
         _ => request.members.into_iter().map(|member| (member.member_id, member.group_instance_id)).collect(),
     };
     let results = match require_name(group_id) {
-        Ok(()) => {
-            write(cx, group_id, |groups, now| groups.leave(group_id, &leavers, cx.cluster(), now)).await
-        }
+        Ok(()) => write(cx, group_id, |groups, now| groups.leave(group_id, &leavers, cx, now)).await,
         Err(error) => Err(error),
     };
     let response = LeaveGroupResponse::default();

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use crate::api::Context;
+use crate::auth::{Operation, Resource};
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
     let states: HashSet<String> =
@@ -21,6 +22,9 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListGroupsRequest)
                 .list()
                 .filter(|group| passes(&states, &group.group_state) && passes(&types, &group.group_type)),
         );
+    }
+    if !cx.allows(Operation::Describe, Resource::Cluster) {
+        listed.retain(|group| cx.allows(Operation::Describe, Resource::Group(&group.group_id)));
     }
     ListGroupsResponse::default().with_groups(listed)
 }

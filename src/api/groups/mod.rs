@@ -16,6 +16,7 @@ pub(super) mod offset_fetch;
 pub(super) mod share_group_describe;
 pub(super) mod share_group_heartbeat;
 pub(super) mod sync_group;
+mod view;
 
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
@@ -23,6 +24,8 @@ use kafka_protocol::messages::TopicName;
 
 use super::Context;
 use super::errors::Refusal;
+use super::rights::is_denial;
+use crate::auth::{Operation, Resource};
 use crate::cluster::{Decision, Shard};
 use crate::group::{GroupError, GroupRecord, Groups};
 use crate::wire::Now;
@@ -63,12 +66,13 @@ pub(super) async fn write<T>(
     shard.synced(cx.gate()).await.map(|()| answer)
 }
 
-/// Looks at a group that must have a name.
+/// Looks at a group that must have a name, for a caller who may describe it.
 pub(super) async fn read_named<T>(
     cx: &Context<'_>,
     group_id: &str,
     look: impl FnOnce(&Groups) -> Result<T, GroupError>,
 ) -> Result<T, Refusal> {
+    cx.authorize(Operation::Describe, Resource::Group(group_id))?;
     require_name(group_id)?;
     Ok(look(&*shard(cx, group_id).await?.machine()?)?)
 }
@@ -89,12 +93,17 @@ fn require_name(group_id: &str) -> Result<(), ResponseError> {
     if group_id.is_empty() { Err(ResponseError::InvalidGroupId) } else { Ok(()) }
 }
 
-/// Kafka answers for the partitions that do not exist first, and then adds the others to their topics.
+/// Whether a partition with this answer exists, and its topic is not denied.
+fn is_known(error_code: i16) -> bool {
+    error_code != ResponseError::UnknownTopicOrPartition.code() && !is_denial(error_code)
+}
+
+/// Kafka answers for the denied and unknown partitions first, and then adds the others to their topics.
 fn unknown_first<P: Clone>(
     topics: Vec<(TopicName, Vec<P>)>,
     error_code: impl Fn(&P) -> i16,
 ) -> Vec<(TopicName, Vec<P>)> {
-    let is_known = |answer: &P| error_code(answer) != ResponseError::UnknownTopicOrPartition.code();
+    let is_known = |answer: &P| is_known(error_code(answer));
     if topics.iter().flat_map(|(_, answers)| answers).all(is_known) {
         return topics;
     }

@@ -10,12 +10,18 @@ use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 use super::{require_name, unknown_first, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::auth::{Operation, Resource};
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
     match delete(cx, &request).await {
         Ok(topics) => OffsetDeleteResponse::default().with_topics(topics),
         Err(error) => OffsetDeleteResponse::default().with_error_code(error.code()),
     }
+}
+
+fn find(cx: &Context<'_>, topic: &str, index: i32) -> Result<(), ResponseError> {
+    cx.authorize(Operation::Read, Resource::Topic(topic))?;
+    cx.partition(topic, index).map(drop)
 }
 
 async fn delete(
@@ -27,14 +33,14 @@ async fn delete(
         .topics
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|asked| (topic.name.0.clone(), asked.partition_index)));
-    let known: Vec<_> = named.filter(|(topic, index)| cx.partition(topic, *index).is_ok()).collect();
+    let known: Vec<_> = named.filter(|(topic, index)| find(cx, topic, *index).is_ok()).collect();
     let in_use =
         write(cx, &request.group_id, |groups, _| groups.delete_offsets(&request.group_id, &known)).await?;
     let answer_topic = |topic: &OffsetDeleteRequestTopic| {
         let verdict =
             if in_use.contains(&topic.name.0) { Err(ResponseError::GroupSubscribedToTopic) } else { Ok(()) };
         let partitions = topic.partitions.iter().map(|asked| {
-            let code = error_code(&cx.partition(&topic.name, asked.partition_index).and(verdict));
+            let code = error_code(&find(cx, &topic.name, asked.partition_index).and(verdict));
             OffsetDeleteResponsePartition::default()
                 .with_partition_index(asked.partition_index)
                 .with_error_code(code)

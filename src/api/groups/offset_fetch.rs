@@ -11,6 +11,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::shard;
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::auth::{Operation, Resource};
 use crate::group::Offsets;
 
 /// `None` asks for every offset that the group has.
@@ -81,6 +82,7 @@ async fn fetch(
     asked: Asked,
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
+    cx.authorize(Operation::Describe, Resource::Group(group_id))?;
     let shard = shard(cx, group_id).await?;
     let topics = {
         let groups = shard.machine()?;
@@ -97,12 +99,16 @@ fn answer(
     require_stable: bool,
 ) -> Vec<OffsetFetchResponseTopics> {
     let answer_topic = |(name, indexes): (StrBytes, Vec<i32>)| {
+        let allowed = cx.authorize(Operation::Describe, Resource::Topic(&name));
         let topic_id = cx.cluster().topic(&name).map(|topic| topic.id);
         let partitions = indexes.into_iter().map(|index| {
             let answer = OffsetFetchResponsePartitions::default()
                 .with_partition_index(index)
                 .with_committed_offset(-1)
                 .with_metadata(Some(StrBytes::new()));
+            if let Err(error) = allowed {
+                return answer.with_error_code(error.code());
+            }
             if require_stable && offsets.is_pending(&name, index) {
                 // With the older offset, the consumer would process the transaction's input a second time.
                 return answer.with_error_code(ResponseError::UnstableOffsetCommit.code());
@@ -118,5 +124,9 @@ fn answer(
         });
         OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(TopicName(name))
     };
-    asked.unwrap_or_else(|| offsets.partitions().collect()).into_iter().map(answer_topic).collect()
+    let is_visible = |(name, _): &(StrBytes, Vec<i32>)| cx.allows(Operation::Describe, Resource::Topic(name));
+    let mut asked = asked.unwrap_or_else(|| offsets.partitions().filter(is_visible).collect());
+    // As in Kafka, denied topics go to the back.
+    asked.sort_by_cached_key(|topic| !is_visible(topic));
+    asked.into_iter().map(answer_topic).collect()
 }

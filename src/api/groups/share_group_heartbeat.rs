@@ -21,7 +21,7 @@ async fn answer(
     cx: &Context<'_>,
     request: ShareGroupHeartbeatRequest,
 ) -> Result<ShareGroupHeartbeatResponse, Refusal> {
-    check(&request)?;
+    check(cx, &request)?;
     let (member, topics) =
         ((&*request.member_id, request.member_epoch), request.subscribed_topic_names.as_deref());
     let heartbeat = heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
@@ -44,11 +44,12 @@ async fn answer(
         .with_assignment(assignment))
 }
 
-fn check(request: &ShareGroupHeartbeatRequest) -> Result<(), Refusal> {
+fn check(cx: &Context<'_>, request: &ShareGroupHeartbeatRequest) -> Result<(), Refusal> {
     if share::is_too_long(&request.member_id) {
         return Err(Refusal::invalid_request("MemberId must have at most 36 characters."));
     }
     require_text("MemberId", Some(&request.member_id))?;
+    cx.authorize_describing(request.subscribed_topic_names.iter().flatten().map(|name| name.as_str()))?;
     require_text("GroupId", Some(&request.group_id))?;
     require_text("RackId", request.rack_id.as_ref())?;
     Err(Refusal::invalid_request(match request.member_epoch {

@@ -6,6 +6,7 @@ use tokio::sync::oneshot;
 
 use super::{parked, require_name, write};
 use crate::api::Context;
+use crate::auth::{Operation, Resource};
 use crate::group::sync_refusal;
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: SyncGroupRequest) -> SyncGroupResponse {
@@ -16,8 +17,9 @@ async fn sync(cx: &Context<'_>, request: &SyncGroupRequest) -> Result<SyncGroupR
     if cx.version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
         return Err(ResponseError::InconsistentGroupProtocol);
     }
+    cx.authorize(Operation::Read, Resource::Group(&request.group_id))?;
     require_name(&request.group_id)?;
     let (reply, answer) = oneshot::channel();
-    write(cx, &request.group_id, |groups, now| groups.sync(request, reply, cx.cluster(), now)).await?;
+    write(cx, &request.group_id, |groups, now| groups.sync(request, reply, cx, now)).await?;
     parked(cx, &request.group_id, answer).await
 }

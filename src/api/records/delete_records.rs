@@ -10,6 +10,7 @@ use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse, Topi
 use super::reported;
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::auth::{Operation, Resource};
 use crate::wire::Offset;
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
@@ -32,6 +33,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteRecordsReque
 }
 
 fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<Offset, ResponseError> {
+    cx.authorize(Operation::Delete, Resource::Topic(topic))?;
     let topic = cx.cluster().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     if topic.is_internal() {

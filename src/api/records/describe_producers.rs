@@ -10,6 +10,7 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 use super::reported;
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::auth::{Operation, Resource};
 use crate::cluster::{AdminError, check_topic_name};
 
 pub(in crate::api) async fn handle(
@@ -31,6 +32,8 @@ pub(in crate::api) async fn handle(
 
 fn describe(cx: &Context<'_>, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
     check_topic_name(topic).map_err(AdminError::InvalidName)?;
+    cx.authorize(Operation::Read, Resource::Topic(topic))
+        .map_err(|error| Refusal::new(error, "Authorization failed."))?;
     let topic = cx.cluster().topic(topic).ok_or(AdminError::UnknownTopic)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     if !cx.has_replica(partition) {

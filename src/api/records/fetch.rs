@@ -30,7 +30,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
     let (sessions, uses_ids, config) = (&cx.service.fetch_sessions, cx.version >= 13, cx.cluster().config());
     let is_from_replica = request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0;
     let terms = match isolation(request.isolation_level) {
-        Ok(isolation) => Terms { isolation, is_from_replica },
+        Ok(isolation) => Terms { isolation, is_from_replica, acls_version: cx.node().authorizer.version() },
         Err(error) => return Framed(refuse(cx, &request, error)),
     };
     let max_bytes = (request.max_bytes.max(0) as u64).min(config.max_fetch_bytes);
@@ -44,7 +44,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
     let frame = match sessions.begin(&request, uses_ids, terms) {
         Err(error) => encode(cx, error.code(), NO_SESSION, Vec::new()),
         Ok(Begun::Full { wanted, opens_session }) => {
-            let fetched = fetch.full(&resolve(cx, wanted)).await;
+            let fetched = fetch.full(&resolve(cx, wanted, is_from_replica)).await;
             let id =
                 opens_session.then(|| sessions.open(&fetched, uses_ids, terms, config.max_fetch_sessions));
             encode(cx, 0, id.unwrap_or(NO_SESSION), fetched)
@@ -112,7 +112,7 @@ impl Fetch<'_> {
 
     /// Also tells whether to answer now.
     async fn read(&self, targets: &[Target]) -> (Vec<Fetched>, bool) {
-        let Terms { isolation, is_from_replica } = self.terms;
+        let Terms { isolation, is_from_replica, .. } = self.terms;
         let mut round = Round {
             cx: self.cx,
             isolation,

@@ -22,6 +22,8 @@ pub(super) struct Terms {
     pub isolation: Isolation,
     /// No partition has a follower, so a fetch that claims to be one is refused.
     pub is_from_replica: bool,
+    /// So that a partition that rests hears of a revoked right too.
+    pub acls_version: u64,
 }
 
 pub(super) struct Session {
@@ -127,7 +129,8 @@ impl Session {
             // A partition that rests is refused too.
             self.wake_all();
         }
-        let targets = resolve(cx, self.due.values().map(|key| self.entries[key].wanted.clone()).collect());
+        let wanted = self.due.values().map(|key| self.entries[key].wanted.clone()).collect();
+        let targets = resolve(cx, wanted, self.terms.is_from_replica);
         for (wanted, partition) in &targets {
             let key = wanted.key();
             if let (Some(entry), Ok(partition)) = (self.entries.get_mut(&key), partition)

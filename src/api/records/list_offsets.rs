@@ -11,6 +11,7 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use super::{isolation, reported};
 use crate::api::errors::error_code;
 use crate::api::{Context, repeated};
+use crate::auth::{Operation, Resource};
 use crate::log::Found;
 use crate::wire::Timestamp;
 
@@ -29,8 +30,11 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest
     // A topic or partition that is named twice gets one answer.
     let mut topics: IndexMap<_, IndexMap<i32, _>> = IndexMap::new();
     for topic in &request.topics {
+        let allowed = cx.authorize(Operation::Describe, Resource::Topic(&topic.name));
         for asked in &topic.partitions {
-            let found = if repeats.contains(&(&topic.name, asked.partition_index)) {
+            let found = if let Err(error) = allowed {
+                Err(error)
+            } else if repeats.contains(&(&topic.name, asked.partition_index)) {
                 Err(ResponseError::InvalidRequest)
             } else {
                 find(cx, &topic.name, asked, request.isolation_level).await
@@ -44,6 +48,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest
             topics.entry(&topic.name).or_default().insert(index, answer.with_partition_index(index));
         }
     }
+
     let topics = topics.into_iter().map(|(name, answers)| {
         ListOffsetsTopicResponse::default()
             .with_name(name.clone())

@@ -12,6 +12,8 @@ use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpoch
 use super::reported;
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::api::rights::is_denial;
+use crate::auth::{Operation, Resource};
 use crate::wire::{LeaderEpoch, Offset};
 
 pub(in crate::api) async fn handle(
@@ -19,8 +21,13 @@ pub(in crate::api) async fn handle(
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let answer_topic = |topic: OffsetForLeaderTopic| {
+        let allowed = if cx.allows(Operation::ClusterAction, Resource::Cluster) {
+            Ok(())
+        } else {
+            cx.authorize(Operation::Describe, Resource::Topic(&topic.topic))
+        };
         let partitions = topic.partitions.iter().map(|asked| {
-            let found = find(cx, &topic.topic, asked);
+            let found = allowed.and_then(|()| find(cx, &topic.topic, asked));
             let (epoch, end) = found.ok().flatten().map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));
             let answer =
                 EpochEndOffset::default().with_partition(asked.partition).with_error_code(error_code(&found));
@@ -28,7 +35,8 @@ pub(in crate::api) async fn handle(
         });
         OffsetForLeaderTopicResult::default().with_partitions(partitions.collect()).with_topic(topic.topic)
     };
-    let topics = cx.gate().quick(|| request.topics.into_iter().map(answer_topic).collect()).await;
+    let mut topics: Vec<_> = cx.gate().quick(|| request.topics.into_iter().map(answer_topic).collect()).await;
+    topics.sort_by_key(|topic| topic.partitions.first().is_some_and(|it| is_denial(it.error_code)));
     OffsetForLeaderEpochResponse::default().with_topics(topics)
 }
 

@@ -2,6 +2,7 @@
 //! topics by id. With acks=0 there is no response.
 
 use std::pin::Pin;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -16,12 +17,13 @@ use crate::api::errors::Coded;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::reply::Framed;
 use crate::api::{Context, Hangup, Reply, transactions};
+use crate::auth::{Operation, Resource};
 use crate::cluster::{Partition, Topic};
 use crate::config::SchemaRules;
 use crate::log::{Appended, LogError};
 use crate::record::{self, Batch, BatchError, Codec, MAX_INFLATED_BYTES, RecordError};
 use crate::txn::Flow;
-use crate::wire::Timestamp;
+use crate::wire::{Producer, Timestamp};
 
 /// A batch that holds more than this is checked off the runtime's threads.
 const QUICK_BYTES: usize = 4 << 20;
@@ -40,6 +42,15 @@ enum Failure {
     Log(LogError),
 }
 
+/// The topics are checked one by one, later.
+pub(in crate::api) fn authorize(cx: &Context<'_>, request: &ProduceRequest) -> Result<(), ResponseError> {
+    if !cx.node().authorizer.is_on() || transactional_producers(&request.topic_data).next().is_none() {
+        return Ok(());
+    }
+    let id = request.transactional_id.as_ref().ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
+    cx.authorize(Operation::Write, Resource::TransactionalId(id))
+}
+
 pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest) -> Framed {
     let mut response = ProduceResponse::default();
     // Each with the place in the response that it can still fail.
@@ -47,11 +58,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
     let topics = without_repeats(std::mem::take(&mut request.topic_data));
     let is_mixed = request.transactional_id.is_some() && has_several_transactional_producers(&topics);
     for data in topics {
-        let topic = if cx.version >= 13 {
-            cx.cluster().topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)
-        } else {
-            cx.cluster().topic(&data.name).ok_or(ResponseError::UnknownTopicOrPartition)
-        };
+        let topic = find(cx, &data);
         let mut answers = Vec::with_capacity(data.partition_data.len());
         for PartitionProduceData { index, records, .. } in data.partition_data {
             let target = topic.as_ref().map_err(|error| *error).and_then(|topic| {
@@ -90,6 +97,16 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
     });
     response.node_endpoints = endpoints.collect();
     Framed(reply(cx, request.acks, response, syncs))
+}
+
+fn find(cx: &Context<'_>, data: &TopicProduceData) -> Result<Arc<Topic>, ResponseError> {
+    if cx.version < 13 {
+        cx.authorize(Operation::Write, Resource::Topic(&data.name))?;
+        return cx.cluster().topic(&data.name).ok_or(ResponseError::UnknownTopicOrPartition);
+    }
+    let topic = cx.cluster().topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)?;
+    cx.authorize(Operation::Write, Resource::Topic(&topic.name))?;
+    Ok(topic)
 }
 
 fn reply(
@@ -139,11 +156,14 @@ fn without_repeats(topics: Vec<TopicProduceData>) -> Vec<TopicProduceData> {
 
 /// A transactional id has one producer, so such a request is refused whole.
 fn has_several_transactional_producers(topics: &[TopicProduceData]) -> bool {
+    let mut producers = transactional_producers(topics);
+    producers.next().is_some_and(|first| producers.any(|other| other != first))
+}
+
+fn transactional_producers(topics: &[TopicProduceData]) -> impl Iterator<Item = Producer> {
     let partitions = topics.iter().flat_map(|topic| &topic.partition_data);
     let batches = partitions.filter_map(|partition| record::single_batch(partition.records.as_ref()?).ok());
-    let mut producers =
-        batches.filter(|batch| batch.header.is_transactional()).map(|batch| batch.header.producer);
-    producers.next().is_some_and(|first| producers.any(|other| other != first))
+    batches.filter(|batch| batch.header.is_transactional()).map(|batch| batch.header.producer)
 }
 
 async fn append(

@@ -9,7 +9,8 @@ use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
 use crate::api::Context;
-use crate::cluster::Partition;
+use crate::auth::{Operation, Resource};
+use crate::cluster::{Partition, Topic};
 use crate::wire::{Offset, own};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,14 +70,15 @@ pub(super) fn forgotten_partitions(request: &FetchRequest, uses_ids: bool) -> im
     })
 }
 
-/// Looks the partitions up. As in Kafka, unknown ids go to the back, and unknown partitions behind them.
-pub(super) fn resolve(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Target> {
+/// Looks the partitions up. As in Kafka, unknown ids go to the back, and the denied and unknown behind them.
+pub(super) fn resolve(cx: &Context<'_>, wanted: Vec<Wanted>, is_from_replica: bool) -> Vec<Target> {
     let mut targets = Vec::with_capacity(wanted.len());
     for same_topic in wanted.chunk_by(|one, next| one.topic == next.topic) {
         let topic = match &same_topic[0].topic {
             TopicRef::Name(name) => cx.cluster().topic(name),
             TopicRef::Id(id) => cx.cluster().topic_by_id(*id),
         };
+        let allowed = authorize(cx, &same_topic[0], topic.as_deref(), is_from_replica);
         targets.extend(same_topic.iter().cloned().map(|mut wanted| {
             let partition = match &topic {
                 Some(topic) => {
@@ -85,15 +87,32 @@ pub(super) fn resolve(cx: &Context<'_>, wanted: Vec<Wanted>) -> Vec<Target> {
                 }
                 None => Err(missing_topic(cx, &wanted)),
             };
-            (wanted, partition)
+            (wanted, allowed.and(partition))
         }));
     }
     targets.sort_by_key(|(_, partition): &Target| match partition {
         Err(ResponseError::UnknownTopicId) => 1,
-        Err(ResponseError::UnknownTopicOrPartition) => 2,
+        Err(ResponseError::UnknownTopicOrPartition | ResponseError::TopicAuthorizationFailed) => 2,
         _ => 0,
     });
     targets
+}
+
+fn authorize(
+    cx: &Context<'_>,
+    wanted: &Wanted,
+    topic: Option<&Topic>,
+    is_from_replica: bool,
+) -> Result<(), ResponseError> {
+    if is_from_replica {
+        let allowed = cx.authorize(Operation::ClusterAction, Resource::Cluster);
+        return allowed.or(Err(ResponseError::TopicAuthorizationFailed));
+    }
+    let name = match &wanted.topic {
+        TopicRef::Name(name) => Some(name),
+        TopicRef::Id(_) => topic.map(|topic| &topic.name.0).or(wanted.known_as.as_ref()),
+    };
+    name.map_or(Ok(()), |name| cx.authorize(Operation::Read, Resource::Topic(name)))
 }
 
 fn missing_topic(cx: &Context<'_>, wanted: &Wanted) -> ResponseError {

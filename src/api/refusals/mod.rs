@@ -1,6 +1,7 @@
 //! What each request names, and how it is refused without being handled: with the error wherever Kafka's
 //! `getErrorResponse` puts it.
 
+mod acls;
 mod cluster;
 mod groups;
 mod login;

@@ -10,6 +10,7 @@ use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOff
 use super::change_idle_group;
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::auth::{Operation, Resource};
 use crate::node::IfMissing;
 use crate::share::{ShareKey, ShareRecord};
 use crate::wire::{Now, Offset, own};
@@ -24,7 +25,8 @@ pub(in crate::api) async fn handle(
     let (group, now) = (own(&request.group_id), Now::read());
     let (mut records, mut topics) = (Vec::new(), Vec::new());
     for named in request.topics {
-        let topic = cx.cluster().topic(&named.topic_name);
+        let allowed = cx.authorize(Operation::Read, Resource::Topic(&named.topic_name));
+        let topic = allowed.ok().and_then(|()| cx.cluster().topic(&named.topic_name));
         let mut partitions = Vec::new();
         for partition in named.partitions {
             let index = partition.partition_index;
@@ -34,14 +36,18 @@ pub(in crate::api) async fn handle(
             records.extend(key.map(|key| ShareRecord::starting_at(key, start, now)));
             let unknown =
                 || Refusal::new(ResponseError::UnknownTopicOrPartition, "The partition does not exist.");
-            let (code, message) = Refusal::fields(&found.ok_or_else(unknown));
+            let (code, message) = Refusal::fields(
+                &allowed
+                    .map_err(|error| Refusal::new(error, "Authorization failed."))
+                    .and(found.ok_or_else(unknown)),
+            );
             let altered = AlteredPartition::default().with_partition_index(index);
             partitions.push(altered.with_error_code(code).with_error_message(message));
         }
         let altered = AlteredTopic::default().with_topic_name(named.topic_name).with_partitions(partitions);
         topics.push(altered.with_topic_id(topic.map(|topic| topic.id).unwrap_or_default()));
     }
-    // As in Kafka, unknown topics come first.
+    // As in Kafka, denied and unknown topics come first.
     topics.sort_by_key(|topic| !topic.topic_id.is_nil());
     match change_idle_group(cx, &group, IfMissing::Create, |_| records).await {
         Ok(()) => AlterShareGroupOffsetsResponse::default().with_responses(topics),

@@ -9,6 +9,7 @@ use kafka_protocol::messages::{DeleteShareGroupOffsetsRequest, DeleteShareGroupO
 use super::change_idle_group;
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::auth::{Operation, Resource};
 use crate::node::IfMissing;
 use crate::share::{ShareRecord, Shares};
 
@@ -21,15 +22,18 @@ pub(in crate::api) async fn handle(
     let tombstones = |shares: &Shares| {
         let mut dropped = HashSet::new();
         for named in &request.topics {
-            let outcome = match cx.cluster().topic(&named.topic_name) {
-                Some(topic) if shares.partition_count(group, topic.id) > 0 && dropped.insert(topic.id) => {
+            let unknown = |message| Err(Refusal::new(ResponseError::UnknownTopicOrPartition, message));
+            let allowed = cx.authorize(Operation::Read, Resource::Topic(&named.topic_name));
+            let outcome = match allowed.map(|()| cx.cluster().topic(&named.topic_name)) {
+                Ok(Some(topic))
+                    if shares.partition_count(group, topic.id) > 0 && dropped.insert(topic.id) =>
+                {
                     Ok(topic.id)
                 }
-                Some(_) => Err("The group has no offsets in this topic."),
-                None => Err("The topic does not exist."),
+                Ok(Some(_)) => unknown("The group has no offsets in this topic."),
+                Ok(None) => unknown("The topic does not exist."),
+                Err(error) => Err(Refusal::new(error, "Authorization failed.")),
             };
-            let outcome =
-                outcome.map_err(|message| Refusal::new(ResponseError::UnknownTopicOrPartition, message));
             let (code, message) = Refusal::fields(&outcome);
             let topic =
                 DeleteShareGroupOffsetsResponseTopic::default().with_topic_name(named.topic_name.clone());

@@ -16,6 +16,7 @@ use kafka_protocol::messages::{
 use super::synced;
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::auth::{Operation, Resource};
 use crate::cluster::{Shard, Topic};
 use crate::share::ShareKey;
 
@@ -39,15 +40,18 @@ fn describe(
     request: &DescribeShareGroupOffsetsRequestGroup,
 ) -> Result<Vec<DescribedTopic>, ResponseError> {
     let group = &request.group_id.0;
+    cx.authorize(Operation::Describe, Resource::Group(group))?;
     cx.node().groups.shard(group).map(|shard| cx.coordinated(shard)).transpose()?;
     let shares = cx.node().shares.shard(group).map(Shard::machine).transpose()?;
     let describe = |name: &TopicName, topic: Option<Arc<Topic>>, indexes: &[i32]| {
-        let id = topic.as_ref().map(|topic| topic.id).unwrap_or_default();
+        let allowed = cx.authorize(Operation::Describe, Resource::Topic(name));
+        let id = topic.filter(|_| allowed.is_ok()).map(|topic| topic.id).unwrap_or_default();
         let partition = |&index: &i32| {
             let key = ShareKey { group: group.clone(), topic: id, index };
             let window = shares.as_ref().and_then(|shares| shares.window(&key));
             DescribedPartition::default()
                 .with_partition_index(index)
+                .with_error_code(error_code(&allowed))
                 .with_start_offset(window.map_or(-1, |window| window.start().0))
         };
         let described = DescribedTopic::default().with_topic_name(name.clone()).with_topic_id(id);
@@ -56,7 +60,8 @@ fn describe(
     let Some(named) = &request.topics else {
         let keys: Vec<ShareKey> = shares.iter().flat_map(|shares| shares.keys_of(group)).collect();
         let describe_all = |keys: &[ShareKey]| {
-            let topic = cx.cluster().topic_by_id(keys[0].topic)?;
+            let topic = cx.cluster().topic_by_id(keys[0].topic);
+            let topic = topic.filter(|topic| cx.allows(Operation::Describe, Resource::Topic(&topic.name)))?;
             Some(describe(
                 &topic.name,
                 Some(topic.clone()),

@@ -18,6 +18,7 @@ use uuid::Uuid;
 use super::errors::Refusal;
 use super::leaders::LeaderHint;
 use super::{Context, Peer, Service, groups};
+use crate::auth::{Operation, Resource};
 use crate::cluster::{Partition, Shard, Topic};
 use crate::node::IfMissing;
 use crate::share::{ShareKey, ShareRecord, Shares};
@@ -109,6 +110,7 @@ async fn change_idle_group(
 
 fn find_partition(cx: &Context<'_>, (topic, index): PartitionId) -> Result<Arc<Partition>, ResponseError> {
     let topic = cx.cluster().topic_by_id(topic).ok_or(ResponseError::UnknownTopicId)?;
+    cx.authorize(Operation::Read, Resource::Topic(&topic.name))?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     cx.require_leader(partition).map(|()| partition.clone())
 }
@@ -120,6 +122,11 @@ fn leader_hint<T>(
 ) -> Option<LeaderHint> {
     let error = outcome.as_ref().err()?.error;
     LeaderHint::after(error, cx.cluster().topic_by_id(topic)?.partition(index)?)
+}
+
+/// A request that names no group is refused for that.
+fn authorize_group(cx: &Context<'_>, id: Option<&GroupId>) -> Result<(), ResponseError> {
+    id.map_or(Ok(()), |id| cx.authorize(Operation::Read, Resource::Group(id)))
 }
 
 /// Ends a member's session, and frees the records that it holds.

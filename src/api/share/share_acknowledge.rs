@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::acknowledgements::{WireBatch, acknowledge};
 use super::session::CLOSING_EPOCH;
-use super::{Member, close_session, leader_hint};
+use super::{Member, authorize_group, close_session, leader_hint};
 use crate::api::Context;
 use crate::api::errors::Refusal;
 use crate::api::leaders::{Endpoint, LeaderHint};
@@ -39,6 +39,7 @@ async fn serve(
     cx: &Context<'_>,
     request: &ShareAcknowledgeRequest,
 ) -> Result<Vec<ShareAcknowledgeTopicResponse>, Refusal> {
+    authorize_group(cx, request.group_id.as_ref())?;
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
     cx.service.share_sessions.advance(&member, request.share_session_epoch)?;
     let mut partitions = IndexMap::new();

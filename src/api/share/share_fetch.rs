@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::acknowledgements::{WireBatch, acknowledge};
 use super::fetch_response::{Answer, encode};
 use super::session::{CLOSING_EPOCH, OPENING_EPOCH, Wanted};
-use super::{Member, PartitionId, close_session, find_partition, subscribe, synced};
+use super::{Member, PartitionId, authorize_group, close_session, find_partition, subscribe, synced};
 use crate::api::errors::Refusal;
 use crate::api::records::Records;
 use crate::api::records::fetch::{COPY_BELOW_BYTES, MAX_COPIED_BYTES, MAX_PINNED_FILES};
@@ -33,6 +33,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ShareFetchRequest)
 }
 
 async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, Answers), Refusal> {
+    authorize_group(cx, request.group_id.as_ref())?;
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
     let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let mut named: IndexMap<PartitionId, Vec<WireBatch<'_>>> = IndexMap::new();

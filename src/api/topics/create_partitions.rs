@@ -7,6 +7,7 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use super::ids;
 use crate::api::errors::Refusal;
 use crate::api::{Context, repeated};
+use crate::auth::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -14,6 +15,7 @@ pub(in crate::api) async fn handle(
 ) -> CreatePartitionsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
     let grow = |topic: &CreatePartitionsTopic| {
+        cx.authorize(Operation::Alter, Resource::Topic(&topic.name))?;
         let assignments: Option<Vec<_>> =
             topic.assignments.as_ref().map(|all| all.iter().map(|one| ids(&one.broker_ids)).collect());
         cx.cluster()

@@ -1,5 +1,7 @@
 //! CreateTopics (key 19). From version 5 the answer describes the new topic.
 
+use indexmap::IndexMap;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
@@ -7,7 +9,8 @@ use uuid::Uuid;
 
 use super::ids;
 use crate::api::errors::Refusal;
-use crate::api::{Context, distinct, repeated};
+use crate::api::{Context, repeated};
+use crate::auth::{Operation, Resource};
 use crate::cluster::{AdminError, Layout, MAX_NEW_PARTITIONS, NewTopic};
 use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues, Values};
 
@@ -16,11 +19,14 @@ const RESERVED_NAME: &str = "__cluster_metadata";
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
-    let (mut refused, asked): (Vec<_>, Vec<_>) = request
-        .topics
-        .iter()
-        .partition(|topic| repeats.contains(&topic.name) || topic.name.as_str() == RESERVED_NAME);
-    refused.sort_by_key(|topic| !repeats.contains(&topic.name));
+    let (mut asked, mut refused) = (Vec::new(), IndexMap::new());
+    for topic in &request.topics {
+        match admit(cx, &topic.name, repeats.contains(&topic.name)) {
+            Ok(()) => asked.push(topic),
+            Err(refusal) => _ = refused.insert(&topic.name, refusal),
+        }
+    }
+    refused.sort_by_cached_key(|name, _| !repeats.contains(name));
     let new_topics: Vec<NewTopic> = asked.iter().map(|topic| plan(cx, topic)).collect();
 
     let size = |(asked, planned): (&&CreatableTopic, &NewTopic)| {
@@ -37,12 +43,18 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsReques
             Ok(id) => success(cx, planned, id).with_name(asked.name.clone()),
             Err(error) => failure(&asked.name, error.into()),
         });
-    let refusals = distinct(refused.iter().map(|topic| &topic.name)).into_iter().map(|name| {
-        let reason =
-            if repeats.contains(name) { "Duplicate topic name." } else { "This topic name is reserved." };
-        failure(name, Refusal::invalid_request(reason))
-    });
+    let refusals = refused.into_iter().map(|(name, refusal)| failure(name, refusal));
     CreateTopicsResponse::default().with_topics(results.chain(refusals).collect())
+}
+
+fn admit(cx: &Context<'_>, name: &str, is_repeated: bool) -> Result<(), Refusal> {
+    if is_repeated {
+        return Err(Refusal::invalid_request("Duplicate topic name."));
+    }
+    if name == RESERVED_NAME {
+        return Err(Refusal::invalid_request("This topic name is reserved."));
+    }
+    cx.authorize_creating(name).map_err(|error| Refusal::new(error, "Authorization failed."))
 }
 
 fn plan(cx: &Context<'_>, topic: &CreatableTopic) -> NewTopic {
@@ -78,6 +90,10 @@ fn lay_out(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Layout, AdminErro
 }
 
 fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult {
+    let result = CreatableTopicResult::default().with_topic_id(id).with_error_message(None);
+    if !cx.allows(Operation::DescribeConfigs, Resource::Topic(&topic.name)) {
+        return result.with_topic_config_error_code(ResponseError::TopicAuthorizationFailed.code());
+    }
     let (overrides, config): (Overrides, _) = (topic.overrides.unwrap_or_default(), cx.cluster().config());
     let values = TopicValues { overrides: &overrides, broker: &config.layers };
     let listed =
@@ -91,9 +107,7 @@ fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult 
             .with_value(value.map(Into::into))
             .with_config_source(source as i8)
     });
-    CreatableTopicResult::default()
-        .with_topic_id(id)
-        .with_error_message(None)
+    result
         .with_num_partitions(topic.layout.as_ref().map_or(0, Layout::partitions) as i32)
         .with_replication_factor(topic.layout.as_ref().map_or(0, Layout::factor) as i16)
         .with_configs(Some(configs.collect()))

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use crate::api::errors::Refusal;
 use crate::api::{Context, distinct, repeated};
+use crate::auth::{Operation, Resource};
 use crate::cluster::AdminError;
 use crate::config::Values;
 use crate::wire::Now;
@@ -25,8 +26,10 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteTopicsReques
         } else {
             find(cx, reference)
         };
-        outcomes
-            .push(found.map_or_else(|refusal| (reference.clone(), Err(refusal)), |found| (found, Ok(()))));
+        outcomes.push(match found {
+            Ok(found) => authorize_found(cx, reference, found),
+            Err(refusal) => (reference.clone(), Err(refusal)),
+        });
     }
 
     let named_both_ways =
@@ -61,6 +64,28 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteTopicsReques
     DeleteTopicsResponse::default().with_responses(results.collect())
 }
 
+/// Whoever may delete on the cluster needs no right to a topic.
+fn authorize(cx: &Context<'_>, operation: Operation, name: &str) -> Result<(), ResponseError> {
+    if cx.allows(Operation::Delete, Resource::Cluster) {
+        Ok(())
+    } else {
+        cx.authorize(operation, Resource::Topic(name))
+    }
+}
+
+/// A refusal tells the name behind an id only to those who may describe the topic.
+fn authorize_found(
+    cx: &Context<'_>,
+    asked: &Reference,
+    found: Reference,
+) -> (Reference, Result<(), Refusal>) {
+    let name = found.0.clone().unwrap_or_default();
+    let allowed = authorize(cx, Operation::Delete, &name);
+    let may_know =
+        allowed.is_ok() || asked.0.is_none() && cx.allows(Operation::Describe, Resource::Topic(&name));
+    (if may_know { found } else { asked.clone() }, allowed.map_err(Refusal::from))
+}
+
 /// Gives both the name and the id.
 fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, Refusal> {
     if !cx.cluster().config().is_on("delete.topic.enable") {
@@ -69,7 +94,10 @@ fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, Refusal> 
         return Err(Refusal::new(error, "Topic deletion is disabled by delete.topic.enable."));
     }
     let topic = match (name, id.is_nil()) {
-        (Some(name), true) => cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?,
+        (Some(name), true) => {
+            authorize(cx, Operation::Describe, name)?;
+            cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?
+        }
         (None, false) => {
             let unknown =
                 || Refusal::new(ResponseError::UnknownTopicId, "This server does not host this topic ID.");

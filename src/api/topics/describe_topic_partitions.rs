@@ -11,7 +11,7 @@ use kafka_protocol::messages::{
 };
 
 use crate::api::Context;
-use crate::api::context::Operations;
+use crate::auth::{Operation, Resource};
 use crate::cluster::{Partition, check_topic_name, is_internal};
 use crate::config::Values;
 
@@ -34,6 +34,15 @@ pub(in crate::api) async fn handle(
         names = names.split_off(&cursor.topic_name);
     }
 
+    let mut denied = Vec::new();
+    names.retain(|name| {
+        if asks_for_all {
+            return cx.allows(Operation::Describe, Resource::Topic(name));
+        }
+        let allowed = cx.authorize(Operation::Describe, Resource::Topic(name));
+        allowed.map_err(|error| denied.push(failure(name.clone(), error))).is_ok()
+    });
+
     let limit =
         cx.cluster().config().int("max.request.partition.size.limit").min(request.response_partition_limit);
     let mut room = limit.max(1) as usize;
@@ -42,6 +51,7 @@ pub(in crate::api) async fn handle(
             response.next_cursor = Some(Cursor::default().with_topic_name(name));
             break;
         }
+        let operations = cx.operations(Resource::Topic(&name), true);
         let described = match cx.cluster().topic(&name) {
             None if check_topic_name(&name).is_err() => failure(name, ResponseError::InvalidTopicException),
             None => failure(name.clone(), ResponseError::UnknownTopicOrPartition)
@@ -69,11 +79,12 @@ pub(in crate::api) async fn handle(
                     .with_partitions(partitions)
             }
         };
-        response.topics.push(described.with_topic_authorized_operations(Operations::Topic as i32));
+        response.topics.push(described.with_topic_authorized_operations(operations));
         if response.next_cursor.is_some() {
             break;
         }
     }
+    response.topics.extend(denied);
     response
 }
 

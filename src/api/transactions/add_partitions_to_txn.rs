@@ -15,9 +15,20 @@ use kafka_protocol::protocol::StrBytes;
 use super::{fenced_unless, locked};
 use crate::api::errors::error_code;
 use crate::api::{Context, distinct};
+use crate::auth::{Operation, Resource};
 use crate::cluster::is_internal;
 use crate::txn::Flow;
 use crate::wire::Producer;
+
+pub(in crate::api) fn authorize(
+    cx: &Context<'_>,
+    request: &AddPartitionsToTxnRequest,
+) -> Result<(), ResponseError> {
+    if cx.version >= 4 {
+        return cx.authorize(Operation::ClusterAction, Resource::Cluster);
+    }
+    cx.authorize(Operation::Write, Resource::TransactionalId(&request.v3_and_below_transactional_id))
+}
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -77,8 +88,11 @@ async fn answer(
 }
 
 fn find(cx: &Context<'_>, (topic, index): &Partition) -> Result<(), ResponseError> {
-    if cx.version < 4 && is_internal(topic) {
-        return Err(ResponseError::TopicAuthorizationFailed);
+    if cx.version < 4 {
+        if is_internal(topic) {
+            return Err(ResponseError::TopicAuthorizationFailed);
+        }
+        cx.authorize(Operation::Write, Resource::Topic(topic))?;
     }
     cx.partition(topic, *index).map(drop)
 }

@@ -9,6 +9,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::shard;
 use crate::api::Context;
+use crate::auth::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -25,12 +26,17 @@ pub(in crate::api) async fn handle(
 }
 
 async fn describe(cx: &Context<'_>, id: &StrBytes) -> Result<TransactionState, ResponseError> {
+    cx.authorize(Operation::Describe, Resource::TransactionalId(id))?;
     if id.is_empty() {
         return Err(ResponseError::InvalidRequest);
     }
     let transactions = shard(cx, id).await?.machine()?;
     let transaction = transactions.get(id).ok_or(ResponseError::TransactionalIdNotFound)?;
-    let topics = transaction.partitions.iter().map(|(name, indexes)| {
+    let visible = transaction
+        .partitions
+        .iter()
+        .filter(|(name, _)| cx.allows(Operation::Describe, Resource::Topic(name)));
+    let topics = visible.map(|(name, indexes)| {
         TopicData::default()
             .with_topic(TopicName(name.clone()))
             .with_partitions(indexes.iter().copied().collect())

@@ -7,7 +7,20 @@ use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, Pr
 use super::{fenced_unless, locked};
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::auth::{Operation, Resource};
 use crate::wire::Producer;
+
+pub(in crate::api) fn authorize(
+    cx: &Context<'_>,
+    request: &InitProducerIdRequest,
+) -> Result<(), ResponseError> {
+    match &request.transactional_id {
+        Some(id) => cx.authorize(Operation::Write, Resource::TransactionalId(id)),
+        None if cx.allows(Operation::IdempotentWrite, Resource::Cluster) => Ok(()),
+        None if cx.node().authorizer.allows_writing_some_topic(&cx.peer.caller()) => Ok(()),
+        None => cx.authorize(Operation::IdempotentWrite, Resource::Cluster),
+    }
+}
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,

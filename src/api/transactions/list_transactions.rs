@@ -10,6 +10,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 
 use crate::api::{Context, distinct};
+use crate::auth::{Operation, Resource};
 use crate::txn::{State, Transaction};
 use crate::wire::{Timestamp, whole_match};
 
@@ -51,6 +52,7 @@ pub(in crate::api) async fn handle(
             },
         ));
     }
+    listed.retain(|it| cx.allows(Operation::Describe, Resource::TransactionalId(&it.transactional_id)));
     if let Some(pattern) = pattern {
         cx.gate().heavy(|| listed.retain(|listed| pattern.is_match(&listed.transactional_id))).await;
     }

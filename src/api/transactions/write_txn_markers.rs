@@ -10,11 +10,19 @@ use kafka_protocol::messages::{ProducerId, TopicName, WriteTxnMarkersRequest, Wr
 
 use crate::api::Context;
 use crate::api::errors::{Coded, error_code};
+use crate::auth::{Operation, Resource};
 use crate::record::{Marker, Outcome};
 use crate::wire::{Now, Producer};
 
 /// By topic, then by partition.
 type Codes = IndexMap<TopicName, IndexMap<i32, i16>>;
+
+pub(in crate::api) fn authorize(cx: &Context<'_>, _: &WriteTxnMarkersRequest) -> Result<(), ResponseError> {
+    if cx.allows(Operation::Alter, Resource::Cluster) {
+        return Ok(());
+    }
+    cx.authorize(Operation::ClusterAction, Resource::Cluster)
+}
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,

@@ -1,0 +1,73 @@
+//! CreateAcls (key 30). Creating one that is there already succeeds.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_acls_request::AclCreation;
+use kafka_protocol::messages::create_acls_response::AclCreationResult;
+use kafka_protocol::messages::{CreateAclsRequest, CreateAclsResponse};
+
+use super::{ANY, Codes, MATCH, authorizer, refuse_unknown};
+use crate::api::errors::Refusal;
+use crate::api::{Context, Hangup};
+use crate::auth::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permission, ResourceType};
+
+/// Its name, principal and host together.
+const MAX_ACL_BYTES: usize = 2048;
+
+pub(in crate::api) fn is_known(cx: &Context<'_>, request: &CreateAclsRequest) -> Result<(), Hangup> {
+    refuse_unknown(cx, request.creations.iter().map(codes))
+}
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
+    let outcomes = create(cx, &request.creations).await;
+    let outcomes = outcomes.unwrap_or_else(|refusal| vec![Err(refusal); request.creations.len()]);
+    let results = outcomes.iter().map(Refusal::fields).map(|(code, message)| {
+        AclCreationResult::default().with_error_code(code).with_error_message(message.or(Some("".into())))
+    });
+    CreateAclsResponse::default().with_results(results.collect())
+}
+
+async fn create(cx: &Context<'_>, creations: &[AclCreation]) -> Result<Vec<Result<(), Refusal>>, Refusal> {
+    let authorizer = authorizer(cx)?;
+    if creations.iter().any(|it| codes(it).contains(&ANY) || it.resource_pattern_type == MATCH) {
+        // Kafka has no code for this.
+        return Err(Refusal::new(ResponseError::UnknownServerError, "ANY and MATCH are only for filters."));
+    }
+    let acls = Vec::from_iter(creations.iter().map(parse));
+    let created = cx.gate().slow(|| authorizer.create(acls.iter().flatten().cloned().collect())).await;
+    let created = created.map_err(Refusal::from);
+    Ok(acls.into_iter().map(|acl| acl.and(created.clone())).collect())
+}
+
+fn codes(creation: &AclCreation) -> Codes {
+    [creation.resource_type, creation.resource_pattern_type, creation.operation, creation.permission_type]
+}
+
+fn parse(creation: &AclCreation) -> Result<Acl, Refusal> {
+    let invalid = |field: &'static str| move || Refusal::invalid_request(format!("Invalid {field}"));
+    let acl = Acl {
+        resource_type: ResourceType::from_code(creation.resource_type).ok_or_else(invalid("resourceType"))?,
+        pattern_type: PatternType::from_code(creation.resource_pattern_type)
+            .ok_or_else(invalid("patternType"))?,
+        name: creation.resource_name.to_string(),
+        principal: creation.principal.to_string(),
+        host: Host::new(&creation.host),
+        operation: Operation::from_code(creation.operation).ok_or_else(invalid("operation"))?,
+        permission: Permission::from_code(creation.permission_type).ok_or_else(invalid("permissionType"))?,
+    };
+    let problem = if acl.resource_type == ResourceType::Cluster && acl.name != CLUSTER_NAME {
+        format!("The only valid name for the CLUSTER resource is {CLUSTER_NAME}")
+    } else if acl.name.is_empty() {
+        "Invalid empty resource name".into()
+    } else if acl.name.len() + acl.principal.len() + acl.host.text.len() > MAX_ACL_BYTES {
+        format!("An ACL's name, principal and host can take at most {MAX_ACL_BYTES} bytes together.")
+    } else if !acl.principal.contains(':') {
+        format!("The principal {:?} lacks its type: write it as User:NAME.", acl.principal)
+    } else if acl.host.text.is_empty() {
+        "The host is empty: write * for any.".into()
+    } else if acl.host.is_malformed_range() {
+        format!("Invalid CIDR notation {:?}", acl.host.text)
+    } else {
+        return Ok(acl);
+    };
+    Err(Refusal::invalid_request(problem))
+}

@@ -1,0 +1,55 @@
+//! DeleteAcls (key 31). An ACL is listed under every filter that matches it.
+
+use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
+use kafka_protocol::messages::delete_acls_response::{DeleteAclsFilterResult, DeleteAclsMatchingAcl};
+use kafka_protocol::messages::{DeleteAclsRequest, DeleteAclsResponse};
+
+use super::{Codes, authorizer, filter, refuse_unknown};
+use crate::api::errors::Refusal;
+use crate::api::{Context, Hangup};
+use crate::auth::Acl;
+
+type Outcome = Result<Vec<Acl>, Refusal>;
+
+pub(in crate::api) fn is_known(cx: &Context<'_>, request: &DeleteAclsRequest) -> Result<(), Hangup> {
+    refuse_unknown(cx, request.filters.iter().map(codes))
+}
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteAclsRequest) -> DeleteAclsResponse {
+    let outcomes = delete(cx, &request.filters).await;
+    let outcomes = outcomes.unwrap_or_else(|refusal| vec![Err(refusal); request.filters.len()]);
+    let results = outcomes.into_iter().map(|outcome| {
+        let (code, message) = Refusal::fields(&outcome);
+        let result = DeleteAclsFilterResult::default().with_error_code(code).with_error_message(message);
+        result.with_matching_acls(outcome.into_iter().flatten().map(describe).collect())
+    });
+    DeleteAclsResponse::default().with_filter_results(results.collect())
+}
+
+async fn delete(cx: &Context<'_>, asked: &[DeleteAclsFilter]) -> Result<Vec<Outcome>, Refusal> {
+    let authorizer = authorizer(cx)?;
+    let filters = Vec::from_iter(asked.iter().map(|asked| {
+        let texts = [&asked.resource_name_filter, &asked.principal_filter, &asked.host_filter];
+        filter(codes(asked), texts.map(Option::as_deref))
+    }));
+    let valid = Vec::from_iter(filters.iter().flatten().copied());
+    let mut matched = cx.gate().slow(|| authorizer.delete(&valid)).await?.into_iter();
+    let unknown = || Refusal::invalid_request("The filter has an unknown type or operation.");
+    Ok(filters.iter().map(|filter| filter.and_then(|_| matched.next()).ok_or_else(unknown)).collect())
+}
+
+fn codes(filter: &DeleteAclsFilter) -> Codes {
+    [filter.resource_type_filter, filter.pattern_type_filter, filter.operation, filter.permission_type]
+}
+
+fn describe(acl: Acl) -> DeleteAclsMatchingAcl {
+    DeleteAclsMatchingAcl::default()
+        .with_error_message(None)
+        .with_resource_type(acl.resource_type as i8)
+        .with_resource_name(acl.name.into())
+        .with_pattern_type(acl.pattern_type as i8)
+        .with_principal(acl.principal.into())
+        .with_host(acl.host.text.into())
+        .with_operation(acl.operation as i8)
+        .with_permission_type(acl.permission as i8)
+}

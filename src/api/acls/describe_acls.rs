@@ -1,0 +1,50 @@
+//! DescribeAcls (key 29). A code that means nothing matches nothing.
+
+use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
+use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
+
+use super::{Codes, authorizer, filter, refuse_unknown};
+use crate::api::{Context, Hangup};
+use crate::auth::Acl;
+use crate::wire::own;
+
+pub(in crate::api) fn is_known(cx: &Context<'_>, request: &DescribeAclsRequest) -> Result<(), Hangup> {
+    refuse_unknown(cx, [codes(request)])
+}
+
+pub(in crate::api) async fn handle(cx: &Context<'_>, request: DescribeAclsRequest) -> DescribeAclsResponse {
+    let response = DescribeAclsResponse::default();
+    let authorizer = match authorizer(cx) {
+        Ok(authorizer) => authorizer,
+        Err(refusal) => {
+            return response.with_error_code(refusal.error.code()).with_error_message(refusal.message);
+        }
+    };
+    let texts = [&request.resource_name_filter, &request.principal_filter, &request.host_filter];
+    let Some(filter) = filter(codes(&request), texts.map(Option::as_deref)) else { return response };
+    let find = || authorizer.find(&filter).chunk_by(have_same_pattern).map(describe).collect();
+    response.with_resources(cx.gate().heavy(find).await)
+}
+
+fn codes(request: &DescribeAclsRequest) -> Codes {
+    [request.resource_type_filter, request.pattern_type_filter, request.operation, request.permission_type]
+}
+
+fn have_same_pattern(one: &Acl, next: &Acl) -> bool {
+    (one.resource_type, one.pattern_type, &one.name) == (next.resource_type, next.pattern_type, &next.name)
+}
+
+fn describe(acls: &[Acl]) -> DescribeAclsResource {
+    let entries = acls.iter().map(|acl| {
+        AclDescription::default()
+            .with_principal(own(&acl.principal))
+            .with_host(own(&acl.host.text))
+            .with_operation(acl.operation as i8)
+            .with_permission_type(acl.permission as i8)
+    });
+    DescribeAclsResource::default()
+        .with_resource_type(acls[0].resource_type as i8)
+        .with_resource_name(own(&acls[0].name))
+        .with_pattern_type(acls[0].pattern_type as i8)
+        .with_acls(entries.collect())
+}

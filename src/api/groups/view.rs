@@ -1,0 +1,36 @@
+//! The cluster as a group sees it during one request: a pattern matches only what the caller may describe.
+
+use std::sync::Arc;
+
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+use crate::api::Context;
+use crate::auth::{Operation, Resource};
+use crate::config::GroupConfig;
+use crate::group::ClusterView;
+
+impl ClusterView for Context<'_> {
+    /// Both only rise, so the sum changes with either.
+    fn topics_version(&self) -> u64 {
+        self.cluster().topics_version() + self.node().authorizer.version()
+    }
+
+    fn topic_names(&self) -> Vec<StrBytes> {
+        let mut names = self.cluster().topic_names();
+        names.retain(|name| self.allows(Operation::Describe, Resource::Topic(name)));
+        names
+    }
+
+    fn find_topic(&self, name: &str) -> Option<(Uuid, i32)> {
+        self.cluster().find_topic(name)
+    }
+
+    fn topic_name(&self, id: Uuid) -> Option<StrBytes> {
+        self.cluster().topic_name(id)
+    }
+
+    fn group_config(&self, group_id: &str) -> Arc<GroupConfig> {
+        self.cluster().group_config(group_id)
+    }
+}

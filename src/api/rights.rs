@@ -1,0 +1,101 @@
+//! What the caller may do. A right is checked before any lookup, so that a refusal does not reveal what exists.
+
+use kafka_protocol::ResponseError;
+
+use super::Context;
+use crate::auth::Operation::{self, *};
+use crate::auth::Resource;
+
+/// In an authorized-operations field that was not asked for.
+const NOT_ASKED: i32 = i32::MIN;
+
+/// The check that a row of the API table declares. If it fails, the whole request is refused unhandled.
+///
+/// | Declaration | Meaning |
+/// |---|---|
+/// | `[open]` | it needs no right |
+/// | `[Read Group(group_id), ...]` | it needs these, on the resources that its fields name |
+/// | `[by path]` | that function decides |
+/// | `[per_item]` | the handler alone checks, as it does for any API that names many resources |
+///
+/// The differential test holds every row to Kafka's answers, for a user with no rights and with just enough.
+macro_rules! check_rights {
+    ($cx:ident, $request:ident, open) => {
+        Ok(())
+    };
+    ($cx:ident, $request:ident, per_item) => {
+        Ok(())
+    };
+    ($cx:ident, $request:ident, by $check:path) => {
+        $check(&$cx, &$request)
+    };
+    ($cx:ident, $request:ident, $($operation:ident $resource:ident $(($field:ident))?),+) => {
+        Ok(())$(.and_then(|()| {
+            $cx.authorize($crate::auth::Operation::$operation, $crate::auth::Resource::$resource $((&$request.$field))?)
+        }))+
+    };
+}
+pub(super) use check_rights;
+
+impl Context<'_> {
+    /// Logs a denial.
+    pub(super) fn authorize(
+        &self,
+        operation: Operation,
+        resource: Resource<'_>,
+    ) -> Result<(), ResponseError> {
+        let authorizer = &self.node().authorizer;
+        if authorizer.is_on() {
+            authorizer.authorize(&self.peer.caller(), operation, resource)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Logs nothing: it is for filtering a list, or for a right that another can stand in for.
+    pub(super) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
+        let authorizer = &self.node().authorizer;
+        !authorizer.is_on() || authorizer.allows(&self.peer.caller(), operation, resource)
+    }
+
+    pub(super) fn authorize_creating(&self, topic: &str) -> Result<(), ResponseError> {
+        if self.allows(Create, Resource::Cluster) {
+            Ok(())
+        } else {
+            self.authorize(Create, Resource::Topic(topic))
+        }
+    }
+
+    pub(super) fn authorize_describing<'t>(
+        &self,
+        topics: impl IntoIterator<Item = &'t str>,
+    ) -> Result<(), ResponseError> {
+        topics.into_iter().try_for_each(|topic| self.authorize(Describe, Resource::Topic(topic)))
+    }
+
+    /// What the caller may do with the resource, as bits numbered by operation.
+    pub(super) fn operations(&self, resource: Resource<'_>, is_asked: bool) -> i32 {
+        let applicable: &[Operation] = match resource {
+            _ if !is_asked => return NOT_ASKED,
+            Resource::Cluster if !self.allows(Describe, resource) => &[],
+            Resource::Cluster => {
+                &[Create, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs, IdempotentWrite]
+            }
+            Resource::Topic(_) => {
+                &[Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs]
+            }
+            Resource::Group(_) => &[Read, Delete, Describe, DescribeConfigs, AlterConfigs],
+            Resource::TransactionalId(_) => &[Write, Describe, TwoPhaseCommit],
+        };
+        let allowed = applicable.iter().filter(|operation| self.allows(**operation, resource));
+        allowed.map(|operation| 1 << *operation as i32).sum()
+    }
+}
+
+/// Kafka answers for what it denies apart from the rest, and some clients match answers by their place.
+pub(super) fn is_denial(error_code: i16) -> bool {
+    use ResponseError::{ClusterAuthorizationFailed, GroupAuthorizationFailed, TopicAuthorizationFailed};
+    [TopicAuthorizationFailed, GroupAuthorizationFailed, ClusterAuthorizationFailed]
+        .iter()
+        .any(|error| error.code() == error_code)
+}

@@ -1,0 +1,41 @@
+//! Which ACLs a request to describe or delete them means.
+
+use super::acl::{Acl, Operation, PatternType, Permission, ResourceType, WILDCARD};
+
+/// `None` lets everything through. Principals and hosts are compared as text: `*` finds only `*`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct AclFilter<'a> {
+    pub resource_type: Option<ResourceType>,
+    pub pattern: PatternFilter,
+    pub name: Option<&'a str>,
+    pub principal: Option<&'a str>,
+    pub host: Option<&'a str>,
+    pub operation: Option<Operation>,
+    pub permission: Option<Permission>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum PatternFilter {
+    #[default]
+    Any,
+    /// Every pattern that applies to a resource of that name.
+    Match,
+    Only(PatternType),
+}
+
+impl AclFilter<'_> {
+    pub(super) fn passes(&self, acl: &Acl) -> bool {
+        let has_name = self.name.is_none_or(|name| match (self.pattern, acl.pattern_type) {
+            (PatternFilter::Match, PatternType::Literal) => acl.name == name || acl.name == WILDCARD,
+            (PatternFilter::Match, PatternType::Prefixed) => name.starts_with(&acl.name),
+            _ => acl.name == name,
+        });
+        has_name
+            && !matches!(self.pattern, PatternFilter::Only(only) if only != acl.pattern_type)
+            && self.resource_type.is_none_or(|it| it == acl.resource_type)
+            && self.principal.is_none_or(|it| it == acl.principal)
+            && self.host.is_none_or(|it| it == acl.host.text)
+            && self.operation.is_none_or(|it| it == acl.operation)
+            && self.permission.is_none_or(|it| it == acl.permission)
+    }
+}

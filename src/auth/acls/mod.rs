@@ -1,0 +1,172 @@
+//! The authorizer, with the rules of Kafka's StandardAuthorizer. Its ACLs are records in a private, synced log.
+//!
+//! Lock order: the journal, then the rules. A check takes only the rules, and only to read.
+
+mod acl;
+mod denials;
+mod filter;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub(crate) use acl::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permission, Resource, ResourceType};
+pub(crate) use filter::{AclFilter, PatternFilter};
+use kafka_protocol::ResponseError;
+use parking_lot::RwLock;
+use tracing::warn;
+
+use self::acl::AclRecord;
+use self::denials::Denials;
+use self::rules::Rules;
+use super::{Caller, Principal};
+use crate::cluster::{AdminError, Journal, Partition};
+use crate::config::{Values, super_users};
+use crate::log::LogError;
+
+const MAX_ACLS: usize = 100_000;
+/// For one request, as in Kafka.
+const MAX_CHANGES: usize = 10_000;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AclError {
+    #[error("There can be at most {MAX_ACLS} ACLs.")]
+    Full,
+    #[error("One request can create at most {MAX_CHANGES} ACLs.")]
+    TooManyNew,
+    #[error("One request can have at most {MAX_CHANGES} filters, and they can match at most as many ACLs.")]
+    TooManyMatches,
+    #[error(transparent)]
+    Storage(#[from] AdminError),
+}
+
+pub(crate) struct Authorizer {
+    is_on: bool,
+    super_users: HashSet<String>,
+    /// What goes for a resource that no ACL is about.
+    allows_by_default: bool,
+    journal: Journal<AclRecord>,
+    rules: RwLock<Rules>,
+    version: AtomicU64,
+    denials: Denials,
+}
+
+impl Authorizer {
+    pub fn open(partition: Arc<Partition>, config: &impl Values) -> Result<Self, LogError> {
+        let (journal, mut rules) = (Journal::new(partition), Rules::default());
+        journal.replay(|record| rules.apply(record))?;
+        let is_on = config.text("authorizer.class.name").is_some_and(|name| !name.is_empty());
+        let (super_users, allows_by_default) =
+            (HashSet::from_iter(super_users(config)), config.is_on("allow.everyone.if.no.acl.found"));
+        if !is_on && rules.len() > 0 {
+            warn!("{} ACLs are stored, but none is enforced: authorizer.class.name is not set", rules.len());
+        } else if is_on && rules.len() == 0 && super_users.is_empty() && !allows_by_default {
+            warn!("ACLs are on, and nobody may do anything, not even add one: name a user in super.users");
+        }
+        let (rules, version, denials) = (RwLock::new(rules), AtomicU64::new(0), Denials::default());
+        Ok(Self { is_on, super_users, allows_by_default, journal, rules, version, denials })
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    pub fn is_super_user(&self, principal: &Principal) -> bool {
+        self.super_users.contains(principal.as_str())
+    }
+
+    /// Rises whenever the ACLs change.
+    pub fn version(&self) -> u64 {
+        self.version.load(Acquire)
+    }
+
+    /// Logs a denial.
+    pub fn authorize(
+        &self,
+        caller: &Caller,
+        operation: Operation,
+        resource: Resource<'_>,
+    ) -> Result<(), ResponseError> {
+        if self.allows(caller, operation, resource) {
+            return Ok(());
+        }
+        self.denials.note(caller, operation, resource);
+        Err(match resource {
+            Resource::Cluster => ResponseError::ClusterAuthorizationFailed,
+            Resource::Topic(_) => ResponseError::TopicAuthorizationFailed,
+            Resource::Group(_) => ResponseError::GroupAuthorizationFailed,
+            Resource::TransactionalId(_) => ResponseError::TransactionalIdAuthorizationFailed,
+        })
+    }
+
+    /// Logs nothing: it is for filtering a list, or for a right that another can stand in for.
+    pub fn allows(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> bool {
+        !self.is_on
+            || self.is_super_user(&caller.principal)
+            || self.rules.read().decide(caller, operation, resource).unwrap_or(self.allows_by_default)
+    }
+
+    /// Whether there could be a topic that the caller may write to (KIP-679).
+    pub fn allows_writing_some_topic(&self, caller: &Caller) -> bool {
+        // Kafka tries this very name, which covers super users and the default.
+        self.allows(caller, Operation::Write, Resource::Topic("hardcode"))
+            || self.rules.read().allows_some(caller, Operation::Write, ResourceType::Topic)
+    }
+
+    /// Those of one pattern come together.
+    pub fn find(&self, filter: &AclFilter<'_>) -> Vec<Acl> {
+        self.rules.read().find(filter)
+    }
+
+    /// Adds all of them or none. It waits for a sync.
+    pub fn create(&self, mut acls: BTreeSet<Acl>) -> Result<(), AclError> {
+        let mut change = self.journal.begin(|record| self.apply(record))?;
+        acls.retain(|acl| !self.rules.read().contains(acl));
+        if acls.len() > MAX_CHANGES {
+            return Err(AclError::TooManyNew);
+        }
+        if self.rules.read().len() + acls.len() > MAX_ACLS {
+            return Err(AclError::Full);
+        }
+        // One at a time they come into force, and no request in between may get more than it will after.
+        let mut records = Vec::from_iter(acls.into_iter().map(|acl| AclRecord { acl, exists: true }));
+        records.sort_by_key(|record| record.acl.permission == Permission::Allow);
+        Ok(change.commit(records)?)
+    }
+
+    /// Gives what each filter matched. It waits for a sync.
+    pub fn delete(&self, filters: &[AclFilter<'_>]) -> Result<Vec<Vec<Acl>>, AclError> {
+        if filters.len() > MAX_CHANGES {
+            return Err(AclError::TooManyMatches);
+        }
+        let mut change = self.journal.begin(|record| self.apply(record))?;
+        let (mut matched, mut count) = (Vec::new(), 0);
+        for acls in filters.iter().map(|filter| self.find(filter)) {
+            count += acls.len();
+            if count > MAX_CHANGES {
+                return Err(AclError::TooManyMatches);
+            }
+            matched.push(acls);
+        }
+        let doomed = BTreeSet::from_iter(matched.iter().flatten().cloned());
+        let mut records = Vec::from_iter(doomed.into_iter().map(|acl| AclRecord { acl, exists: false }));
+        // As above: a denial outlasts what it restricts.
+        records.sort_by_key(|record| record.acl.permission == Permission::Deny);
+        change.commit(records)?;
+        Ok(matched)
+    }
+
+    fn apply(&self, record: AclRecord) {
+        self.rules.write().apply(record);
+        self.version.fetch_add(1, Release);
+    }
+}
+
+/// As many whole characters as fit.
+fn start_of(text: &str, max_bytes: usize) -> &str {
+    (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
