@@ -1,24 +1,70 @@
+//! JSON Schema, drafts 4 to 2020-12. A schema and its imports become one graph of subschemas, which
+//! `validation` walks beside a payload and `compatibility` beside another graph.
+//!
+//! The `jsonschema` crate judges single values: types, ranges, formats and patterns. It never sees a `$ref` or
+//! a subschema, as it has no limit on steps or depth, and explains a failed `oneOf` by copying the payload for
+//! every branch at every level.
+
+mod assertions;
+mod compatibility;
+mod graph;
+mod references;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod text;
+mod validation;
+
+use serde_json::Value;
+
+use self::graph::Graph;
+use self::references::Documents;
 use super::{Import, Incompatibility, InvalidPayload, InvalidSchema, Roles};
 
-pub(crate) struct Schema(String);
+pub(crate) struct Schema {
+    canonical: String,
+    title: Option<String>,
+    graph: Graph,
+}
 
 impl Schema {
-    pub fn compile(text: &str, _: &[Import<'_>]) -> Result<Self, InvalidSchema> {
-        Ok(Self(text.into()))
+    pub fn compile(text: &str, imports: &[Import<'_>]) -> Result<Self, InvalidSchema> {
+        let mut allowance = text::Allowance::default();
+        let document =
+            allowance.parse(text.as_bytes()).map_err(|why| InvalidSchema(format!("the schema {why}")))?;
+        let mut imported = Vec::new();
+        for Import { name, text } in imports {
+            let parsed = allowance.parse(text.as_bytes());
+            let refuse =
+                |why| InvalidSchema(format!("with the reference {}, the schema {why}", text::quote(name)));
+            imported.push((*name, parsed.map_err(refuse)?));
+        }
+        let graph = Graph::build(&Documents::index(&document, &imported)?)?;
+        let title = document["title"].as_str().map(str::to_owned);
+        Ok(Self { canonical: document.to_string(), title, graph })
     }
+
     pub fn canonical(&self) -> String {
-        self.0.clone()
+        self.canonical.clone()
     }
+
     pub fn normalized(&self) -> String {
-        self.0.clone()
+        let mut sorted: Value = serde_json::from_str(&self.canonical).expect("printed from what was parsed");
+        sorted.sort_all_objects();
+        sorted.to_string()
     }
-    pub fn faults_reading(&self, _: &Self, _: Roles) -> Vec<Incompatibility> {
-        Vec::new()
+
+    pub fn faults_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
+        compatibility::faults(&self.graph, &writer.graph, roles)
     }
-    pub fn check_payload(&self, _: &[u8]) -> Result<(), InvalidPayload> {
-        Ok(())
+
+    pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
+        let parsed = text::Allowance::default().parse(payload);
+        let value = parsed.map_err(|why| InvalidPayload(format!("the payload {why}")))?;
+        validation::check(&self.graph, &value, payload.len()).map_err(InvalidPayload)
     }
+
     pub fn record_name(&self) -> Option<String> {
-        None
+        self.title.clone()
     }
 }

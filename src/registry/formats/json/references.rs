@@ -1,0 +1,148 @@
+//! Finds what a `$ref` names, in the schema and its imports and nowhere else.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use jsonschema::{Draft, uri};
+use serde_json::Value;
+
+use super::{InvalidSchema, text};
+
+/// The address of a schema that gives itself none.
+const DEFAULT_BASE: &str = "json-schema:///";
+const MAX_URI_BYTES: usize = 2048;
+const MAX_IDS: usize = 20_000;
+
+/// What a subschema inherits from those around it.
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub draft: Draft,
+    base: Rc<str>,
+}
+
+pub(super) struct Documents<'a> {
+    pub root: &'a Value,
+    pub root_scope: Scope,
+    imports: &'a [(&'a str, Value)],
+    ids: usize,
+    scopes: HashMap<*const Value, Scope>,
+    resources: HashMap<Rc<str>, &'a Value>,
+    anchors: HashMap<(Rc<str>, &'a str), &'a Value>,
+}
+
+impl<'a> Documents<'a> {
+    pub fn index(root: &'a Value, imports: &'a [(&'a str, Value)]) -> Result<Self, InvalidSchema> {
+        let outermost = Scope { draft: Draft::Draft7, base: DEFAULT_BASE.into() };
+        let mut documents = Self {
+            root,
+            root_scope: outermost.clone(),
+            imports,
+            ids: 0,
+            scopes: HashMap::new(),
+            resources: HashMap::new(),
+            anchors: HashMap::new(),
+        };
+        documents.root_scope = documents.add(root, &outermost)?;
+        documents.resources.insert(documents.root_scope.base.clone(), root);
+        for (index, (name, import)) in imports.iter().enumerate() {
+            // A name that is no URI is still found by its spelling.
+            let base = join(&documents.root_scope.base, name)
+                .unwrap_or_else(|| format!("{DEFAULT_BASE}?import={index}").into());
+            documents.resources.entry(base.clone()).or_insert(import);
+            documents.add(import, &Scope { base, ..documents.root_scope.clone() })?;
+        }
+        Ok(documents)
+    }
+
+    fn add(&mut self, schema: &'a Value, outer: &Scope) -> Result<Scope, InvalidSchema> {
+        let mut scope = outer.clone();
+        // Confluent, too, passes over a `$schema` that it does not know.
+        scope.draft =
+            Some(outer.draft.detect(schema)).filter(|draft| *draft != Draft::Unknown).unwrap_or(outer.draft);
+        let string = |keyword| schema.get(keyword).and_then(Value::as_str);
+        let (address, id_anchor) = split(string(scope.draft.id_keyword()).unwrap_or_default());
+        if !address.is_empty() {
+            self.ids += 1;
+            if self.ids > MAX_IDS {
+                return Err(InvalidSchema(format!("the schema has more than {MAX_IDS} ids")));
+            }
+            let not_a_uri =
+                || format!("the id {} is not a URI of at most {MAX_URI_BYTES} bytes", text::quote(address));
+            scope.base = join(&outer.base, address).ok_or_else(|| self.refuse(schema, &not_a_uri()))?;
+            self.resources.entry(scope.base.clone()).or_insert(schema);
+        }
+        for anchor in [Some(id_anchor), string("$anchor"), string("$dynamicAnchor")].into_iter().flatten() {
+            if !anchor.is_empty() {
+                self.anchors.entry((scope.base.clone(), anchor)).or_insert(schema);
+            }
+        }
+        self.scopes.insert(schema, scope.clone());
+        // People use either keyword under any draft.
+        let definitions =
+            ["definitions", "$defs"].into_iter().filter_map(|keyword| schema.get(keyword)?.as_object());
+        for child in scope.draft.subresources_of(schema).chain(definitions.flat_map(|all| all.values())) {
+            if !self.scopes.contains_key(&std::ptr::from_ref(child)) {
+                self.add(child, &scope)?;
+            }
+        }
+        Ok(scope)
+    }
+
+    /// A subschema under a keyword that no draft knows has the scope `around` it.
+    pub fn scope_of(&self, schema: &Value, around: &Scope) -> Scope {
+        self.scopes.get(&std::ptr::from_ref(schema)).unwrap_or(around).clone()
+    }
+
+    pub fn resolve(&self, reference: &str, from: &Scope) -> Option<(&'a Value, Scope)> {
+        let (address, fragment) = split(reference);
+        let base = if address.is_empty() { Some(from.base.clone()) } else { join(&from.base, address) };
+        let by_name =
+            || self.imports.iter().find(|(name, _)| split(name).0 == address).map(|(_, import)| import);
+        let resource = base.and_then(|base| self.resources.get(&base).copied()).or_else(by_name)?;
+        let scope = self.scope_of(resource, from);
+        let target = if fragment.is_empty() || fragment.starts_with('/') {
+            resource.pointer(fragment).or_else(|| resource.pointer(&percent_decoded(fragment)?))?
+        } else {
+            self.anchors.get(&(scope.base.clone(), fragment))?
+        };
+        Some((target, self.scope_of(target, &scope)))
+    }
+
+    /// For `$dynamicRef` and `$recursiveRef`. The root schema can take over the anchor; imports on the way cannot.
+    pub fn resolve_dynamic(&self, reference: &str, from: &Scope) -> Option<(&'a Value, Scope)> {
+        let fragment = split(reference).1;
+        let is_dynamic = |(target, _): &(&Value, Scope)| match fragment {
+            "" => target["$recursiveAnchor"] == true,
+            name => target["$dynamicAnchor"] == name,
+        };
+        let nearest = self.resolve(reference, from)?;
+        let outermost = self.resolve(&format!("#{fragment}"), &self.root_scope);
+        Some(outermost.filter(|outermost| is_dynamic(&nearest) && is_dynamic(outermost)).unwrap_or(nearest))
+    }
+
+    pub fn refuse(&self, schema: &Value, why: &str) -> InvalidSchema {
+        let mut documents =
+            [("", self.root)].into_iter().chain(self.imports.iter().map(|(name, import)| (*name, import)));
+        let place = documents.find_map(|(name, document)| {
+            Some(format!("{}#{}", name.escape_debug(), text::find(document, schema)?.0))
+        });
+        InvalidSchema(format!("at {}: {why}", text::shorten(&place.unwrap_or_default(), 400)))
+    }
+}
+
+fn split(reference: &str) -> (&str, &str) {
+    reference.split_once('#').unwrap_or((reference, ""))
+}
+
+fn join(base: &str, reference: &str) -> Option<Rc<str>> {
+    let reference = split(reference).0.replace(' ', "%20");
+    // A relative name has no meaning against a base such as `urn:example:order`.
+    let against = |base| uri::resolve_against(&uri::from_str(base).ok()?.borrow(), &reference).ok();
+    let joined = against(base).or_else(|| against(DEFAULT_BASE))?;
+    (joined.as_str().len() <= MAX_URI_BYTES).then(|| joined.as_str().into())
+}
+
+fn percent_decoded(fragment: &str) -> Option<String> {
+    let uri = uri::from_str(&format!("{DEFAULT_BASE}#{fragment}")).ok()?;
+    Some(uri.fragment()?.decode().to_string_lossy().into_owned())
+}
