@@ -10,6 +10,8 @@ use testkit::batch::Batch;
 use testkit::requests::{BY_NAME, metadata};
 
 use crate::harness::files::{contents, files_of, partition_folder};
+use crate::harness::program::{ANY_PORT, Shell};
+use crate::harness::registry::{Registry, order};
 use crate::harness::{BINARY, STOPS, noise, numbered, start, stop, write};
 use crate::segments::Indexed;
 
@@ -167,6 +169,31 @@ fn damage_in_the_middle_is_named_and_kept_and_a_repair_saves_the_records_after_i
             assert_eq!(ottla.client().produce("orders", 0, &Batch::of_values(["next"])), Ok(10));
         }
     }
+}
+
+#[test]
+fn damaged_schemas_stop_the_start_and_a_repair_saves_the_others() {
+    let mut registry = Registry::start();
+    (1..=3).for_each(|number| assert_eq!(registry.register("orders", &order(number)), Ok(number.into())));
+    stop(&mut registry.ottla);
+    let segment = registry.ottla.data_dir().join("schemas/00000000000000000000.log");
+    edit(&segment, |bytes| {
+        let place = bytes.windows(6).position(|text| text == b"field2").unwrap();
+        bytes[place] ^= 0x40;
+    });
+
+    let mut shell = Shell::new();
+    let refusal =
+        shell.export("OTTLA_DATA_DIR", registry.ottla.data_dir().to_str().unwrap()).refusal(ANY_PORT);
+    assert!(
+        refusal.contains(segment.to_str().unwrap()) && refusal.contains("ottla check --repair"),
+        "{refusal}"
+    );
+
+    assert!(!check(&registry.ottla, &[]).0 && check(&registry.ottla, &["--repair"]).0);
+    registry.ottla.restart();
+    assert_eq!(registry.get("/subjects/orders/versions"), Ok([1, 3].into()));
+    assert_eq!(registry.register("orders", &order(2)), Ok(4));
 }
 
 /// A restarted broker that has lost the second of three segments, and the values in the other two.

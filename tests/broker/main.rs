@@ -8,6 +8,7 @@ mod damage;
 mod embedded;
 mod fetch_sessions;
 mod harness;
+mod http_port;
 mod limits;
 #[cfg(target_os = "linux")]
 mod pressure;
