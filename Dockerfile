@@ -30,6 +30,6 @@ WORKDIR /var/lib/ottla
 # The only one. With /var/lib/kafka/data too, compose would hand on the anonymous volume of the Apache Kafka
 # that this replaces, and ottla would refuse it.
 VOLUME /var/lib/ottla
-EXPOSE 9092
+EXPOSE 9092 9192
 HEALTHCHECK --interval=5s --timeout=3s --start-period=10s CMD ["ottla-healthcheck"]
 ENTRYPOINT ["ottla-entrypoint"]
