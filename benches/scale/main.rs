@@ -1,4 +1,5 @@
-//! ottla alone: at ten times the size, with each kind of group, after a long history, and on a slow disk. See `docs/performance.md`.
+//! ottla alone: at ten times the size, with each kind of group, with schema validation, after a long history,
+//! and on a slow disk. See `docs/performance.md`.
 
 mod assigning;
 #[path = "../common/mod.rs"]
@@ -9,6 +10,7 @@ mod history;
 mod sizes;
 mod slow_disk;
 mod starts;
+mod validation;
 mod work_queue;
 
 use std::time::Instant;
@@ -18,13 +20,14 @@ use common::table::Table;
 
 type Workload = fn(&Options) -> Table;
 
-const WORKLOADS: [(&str, Workload); 9] = [
+const WORKLOADS: [(&str, Workload); 10] = [
     ("partitions", sizes::partitions),
     ("connections", sizes::connections),
     ("group", sizes::group),
     ("assigning", assigning::large_group),
     ("settling", assigning::small_group),
     ("work-queue", work_queue::drain),
+    ("validation", validation::cost),
     ("starts", starts::throwaway),
     ("history", history::commits),
     ("slow-disk", slow_disk::probe),
