@@ -8,10 +8,11 @@ use std::sync::mpsc::{self, Receiver};
 use compat_tests::protocol::{Blob, Record, Subscribe};
 use compat_tests::{Broker, python_with_clients, records, wants_kafka};
 use testkit::batch::Codec;
-use testkit::{PATIENCE, wait_until};
+use testkit::{Ottla, PATIENCE, wait_until};
 
 const PARALLEL_BATCHES: &str = env!("CARGO_BIN_EXE_parallel-batches");
 const DEAD_LETTERS: &str = env!("CARGO_BIN_EXE_dead-letters");
+const LOST_REPLY: &str = env!("CARGO_BIN_EXE_lost-reply");
 const WORK_QUEUE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/work-queue.py");
 const POISON_PILL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/poison-pill.py");
 
@@ -143,6 +144,26 @@ fn poison_pill_has_bad_records_refused_and_reads_the_good_ones() {
         let line = program.lines.recv_timeout(PATIENCE).unwrap();
         assert!(parts.iter().all(|part| line.contains(part)), "{line:?} lacks one of {parts:?}");
     }
+}
+
+#[test]
+fn lost_reply_doubles_a_plain_producers_record_and_not_an_idempotent_ones() {
+    let ottla = Ottla::start(&["--faults", "--http", "127.0.0.1:0", "--topic", "payments"]);
+
+    let output =
+        Command::new(LOST_REPLY).args([ottla.address(), ottla.http_url(), "payments"]).output().unwrap();
+
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(
+        Vec::from_iter(String::from_utf8(output.stdout).unwrap().lines()),
+        [
+            "the plain producer sent 1 record, and the topic gained 2",
+            "the idempotent producer sent 1 record, and the topic gained 1",
+        ]
+    );
+    assert_eq!(ottla.client().read_values("payments", 0).unwrap(), ["plain", "plain", "idempotent"]);
+    let rules = ottla.http().get("/api/faults").json();
+    assert_eq!([&rules[0]["hits"], &rules[1]["hits"]], [1, 1]);
 }
 
 /// The worker and the offset in a line such as "worker 3 processed 0@17".

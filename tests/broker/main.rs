@@ -6,6 +6,8 @@ mod compaction;
 mod connections;
 mod damage;
 mod embedded;
+#[cfg(feature = "http")]
+mod faults;
 mod fetch_sessions;
 mod harness;
 mod http_port;
