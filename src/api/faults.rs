@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::ApiKey;
 use tokio::time::timeout;
 use tracing::debug;
 
@@ -11,12 +10,10 @@ use super::reply::ApiName;
 use super::{APIS, Answer, Api, Context, Hangup, Reply};
 use crate::faults::{Action, Facts, Fault, Filter};
 
-/// The APIs that a rule may name, each with what its requests name.
+/// Each API, with what its requests name.
 #[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) fn subjects_by_api() -> impl Iterator<Item = (i16, &'static [Subject])> {
-    // No rule sees the requests of a login.
-    let logins = [ApiKey::SaslHandshake as i16, ApiKey::SaslAuthenticate as i16];
-    APIS.iter().filter(move |api| !logins.contains(&api.key)).map(|api| (api.key, api.subjects))
+    APIS.iter().map(|api| (api.key, api.subjects))
 }
 
 /// The answer to the request, and whether a fault has a hand in it.

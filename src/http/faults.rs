@@ -107,6 +107,9 @@ impl Shape {
     fn api_key(&self, api: &str) -> Result<i16, String> {
         let apis = subjects_by_api().filter_map(|(key, subjects)| Some((api_name(key)?, (key, subjects))));
         let (key, subjects) = look_up("API", api, apis.collect())?;
+        if key == ApiKey::SaslHandshake as i16 || key == ApiKey::SaslAuthenticate as i16 {
+            return Err(format!("{api} is part of a login, which no rule can reach"));
+        }
         let given = [
             ("topic", Subject::Topic, self.topic.is_some()),
             ("partition", Subject::Partition, self.partition.is_some()),

@@ -2,7 +2,7 @@
 //! sends the record again. A plain producer's is then stored twice, and an idempotent one's once.
 //!
 //!     ottla --faults --topic payments
-//!     cargo run -p ottla-examples --bin lost-reply -- localhost:9092 http://localhost:8081 payments
+//!     cargo run -p ottla-examples --bin lost-reply -- localhost:9092 http://localhost:9192 payments
 
 use std::error::Error;
 use std::time::Duration;

@@ -333,12 +333,21 @@ fn every_version_of_every_api_is_picked_by_what_it_names_and_carries_the_error()
             .with_group_id(text("g"))
             .with_topics(vec![DeleteShareGroupOffsetsRequestTopic::default().with_topic_name(text("orders"))])
     });
-    tour.visit(NOTHING, |_| SaslHandshakeRequest::default());
-    tour.visit(NOTHING, |_| SaslAuthenticateRequest::default());
     tour.visit(NOTHING, |_| DescribeUserScramCredentialsRequest::default());
     tour.visit(NOTHING, |_| {
         AlterUserScramCredentialsRequest::default().with_deletions(vec![Default::default()])
     });
+    tour.visit(NOTHING, |_| DescribeAclsRequest::default());
+    tour.visit(NOTHING, |_| CreateAclsRequest::default().with_creations(vec![Default::default()]));
+    tour.visit(NOTHING, |_| DeleteAclsRequest::default().with_filters(vec![Default::default()]));
+    for api in [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate] {
+        let response = tour
+            .ottla
+            .http()
+            .post("/api/faults", &json!({"api": format!("{api:?}"), "action": "disconnect"}));
+        assert!(response.status == 422 && response.text.contains("login"), "{response:?}");
+        tour.visited.insert(api as i16);
+    }
 
     let served = tour.client.call(0, &ApiVersionsRequest::default()).api_keys;
     assert_eq!(tour.visited, served.iter().map(|api| api.api_key).collect());
