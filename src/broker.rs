@@ -204,9 +204,7 @@ impl Builder {
         brokers.iter_mut().try_for_each(|broker| broker.open(&server))?;
         #[cfg(feature = "http")]
         if let Some(bound) = http {
-            let hosts =
-                asked.iter().chain([&bound.listener]).flat_map(Listener::hosts).map(String::from).collect();
-            let (front, orders) = crate::http::Front::new(node, gate, hosts);
+            let (front, orders) = crate::http::Front::new(node, gate, &asked, &bound.listener);
             server.listen_for_http(bound, &asked[0], front)?;
             tokio::spawn(server.obey(brokers, orders));
         }

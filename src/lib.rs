@@ -13,6 +13,7 @@ mod broker;
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
+mod complaints;
 mod config;
 #[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
 mod faults;

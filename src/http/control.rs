@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 
-use super::{Front, Refusal, Shared, brokers, faults, groups};
+use super::{Front, Refusal, Visitor, brokers, faults, groups};
 
 pub(super) fn routes(front: &Arc<Front>) -> Router<Arc<Front>> {
     Router::new()
@@ -24,9 +24,7 @@ pub(super) fn routes(front: &Arc<Front>) -> Router<Arc<Front>> {
         .layer(from_fn_with_state(front.clone(), require_faults))
 }
 
-async fn require_faults(State(front): Shared, request: Request, next: Next) -> Result<Response, Refusal> {
-    if !front.node.cluster.config().allows_faults {
-        return Err(Refusal::new(403, "Faults are off: start ottla with --faults"));
-    }
+async fn require_faults(visitor: Visitor, request: Request, next: Next) -> Result<Response, Refusal> {
+    visitor.authorize_faults()?;
     Ok(next.run(request).await)
 }

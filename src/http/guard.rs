@@ -1,4 +1,5 @@
-//! What every request passes first: it is not from another site's page, and its body is bounded in size and time.
+//! What every request passes first: it is not from another site's page, it has logged in if need be, and its
+//! body is bounded in size and time.
 
 use std::future::poll_fn;
 use std::net::IpAddr;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody, to_bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CONNECTION, HOST, ORIGIN, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
@@ -21,10 +22,16 @@ use crate::registry::MAX_SCHEMA_BYTES;
 const MAX_BODY_BYTES: usize = 2 * MAX_SCHEMA_BYTES;
 pub(super) const MAX_BODY_BYTES_IN_ALL: usize = 32 * MAX_BODY_BYTES;
 const MAX_DISCARD_TIME: Duration = Duration::from_secs(1);
+/// The one route that answers before a login.
+pub(super) const HEALTH: &str = "/health";
 
 pub(super) async fn guard(State(front): Shared, request: Request, next: Next) -> Response {
     let mut response = admit(&front, request, next).await.into_response();
-    let headers = response.headers_mut();
+    let (status, headers) = (response.status(), response.headers_mut());
+    if status == StatusCode::UNAUTHORIZED {
+        headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Basic realm="ottla", charset="UTF-8""#));
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
     response
@@ -32,7 +39,11 @@ pub(super) async fn guard(State(front): Shared, request: Request, next: Next) ->
 
 async fn admit(front: &Front, request: Request, next: Next) -> Result<Response, Refusal> {
     check_site(request.headers(), &front.hosts)?;
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
+    let is_open = head.uri.path() == HEALTH && body.size_hint().exact() == Some(0);
+    if !is_open {
+        front.log_in(&mut head).await?;
+    }
     let too_large =
         || Refusal::new(413, format!("The request is too large: the limit is {MAX_BODY_BYTES} bytes"));
     let size = body.size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);

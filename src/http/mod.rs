@@ -6,17 +6,24 @@ mod extract;
 mod faults;
 mod groups;
 mod guard;
+mod login;
 mod refusal;
 mod registry;
+mod visitor;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::middleware::from_fn_with_state;
+use axum::routing::get;
+use axum::{Json, Router};
 pub(crate) use brokers::Orders;
+use serde_json::json;
 use tokio::sync::{Semaphore, mpsc};
 
 use self::refusal::Refusal;
+use self::visitor::Visitor;
+use crate::complaints::Complaints;
+use crate::config::Listener;
 use crate::log::DiskGate;
 use crate::node::Node;
 
@@ -29,6 +36,8 @@ pub(crate) struct Front {
     gate: Arc<DiskGate>,
     /// The host names that the broker was configured with.
     hosts: Vec<String>,
+    needs_login: bool,
+    complaints: Complaints,
     orders: mpsc::Sender<brokers::Order>,
     working: Semaphore,
     body_bytes: Semaphore,
@@ -37,15 +46,25 @@ pub(crate) struct Front {
 type Shared = axum::extract::State<Arc<Front>>;
 
 impl Front {
-    pub fn new(node: Arc<Node>, gate: Arc<DiskGate>, hosts: Vec<String>) -> (Arc<Self>, Orders) {
+    pub fn new(
+        node: Arc<Node>,
+        gate: Arc<DiskGate>,
+        kafka: &[Listener],
+        own: &Listener,
+    ) -> (Arc<Self>, Orders) {
+        let hosts = kafka.iter().chain([own]).flat_map(Listener::hosts).map(String::from).collect();
+        let (needs_login, complaints) =
+            (kafka.iter().any(|listener| listener.protocol.has_sasl), Complaints::default());
         let (orders, received) = mpsc::channel(1);
         let (working, body_bytes) =
             (Semaphore::new(MAX_WORKING), Semaphore::new(guard::MAX_BODY_BYTES_IN_ALL));
-        (Arc::new(Self { node, gate, hosts, orders, working, body_bytes }), received)
+        (Arc::new(Self { node, gate, hosts, needs_login, complaints, orders, working, body_bytes }), received)
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
         registry::routes()
+            // This port is served last, so an answer means that the broker serves.
+            .route(guard::HEALTH, get(async || Json(json!({"status": "ok"}))))
             .nest("/api", control::routes(self))
             .layer(from_fn_with_state(self.clone(), guard::guard))
             .with_state(self.clone())

@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
-use tracing::{debug, warn};
 
+use crate::complaints::Complaints;
 use crate::config::BrokerConfig;
 
 /// Whatever the settings and the descriptor limit allow.
@@ -16,7 +15,6 @@ const MAX_CONNECTIONS: usize = 20_000;
 const MAX_OPEN_FILES: usize = 16_384;
 /// For the runtime, checkpoints, folders being synced, and connections being refused.
 const SPARE_DESCRIPTORS: usize = 96;
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How the process's descriptors are shared out.
 #[derive(Clone, Copy)]
@@ -37,7 +35,7 @@ impl Descriptors {
 pub(super) struct Admission {
     capacity: usize,
     counts: Mutex<Counts>,
-    last_complaint: Mutex<Option<Instant>>,
+    complaints: Complaints,
 }
 
 #[derive(Default)]
@@ -51,7 +49,7 @@ pub(super) struct Place<'a>(&'a Admission, IpAddr);
 
 impl Admission {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, counts: Mutex::default(), last_complaint: Mutex::default() }
+        Self { capacity, counts: Mutex::default(), complaints: Complaints::default() }
     }
 
     pub fn admit(&self, address: SocketAddr, config: &BrokerConfig) -> Option<Place<'_>> {
@@ -74,15 +72,8 @@ impl Admission {
         Some(Place(self, ip))
     }
 
-    /// Refused clients come straight back, so not every time is a warning.
     pub fn complain(&self, message: fmt::Arguments<'_>) {
-        let mut last = self.last_complaint.lock();
-        if last.is_none_or(|last| last.elapsed() >= COMPLAINT_INTERVAL) {
-            *last = Some(Instant::now());
-            warn!("{message}");
-        } else {
-            debug!("{message}");
-        }
+        self.complaints.warn(message);
     }
 }
 

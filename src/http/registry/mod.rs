@@ -12,13 +12,15 @@ use axum::extract::Request;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use axum::middleware::{Next, from_fn};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{Front, Refusal};
-use crate::registry::{Decision, RegistryError, Schemas};
+use self::shapes::SchemaBody;
+use super::{Front, Refusal, Visitor};
+use crate::auth::Operation;
+use crate::registry::{Decision, Definition, RegistryError, Schemas};
 
 /// The preferred one first.
 const MEDIA_TYPES: [&str; 3] =
@@ -56,10 +58,16 @@ pub(super) fn routes() -> Router<Arc<Front>> {
         router.route(&format!("{path}/"), methods.clone()).route(&path, methods)
     });
     router
-        .route("/", get(async || Json(json!({}))))
+        .route("/", get(root))
         .fallback(async || Refusal::from(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(async || Refusal::from(StatusCode::METHOD_NOT_ALLOWED))
         .layer(from_fn(negotiate))
+}
+
+/// A browser has come for the console.
+async fn root(headers: HeaderMap) -> Response {
+    let is_browser = media_types(&headers, ACCEPT).first().is_some_and(|first| first == "text/html");
+    if is_browser { Redirect::to("/console").into_response() } else { Json(json!({})).into_response() }
 }
 
 async fn negotiate(request: Request, next: Next) -> Response {
@@ -87,7 +95,22 @@ fn media_types(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
     items.filter_map(|item| item.split(';').next()).map(|item| item.trim().to_lowercase()).collect()
 }
 
-impl Front {
+impl Visitor {
+    /// What it refers to must be the visitor's to see too.
+    fn definition(
+        &self,
+        operation: Operation,
+        subject: &str,
+        body: SchemaBody,
+    ) -> Result<Definition, Refusal> {
+        self.authorize_subject(operation, Some(subject))?;
+        let definition = body.definition()?;
+        for reference in &definition.references {
+            self.authorize_subject(Operation::Describe, Some(&reference.subject))?;
+        }
+        Ok(definition)
+    }
+
     async fn read<T>(&self, read: impl FnOnce(&Schemas) -> Result<T, RegistryError>) -> Result<T, Refusal> {
         Ok(self.work(|node| read(&node.registry.snapshot())).await?)
     }

@@ -1,22 +1,23 @@
 //! `/schemas`: by id, whatever the subject.
 
 use axum::Json;
-use axum::extract::State;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::Answer;
 use super::shapes::Parameters;
 use crate::http::extract::{Path, Query};
-use crate::http::{Refusal, Shared};
+use crate::http::{Refusal, Visitor};
 use crate::registry::{Entry, RegistryError, Schemas};
 
 /// A listing that would be larger asks for `offset` and `limit`.
 const MAX_LISTED_BYTES: usize = 16 << 20;
 
-pub(super) async fn list(State(front): Shared, Query(asked): Query<Parameters>) -> Answer {
+pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
     let list = |schemas: &Schemas| {
-        let subjects = schemas.subjects(asked.visible()).filter(|subject| asked.has_prefix(subject));
+        let subjects = schemas
+            .subjects(asked.visible())
+            .filter(|subject| asked.has_prefix(subject) && visitor.sees_subject(subject));
         let entries = subjects.flat_map(|subject| {
             let versions = schemas.versions(subject, asked.visible());
             let older =
@@ -31,62 +32,62 @@ pub(super) async fn list(State(front): Shared, Query(asked): Query<Parameters>) 
         }
         page.into_iter().map(|entry| asked.show_entry(schemas, entry)).collect()
     };
-    front.read(list).await.map(Json)
+    visitor.read(list).await.map(Json)
 }
 
-pub(super) async fn by_id(
-    State(front): Shared,
-    Path(id): Path<i32>,
-    Query(asked): Query<Parameters>,
-) -> Answer {
+pub(super) async fn by_id(visitor: Visitor, Path(id): Path<i32>, Query(asked): Query<Parameters>) -> Answer {
     let show = |schemas: &Schemas| {
-        let mut shown = asked.show_schema(schemas, schemas.by_id(id)?)?;
+        let mut shown = asked.show_schema(schemas, visitor.schema(schemas, id)?)?;
         if asked.fetch_max_id.0 {
             shown["maxId"] = schemas.max_id().into();
         }
         Ok(shown)
     };
-    front.read(show).await.map(Json)
+    visitor.read(show).await.map(Json)
 }
 
 pub(super) async fn by_guid(
-    State(front): Shared,
+    visitor: Visitor,
     Path(guid): Path<String>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
     let show = |schemas: &Schemas| {
-        let stored = guid.parse().ok().and_then(|guid| schemas.by_guid(guid));
+        let stored =
+            guid.parse().ok().and_then(|guid| visitor.schema(schemas, schemas.by_guid(guid)?.id).ok());
         asked.show_schema(schemas, stored.ok_or(RegistryError::UnknownId(guid))?)
     };
-    front.read(show).await.map(Json)
+    visitor.read(show).await.map(Json)
 }
 
 pub(super) async fn text(
-    State(front): Shared,
+    visitor: Visitor,
     Path(id): Path<i32>,
     Query(asked): Query<Parameters>,
 ) -> Result<String, Refusal> {
-    front.read(|schemas| asked.text(schemas, schemas.by_id(id)?)).await
+    visitor.read(|schemas| asked.text(schemas, visitor.schema(schemas, id)?)).await
 }
 
-pub(super) async fn subjects(front: Shared, id: Path<i32>, asked: Query<Parameters>) -> Answer {
-    uses(front, id, asked, |entry| entry.subject.into()).await
+pub(super) async fn subjects(visitor: Visitor, id: Path<i32>, asked: Query<Parameters>) -> Answer {
+    uses(visitor, id, asked, |entry| entry.subject.into()).await
 }
 
-pub(super) async fn versions(front: Shared, id: Path<i32>, asked: Query<Parameters>) -> Answer {
-    uses(front, id, asked, |entry| json!({"subject": entry.subject, "version": entry.version})).await
+pub(super) async fn versions(visitor: Visitor, id: Path<i32>, asked: Query<Parameters>) -> Answer {
+    uses(visitor, id, asked, |entry| json!({"subject": entry.subject, "version": entry.version})).await
 }
 
 async fn uses(
-    State(front): Shared,
+    visitor: Visitor,
     Path(id): Path<i32>,
     Query(asked): Query<Parameters>,
     show: fn(Entry<'_>) -> Value,
 ) -> Answer {
     let list = |schemas: &Schemas| {
-        let shown: IndexSet<Value> =
-            schemas.uses_of(schemas.by_id(id)?.id, asked.visible()).map(show).collect();
+        let shown: IndexSet<Value> = schemas
+            .uses_of(visitor.schema(schemas, id)?.id, asked.visible())
+            .filter(|entry| visitor.sees_subject(entry.subject))
+            .map(show)
+            .collect();
         Ok(asked.page(shown).collect())
     };
-    front.read(list).await.map(Json)
+    visitor.read(list).await.map(Json)
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::extract::State;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Answer;
 use super::shapes::{Parameters, refuse_any};
+use crate::auth::Operation;
 use crate::http::extract::{JsonBody, Path, Query};
-use crate::http::{Refusal, Shared};
-use crate::registry::{Config, Schemas};
+use crate::http::{Refusal, Visitor};
+use crate::registry::{Config, Mode, Schemas};
 
 const LACKING_CONFIG: &[&str] = &[
     "alias",
@@ -45,34 +45,37 @@ pub(super) struct ModeBody {
 }
 
 pub(super) async fn config(
-    State(front): Shared,
+    visitor: Visitor,
     Path(scope): Path<Scope>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::DescribeConfigs, scope.subject.as_deref())?;
     let read = |schemas: &Schemas| match scope.subject.as_deref() {
         Some(subject) if !asked.default_to_global.0 => schemas.own_config(subject),
         subject => Ok(schemas.config(subject)),
     };
-    Ok(show_config("compatibilityLevel", front.read(read).await?))
+    Ok(show_config("compatibilityLevel", visitor.read(read).await?))
 }
 
 pub(super) async fn update_config(
-    State(front): Shared,
+    visitor: Visitor,
     Path(scope): Path<Scope>,
     JsonBody(body): JsonBody<ConfigBody>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::AlterConfigs, scope.subject.as_deref())?;
     refuse_any(&body.others, LACKING_CONFIG)?;
     let compatibility =
         body.compatibility.map(|name| choice(&name, 42203, "compatibility level")).transpose()?;
     let config = Config { compatibility, normalize: body.normalize };
-    front.change(|schemas| schemas.update_config(scope.subject.as_deref(), config)).await?;
+    visitor.change(|schemas| schemas.update_config(scope.subject.as_deref(), config)).await?;
     Ok(show_config("compatibility", config))
 }
 
-pub(super) async fn delete_config(State(front): Shared, Path(scope): Path<Scope>) -> Answer {
+pub(super) async fn delete_config(visitor: Visitor, Path(scope): Path<Scope>) -> Answer {
+    visitor.authorize_subject(Operation::AlterConfigs, scope.subject.as_deref())?;
     Ok(show_config(
         "compatibilityLevel",
-        front.change(|schemas| schemas.delete_config(scope.subject.as_deref())).await?,
+        visitor.change(|schemas| schemas.delete_config(scope.subject.as_deref())).await?,
     ))
 }
 
@@ -82,30 +85,37 @@ fn show_config(level_name: &str, config: Config) -> Json<Value> {
 }
 
 pub(super) async fn mode(
-    State(front): Shared,
+    visitor: Visitor,
     Path(scope): Path<Scope>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::DescribeConfigs, scope.subject.as_deref())?;
     let read = |schemas: &Schemas| match scope.subject.as_deref() {
         Some(subject) if !asked.default_to_global.0 => schemas.own_mode(subject),
         subject => Ok(schemas.mode(subject)),
     };
-    Ok(Json(json!({"mode": front.read(read).await?})))
+    Ok(Json(json!({"mode": visitor.read(read).await?})))
 }
 
 pub(super) async fn update_mode(
-    State(front): Shared,
+    visitor: Visitor,
     Path(scope): Path<Scope>,
     Query(asked): Query<Parameters>,
     JsonBody(body): JsonBody<ModeBody>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::AlterConfigs, scope.subject.as_deref())?;
     let mode = choice(&body.mode.unwrap_or_default(), 42204, "mode")?;
-    front.change(|schemas| schemas.update_mode(scope.subject.as_deref(), mode, asked.force.0)).await?;
+    if mode == Mode::Import {
+        // An import chooses ids, which all subjects share.
+        visitor.authorize_subject(Operation::AlterConfigs, None)?;
+    }
+    visitor.change(|schemas| schemas.update_mode(scope.subject.as_deref(), mode, asked.force.0)).await?;
     Ok(Json(json!({"mode": mode})))
 }
 
-pub(super) async fn delete_mode(State(front): Shared, Path(scope): Path<Scope>) -> Answer {
-    Ok(Json(json!({"mode": front.change(|schemas| schemas.delete_mode(scope.subject.as_deref())).await?})))
+pub(super) async fn delete_mode(visitor: Visitor, Path(scope): Path<Scope>) -> Answer {
+    visitor.authorize_subject(Operation::AlterConfigs, scope.subject.as_deref())?;
+    Ok(Json(json!({"mode": visitor.change(|schemas| schemas.delete_mode(scope.subject.as_deref())).await?})))
 }
 
 fn choice<T: DeserializeOwned>(name: &str, code: u32, what: &str) -> Result<T, Refusal> {

@@ -1,30 +1,35 @@
 //! `/subjects` and `/compatibility`.
 
 use axum::Json;
-use axum::extract::State;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::Answer;
 use super::shapes::{Parameters, SchemaBody, parse_version};
+use crate::auth::Operation;
 use crate::http::extract::{JsonBody, Path, Query};
-use crate::http::{Refusal, Shared};
+use crate::http::{Refusal, Visitor};
 use crate::registry::{Registration, RegistryError, Schemas, Visible};
 
-pub(super) async fn list(State(front): Shared, Query(asked): Query<Parameters>) -> Answer {
+pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
     let list = |schemas: &Schemas| {
         Ok(asked
-            .page(schemas.subjects(asked.visible()).filter(|subject| asked.has_prefix(subject)))
+            .page(
+                schemas
+                    .subjects(asked.visible())
+                    .filter(|subject| asked.has_prefix(subject) && visitor.sees_subject(subject)),
+            )
             .collect())
     };
-    front.read(list).await.map(Json)
+    visitor.read(list).await.map(Json)
 }
 
 pub(super) async fn versions(
-    State(front): Shared,
+    visitor: Visitor,
     Path(subject): Path<String>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
     let list = |schemas: &Schemas| {
         schemas.require_subject(
             &subject,
@@ -32,37 +37,40 @@ pub(super) async fn versions(
         )?;
         Ok(asked.page(schemas.versions(&subject, asked.visible()).map(|entry| entry.version)).collect())
     };
-    front.read(list).await.map(Json)
+    visitor.read(list).await.map(Json)
 }
 
 pub(super) async fn version(
-    State(front): Shared,
+    visitor: Visitor,
     Path((subject, version)): Path<(String, String)>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
     let choice = parse_version(&version)?;
-    front
+    visitor
         .read(|schemas| asked.show_entry(schemas, schemas.version(&subject, choice, asked.visible())?))
         .await
         .map(Json)
 }
 
 pub(super) async fn text(
-    State(front): Shared,
+    visitor: Visitor,
     Path((subject, version)): Path<(String, String)>,
     Query(asked): Query<Parameters>,
 ) -> Result<String, Refusal> {
+    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
     let choice = parse_version(&version)?;
-    front
+    visitor
         .read(|schemas| asked.text(schemas, schemas.version(&subject, choice, asked.visible())?.schema))
         .await
 }
 
 pub(super) async fn referenced_by(
-    State(front): Shared,
+    visitor: Visitor,
     Path((subject, version)): Path<(String, String)>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
     let choice = parse_version(&version)?;
     let list = |schemas: &Schemas| {
         let entry = schemas.version(&subject, choice, Visible::Live).or(schemas.version(
@@ -70,38 +78,49 @@ pub(super) async fn referenced_by(
             choice,
             Visible::All,
         ))?;
-        Ok(asked.page(schemas.referenced_by(&subject, entry.version)).collect())
+        Ok(asked
+            .page(
+                schemas
+                    .referenced_by(&subject, entry.version)
+                    .into_iter()
+                    .filter(|id| visitor.schema(schemas, *id).is_ok()),
+            )
+            .collect())
     };
-    front.read(list).await.map(Json)
+    visitor.read(list).await.map(Json)
 }
 
 pub(super) async fn register(
-    State(front): Shared,
+    visitor: Visitor,
     Path(subject): Path<String>,
     Query(asked): Query<Parameters>,
     JsonBody(body): JsonBody<SchemaBody>,
 ) -> Answer {
     // Clients send -1 and 0 for none.
     let (id, version) = (body.id.filter(|id| *id >= 0), body.version.filter(|version| *version > 0));
-    let registration =
-        Registration { definition: body.definition()?, normalize: asked.normalize.0, id, version };
-    let (version, stored) = front.change(|schemas| schemas.register(&subject, registration)).await?;
-    let mut shown = front.read(|schemas| asked.show_schema(schemas, &stored)).await?;
+    let registration = Registration {
+        definition: visitor.definition(Operation::Write, &subject, body)?,
+        normalize: asked.normalize.0,
+        id,
+        version,
+    };
+    let (version, stored) = visitor.change(|schemas| schemas.register(&subject, registration)).await?;
+    let mut shown = visitor.read(|schemas| asked.show_schema(schemas, &stored)).await?;
     shown["version"] = version.into();
     Ok(Json(shown))
 }
 
 pub(super) async fn look_up(
-    State(front): Shared,
+    visitor: Visitor,
     Path(subject): Path<String>,
     Query(asked): Query<Parameters>,
     JsonBody(body): JsonBody<SchemaBody>,
 ) -> Answer {
-    let definition = body.definition()?;
+    let definition = visitor.definition(Operation::Describe, &subject, body)?;
     let find = |schemas: &Schemas| {
         asked.show_entry(schemas, schemas.look_up(&subject, definition, asked.normalize.0, asked.visible())?)
     };
-    front.read(find).await.map(Json)
+    visitor.read(find).await.map(Json)
 }
 
 #[derive(Deserialize)]
@@ -111,17 +130,20 @@ pub(super) struct Tested {
 }
 
 pub(super) async fn test(
-    State(front): Shared,
+    visitor: Visitor,
     Path(Tested { subject, version }): Path<Tested>,
     Query(asked): Query<Parameters>,
     JsonBody(body): JsonBody<SchemaBody>,
 ) -> Answer {
-    let (against, definition) = (version.as_deref().map(parse_version).transpose()?, body.definition()?);
+    let (against, definition) = (
+        version.as_deref().map(parse_version).transpose()?,
+        visitor.definition(Operation::Describe, &subject, body)?,
+    );
     let test = |schemas: &Schemas| match schemas.test(&subject, against, definition, asked.normalize.0) {
         Err(error @ RegistryError::Invalid(_)) if asked.verbose.0 => Ok(vec![error.to_string()]),
         tested => tested,
     };
-    let messages = front.read(test).await?;
+    let messages = visitor.read(test).await?;
     let mut verdict = json!({"is_compatible": messages.is_empty()});
     if asked.verbose.0 {
         verdict["messages"] = messages.into();
@@ -130,20 +152,22 @@ pub(super) async fn test(
 }
 
 pub(super) async fn delete(
-    State(front): Shared,
+    visitor: Visitor,
     Path(subject): Path<String>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
-    Ok(Json(front.change(|schemas| schemas.delete_subject(&subject, asked.permanent.0)).await?.into()))
+    visitor.authorize_subject(Operation::Delete, Some(&subject))?;
+    Ok(Json(visitor.change(|schemas| schemas.delete_subject(&subject, asked.permanent.0)).await?.into()))
 }
 
 pub(super) async fn delete_version(
-    State(front): Shared,
+    visitor: Visitor,
     Path((subject, version)): Path<(String, String)>,
     Query(asked): Query<Parameters>,
 ) -> Answer {
+    visitor.authorize_subject(Operation::Delete, Some(&subject))?;
     let choice = parse_version(&version)?;
     Ok(Json(
-        front.change(|schemas| schemas.delete_version(&subject, choice, asked.permanent.0)).await?.into(),
+        visitor.change(|schemas| schemas.delete_version(&subject, choice, asked.permanent.0)).await?.into(),
     ))
 }

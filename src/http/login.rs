@@ -1,0 +1,44 @@
+//! When Kafka's side needs a login, so does this one: Basic, with the same users.
+
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::{Front, Refusal};
+use crate::auth::{Caller, Principal, Quoted};
+use crate::config::Values;
+
+impl Front {
+    /// Puts the user into the request's `Caller`.
+    pub(super) async fn log_in(&self, head: &mut Parts) -> Result<(), Refusal> {
+        let caller = head.extensions.get_mut::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
+        // A certificate has named the client already, if Kafka's first listener goes by those.
+        if !self.needs_login || caller.principal != *Principal::anonymous() {
+            return Ok(());
+        }
+        let credentials = head.headers.get(AUTHORIZATION).and_then(read_basic);
+        let credentials = credentials
+            .ok_or_else(|| Refusal::new(401, "Log in with Basic authentication, as one of Kafka's users"))?;
+        let (name, password) = credentials.split_once(':').unwrap_or((&credentials, ""));
+        if let Some(principal) = self.gate.heavy(|| self.node.users.verify(name, password)).await {
+            caller.principal = principal;
+            return Ok(());
+        }
+        let address = caller.address;
+        self.complaints.warn(format_args!(
+            "refused the HTTP login of {} from {address}: wrong name or password",
+            Quoted(name)
+        ));
+        tokio::time::sleep(self.node.cluster.config().duration("connection.failed.authentication.delay.ms"))
+            .await;
+        Err(Refusal::new(401, "Invalid username or password"))
+    }
+}
+
+fn read_basic(header: &HeaderValue) -> Option<String> {
+    let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
+    let decoded =
+        BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("Basic"))?;
+    String::from_utf8(decoded).ok()
+}

@@ -1,0 +1,97 @@
+//! Who makes a request, and what they may do. The ACLs are Kafka's own.
+//!
+//! Those know no subjects, so a subject has the rights of its topic: `orders-key` and `orders-value` those of `orders`,
+//! and any other those of a topic with its name.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+
+use super::{Front, Refusal};
+use crate::auth::{Caller, Operation, Principal, Resource};
+use crate::config::Values;
+use crate::node::Node;
+use crate::registry::{RegistryError, Schemas, StoredSchema, Visible};
+
+/// Confluent's code for a user who is denied an operation.
+const DENIED: u32 = 40301;
+
+pub(super) struct Visitor {
+    pub front: Arc<Front>,
+    pub caller: Caller,
+}
+
+impl FromRequestParts<Arc<Front>> for Visitor {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, front: &Arc<Front>) -> Result<Self, Refusal> {
+        let caller = parts.extensions.get::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
+        Ok(Self { front: front.clone(), caller: caller.clone() })
+    }
+}
+
+impl Visitor {
+    /// `None` if nobody has logged in.
+    pub fn user(&self) -> Option<&str> {
+        (self.caller.principal != *Principal::anonymous()).then(|| self.caller.principal.as_str())
+    }
+
+    pub async fn work<T>(&self, work: impl FnOnce(&Node) -> T) -> T {
+        self.front.work(work).await
+    }
+
+    /// For leaving things out of a list.
+    pub fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
+        self.front.node.authorizer.allows(&self.caller, operation, resource)
+    }
+
+    pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Refusal> {
+        self.front.node.authorizer.authorize(&self.caller, operation, resource).map_err(|_| {
+            Refusal::new(
+                DENIED,
+                format!("{} is denied {operation:?} on {resource:?}", self.caller.principal.as_str()),
+            )
+        })
+    }
+
+    /// `None` is the registry as a whole, which has the cluster's rights.
+    pub fn authorize_subject(&self, operation: Operation, subject: Option<&str>) -> Result<(), Refusal> {
+        self.authorize(operation, subject.map_or(Resource::Cluster, topic_of))
+    }
+
+    pub fn sees_subject(&self, subject: &str) -> bool {
+        self.allows(Operation::Describe, topic_of(subject))
+    }
+
+    /// One that the visitor can see under no subject is as unknown as one that does not exist.
+    pub fn schema<'a>(&self, schemas: &'a Schemas, id: i32) -> Result<&'a StoredSchema, RegistryError> {
+        let is_seen = schemas.uses_of(id, Visible::All).any(|entry| self.sees_subject(entry.subject));
+        schemas.by_id(id).ok().filter(|_| is_seen).ok_or_else(|| RegistryError::UnknownId(id.to_string()))
+    }
+
+    pub fn authorize_faults(&self) -> Result<(), Refusal> {
+        let node = &self.front.node;
+        if !node.cluster.config().allows_faults {
+            return Err(Refusal::new(403, "Faults are off: start ottla with --faults"));
+        }
+        // Without either, every user may do everything.
+        let has_ranks = node.authorizer.is_on()
+            || node.cluster.config().text("super.users").is_some_and(|users| !users.is_empty());
+        if has_ranks && !node.authorizer.is_super_user(&self.caller.principal) {
+            let principal = self.caller.principal.as_str();
+            return Err(Refusal::new(
+                DENIED,
+                format!("Faults are for super.users only, and {principal} is not one"),
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn topic_of(subject: &str) -> Resource<'_> {
+    Resource::Topic(
+        ["-key", "-value"].iter().find_map(|suffix| subject.strip_suffix(suffix)).unwrap_or(subject),
+    )
+}
