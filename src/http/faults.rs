@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use tracing::info;
 
 use super::extract::{JsonBody, Path};
-use super::{Refusal, Shared};
+use super::{Front, Refusal, Shared};
 use crate::api::{Subject, subjects_by_api};
 use crate::cluster::check_topic_name;
 use crate::faults::{Action, Chance, Filter, Listed, MAX_DELAY, Rule};
@@ -51,11 +51,17 @@ pub(super) async fn add(
     State(front): Shared,
     JsonBody(shape): JsonBody<Shape>,
 ) -> Result<Json<Value>, Refusal> {
-    let brokers = Vec::from_iter(front.node.cluster.brokers().ids());
-    let rule = shape.rule(&brokers).map_err(|problem| Refusal::new(422, problem))?;
-    let added = show(front.node.faults.add(rule).map_err(|problem| Refusal::new(409, problem))?);
-    info!("added the fault rule {added}");
-    Ok(Json(added))
+    front.add_fault(&shape).map(Json)
+}
+
+impl Front {
+    pub(super) fn add_fault(&self, shape: &Shape) -> Result<Value, Refusal> {
+        let brokers = Vec::from_iter(self.node.cluster.brokers().ids());
+        let rule = shape.rule(&brokers).map_err(|problem| Refusal::new(422, problem))?;
+        let added = show(self.node.faults.add(rule).map_err(|problem| Refusal::new(409, problem))?);
+        info!("added the fault rule {added}");
+        Ok(added)
+    }
 }
 
 pub(super) async fn list(State(front): Shared) -> Json<Value> {
@@ -159,7 +165,7 @@ impl Shape {
     }
 }
 
-fn show(Listed { id, rule: Rule { filter, action, times, chance }, hits }: Listed) -> Value {
+pub(super) fn show(Listed { id, rule: Rule { filter, action, times, chance }, hits }: Listed) -> Value {
     let (action, error, ms) = match action {
         Action::Error(error) => (Verb::Error, Some(error_name(error)), None),
         Action::Delay(delay) => (Verb::Delay, None, Some(delay.as_millis() as u64)),
@@ -195,6 +201,14 @@ fn look_up<T: Copy>(kind: &str, asked: &str, known: Vec<(String, T)>) -> Result<
         let nearest = known.iter().map(|(name, _)| name).min_by_key(distance).cloned().unwrap_or_default();
         format!("ottla has no {kind} {asked:?}: the nearest is {nearest}")
     })
+}
+
+pub(super) fn api_names() -> Vec<String> {
+    subjects_by_api().filter_map(|(key, _)| api_name(key)).collect()
+}
+
+pub(super) fn error_names() -> Vec<String> {
+    errors().map(error_name).collect()
 }
 
 fn api_name(key: i16) -> Option<String> {

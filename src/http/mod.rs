@@ -1,6 +1,7 @@
 //! The HTTP front. Every route is behind the same guards, and every refusal is JSON in Confluent's shape.
 
 mod brokers;
+mod console;
 mod control;
 mod extract;
 mod faults;
@@ -63,6 +64,7 @@ impl Front {
 
     pub fn router(self: &Arc<Self>) -> Router {
         registry::routes()
+            .merge(console::routes())
             // This port is served last, so an answer means that the broker serves.
             .route(guard::HEALTH, get(async || Json(json!({"status": "ok"}))))
             .nest("/api", control::routes(self))

@@ -11,12 +11,17 @@ const MAX_MESSAGE_CHARS: usize = 10_000;
 pub(super) struct Refusal {
     /// The HTTP status, perhaps with two more digits.
     code: u32,
-    message: String,
+    pub message: String,
 }
 
 impl Refusal {
     pub fn new(code: u32, message: impl ToString) -> Self {
         Self { code, message: message.to_string().chars().take(MAX_MESSAGE_CHARS).collect() }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        let status = if self.code < 1000 { self.code } else { self.code / 100 };
+        StatusCode::from_u16(status as u16).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 }
 
@@ -28,8 +33,6 @@ impl From<StatusCode> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let status = if self.code < 1000 { self.code } else { self.code / 100 };
-        let status = StatusCode::from_u16(status as u16).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        (status, Json(json!({"error_code": self.code, "message": self.message}))).into_response()
+        (self.status(), Json(json!({"error_code": self.code, "message": self.message}))).into_response()
     }
 }

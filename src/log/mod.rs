@@ -39,6 +39,8 @@ pub(crate) use append::Appended;
 pub(crate) use files::FileSlice;
 pub(crate) use folder::{FolderError, FolderLock, LastStop};
 pub(crate) use gate::DiskGate;
+#[cfg(feature = "http")]
+pub(crate) use outline::Fate;
 pub(crate) use outline::Outlined;
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use producers::{ProducerError, ProducerState};

@@ -14,7 +14,30 @@ pub(crate) struct Outlined {
     pub is_aborted: bool,
 }
 
+/// What readers of committed records make of a batch.
+#[cfg(feature = "http")]
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    Kept,
+    Aborted,
+    Undecided,
+}
+
 impl Log {
+    #[cfg(feature = "http")]
+    pub fn fate_of(&self, header: &BatchHeader) -> Result<Fate, LogError> {
+        if !header.is_transactional() {
+            return Ok(Fate::Kept);
+        }
+        let (state, id) = (self.lock()?, header.producer.id);
+        let aborted = state.producers.aborted_between(header.base_offset, header.next_offset());
+        Ok(match state.producers.transaction_start(id) {
+            _ if aborted.iter().any(|(producer_id, _)| *producer_id == id) => Fate::Aborted,
+            Some(start) if start <= header.base_offset => Fate::Undecided,
+            _ => Fate::Kept,
+        })
+    }
+
     /// The whole batches that [`Self::read`] gives. It stops once they span `reach` offsets, not counting
     /// a gap before the first.
     pub fn outline(&self, offset: Offset, reach: i64, limit: ReadLimit) -> Result<Vec<Outlined>, LogError> {

@@ -186,6 +186,11 @@ impl Producers {
             .collect()
     }
 
+    #[cfg(feature = "http")]
+    pub fn transaction_start(&self, producer_id: i64) -> Option<Offset> {
+        self.by_id.get(&producer_id)?.transaction_start
+    }
+
     /// Whether a scan of the log needs this batch's header to learn its producer's epoch and sequence.
     pub fn is_last_word(&self, header: &BatchHeader) -> bool {
         self.by_id.get(&header.producer.id).is_some_and(|producer| match producer.batches.back() {

@@ -264,7 +264,11 @@ impl Mailbag<'_> {
             // The topic would refuse the whole batch for it.
             self.keyless += 1;
         } else {
-            self.batch.push_with_headers(key, value, &headers);
+            self.batch.push_with_headers(
+                key,
+                value,
+                &headers.map(|(name, value)| (name.as_bytes(), Some(value.as_bytes()))),
+            );
             self.bytes += size(copy);
             self.stripped += usize::from(original.is_some() && copy.is_none());
         }

@@ -28,7 +28,7 @@ pub(crate) struct BatchHeader {
     pub(super) checksum: u32,
     pub(super) attributes: i16,
     pub last_offset_delta: i32,
-    pub(super) base_timestamp: Timestamp,
+    pub base_timestamp: Timestamp,
     pub max_timestamp: Timestamp,
     pub producer: Producer,
     pub base_sequence: i32,

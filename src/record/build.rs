@@ -56,7 +56,12 @@ impl BatchBuilder {
         self.write(0, self.header.last_offset_delta.into(), &content);
     }
 
-    pub fn push_with_headers(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[(&str, &str)]) {
+    pub fn push_with_headers(
+        &mut self,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[(&[u8], Option<&[u8]>)],
+    ) {
         fn put(content: &mut Vec<u8>, field: Option<&[u8]>) {
             content.extend_from_slice(Varint::new(field.map_or(-1, |field| field.len() as i64)).bytes());
             content.extend_from_slice(field.unwrap_or_default());
@@ -64,9 +69,10 @@ impl BatchBuilder {
         let mut content = Vec::new();
         [key, value].into_iter().for_each(|field| put(&mut content, field));
         content.extend_from_slice(Varint::new(headers.len() as i64).bytes());
-        for text in headers.iter().flat_map(|(name, value)| [name, value]) {
-            put(&mut content, Some(text.as_bytes()));
-        }
+        headers
+            .iter()
+            .flat_map(|(name, value)| [Some(*name), *value])
+            .for_each(|field| put(&mut content, field));
         self.header.last_offset_delta += 1;
         self.write(0, self.header.last_offset_delta.into(), &[&content]);
     }

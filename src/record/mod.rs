@@ -4,6 +4,8 @@ mod batch;
 mod build;
 mod check;
 mod codec;
+#[cfg(feature = "http")]
+mod headers;
 mod inflate;
 mod parse;
 
@@ -11,6 +13,8 @@ pub(crate) use batch::{Batch, BatchHeader, HEADER_SIZE, Marker, Outcome};
 pub(crate) use build::BatchBuilder;
 pub(crate) use check::{BatchError, BatchRules, RecordFault, check, single_batch};
 pub(crate) use codec::{Codec, Levels};
+#[cfg(feature = "http")]
+pub(crate) use headers::Headers;
 pub(crate) use inflate::MAX_INFLATED_BYTES;
 pub(crate) use parse::{Record, RecordError};
 

@@ -223,6 +223,12 @@ impl Batch {
 }
 
 impl Records {
+    /// What each record is a part of.
+    #[cfg(feature = "http")]
+    pub fn plain(&self) -> &Bytes {
+        &self.plain
+    }
+
     /// Callers stop at the first error.
     pub fn iter(&self) -> impl Iterator<Item = Result<Record<'_>, RecordError>> {
         let plain = &self.plain[..];

@@ -21,7 +21,7 @@ use parking_lot::RwLock;
 pub(crate) use register::{MAX_SCHEMA_BYTES, Registration};
 pub(crate) use schemas::{Definition, Entry, Reference, Schemas, StoredSchema, VersionChoice, Visible};
 pub(crate) use settings::{Config, Level, Mode};
-pub(crate) use validator::Validator;
+pub(crate) use validator::{Validator, split_schema_id};
 
 use self::records::RegistryRecord;
 use crate::cluster::{Journal, Partition};

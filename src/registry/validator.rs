@@ -8,6 +8,11 @@ use crate::config::SubjectStrategy;
 
 const MAGIC: u8 = 0;
 
+pub(crate) fn split_schema_id(bytes: &[u8]) -> Option<(i32, &[u8])> {
+    let (id, payload) = bytes.strip_prefix(&[MAGIC])?.split_first_chunk()?;
+    Some((i32::from_be_bytes(*id), payload))
+}
+
 /// For one batch, whose records mostly name the same schema.
 pub(crate) struct Validator<'a> {
     schemas: Arc<Schemas>,
@@ -25,10 +30,9 @@ impl<'a> Validator<'a> {
 
     /// `part` is "key" or "value", and the error is the rest of a sentence about it.
     pub fn check(&mut self, part: &str, strategy: SubjectStrategy, bytes: &[u8]) -> Result<(), String> {
-        let Some((&[MAGIC, id @ ..], payload)) = bytes.split_first_chunk::<5>() else {
-            return Err("does not begin with the magic byte 0 and a schema id".into());
-        };
-        let (id, slot, topic) = (i32::from_be_bytes(id), usize::from(part == "value"), self.topic);
+        let (id, payload) =
+            split_schema_id(bytes).ok_or("does not begin with the magic byte 0 and a schema id")?;
+        let (slot, topic) = (usize::from(part == "value"), self.topic);
         if self.admitted[slot] != Some(id) {
             let subject = match strategy {
                 SubjectStrategy::Topic => format!("{topic}-{part}"),

@@ -120,6 +120,18 @@ impl Schema {
         }
     }
 
+    /// The payload as a person would read it, if it passes its check.
+    pub fn to_json(&self, payload: &[u8]) -> Result<serde_json::Value, InvalidPayload> {
+        match self {
+            Self::Avro(schema) => schema.check_payload(payload).and_then(|()| schema.to_json(payload)),
+            Self::Protobuf(schema) => schema.to_json(payload),
+            Self::Json(schema) => {
+                schema.check_payload(payload)?;
+                serde_json::from_slice(payload).map_err(|error| InvalidPayload(error.to_string()))
+            }
+        }
+    }
+
     /// The full name of the record or message that a payload holds, which some subjects are named after.
     pub fn record_name(&self, payload: &[u8]) -> Option<String> {
         match self {

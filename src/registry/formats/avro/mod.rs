@@ -4,6 +4,7 @@
 mod against_java;
 mod compatibility;
 mod defaults;
+mod json;
 mod model;
 mod name;
 mod parse;
@@ -66,6 +67,14 @@ impl Schema {
             return Ok(());
         }
         payload::check(&self.types, self.root, payload).map_err(InvalidPayload)
+    }
+
+    pub fn to_json(&self, payload: &[u8]) -> Result<serde_json::Value, InvalidPayload> {
+        if matches!(self.types[self.root].kind, Kind::Bytes) {
+            return Ok(hex::encode(payload).into());
+        }
+        json::decode(&self.types, self.root, payload)
+            .ok_or(InvalidPayload("it is too deep or too large to show".into()))
     }
 
     pub fn record_name(&self) -> Option<String> {

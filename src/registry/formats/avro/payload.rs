@@ -10,8 +10,7 @@ const MAX_EMPTY_VALUES: u64 = 1 << 24;
 const MAX_VALUES_PER_BYTE: usize = 64;
 
 pub(super) fn check(types: &Types, root: Id, payload: &[u8]) -> Result<(), String> {
-    let values_left = payload.len().saturating_mul(MAX_VALUES_PER_BYTE).saturating_add(MAX_DEPTH + 1);
-    let mut walk = Walk { types, rest: payload, values_left, empty_values: 0 };
+    let mut walk = Walk::new(types, payload);
     match walk.value(root, 0) {
         Ok(()) if walk.rest.is_empty() => Ok(()),
         Ok(()) => Err(format!(
@@ -26,7 +25,7 @@ pub(super) fn check(types: &Types, root: Id, payload: &[u8]) -> Result<(), Strin
     }
 }
 
-struct Fault<'a> {
+pub(super) struct Fault<'a> {
     reason: String,
     /// Innermost first.
     steps: Vec<Step<'a>>,
@@ -47,7 +46,7 @@ impl<'a> Fault<'a> {
     }
 }
 
-struct Walk<'a> {
+pub(super) struct Walk<'a> {
     types: &'a Types,
     rest: &'a [u8],
     values_left: usize,
@@ -55,6 +54,11 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
+    pub fn new(types: &'a Types, payload: &'a [u8]) -> Self {
+        let values_left = payload.len().saturating_mul(MAX_VALUES_PER_BYTE).saturating_add(MAX_DEPTH + 1);
+        Self { types, rest: payload, values_left, empty_values: 0 }
+    }
+
     fn value(&mut self, id: Id, depth: usize) -> Walked<'a> {
         let Some(values_left) = self.values_left.checked_sub(1) else {
             return fault(format_args!("more than {MAX_VALUES_PER_BYTE} values for each byte"));
@@ -106,13 +110,7 @@ impl<'a> Walk<'a> {
 
     fn blocks(&mut self, of: Id, keyed: bool, depth: usize) -> Walked<'a> {
         let empty_values = self.types[of].kind.empty_values().filter(|_| !keyed);
-        loop {
-            // A negative count is followed by the block's size, which lets a consumer skip it.
-            let (count, size) = match self.long()? {
-                0 => return Ok(()),
-                count @ 1.. => (count.unsigned_abs(), None),
-                count => (count.unsigned_abs(), Some(self.long()?)),
-            };
+        while let Some((count, size)) = self.block()? {
             let before = self.rest.len();
             if let Some(each) = empty_values {
                 self.skip_empty(each.saturating_mul(count))?;
@@ -129,6 +127,16 @@ impl<'a> Walk<'a> {
                 return fault(format_args!("a block of {taken} bytes claims to have {size}"));
             }
         }
+        Ok(())
+    }
+
+    /// The next block's count. A negative one is followed by the block's size, which lets a consumer skip it.
+    pub fn block(&mut self) -> Walked<'a, Option<(u64, Option<i64>)>> {
+        Ok(match self.long()? {
+            0 => None,
+            count @ 1.. => Some((count.unsigned_abs(), None)),
+            count => Some((count.unsigned_abs(), Some(self.long()?))),
+        })
     }
 
     fn skip_empty(&mut self, values: u64) -> Walked<'a> {
@@ -155,7 +163,7 @@ impl<'a> Walk<'a> {
         fault(format_args!("a string is not UTF-8"))
     }
 
-    fn bytes(&mut self) -> Walked<'a, &'a [u8]> {
+    pub fn bytes(&mut self) -> Walked<'a, &'a [u8]> {
         let length = self.long()?;
         match usize::try_from(length) {
             Ok(length) => self.take(length),
@@ -163,7 +171,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn take(&mut self, length: usize) -> Walked<'a, &'a [u8]> {
+    pub fn take(&mut self, length: usize) -> Walked<'a, &'a [u8]> {
         let Some((taken, rest)) = self.rest.split_at_checked(length) else {
             return fault(format_args!("the payload ends early, with {} of {length} bytes", self.rest.len()));
         };
@@ -175,7 +183,7 @@ impl<'a> Walk<'a> {
         self.zigzag::<32>()
     }
 
-    fn long(&mut self) -> Walked<'a, i64> {
+    pub fn long(&mut self) -> Walked<'a, i64> {
         self.zigzag::<64>()
     }
 

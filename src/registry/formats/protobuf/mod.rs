@@ -4,6 +4,7 @@
 mod builtins;
 mod compatibility;
 mod fields;
+mod json;
 mod layout;
 mod load;
 mod names;
@@ -83,7 +84,14 @@ impl Schema {
     }
 
     pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
-        self.checker.check(payload).map_err(InvalidPayload)
+        self.checker.open(payload).map(drop).map_err(InvalidPayload)
+    }
+
+    pub fn to_json(&self, payload: &[u8]) -> Result<serde_json::Value, InvalidPayload> {
+        let (name, body) = self.checker.open(payload).map_err(InvalidPayload)?;
+        let message = self.root.file.parent_pool().get_message_by_name(name);
+        json::decode(message.ok_or(InvalidPayload(format!("there is no message {name}")))?, body)
+            .map_err(InvalidPayload)
     }
 
     pub fn record_name(&self, payload: &[u8]) -> Option<String> {

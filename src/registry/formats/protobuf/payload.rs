@@ -77,10 +77,12 @@ impl Checker {
         Self { messages, top_level: file.messages().map(place).collect() }
     }
 
-    pub fn check(&self, payload: &[u8]) -> Result<(), String> {
+    /// Checks it, and gives its message's name and what follows the indexes.
+    pub fn open<'p>(&self, payload: &'p [u8]) -> Result<(&str, &'p [u8]), String> {
         let attempt = |count_maps| {
             let (message, mut body) = self.pick(payload, count_maps)?;
-            self.message(message, &mut body, None, 0).map_err(|mut fault| {
+            let opened = (message.name.as_str(), body.0);
+            self.message(message, &mut body, None, 0).map(|()| opened).map_err(|mut fault| {
                 fault.path.push(message.name.clone());
                 fault.path.reverse();
                 format!("{}: {}", fault.path.join("."), fault.reason)

@@ -1,0 +1,105 @@
+//! The fault rules, and stopping and starting brokers.
+
+use askama::Template;
+use axum::response::Redirect;
+use serde_json::{Map, Value};
+
+use super::page::{Done, Form, Page, Problem, Section};
+use crate::http::extract::Path;
+use crate::http::{Visitor, faults};
+
+const HERE: &str = "/console/faults";
+const NUMBER_FIELDS: [&str; 6] = ["partition", "broker", "ms", "times", "probability", "seed"];
+const FILTER_FIELDS: [&str; 6] = ["api", "topic", "partition", "group", "client_id", "broker"];
+
+struct RuleRow {
+    id: u64,
+    filter: Vec<(&'static str, String)>,
+    action: String,
+    fires: String,
+    hits: u64,
+    is_spent: bool,
+}
+
+#[derive(Template)]
+#[template(path = "faults.html")]
+struct Faults {
+    /// Each id, and whether it is running.
+    brokers: Vec<(i32, bool)>,
+    rules: Vec<RuleRow>,
+    apis: Vec<String>,
+    errors: Vec<String>,
+}
+
+#[derive(Template)]
+#[template(path = "faults_off.html")]
+struct FaultsOff;
+
+pub(super) async fn show(visitor: Visitor) -> Page {
+    let node = &visitor.front.node;
+    if !node.cluster.config().allows_faults {
+        return visitor.page(Section::Faults, "Faults", &FaultsOff);
+    }
+    visitor.authorize_faults()?;
+    let rules = node.faults.list().into_iter().map(|listed| {
+        let (id, hits, times) = (listed.id, listed.hits, listed.rule.times);
+        let shown = faults::show(listed);
+        let field = |name: &str| {
+            shown.get(name).map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
+        };
+        let action = [field("action"), field("error"), field("ms").map(|ms| format!("{ms} ms"))];
+        let fires = [
+            field("times").map(|times| format!("{times}×")),
+            field("probability").map(|chance| format!("with probability {chance}")),
+        ];
+        let join = |parts: &[Option<String>]| Vec::from_iter(parts.iter().flatten().cloned()).join(" ");
+        RuleRow {
+            id,
+            filter: FILTER_FIELDS.into_iter().filter_map(|name| Some((name, field(name)?))).collect(),
+            action: join(&action),
+            fires: join(&fires),
+            hits,
+            is_spent: times.is_some_and(|times| hits >= times.get()),
+        }
+    });
+    let brokers = node.cluster.brokers();
+    let body = Faults {
+        brokers: brokers.ids().map(|id| (id, brokers.is_live(id))).collect(),
+        rules: rules.collect(),
+        apis: faults::api_names(),
+        errors: faults::error_names(),
+    };
+    visitor.page(Section::Faults, "Faults", &body)
+}
+
+/// The form has the fields of `POST /api/faults`.
+pub(super) async fn add(visitor: Visitor, Form(fields): Form<Vec<(String, String)>>) -> Done {
+    visitor.authorize_faults()?;
+    let given = fields.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
+        let number = text.trim().parse().ok().filter(|_| NUMBER_FIELDS.contains(&name.as_str()));
+        (name, number.map_or(Value::String(text), Value::Number))
+    });
+    let shape = serde_json::from_value(Map::from_iter(given).into()).map_err(Problem::refused)?;
+    visitor.front.add_fault(&shape)?;
+    Ok(Redirect::to(HERE))
+}
+
+pub(super) async fn delete(visitor: Visitor, Path(id): Path<u64>) -> Done {
+    visitor.authorize_faults()?;
+    visitor.front.node.faults.remove(|other| other == id);
+    Ok(Redirect::to(HERE))
+}
+
+pub(super) async fn start_broker(visitor: Visitor, Path(id): Path<String>) -> Done {
+    set_live(&visitor, &id, true).await
+}
+
+pub(super) async fn stop_broker(visitor: Visitor, Path(id): Path<String>) -> Done {
+    set_live(&visitor, &id, false).await
+}
+
+async fn set_live(visitor: &Visitor, id: &str, is_live: bool) -> Done {
+    visitor.authorize_faults()?;
+    let _ = visitor.front.set_live(id, is_live).await?;
+    Ok(Redirect::to(HERE))
+}

@@ -1,0 +1,67 @@
+//! The console: pages that show what the broker knows. A GET changes nothing, and every view has a plain link.
+//!
+//! What clients wrote reaches a page only through askama's escaping, and a link only through `links`.
+
+mod diff;
+mod faults;
+mod links;
+mod page;
+mod pager;
+mod records;
+mod schemas;
+mod show;
+mod topic;
+mod topics;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::map_response;
+use axum::response::{Redirect, Response};
+use axum::routing::{get, post};
+
+use self::page::Problem;
+use super::Front;
+
+/// Nothing inline, and nothing from elsewhere.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub(super) fn routes() -> Router<Arc<Front>> {
+    let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
+    let pages = Router::new()
+        .route("/", get(async || Redirect::to("/console/topics")))
+        .route("/topics", get(topics::list).post(topics::create))
+        .route("/topics/{name}", get(topic::show))
+        .route("/topics/{name}/delete", post(topic::delete))
+        .route("/topics/{name}/partitions", post(topic::grow))
+        .route("/topics/{name}/record", get(records::show))
+        .route("/topics/{name}/records", get(records::list).post(records::write::produce))
+        .route("/topics/{name}/resend", post(records::write::resend))
+        .route("/topics/{name}/settings", get(topic::settings).post(topic::configure))
+        .route("/schemas", get(schemas::list))
+        .route("/schema", get(schemas::show))
+        .route("/faults", get(faults::show).post(faults::add))
+        .route("/faults/{id}/delete", post(faults::delete))
+        .route("/brokers/{id}/start", post(faults::start_broker))
+        .route("/brokers/{id}/stop", post(faults::stop_broker))
+        .route("/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
+        .route("/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))
+        .route("/records.js", asset("text/javascript; charset=utf-8", include_str!("assets/records.js")))
+        .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is no such page."))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Only a form leads here.")
+        })
+        .layer(map_response(confine));
+    Router::new().nest("/console", pages).route("/console/", get(async || Redirect::to("/console")))
+}
+
+async fn confine(mut response: Response) -> Response {
+    let headers =
+        [(CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "same-origin"), (CACHE_CONTROL, "no-store")];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}

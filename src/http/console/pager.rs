@@ -1,0 +1,56 @@
+//! Long lists are shown a page at a time, so that a page costs the same however much there is.
+
+use askama::Template;
+use serde::Deserialize;
+
+use super::links;
+use super::show::Count;
+
+const ROWS: usize = 100;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Listing {
+    /// A part of the name.
+    pub q: String,
+    /// How many rows come before the page.
+    skip: usize,
+}
+
+#[derive(Template)]
+#[template(path = "pager.html")]
+pub(super) struct Pager {
+    first: Count,
+    last: Count,
+    total: Count,
+    previous: Option<String>,
+    next: Option<String>,
+}
+
+impl askama::filters::HtmlSafe for Pager {}
+
+impl Listing {
+    pub fn matches(&self, name: &str) -> bool {
+        self.q.is_empty() || name.to_lowercase().contains(&self.q.trim().to_lowercase())
+    }
+
+    /// `fields` are the rest of the view's query.
+    pub fn page<'a, T>(&self, rows: &'a [T], path: &str, fields: &[(&str, &str)]) -> (&'a [T], Pager) {
+        let start = self.skip.min(rows.len().saturating_sub(1));
+        let end = rows.len().min(start + ROWS);
+        let link = |skip: usize| {
+            let skip = skip.to_string();
+            let own =
+                [("q", self.q.as_str()), ("skip", &skip)].into_iter().filter(|(_, value)| !value.is_empty());
+            links::with(path, &Vec::from_iter(fields.iter().copied().chain(own)))
+        };
+        let pager = Pager {
+            first: Count(start as i64 + 1),
+            last: Count(end as i64),
+            total: Count(rows.len() as i64),
+            previous: (start > 0).then(|| link(start.saturating_sub(ROWS))),
+            next: (end < rows.len()).then(|| link(end)),
+        };
+        (&rows[start..end], pager)
+    }
+}

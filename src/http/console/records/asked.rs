@@ -1,0 +1,149 @@
+//! What a list of records is asked for: where to begin, what to look for, and how to show it.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use super::decode::{Decoder, Style};
+use super::lane::{Direction, Found, Lane};
+use crate::cluster::Topic;
+use crate::http::console::links;
+use crate::http::console::page::{Problem, number};
+use crate::record::Headers;
+use crate::wire::{Offset, Timestamp};
+
+/// A link holds an offset for each, so a larger topic is read in ranges.
+pub(super) const MAX_PARTITIONS: usize = 250;
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Start {
+    #[default]
+    Newest,
+    Oldest,
+    Offset,
+    Time,
+    Live,
+}
+
+pub(super) const STARTS: [(Start, &str, &str); 5] = [
+    (Start::Newest, "newest", "Newest first"),
+    (Start::Oldest, "oldest", "Oldest first"),
+    (Start::Offset, "offset", "From an offset"),
+    (Start::Time, "time", "From a time"),
+    (Start::Live, "live", "Live tail"),
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(in crate::http::console) struct Asked {
+    /// One, a range such as `250-499`, or blank for all.
+    pub(super) partition: String,
+    pub(super) start: Start,
+    /// The offset or the time.
+    pub(super) at: String,
+    pub(super) key: String,
+    pub(super) header: String,
+    pub(super) text: String,
+    pub(super) style: Style,
+    /// Where the page before has left each partition, as `0.17_1.4`.
+    cursor: String,
+}
+
+impl Asked {
+    pub(super) fn direction(&self) -> Direction {
+        if self.start == Start::Newest { Direction::Older } else { Direction::Newer }
+    }
+
+    pub(super) fn is_search(&self) -> bool {
+        [&self.key, &self.header, &self.text].iter().any(|text| !text.is_empty())
+    }
+
+    pub(super) fn partitions(&self, topic: &Topic) -> Result<Range<usize>, Problem> {
+        let (first, last) = self.partition.split_once('-').unwrap_or((&self.partition, &self.partition));
+        let (first, last): (usize, Option<usize>) =
+            (number("The partition", first)?.unwrap_or(0), number("The partition", last)?);
+        let end =
+            last.map_or(usize::MAX, |last| last.saturating_add(1)).min(first.saturating_add(MAX_PARTITIONS));
+        Some(first..end.min(topic.partitions.len())).filter(|range| !range.is_empty()).ok_or_else(|| {
+            Problem::not_found(format!("{} has no partition {}.", topic.name.as_str(), self.partition))
+        })
+    }
+
+    /// Those of the partitions that are online.
+    pub(super) fn lanes(&self, topic: &Topic) -> Result<Vec<Lane>, Problem> {
+        let resumed = self.cursor.split('_').filter_map(|entry| entry.split_once('.'));
+        let resumed: HashMap<usize, i64> =
+            resumed.filter_map(|(index, offset)| index.parse().ok().zip(offset.parse().ok())).collect();
+        let offset =
+            if self.start == Start::Offset { number("The offset", &self.at)?.unwrap_or(0) } else { 0 };
+        let time = (self.start == Start::Time).then(|| parse_time(self.at.trim())).transpose()?;
+        let lane = |index: usize| {
+            let partition = &topic.partitions[index];
+            let position = match (resumed.get(&index), self.start, time) {
+                (Some(offset), ..) => *offset,
+                (_, _, Some(time)) => {
+                    partition.log.find_by_time(time)?.map_or(i64::MAX, |found| found.offset.0)
+                }
+                (_, Start::Newest | Start::Live, _) => i64::MAX,
+                _ => offset,
+            };
+            Lane::new(index as i32, partition.clone(), self.direction(), Offset(position))
+        };
+        let online = self.partitions(topic)?.filter(|index| !topic.partitions[*index].log.is_offline());
+        Ok(online.map(lane).collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn matches(&self, record: &Found, decoder: &Decoder<'_>) -> bool {
+        let holds = |part: &Option<bytes::Bytes>, text: &str| {
+            part.as_ref().is_some_and(|part| decoder.holds(part, text))
+        };
+        let (name, value) =
+            self.header.split_once('=').map_or((&*self.header, None), |(name, value)| (name, Some(value)));
+        let is_meant = |(its_name, its_value): (&[u8], Option<&[u8]>)| {
+            its_name == name.as_bytes()
+                && value.is_none_or(|value| {
+                    String::from_utf8_lossy(its_value.unwrap_or_default()).contains(value)
+                })
+        };
+        record.is_unreadable
+            || (self.key.is_empty() || holds(&record.key, &self.key))
+                && (self.header.is_empty() || Headers::new(&record.headers).any(is_meant))
+                && (self.text.is_empty()
+                    || holds(&record.key, &self.text)
+                    || holds(&record.value, &self.text))
+    }
+
+    /// The same view, from where these lanes stand.
+    pub(super) fn link_from(&self, topic: &Topic, lanes: &[Lane]) -> String {
+        let cursor =
+            Vec::from_iter(lanes.iter().map(|lane| format!("{}.{}", lane.index, lane.position))).join("_");
+        let start = STARTS.iter().find(|(start, ..)| *start == self.start).map_or("", |(_, name, _)| name);
+        let fields = [
+            ("partition", &*self.partition),
+            ("start", start),
+            ("at", &self.at),
+            ("key", &self.key),
+            ("header", &self.header),
+            ("text", &self.text),
+            ("style", self.style.name()),
+            ("cursor", &cursor),
+        ];
+        links::with(
+            &links::records(&topic.name),
+            &Vec::from_iter(fields.into_iter().filter(|(_, value)| !value.is_empty())),
+        )
+    }
+}
+
+/// Milliseconds since 1970, or a date and time, which is in UTC unless it says otherwise.
+fn parse_time(text: &str) -> Result<Timestamp, Problem> {
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    let dated = || text.parse::<jiff::Timestamp>().ok().or_else(in_utc).map(|time| time.as_millisecond());
+    text.parse().ok().or_else(dated).map(Timestamp).ok_or_else(|| {
+        Problem::refused(format!(
+            "The time cannot be {text:?}. Write it as 2026-03-01 14:30, in UTC, or in milliseconds."
+        ))
+    })
+}

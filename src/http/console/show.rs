@@ -1,0 +1,57 @@
+//! Numbers and times, as people read them.
+
+use std::fmt;
+
+use indicatif::{HumanBytes, HumanCount};
+
+use crate::wire::Timestamp;
+
+/// With its thousands set apart.
+#[derive(Clone, Copy)]
+pub(super) struct Count(pub i64);
+
+#[derive(Clone, Copy)]
+pub(super) struct Size(pub u64);
+
+/// A count with its noun, as in "1 record" and "2 records".
+#[derive(Clone, Copy)]
+pub(super) struct Counted(pub usize, pub &'static str);
+
+#[derive(Clone, Copy)]
+pub(super) struct Time(pub Timestamp);
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match jiff::Timestamp::from_millisecond(self.0.0) {
+            _ if self.0 == Timestamp::NONE => f.write_str("no time"),
+            Ok(time) => {
+                let time = jiff::tz::Offset::UTC.to_datetime(time);
+                write!(f, "{} {:.3} UTC", time.date(), time.time())
+            }
+            Err(_) => write!(f, "{} ms", self.0.0),
+        }
+    }
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.0 < 0 { "-" } else { "" }, HumanCount(self.0.unsigned_abs()))
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        HumanBytes(self.0).fmt(f)
+    }
+}
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", HumanCount(self.0 as u64), self.1, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+/// Broker ids, with commas between them.
+pub(super) fn ids(ids: impl IntoIterator<Item = i32>) -> String {
+    Vec::from_iter(ids.into_iter().map(|id| id.to_string())).join(", ")
+}

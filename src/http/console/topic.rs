@@ -1,0 +1,236 @@
+//! One topic: its partitions and settings, and changing or deleting it.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::response::Redirect;
+use serde::Deserialize;
+
+use super::links;
+use super::page::{Done, Form, Page, Problem, Section, number};
+use super::pager::{Listing, Pager};
+use super::show::{self, Count, Size};
+use crate::auth::{Operation, Resource};
+use crate::cluster::{Partition, Topic};
+use crate::config::{Effect, Overrides, Source, TOPIC_SETTINGS, TopicValues, Values};
+use crate::http::Visitor;
+use crate::http::extract::Path;
+use crate::log::Bounds;
+use crate::node::Node;
+use crate::wire::Now;
+
+/// The top of each of a topic's pages.
+#[derive(Template)]
+#[template(path = "topic_heading.html")]
+pub(super) struct Heading<'a> {
+    pub topic: &'a Topic,
+    /// "Partitions", "Records" or "Settings".
+    pub tab: &'static str,
+}
+
+impl askama::filters::HtmlSafe for Heading<'_> {}
+
+impl Heading<'_> {
+    /// Each with the rest of its link, and whether it is this page.
+    fn tabs(&self) -> [(&str, &str, bool); 3] {
+        [("Partitions", ""), ("Records", "/records"), ("Settings", "/settings")]
+            .map(|(name, rest)| (name, rest, name == self.tab))
+    }
+}
+
+pub(super) struct Totals {
+    pub partitions: Count,
+    /// Offsets, of which compaction and transactions leave some without a record.
+    pub records: Count,
+    pub size: Size,
+    pub largest: u64,
+    /// The largest partition's size, in averages.
+    pub skew: Option<f64>,
+    pub factor: usize,
+    pub offline: usize,
+}
+
+impl Totals {
+    pub fn of(topic: &Topic) -> Self {
+        let sizes = Vec::from_iter(topic.partitions.iter().map(|partition| partition.log.size()));
+        let (size, largest) = (sizes.iter().sum(), sizes.iter().copied().max().unwrap_or(0));
+        let bounds = topic.partitions.iter().filter_map(|partition| partition.log.bounds().ok());
+        let is_offline =
+            |partition: &&Arc<Partition>| partition.log.is_offline() || partition.leader().0.is_none();
+        Self {
+            records: Count(
+                bounds
+                    .map(|bounds| bounds.high_watermark - bounds.log_start_offset)
+                    .fold(0, i64::saturating_add),
+            ),
+            partitions: Count(sizes.len() as i64),
+            size: Size(size),
+            largest,
+            skew: (size > 0 && sizes.len() > 1).then(|| largest as f64 * sizes.len() as f64 / size as f64),
+            factor: topic.partitions.first().map_or(0, |first| first.placement().replicas.len()),
+            offline: topic.partitions.iter().filter(is_offline).count(),
+        }
+    }
+}
+
+struct PartitionRow {
+    index: i32,
+    leader: Option<i32>,
+    replicas: String,
+    in_sync: String,
+    bounds: Option<Bounds>,
+    size: Size,
+}
+
+#[derive(Template)]
+#[template(path = "topic.html")]
+struct Partitions<'a> {
+    heading: Heading<'a>,
+    totals: Totals,
+    rows: Vec<PartitionRow>,
+    pager: Pager,
+    has_several_brokers: bool,
+}
+
+impl Visitor {
+    /// The right comes before the lookup, so that a refusal does not reveal which topics exist.
+    pub(super) fn topic(&self, name: &str, operation: Operation) -> Result<Arc<Topic>, Problem> {
+        self.authorize(operation, Resource::Topic(name))?;
+        self.front
+            .node
+            .cluster
+            .topic(name)
+            .ok_or_else(|| Problem::not_found(format!("There is no topic {name}.")))
+    }
+}
+
+pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(listing): Form<Listing>) -> Page {
+    let topic = visitor.topic(&name, Operation::Describe)?;
+    let show = |node: &Node| {
+        let (brokers, all) = (node.cluster.brokers(), Vec::from_iter((0..).zip(&topic.partitions)));
+        let (shown, pager) = listing.page(&all, &links::topic(&name), &[]);
+        let rows = shown.iter().map(|&(index, partition)| {
+            let placement = partition.placement();
+            PartitionRow {
+                index,
+                leader: placement.leader,
+                in_sync: show::ids(placement.replicas.iter().copied().filter(|id| brokers.is_live(*id))),
+                replicas: show::ids(placement.replicas),
+                bounds: partition.log.bounds().ok(),
+                size: Size(partition.log.size()),
+            }
+        });
+        let heading = Heading { topic: &topic, tab: "Partitions" };
+        let has_several_brokers = brokers.count() > 1;
+        let body = Partitions {
+            heading,
+            totals: Totals::of(&topic),
+            rows: rows.collect(),
+            pager,
+            has_several_brokers,
+        };
+        visitor.page(Section::Topics, &name, &body)
+    };
+    visitor.work(show).await
+}
+
+struct SettingRow {
+    name: &'static str,
+    value: String,
+    source: Source,
+}
+
+#[derive(Template)]
+#[template(path = "topic_settings.html")]
+struct Settings<'a> {
+    heading: Heading<'a>,
+    rows: Vec<SettingRow>,
+}
+
+pub(super) async fn settings(visitor: Visitor, Path(name): Path<String>) -> Page {
+    let (topic, config) =
+        (visitor.topic(&name, Operation::DescribeConfigs)?, visitor.front.node.cluster.config());
+    let values = TopicValues { overrides: &topic.overrides, broker: &config.layers };
+    let listed = TOPIC_SETTINGS.iter().filter(|setting| {
+        setting.effect == Effect::Honoured && values.value(setting.name).is_some()
+            || topic.overrides.contains_key(setting.name)
+    });
+    let mut rows = Vec::from_iter(listed.map(|setting| SettingRow {
+        name: setting.name,
+        value: values.text(setting.name).unwrap_or_default(),
+        source: values.source(setting),
+    }));
+    rows.sort_by_key(|row| row.source != Source::Topic);
+    visitor.page(
+        Section::Topics,
+        &name,
+        &Settings { heading: Heading { topic: &topic, tab: "Settings" }, rows },
+    )
+}
+
+#[derive(Deserialize)]
+pub(super) struct Setting {
+    name: String,
+    /// Blank for the default.
+    #[serde(default)]
+    value: String,
+}
+
+pub(super) async fn configure(
+    visitor: Visitor,
+    Path(name): Path<String>,
+    Form(setting): Form<Setting>,
+) -> Done {
+    visitor.topic(&name, Operation::AlterConfigs)?;
+    let edit = |overrides: &mut Overrides| {
+        match setting.value.trim() {
+            "" => overrides.remove(TOPIC_SETTINGS.require(setting.name.trim())?.name),
+            value => overrides.insert(setting.name.trim().into(), value.into()),
+        };
+        Ok(())
+    };
+    visitor.work(|node| node.cluster.configure_topic(&name, false, edit)).await.map_err(Problem::refused)?;
+    Ok(Redirect::to(&format!("{}/settings", links::topic(&name))))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Growth {
+    partitions: String,
+}
+
+pub(super) async fn grow(visitor: Visitor, Path(name): Path<String>, Form(growth): Form<Growth>) -> Done {
+    visitor.topic(&name, Operation::Alter)?;
+    let count = number("Partitions", &growth.partitions)?.unwrap_or(0);
+    visitor
+        .work(|node| node.cluster.add_partitions(&name, count, None, false))
+        .await
+        .map_err(Problem::refused)?;
+    Ok(Redirect::to(&links::topic(&name)))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Deletion {
+    #[serde(default)]
+    confirm: String,
+}
+
+pub(super) async fn delete(
+    visitor: Visitor,
+    Path(name): Path<String>,
+    Form(deletion): Form<Deletion>,
+) -> Done {
+    let topic = visitor.topic(&name, Operation::Delete)?;
+    if !visitor.front.node.cluster.config().is_on("delete.topic.enable") {
+        return Err(Problem::refused("Topic deletion is disabled: delete.topic.enable is false."));
+    }
+    if deletion.confirm.trim() != name {
+        return Err(Problem::refused(format!(
+            "Nothing was deleted. To confirm, type the topic's name: {name}"
+        )));
+    }
+    visitor
+        .work(|node| node.delete_topics(&[topic.id], Now::read()).remove(0))
+        .await
+        .map_err(Problem::refused)?;
+    Ok(Redirect::to("/console/topics"))
+}

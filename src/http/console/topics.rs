@@ -1,0 +1,71 @@
+//! The list of topics, and creating one.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::response::Redirect;
+use serde::Deserialize;
+
+use super::links;
+use super::page::{Done, Form, Page, Problem, Section, number};
+use super::pager::{Listing, Pager};
+use super::topic::Totals;
+use crate::auth::{Operation, Resource};
+use crate::cluster::{NewTopic, Topic, is_internal};
+use crate::config::Overrides;
+use crate::http::Visitor;
+use crate::node::Node;
+
+#[derive(Template)]
+#[template(path = "topics.html")]
+struct Topics<'a> {
+    listing: &'a Listing,
+    rows: Vec<(&'a Arc<Topic>, Totals)>,
+    pager: Pager,
+    broker_count: usize,
+}
+
+pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
+    let list = |node: &Node| {
+        let mut topics = node.cluster.topics();
+        topics.retain(|topic| {
+            listing.matches(&topic.name) && visitor.allows(Operation::Describe, Resource::Topic(&topic.name))
+        });
+        topics.sort_by_key(|topic| topic.is_internal());
+        let (shown, pager) = listing.page(&topics, "/console/topics", &[]);
+        let rows = shown.iter().map(|topic| (topic, Totals::of(topic))).collect();
+        let broker_count = node.cluster.brokers().count();
+        visitor.page(Section::Topics, "Topics", &Topics { listing: &listing, rows, pager, broker_count })
+    };
+    visitor.work(list).await
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Creation {
+    name: String,
+    partitions: String,
+    replicas: String,
+    compact: Option<String>,
+}
+
+pub(super) async fn create(visitor: Visitor, Form(asked): Form<Creation>) -> Done {
+    let name = asked.name.trim();
+    if !visitor.allows(Operation::Create, Resource::Cluster) {
+        visitor.authorize(Operation::Create, Resource::Topic(name))?;
+    }
+    if is_internal(name) {
+        return Err(Problem::refused(format!("{name} is internal, and ottla creates it when it is needed.")));
+    }
+    let (partitions, replicas) =
+        (number("Partitions", &asked.partitions)?, number("Replicas", &asked.replicas)?);
+    let overrides = Overrides::from_iter(asked.compact.map(|_| ("cleanup.policy".into(), "compact".into())));
+    let create = |node: &Node| {
+        let layout = node.cluster.spread(partitions.unwrap_or(-1), replicas.unwrap_or(-1));
+        node.cluster
+            .create_topics(&[NewTopic { name: name.into(), layout, overrides: Ok(overrides) }], false)
+            .remove(0)
+    };
+    visitor.work(create).await.map_err(Problem::refused)?;
+    Ok(Redirect::to(&links::topic(name)))
+}

@@ -1,0 +1,37 @@
+//! A record's headers. Only people have a use for them here.
+
+use super::Record;
+use super::parse::{Input, Plain};
+
+/// Each one's name, and its value unless that is null.
+pub(crate) struct Headers<'a>(&'a [u8]);
+
+impl<'a> Record<'a> {
+    pub fn headers(&self) -> Headers<'a> {
+        let mut input = Plain::new(self.content);
+        let _key_value_and_count = (input.field(), input.field(), input.varint());
+        Headers(&self.content[input.position()..])
+    }
+}
+
+impl<'a> Headers<'a> {
+    /// Takes what [`Self::encoded`] gives.
+    pub fn new(encoded: &'a [u8]) -> Self {
+        Self(encoded)
+    }
+
+    pub fn encoded(&self) -> &'a [u8] {
+        self.0
+    }
+}
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = (&'a [u8], Option<&'a [u8]>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (bytes, mut input) = (self.0, Plain::new(self.0));
+        let (name, value) = (input.field().ok()??, input.field().ok()?);
+        self.0 = &bytes[input.position()..];
+        Some((&bytes[name], value.map(|value| &bytes[value])))
+    }
+}
