@@ -122,7 +122,7 @@ impl Producers {
         batch[BASE_SEQUENCE].copy_from_slice(&lane.next_sequence.to_be_bytes());
         let crc = crc32c::crc32c(&batch[CRC.end..]);
         batch[CRC].copy_from_slice(&crc.to_be_bytes());
-        producer.client.stream().write_all(&lane.frame).expect("send a batch");
+        producer.client.write_all(&lane.frame).expect("send a batch");
 
         lane.next_sequence += self.payload.records as i32;
         let partition = lane.partition;

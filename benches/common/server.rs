@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use testkit::{Client, PATIENCE, reserve_port, wait_for};
+use testkit::{Client, PATIENCE, Tls, reserve_port, wait_for};
 
 use super::usage::Usage;
 
@@ -28,6 +28,8 @@ pub struct Server {
     pub address: String,
     /// When the process last began.
     pub launched: Instant,
+    /// What its clients need, if it speaks TLS.
+    pub tls: Option<Tls>,
     command: Command,
     child: Child,
     folder: TempDir,
@@ -42,7 +44,7 @@ impl Server {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
         let launched = Instant::now();
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-        Self { name, address: format!("127.0.0.1:{port}"), launched, command, child, folder }
+        Self { name, address: format!("127.0.0.1:{port}"), launched, tls: None, command, child, folder }
     }
 
     pub fn ottla(args: &[&str]) -> Self {
@@ -78,7 +80,10 @@ impl Server {
 
     /// Connects as soon as the server listens.
     pub fn client(&self) -> Client {
-        retry("the server to listen", || Client::try_connect(&self.address).ok())
+        retry("the server to listen", || match &self.tls {
+            Some(tls) => Client::try_connect_tls(&self.address, tls).ok(),
+            None => Client::try_connect(&self.address).ok(),
+        })
     }
 
     pub fn socket(&self) -> TcpStream {

@@ -55,11 +55,16 @@ fn main() {
 
     let mut table =
         Table::new(format!("Beside {kafka_version}"), &[OTTLA, BEFORE, KAFKA, KFAKE, FLOOR], OTTLA);
-    let (mut servers, mut lukewarm) = (None, Vec::new());
+    let (mut servers, mut has_tls, mut lukewarm) = (None, false, Vec::new());
     for workload in WORKLOADS.iter().filter(|workload| begin(workload.name)) {
+        if std::mem::replace(&mut has_tls, workload.has_tls) != has_tls {
+            servers = None;
+        }
         // The first workload also warms up all the code that they share.
         let max_warm_up = plan.max_warm_up * if servers.is_none() { 5 } else { 1 };
-        let servers = servers.get_or_insert_with(|| launch_all(kfake.as_deref()));
+        let servers = servers.get_or_insert_with(|| {
+            if has_tls { rivals::pair_with_tls() } else { launch_all(kfake.as_deref()) }
+        });
         if !compare(workload, servers, &plan, max_warm_up, &mut table) {
             lukewarm.push(workload.name);
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use testkit::{repository_root, reserve_port};
+use testkit::{Tls, repository_root, reserve_port};
 
 use crate::common::server::{SCRATCH, Server, retry};
 
@@ -50,6 +50,25 @@ pub fn kafka(settings: &[&str]) -> Server {
     retry("Kafka's folder to be formatted", || (server.usage().program() == "java").then_some(()));
     server.launched = Instant::now();
     server
+}
+
+/// ottla and its rival, with the same key store. It has a key on P-256, as `--tls` makes.
+pub fn pair_with_tls() -> Vec<Server> {
+    let samples = repository_root().join("tests/samples/tls");
+    let store = |kind: &str, name: &str| {
+        [
+            format!("ssl.{kind}store.location={}", samples.join(name).display()),
+            format!("ssl.{kind}store.password=sample-secret"),
+        ]
+    };
+    let stores = [store("key", "keytool.jks"), store("trust", "keytool-trust.jks")].concat();
+    let mut settings = Vec::from_iter(stores.iter().map(String::as_str));
+    settings.push("listener.security.protocol.map=PLAINTEXT:SSL,CONTROLLER:PLAINTEXT");
+    let args = Vec::from_iter(settings.iter().flat_map(|setting| ["--set", setting]));
+    let kafkas = [&settings, PROMPT_DELETION, &["inter.broker.listener.name=PLAINTEXT"]].concat();
+    let mut pair = vec![Server::ottla(&args), before(&args).unwrap_or_else(|| kafka(&kafkas))];
+    pair.iter_mut().for_each(|server| server.tls = Some(Tls::trusting(samples.join("ca.crt"))));
+    pair
 }
 
 /// `None`, with a note, where Go or the module cannot be had.

@@ -23,15 +23,20 @@ pub struct Workload {
     pub rivals: &'static [&'static str],
     pub ottla_args: &'static [&'static str],
     pub is_slow: bool,
+    pub has_tls: bool,
 }
 
 const fn workload(name: &'static str, round: Round, measures: &'static [Measure]) -> Workload {
-    Workload { name, round, measures, rivals: &[KAFKA], ottla_args: &[], is_slow: false }
+    Workload { name, round, measures, rivals: &[KAFKA], ottla_args: &[], is_slow: false, has_tls: false }
 }
 
 impl Workload {
     const fn beside(self, rivals: &'static [&'static str]) -> Self {
         Self { rivals, ..self }
+    }
+
+    const fn over_tls(self) -> Self {
+        Self { has_tls: true, ..self }
     }
 }
 
@@ -119,4 +124,16 @@ pub static WORKLOADS: &[Workload] = &[
             ],
         )
     },
+    workload(
+        "tls-produce",
+        |server, plan| traffic::produce(server, plan, KIB, Codec::None),
+        &[measure("Produce over TLS", PER_GIB, &[AtMost(1.0, KAFKA)])],
+    )
+    .over_tls(),
+    workload(
+        "tls-consume",
+        traffic::catch_up,
+        &[measure("Consume over TLS", PER_GIB, &[AtMost(1.0, KAFKA)])],
+    )
+    .over_tls(),
 ];

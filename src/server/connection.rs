@@ -59,7 +59,10 @@ pub(super) enum Closed {
 
 impl Closed {
     pub fn is_noteworthy(&self) -> bool {
-        !matches!(self, Self::Idle | Self::Socket(_) | Self::Request(Hangup::Fault(_)))
+        match self {
+            Self::Socket(error) => error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()),
+            _ => !matches!(self, Self::Idle | Self::Request(Hangup::Fault(_))),
+        }
     }
 }
 

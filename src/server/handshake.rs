@@ -73,6 +73,13 @@ fn explain(error: &io::Error) -> String {
         Some(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
             "its certificate is not from a CA in the trust store".into()
         }
+        // rustls does not export the type of these causes.
+        Some(Error::InvalidCertificate(reason)) if reason.to_string().contains("UnsupportedCertVersion") => {
+            "its certificate is of X.509 version 1: sign it again with an extension, such as extendedKeyUsage=clientAuth".into()
+        }
+        Some(Error::InvalidCertificate(reason)) if reason.to_string().contains("CaUsedAsEndEntity") => {
+            "its certificate is a CA's: make it again with basicConstraints=CA:FALSE".into()
+        }
         Some(Error::InvalidCertificate(reason)) => format!("its certificate is refused: {reason}"),
         Some(Error::AlertReceived(
             alert @ (BadCertificate | CertificateExpired | CertificateUnknown | UnknownCA),

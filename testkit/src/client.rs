@@ -115,6 +115,11 @@ impl Client {
         }
     }
 
+    #[track_caller]
+    pub fn session(&mut self) -> &mut ClientConnection {
+        self.session.as_mut().expect("a connection with TLS")
+    }
+
     /// The socket, beneath any TLS.
     pub fn stream(&mut self) -> &mut TcpStream {
         &mut self.stream

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use ureq::tls::{self, ClientCert, RootCerts, TlsConfig};
 
@@ -27,7 +28,7 @@ impl Tls {
         Self { ca: self.ca.clone(), identity: Some(pem.into()) }
     }
 
-    pub fn config(&self) -> Arc<ClientConfig> {
+    pub(crate) fn config(&self) -> Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates(&self.ca));
         let builder = ClientConfig::builder_with_provider(provider());
@@ -38,9 +39,12 @@ impl Tls {
         Arc::new(match &self.identity {
             Some(pem) => {
                 let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).expect("a PEM key");
-                builder
-                    .with_client_auth_cert(certificates(pem), key)
-                    .expect("a key that fits its certificate")
+                // Unchecked, so that a test can present what the broker should refuse.
+                let identity = CertifiedKey::new(
+                    certificates(pem),
+                    ring::sign::any_supported_type(&key).expect("a usable key"),
+                );
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
             }
             None => builder.with_no_client_auth(),
         })

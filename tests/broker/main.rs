@@ -25,6 +25,7 @@ mod stopping;
 mod stored_format;
 #[cfg(target_os = "linux")]
 mod syncing;
+mod tls;
 mod tools;
 mod transactions;
 mod validation;

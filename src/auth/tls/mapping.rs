@@ -2,8 +2,8 @@
 
 use regex_lite::{Captures, Regex};
 
-/// One rule and the comma after it. Kafka passes over whatever follows the case flag.
-const RULE: &str = r"^\s*(?:DEFAULT\s*|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?)[^,]*)(?:,\s*|$)";
+/// One rule and the comma after it.
+const RULE: &str = r"^\s*(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,\s*|$)";
 
 pub(super) struct Rules(Vec<Rule>);
 

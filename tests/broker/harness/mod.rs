@@ -72,7 +72,7 @@ pub fn park<R: Request>(client: &mut Client, version: i16, request: &R) -> i32 {
     let (first_id, mut frames) = client.frame(3, &ApiVersionsRequest::default());
     let (parked_id, parked) = client.frame(version, request);
     frames.extend(parked);
-    client.stream().write_all(&frames).unwrap();
+    client.write_all(&frames).unwrap();
     client.receive::<ApiVersionsRequest>(3, first_id).unwrap();
     parked_id
 }
