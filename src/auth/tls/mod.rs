@@ -5,6 +5,7 @@
 mod advice;
 mod authority;
 mod ciphers;
+mod keys;
 mod listeners;
 mod mapping;
 mod names;

@@ -14,6 +14,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
 use super::advice::shell_word;
+use super::keys::with_public_half;
 use super::{Lookup, TlsError, pem};
 
 const MAX_STORE_BYTES: u64 = 16 << 20;
@@ -157,11 +158,14 @@ pub(super) fn roots_of(certificates: Vec<CertificateDer<'static>>) -> Result<Roo
 
 /// Compares the keys itself, since rustls would refuse the version 1 certificates that `openssl x509 -req` makes.
 fn pair(key: PrivateKeyDer<'static>, chain: Vec<CertificateDer<'static>>) -> Result<Identity, String> {
-    let key = any_supported_type(&key)
-        .or(Err("its key is not RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519"))?;
     let parsed = chain.iter().map(|der| x509_parser::parse_x509_certificate(der).map(|(_, parsed)| parsed));
     let parsed: Vec<_> = parsed.collect::<Result<_, _>>().or(Err("a certificate of its chain is damaged"))?;
-    if parsed.first().map(|first| first.public_key().raw) != key.public_key().as_deref() {
+    let public = parsed.first().ok_or("its key has no certificate")?.public_key();
+    let completed = || any_supported_type(&with_public_half(&key, &public.subject_public_key.data)?).ok();
+    let key = any_supported_type(&key).ok().or_else(completed).ok_or(
+        "its key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519, and fit its certificate",
+    )?;
+    if key.public_key().as_deref() != Some(public.raw) {
         return Err("the key does not belong to the first certificate of the chain".into());
     }
     Ok(Arc::new(CertifiedKey::new(chain, key)))
