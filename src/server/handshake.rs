@@ -73,6 +73,9 @@ fn explain(error: &io::Error) -> String {
         Some(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
             "its certificate is not from a CA in the trust store".into()
         }
+        Some(Error::InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. })) => {
+            "its certificate has expired".into()
+        }
         // rustls does not export the type of these causes.
         Some(Error::InvalidCertificate(reason)) if reason.to_string().contains("UnsupportedCertVersion") => {
             "its certificate is of X.509 version 1: sign it again with an extension, such as extendedKeyUsage=clientAuth".into()

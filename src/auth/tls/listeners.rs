@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
-use rustls::{RootCertStore, ServerConfig, ServerConnection};
+use rustls::{RootCertStore, ServerConfig, ServerConnection, SignatureAlgorithm};
 use tracing::{info, warn};
 
 use super::advice::client_settings;
@@ -139,11 +139,18 @@ impl Planned {
         if client_auth != ClientAuth::None && roots.is_none() && identity.is_some() {
             return Err(TlsError(format!("{CLIENT_AUTH} needs the clients' CA in ssl.truststore.location")));
         }
+        let ciphers = Ciphers::read(&lookup)?;
+        let algorithm =
+            identity.as_ref().map_or(SignatureAlgorithm::ECDSA, |identity| identity.key.algorithm());
+        if !ciphers.provider.cipher_suites.iter().any(|suite| suite.usable_for_signature_algorithm(algorithm))
+        {
+            return Err(TlsError(format!("ssl.cipher.suites names no suite for an {algorithm:?} key")));
+        }
         let rules = Rules::parse(&values.text("ssl.principal.mapping.rules").unwrap_or_default())
             .map_err(|reason| TlsError(format!("Cannot use ssl.principal.mapping.rules: {reason}")))?;
         Ok(Self {
             listener: listener.clone(),
-            ciphers: Ciphers::read(&lookup)?,
+            ciphers,
             identity,
             roots,
             client_auth,
@@ -156,16 +163,6 @@ impl Planned {
         let ours = || issued.expect("a CA, as this listener has no key store");
         let identity = self.identity.unwrap_or_else(|| ours().identity.clone());
         let Ciphers { provider, versions } = self.ciphers;
-        if !provider
-            .cipher_suites
-            .iter()
-            .any(|suite| suite.usable_for_signature_algorithm(identity.key.algorithm()))
-        {
-            return Err(TlsError(format!(
-                "ssl.cipher.suites names no suite for an {:?} key",
-                identity.key.algorithm()
-            )));
-        }
         let verifier = if self.client_auth == ClientAuth::None {
             WebPkiClientVerifier::no_client_auth()
         } else {
