@@ -49,8 +49,8 @@ impl Client {
             Self::ConfluentKafka => python("confluent-kafka"),
             Self::KafkaPython => python("kafka-python"),
             Self::Aiokafka => python("aiokafka"),
-            Self::Java4 => java("java-4"),
-            Self::Java3 => java("java-3"),
+            Self::Java4 => java("java-4", "Protocol"),
+            Self::Java3 => java("java-3", "Protocol"),
             Self::FranzGo => Command::new(installed("go/franz-go")),
             Self::Sarama => Command::new(installed("go/sarama")),
             Self::KafkaGo => Command::new(installed("go/kafka-go")),
@@ -64,6 +64,7 @@ impl Client {
 pub enum TransferWorker {
     Rdkafka,
     FranzGo,
+    Java,
 }
 
 impl TransferWorker {
@@ -71,6 +72,7 @@ impl TransferWorker {
         match self {
             Self::Rdkafka => rust("transfer-worker"),
             Self::FranzGo => Command::new(installed("go/transfer-worker")),
+            Self::Java => java("java-4", "TransferWorker"),
         }
     }
 }
@@ -92,12 +94,12 @@ fn python(folder: &str) -> Command {
     command
 }
 
-fn java(folder: &str) -> Command {
+fn java(folder: &str, class: &str) -> Command {
     let folder = installed(folder);
     let mut command = Command::new("java");
     // A driver lives for seconds, so the optimising compiler would only slow it down.
     command.args(["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp"]);
-    command.arg(format!("{0}/classes:{0}/libs/*", folder.display())).arg("Protocol");
+    command.arg(format!("{0}/classes:{0}/libs/*", folder.display())).arg(class);
     command
 }
 

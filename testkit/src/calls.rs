@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
@@ -42,16 +41,7 @@ pub fn fetched(response: &FetchResponse) -> Answer<Bytes> {
 
 impl Client {
     pub fn create_topic(&mut self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Answer {
-        let settings = settings.iter().map(|(name, value)| {
-            CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)))
-        });
-        let topic = CreatableTopic::default()
-            .with_name(text(name))
-            .with_num_partitions(partitions)
-            .with_replication_factor(1)
-            .with_configs(settings.collect());
-        let request = CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(FOREVER_MS);
-        answer(self.call(7, &request).topics[0].error_code)
+        self.create_replicated_topic(name, partitions, 1, settings)
     }
 
     pub fn delete_topic(&mut self, name: &str) -> Answer {
@@ -177,7 +167,7 @@ impl Client {
 
     /// As a client does before it uses a group. This is what creates `__consumer_offsets`.
     pub fn find_coordinator(&mut self, group: &str) -> Answer {
-        answer(self.call(3, &FindCoordinatorRequest::default().with_key(text(group))).error_code)
+        self.coordinator_id(group).map(drop)
     }
 
     pub fn commit(&mut self, group: &str, topic: &str, partition: i32, offset: i64) -> Answer {

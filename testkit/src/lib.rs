@@ -3,6 +3,7 @@
 
 mod alone;
 pub mod batch;
+mod brokers;
 pub mod calls;
 mod client;
 mod http;

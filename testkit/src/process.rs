@@ -83,6 +83,11 @@ impl Ottla {
         self.http_url = line.split_whitespace().find(|word| word.contains("://")).map(String::from);
     }
 
+    pub fn restart_with(&mut self, args: &[&str]) {
+        self.args = args.iter().map(ToString::to_string).collect();
+        self.restart();
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);

@@ -1,6 +1,7 @@
 //! Black-box tests of the `ottla` binary and of `ottla::Broker`, in one binary to save link time.
 
 mod amplification;
+mod brokers;
 mod command_line;
 mod compaction;
 mod connections;

@@ -8,7 +8,7 @@ use super::{Assignment, Broker, wire};
 impl Broker {
     pub fn consumer_group(&self, group: &str) -> DescribedGroup {
         let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![wire(group)]);
-        self.call(1, &request).groups.remove(0)
+        self.call_coordinator(group, 1, &request).groups.remove(0)
     }
 
     pub(super) fn stable_consumer_assignment(&self, group: &str) -> Option<Assignment> {

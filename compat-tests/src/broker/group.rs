@@ -74,7 +74,9 @@ impl Broker {
         let request = OffsetCommitRequest::default().with_group_id(wire(group)).with_topics(vec![topic]);
         // Apache Kafka makes its offsets topic when first asked for a coordinator, and then loads it.
         self.call(3, &FindCoordinatorRequest::default().with_key(wire(group)));
-        wait_until("a commit to be taken", || self.call(8, &request).topics[0].partitions[0].error_code == 0);
+        wait_until("a commit to be taken", || {
+            self.call_coordinator(group, 8, &request).topics[0].partitions[0].error_code == 0
+        });
     }
 
     /// The committed offset of each of these partitions, or -1.
@@ -84,7 +86,7 @@ impl Broker {
             .with_partition_indexes(partitions.into());
         let request = OffsetFetchRequest::default().with_group_id(wire(group)).with_topics(Some(vec![topic]));
         let found = wait_for("the group's offsets", || {
-            let mut response = self.call(7, &request);
+            let mut response = self.call_coordinator(group, 7, &request);
             (response.error_code == 0).then(|| response.topics.remove(0).partitions)
         });
         let offset_of = |index: &i32| found.iter().find(|entry| entry.partition_index == *index);
@@ -100,14 +102,17 @@ impl Broker {
 
     fn groups(&self) -> Vec<ListedGroup> {
         wait_for("a list of groups", || {
-            let response = self.call(5, &ListGroupsRequest::default());
-            (response.error_code == 0).then_some(response.groups)
+            let responses = self.call_each(5, &ListGroupsRequest::default());
+            let are_whole = responses.iter().all(|response| response.error_code == 0);
+            are_whole.then(|| responses.into_iter().flat_map(|response| response.groups).collect())
         })
     }
 
     fn stable_classic_assignment(&self, group: &str) -> Option<Assignment> {
-        let group =
-            self.call(5, &DescribeGroupsRequest::default().with_groups(vec![wire(group)])).groups.remove(0);
+        let group = self
+            .call_coordinator(group, 5, &DescribeGroupsRequest::default().with_groups(vec![wire(group)]))
+            .groups
+            .remove(0);
         let members = group.members.into_iter();
         (group.group_state.as_str() == "Stable").then(|| {
             members

@@ -6,6 +6,7 @@
 mod consumer_group;
 mod group;
 mod settings;
+mod several;
 mod share_group;
 mod topic;
 
@@ -21,6 +22,8 @@ pub use topic::Topic;
 
 pub struct Broker {
     process: Arc<Ottla>,
+    /// How many brokers it shows.
+    count: i16,
 }
 
 impl Broker {
@@ -32,7 +35,7 @@ impl Broker {
         let mut shared = SHARED_KAFKA.lock().unwrap_or_else(PoisonError::into_inner);
         let process = shared.upgrade().unwrap_or_else(|| Self::start_unshared().process);
         *shared = Arc::downgrade(&process);
-        Self { process }
+        Self { process, count: 1 }
     }
 
     /// For a test that kills the broker, or looks at all that it holds.
@@ -45,7 +48,7 @@ impl Broker {
         let args: Vec<&str> = settings.iter().flat_map(|setting| ["--set", setting]).collect();
         let kafka = repository_root().join("compat-tests/drivers/kafka-as-ottla");
         let binary = if wants_kafka() { kafka } else { Ottla::binary() };
-        Self { process: Arc::new(Ottla::start_binary(binary, &args)) }
+        Self { process: Arc::new(Ottla::start_binary(binary, &args)), count: 1 }
     }
 
     /// `kill -9`, then a start on the same port and data.
@@ -72,7 +75,7 @@ impl Broker {
     }
 
     fn call<R: Request>(&self, version: i16, request: &R) -> R::Response {
-        self.process.client().call(version, request)
+        self.process.any_broker().call(version, request)
     }
 }
 

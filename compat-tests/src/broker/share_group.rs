@@ -37,7 +37,7 @@ impl Broker {
             .with_topics(Some(vec![topic]));
         let request = DescribeShareGroupOffsetsRequest::default().with_groups(vec![group]);
         wait_for("the share group's offset", || {
-            let group = self.call(0, &request).groups.remove(0);
+            let group = self.call_coordinator(&subscribe.group, 0, &request).groups.remove(0);
             let partition = group.topics.first()?.partitions.first()?;
             (group.error_code == 0 && partition.error_code == 0).then_some(partition.start_offset)
         })

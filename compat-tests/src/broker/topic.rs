@@ -38,7 +38,7 @@ impl Broker {
         let creatable = CreatableTopic::default()
             .with_name(wire(&topic.name))
             .with_num_partitions(partitions)
-            .with_replication_factor(1);
+            .with_replication_factor(self.count);
         let response = self.call(7, &CreateTopicsRequest::default().with_topics(vec![creatable]));
         assert_eq!(response.topics[0].error_code, 0, "{response:?}");
         topic.wait_for_partitions(partitions);
@@ -144,7 +144,11 @@ impl Topic<'_> {
                 .with_fetch_offset(next)
                 .with_partition_max_bytes(1 << 20);
             let topic = FetchTopic::default().with_topic(wire(&self.name)).with_partitions(vec![from]);
-            let mut response = self.broker.call(12, &FetchRequest::default().with_topics(vec![topic]));
+            let mut response = self.broker.call_leader(
+                (&self.name, partition),
+                12,
+                &FetchRequest::default().with_topics(vec![topic]),
+            );
             let fetched = response.responses.remove(0).partitions.remove(0);
             assert_eq!(fetched.error_code, 0, "a fetch from {}-{partition} at {next}", self.name);
             let fetched = Batch::decode_all(fetched.records.unwrap_or_default());
@@ -159,7 +163,13 @@ impl Topic<'_> {
         let topic = TopicProduceData::default().with_name(wire(&self.name)).with_partition_data(vec![data]);
         let request =
             ProduceRequest::default().with_acks(-1).with_timeout_ms(30_000).with_topic_data(vec![topic]);
-        let appended = self.broker.call(9, &request).responses.remove(0).partition_responses.remove(0);
+        let appended = self
+            .broker
+            .call_leader((&self.name, partition), 9, &request)
+            .responses
+            .remove(0)
+            .partition_responses
+            .remove(0);
         assert_eq!(appended.error_code, 0, "{appended:?}");
         appended.base_offset
     }
@@ -174,7 +184,7 @@ impl Topic<'_> {
         let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![topic]);
         let found = self
             .broker
-            .call(7, &request.with_isolation_level(isolation))
+            .call_leader((&self.name, partition), 7, &request.with_isolation_level(isolation))
             .topics
             .remove(0)
             .partitions

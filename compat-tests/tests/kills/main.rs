@@ -1,9 +1,10 @@
-//! `kill -9` at random moments, under load from real clients.
+//! `kill -9` at random moments, and brokers that stop in turn, under load from real clients.
 //!
 //! `OTTLA_KILL_ROUNDS` asks for more rounds than the few that run by default. `OTTLA_KILL_SEED` picks
 //! other victims and moments, though the scheduler has its say in where a kill lands.
 
 mod commits;
+mod failover;
 mod idempotence;
 mod records;
 mod transfers;

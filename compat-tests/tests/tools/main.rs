@@ -2,6 +2,7 @@
 //!
 //! Each run of a tool starts a JVM, so the set-up and the checks use raw requests.
 
+mod brokers;
 mod cluster;
 mod configs;
 mod console;

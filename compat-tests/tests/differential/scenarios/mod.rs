@@ -17,6 +17,7 @@ mod group_settings;
 mod group_types;
 mod harness;
 mod idempotence;
+mod leaders;
 mod log_offsets;
 mod membership;
 mod migration;
@@ -77,6 +78,8 @@ pub const ALL: &[Scenario] = scenarios! {
         cluster::describe_log_dirs,
         cluster::list_partition_reassignments,
         cluster::find_group_coordinator,
+        leaders::elect_leaders,
+        leaders::alter_partition_reassignments,
         topics::create_topics,
         topics::create_topics_refusals,
         topics::create_topics_at_the_limits,

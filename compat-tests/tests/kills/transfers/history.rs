@@ -75,11 +75,11 @@ pub fn find_faults(broker: &Ottla, transfers: u64, committed: &[String]) -> BTre
 
 /// The partitions whose last stable offset lags behind their end.
 pub fn stuck_partitions(broker: &Ottla) -> BTreeSet<Fault> {
-    let mut client = broker.client();
     let mut faults = BTreeSet::new();
     for (ledger, partition) in
         LEDGERS.into_iter().flat_map(|ledger| (0..PARTITIONS).map(move |n| (ledger, n)))
     {
+        let mut client = broker.leader(ledger, partition);
         let latest = ListOffsetsPartition::default().with_partition_index(partition).with_timestamp(-1);
         let topic = ListOffsetsTopic::default().with_name(text(ledger)).with_partitions(vec![latest]);
         let request = ListOffsetsRequest::default().with_replica_id(BrokerId(-1)).with_isolation_level(1);

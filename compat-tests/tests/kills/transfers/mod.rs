@@ -1,6 +1,7 @@
 //! Transactional workers turn each transfer into a debit and a credit, while they and the broker are killed.
 //! `drivers/README.md` says what a worker does.
 
+mod failover;
 mod history;
 mod planted;
 mod worker;
@@ -34,12 +35,7 @@ fn each_transfer_is_booked_exactly_once_while_broker_and_workers_are_killed() {
     let workers = WORKERS.map(|(program, name)| Worker::start(program, name, broker.address()));
     let mut bank = Bank { broker, workers, requested: 0 };
     let (mut rng, mut broker_kills, mut worker_kills) = (seeded_rng(), 0, 0);
-    // Until each worker has a share, one alone could do all the work.
-    while bank.workers.iter().any(|worker| worker.committed().is_empty()) {
-        assert!(bank.requested < 100_000, "a worker never commits");
-        bank.request_transfers();
-        bank.wait_until_booked(bank.requested);
-    }
+    bank.wait_until_all_work();
 
     for round in 0..rounds() {
         // Otherwise this kill may find some still recovering from the last.
@@ -104,18 +100,27 @@ struct Bank {
 }
 
 impl Bank {
+    /// Until each worker has a share, one alone could do all the work.
+    fn wait_until_all_work(&mut self) {
+        while self.workers.iter().any(|worker| worker.committed().is_empty()) {
+            assert!(self.requested < 100_000, "a worker never commits");
+            self.request_transfers();
+            self.wait_until_booked(self.requested);
+        }
+    }
+
     fn request_transfers(&mut self) {
-        let mut client = self.broker.client();
         for partition in 0..PARTITIONS {
             let transfers = self.requested..self.requested + TRANSFERS_PER_PARTITION_AND_ROUND;
             self.requested = transfers.end;
+            let mut client = self.broker.leader(INPUT, partition);
             client.produce(INPUT, partition, &Batch::of_values(transfers.map(|n| n.to_string()))).unwrap();
         }
     }
 
     /// How many transfers the group's offsets have passed.
     fn booked(&self) -> u64 {
-        let mut client = self.broker.client();
+        let mut client = self.broker.coordinator(GROUP);
         (0..PARTITIONS)
             .map(|partition| client.committed(GROUP, INPUT, partition).unwrap().max(0) as u64)
             .sum()
