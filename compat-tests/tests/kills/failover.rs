@@ -114,7 +114,7 @@ fn a_share_group_carries_on() {
         topic.fill(&[0], end..end + 10);
         let deliveries = member.work(10, |_| Verdict::Accept).unwrap();
         assert_eq!(
-            Vec::from_iter(deliveries.iter().map(|delivery| delivery.offset)),
+            Vec::from_iter(deliveries.iter().map(|delivery| delivery.record.offset)),
             Vec::from_iter(end..end + 10)
         );
         end += 10;

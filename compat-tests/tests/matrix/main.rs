@@ -60,6 +60,10 @@ const REGISTRY_SCENARIOS: &[(&str, Scenario)] = &[
     ("Manage subjects", registry::a_subject_is_configured_and_deleted),
 ];
 
+/// The columns of the first table that are run again with `--brokers 3`.
+const BASIC_COLUMNS: [&str; 6] =
+    ["Classic group", "Consumer group", "Plain", "Transactions", "Offsets in a transaction", "Manage topics"];
+
 /// Scenarios mostly wait for a client's default heartbeat or commit interval, so a few run together.
 const SCENARIOS_AT_ONCE: usize = 4;
 
@@ -104,9 +108,37 @@ rows! {
     kafkajs: KafkaJs,
 }
 
+rows! {
+    the_basic_scenarios_pass_with_three_brokers_on,
+    check_client_on_three,
+    kcat: Kcat,
+    rdkafka: Rdkafka,
+    confluent_kafka: ConfluentKafka,
+    kafka_python: KafkaPython,
+    aiokafka: Aiokafka,
+    java_4: Java4,
+    java_3: Java3,
+    franz_go: FranzGo,
+    sarama: Sarama,
+    kafka_go: KafkaGo,
+    kafkajs: KafkaJs,
+}
+
 fn check_client(client: Client) {
     let clients = every_scenario_passes_as_documented_on::CLIENTS;
-    check_row(&Table { marker: "clients", clients, scenarios: SCENARIOS }, client, |_| Request::Version);
+    check_row(&Table { marker: "clients", clients, scenarios: SCENARIOS }, client, Broker::start(), |_| {
+        Request::Version
+    });
+}
+
+fn check_client_on_three(client: Client) {
+    if wants_kafka() {
+        return eprintln!("Not run: the reference is one node of Apache Kafka.");
+    }
+    let clients = the_basic_scenarios_pass_with_three_brokers_on::CLIENTS;
+    let basic = Vec::from_iter(SCENARIOS.iter().copied().filter(|(name, _)| BASIC_COLUMNS.contains(name)));
+    let layout = Table { marker: "three-brokers", clients, scenarios: basic.leak() };
+    check_row(&layout, client, Broker::start_three(), |_| Request::Version);
 }
 
 fn check_registry_client(client: Client) {
@@ -115,11 +147,10 @@ fn check_registry_client(client: Client) {
     }
     let clients = the_schema_registry_works_as_documented_with::CLIENTS;
     let layout = Table { marker: "registry", clients, scenarios: REGISTRY_SCENARIOS };
-    check_row(&layout, client, |broker| registry::request(broker, Call::Version));
+    check_row(&layout, client, Broker::start(), |broker| registry::request(broker, Call::Version));
 }
 
-fn check_row(layout: &Table, client: Client, version: fn(&Broker) -> Request) {
-    let broker = Broker::start();
+fn check_row(layout: &Table, client: Client, broker: Broker, version: fn(&Broker) -> Request) {
     let version = Driver::start(client, &broker).ask(version(&broker)).unwrap();
     let mut cells = vec![Cell::Fail; layout.scenarios.len()];
     let jobs = Mutex::new(layout.scenarios.iter().zip(&mut cells));

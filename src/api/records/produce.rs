@@ -260,6 +260,7 @@ fn receipt(appended: Appended) -> PartitionProduceResponse {
 /// An idempotent producer uses the log's start to tell lost records from deleted ones.
 async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
     let has_reached_log = match &failure {
+        Failure::Request(ResponseError::NotEnoughReplicas) => true,
         Failure::Request(_) | Failure::Transaction(_) | Failure::SeveralProducers | Failure::Framing(_) => {
             false
         }

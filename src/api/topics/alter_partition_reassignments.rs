@@ -8,7 +8,8 @@ use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitio
 
 use super::ids;
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::{Coded, Refusal};
+use crate::cluster::AdminError;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -23,7 +24,7 @@ pub(in crate::api) async fn handle(
     let mut outcomes = cx.gate().slow(|| cx.cluster().reassign(&moves, may_change_factor)).await.into_iter();
     let answer_topic = |topic: &ReassignableTopic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
-            let (code, message) = Refusal::fields(&outcome.map_err(Refusal::from));
+            let (code, message) = Refusal::fields(&outcome.map_err(refusal));
             let answer = ReassignablePartitionResponse::default().with_partition_index(asked.partition_index);
             answer.with_error_code(code).with_error_message(message)
         });
@@ -32,7 +33,16 @@ pub(in crate::api) async fn handle(
             .with_partitions(partitions.collect())
     };
     AlterPartitionReassignmentsResponse::default()
-        .with_error_message(None)
+        // Kafka leaves it empty, not null, when it has nothing to do.
+        .with_error_message(request.topics.is_empty().then(Default::default))
         .with_allow_replication_factor_change(may_change_factor)
         .with_responses(request.topics.iter().map(answer_topic).collect())
+}
+
+fn refusal(error: AdminError) -> Refusal {
+    match error {
+        // Kafka gives this one no message.
+        AdminError::NoReassignment => error.code().into(),
+        _ => error.into(),
+    }
 }

@@ -35,7 +35,10 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ElectLeadersReques
             response.error_code = ResponseError::InvalidRequest.code();
             let refusal =
                 Refusal::invalid_request(format!("Unknown election type {}", request.election_type));
-            vec![Err(refusal); if asks_for_all { 0 } else { named.len() }]
+            if asks_for_all {
+                return response;
+            }
+            vec![Err(refusal); named.len()]
         }
     };
     let mut outcomes = outcomes.iter().map(Refusal::fields);

@@ -17,6 +17,7 @@ pub fn is_arbitrary(asked: &Asked, shape: &str) -> bool {
         }
         ApiKey::DescribeShareGroupOffsets => matches!(shape, "groups.topics" | "groups.topics.partitions"),
         ApiKey::AlterShareGroupOffsets | ApiKey::DeleteShareGroupOffsets => shape.starts_with("responses"),
+        ApiKey::ElectLeaders => shape.starts_with("replica_election_results"),
         ApiKey::JoinGroup => shape == "members",
         ApiKey::OffsetFetch => shape.contains("topics") && asked.describe().contains("topics: null"),
         ApiKey::DescribeGroups => matches!(shape, "groups" | "groups.members"),
