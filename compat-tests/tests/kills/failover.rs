@@ -6,14 +6,15 @@ use compat_tests::protocol::{GroupType, Produce, Record, Subscribe, Verdict};
 use compat_tests::records::in_sequence;
 use compat_tests::{Broker, Client, Driver};
 use kafka_protocol::messages::ElectLeadersRequest;
+use serde_json::json;
 use testkit::{Ottla, calls, wait_until};
 
 use crate::rounds;
 
 const PARTITIONS: [i32; 3] = [0, 1, 2];
-/// Several requests' worth for each partition, so that a stop finds some on their way.
-const RECORDS_IN_A_ROUND: usize = 400;
-const VALUE_SIZE: usize = 4096;
+/// Several batches for each partition.
+const RECORDS_IN_A_ROUND: usize = 120;
+const VALUE_SIZE: usize = 1024;
 
 /// The broker that each round stops.
 pub fn in_turn() -> impl Iterator<Item = i32> {
@@ -46,14 +47,14 @@ fn franz_go_loses_and_doubles_nothing_and_its_groups_carry_on() {
 fn produce_and_consume_through_stops(client: Client) {
     let broker = Broker::start_three();
     let topic = broker.create_topic(PARTITIONS.len() as i32);
-    let stored = || PARTITIONS.iter().map(|partition| topic.end_offset(*partition) as usize).sum::<usize>();
+    let http = broker.http();
     let mut members = [GroupType::Classic, GroupType::Consumer].map(|group_type| {
         let group = Subscribe::new(&topic.name).of_type(group_type);
         let member = Driver::join(client, &broker, "member", &group).unwrap();
         broker.wait_for_members(&group, &["member"]);
         (group, member, BTreeSet::new())
     });
-    let (mut producer, mut sent, mut interrupted) = (Driver::start(client, &broker), 0, 0);
+    let (mut producer, mut sent) = (Driver::start(client, &broker), 0);
 
     // Once each: these clients keep their default back-offs, of up to seconds.
     for id in 1..=3 {
@@ -62,13 +63,22 @@ fn produce_and_consume_through_stops(client: Client) {
         if client == Client::Rdkafka {
             produce = produce.set("enable.idempotence", "true").set("batch.num.messages", "4");
         }
+        // The broker stops with a batch stored but unanswered, which the next leader has to know again.
+        for rule in [
+            json!({"api": "Produce", "broker": id, "action": "lose-reply", "times": 1}),
+            json!({"api": "Produce", "broker": id, "action": "delay", "ms": 600_000}),
+        ] {
+            assert_eq!(http.post("/api/faults", &rule).status / 100, 2);
+        }
         std::thread::scope(|scope| {
             scope.spawn(|| producer.produce(produce).unwrap());
-            wait_until("the first records", || stored() > sent);
+            wait_until("a retry to be held up", || {
+                http.get("/api/faults").json()[1]["hits"].as_u64().unwrap() > 0
+            });
             broker.process().stop_broker(id);
-            sent += RECORDS_IN_A_ROUND;
-            interrupted += usize::from(stored() < sent);
         });
+        sent += RECORDS_IN_A_ROUND;
+        assert_eq!(http.delete("/api/faults").status / 100, 2);
         for (_, member, seen) in &mut members {
             while seen.len() < sent {
                 seen.extend(member.consume(1).iter().map(number_of));
@@ -88,7 +98,6 @@ fn produce_and_consume_through_stops(client: Client) {
             broker.wait_for_commit(group, &[partition], log.len() as i64);
         }
     }
-    println!("{}: {sent} records; {interrupted} of 3 stops came with some not yet stored", client.name());
 }
 
 fn numbered(number: usize) -> Record {
