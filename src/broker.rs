@@ -18,7 +18,7 @@ use crate::config::{
 use crate::log::disk::OsDisk;
 use crate::log::{DiskGate, Durability, FolderError, FolderLock, Store};
 use crate::node::{Node, OpenError, spawn_upkeep};
-use crate::server::{BindError, Bound, BrokerPorts, Descriptors, Server};
+use crate::server::{BindError, Bound, BrokerPorts, Descriptors, Server, open_doors};
 use crate::wire::Now;
 
 const MAX_BUSY_THREADS: usize = 8;
@@ -152,6 +152,7 @@ impl Builder {
         let tls = TlsPlan::read(&layers, &asked, &LoginSettings::read(&layers)?)?;
         let listeners = asked.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
         let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;
+        let warnings = open_doors(&layers, &listeners, http.as_ref());
 
         let config = BrokerConfig::new(layers);
         let ids = config.node_id..=config.node_id + (config.broker_count as i32 - 1);
@@ -209,6 +210,7 @@ impl Builder {
             tokio::spawn(server.obey(brokers, orders));
         }
         drop(entered);
+        warnings.iter().for_each(|warning| warn!("{warning}"));
         Ok(broker)
     }
 }

@@ -58,7 +58,7 @@ pub(super) struct Options {
 
     /// Let this user log in, and nobody without a login (SASL); may be repeated
     // Not parsed by clap, which would echo a bad value.
-    #[arg(long, value_name = "NAME:PASSWORD")]
+    #[arg(long, value_name = "NAME:PASSWORD", allow_hyphen_values = true)]
     user: Vec<String>,
 
     /// Create this topic unless it exists; may be repeated

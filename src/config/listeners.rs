@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{BROKER_SETTINGS, ConfigError, Layers, Protocol, Values};
+use super::{BROKER_SETTINGS, ConfigError, Layers, ListenerValues, Protocol, Values};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
@@ -53,6 +53,14 @@ impl Listener {
     #[cfg(feature = "http")]
     pub fn hosts(&self) -> impl Iterator<Item = &str> {
         [&self.address].into_iter().chain(&self.advertised).map(|address| address.host.as_str())
+    }
+
+    /// Whether its clients need SASL or a certificate.
+    pub fn needs_login(&self, layers: &Layers) -> bool {
+        let client_auth =
+            ListenerValues { layers, listener: &self.name, mechanism: None }.text("ssl.client.auth");
+        self.protocol.has_sasl
+            || self.protocol.has_tls && client_auth.is_some_and(|text| text.eq_ignore_ascii_case("required"))
     }
 
     /// The listeners for clients. There is no controller, so nothing listens for one.

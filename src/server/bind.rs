@@ -80,6 +80,11 @@ impl Bound {
         Ok(Self { listener, sockets })
     }
 
+    pub(super) fn is_beyond_loopback(&self) -> bool {
+        let mut addresses = self.sockets.iter().filter_map(|socket| socket.local_addr().ok()?.as_socket());
+        addresses.any(|address| !address.ip().to_canonical().is_loopback())
+    }
+
     pub(super) fn listen(&mut self) -> io::Result<Vec<TcpListener>> {
         let mut sockets = std::mem::take(&mut self.sockets);
         if sockets.is_empty() {

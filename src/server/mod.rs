@@ -6,6 +6,7 @@ mod bind;
 mod brokers;
 mod budget;
 mod connection;
+mod exposure;
 mod frames;
 mod handshake;
 #[cfg(feature = "http")]
@@ -23,6 +24,7 @@ use std::time::Duration;
 pub(crate) use admission::Descriptors;
 pub(crate) use bind::{BindError, Bound};
 pub(crate) use brokers::BrokerPorts;
+pub(crate) use exposure::open_doors;
 use kafka_protocol::messages::BrokerId;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;

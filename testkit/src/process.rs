@@ -184,16 +184,20 @@ pub struct Kafka {
 }
 
 impl Kafka {
+    /// In a value of `listeners`, this stands for the node's own two.
+    pub const USUAL_LISTENERS: &str = "<usual>";
+
     /// Starts one node with these extra `KEY=VALUE` settings, and waits until it serves.
     pub fn start(settings: &[&str]) -> Self {
         let folder = TempDir::new().expect("make a temporary folder");
         let log = File::create(folder.path().join("stderr")).expect("create the log");
-        let port = reserve_port();
+        let (port, controller) = (reserve_port(), reserve_port());
+        let usual = format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}");
         let child = Command::new(repository_root().join("scripts/kafka"))
             .args(["start", &port.to_string()])
             .arg(folder.path())
-            .args(settings)
-            .env("KAFKA_CONTROLLER_PORT", reserve_port().to_string())
+            .args(settings.iter().map(|setting| setting.replace(Self::USUAL_LISTENERS, &usual)))
+            .env("KAFKA_CONTROLLER_PORT", controller.to_string())
             .stdout(Stdio::null())
             .stderr(log)
             .spawn()

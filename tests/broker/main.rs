@@ -19,6 +19,7 @@ mod refusals;
 mod registry;
 mod restarts;
 mod retention;
+mod sasl;
 mod scale;
 mod segments;
 mod sharing;

@@ -12,12 +12,14 @@ use kafka_protocol::messages::{
     ShareGroupDescribeRequest, SyncGroupRequest,
 };
 use testkit::batch::{Batch, Codec, Record};
+use testkit::login::Scram;
 use testkit::requests::{self, FOREVER_MS, text};
 use testkit::{Client, Ottla, repository_root, wait_until};
 
 use crate::harness::sharer::{ACCEPT, RELEASE, Sharer};
 use crate::harness::transactional::{Transactional, stable_and_aborted};
 use crate::harness::{files, numbered, start, stop};
+use crate::sasl;
 
 const TIME: i64 = 1_700_000_000_000;
 const FOREVER: (&str, &str) = ("retention.ms", "-1");
@@ -158,6 +160,25 @@ fn assert_groups_whole(ottla: &Ottla) {
     assert_eq!(Sharer::join(ottla, "second").fetch(4), [(1, 1, 2), (3, 3, 2)]);
 }
 
+/// Ann keeps one credential of two, and Bob's has been replaced.
+fn fill_users(ottla: &Ottla) {
+    let client = &mut ottla.client();
+    client.log_in("PLAIN", "admin", "admin");
+    for (bits, name, password) in
+        [(256, "ann", "a"), (512, "ann", "a"), (256, "bob", "old"), (256, "bob", "new")]
+    {
+        let user = Scram::new(&format!("SCRAM-SHA-{bits}"), name, password).upsertion(5000);
+        assert_eq!(sasl::store(client, user), 0);
+    }
+    assert_eq!(sasl::delete(client, "ann", 1), 0);
+}
+
+fn assert_users_whole(ottla: &Ottla) {
+    let stored = sasl::credentials(ottla.client().log_in("SCRAM-SHA-512", "ann", "a"));
+    assert_eq!(stored, ["admin 1 4096", "admin 2 4096", "ann 2 5000", "bob 1 5000"]);
+    ottla.client().log_in("SCRAM-SHA-256", "bob", "new");
+}
+
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     // The reserve holds no data, and would be most of the sample.
@@ -175,7 +196,11 @@ fn assert_opens_whole(ottla: &mut Ottla, assert_whole: fn(&Ottla)) {
 
 /// What this version writes opens whole, and so does the sample that an earlier one wrote.
 fn check_story(sample: &str, fill: fn(&Ottla), assert_whole: fn(&Ottla)) {
-    let mut ottla = start("--set log.cleaner.backoff.ms=10");
+    check_story_with("", sample, fill, assert_whole);
+}
+
+fn check_story_with(args: &str, sample: &str, fill: fn(&Ottla), assert_whole: fn(&Ottla)) {
+    let mut ottla = start(&format!("--set log.cleaner.backoff.ms=10 {args}"));
     fill(&ottla);
     stop(&mut ottla);
     let sample_dir = repository_root().join("tests/samples").join(sample);
@@ -184,7 +209,7 @@ fn check_story(sample: &str, fill: fn(&Ottla), assert_whole: fn(&Ottla)) {
     }
     assert_opens_whole(&mut ottla, assert_whole);
 
-    let mut ottla = start("");
+    let mut ottla = start(args);
     stop(&mut ottla);
     fs::remove_dir_all(ottla.data_dir()).unwrap();
     copy(&sample_dir, &ottla.data_dir());
@@ -199,4 +224,9 @@ fn format_1_opens_whole() {
 #[test]
 fn format_1_with_consumer_and_share_groups_opens_whole() {
     check_story("format-1-groups", fill_groups, assert_groups_whole);
+}
+
+#[test]
+fn format_1_with_users_opens_whole() {
+    check_story_with("--user admin:admin", "format-1-users", fill_users, assert_users_whole);
 }

@@ -93,10 +93,10 @@ impl SharedKafka {
 
 /// Ends the JVM if this process dies without unwinding: the kernel then closes the pipe that the
 /// shell is reading.
-struct Watchdog(Child);
+pub struct Watchdog(Child);
 
 impl Watchdog {
-    fn over(pid: u32) -> Self {
+    pub fn over(pid: u32) -> Self {
         let script = format!("trap '' INT TERM HUP; read -r _; kill -9 {pid}");
         Self(Command::new("sh").args(["-c", &script]).stdin(Stdio::piped()).spawn().expect("run sh"))
     }

@@ -114,6 +114,35 @@ pub const LIST: &[Deliberate] = &[
         shows_as: Sign::Field(is_a_narrower_api_list),
     },
     Deliberate {
+        what: "A SASL listener has PLAIN and SCRAM by default, not GSSAPI, and takes 16 KiB in a request before \
+               login, not 512 KiB.",
+        why: "ottla has no Kerberos, whose tickets are what needs the room.",
+        shows_as: Sign::Field(|difference| {
+            is_about_setting(difference, &["sasl.enabled.mechanisms", "sasl.server.max.receive.size"])
+        }),
+    },
+    Deliberate {
+        what: "SCRAM challenges an unknown user, and fails at the proof.",
+        why: "Kafka fails one step earlier than for a wrong password, which tells anyone who its users are.",
+        shows_as: Sign::Field(|difference| {
+            let token = matches!(&difference.subject, Some(Value::Bytes(token)) if token.starts_with(b"r="));
+            difference.api == ApiKey::SaslAuthenticate
+                && difference.error_codes == (ResponseError::SaslAuthenticationFailed.code().into(), 0)
+                && (difference.path != "auth_bytes" || token)
+        }),
+    },
+    Deliberate {
+        what: "A request of another API in the middle of a login gets no answer before its connection is closed.",
+        why: "Kafka decodes it to answer ILLEGAL_SASL_STATE. ottla decodes only the login's own APIs until then.",
+        shows_as: Sign::Field(|difference| {
+            let code =
+                difference.reference.as_ref().and_then(|answer| answer.field("error_code")?.as_number());
+            difference.api == ApiKey::Heartbeat
+                && difference.path.is_empty()
+                && code == Some(ResponseError::IllegalSaslState.code().into())
+        }),
+    },
+    Deliberate {
         what: "DescribeConfigs gives no documentation text.",
         why: "The text is Apache Kafka's manual, and describes its implementation.",
         shows_as: Sign::Field(|difference| {

@@ -313,6 +313,13 @@ impl Pair {
         }
     }
 
+    /// Runs the script on another reference and subject.
+    pub fn at_other_addresses(&mut self, addresses: [&str; 2], script: fn(&mut Self)) {
+        let usual = std::mem::replace(&mut self.sides, addresses.map(Side::new));
+        script(self);
+        self.sides = usual;
+    }
+
     /// For what is done to the subject alone, and not compared.
     pub fn on_subject(&mut self, action: impl FnOnce(&mut Client)) {
         action(self.sides[1].housekeeper());
@@ -357,7 +364,7 @@ impl Pair {
         if self.is_ottla() { 1 } else { 2 }
     }
 
-    fn is_ottla(&self) -> bool {
+    pub fn is_ottla(&self) -> bool {
         matches!(self.subject, Subject::Ottla(_))
     }
 }
@@ -368,7 +375,15 @@ fn api_of<R: Request>() -> ApiKey {
 
 fn changes_metadata(api: ApiKey) -> bool {
     use ApiKey::*;
-    matches!(api, CreateTopics | DeleteTopics | CreatePartitions | AlterConfigs | IncrementalAlterConfigs)
+    matches!(
+        api,
+        AlterUserScramCredentials
+            | CreateTopics
+            | DeleteTopics
+            | CreatePartitions
+            | AlterConfigs
+            | IncrementalAlterConfigs
+    )
 }
 
 fn only_validates(request: &dyn Any) -> bool {

@@ -154,7 +154,9 @@ impl<'a> Conversation<'a> {
         else {
             let response = response.with_error_code(ResponseError::UnsupportedSaslMechanism.code());
             let error = LoginError::UnknownMechanism { asked: asked.into(), enabled };
-            return Err(Failure { error, farewell: cx.envelope().seal(&response).ok() });
+            // In a re-authentication, Kafka just hangs up.
+            let farewell = cx.envelope().seal(&response).ok().filter(|_| self.previous.is_none());
+            return Err(Failure { error, farewell });
         };
         self.agreed =
             Some(Agreed { exchange: Exchange::new(mechanism), lifetime, has_bare_tokens: cx.version == 0 });

@@ -16,7 +16,7 @@ use records::SentPayloads;
 use tree::Value;
 
 /// The fields that tell the items of a list apart. An item's label is the first that it has.
-const LABEL_FIELDS: [&str; 15] = [
+const LABEL_FIELDS: [&str; 17] = [
     "transactional_id",
     "name",
     "topic",
@@ -32,6 +32,8 @@ const LABEL_FIELDS: [&str; 15] = [
     "offset_delta",
     "producer_id",
     "batch_index",
+    "user",
+    "mechanism",
 ];
 
 /// Settings whose values are a broker's own ports and folders.

@@ -25,6 +25,9 @@ pub fn is_arbitrary(asked: &Asked, shape: &str) -> bool {
         ApiKey::ConsumerGroupDescribe | ApiKey::ShareGroupDescribe => shape.starts_with("groups"),
         ApiKey::ListGroups => shape == "groups",
         ApiKey::DeleteGroups | ApiKey::CreatePartitions => shape == "results",
+        ApiKey::AlterUserScramCredentials | ApiKey::DescribeUserScramCredentials => {
+            shape.starts_with("results")
+        }
         ApiKey::DeleteTopics => shape == "responses",
         ApiKey::DescribeConfigs => shape == "results.configs",
         ApiKey::ListConfigResources => shape == "config_resources",

@@ -19,6 +19,7 @@ mod harness;
 mod idempotence;
 mod leaders;
 mod log_offsets;
+mod logins;
 mod membership;
 mod migration;
 mod produce;
@@ -69,6 +70,8 @@ pub const ALL: &[Scenario] = scenarios! {
         wire::malformed_frames,
         wire::correlation_ids_and_null_client_ids,
         wire::requests_behind_a_waiting_fetch_wait_their_turn,
+        logins::on_a_listener_without_sasl,
+        logins::storing_users,
         harness::planted_differences_are_noticed,
         cluster::metadata,
         cluster::metadata_by_topic_id,
@@ -251,6 +254,7 @@ pub const ALL: &[Scenario] = scenarios! {
         broker_settings::listing_resources,
     ]
     Alone: [
+        logins::on_a_listener_with_sasl,
         cluster::describe_topic_partitions_pages_through_all,
         commits::the_empty_group_id_can_hold_offsets,
         broker_settings::topics_inherit_from_the_broker_and_the_cluster,
