@@ -3,18 +3,17 @@
 use super::Bound;
 use crate::config::Layers;
 
-/// A warning for each. The HTTP port asks for what the first listener asks for.
+/// A warning for each.
 pub(crate) fn open_doors(layers: &Layers, listeners: &[Bound], http: Option<&Bound>) -> Vec<String> {
-    let kafka = listeners.iter().map(|bound| (format!("the listener {}", bound.listener.name), bound, bound));
-    let http = http.zip(listeners.first()).map(|(bound, first)| ("the HTTP port".into(), bound, first));
-    let open = kafka
-        .chain(http)
-        .filter(|(_, bound, ruler)| bound.is_beyond_loopback() && !ruler.listener.needs_login(layers));
-    let warning = |(what, bound, _): (String, &Bound, _)| {
+    // It has the first listener's rules for certificates, and asks for a password if any listener does.
+    let http_needs_login = listeners.first().is_some_and(|first| first.listener.needs_login(layers))
+        || listeners.iter().any(|bound| bound.listener.protocol.has_sasl);
+    let kafka = listeners.iter().filter(|bound| !bound.listener.needs_login(layers));
+    let kafka = kafka.map(|bound| (format!("the listener {}", bound.listener.name), bound));
+    let http = http.filter(|_| !http_needs_login).map(|bound| ("the HTTP port".into(), bound));
+    let warning = |(what, bound): (String, &Bound)| {
         let address = &bound.listener.address;
-        format!(
-            "{what} on {address} is open to other machines with no login: --user NAME:PASSWORD requires one"
-        )
+        format!("{what} on {address} is open to other machines with no login: give it SASL, as --user does")
     };
-    open.map(warning).collect()
+    kafka.chain(http).filter(|(_, bound)| bound.is_beyond_loopback()).map(warning).collect()
 }

@@ -95,7 +95,8 @@ fn what_is_no_setting_is_passed_over_but_a_misspelt_one_is_named() {
 
     let log = logs(container.id());
 
-    let warnings = Vec::from_iter(log.lines().filter(|line| line.contains("WARN") && !line.contains("with no login")));
+    let warnings =
+        Vec::from_iter(log.lines().filter(|line| line.contains("WARN") && !line.contains("with no login")));
     assert!(matches!(warnings[..], [only] if only.contains("\"one.two_three-four-five\"")), "{log}");
 }
 
