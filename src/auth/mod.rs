@@ -11,5 +11,5 @@ pub(crate) use acls::{
     Permission, Resource, ResourceType,
 };
 pub(crate) use principal::{Caller, Principal};
-pub(crate) use sasl::{Exchange, ListenerLogins, LoginSettings, Mechanism, Quoted, Rejection};
+pub(crate) use sasl::{Exchange, ListenerLogins, Login, LoginSettings, Mechanism, Quoted, Rejection};
 pub(crate) use users::{AlterError, Alteration, Passwords, SaltedPassword, Users, UsersError};

@@ -1,4 +1,4 @@
-//! `ottla ping`: the health check. It stays on the address that it is given, whatever the broker advertises.
+//! `ottla ping`: whether a broker answers. It stays on the address that it is given, whatever the broker advertises.
 
 use std::process::ExitCode;
 
@@ -11,6 +11,7 @@ use super::print::say;
 const EXAMPLES: &str = "\
 Examples:
   ottla ping
+  ottla ping --command-config client.properties
   until ottla ping --bootstrap-server kafka:9092; do sleep 1; done";
 
 #[derive(Args)]
@@ -28,7 +29,8 @@ impl Ping {
     fn ask(&self) -> Attempt {
         let usual = Settings::default();
         let settings = Settings { waits_for_start: false, request_timeout: usual.connect_timeout, ..usual };
-        let mut connection = Connection::to_any(&self.bootstrap.addresses()?, &settings)?;
+        let (addresses, settings) = self.bootstrap.resolve(settings)?;
+        let mut connection = Connection::to_any(&addresses, &settings)?;
         let cluster = connection.call(&MetadataRequest::default().with_topics(Some(Vec::new())))?;
         Refusal::check(cluster.error_code, None)?;
         if cluster.brokers.is_empty() {

@@ -2,6 +2,7 @@
 
 mod amplification;
 mod brokers;
+mod command_config;
 mod command_line;
 mod compaction;
 mod connections;

@@ -53,17 +53,18 @@ fn run(command: &mut Command) -> (Option<i32>, String, String) {
 }
 
 #[track_caller]
-fn prints(address: &str, args: &str) -> String {
+pub fn prints(address: &str, args: &str) -> String {
     let (status, stdout, stderr) = run(&mut command(address, args));
     assert!(status == Some(0) && !stdout.contains("Error"), "{args}: {status:?} {stdout}{stderr}");
     stdout
 }
 
 #[track_caller]
-fn assert_fails(address: &str, args: &str, cause: &str) {
+pub fn assert_fails(address: &str, args: &str, cause: &str) -> String {
     let (status, stdout, stderr) = run(&mut command(address, args));
     assert_eq!((status, stdout.as_str(), stderr.lines().count()), (Some(1), "", 1), "{args}: {stderr}");
     assert!(stderr.starts_with("ottla: ") && stderr.contains(cause), "{args}: {stderr}");
+    stderr
 }
 
 #[track_caller]
@@ -110,7 +111,7 @@ fn a_peer_that_is_no_broker_is_one_line() {
             (answering(b"\x05\0\0\0 and no more"), "closed the connection"),
             (answering(b"HTTP/1.1 400 Bad Request\r\n\r\n"), "\"HTTP\""),
             (answering(b"\0\0\0\x0a\0\0\0\x09\0\0\0\0\0\0"), "another request"),
-            (answering(b"\0\0\0\x0a\0\0\0\x01\0\0\x7f\xff\xff\xff"), "not plaintext Kafka"),
+            (answering(b"\0\0\0\x0a\0\0\0\x01\0\0\x7f\xff\xff\xff"), "not Kafka's"),
         ] {
             for args in ["ping", "topics --list", "groups --list"] {
                 let address = address.clone();
@@ -214,7 +215,7 @@ fn damaged_answers_never_cause_a_panic() {
             matches!(status, Some(0 | 1)) && !format!("{stdout}{stderr}").contains('\x1b'),
             "{args}: {stderr}"
         );
-        failures += usize::from(stderr.contains("not plaintext Kafka"));
+        failures += usize::from(stderr.contains("not Kafka's"));
     }
     assert!(failures > 0, "no damage was noticed");
 }
@@ -255,10 +256,7 @@ fn what_would_be_ignored_is_refused_by_name() {
         fs::write(&file, contents).unwrap();
         format!("{args} {}", file.path().display())
     };
-    let (address, configured) = (ottla.address(), "topics list --command-config");
-    prints(address, &with_file(configured, "client.id=me\nsecurity.protocol=PLAINTEXT\n"));
-    assert_fails(address, &with_file(configured, "security.protocol=SSL"), "security.protocol");
-    assert_fails(address, &with_file(configured, "sasl.mechanism=PLAIN"), "sasl.mechanism");
+    let address = ottla.address();
     let reset = "groups reset-offsets --group billing --execute";
     assert_fails(address, &with_file(&format!("{reset} --from-file"), "orders,0,2\norders,x\n"), "line 2");
     assert_fails(address, &format!("{reset} --all-topics --topic orders --to-latest"), "--all-topics");
@@ -266,7 +264,7 @@ fn what_would_be_ignored_is_refused_by_name() {
     assert_fails(address, "groups delete --group billing --dry-run", "--dry-run");
     assert_fails(address, "groups describe --group billing --to-latest", "--to-latest");
     assert_fails(address, "topics delete --topic orders --topic-id AAAAAAAAAAAAAAAAAAAAQQ", "--topic-id");
-    assert_fails(&format!("SSL://{address}"), "ping", "only PLAINTEXT");
+    assert_fails(&format!("SSL://{address}"), "ping", "must set security.protocol=SSL");
     assert_fails("no-port", "ping", "HOST:PORT");
 
     let (status, _, stderr) = run(&mut command(address, "topics list --delete-config retention.ms"));

@@ -1,5 +1,6 @@
 //! The SASL mechanisms: tokens go in, and out come tokens and at last a user. None of them knows of frames.
 
+mod client;
 mod jaas;
 mod plain;
 mod scram;
@@ -7,6 +8,7 @@ mod settings;
 
 use std::fmt;
 
+pub(crate) use client::Login;
 pub(crate) use settings::{ListenerLogins, LoginSettings};
 
 use super::users::{ScramHash, Users};

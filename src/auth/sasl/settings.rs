@@ -9,8 +9,8 @@ use crate::config::{ConfigError, Layers, Listener, ListenerValues, Values};
 
 const JAAS: &str = "sasl.jaas.config";
 const MECHANISMS: &str = "sasl.enabled.mechanisms";
-const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
-const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
+pub(super) const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
+pub(super) const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
 
 pub(crate) struct LoginSettings {
     /// Those of `--user`.

@@ -5,6 +5,7 @@
 mod advice;
 mod authority;
 mod ciphers;
+mod client;
 mod keys;
 mod listeners;
 mod mapping;
@@ -14,6 +15,7 @@ mod stores;
 mod subject;
 
 pub(crate) use ciphers::Ciphers;
+pub(crate) use client::{CLIENT_SETTINGS, client_config};
 pub(crate) use listeners::{Acceptor, Tls, TlsPlan};
 pub(crate) use stores::{Identity, read_key_store, read_trust_store};
 

@@ -26,6 +26,28 @@ impl ScramHash {
         }
     }
 
+    /// A client's proof that it has the password, and the signature by which the server shows the same.
+    pub fn prove(
+        self,
+        salt: &[u8],
+        iterations: NonZeroU32,
+        password: &str,
+        messages: &str,
+    ) -> (Vec<u8>, Vec<u8>) {
+        let salted_password = self.salt(salt, iterations, password);
+        let client_key = self.sign(&salted_password, b"Client Key");
+        let mask = self.sign(&self.digest(&client_key), messages.as_bytes());
+        let proof = client_key.iter().zip(mask).map(|(key, mask)| key ^ mask).collect();
+        (proof, self.sign(&self.sign(&salted_password, b"Server Key"), messages.as_bytes()))
+    }
+
+    fn salt(self, salt: &[u8], iterations: NonZeroU32, password: &str) -> Vec<u8> {
+        let (hmac, pbkdf2) = self.algorithms();
+        let mut salted_password = vec![0; hmac.digest_algorithm().output_len()];
+        pbkdf2::derive(pbkdf2, iterations, salt, password.as_bytes(), &mut salted_password);
+        salted_password
+    }
+
     fn sign(self, key: &[u8], message: &[u8]) -> Vec<u8> {
         hmac::sign(&hmac::Key::new(self.algorithms().0, key), message).as_ref().into()
     }
@@ -47,9 +69,7 @@ pub(crate) struct Credential {
 impl Credential {
     /// Takes milliseconds. As in Kafka, the password's bytes count as they are, without SASLprep.
     pub(super) fn derive(hash: ScramHash, salt: Vec<u8>, iterations: NonZeroU32, password: &str) -> Self {
-        let (hmac, pbkdf2) = hash.algorithms();
-        let mut salted_password = vec![0; hmac.digest_algorithm().output_len()];
-        pbkdf2::derive(pbkdf2, iterations, &salt, password.as_bytes(), &mut salted_password);
+        let salted_password = hash.salt(&salt, iterations, password);
         Self::new(hash, salt, iterations, &salted_password)
     }
 

@@ -1,39 +1,46 @@
 //! One blocking connection to a broker. Every wait has a deadline, and no size in an answer is believed.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::mpsc;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
-use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader, SaslAuthenticateRequest, SaslHandshakeRequest,
+};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, VersionRange};
+use rustls::ClientConfig;
 
-use super::{Attempt, Failure};
+use super::stream::{Stream, cause, lasting, not_kafka};
+use super::{Attempt, Failure, Refusal};
+use crate::auth::Login;
 use crate::config::Address;
 use crate::wire::{decode, own};
 
-const MAX_RESPONSE_BYTES: u32 = 100 << 20;
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(in crate::cli) struct Settings {
     pub client_id: String,
-    /// For reaching a broker and hearing its versions.
+    /// For reaching a broker, hearing its versions and logging in.
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
     /// Whether to keep trying an address where nothing listens yet.
     pub waits_for_start: bool,
+    pub tls: Option<Arc<ClientConfig>>,
+    pub login: Option<Login>,
 }
 
 pub(in crate::cli) struct Connection {
-    stream: TcpStream,
+    stream: Stream,
     address: Address,
     settings: Settings,
     apis: Vec<ApiVersion>,
     correlation_id: i32,
+    /// When to log in again, if the broker limits how long a login lasts.
+    renewal: Option<Instant>,
 }
 
 impl Connection {
@@ -73,18 +80,38 @@ impl Connection {
     }
 
     fn open(address: &Address, settings: &Settings, deadline: Instant) -> io::Result<Self> {
-        let host = if address.host.is_empty() { "localhost" } else { &address.host };
-        let candidates = Vec::from_iter((host, address.port).to_socket_addrs()?);
-        let mut stream = Err(ErrorKind::AddrNotAvailable.into());
-        for (tried, candidate) in candidates.iter().enumerate() {
-            let share = time_left(deadline)? / (candidates.len() - tried) as u32;
-            stream = stream.or_else(|_: io::Error| TcpStream::connect_timeout(candidate, share));
-        }
+        let stream = Stream::open(address, settings.tls.as_ref(), deadline)?;
         let (address, settings) = (address.clone(), settings.clone());
-        let mut connection = Self { stream: stream?, address, settings, apis: Vec::new(), correlation_id: 0 };
+        let mut connection =
+            Self { stream, address, settings, apis: Vec::new(), correlation_id: 0, renewal: None };
         // Every broker takes version 0.
         connection.apis = connection.exchange(0, &ApiVersionsRequest::default(), deadline)?.api_keys;
+        connection.log_in(deadline)?;
         Ok(connection)
+    }
+
+    fn log_in(&mut self, deadline: Instant) -> io::Result<()> {
+        let Some(login) = self.settings.login.clone() else { return Ok(()) };
+        let (mechanism, began) = (login.mechanism, Instant::now());
+        let failed = |why: &str| lasting(format!("the {mechanism} login failed: {why}"));
+        let handshake = SaslHandshakeRequest::default().with_mechanism(own(mechanism.name()));
+        let offer = self.ask(&handshake, deadline)?;
+        match ResponseError::try_from_code(offer.error_code) {
+            None => {}
+            Some(ResponseError::UnsupportedSaslMechanism) => {
+                return Err(failed(&format!("it has only {:?}", offer.mechanisms)));
+            }
+            Some(_) => return Err(failed("this listener has no SASL")),
+        }
+        let outcome = login.converse(|token| {
+            let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
+            let answer = self.ask(&request, deadline).map_err(|error| cause(&error))?;
+            Refusal::check(answer.error_code, answer.error_message.as_ref()).map_err(|it| it.message)?;
+            let lifetime = u64::try_from(answer.session_lifetime_ms).ok().filter(|millis| *millis > 0);
+            self.renewal = lifetime.and_then(|millis| began.checked_add(Duration::from_millis(millis) / 2));
+            Ok(answer.auth_bytes.into())
+        });
+        outcome.map_err(|why| failed(&why))
     }
 
     /// The newest version that both sides speak.
@@ -96,6 +123,8 @@ impl Connection {
             Ok(ApiKey::FindCoordinator) => (0, 3),
             Ok(ApiKey::OffsetFetch) => (2, 7),
             Ok(ApiKey::DeleteTopics) => (1, 5),
+            // After version 0, tokens go without a header.
+            Ok(ApiKey::SaslHandshake) => (1, R::VERSIONS.max),
             _ => (R::VERSIONS.min, R::VERSIONS.max),
         };
         let theirs = self.apis.iter().find(|api| api.api_key == R::KEY)?;
@@ -105,14 +134,24 @@ impl Connection {
 
     pub fn call<R: Request>(&mut self, request: &R) -> Attempt<R::Response> {
         let deadline = Instant::now() + self.settings.request_timeout;
-        let answer = match self.version::<R>() {
-            Some(version) => self.exchange(version, request, deadline),
-            None => Err(io::Error::other("it has no version of that request in common with us")),
-        };
-        answer.map_err(|error| {
+        // Only ApiVersions has been sent, which a listener with SASL answers too.
+        let may_need_login = self.correlation_id == 1;
+        let is_due = self.renewal.is_some_and(|renewal| renewal <= Instant::now());
+        let renewed = if is_due { self.log_in(deadline) } else { Ok(()) };
+        renewed.and_then(|()| self.ask(request, deadline)).map_err(|error| {
             let api = ApiKey::try_from(R::KEY).map(|api| format!("{api:?}")).unwrap_or_default();
-            Failure::NoAnswer(format!("{api} failed at {}: {}", self.address, cause(&error)))
+            let has_hung_up = error.kind() == ErrorKind::UnexpectedEof;
+            let hint =
+                if may_need_login && has_hung_up { ", and may want a login (--command-config)" } else { "" };
+            Failure::NoAnswer(format!("{api} failed at {}: {}{hint}", self.address, cause(&error)))
         })
+    }
+
+    fn ask<R: Request>(&mut self, request: &R, deadline: Instant) -> io::Result<R::Response> {
+        match self.version::<R>() {
+            Some(version) => self.exchange(version, request, deadline),
+            None => Err(lasting("it has no version of that request in common with us")),
+        }
     }
 
     fn exchange<R: Request>(
@@ -132,71 +171,13 @@ impl Connection {
         request.encode(&mut frame, version).map_err(io::Error::other)?;
         let size = i32::try_from(frame.len() - 4).map_err(io::Error::other)?;
         frame[..4].copy_from_slice(&size.to_be_bytes());
-        let mut stream = Timed { stream: &self.stream, deadline };
-        stream.write_all(&frame)?;
 
-        let mut answer = read_frame(&mut stream)?;
+        let mut answer = self.stream.exchange(&frame, deadline)?;
         let header: ResponseHeader =
             decode(&mut answer, R::Response::header_version(version)).map_err(not_kafka)?;
         if header.correlation_id != self.correlation_id {
             return Err(not_kafka("it answers another request"));
         }
         decode(&mut answer, version).map_err(not_kafka)
-    }
-}
-
-/// The buffer grows as the bytes arrive.
-fn read_frame(stream: &mut impl Read) -> io::Result<Bytes> {
-    let mut size = [0; 4];
-    stream.read_exact(&mut size)?;
-    let size = u32::from_be_bytes(size);
-    if size > MAX_RESPONSE_BYTES {
-        return Err(not_kafka(format!("it starts with the bytes \"{}\"", size.to_be_bytes().escape_ascii())));
-    }
-    let mut frame = Vec::new();
-    if stream.take(size.into()).read_to_end(&mut frame)? < size as usize {
-        return Err(ErrorKind::UnexpectedEof.into());
-    }
-    Ok(frame.into())
-}
-
-fn not_kafka(why: impl std::fmt::Display) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, format!("the answer is not plaintext Kafka ({why})"))
-}
-
-fn cause(error: &io::Error) -> String {
-    match error.kind() {
-        ErrorKind::TimedOut | ErrorKind::WouldBlock => "no answer in time".into(),
-        ErrorKind::UnexpectedEof => "it closed the connection".into(),
-        _ => error.to_string(),
-    }
-}
-
-fn time_left(deadline: Instant) -> io::Result<Duration> {
-    let left = deadline.saturating_duration_since(Instant::now());
-    if left.is_zero() { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
-}
-
-/// A socket's own timeout starts again with each byte, so a slow peer could hold us for ever.
-struct Timed<'a> {
-    stream: &'a TcpStream,
-    deadline: Instant,
-}
-
-impl Read for Timed<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.set_read_timeout(Some(time_left(self.deadline)?))?;
-        self.stream.read(buffer)
-    }
-}
-
-impl Write for Timed<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stream.set_write_timeout(Some(time_left(self.deadline)?))?;
-        self.stream.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.stream.flush()
     }
 }

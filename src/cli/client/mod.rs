@@ -1,8 +1,10 @@
 //! A small blocking Kafka client for the tools. It sends each request to the broker that has to answer it.
 
+mod config;
 mod connection;
 mod failure;
 mod offsets;
+mod stream;
 mod target;
 
 use std::collections::BTreeMap;

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::config::CommandConfig;
 use super::{Attempt, Client, Failure, Settings};
-use crate::config::{Address, read_properties};
+use crate::config::{Address, Protocol};
 
 impl Default for Settings {
     fn default() -> Self {
@@ -15,43 +16,63 @@ impl Default for Settings {
             connect_timeout: Duration::from_secs(4),
             request_timeout: Duration::from_secs(30),
             waits_for_start: true,
+            tls: None,
+            login: None,
         }
+    }
+}
+
+impl Settings {
+    fn with_timeout(self, millis: Option<u32>) -> Self {
+        let Some(timeout) = millis.map(|millis| Duration::from_millis(millis.into())) else { return self };
+        Self { connect_timeout: timeout, request_timeout: timeout, ..self }
     }
 }
 
 #[derive(Args)]
 pub(in crate::cli) struct Bootstrap {
-    /// The broker to ask, or several with commas between them
-    #[arg(long, value_name = "HOST:PORT", default_value = "localhost:9092")]
-    bootstrap_server: String,
+    /// The broker to ask, or several with commas between them [default: localhost:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    bootstrap_server: Option<String>,
+
+    /// Settings of Kafka's Java client, such as security.protocol, ssl.truststore.location and sasl.jaas.config
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
 }
 
 impl Bootstrap {
-    pub fn addresses(&self) -> Attempt<Vec<Address>> {
-        let invalid =
-            |why: &str| Failure::Usage(format!("--bootstrap-server {:?}: {why}", self.bootstrap_server));
-        let parse = |entry: &str| {
-            // As in Kafka, the prefix is only a listener's name. These names promise what we would not give.
-            let (listener, address) = entry.split_once("://").unwrap_or(("", entry));
-            if ["SSL", "SASL_SSL", "SASL_PLAINTEXT"].contains(&listener.to_uppercase().as_str()) {
-                return Err(invalid("only PLAINTEXT is supported"));
-            }
-            address.parse().map_err(invalid)
-        };
-        let entries = self.bootstrap_server.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-        let addresses: Vec<Address> = entries.map(parse).collect::<Attempt<_>>()?;
-        if addresses.is_empty() { Err(invalid("it names no broker")) } else { Ok(addresses) }
+    /// Where to connect, and `usual` with the file's settings over it.
+    pub fn resolve(&self, usual: Settings) -> Attempt<(Vec<Address>, Settings)> {
+        let file = self.command_config.as_deref().map(CommandConfig::read).transpose()?.unwrap_or_default();
+        let protocol = Protocol { has_tls: file.tls.is_some(), has_sasl: file.login.is_some() };
+        let list = self.bootstrap_server.as_ref().or(file.bootstrap_servers.as_ref());
+        let addresses = addresses(list.map_or("localhost:9092", String::as_str), protocol)?;
+        let client_id = file.client_id.unwrap_or(usual.client_id);
+        let settings = Settings { client_id, tls: file.tls, login: file.login, ..usual };
+        Ok((addresses, settings.with_timeout(file.timeout_ms)))
     }
+}
+
+fn addresses(list: &str, protocol: Protocol) -> Attempt<Vec<Address>> {
+    let invalid = |why: &str| Failure::Usage(format!("--bootstrap-server {list:?}: {why}"));
+    let parse = |entry: &str| {
+        // As in Kafka, the prefix is only a listener's name. It must not promise more than we would give.
+        let (listener, address) = entry.split_once("://").unwrap_or(("", entry));
+        let promised = Protocol::parse(listener).unwrap_or_default();
+        if promised.has_tls && !protocol.has_tls || promised.has_sasl && !protocol.has_sasl {
+            return Err(invalid(&format!("--command-config must set security.protocol={}", promised.name())));
+        }
+        address.parse().map_err(invalid)
+    };
+    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    let addresses: Vec<Address> = entries.map(parse).collect::<Attempt<_>>()?;
+    if addresses.is_empty() { Err(invalid("it names no broker")) } else { Ok(addresses) }
 }
 
 #[derive(Args)]
 pub(in crate::cli) struct Target {
     #[command(flatten)]
     bootstrap: Bootstrap,
-
-    /// Client properties: client.id, default.api.timeout.ms and security.protocol=PLAINTEXT
-    #[arg(long, value_name = "FILE")]
-    command_config: Option<PathBuf>,
 
     /// How long to wait for a broker to start, and for each answer [default: 4000 and 30000]
     #[arg(long, value_name = "MS")]
@@ -60,27 +81,7 @@ pub(in crate::cli) struct Target {
 
 impl Target {
     pub fn connect(&self) -> Attempt<Client> {
-        let (mut settings, mut timeout) = (Settings::default(), self.timeout);
-        let properties = self.command_config.as_deref().map(read_properties).transpose();
-        for (name, value) in
-            properties.map_err(|error| Failure::Usage(error.to_string()))?.unwrap_or_default()
-        {
-            // The value may be a password, so it is never shown.
-            let refuse = |why: &str| Failure::Usage(format!("--command-config sets {name}, {why}"));
-            match name.as_str() {
-                "client.id" => settings.client_id = value,
-                "default.api.timeout.ms" => {
-                    timeout =
-                        timeout.or(Some(value.parse().map_err(|_| refuse("which must be milliseconds"))?));
-                }
-                "security.protocol" if value.eq_ignore_ascii_case("PLAINTEXT") => {}
-                "security.protocol" => return Err(refuse("but only PLAINTEXT is supported")),
-                _ => return Err(refuse("which is not supported")),
-            }
-        }
-        if let Some(timeout) = timeout.map(|millis| Duration::from_millis(millis.into())) {
-            (settings.connect_timeout, settings.request_timeout) = (timeout, timeout);
-        }
-        Client::connect(&self.bootstrap.addresses()?, settings)
+        let (addresses, settings) = self.bootstrap.resolve(Settings::default())?;
+        Client::connect(&addresses, settings.with_timeout(self.timeout))
     }
 }
