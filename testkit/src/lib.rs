@@ -1,6 +1,7 @@
 //! What the tests and benchmarks share. Nothing here uses the `ottla` crate, so a mistake in the
 //! broker cannot cancel itself out in a test.
 
+pub mod acls;
 mod alone;
 pub mod batch;
 mod brokers;

@@ -4,9 +4,11 @@
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use testkit::{Kafka, Ottla};
+use testkit::acls::AUTHORIZER;
+use testkit::{Kafka, Ottla, reserve_port};
 
 use crate::options::{Options, SubjectChoice};
+use crate::side::{ADMIN, USER};
 
 /// Given to both brokers.
 const SETTINGS: [&str; 5] = [
@@ -34,6 +36,7 @@ pub struct Brokers {
     reference: SharedKafka,
     /// A second Kafka in ottla's place, against which any difference is the harness's own mistake.
     twin: Option<SharedKafka>,
+    pub is_secured: bool,
 }
 
 impl Brokers {
@@ -43,11 +46,18 @@ impl Brokers {
             SubjectChoice::Ottla => None,
             SubjectChoice::Kafka(address) => Some(SharedKafka::new(address.clone())),
         };
-        Self { reference, twin }
+        Self { reference, twin, is_secured: false }
     }
 
+    /// With logins and ACLs. These Kafkas are always started for the run.
+    pub fn start_secured(options: &Options) -> Self {
+        let twin = matches!(options.subject, SubjectChoice::Kafka(_)).then(SharedKafka::secured);
+        Self { reference: SharedKafka::secured(), twin, is_secured: true }
+    }
+
+    /// Where they ask for no login.
     pub fn kafkas(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(&self.reference).chain(&self.twin).map(|kafka| kafka.address.as_str())
+        std::iter::once(&self.reference).chain(&self.twin).map(SharedKafka::open_address)
     }
 
     pub fn reference(&self) -> &str {
@@ -57,6 +67,13 @@ impl Brokers {
     pub fn new_subject(&self) -> Subject {
         match &self.twin {
             Some(twin) => Subject::Kafka(twin.address.clone()),
+            None if self.is_secured => {
+                let security = format!(
+                    "--user {ADMIN}:{ADMIN} --user {USER}:{USER} --set {AUTHORIZER} --set super.users=User:{ADMIN}"
+                );
+                let settings = SETTINGS.iter().flat_map(|setting| ["--set", setting]);
+                Subject::Ottla(Ottla::start(&Vec::from_iter(settings.chain(security.split(' ')))))
+            }
             None => Subject::Ottla(Ottla::start(SETTINGS.map(|setting| ["--set", setting]).as_flattened())),
         }
     }
@@ -78,16 +95,38 @@ impl Subject {
 
 struct SharedKafka {
     address: String,
-    _started: Option<(Watchdog, Kafka)>,
+    started: Option<(Watchdog, Kafka)>,
 }
 
 impl SharedKafka {
     fn new(running_at: Option<String>) -> Self {
         if let Some(address) = running_at {
-            return Self { address, _started: None };
+            return Self { address, started: None };
         }
         let kafka = Kafka::start(&[&SETTINGS[..], &OTTLA_DEFAULTS].concat());
-        Self { address: kafka.address().to_owned(), _started: Some((Watchdog::over(kafka.pid()), kafka)) }
+        Self { address: kafka.address().to_owned(), started: Some((Watchdog::over(kafka.pid()), kafka)) }
+    }
+
+    /// The node talks to itself on its usual listeners, as the anonymous user.
+    fn secured() -> Self {
+        let address = format!("127.0.0.1:{}", reserve_port());
+        let security = [
+            AUTHORIZER,
+            &format!("super.users=User:{ADMIN};User:ANONYMOUS"),
+            &format!("listeners={},SASL_PLAINTEXT://{address}", Kafka::USUAL_LISTENERS),
+            "sasl.enabled.mechanisms=PLAIN",
+            &format!(
+                "listener.name.sasl_plaintext.plain.sasl.jaas.config=\
+                 org.apache.kafka.common.security.plain.PlainLoginModule required \
+                 user_{ADMIN}=\"{ADMIN}\" user_{USER}=\"{USER}\";"
+            ),
+        ];
+        let kafka = Kafka::start(&[&SETTINGS[..], &OTTLA_DEFAULTS, &security].concat());
+        Self { address, started: Some((Watchdog::over(kafka.pid()), kafka)) }
+    }
+
+    fn open_address(&self) -> &str {
+        self.started.as_ref().map_or(&self.address, |(_, kafka)| kafka.address())
     }
 }
 

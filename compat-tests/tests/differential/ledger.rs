@@ -11,6 +11,8 @@ pub struct Ledger {
     pub versions: BTreeMap<(i16, i16), Seen>,
     /// The deliberate differences that occurred.
     pub deliberate: BTreeSet<&'static str>,
+    /// The APIs that were asked with no rights, and with just those that they need.
+    pub rights: BTreeSet<i16>,
 }
 
 #[derive(Default)]
@@ -35,6 +37,7 @@ impl Ledger {
     pub fn merge(&mut self, other: Self) {
         other.versions.into_iter().for_each(|(version, seen)| self.add(version, seen));
         self.deliberate.extend(other.deliberate);
+        self.rights.extend(other.rights);
     }
 
     pub fn requests(&self) -> usize {

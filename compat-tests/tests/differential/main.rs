@@ -15,7 +15,7 @@
 //! | `OTTLA_DIFF_TWIN` | `1` or an address: a second Kafka takes ottla's place, and nothing may differ |
 //! | `OTTLA_UPDATE_DOCS=1` | rewrites the tables in `docs/compatibility.md` |
 //!
-//! This binary has its own `main`, so that one JVM serves every scenario and ends with them.
+//! This binary has its own `main`, so that two JVMs, one of them with ACLs, serve every scenario and end with them.
 
 mod brokers;
 mod compare;
@@ -32,7 +32,7 @@ mod scenarios;
 mod side;
 
 use std::process::ExitCode;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
 use testkit::Client;
@@ -101,8 +101,12 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
 
-    let brokers = Brokers::start(&options);
     let results = Mutex::new(Results::default());
+    let (secured, tests): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.turn() == Turn::Secured);
+    if !secured.is_empty() {
+        run_secured(&secured, &options, &results);
+    }
+    let brokers = LazyLock::new(|| Brokers::start(&options));
     let run_turn = |turn, threads| {
         let queue = Mutex::new(tests.iter().filter(|test| test.turn() == turn));
         let next = || queue.lock().unwrap().next();
@@ -110,9 +114,8 @@ fn main() -> ExitCode {
         std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
     };
     run_turn(Turn::First, 1);
-    for mut kafka in brokers.kafkas().map(Client::connect) {
-        housekeeping::turn_off_eligible_leader_replicas(&mut kafka);
-        housekeeping::warm_up(&mut kafka);
+    if !tests.is_empty() {
+        prepare(&brokers);
     }
     run_turn(Turn::Early, 1);
     run_turn(Turn::Shared, options.threads);
@@ -133,6 +136,27 @@ fn main() -> ExitCode {
         start.elapsed()
     );
     if results.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn prepare(brokers: &Brokers) {
+    for mut kafka in brokers.kafkas().map(Client::connect) {
+        housekeeping::turn_off_eligible_leader_replicas(&mut kafka);
+        housekeeping::warm_up(&mut kafka);
+    }
+}
+
+fn run_secured(tests: &[Test], options: &Options, results: &Mutex<Results>) {
+    let brokers = Brokers::start_secured(options);
+    prepare(&brokers);
+    tests.iter().for_each(|test| run(test, &brokers, options, results));
+    let ran_all =
+        scenarios::ALL.iter().filter(|scenario| scenario.turn == Turn::Secured).count() == tests.len();
+    if ran_all && matches!(options.subject, SubjectChoice::Ottla) {
+        let mut results = results.lock().unwrap();
+        let verdict =
+            report::check_rights(&results.scripted, &report::advertised(brokers.new_subject().address()));
+        results.record("every_advertised_api_has_its_rights_compared", verdict);
+    }
 }
 
 fn run(test: &Test, brokers: &Brokers, options: &Options, results: &Mutex<Results>) {

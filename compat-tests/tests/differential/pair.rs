@@ -62,8 +62,10 @@ impl Pair {
     pub fn new(brokers: &Brokers, trace: bool) -> Self {
         let (subject, namespace) = (brokers.new_subject(), Namespace::unique());
         let addresses = [brokers.reference(), subject.address()];
+        let mut sides = addresses.map(Side::new);
+        sides.iter_mut().for_each(|side| side.logs_in = brokers.is_secured);
         Self {
-            sides: addresses.map(Side::new),
+            sides,
             comparer: Comparer::new(namespace.clone(), addresses),
             subject,
             namespace,
@@ -103,12 +105,23 @@ impl Pair {
         request: &R,
         is_ready: impl Fn(&R::Response) -> bool,
     ) -> R::Response {
+        self.call_until_as(MAIN, version, request, is_ready)
+    }
+
+    #[track_caller]
+    pub fn call_until_as<R: Comparable>(
+        &mut self,
+        client_id: &str,
+        version: i16,
+        request: &R,
+        is_ready: impl Fn(&R::Response) -> bool,
+    ) -> R::Response {
         let (mut translated, mut was_late) = (request.clone(), false);
         self.comparer.ids.translate(&mut translated);
         let kafkas = self.kafka_count();
         let [reference, subject] = [(0, request), (1, &translated)].map(|(side, request)| {
             testkit::wait_for("Kafka to finish a heartbeat's work", || {
-                let answer = self.sides[side].connection(MAIN).call(version, request);
+                let answer = self.sides[side].connection(client_id).call(version, request);
                 let is_final = side >= kafkas || is_ready(&answer);
                 was_late |= !is_final;
                 is_final.then_some(answer)
@@ -380,6 +393,8 @@ fn changes_metadata(api: ApiKey) -> bool {
         AlterUserScramCredentials
             | CreateTopics
             | DeleteTopics
+            | CreateAcls
+            | DeleteAcls
             | CreatePartitions
             | AlterConfigs
             | IncrementalAlterConfigs

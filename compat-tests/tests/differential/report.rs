@@ -38,6 +38,14 @@ pub fn check_coverage(ledger: &Ledger, advertised: &[ApiVersion]) -> Result<(), 
     if gaps.is_empty() { Ok(()) } else { Err(gaps) }
 }
 
+pub fn check_rights(ledger: &Ledger, advertised: &[ApiVersion]) -> Result<(), String> {
+    let gaps = advertised.iter().filter(|api| !ledger.rights.contains(&api.api_key));
+    let gaps = Vec::from_iter(
+        gaps.map(|api| format!("no scenario shows the rights that {} needs", api_name(api.api_key))),
+    );
+    if gaps.is_empty() { Ok(()) } else { Err(gaps.join("\n")) }
+}
+
 /// Whether a well-formed request can get an error from a healthy broker that has no ACLs.
 fn can_fail(api_key: i16, version: i16) -> bool {
     match ApiKey::try_from(api_key) {

@@ -8,6 +8,7 @@ use crate::brokers::Brokers;
 use crate::housekeeping;
 use crate::ledger::Ledger;
 use crate::pair::{Finding, Pair};
+use crate::requests::rights;
 
 /// When a script may run, given that all share one Kafka.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +21,8 @@ pub enum Turn {
     Shared,
     /// After those, one at a time: it changes the broker, or pages through all its topics.
     Alone,
+    /// One at a time, on brokers of their own, which have logins and ACLs.
+    Secured,
 }
 
 #[derive(Default)]
@@ -46,6 +49,9 @@ impl Run {
             run.ledger = std::mem::take(&mut pair.ledger);
             run.findings = std::mem::take(&mut pair.findings);
             pair.tidy_up();
+            if turn == Turn::Secured {
+                rights::grant(&mut pair, &[""; 0]);
+            }
             if turn == Turn::Alone {
                 pair.on_kafkas(housekeeping::reset_broker_settings);
             }

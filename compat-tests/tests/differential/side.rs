@@ -14,6 +14,10 @@ use crate::compare::tree::Value;
 /// Longer than any wait that a scenario asks a broker for.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Where connections log in, the one with this client id is the user of that name. The others are `ADMIN`.
+pub const USER: &str = "alice";
+pub const ADMIN: &str = "admin";
+
 pub enum Outcome<T> {
     Answer(T),
     Closed,
@@ -33,12 +37,13 @@ impl<T: std::fmt::Debug> Outcome<T> {
 
 pub struct Side {
     address: String,
+    pub logs_in: bool,
     connections: HashMap<String, Client>,
 }
 
 impl Side {
     pub fn new(address: &str) -> Self {
-        Self { address: address.to_owned(), connections: HashMap::new() }
+        Self { address: address.to_owned(), logs_in: false, connections: HashMap::new() }
     }
 
     /// Connects at first use. The empty name stands for a null client id.
@@ -47,6 +52,10 @@ impl Side {
             let mut client = Client::connect(&self.address);
             client.client_id = (!client_id.is_empty()).then(|| client_id.to_owned().into());
             client.stream().set_read_timeout(Some(ANSWER_TIMEOUT)).expect("set a timeout");
+            if self.logs_in {
+                let user = if client_id == USER { USER } else { ADMIN };
+                client.log_in("PLAIN", user, user);
+            }
             client
         })
     }

@@ -270,6 +270,10 @@ impl Walk<'_> {
         if let Value::Word(word) | Value::Text(word) = item {
             return Some(word.clone());
         }
+        // Only all of its fields tell one ACL from another.
+        if item.field("permission_type").is_some() {
+            return Some(item.to_string());
+        }
         LABEL_FIELDS.iter().find_map(|field| {
             let text = item.field(field)?.as_str()?;
             let label = match Kind::of_field(field) {
@@ -282,9 +286,10 @@ impl Walk<'_> {
                 None if text.is_empty() && item.field("topic_id").is_some() => return None,
                 _ => text,
             };
+            let label = item.field("pattern_type").map_or(label.to_owned(), |kind| format!("{label}/{kind}"));
             Some(match item.field("resource_type") {
                 Some(resource_type) => format!("{label}/{resource_type}"),
-                None => label.to_owned(),
+                None => label,
             })
         })
     }

@@ -6,6 +6,7 @@ pub mod configs;
 pub mod consumers;
 pub mod groups;
 pub mod records;
+pub mod rights;
 pub mod share_delivery;
 pub mod share_members;
 pub mod topics;

@@ -2,6 +2,7 @@
 //! every answer. Its own assertions are about Kafka's answers, and keep it on the path that it means
 //! to take. To add one, write the function and name it below.
 
+mod acls;
 mod bad_batches;
 mod broker_settings;
 mod cluster;
@@ -23,6 +24,8 @@ mod logins;
 mod membership;
 mod migration;
 mod produce;
+mod rights_to_groups;
+mod rights_to_topics;
 mod share_acks;
 mod share_members;
 mod share_offsets;
@@ -72,6 +75,7 @@ pub const ALL: &[Scenario] = scenarios! {
         wire::requests_behind_a_waiting_fetch_wait_their_turn,
         logins::on_a_listener_without_sasl,
         logins::storing_users,
+        acls::without_an_authorizer,
         harness::planted_differences_are_noticed,
         cluster::metadata,
         cluster::metadata_by_topic_id,
@@ -252,6 +256,24 @@ pub const ALL: &[Scenario] = scenarios! {
         broker_settings::describing,
         broker_settings::metrics_and_loggers,
         broker_settings::listing_resources,
+    ]
+    Secured: [
+        acls::creating_describing_and_deleting,
+        acls::refusals,
+        acls::who_may_manage_them,
+        acls::what_they_allow,
+        rights_to_topics::the_cluster,
+        rights_to_topics::metadata,
+        rights_to_topics::administering,
+        rights_to_topics::settings,
+        rights_to_topics::records,
+        rights_to_topics::a_fetch_session_follows_the_rights,
+        rights_to_groups::coordinators,
+        rights_to_groups::classic_groups,
+        rights_to_groups::offsets,
+        rights_to_groups::consumer_groups,
+        rights_to_groups::share_groups,
+        rights_to_groups::transactions,
     ]
     Alone: [
         logins::on_a_listener_with_sasl,
