@@ -13,7 +13,9 @@ use crate::harness::{STOPS, start};
 const WRITE: &str = "allow User:ann * Write Topic:ord*";
 
 fn start_secured(args: &str) -> Ottla {
-    start(&format!("--user admin:admin --user ann:ann --set {AUTHORIZER} --set super.users=User:admin {args}"))
+    start(&format!(
+        "--user admin:admin --user ann:ann --set {AUTHORIZER} --set super.users=User:admin {args}"
+    ))
 }
 
 fn log_in(ottla: &Ottla, user: &str) -> Client {
@@ -78,9 +80,15 @@ fn a_denial_is_logged_once_and_quoted() {
 fn past_a_limit_nothing_changes() {
     let ottla = start_secured("");
     let admin = &mut log_in(&ottla, "admin");
-    let numbered = |range: std::ops::Range<u32>| Vec::from_iter(range.map(|it| format!("allow User:{it} * Read Topic:{it}*")));
-    let create = |admin: &mut Client, lines: &[String]| admin.call(3, &acls::create(lines)).results[0].error_code;
-    assert_eq!(create(admin, &[format!("allow User:a * Read Topic:{}", "a".repeat(2042))]), InvalidRequest.code());
+    let numbered = |range: std::ops::Range<u32>| {
+        Vec::from_iter(range.map(|it| format!("allow User:{it} * Read Topic:{it}*")))
+    };
+    let create =
+        |admin: &mut Client, lines: &[String]| admin.call(3, &acls::create(lines)).results[0].error_code;
+    assert_eq!(
+        create(admin, &[format!("allow User:a * Read Topic:{}", "a".repeat(2042))]),
+        InvalidRequest.code()
+    );
     assert_eq!(create(admin, &numbered(0..10_001)), PolicyViolation.code());
     assert_eq!(admin.acls(), [""; 0]);
 
@@ -124,7 +132,8 @@ fn dead_letters_take_the_rights_to_move_the_records_by_hand() {
     const TOPIC: (&str, &str) = ("errors.deadletterqueue.topic.name", "dlq.mine");
     const COPY: (&str, &str) = ("errors.deadletterqueue.copy.record.enable", " TRUE");
     let creates = "errors.deadletterqueue.auto.create.topics.enable=true";
-    let ottla = start(&format!("--set {AUTHORIZER} --set allow.everyone.if.no.acl.found=true --set {creates}"));
+    let ottla =
+        start(&format!("--set {AUTHORIZER} --set allow.everyone.if.no.acl.found=true --set {creates}"));
     let client = &mut ottla.client();
     client.create_topic("orders", 1, &[]).unwrap();
     Sharer::join(&ottla, "worker");
@@ -140,7 +149,11 @@ fn dead_letters_take_the_rights_to_move_the_records_by_hand() {
     ] {
         let denial = format!("deny User:* * {missing}");
         client.add_acls(&[&denial]);
-        assert_eq!(client.set_group_setting("workers", name, value), Err(TopicAuthorizationFailed), "{missing}");
+        assert_eq!(
+            client.set_group_setting("workers", name, value),
+            Err(TopicAuthorizationFailed),
+            "{missing}"
+        );
         client.remove_acls(exactly(&denial));
         assert_eq!(client.set_group_setting("workers", name, value), Ok(()));
     }

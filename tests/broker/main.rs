@@ -1,5 +1,6 @@
 //! Black-box tests of the `ottla` binary and of `ottla::Broker`, in one binary to save link time.
 
+mod acls;
 mod amplification;
 mod brokers;
 mod command_config;

@@ -11,6 +11,7 @@ use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, DescribeGroupsRequest,
     ShareGroupDescribeRequest, SyncGroupRequest,
 };
+use testkit::acls::{self, AUTHORIZER};
 use testkit::batch::{Batch, Codec, Record};
 use testkit::login::Scram;
 use testkit::requests::{self, FOREVER_MS, text};
@@ -179,6 +180,22 @@ fn assert_users_whole(ottla: &Ottla) {
     ottla.client().log_in("SCRAM-SHA-256", "bob", "new");
 }
 
+const ACLS: [&str; 3] = [
+    "allow User:* 10.0.0.0/8 Read Group:billing-*",
+    "allow User:ANONYMOUS * All Topic:*",
+    "deny User:ANONYMOUS 127.0.0.1 Create Topic:secret",
+];
+
+fn fill_acls(ottla: &Ottla) {
+    let (client, revoked) = (&mut ottla.client(), "deny User:* * All Topic:orders");
+    client.add_acls(&[&ACLS[..], &[revoked]].concat());
+    client.remove_acls(acls::exactly(revoked));
+}
+
+fn assert_acls_whole(ottla: &Ottla) {
+    assert_eq!(ottla.client().acls(), ACLS);
+}
+
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     // The reserve holds no data, and would be most of the sample.
@@ -229,4 +246,10 @@ fn format_1_with_consumer_and_share_groups_opens_whole() {
 #[test]
 fn format_1_with_users_opens_whole() {
     check_story_with("--user admin:admin", "format-1-users", fill_users, assert_users_whole);
+}
+
+#[test]
+fn format_1_with_acls_opens_whole() {
+    let args = format!("--set {AUTHORIZER} --set super.users=User:ANONYMOUS");
+    check_story_with(&args, "format-1-acls", fill_acls, assert_acls_whole);
 }

@@ -114,6 +114,7 @@ impl SharedKafka {
             AUTHORIZER,
             &format!("super.users=User:{ADMIN};User:ANONYMOUS"),
             &format!("listeners={},SASL_PLAINTEXT://{address}", Kafka::USUAL_LISTENERS),
+            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT",
             "sasl.enabled.mechanisms=PLAIN",
             &format!(
                 "listener.name.sasl_plaintext.plain.sasl.jaas.config=\

@@ -47,7 +47,10 @@ fn only_a_permission_implies_describing() {
     assert_eq!(decide(&lines, Operation::Describe, "a"), Some(true));
     assert_eq!(decide(&lines, Operation::DescribeConfigs, "a"), Some(false));
     assert_eq!(decide(&["allow User:ann * Create Topic:a"], Operation::Describe, "a"), Some(false));
-    assert_eq!(decide(&["allow User:ann * AlterConfigs Topic:a"], Operation::DescribeConfigs, "a"), Some(true));
+    assert_eq!(
+        decide(&["allow User:ann * AlterConfigs Topic:a"], Operation::DescribeConfigs, "a"),
+        Some(true)
+    );
 }
 
 #[test]
@@ -100,7 +103,8 @@ fn the_index_finds_what_a_scan_of_every_acl_does() {
             PatternType::Prefixed => name.starts_with(&acl.name),
         }));
         let (resource_type, pattern) = (Some(ResourceType::Topic), PatternFilter::Match);
-        let found = rules.find(&AclFilter { resource_type, pattern, name: Some(&name), ..AclFilter::default() });
+        let found =
+            rules.find(&AclFilter { resource_type, pattern, name: Some(&name), ..AclFilter::default() });
         assert_eq!((found.len(), BTreeSet::from_iter(&found)), (expected.len(), expected), "{name}");
         let decided = rules.decide(&ann_at("::1"), Operation::Read, Resource::Topic(&name));
         assert_eq!((decided, rules.len()), ((!found.is_empty()).then_some(true), all.len()));
@@ -109,18 +113,25 @@ fn the_index_finds_what_a_scan_of_every_acl_does() {
 
 #[test]
 fn some_topic_is_writable_unless_a_denial_covers_all_that_is_allowed() {
-    for (allowed, denied, expected) in
-        [("ab", "ab", false), ("ab", "a*", false), ("ab*", "ab", true), ("a*", "ab*", true), ("ab", "*", false)]
-    {
-        let lines = [("allow", allowed), ("deny", denied)].map(|(it, name)| format!("{it} User:ann * Write Topic:{name}"));
-        let found = rules(&[&lines[0], &lines[1]]).allows_some(&ann_at("::1"), Operation::Write, ResourceType::Topic);
+    for (allowed, denied, expected) in [
+        ("ab", "ab", false),
+        ("ab", "a*", false),
+        ("ab*", "ab", true),
+        ("a*", "ab*", true),
+        ("ab", "*", false),
+    ] {
+        let lines = [("allow", allowed), ("deny", denied)]
+            .map(|(it, name)| format!("{it} User:ann * Write Topic:{name}"));
+        let found =
+            rules(&[&lines[0], &lines[1]]).allows_some(&ann_at("::1"), Operation::Write, ResourceType::Topic);
         assert_eq!(found, expected, "{lines:?}");
     }
 }
 
 #[test]
 fn a_record_reads_back_and_a_cut_one_is_refused() {
-    let record = AclRecord { acl: acl("deny User:é 10.0.0.0/8 TwoPhaseCommit TransactionalId:a*"), exists: true };
+    let record =
+        AclRecord { acl: acl("deny User:é 10.0.0.0/8 TwoPhaseCommit TransactionalId:a*"), exists: true };
     let (key, value) = record.encode().unwrap();
     let read = AclRecord::decode(&key, value.as_deref()).unwrap();
     assert_eq!((read.acl, read.exists), (record.acl, true));
