@@ -31,6 +31,10 @@ impl Refusal {
         Self { error, message: Some(message.into()) }
     }
 
+    pub fn denied(error: ResponseError) -> Self {
+        Self::new(error, "Authorization failed.")
+    }
+
     pub fn invalid_request(message: impl ToString) -> Self {
         Self::new(ResponseError::InvalidRequest, message)
     }

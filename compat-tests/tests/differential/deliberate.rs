@@ -6,6 +6,7 @@ use kafka_protocol::messages::ApiKey;
 
 use crate::compare::tree::Value;
 use crate::compare::{ABORTED_AFTER_THE_RECORDS, Difference};
+use crate::requests::rights::GUARDED;
 use crate::requests::topics::OFFSETS_TOPIC;
 
 pub struct Deliberate {
@@ -140,6 +141,17 @@ pub const LIST: &[Deliberate] = &[
             difference.api == ApiKey::Heartbeat
                 && difference.path.is_empty()
                 && code == Some(ResponseError::IllegalSaslState.code().into())
+        }),
+    },
+    Deliberate {
+        what: "AlterShareGroupOffsets gives no id for a topic that it denies.",
+        why: "Kafka's answer tells a user with no right to a topic that it exists.",
+        shows_as: Sign::Field(|difference| {
+            let is_guarded = difference.label_in("responses").is_some_and(|name| name.contains(GUARDED));
+            difference.api == ApiKey::AlterShareGroupOffsets
+                && difference.shape() == "responses.topic_id"
+                && is_guarded
+                && difference.subject == Some(Value::word(uuid::Uuid::nil()))
         }),
     },
     Deliberate {

@@ -82,6 +82,7 @@ fn explain(error: ResponseError, key_type: i8) -> String {
     match error {
         ResponseError::InvalidRequest if key_type == SHARE => String::new(),
         ResponseError::InvalidRequest => format!("There is no coordinator for keys of type {key_type}."),
+        ResponseError::ClusterAuthorizationFailed => "Only a broker may ask for a share coordinator.".into(),
         _ => String::new(),
     }
 }

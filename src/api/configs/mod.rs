@@ -34,7 +34,7 @@ fn authorize(cx: &Context<'_>, operation: Operation, resource_type: i8, name: &s
         BROKER | BROKER_LOGGER | CLIENT_METRICS => auth::Resource::Cluster,
         _ => return Ok(()),
     };
-    cx.authorize(operation, resource).map_err(|error| Refusal::new(error, "Authorization failed."))
+    cx.authorize(operation, resource).map_err(Refusal::denied)
 }
 
 impl<'a> Resource<'a> {

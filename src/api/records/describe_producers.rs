@@ -32,8 +32,7 @@ pub(in crate::api) async fn handle(
 
 fn describe(cx: &Context<'_>, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
     check_topic_name(topic).map_err(AdminError::InvalidName)?;
-    cx.authorize(Operation::Read, Resource::Topic(topic))
-        .map_err(|error| Refusal::new(error, "Authorization failed."))?;
+    cx.authorize(Operation::Read, Resource::Topic(topic)).map_err(Refusal::denied)?;
     let topic = cx.cluster().topic(topic).ok_or(AdminError::UnknownTopic)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     if !cx.has_replica(partition) {

@@ -2,7 +2,7 @@
 
 use kafka_protocol::messages::*;
 
-use super::{Refusable, each, refused_at_the_top};
+use super::{Refusable, denial_message, each, refused_at_the_top};
 
 refused_at_the_top!(SaslHandshakeRequest, SaslAuthenticateRequest);
 
@@ -21,8 +21,9 @@ impl Refusable for DescribeUserScramCredentialsRequest {
 impl Refusable for AlterUserScramCredentialsRequest {
     fn error_response(&self, code: i16, _: i16) -> AlterUserScramCredentialsResponse {
         use alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
-        let refused =
-            AlterUserScramCredentialsResult::default().with_error_code(code).with_error_message(None);
+        let refused = AlterUserScramCredentialsResult::default()
+            .with_error_code(code)
+            .with_error_message(denial_message(code));
         let names = self.deletions.iter().map(|it| &it.name).chain(self.upsertions.iter().map(|it| &it.name));
         let names = std::collections::BTreeSet::from_iter(names).into_iter();
         AlterUserScramCredentialsResponse::default()

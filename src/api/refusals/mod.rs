@@ -17,7 +17,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Request, StrBytes};
 use uuid::Uuid;
 
+use super::errors::Refusal;
 use super::reply::IntoReply;
+use super::rights::is_denial;
 use super::{Context, Hangup, Reply};
 use crate::cluster::Partition;
 
@@ -118,6 +120,11 @@ impl Context<'_> {
         let refused = self.refused.as_ref().filter(|refused| refused.partitions.contains_key(&address));
         refused.map_or(Ok(()), |refused| Err(refused.error))
     }
+}
+
+/// For the responses in which Kafka words a denial.
+fn denial_message(code: i16) -> Option<StrBytes> {
+    Refusal::denied(ResponseError::try_from_code(code).filter(|_| is_denial(code))?).message
 }
 
 fn each<T, U>(items: &[T], answer: impl Fn(&T) -> U) -> Vec<U> {

@@ -2,7 +2,7 @@
 
 use kafka_protocol::messages::*;
 
-use super::{GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, Named, Refusable, Subject, each};
+use super::{GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, Named, Refusable, Subject, denial_message, each};
 use crate::api::Context;
 use crate::api::share::share_fetch::fetched_partitions;
 
@@ -73,7 +73,9 @@ impl Refusable for AlterShareGroupOffsetsRequest {
     }
 
     fn error_response(&self, code: i16, _: i16) -> AlterShareGroupOffsetsResponse {
-        AlterShareGroupOffsetsResponse::default().with_error_code(code)
+        AlterShareGroupOffsetsResponse::default()
+            .with_error_code(code)
+            .with_error_message(denial_message(code))
     }
 }
 
@@ -86,6 +88,8 @@ impl Refusable for DeleteShareGroupOffsetsRequest {
     }
 
     fn error_response(&self, code: i16, _: i16) -> DeleteShareGroupOffsetsResponse {
-        DeleteShareGroupOffsetsResponse::default().with_error_code(code)
+        DeleteShareGroupOffsetsResponse::default()
+            .with_error_code(code)
+            .with_error_message(denial_message(code))
     }
 }

@@ -2,7 +2,7 @@
 
 use kafka_protocol::messages::*;
 
-use super::{Named, PARTITIONS, Refusable, Subject, TOPICS, each};
+use super::{Named, PARTITIONS, Refusable, Subject, TOPICS, denial_message, each};
 use crate::api::Context;
 
 impl Refusable for CreateTopicsRequest {
@@ -87,7 +87,8 @@ impl Refusable for ElectLeadersRequest {
 
     fn error_response(&self, code: i16, version: i16) -> ElectLeadersResponse {
         use elect_leaders_response::{PartitionResult, ReplicaElectionResult};
-        let refused = PartitionResult::default().with_error_code(code).with_error_message(None);
+        let refused =
+            PartitionResult::default().with_error_code(code).with_error_message(denial_message(code));
         let topics = each(self.topic_partitions.as_deref().unwrap_or_default(), |topic| {
             let partitions = each(&topic.partitions, |index| refused.clone().with_partition_id(*index));
             ReplicaElectionResult::default().with_topic(topic.topic.clone()).with_partition_result(partitions)
@@ -111,7 +112,9 @@ impl Refusable for AlterPartitionReassignmentsRequest {
         use alter_partition_reassignments_response::{
             ReassignablePartitionResponse, ReassignableTopicResponse,
         };
-        let refused = ReassignablePartitionResponse::default().with_error_code(code).with_error_message(None);
+        let refused = ReassignablePartitionResponse::default()
+            .with_error_code(code)
+            .with_error_message(denial_message(code));
         let topics = each(&self.topics, |topic| {
             let partitions =
                 each(&topic.partitions, |asked| refused.clone().with_partition_index(asked.partition_index));
@@ -119,7 +122,7 @@ impl Refusable for AlterPartitionReassignmentsRequest {
         });
         AlterPartitionReassignmentsResponse::default()
             .with_error_code(code)
-            .with_error_message(None)
+            .with_error_message(denial_message(code))
             .with_responses(topics)
     }
 }
@@ -143,7 +146,7 @@ impl Refusable for ListPartitionReassignmentsRequest {
         });
         ListPartitionReassignmentsResponse::default()
             .with_error_code(code)
-            .with_error_message(None)
+            .with_error_message(denial_message(code))
             .with_topics(topics)
     }
 }

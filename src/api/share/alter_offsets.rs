@@ -36,11 +36,8 @@ pub(in crate::api) async fn handle(
             records.extend(key.map(|key| ShareRecord::starting_at(key, start, now)));
             let unknown =
                 || Refusal::new(ResponseError::UnknownTopicOrPartition, "The partition does not exist.");
-            let (code, message) = Refusal::fields(
-                &allowed
-                    .map_err(|error| Refusal::new(error, "Authorization failed."))
-                    .and(found.ok_or_else(unknown)),
-            );
+            let (code, message) =
+                Refusal::fields(&allowed.map_err(Refusal::denied).and(found.ok_or_else(unknown)));
             let altered = AlteredPartition::default().with_partition_index(index);
             partitions.push(altered.with_error_code(code).with_error_message(message));
         }

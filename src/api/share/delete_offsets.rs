@@ -32,7 +32,7 @@ pub(in crate::api) async fn handle(
                 }
                 Ok(Some(_)) => unknown("The group has no offsets in this topic."),
                 Ok(None) => unknown("The topic does not exist."),
-                Err(error) => Err(Refusal::new(error, "Authorization failed.")),
+                Err(error) => Err(Refusal::denied(error)),
             };
             let (code, message) = Refusal::fields(&outcome);
             let topic =

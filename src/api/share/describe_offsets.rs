@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
 
 use super::synced;
 use crate::api::Context;
-use crate::api::errors::error_code;
+use crate::api::errors::{Refusal, error_code};
 use crate::auth::{Operation, Resource};
 use crate::cluster::{Shard, Topic};
 use crate::share::ShareKey;
@@ -44,14 +44,16 @@ fn describe(
     cx.node().groups.shard(group).map(|shard| cx.coordinated(shard)).transpose()?;
     let shares = cx.node().shares.shard(group).map(Shard::machine).transpose()?;
     let describe = |name: &TopicName, topic: Option<Arc<Topic>>, indexes: &[i32]| {
-        let allowed = cx.authorize(Operation::Describe, Resource::Topic(name));
+        let allowed = cx.authorize(Operation::Describe, Resource::Topic(name)).map_err(Refusal::denied);
+        let (code, message) = Refusal::fields(&allowed);
         let id = topic.filter(|_| allowed.is_ok()).map(|topic| topic.id).unwrap_or_default();
         let partition = |&index: &i32| {
             let key = ShareKey { group: group.clone(), topic: id, index };
             let window = shares.as_ref().and_then(|shares| shares.window(&key));
             DescribedPartition::default()
                 .with_partition_index(index)
-                .with_error_code(error_code(&allowed))
+                .with_error_code(code)
+                .with_error_message(message.clone())
                 .with_start_offset(window.map_or(-1, |window| window.start().0))
         };
         let described = DescribedTopic::default().with_topic_name(name.clone()).with_topic_id(id);

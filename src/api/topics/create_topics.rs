@@ -54,7 +54,7 @@ fn admit(cx: &Context<'_>, name: &str, is_repeated: bool) -> Result<(), Refusal>
     if name == RESERVED_NAME {
         return Err(Refusal::invalid_request("This topic name is reserved."));
     }
-    cx.authorize_creating(name).map_err(|error| Refusal::new(error, "Authorization failed."))
+    cx.authorize_creating(name).map_err(Refusal::denied)
 }
 
 fn plan(cx: &Context<'_>, topic: &CreatableTopic) -> NewTopic {

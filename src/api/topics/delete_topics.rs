@@ -83,7 +83,7 @@ fn authorize_found(
     let allowed = authorize(cx, Operation::Delete, &name);
     let may_know =
         allowed.is_ok() || asked.0.is_none() && cx.allows(Operation::Describe, Resource::Topic(&name));
-    (if may_know { found } else { asked.clone() }, allowed.map_err(Refusal::from))
+    (if may_know { found } else { asked.clone() }, allowed.map_err(Refusal::denied))
 }
 
 /// Gives both the name and the id.
@@ -95,7 +95,7 @@ fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, Refusal> 
     }
     let topic = match (name, id.is_nil()) {
         (Some(name), true) => {
-            authorize(cx, Operation::Describe, name)?;
+            authorize(cx, Operation::Describe, name).map_err(Refusal::denied)?;
             cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?
         }
         (None, false) => {

@@ -270,6 +270,12 @@ impl Walk<'_> {
         if let Value::Word(word) | Value::Text(word) = item {
             return Some(word.clone());
         }
+        // Here many topics can lack an id.
+        if matches!(self.asked.api, ApiKey::AlterShareGroupOffsets | ApiKey::DescribeShareGroupOffsets)
+            && let Some(name) = item.field("topic_name")
+        {
+            return name.as_str().map(String::from);
+        }
         // Only all of its fields tell one ACL from another.
         if item.field("permission_type").is_some() {
             return Some(item.to_string());

@@ -12,6 +12,9 @@ use crate::housekeeping;
 use crate::pair::{Comparable, Pair};
 use crate::side::USER;
 
+/// In the name of a topic that is sometimes denied.
+pub const GUARDED: &str = "guarded-";
+
 /// Replaces all the ACLs.
 pub fn set_acls(pair: &mut Pair, lines: &[impl AsRef<str> + Sync]) {
     pair.on_both(|broker| {

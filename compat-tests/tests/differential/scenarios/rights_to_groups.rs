@@ -81,11 +81,9 @@ pub fn consumer_groups(pair: &mut Pair) {
     compare(pair, &[describe, sees], .., |_| consumers::describe(&[&group, &unborn, ""]));
 
     grant(pair, &["Read Group:*", sees]);
-    let mut member =
-        Consumer::of_pattern(&pair.name("pattern"), "a", &format!("{}|{}", topic.name, secret.name));
-    member.epoch = pair.call_as(USER, 1, &member.join()).member_epoch;
+    let member = Consumer::of_pattern(&pair.name("pattern"), "a", &format!("{}|{}", topic.name, secret.name));
     let assigned =
-        pair.call_until_as(USER, 1, &member.full_heartbeat(), |answer| answer.member_epoch > member.epoch);
+        pair.call_until_as(USER, 1, &member.join(), |answer| consumers::partition_count(answer) > 0);
     assert_eq!(consumers::partition_count(&assigned), 1);
 }
 

@@ -18,7 +18,7 @@ use crate::requests::topics::{self, Topic, creatable};
 use crate::side::USER;
 
 pub fn two_topics(pair: &mut Pair) -> [Topic; 2] {
-    ["t", "secret"].map(|name| Topic::create(pair, name, 1, &[]))
+    ["t", "secret"].map(|name| Topic::create(pair, &format!("{GUARDED}{name}"), 1, &[]))
 }
 
 pub fn at<'a, T: Copy>(topics: &[&'a Topic], value: T) -> Vec<(&'a Topic, i32, T)> {
@@ -32,10 +32,8 @@ pub fn firsts<'a>(topics: &[&'a Topic]) -> Vec<(&'a Topic, i32)> {
 pub fn the_cluster(pair: &mut Pair) {
     let [topic, _] = &two_topics(pair);
     needs(pair, &[], ..3, |_| ApiVersionsRequest::default());
-    // Logging in again, as here, is the only use of these two that could be denied.
-    pair.ledger.rights.extend([ApiKey::SaslHandshake, ApiKey::SaslAuthenticate].map(|api| api as i16));
-    pair.call_as(USER, 1, &handshake("PLAIN"));
-    assert_eq!(pair.call_as(USER, 2, &authenticate(format!("\0{USER}\0{USER}"))).error_code, 0);
+    needs(pair, &[], .., |_| handshake("PLAIN"));
+    needs(pair, &[], .., |_| authenticate(format!("\0{USER}\0{USER}")));
 
     let describe = DescribeClusterRequest::default().with_include_cluster_authorized_operations(true);
     shows_more_with(pair, &["Describe Cluster", "Create Cluster"], .., |_| describe.clone());
@@ -78,7 +76,10 @@ pub fn metadata(pair: &mut Pair) {
     });
     shows_more_with(pair, &[&right], 1.., |_| topics::metadata_of_all());
     shows_more_with(pair, &[&right], ..1, |_| MetadataRequest::default().with_topics(Some(Vec::new())));
-    needs_on_topics(pair, describe, both, .., |_, named| topics::describe_partitions(named));
+    needs_on_topics(pair, describe, both, .., |_, named| {
+        // Kafka lists the denied in no order, so there is only one.
+        topics::describe_partitions(&Vec::from_iter(named.iter().filter(|topic| ***topic != both[1])))
+    });
     shows_more_with(pair, &[&right], .., |_| {
         topics::describe_partitions(&[""; 0]).with_response_partition_limit(1)
     });
