@@ -205,7 +205,13 @@ impl Builder {
         brokers.iter_mut().try_for_each(|broker| broker.open(&server))?;
         #[cfg(feature = "http")]
         if let Some(bound) = http {
-            let (front, orders) = crate::http::Front::new(node, gate, &asked, &bound.listener);
+            tokio::spawn(crate::node::keep_history(node.clone(), gate.clone()));
+            let addresses = brokers
+                .iter()
+                .enumerate()
+                .map(|(place, broker)| reachable(&broker.first_address(place)))
+                .collect();
+            let (front, orders) = crate::http::Front::new(node, gate, &asked, &bound.listener, addresses);
             server.listen_for_http(bound, &asked[0], front)?;
             tokio::spawn(server.obey(brokers, orders));
         }

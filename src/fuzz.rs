@@ -63,6 +63,7 @@ impl Harness {
         let gate = DiskGate::new(runtime.handle().clone(), 1).expect("a gate");
         let peer = Peer {
             has_come_back: false.into(),
+            is_named: false.into(),
             connection_id: 0,
             client_host: "/::1".into(),
             address: std::net::Ipv6Addr::LOCALHOST.into(),

@@ -7,6 +7,11 @@
 //! # Ok::<(), ottla::Error>(())
 //! ```
 
+#![cfg_attr(
+    not(feature = "http"),
+    allow(dead_code, unused_imports, reason = "only the HTTP side reads some parts")
+)]
+
 mod api;
 mod auth;
 mod broker;

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -57,6 +58,8 @@ pub(crate) struct Peer {
     pub advertised_ports: Arc<[u16]>,
     /// Whether it has sent a request that only follows on finding us there.
     pub has_come_back: AtomicBool,
+    /// Whether the meters know its client id.
+    pub is_named: AtomicBool,
 }
 
 impl Peer {
@@ -74,6 +77,7 @@ pub(crate) struct Context<'a> {
     pub(super) key: i16,
     pub(super) version: i16,
     pub(super) correlation_id: i32,
+    pub(super) began: Instant,
     pub(super) client_id: Option<StrBytes>,
     pub(super) refused: Option<Box<RefusedPartitions>>,
 }
@@ -85,7 +89,16 @@ impl<'a> Context<'a> {
         let (Ok(key), Ok(version), Ok(correlation_id)) = (start.i16(), start.i16(), start.i32()) else {
             return Err(Hangup::NoHeader);
         };
-        Ok(Self { service, peer, key, version, correlation_id, client_id: None, refused: None })
+        Ok(Self {
+            service,
+            peer,
+            key,
+            version,
+            correlation_id,
+            began: Instant::now(),
+            client_id: None,
+            refused: None,
+        })
     }
 
     pub(super) fn node(&self) -> &'a Node {

@@ -8,6 +8,7 @@ mod cluster;
 mod configs;
 mod context;
 mod echoes;
+mod error_codes;
 mod errors;
 mod faults;
 mod groups;
@@ -24,6 +25,7 @@ mod transactions;
 
 use std::ops::RangeInclusive;
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 pub(crate) use context::{Context, Peer, Service};
@@ -189,6 +191,14 @@ pub(crate) fn dispatch<'a>(
     let header: RequestHeader =
         wire::decode(&mut frame, (api.header_version)(version)).map_err(|error| cx.malformed(error))?;
     cx.client_id = header.client_id;
+    if !peer.is_named.load(Relaxed) {
+        peer.is_named.store(true, Relaxed);
+        service.node.meters.name_client(
+            peer.connection_id,
+            cx.client_id.as_deref().unwrap_or_default(),
+            peer.principal.get(),
+        );
+    }
     let (answer, has_fault) = if service.node.faults.is_armed() {
         faults::serve(api, cx, frame)
     } else {

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::pin::Pin;
+use std::time::Instant;
 
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::Context;
 use super::echoes::MAX_ECHOES;
+use super::error_codes::ErrorCodes;
 use crate::log::FileSlice;
 use crate::wire::DecodeError;
 
@@ -17,6 +19,15 @@ pub(crate) struct Frame {
     pub bytes: Vec<u8>,
     /// Ranges of files, each with the position in `bytes` that it goes before.
     pub files: Vec<(usize, FileSlice)>,
+    /// `None` for a bare SASL token.
+    pub tally: Option<Tally>,
+}
+
+/// What the meters count of a response.
+pub(crate) struct Tally {
+    pub key: i16,
+    pub began: Instant,
+    pub error_codes: Vec<i16>,
 }
 
 pub(crate) enum Reply {
@@ -64,11 +75,17 @@ pub(super) struct Envelope {
     pub key: i16,
     pub version: i16,
     pub correlation_id: i32,
+    began: Instant,
 }
 
 impl Context<'_> {
     pub(super) fn envelope(&self) -> Envelope {
-        Envelope { key: self.key, version: self.version, correlation_id: self.correlation_id }
+        Envelope {
+            key: self.key,
+            version: self.version,
+            correlation_id: self.correlation_id,
+            began: self.began,
+        }
     }
 }
 
@@ -83,17 +100,22 @@ impl Envelope {
         bytes
     }
 
-    pub fn finish(self, mut bytes: Vec<u8>, files: Vec<(usize, FileSlice)>) -> Result<Frame, Hangup> {
+    pub fn finish(
+        self,
+        mut bytes: Vec<u8>,
+        files: Vec<(usize, FileSlice)>,
+        error_codes: Vec<i16>,
+    ) -> Result<Frame, Hangup> {
         let size = bytes.len() as u64 - 4 + files.iter().map(|(_, slice)| slice.size).sum::<u64>();
         let size = i32::try_from(size).map_err(|_| self.unencodable("it is larger than 2 GiB"))?;
         bytes[..4].copy_from_slice(&size.to_be_bytes());
-        Ok(Frame { bytes, files })
+        Ok(Frame { bytes, files, tally: Some(Tally { key: self.key, began: self.began, error_codes }) })
     }
 
-    pub fn seal<R: Encodable + HeaderVersion>(self, response: &R) -> Result<Frame, Hangup> {
+    pub fn seal<R: Encodable + HeaderVersion + ErrorCodes>(self, response: &R) -> Result<Frame, Hangup> {
         let mut bytes = self.start::<R>();
         response.encode(&mut bytes, self.version).map_err(|cause| self.unencodable(cause))?;
-        self.finish(bytes, Vec::new())
+        self.finish(bytes, Vec::new(), response.error_codes())
     }
 
     pub fn unencodable(self, cause: impl fmt::Display) -> Hangup {
@@ -105,7 +127,7 @@ pub(super) trait IntoReply {
     fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup>;
 }
 
-impl<R: Encodable + HeaderVersion> IntoReply for R {
+impl<R: Encodable + HeaderVersion + ErrorCodes> IntoReply for R {
     fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup> {
         cx.envelope().seal(&self).map(Reply::Now)
     }

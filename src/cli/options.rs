@@ -28,7 +28,7 @@ pub(super) struct Options {
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<Address>,
 
-    /// Where to serve the schema registry [default: Kafka's port plus 100]
+    /// Where to serve the console, the schema registry and metrics [default: Kafka's port plus 100]
     #[arg(long, value_name = "HOST:PORT|off")]
     http: Option<HttpPort>,
 

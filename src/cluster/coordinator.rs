@@ -29,6 +29,8 @@ pub(crate) trait Machine {
 
     /// The only way that durable state changes.
     fn apply(&mut self, record: Self::Record, origin: Origin, now: Now);
+    /// All the records of a decision, if it had any, have been applied or abandoned.
+    fn finish_decision(&mut self, _: Now) {}
     /// For a machine whose records can belong to transactions.
     fn apply_marker(&mut self, _: Marker) {}
     /// A decided record could not be stored, and whoever waits for it must be told.
@@ -163,6 +165,7 @@ impl<M: Machine> Writing<'_, M> {
                 Err(error) => machine.abandon(record, error, now),
             }
         }
+        machine.finish_decision(now);
         shard.set_alarm(&machine);
         stored.map(|_| answer)
     }

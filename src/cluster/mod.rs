@@ -16,6 +16,7 @@ mod readers;
 mod records;
 mod start;
 mod state_log;
+mod traffic;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -37,6 +38,7 @@ pub(crate) use partition::Partition;
 pub(crate) use placement::{Layout, Placement};
 pub(crate) use readers::{Reader, Subscription, Watch};
 pub(crate) use state_log::{Origin, StoredRecord};
+pub(crate) use traffic::{Totals, Traffic};
 use uuid::Uuid;
 
 use self::catalog::Catalog;

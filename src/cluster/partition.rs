@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Chores, Placement, Reader};
+use super::{Chores, Placement, Reader, Traffic};
 use crate::config::TopicConfig;
 use crate::log::{Appended, DiskGate, Log, LogError};
 use crate::record::Batch;
@@ -15,6 +15,7 @@ use crate::wire::{LeaderEpoch, Offset, Timestamp};
 
 pub(crate) struct Partition {
     pub log: Log,
+    pub traffic: Traffic,
     /// The log has the epoch too, but Metadata must not wait for the log's lock.
     placement: Mutex<Placement>,
     min_in_sync: AtomicUsize,
@@ -40,6 +41,7 @@ impl Partition {
     pub(super) fn new(log: Log, config: &TopicConfig, chores: Arc<Chores>) -> Arc<Self> {
         Arc::new(Self {
             log,
+            traffic: Traffic::default(),
             placement: Mutex::default(),
             min_in_sync: AtomicUsize::new(config.min_in_sync),
             readers: Mutex::default(),
@@ -93,7 +95,9 @@ impl Partition {
         starts_at_zero: bool,
         now: Timestamp,
     ) -> Result<Appended, LogError> {
+        let (records, bytes) = (batch.header.record_count as u64, batch.header.size);
         self.announce(self.log.append(batch, starts_at_zero, now))
+            .inspect(|_| self.traffic.count_in(records, bytes))
     }
 
     /// Appends a batch that the broker made.

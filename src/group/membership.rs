@@ -113,7 +113,7 @@ impl Groups {
         now: Now,
     ) -> Option<Standing> {
         let Group { members: Members::Modern(group), .. } = self.groups.get_mut(id)? else { return None };
-        let step = Step { id, config: &self.config, cluster, now };
+        let step = Step::new(id, &self.config, cluster, now);
         check_assignor(heartbeat, &step).ok().and_then(|()| group.renew(heartbeat, &step))
     }
 
@@ -125,7 +125,8 @@ impl Groups {
         cluster: &dyn ClusterView,
         now: Now,
     ) -> Decision<GroupRecord, Result<Standing, GroupError>> {
-        let (step, kind) = (Step { id, config: &self.config, cluster, now }, heartbeat.kind);
+        self.before_step(id, cluster);
+        let (step, kind) = (Step::new(id, &self.config, cluster, now), heartbeat.kind);
         let members = self.groups.get_mut(id).map(|group| &mut group.members);
         let decided = check_assignor(heartbeat, &step).and_then(|()| match (members, heartbeat.epoch) {
             (Some(Members::Modern(group)), _) if group.kind() == kind => group.heartbeat(heartbeat, &step),
@@ -136,6 +137,8 @@ impl Groups {
             (None, 0) => ModernGroup::found(None, heartbeat, &step),
             (None, _) => Err(GroupError::NotFound(kind)),
         });
+        let causes = step.causes.take();
+        self.after_step(id, if decided.is_ok() { causes } else { Vec::new() }, now);
         self.reschedule(id);
         Ok(decided
             .map_or_else(|error| (Vec::new(), Err(error)), |(records, standing)| (records, Ok(standing))))
@@ -162,14 +165,19 @@ impl Groups {
         now: Now,
         run: impl FnOnce(&mut Members, &Step<'_>) -> (Vec<GroupRecord>, T),
     ) -> Decision<GroupRecord, T> {
+        self.before_step(id, cluster);
         let members = &mut self.groups.get_mut(id).ok_or(ResponseError::UnknownMemberId)?.members;
-        let (mut records, answer) = run(members, &Step { id, config: &self.config, cluster, now });
+        let step = Step::new(id, &self.config, cluster, now);
+        let (mut records, answer) = run(members, &step);
+        let mut causes = step.causes.take();
         if let Members::Classic(group) = members {
+            causes = group.causes.take();
             let finished = group.take_record();
             records.extend(
                 finished.map(|stored| GroupRecord::Classic { group: id.clone(), stored: Some(stored) }),
             );
         }
+        self.after_step(id, causes, now);
         self.reschedule(id);
         Ok((records, answer))
     }

@@ -14,7 +14,9 @@ mod error;
 mod membership;
 mod modern;
 mod offsets;
+mod picture;
 mod records;
+mod timeline;
 #[cfg(feature = "http")]
 mod upset;
 mod view;
@@ -34,13 +36,16 @@ pub(crate) use modern::{
     AWAY, Heartbeat, Kind, LEAVING, MAX_SUBSCRIPTION_BYTES, ModernGroup, Standing, by_topic,
 };
 pub(crate) use offsets::{NewOffset, Offsets};
+pub(crate) use picture::{Picture, Who};
 pub(crate) use records::{Committed, GroupRecord};
+pub(crate) use timeline::{Cause, Deed, Rebalance};
 #[cfg(feature = "http")]
 pub(crate) use upset::{Upset, UpsetError};
 pub(crate) use view::ClusterView;
 
 use self::classic::{ClassicGroup, State};
 use self::modern::Change;
+use self::timeline::{Thread, Timeline};
 use crate::cluster::{Decision, Machine, Origin};
 use crate::record::Marker;
 use crate::wire::{Now, own};
@@ -50,6 +55,7 @@ struct Group {
     offsets: Offsets,
     /// Its entry in `wake_ups`. Heartbeats put deadlines off without moving it, so it may be early.
     wake_up: Option<Instant>,
+    thread: Thread,
 }
 
 enum Members {
@@ -96,11 +102,18 @@ pub(crate) struct Groups {
     wake_ups: BTreeSet<(Instant, StrBytes)>,
     /// The groups that have pending offsets, by producer id.
     in_transaction: HashMap<i64, HashSet<StrBytes>>,
+    timeline: Timeline,
 }
 
 impl Groups {
     pub fn new(config: CoordinatorConfig) -> Self {
-        Self { config, groups: HashMap::new(), wake_ups: BTreeSet::new(), in_transaction: HashMap::new() }
+        Self {
+            config,
+            groups: HashMap::new(),
+            wake_ups: BTreeSet::new(),
+            in_transaction: HashMap::new(),
+            timeline: Timeline::default(),
+        }
     }
 
     pub fn delete(&self, id: &StrBytes) -> Result<Vec<GroupRecord>, ResponseError> {
@@ -173,7 +186,12 @@ impl Groups {
 
     fn get_or_create(&mut self, id: &StrBytes, now: Now) -> &mut Group {
         if !self.groups.contains_key(id) {
-            let group = Group { members: Members::none(id, now), offsets: Offsets::default(), wake_up: None };
+            let group = Group {
+                members: Members::none(id, now),
+                offsets: Offsets::default(),
+                wake_up: None,
+                thread: Thread::default(),
+            };
             self.groups.insert(own(id), group);
         }
         self.groups.get_mut(id).expect("the group exists now")
@@ -255,6 +273,10 @@ impl Machine for Groups {
             GroupRecord::Classic { group, stored: None } => self.dissolve(&group, None, now),
             GroupRecord::Modern { group, kind, change } => self.apply_change(&group, kind, change, now),
         }
+    }
+
+    fn finish_decision(&mut self, now: Now) {
+        self.end_settled_rebalances(now);
     }
 
     fn apply_marker(&mut self, marker: Marker) {

@@ -2,7 +2,7 @@
 
 use kafka_protocol::protocol::StrBytes;
 
-use super::{ClusterView, GroupRecord, Groups, Members};
+use super::{ClusterView, Deed, GroupRecord, Groups, Members};
 use crate::cluster::Decision;
 use crate::wire::Now;
 
@@ -44,8 +44,7 @@ impl Groups {
             }
             (Members::Modern(group), Upset::Rebalance) => (group.rebalance(cause, step), ()),
             (Members::Modern(group), Upset::Expire(member)) => {
-                let cause = format_args!("the session of member {member:?} timed out");
-                (group.remove(std::slice::from_ref(member), cause, step), ())
+                (group.remove(&[(member.clone(), Deed::TIMED_OUT)], step), ())
             }
         })?;
         Ok((records, Ok(())))

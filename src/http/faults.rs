@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 use kafka_protocol::protocol::StrBytes;
 use serde::{Deserialize, Serialize};
@@ -13,6 +12,7 @@ use serde_json::{Map, Value, json};
 use tracing::info;
 
 use super::extract::{JsonBody, Path};
+use super::names::{api_name, error_name, errors};
 use super::{Front, Refusal, Shared};
 use crate::api::{Subject, subjects_by_api};
 use crate::cluster::check_topic_name;
@@ -201,32 +201,4 @@ fn look_up<T: Copy>(kind: &str, asked: &str, known: Vec<(String, T)>) -> Result<
         let nearest = known.iter().map(|(name, _)| name).min_by_key(distance).cloned().unwrap_or_default();
         format!("ottla has no {kind} {asked:?}: the nearest is {nearest}")
     })
-}
-
-pub(super) fn api_names() -> Vec<String> {
-    subjects_by_api().filter_map(|(key, _)| api_name(key)).collect()
-}
-
-pub(super) fn error_names() -> Vec<String> {
-    errors().map(error_name).collect()
-}
-
-fn api_name(key: i16) -> Option<String> {
-    ApiKey::try_from(key).ok().map(|key| format!("{key:?}"))
-}
-
-fn errors() -> impl Iterator<Item = ResponseError> {
-    (-1..)
-        .filter_map(ResponseError::try_from_code)
-        .take_while(|error| !matches!(error, ResponseError::Unknown(_)))
-}
-
-/// As Kafka spells it: `NOT_COORDINATOR`.
-fn error_name(error: ResponseError) -> String {
-    let mut name = String::new();
-    for letter in error.to_string().chars() {
-        name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
-        name.push(letter.to_ascii_uppercase());
-    }
-    name
 }

@@ -8,6 +8,8 @@ mod faults;
 mod groups;
 mod guard;
 mod login;
+mod metrics;
+mod names;
 mod refusal;
 mod registry;
 mod visitor;
@@ -24,7 +26,7 @@ use tokio::sync::{Semaphore, mpsc};
 use self::refusal::Refusal;
 use self::visitor::Visitor;
 use crate::complaints::Complaints;
-use crate::config::Listener;
+use crate::config::{Address, Listener, Protocol};
 use crate::log::DiskGate;
 use crate::node::Node;
 
@@ -37,6 +39,9 @@ pub(crate) struct Front {
     gate: Arc<DiskGate>,
     /// The host names that the broker was configured with.
     hosts: Vec<String>,
+    /// Where each broker is reached, and how.
+    addresses: Vec<Address>,
+    protocol: Protocol,
     needs_login: bool,
     complaints: Complaints,
     orders: mpsc::Sender<brokers::Order>,
@@ -52,6 +57,7 @@ impl Front {
         gate: Arc<DiskGate>,
         kafka: &[Listener],
         own: &Listener,
+        addresses: Vec<Address>,
     ) -> (Arc<Self>, Orders) {
         let hosts = kafka.iter().chain([own]).flat_map(Listener::hosts).map(String::from).collect();
         let (needs_login, complaints) =
@@ -59,7 +65,21 @@ impl Front {
         let (orders, received) = mpsc::channel(1);
         let (working, body_bytes) =
             (Semaphore::new(MAX_WORKING), Semaphore::new(guard::MAX_BODY_BYTES_IN_ALL));
-        (Arc::new(Self { node, gate, hosts, needs_login, complaints, orders, working, body_bytes }), received)
+        (
+            Arc::new(Self {
+                node,
+                gate,
+                hosts,
+                addresses,
+                protocol: own.protocol,
+                needs_login,
+                complaints,
+                orders,
+                working,
+                body_bytes,
+            }),
+            received,
+        )
     }
 
     pub fn router(self: &Arc<Self>) -> Router {
@@ -67,6 +87,7 @@ impl Front {
             .merge(console::routes())
             // This port is served last, so an answer means that the broker serves.
             .route(guard::HEALTH, get(async || Json(json!({"status": "ok"}))))
+            .route("/metrics", get(metrics::metrics))
             .nest("/api", control::routes(self))
             .layer(from_fn_with_state(self.clone(), guard::guard))
             .with_state(self.clone())

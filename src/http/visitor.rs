@@ -8,11 +8,12 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use kafka_protocol::protocol::StrBytes;
 
 use super::{Front, Refusal};
 use crate::auth::{Caller, Operation, Principal, Resource};
 use crate::config::Values;
-use crate::node::Node;
+use crate::node::{GroupReport, Node};
 use crate::registry::{RegistryError, Schemas, StoredSchema, Visible};
 
 /// Confluent's code for a user who is denied an operation.
@@ -59,6 +60,27 @@ impl Visitor {
     /// `None` is the registry as a whole, which has the cluster's rights.
     pub fn authorize_subject(&self, operation: Operation, subject: Option<&str>) -> Result<(), Refusal> {
         self.authorize(operation, subject.map_or(Resource::Cluster, topic_of))
+    }
+
+    pub fn sees_topic(&self, name: &str) -> bool {
+        self.allows(Operation::Describe, Resource::Topic(name))
+    }
+
+    pub fn group_ids(&self) -> Vec<StrBytes> {
+        let mut ids = self.front.node.group_ids();
+        ids.retain(|id| self.allows(Operation::Describe, Resource::Group(id)));
+        ids
+    }
+
+    /// Without the topics that the visitor may not describe.
+    pub fn report_on(&self, node: &Node, id: &StrBytes) -> Option<GroupReport> {
+        let mut report = node.report_on(id)?;
+        report.lags.retain(|lag| self.sees_topic(&lag.topic));
+        for member in &mut report.picture.members {
+            member.topics.retain(|topic| self.sees_topic(topic));
+            member.held.retain(|topic, _| self.sees_topic(topic));
+        }
+        Some(report)
     }
 
     pub fn sees_subject(&self, subject: &str) -> bool {

@@ -24,6 +24,12 @@ pub(crate) enum Fate {
 }
 
 impl Log {
+    /// Where this producer's open transaction begins.
+    #[cfg(feature = "http")]
+    pub fn transaction_start(&self, producer_id: i64) -> Option<Offset> {
+        self.lock().ok()?.producers.transaction_start(producer_id)
+    }
+
     #[cfg(feature = "http")]
     pub fn fate_of(&self, header: &BatchHeader) -> Result<Fate, LogError> {
         if !header.is_transactional() {

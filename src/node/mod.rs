@@ -1,6 +1,9 @@
 //! The running broker's parts, and the operations that span them. All of them may block on the disk.
 
 mod dead_letters;
+mod history;
+mod lag;
+mod meters;
 mod share_groups;
 mod sharing;
 #[cfg(test)]
@@ -11,6 +14,9 @@ mod validation;
 
 use std::sync::Arc;
 
+pub(crate) use history::keep_history;
+pub(crate) use lag::{GroupReport, Lag};
+pub(crate) use meters::{BUCKET_MICROS, Client, Meters};
 pub(crate) use share_groups::{IdleGroupError, IfMissing};
 pub(crate) use sharing::ShareError;
 use tokio::sync::Notify;
@@ -54,6 +60,8 @@ pub(crate) struct Node {
     pub groups: Coordinator<Groups>,
     pub transactions: Coordinator<Transactions>,
     pub shares: Coordinator<Shares>,
+    pub meters: Meters,
+    pub history: history::History,
     pub authorizer: Authorizer,
     pub faults: Faults,
     pub users: Users,
@@ -78,6 +86,8 @@ impl Node {
             groups: Coordinator::new(),
             transactions: Coordinator::new(),
             shares: Coordinator::new(),
+            meters: Meters::default(),
+            history: Default::default(),
             faults: Faults::default(),
             dead_letters: Notify::new(),
         };

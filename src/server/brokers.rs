@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 
 use super::advertise::ports_for;
 use super::{BindError, Bound, Server};
-use crate::config::Listener;
+use crate::config::{Address, Listener};
 
 /// One listener of one broker.
 pub(super) struct Door {
@@ -60,6 +60,13 @@ impl BrokerPorts {
     /// In the order of `listeners`.
     pub fn listeners(&self) -> impl Iterator<Item = &Listener> {
         self.doors.iter().map(|(door, _)| &door.listener)
+    }
+
+    /// Its first listener's, as far as that is advertised.
+    pub fn first_address(&self, place: usize) -> Address {
+        let door = &self.doors[0].0;
+        let host = door.listener.hosts().filter(|host| !host.is_empty()).last().unwrap_or_default();
+        Address { host: host.into(), port: door.advertised_ports[place] }
     }
 
     /// Serves until it is closed, or the runtime ends.

@@ -92,7 +92,7 @@ pub(super) async fn serve(
         server,
         peer,
         frames: Frames::new(reading, config, &server.budget),
-        outbox: Outbox::new(writing, &server.service.gate, config.max_idle.unwrap_or(WRITE_PATIENCE)),
+        outbox: Outbox::new(writing, &server.service, config.max_idle.unwrap_or(WRITE_PATIENCE)),
         deferred: VecDeque::new(),
         has_hung_up: false,
         logins,

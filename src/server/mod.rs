@@ -107,7 +107,9 @@ impl Server {
             advertised_host: host.into(),
             advertised_ports: door.advertised_ports.clone(),
             has_come_back: false.into(),
+            is_named: false.into(),
         };
+        let _listed = self.service.node.meters.connect(peer.connection_id, peer.address);
         let logins = self.service.node.users.settings.of(&door.listener.name);
         let serving = async {
             let stream = self.secure(stream, &door.listener, &peer, &config).await?;

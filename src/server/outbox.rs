@@ -13,8 +13,8 @@ use tokio::time::timeout;
 
 use super::connection::Closed;
 use super::stream::{Session, Writer};
-use crate::api::Frame;
-use crate::log::{DiskGate, FileSlice};
+use crate::api::{Frame, Service};
+use crate::log::FileSlice;
 use crate::platform;
 
 /// Responses wait for one another up to this size.
@@ -27,7 +27,7 @@ const ENCRYPT_BYTES: usize = 7 * 16 * 1024;
 pub(super) struct Outbox<'a> {
     socket: WriteHalf<'a>,
     session: Option<&'a Session>,
-    gate: &'a DiskGate,
+    service: &'a Service,
     /// How long a client may take nothing.
     patience: Duration,
     bytes: Vec<u8>,
@@ -41,11 +41,11 @@ pub(super) struct Outbox<'a> {
 }
 
 impl<'a> Outbox<'a> {
-    pub fn new(Writer { socket, session }: Writer<'a>, gate: &'a DiskGate, patience: Duration) -> Self {
+    pub fn new(Writer { socket, session }: Writer<'a>, service: &'a Service, patience: Duration) -> Self {
         Self {
             socket,
             session,
-            gate,
+            service,
             patience,
             bytes: Vec::new(),
             sent: 0,
@@ -56,6 +56,9 @@ impl<'a> Outbox<'a> {
     }
 
     pub fn push(&mut self, frame: Frame) {
+        if let Some(tally) = &frame.tally {
+            self.service.node.meters.count_request(tally.key, tally.began.elapsed(), &tally.error_codes);
+        }
         let start = self.bytes.len();
         self.files.extend(frame.files.into_iter().map(|(position, slice)| (start + position, slice)));
         if start == 0 { self.bytes = frame.bytes } else { self.bytes.extend(frame.bytes) }
@@ -94,7 +97,7 @@ impl<'a> Outbox<'a> {
                 Some((_, slice)) => {
                     let size = slice.size.min(room as u64);
                     self.scratch.resize(size as usize, 0);
-                    self.gate.quick(|| slice.file.read_at(&mut self.scratch, slice.position)).await?;
+                    self.service.gate.quick(|| slice.file.read_at(&mut self.scratch, slice.position)).await?;
                     (slice.position, slice.size) = (slice.position + size, slice.size - size);
                     if slice.size == 0 {
                         self.files.pop_front();
@@ -135,7 +138,8 @@ impl<'a> Outbox<'a> {
             }
             Some((_, slice)) if slice.size == 0 => drop(self.files.pop_front()),
             Some((_, slice)) => {
-                let taken = self.gate.quick(|| take_from_file(socket, slice, &mut self.copied)).await?;
+                let taken =
+                    self.service.gate.quick(|| take_from_file(socket, slice, &mut self.copied)).await?;
                 (slice.position, slice.size) = (slice.position + taken, slice.size - taken);
             }
         }

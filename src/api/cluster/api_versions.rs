@@ -23,6 +23,13 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ApiVersionsRequest
     {
         return ApiVersionsResponse::default().with_error_code(ResponseError::InvalidRequest.code());
     }
+    if cx.version >= 3 {
+        cx.node().meters.name_software(
+            cx.peer.connection_id,
+            &request.client_software_name,
+            &request.client_software_version,
+        );
+    }
     // Older Java clients cannot parse a minimum of 0.
     let supported = FEATURES.iter().filter(|(_, lowest, _)| *lowest > 0 || cx.version >= 4).map(
         |(name, lowest, level)| {

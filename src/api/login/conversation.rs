@@ -115,7 +115,11 @@ impl<'a> Conversation<'a> {
         let answer = if agreed.has_bare_tokens {
             let token =
                 self.step(&mut agreed, &frame).await.map_err(|why| LoginError::Rejected(why.cause))?;
-            Frame { bytes: [&(token.len() as u32).to_be_bytes()[..], &token].concat(), files: Vec::new() }
+            Frame {
+                bytes: [&(token.len() as u32).to_be_bytes()[..], &token].concat(),
+                files: Vec::new(),
+                tally: None,
+            }
         } else {
             self.authenticate(&mut agreed, frame).await?
         };

@@ -79,13 +79,13 @@ impl Fetch<'_> {
     async fn full(&self, targets: &[Target]) -> Vec<Fetched> {
         let known = Vec::from_iter(targets.iter().filter_map(|(_, partition)| partition.clone().ok()));
         if known.is_empty() || Instant::now() >= self.deadline {
-            return self.read(targets).await.0;
+            return counted(targets, self.read(targets).await.0);
         }
         let watch = Watch::new(known);
         loop {
             let (fetched, is_enough) = self.read(targets).await;
             if is_enough || !self.is_in_time(watch.news()).await {
-                return fetched;
+                return counted(targets, fetched);
             }
         }
     }
@@ -97,8 +97,9 @@ impl Fetch<'_> {
             let targets = sessions.due(turn, self.cx)?;
             let has_none =
                 targets.len() == turn.partition_count && targets.iter().all(|(_, found)| found.is_err());
-            let (mut fetched, is_enough) = self.read(&targets).await;
+            let (fetched, is_enough) = self.read(&targets).await;
             if is_enough || has_none || !self.is_in_time(news).await {
+                let mut fetched = counted(&targets, fetched);
                 return sessions.tell(turn, &mut fetched).map(|()| fetched);
             }
         }
@@ -127,6 +128,14 @@ impl Fetch<'_> {
             self.cx.gate().quick(|| targets.iter().map(|target| round.fetch(target)).collect()).await;
         (fetched, round.bytes >= self.min_bytes || round.is_final)
     }
+}
+
+/// For the read that is answered with. Those before it are thrown away.
+fn counted(targets: &[Target], fetched: Vec<Fetched>) -> Vec<Fetched> {
+    for ((_, partition), fetched) in targets.iter().zip(&fetched) {
+        partition.iter().for_each(|partition| partition.traffic.count_out(fetched.records.size()));
+    }
+    fetched
 }
 
 /// One read of all the partitions, under the response's limits.

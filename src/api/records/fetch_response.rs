@@ -4,6 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchResponse;
 
 use super::wanted::{TopicRef, Wanted};
+use crate::api::error_codes::distinct_errors;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::{Context, Frame, Hangup};
 use crate::log::{Bounds, FileSlice};
@@ -105,7 +106,10 @@ pub(super) fn encode(
     } else {
         out.tagged_fields(&[]);
     }
-    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files)
+    let errors = distinct_errors(
+        fetched.iter().filter_map(|partition| Some(partition.error?.code())).chain([error_code]),
+    );
+    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files, errors)
 }
 
 fn write_partition(

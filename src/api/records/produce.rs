@@ -13,6 +13,7 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
+use crate::api::error_codes::ErrorCodes;
 use crate::api::errors::Coded;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::reply::Framed;
@@ -117,6 +118,7 @@ fn reply(
 ) -> Result<Reply, Hangup> {
     let envelope = cx.envelope();
     if acks == 0 {
+        cx.node().meters.count_request(cx.key, cx.began.elapsed(), &response.error_codes());
         let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
         let error = answers.find_map(|answer| ResponseError::try_from_code(answer.error_code));
         return error.map_or(Ok(Reply::Never), |error| Err(Hangup::UnacknowledgedFailure(error)));

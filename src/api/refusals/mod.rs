@@ -17,6 +17,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Request, StrBytes};
 use uuid::Uuid;
 
+use super::error_codes::ErrorCodes;
 use super::errors::Refusal;
 use super::reply::IntoReply;
 use super::rights::is_denial;
@@ -36,7 +37,7 @@ const GROUPS: &[Subject] = &[Subject::Group];
 const GROUPS_AND_TOPICS: &[Subject] = &[Subject::Group, Subject::Topic];
 const GROUPS_AND_PARTITIONS: &[Subject] = &[Subject::Group, Subject::Topic, Subject::Partition];
 
-pub(super) trait Refusable: Request {
+pub(super) trait Refusable: Request<Response: ErrorCodes> {
     /// What `name` can find.
     const SUBJECTS: &'static [Subject] = &[];
     /// Whether its handler asks [`Context::require_leader`] about each partition before it acts on it. Some

@@ -5,6 +5,7 @@ use kafka_protocol::messages::ShareFetchResponse;
 use uuid::Uuid;
 
 use super::{PartitionId, leader_hint};
+use crate::api::error_codes::distinct_errors;
 use crate::api::errors::Refusal;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::records::Records;
@@ -41,6 +42,13 @@ pub(super) fn encode(
     out.flexible = true;
     let throttle_time_ms = 0;
     write_error(out.i32(throttle_time_ms), &outcome);
+    let outcomes = outcome
+        .iter()
+        .flat_map(|(_, answers)| answers.values())
+        .flat_map(|answer| [&answer.fetched, &answer.acknowledged]);
+    let errors = distinct_errors(
+        outcomes.map(|outcome| Refusal::fields(outcome).0).chain([Refusal::fields(&outcome).0]),
+    );
     let (lock_ms, answers) = outcome.unwrap_or_default();
     let mut topics: IndexMap<Uuid, Vec<(i32, Answer)>> = IndexMap::new();
     answers
@@ -59,7 +67,7 @@ pub(super) fn encode(
             .tagged_fields(&[]);
     });
     out.array(&cx.endpoints_of(leaders.into_iter()), Endpoint::write).tagged_fields(&[]);
-    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files)
+    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files, errors)
 }
 
 fn write_error<T>(out: &mut Writer, outcome: &Result<T, Refusal>) {

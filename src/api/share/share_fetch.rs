@@ -256,6 +256,7 @@ impl Round<'_> {
         self.has_skipped |= delivery.has_skipped;
         self.demand.max_records -= delivery.acquired.iter().map(Acquired::len).sum::<i64>();
         let records = delivery.records.map_or(Records::None, |slice| self.take(slice));
+        partition.traffic.count_out(records.size());
         if self.demand.max_records <= 0 {
             self.bytes_left = 0;
         }

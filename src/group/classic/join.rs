@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::{ClassicGroup, InitialDelay, Member, State};
 use crate::cluster::java_hash;
 use crate::group::CoordinatorConfig;
+use crate::group::Deed;
 use crate::group::config::MAX_MEMBERS;
 use crate::wire::Now;
 
@@ -78,7 +79,7 @@ impl ClassicGroup {
             }
         };
         if !has_room || join.member_id.is_empty() && self.promised_ids.len() >= MAX_MEMBERS {
-            self.remove(&join.member_id);
+            self.remove(&join.member_id, Deed::Evicted("was turned away: the group is full"));
             self.promised_ids.remove(&join.member_id);
             return Err((ResponseError::GroupMaxSizeReached, StrBytes::new()));
         }
@@ -141,6 +142,7 @@ impl ClassicGroup {
             is_new: true,
             session_deadline: now.after(NEW_MEMBER_TIMEOUT_MS),
         };
+        self.causes.note(member.who(&id), Deed::Joined);
         self.members.insert(id.clone(), member);
         self.rebalance(format_args!("member {id:?} joined"), config.initial_delay_ms, now);
     }
@@ -160,6 +162,9 @@ impl ClassicGroup {
             self.update(join).parked_join.replace(reply).into_iter().for_each(|superseded| {
                 let _ = superseded.send(refusal(ResponseError::RebalanceInProgress, id.clone()));
             });
+            if self.state != State::PreparingRebalance {
+                self.causes.note(self.members[&id].who(&id), Deed::Rejoined);
+            }
             self.rebalance(format_args!("member {id:?} rejoined"), 0, now);
         }
     }
@@ -188,6 +193,7 @@ impl ClassicGroup {
 
         if self.state != State::Stable || self.choose_protocol() != self.protocol {
             self.members[&id].parked_join = Some(reply);
+            self.causes.note(self.members[&id].who(&id), Deed::Restarted);
             return self.rebalance(format_args!("static member {id:?} restarted"), 0, now);
         }
         let mut response = self.generation_for(&id);
@@ -205,6 +211,7 @@ impl ClassicGroup {
     pub fn rebalance(&mut self, cause: fmt::Arguments<'_>, initial_delay_ms: i32, now: Now) {
         if self.state != State::PreparingRebalance {
             info!("group {:?} is rebalancing: {cause}", self.id);
+            self.causes.note_unless_explained(cause);
             self.refuse_syncs(ResponseError::RebalanceInProgress, now);
             if self.state == State::CompletingRebalance {
                 // They are of the generation before the one that is being given up.
@@ -256,7 +263,9 @@ impl ClassicGroup {
         self.initial_delay = None;
         // Static members keep their place until their session ends.
         let absent = self.member_ids(|member| member.parked_join.is_none() && member.instance_id.is_none());
-        absent.iter().for_each(|member_id| self.remove(member_id));
+        absent.iter().for_each(|member_id| {
+            self.remove(member_id, Deed::Evicted("timed out: it did not rejoin in time"))
+        });
         let joined = self.member_ids(|member| member.parked_join.is_some());
         if joined.is_empty() && !self.members.is_empty() {
             // At least a moment, or a timeout of 0 would spin.

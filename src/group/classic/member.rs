@@ -5,10 +5,13 @@ use std::time::Instant;
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroupMember;
+use kafka_protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{JoinReply, SyncReply, join, sync};
+use super::{ClassicGroup, JoinReply, State, SyncReply, join, sync};
+use crate::group::picture::PicturedMember;
 use crate::group::records::StoredMember;
+use crate::group::{Who, embedded};
 use crate::wire::Now;
 
 pub(super) struct Member {
@@ -78,6 +81,38 @@ impl Member {
             .with_client_host(self.client_host.clone())
             .with_member_metadata(self.metadata(protocol))
             .with_member_assignment(self.assignment.clone())
+    }
+
+    pub fn who(&self, id: &str) -> Who {
+        Who::new(id, self.instance_id.as_ref(), &self.client_id, &self.client_host)
+    }
+
+    pub fn picture(&self, id: &StrBytes, group: &ClassicGroup) -> PicturedMember {
+        let mut pictured = PicturedMember {
+            id: id.clone(),
+            who: self.who(id),
+            topics: [].into(),
+            held: [].into(),
+            is_idle: false,
+        };
+        // Kafka Connect's workers, for one, share other things than partitions.
+        if group.has_consumers() {
+            let subscription = embedded::read_up_to::<ConsumerProtocolSubscription>(
+                &self.metadata(group.protocol.as_ref()),
+                0,
+            );
+            pictured.topics.extend(subscription.into_iter().flat_map(|subscription| subscription.topics));
+            let assignment =
+                embedded::read_up_to::<ConsumerProtocolAssignment>(&self.assignment, 0).unwrap_or_default();
+            for mut topic in
+                assignment.assigned_partitions.into_iter().filter(|topic| !topic.partitions.is_empty())
+            {
+                topic.partitions.sort_unstable();
+                pictured.held.entry(topic.topic.0).or_default().extend(topic.partitions);
+            }
+            pictured.is_idle = group.state == State::Stable && pictured.held.is_empty();
+        }
+        pictured
     }
 
     pub fn supports(&self, protocol: &StrBytes) -> bool {

@@ -28,8 +28,10 @@ pub(crate) use sync::{SyncReply, refusal as sync_refusal};
 use tracing::info;
 
 use self::member::Member;
-use super::embedded;
+use super::picture::Picture;
 use super::records::StoredGroup;
+use super::timeline::Causes;
+use super::{Deed, embedded};
 use crate::wire::{Now, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +102,8 @@ pub(super) struct ClassicGroup {
     subscribed_topics: Option<HashSet<StrBytes>>,
     /// Set when a generation is finished, until the caller takes its record.
     unstored: Option<StoredGroup>,
+    /// Until the caller takes them.
+    pub causes: Causes,
 }
 
 impl ClassicGroup {
@@ -121,6 +125,7 @@ impl ClassicGroup {
             held_join: None,
             subscribed_topics: None,
             unstored: None,
+            causes: Causes::default(),
         }
     }
 
@@ -187,7 +192,7 @@ impl ClassicGroup {
             let by_instance =
                 instance_id.as_ref().and_then(|instance_id| self.static_members.get(instance_id));
             let member_id = by_instance.filter(|_| member_id.is_empty()).unwrap_or(member_id).clone();
-            self.check_member(&member_id, instance_id.as_ref()).map(|()| self.remove(&member_id))
+            self.check_member(&member_id, instance_id.as_ref()).map(|()| self.remove(&member_id, Deed::Left))
         };
         let results: Vec<_> = leavers.iter().map(&mut leave).collect();
         if let Some(((member_id, _), _)) = leavers.iter().zip(&results).find(|(_, result)| result.is_ok())
@@ -198,8 +203,9 @@ impl ClassicGroup {
         results
     }
 
-    fn remove(&mut self, member_id: &StrBytes) {
+    fn remove(&mut self, member_id: &StrBytes, deed: Deed) {
         if let Some(mut member) = self.members.shift_remove(member_id) {
+            self.causes.note(member.who(member_id), deed);
             member.refuse(ResponseError::UnknownMemberId, StrBytes::new());
             member.instance_id.iter().for_each(|instance_id| drop(self.static_members.remove(instance_id)));
         }
@@ -231,7 +237,7 @@ impl ClassicGroup {
     }
 
     pub fn time_out(&mut self, silent: &[StrBytes], now: Now) {
-        silent.iter().for_each(|member_id| self.remove(member_id));
+        silent.iter().for_each(|member_id| self.remove(member_id, Deed::TIMED_OUT));
         if let Some(member_id) = silent.first() {
             self.rebalance(format_args!("the session of member {member_id:?} timed out"), 0, now);
         }
@@ -350,6 +356,12 @@ impl ClassicGroup {
             .with_protocol_type(self.protocol_type.clone().unwrap_or_default())
             .with_protocol_data(protocol.cloned().unwrap_or_default())
             .with_members(self.members.iter().map(|(id, member)| member.describe(id, protocol)).collect())
+    }
+
+    pub fn picture(&self) -> Picture {
+        let members = self.members.iter().map(|(id, member)| member.picture(id, self));
+        let assignor = self.protocol.clone().unwrap_or_default();
+        Picture { kind: "classic", state: self.state.name(), assignor, members: members.collect() }
     }
 
     fn announce_generation(&self) {

@@ -9,6 +9,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::sync::oneshot;
 
 use super::{Caller, ClassicGroup, State};
+use crate::group::Deed;
 use crate::wire::Now;
 
 pub(crate) type SyncReply = oneshot::Sender<SyncGroupResponse>;
@@ -88,7 +89,9 @@ impl ClassicGroup {
 
     pub(super) fn stop_waiting_for_syncs(&mut self, now: Now) {
         let absent = self.member_ids(|member| member.owes_sync);
-        absent.iter().for_each(|member_id| self.remove(member_id));
+        absent.iter().for_each(|member_id| {
+            self.remove(member_id, Deed::Evicted("timed out: it never asked for its assignment"))
+        });
         if let Some(member_id) = absent.first() {
             self.rebalance(format_args!("member {member_id:?} never asked for its assignment"), 0, now);
         }

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::ModernGroup;
 use super::roster::{Kind, Member, Partitions, TopicPartition, by_topic};
+use crate::group::picture::{Picture, PicturedMember};
 use crate::group::{ClusterView, CoordinatorConfig};
 
 impl ModernGroup {
@@ -17,6 +18,23 @@ impl ModernGroup {
             roster if roster.is_target_current() => "Reconciling",
             _ => "Assigning",
         }
+    }
+
+    pub(in crate::group) fn picture(&self, config: &CoordinatorConfig, cluster: &dyn ClusterView) -> Picture {
+        let is_settled = self.is_settled();
+        let members = self.roster.members.iter().map(|(id, member)| {
+            let held: Partitions =
+                member.holding.assigned.keys().chain(member.holding.revoking.keys()).copied().collect();
+            PicturedMember {
+                id: id.clone(),
+                who: member.who(id),
+                topics: self.roster.topics_of(&member.subscription).cloned().collect(),
+                is_idle: is_settled && held.is_empty(),
+                held: named(held.into_iter(), cluster).map(|(_, name, indexes)| (name.0, indexes)).collect(),
+            }
+        });
+        let assignor = self.roster.assignor(config).name().into();
+        Picture { kind: self.kind().name(), state: self.state(), assignor, members: members.collect() }
     }
 
     pub(in crate::group) fn describe_consumers(

@@ -7,7 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::roster::{AWAY, Held, Holding, Kind, LEAVING, Member, Partitions, Progress, Roster, Subscription};
 use super::{ModernGroup, Step};
-use crate::group::{GroupError, GroupRecord};
+use crate::group::{Deed, GroupError, GroupRecord};
 use crate::wire::whole_match;
 
 /// Each is matched against every topic whenever topics change.
@@ -125,7 +125,7 @@ impl ModernGroup {
         let (id, member) =
             (&heartbeat.member_id, self.roster.find(&heartbeat.member_id, heartbeat.instance_id.as_ref())?);
         if heartbeat.epoch == LEAVING {
-            return Ok(self.remove(std::slice::from_ref(id), format_args!("member {id:?} left"), step));
+            return Ok(self.remove(&[(id.clone(), Deed::Left)], step));
         }
         // Its successor starts again at epoch 0, and must be able to commit for these partitions.
         let assigned = member.holding.assigned.keys().map(|partition| (*partition, 0)).collect();
@@ -218,9 +218,9 @@ impl Roster {
         self.members.entry(id.clone()).or_default().subscription = Arc::new(new);
         let has_new_matches = self.match_patterns(have_topics_changed, step);
         if has_new_topics || has_new_matches && is_unmatched {
-            let deed =
-                if self.members[id].holding.epoch == 0 { "joined" } else { "changed its subscription" };
-            self.refresh(Some(format_args!("member {id:?} {deed}")), may_assign, step);
+            let deed = if self.members[id].holding.epoch == 0 { Deed::Joined } else { Deed::Resubscribed };
+            step.causes.note(self.members[id].who(id), deed);
+            self.refresh(Some(format_args!("member {id:?} {}", deed.told())), may_assign, step);
         } else if has_new_matches {
             self.refresh(Some(format_args!("a pattern matches other topics")), may_assign, step);
         } else if self.assignor(step.config) != old_assignor {

@@ -17,7 +17,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::roster::{ClassicTerms, Kind, Member, Partitions, Progress, Roster, Subscription, by_topic};
 use super::{AWAY, MAX_SUBSCRIPTION_BYTES, ModernGroup, Step};
 use crate::group::embedded::{self, PROTOCOL_TYPE};
-use crate::group::{Caller, ClusterView, GroupRecord, Join, join_refusal};
+use crate::group::{Caller, ClusterView, Deed, GroupRecord, Join, join_refusal};
 use crate::wire::{Now, own, spell_id};
 
 impl ModernGroup {
@@ -157,14 +157,11 @@ impl ModernGroup {
             let owner = instance_id.as_ref().and_then(|instance_id| self.roster.static_member(instance_id));
             let id = owner.filter(|_| id.is_empty()).map_or(id, |(owner, _)| owner);
             self.roster.find(id, instance_id.as_ref())?;
-            ids.push(id.clone());
+            ids.push((id.clone(), Deed::Left));
             Ok(())
         };
         let results = leavers.iter().map(&mut leave).collect();
-        (
-            ids.first().map_or(Vec::new(), |id| self.remove(&ids, format_args!("member {id:?} left"), step)),
-            results,
-        )
+        (self.remove(&ids, step), results)
     }
 }
 

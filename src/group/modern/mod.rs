@@ -27,7 +27,8 @@ pub(crate) use roster::{AWAY, Change, Kind, LEAVING, TopicPartition, by_topic};
 use self::roster::{Member, Progress, Roster, TargetEpoch};
 use self::timers::Timers;
 use super::classic::ClassicGroup;
-use super::{Caller, ClusterView, CoordinatorConfig, GroupError, GroupRecord, NewOffset};
+use super::timeline::Causes;
+use super::{Caller, ClusterView, CoordinatorConfig, Deed, GroupError, GroupRecord, NewOffset};
 use crate::config::Timing;
 use crate::wire::{Now, Timestamp};
 
@@ -40,9 +41,19 @@ pub(super) struct Step<'a> {
     pub config: &'a CoordinatorConfig,
     pub cluster: &'a dyn ClusterView,
     pub now: Now,
+    pub causes: Causes,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    pub fn new(
+        id: &'a StrBytes,
+        config: &'a CoordinatorConfig,
+        cluster: &'a dyn ClusterView,
+        now: Now,
+    ) -> Self {
+        Self { id, config, cluster, now, causes: Causes::default() }
+    }
+
     fn timing(&self, kind: Kind) -> Timing {
         let config = self.cluster.group_config(self.id);
         if kind == Kind::Share { config.share_timing } else { config.consumer_timing }
@@ -94,6 +105,10 @@ impl ModernGroup {
         self.roster.members.is_empty()
     }
 
+    pub(super) fn is_settled(&self) -> bool {
+        self.is_empty() || self.roster.is_settled()
+    }
+
     pub fn is_subscribed_to(&self, topic: &StrBytes) -> bool {
         self.roster.members.values().any(|member| self.roster.is_subscribed(&member.subscription, topic))
     }
@@ -107,19 +122,17 @@ impl ModernGroup {
     }
 
     /// The others hear of it at their next heartbeat. If they are all classic, so is the group from now on.
-    pub(super) fn remove(
-        &self,
-        ids: &[StrBytes],
-        cause: fmt::Arguments<'_>,
-        step: &Step<'_>,
-    ) -> Vec<GroupRecord> {
+    pub(super) fn remove(&self, leavers: &[(StrBytes, Deed)], step: &Step<'_>) -> Vec<GroupRecord> {
+        let Some((first, deed)) = leavers.first() else { return Vec::new() };
         let mut draft = self.roster.clone();
-        ids.iter().for_each(|id| drop(draft.members.remove(id)));
+        for (id, deed) in leavers {
+            draft.members.remove(id).into_iter().for_each(|member| step.causes.note(member.who(id), *deed));
+        }
         if draft.can_downgrade(step.config) {
             return self.downgrade(&draft, true, step);
         }
         draft.match_patterns(false, step);
-        draft.refresh(Some(cause), false, step);
+        draft.refresh(Some(format_args!("member {first:?} {}", deed.told())), false, step);
         if draft.members.is_empty() {
             draft.target_epoch = TargetEpoch { number: draft.epoch.number, made_at: Timestamp(0) };
         }
@@ -145,11 +158,8 @@ impl ModernGroup {
 
     pub(super) fn expire(&mut self, step: &Step<'_>) -> Vec<GroupRecord> {
         self.timers.set_session_timeout(step.timing(self.kind()).session_timeout_ms, &self.roster);
-        let (ids, faults): (Vec<_>, Vec<_>) = self.timers.overdue(&self.roster, step.now).into_iter().unzip();
-        match ids.first().zip(faults.first()) {
-            Some((id, fault)) => self.remove(&ids, format_args!("member {id:?} {fault}"), step),
-            None => Vec::new(),
-        }
+        let overdue = self.timers.overdue(&self.roster, step.now);
+        self.remove(&overdue, step)
     }
 
     pub(super) fn apply(&mut self, change: Change, now: Now) {

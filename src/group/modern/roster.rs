@@ -8,6 +8,7 @@ use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
+use crate::group::Who;
 use crate::wire::Timestamp;
 
 pub(crate) type TopicPartition = (Uuid, i32);
@@ -156,6 +157,11 @@ impl Holding {
 }
 
 impl Member {
+    pub fn who(&self, id: &str) -> Who {
+        let Subscription { instance_id, client_id, client_host, .. } = &*self.subscription;
+        Who::new(id, instance_id.as_ref(), client_id, client_host)
+    }
+
     pub fn is_classic(&self) -> bool {
         self.subscription.classic.is_some()
     }

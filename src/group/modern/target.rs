@@ -57,11 +57,9 @@ impl Roster {
         let layout = Layout::new(self, step);
         let (mut epoch, topics_hash) = (self.epoch, layout.hash());
         if cause.is_some() || topics_hash != epoch.topics_hash {
-            info!(
-                "group {:?} is rebalancing: {}",
-                step.id,
-                cause.unwrap_or(format_args!("its topics changed"))
-            );
+            let cause = cause.unwrap_or(format_args!("its topics changed"));
+            info!("group {:?} is rebalancing: {cause}", step.id);
+            step.causes.note_unless_explained(cause);
             (epoch.number, epoch.topics_hash) = (epoch.number.saturating_add(1), topics_hash);
         }
         let age_ms = step.now.wall - self.target_epoch.made_at;

@@ -6,6 +6,7 @@ use std::time::Instant;
 use kafka_protocol::protocol::StrBytes;
 
 use super::roster::{Member, Roster};
+use crate::group::Deed;
 use crate::wire::Now;
 
 /// If an overdue member is still there after this long, its removal was not stored and is tried again.
@@ -67,17 +68,18 @@ impl Timers {
     }
 
     /// With what the member has failed to do by then.
-    fn deadline(&self, id: &StrBytes, member: &Member) -> Option<(Instant, &'static str)> {
+    fn deadline(&self, id: &StrBytes, member: &Member) -> Option<(Instant, Deed)> {
         let (clock, terms) = (self.clocks.get(id)?, member.subscription.classic.as_ref());
         let session =
             clock.heard.after(terms.map_or(self.session_timeout_ms, |terms| terms.session_timeout_ms));
         let rebalance = clock.asked.map(|asked| asked.after(member.subscription.rebalance_timeout_ms));
-        let rebalance = rebalance.map(|deadline| (deadline, "did not finish a rebalance in time"));
-        rebalance.into_iter().chain([(session, "sent no heartbeat in time")]).min()
+        let rebalance = rebalance
+            .map(|deadline| (deadline, Deed::Evicted("timed out: it did not finish a rebalance in time")));
+        rebalance.into_iter().chain([(session, Deed::TIMED_OUT)]).min_by_key(|(deadline, _)| *deadline)
     }
 
     /// The members whose time is up, each with its fault.
-    pub fn overdue(&mut self, roster: &Roster, now: Now) -> Vec<(StrBytes, &'static str)> {
+    pub fn overdue(&mut self, roster: &Roster, now: Now) -> Vec<(StrBytes, Deed)> {
         self.clocks.retain(|id, _| roster.members.contains_key(id));
         let deadlines =
             roster.members.iter().filter_map(|(id, member)| Some((id, self.deadline(id, member)?)));

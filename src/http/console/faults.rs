@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::page::{Done, Form, Page, Problem, Section};
 use crate::http::extract::Path;
-use crate::http::{Visitor, faults};
+use crate::http::{Visitor, faults, names};
 
 const HERE: &str = "/console/faults";
 const NUMBER_FIELDS: [&str; 6] = ["partition", "broker", "ms", "times", "probability", "seed"];
@@ -66,8 +66,8 @@ pub(super) async fn show(visitor: Visitor) -> Page {
     let body = Faults {
         brokers: brokers.ids().map(|id| (id, brokers.is_live(id))).collect(),
         rules: rules.collect(),
-        apis: faults::api_names(),
-        errors: faults::error_names(),
+        apis: names::api_names(),
+        errors: names::error_names(),
     };
     visitor.page(Section::Faults, "Faults", &body)
 }

@@ -25,6 +25,15 @@ pub(super) fn record(topic_name: &str, index: i32, offset: i64) -> String {
     format!("{}/record?partition={index}&offset={offset}", topic(topic_name))
 }
 
+pub(super) fn group(id: &str) -> String {
+    with("/console/group", &[("id", id)])
+}
+
+/// A form would change the line breaks in a hidden field.
+pub(super) fn reset(id: &str) -> String {
+    with("/console/group/reset", &[("id", id)])
+}
+
 pub(super) fn schema(subject: &str, version: i32) -> String {
     with("/console/schema", &[("subject", subject), ("version", &version.to_string())])
 }

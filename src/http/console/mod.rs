@@ -2,12 +2,17 @@
 //!
 //! What clients wrote reaches a page only through askama's escaping, and a link only through `links`.
 
+mod chart;
 mod diff;
 mod faults;
+mod findings;
+mod groups;
 mod links;
+mod overview;
 mod page;
 mod pager;
 mod records;
+mod reset;
 mod schemas;
 mod show;
 mod topic;
@@ -32,7 +37,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 pub(super) fn routes() -> Router<Arc<Front>> {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let pages = Router::new()
-        .route("/", get(async || Redirect::to("/console/topics")))
+        .route("/", get(overview::show))
+        .route("/groups", get(groups::list))
+        .route("/group", get(groups::show))
+        .route("/group/reset", post(reset::reset))
+        .route("/findings", get(findings::show))
         .route("/topics", get(topics::list).post(topics::create))
         .route("/topics/{name}", get(topic::show))
         .route("/topics/{name}/delete", post(topic::delete))

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::http::{Refusal, Visitor};
 use crate::log::LogError;
+use crate::wire::Timestamp;
 
 pub(super) type Page = Result<Html<String>, Problem>;
 /// A form's outcome. It leads to a page, so that reloading does not do it again.
@@ -113,4 +114,16 @@ pub(super) fn number<T: std::str::FromStr>(label: &str, text: &str) -> Result<Op
     let text = Some(text.trim()).filter(|text| !text.is_empty());
     text.map(|text| text.parse().map_err(|_| Problem::refused(format!("{label} cannot be {text:?}."))))
         .transpose()
+}
+
+/// Milliseconds since 1970, or a date and time, which is in UTC unless it says otherwise.
+pub(super) fn time(text: &str) -> Result<Timestamp, Problem> {
+    let text = text.trim();
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    let dated = || text.parse::<jiff::Timestamp>().ok().or_else(in_utc).map(|time| time.as_millisecond());
+    text.parse().ok().or_else(dated).map(Timestamp).ok_or_else(|| {
+        Problem::refused(format!(
+            "The time cannot be {text:?}. Write it as 2026-03-01 14:30, in UTC, or in milliseconds."
+        ))
+    })
 }

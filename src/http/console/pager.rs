@@ -29,6 +29,12 @@ pub(super) struct Pager {
 
 impl askama::filters::HtmlSafe for Pager {}
 
+impl From<usize> for Listing {
+    fn from(skip: usize) -> Self {
+        Self { q: String::new(), skip }
+    }
+}
+
 impl Listing {
     pub fn matches(&self, name: &str) -> bool {
         self.q.is_empty() || name.to_lowercase().contains(&self.q.trim().to_lowercase())
@@ -36,8 +42,13 @@ impl Listing {
 
     /// `fields` are the rest of the view's query.
     pub fn page<'a, T>(&self, rows: &'a [T], path: &str, fields: &[(&str, &str)]) -> (&'a [T], Pager) {
-        let start = self.skip.min(rows.len().saturating_sub(1));
-        let end = rows.len().min(start + ROWS);
+        let (shown, pager) = self.rows(rows.len(), path, fields);
+        (&rows[shown], pager)
+    }
+
+    pub fn rows(&self, count: usize, path: &str, fields: &[(&str, &str)]) -> (std::ops::Range<usize>, Pager) {
+        let start = self.skip.min(count.saturating_sub(1));
+        let end = count.min(start + ROWS);
         let link = |skip: usize| {
             let skip = skip.to_string();
             let own =
@@ -47,10 +58,10 @@ impl Listing {
         let pager = Pager {
             first: Count(start as i64 + 1),
             last: Count(end as i64),
-            total: Count(rows.len() as i64),
+            total: Count(count as i64),
             previous: (start > 0).then(|| link(start.saturating_sub(ROWS))),
-            next: (end < rows.len()).then(|| link(end)),
+            next: (end < count).then(|| link(end)),
         };
-        (&rows[start..end], pager)
+        (start..end, pager)
     }
 }

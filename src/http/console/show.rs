@@ -20,6 +20,34 @@ pub(super) struct Counted(pub usize, pub &'static str);
 #[derive(Clone, Copy)]
 pub(super) struct Time(pub Timestamp);
 
+/// In milliseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Span(pub i64);
+
+impl Span {
+    pub fn between(start: Timestamp, end: Timestamp) -> Self {
+        Self(end - start)
+    }
+}
+
+impl Counted {
+    pub fn of<T>(items: &[T], noun: &'static str) -> Self {
+        Self(items.len(), noun)
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.max(0) {
+            millis @ ..1000 => write!(f, "{millis} ms"),
+            millis @ ..10_000 => write!(f, "{:.1} s", millis as f64 / 1000.0),
+            millis @ ..120_000 => write!(f, "{} s", millis / 1000),
+            millis @ ..7_200_000 => write!(f, "{} min", millis / 60_000),
+            millis => write!(f, "{} h", millis / 3_600_000),
+        }
+    }
+}
+
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match jiff::Timestamp::from_millisecond(self.0.0) {
@@ -54,4 +82,12 @@ impl fmt::Display for Counted {
 /// Broker ids, with commas between them.
 pub(super) fn ids(ids: impl IntoIterator<Item = i32>) -> String {
     Vec::from_iter(ids.into_iter().map(|id| id.to_string())).join(", ")
+}
+
+pub(super) fn rounded(number: f64) -> String {
+    if number < 10.0 && number.fract() != 0.0 {
+        format!("{number:.1}")
+    } else {
+        Count(number.round() as i64).to_string()
+    }
 }

@@ -28,9 +28,7 @@ struct Topics<'a> {
 pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
     let list = |node: &Node| {
         let mut topics = node.cluster.topics();
-        topics.retain(|topic| {
-            listing.matches(&topic.name) && visitor.allows(Operation::Describe, Resource::Topic(&topic.name))
-        });
+        topics.retain(|topic| listing.matches(&topic.name) && visitor.sees_topic(&topic.name));
         topics.sort_by_key(|topic| topic.is_internal());
         let (shown, pager) = listing.page(&topics, "/console/topics", &[]);
         let rows = shown.iter().map(|topic| (topic, Totals::of(topic))).collect();

@@ -73,6 +73,7 @@ fn our_encoding_is_the_crates_byte_for_byte() {
             key: FetchRequest::KEY,
             version,
             correlation_id: rng.i32(..),
+            began: std::time::Instant::now(),
             client_id: None,
             refused: None,
         };

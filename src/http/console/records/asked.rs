@@ -9,9 +9,9 @@ use super::decode::{Decoder, Style};
 use super::lane::{Direction, Found, Lane};
 use crate::cluster::Topic;
 use crate::http::console::links;
-use crate::http::console::page::{Problem, number};
+use crate::http::console::page::{Problem, number, time};
 use crate::record::Headers;
-use crate::wire::{Offset, Timestamp};
+use crate::wire::Offset;
 
 /// A link holds an offset for each, so a larger topic is read in ranges.
 pub(super) const MAX_PARTITIONS: usize = 250;
@@ -78,7 +78,7 @@ impl Asked {
             resumed.filter_map(|(index, offset)| index.parse().ok().zip(offset.parse().ok())).collect();
         let offset =
             if self.start == Start::Offset { number("The offset", &self.at)?.unwrap_or(0) } else { 0 };
-        let time = (self.start == Start::Time).then(|| parse_time(self.at.trim())).transpose()?;
+        let time = (self.start == Start::Time).then(|| time(&self.at)).transpose()?;
         let lane = |index: usize| {
             let partition = &topic.partitions[index];
             let position = match (resumed.get(&index), self.start, time) {
@@ -135,15 +135,4 @@ impl Asked {
             &Vec::from_iter(fields.into_iter().filter(|(_, value)| !value.is_empty())),
         )
     }
-}
-
-/// Milliseconds since 1970, or a date and time, which is in UTC unless it says otherwise.
-fn parse_time(text: &str) -> Result<Timestamp, Problem> {
-    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-    let dated = || text.parse::<jiff::Timestamp>().ok().or_else(in_utc).map(|time| time.as_millisecond());
-    text.parse().ok().or_else(dated).map(Timestamp).ok_or_else(|| {
-        Problem::refused(format!(
-            "The time cannot be {text:?}. Write it as 2026-03-01 14:30, in UTC, or in milliseconds."
-        ))
-    })
 }

@@ -1,0 +1,275 @@
+//! The latest rebalances of a shard's groups: why each began, how long it took, and what moved. In memory only.
+//!
+//! A step of a membership protocol opens a rebalance by noting a cause. It ends once stored records have left the
+//! group settled, and what moved is worked out before the group's next step, or when somebody looks.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+use kafka_protocol::protocol::StrBytes;
+
+use super::picture::{Picture, Who};
+use super::{ClusterView, Groups, Members};
+use crate::wire::{Now, Timestamp, own};
+
+/// For all the groups of one shard.
+const MAX_REBALANCES: usize = 100;
+const MAX_CAUSES: usize = 20;
+const MAX_MOVES: usize = 50;
+const MAX_MOVED_PARTITIONS: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Deed {
+    Joined,
+    Rejoined,
+    Restarted,
+    Resubscribed,
+    Left,
+    /// With what it failed to do.
+    Evicted(&'static str),
+}
+
+impl Deed {
+    pub const TIMED_OUT: Self = Self::Evicted("timed out: it sent no heartbeat in time");
+
+    /// The rest of a sentence about the member.
+    pub fn told(self) -> &'static str {
+        match self {
+            Self::Joined => "joined",
+            Self::Rejoined => "asked to rebalance",
+            Self::Restarted => "restarted",
+            Self::Resubscribed => "changed its subscription",
+            Self::Left => "left",
+            Self::Evicted(fault) => fault,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Cause {
+    Member(Who, Deed),
+    /// With how many of its partitions the group had, and has.
+    Topic(StrBytes, usize, usize),
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Move {
+    pub topic: StrBytes,
+    /// The first few of `count`.
+    pub partitions: Vec<i32>,
+    pub count: usize,
+    pub from: Option<Who>,
+    pub to: Option<Who>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rebalance {
+    group: StrBytes,
+    number: u64,
+    pub began: Timestamp,
+    pub ended: Option<Timestamp>,
+    pub causes: Vec<Cause>,
+    /// The first few.
+    pub moves: Vec<Move>,
+    pub moved_count: usize,
+}
+
+/// A topic, a partition, and a member that holds it.
+type Holdings = BTreeSet<(StrBytes, i32, Who)>;
+
+/// One group's part.
+#[derive(Default)]
+pub(super) struct Thread {
+    /// The rebalance whose moves are not yet known, and whether it has ended.
+    pending: Option<(u64, bool)>,
+    /// Before that one.
+    holdings: Option<Holdings>,
+}
+
+#[derive(Default)]
+pub(super) struct Timeline {
+    rebalances: VecDeque<Rebalance>,
+    count: u64,
+    /// By kind of group.
+    counts: BTreeMap<&'static str, u64>,
+    /// The groups in mid-rebalance that the decision at hand has touched, each with its rebalance.
+    touched: HashMap<StrBytes, u64>,
+}
+
+impl Timeline {
+    fn find(&mut self, number: u64) -> Option<&mut Rebalance> {
+        self.rebalances.iter_mut().rfind(|rebalance| rebalance.number == number)
+    }
+}
+
+impl Groups {
+    pub(super) fn before_step(&mut self, id: &StrBytes, cluster: &dyn ClusterView) {
+        let Some(group) = self.groups.get_mut(id) else { return };
+        let ended = group.thread.pending.take_if(|(_, has_ended)| *has_ended);
+        if ended.is_none() && group.thread.holdings.is_some() {
+            return;
+        }
+        let after = holdings(group.members.picture(&self.config, cluster));
+        if let Some(rebalance) = ended.and_then(|(number, _)| self.timeline.find(number)) {
+            rebalance.compare(&group.thread.holdings.take().unwrap_or_default(), &after);
+        }
+        group.thread.holdings = Some(after);
+    }
+
+    pub(super) fn after_step(&mut self, id: &StrBytes, causes: Vec<Cause>, now: Now) {
+        let (timeline, mut founding) = (&mut self.timeline, Thread::default());
+        let thread = self.groups.get_mut(id).map_or(&mut founding, |group| &mut group.thread);
+        if thread.pending.is_none() && !causes.is_empty() {
+            timeline.count += 1;
+            if timeline.rebalances.len() == MAX_REBALANCES {
+                timeline.rebalances.pop_front();
+            }
+            let (number, causes, moves) = (timeline.count, Vec::new(), Vec::new());
+            let rebalance = Rebalance {
+                group: own(id),
+                number,
+                began: now.wall,
+                ended: None,
+                causes,
+                moves,
+                moved_count: 0,
+            };
+            timeline.rebalances.push_back(rebalance);
+            thread.pending = Some((number, false));
+        }
+        if let Some((number, _)) = thread.pending {
+            timeline.touched.insert(own(id), number);
+            if let Some(rebalance) = timeline.find(number) {
+                causes.into_iter().for_each(|cause| rebalance.note(cause));
+            }
+        }
+    }
+
+    pub(super) fn end_settled_rebalances(&mut self, now: Now) {
+        for (id, number) in std::mem::take(&mut self.timeline.touched) {
+            let Some(group) = self.groups.get_mut(&id) else { continue };
+            // The decision may have made the group.
+            group.thread.holdings.get_or_insert_default();
+            group.thread.pending = Some((number, group.members.is_settled()));
+            if group.members.is_settled() {
+                *self
+                    .timeline
+                    .counts
+                    .entry(group.members.kind().map_or("classic", |kind| kind.name()))
+                    .or_default() += 1;
+                self.timeline.find(number).into_iter().for_each(|rebalance| rebalance.ended = Some(now.wall));
+            }
+        }
+    }
+
+    /// The newest first.
+    pub fn rebalances(&mut self, id: &StrBytes, cluster: &dyn ClusterView) -> Vec<Rebalance> {
+        if self.groups.get(id).is_some_and(|group| group.thread.pending.is_some()) {
+            self.before_step(id, cluster);
+        }
+        self.timeline.rebalances.iter().rev().filter(|rebalance| rebalance.group == *id).cloned().collect()
+    }
+
+    /// How many have ended, by kind of group.
+    pub fn rebalance_counts(&self) -> &BTreeMap<&'static str, u64> {
+        &self.timeline.counts
+    }
+}
+
+impl Members {
+    fn is_settled(&self) -> bool {
+        match self {
+            Self::Classic(group) => matches!(group.state, super::State::Empty | super::State::Stable),
+            Self::Modern(group) => group.is_settled(),
+        }
+    }
+}
+
+impl Rebalance {
+    /// Evictions push the other causes out, as they are the ones that people come for.
+    fn note(&mut self, cause: Cause) {
+        let is_eviction = |cause: &Cause| matches!(cause, Cause::Member(_, Deed::Evicted(_)));
+        if self.causes.len() < MAX_CAUSES {
+            self.causes.push(cause);
+        } else if let Some(other) =
+            self.causes.iter_mut().rfind(|other| is_eviction(&cause) && !is_eviction(other))
+        {
+            *other = cause;
+        }
+    }
+
+    fn compare(&mut self, before: &Holdings, after: &Holdings) {
+        let mut changes = BTreeMap::<(&StrBytes, i32), [Vec<&Who>; 2]>::new();
+        for (side, (one, other)) in [(before, after), (after, before)].into_iter().enumerate() {
+            one.difference(other)
+                .for_each(|(topic, index, who)| changes.entry((topic, *index)).or_default()[side].push(who));
+        }
+        self.moved_count = changes.len();
+        let mut moves = BTreeMap::<_, Vec<i32>>::new();
+        for ((topic, index), [losers, gainers]) in &changes {
+            for place in 0..losers.len().max(gainers.len()) {
+                moves
+                    .entry((*topic, losers.get(place).copied(), gainers.get(place).copied()))
+                    .or_default()
+                    .push(*index);
+            }
+        }
+        let moves = moves.into_iter().take(MAX_MOVES).map(|((topic, from, to), all)| Move {
+            topic: topic.clone(),
+            partitions: all.iter().copied().take(MAX_MOVED_PARTITIONS).collect(),
+            count: all.len(),
+            from: from.cloned(),
+            to: to.cloned(),
+        });
+        self.moves = moves.collect();
+
+        // A classic group's leader does not say why it asks, so a topic's change shows only in its assignment.
+        let is_of_members =
+            |cause: &Cause| matches!(cause, Cause::Member(_, deed) if *deed != Deed::Rejoined);
+        if !self.causes.iter().any(is_of_members) {
+            let (before, after) = (sizes(before), sizes(after));
+            for topic in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+                let [had, has] = [&before, &after].map(|sizes| sizes.get(topic).copied().unwrap_or(0));
+                if had != has {
+                    self.note(Cause::Topic((*topic).clone(), had, has));
+                }
+            }
+        }
+    }
+}
+
+fn holdings(picture: Picture) -> Holdings {
+    let mut holdings = Holdings::new();
+    for member in picture.members {
+        for (topic, indexes) in member.held {
+            let topic = own(&String::from_iter(topic.chars().take(crate::cluster::MAX_NAME_LENGTH)));
+            holdings.extend(indexes.into_iter().map(|index| (topic.clone(), index, member.who.clone())));
+        }
+    }
+    holdings
+}
+
+fn sizes(holdings: &Holdings) -> BTreeMap<&StrBytes, usize> {
+    holdings.iter().map(|(topic, index, _)| (topic, (*index).max(0) as usize + 1)).collect()
+}
+
+/// What a step has found out. Of causes that name no member, only a first one is of use.
+#[derive(Default)]
+pub(super) struct Causes(std::cell::RefCell<Vec<Cause>>);
+
+impl Causes {
+    pub fn note(&self, who: Who, deed: Deed) {
+        self.0.borrow_mut().push(Cause::Member(who, deed));
+    }
+
+    pub fn note_unless_explained(&self, cause: std::fmt::Arguments<'_>) {
+        let mut causes = self.0.borrow_mut();
+        if causes.is_empty() {
+            causes.push(Cause::Other(cause.to_string()));
+        }
+    }
+
+    pub fn take(&self) -> Vec<Cause> {
+        self.0.take()
+    }
+}

@@ -1,0 +1,58 @@
+//! Values over time, as lines in SVG.
+
+use askama::Template;
+
+use super::show::Span;
+use crate::wire::Timestamp;
+
+/// As many as the stylesheet has colours.
+pub(super) const MAX_LINES: usize = 6;
+/// A younger history takes the right-hand part.
+const LEAST_SPAN_MS: i64 = 60_000;
+
+pub(super) type Line = (String, Vec<(Timestamp, f64)>);
+
+#[derive(Template)]
+#[template(path = "chart.html")]
+pub(super) struct Chart {
+    title: &'static str,
+    /// Each one's name, its points in a square of 1000, and its latest value.
+    lines: Vec<(String, String, String)>,
+    top: String,
+    span: Span,
+}
+
+impl askama::filters::HtmlSafe for Chart {}
+
+impl Chart {
+    pub fn new(title: &'static str, mut lines: Vec<Line>, show: fn(f64) -> String) -> Self {
+        lines.retain(|(_, points)| !points.is_empty());
+        lines.truncate(MAX_LINES);
+        let points = || lines.iter().flat_map(|(_, points)| points);
+        let end = points().map(|(time, _)| *time).max().unwrap_or(Timestamp::NONE);
+        let span_ms = points().map(|(time, _)| end - *time).fold(LEAST_SPAN_MS, i64::max);
+        let top = round_up(points().map(|(_, value)| *value).fold(1.0, f64::max));
+        let place = |(time, value): &(Timestamp, f64)| {
+            format!(
+                "{:.1},{:.1}",
+                1000.0 - (end - *time) as f64 * 1000.0 / span_ms as f64,
+                1000.0 - value * 1000.0 / top
+            )
+        };
+        let drawn = lines.iter().map(|(name, points)| {
+            let latest = points.last().map_or(0.0, |(_, value)| *value);
+            (name.clone(), Vec::from_iter(points.iter().map(place)).join(" "), show(latest))
+        });
+        Self { title, lines: drawn.collect(), top: show(top), span: Span(span_ms) }
+    }
+}
+
+/// To one, two or five times a power of ten.
+fn round_up(value: f64) -> f64 {
+    let power = 10_f64.powf(value.log10().floor());
+    [1.0, 2.0, 5.0]
+        .into_iter()
+        .map(|factor| factor * power)
+        .find(|round| *round >= value)
+        .unwrap_or(10.0 * power)
+}

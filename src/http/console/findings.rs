@@ -1,0 +1,237 @@
+//! What looks wrong, in plain words, each with its evidence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use askama::Template;
+
+use super::links;
+use super::page::{Page, Section};
+use super::show::{Count, Counted, Span};
+use crate::auth::{Operation, Resource};
+use crate::cluster::Topic;
+use crate::group::{Cause, Deed, Rebalance};
+use crate::http::Visitor;
+use crate::node::{GroupReport, Node};
+use crate::txn::State;
+use crate::wire::Timestamp;
+
+/// Twice the interval at which clients commit by default.
+const STUCK_WHILE_GROWING_MS: i64 = 10_000;
+const STUCK_MS: i64 = 60_000;
+const EVICTIONS: usize = 3;
+const EVICTIONS_WITHIN_MS: i64 = 15 * 60_000;
+const OPEN_TRANSACTION_MS: i64 = 10_000;
+const LEAST_HOT_RECORDS: u64 = 100;
+/// Of one kind, about one group.
+const MAX_ALIKE: usize = 3;
+const MAX_FINDINGS: usize = 100;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+enum Gravity {
+    /// Records are not being read.
+    Blocking,
+    Wasteful,
+}
+
+#[derive(Template)]
+#[template(path = "finding.html")]
+pub(super) struct Finding {
+    gravity: Gravity,
+    title: String,
+    evidence: String,
+    advice: &'static str,
+    /// Each one's text, and its address.
+    links: Vec<(String, String)>,
+}
+
+impl askama::filters::HtmlSafe for Finding {}
+
+#[derive(Template)]
+#[template(path = "findings.html")]
+struct Findings {
+    findings: Vec<Finding>,
+}
+
+pub(super) async fn show(visitor: Visitor) -> Page {
+    let findings = visitor.work(|node| all(node, &visitor)).await;
+    visitor.page(Section::Findings, "Findings", &Findings { findings })
+}
+
+/// The gravest first.
+pub(super) fn all(node: &Node, visitor: &Visitor) -> Vec<Finding> {
+    let (now, ids, topics) = (Timestamp::now(), visitor.group_ids(), node.cluster.topics());
+    let reports = ids.iter().filter_map(|id| visitor.report_on(node, id));
+    let of_groups = reports.flat_map(|report| {
+        let mut findings = of_group(node, &report, &visitor.rebalances(node, &report.id), now);
+        findings
+            .iter_mut()
+            .for_each(|finding| finding.links.push(("See the group".into(), links::group(&report.id))));
+        findings
+    });
+    let of_topics = topics
+        .iter()
+        .filter(|topic| visitor.sees_topic(&topic.name))
+        .filter_map(|topic| hot_partition(topic));
+    let mut findings = open_transactions(node, visitor, now);
+    findings.extend(of_groups.take(MAX_FINDINGS).chain(of_topics.take(MAX_FINDINGS)));
+    findings.sort_by_key(|finding| finding.gravity);
+    findings.truncate(MAX_FINDINGS);
+    findings
+}
+
+pub(super) fn of_group(
+    node: &Node,
+    report: &GroupReport,
+    rebalances: &[Rebalance],
+    now: Timestamp,
+) -> Vec<Finding> {
+    let mut findings = stuck(node, report, now);
+    findings.extend(evictions(report, rebalances, now));
+    findings.extend(idle_members(node, report));
+    findings
+}
+
+fn stuck(node: &Node, report: &GroupReport, now: Timestamp) -> Vec<Finding> {
+    let (stalls, has_members) = (node.history.stalls.lock(), !report.picture.members.is_empty());
+    let findings = report.lags.iter().filter(|lag| lag.unread() > 0).filter_map(|lag| {
+        let stall = stalls.get(&(report.id.clone(), lag.topic.clone(), lag.partition)).filter(|stall| stall.position == lag.position())?;
+        let (age_ms, has_grown) = (now - stall.since, lag.unread() > stall.lag_then);
+        // A last offset may be a transaction's marker, which no consumer commits past.
+        let is_held_up = has_members && lag.committed.is_some() && lag.unread() > 1;
+        if !(has_grown && age_ms >= STUCK_WHILE_GROWING_MS || is_held_up && age_ms >= STUCK_MS) {
+            return None;
+        }
+        let (topic, partition, offset, behind) = (lag.topic.as_str(), lag.partition, stall.position, Count(lag.unread()));
+        let start = if lag.committed.is_some() { format!("It has not moved past offset {offset}") } else { "It has committed nothing".into() };
+        let growth = if has_grown { format!("has grown from {} to {behind}", Count(stall.lag_then)) } else { format!("is {behind}") };
+        Some(Finding {
+            gravity: Gravity::Blocking,
+            title: format!("Group {:.200} is stuck at offset {offset} of {topic}, partition {partition}", report.id.as_str()),
+            evidence: format!("{start} for {}, and its lag there {growth}.", Span(age_ms)),
+            advice: match has_members {
+                _ if stall.position >= lag.bounds.last_stable_offset => "That record is behind an open transaction, so a reader of committed records cannot have it yet.",
+                true => "A consumer may be failing on that record again and again, or may have stopped committing.",
+                false => "The group has no members now. If they crashed, that record may be why.",
+            },
+            links: vec![(format!("See the record at offset {offset}"), links::record(topic, partition, offset.0))],
+        })
+    });
+    findings.take(MAX_ALIKE).collect()
+}
+
+fn evictions(report: &GroupReport, rebalances: &[Rebalance], now: Timestamp) -> Vec<Finding> {
+    // A member comes back under a new id, so it is known by its name and host.
+    let mut members = BTreeMap::<_, Vec<(Timestamp, &str)>>::new();
+    for rebalance in rebalances.iter().filter(|rebalance| now - rebalance.began <= EVICTIONS_WITHIN_MS) {
+        for cause in &rebalance.causes {
+            if let Cause::Member(who, Deed::Evicted(fault)) = cause {
+                members.entry((&who.name, &who.host)).or_default().push((rebalance.began, fault));
+            }
+        }
+    }
+    // Namesakes that die together are one mishap.
+    members.values_mut().for_each(|times| times.dedup_by_key(|(began, _)| *began));
+    let findings = members.into_iter().filter(|(_, times)| times.len() >= EVICTIONS).map(|((name, host), times)| Finding {
+        gravity: Gravity::Blocking,
+        title: format!("{name} keeps being evicted from group {:.200}", report.id.as_str()),
+        evidence: format!(
+            "A member of that name at {host} was evicted {} times in the last {}. The last time, it {}.",
+            times.len(),
+            Span(now - times[times.len() - 1].0),
+            times[0].1
+        ),
+        advice: "Each eviction rebalances the group. Look for crashes, long pauses, or a session timeout that is too short.",
+        links: Vec::new(),
+    });
+    findings.take(MAX_ALIKE).collect()
+}
+
+fn idle_members(node: &Node, report: &GroupReport) -> Option<Finding> {
+    let picture = &report.picture;
+    let idle = Vec::from_iter(picture.members.iter().filter(|member| member.is_idle));
+    let topics: BTreeSet<_> = picture.members.iter().flat_map(|member| &member.topics).collect();
+    let partitions: usize =
+        topics.iter().filter_map(|name| node.cluster.topic(name)).map(|topic| topic.partitions.len()).sum();
+    if idle.is_empty() || partitions == 0 || picture.members.len() <= partitions || picture.kind == "share" {
+        return None;
+    }
+    let names = Vec::from_iter(idle.iter().take(5).map(|member| member.who.to_string())).join(", ");
+    Some(Finding {
+        gravity: Gravity::Wasteful,
+        title: format!("Group {:.200} has more consumers than partitions", report.id.as_str()),
+        evidence: format!(
+            "It has {} for {}, which leaves {} idle: {names}{}.",
+            Counted(picture.members.len(), "consumer"),
+            Counted(partitions, "partition"),
+            idle.len(),
+            if idle.len() > 5 { " and others" } else { "" }
+        ),
+        advice: "A partition goes to one consumer. To use them all, add partitions, or use a share group.",
+        links: Vec::new(),
+    })
+}
+
+fn open_transactions(node: &Node, visitor: &Visitor, now: Timestamp) -> Vec<Finding> {
+    let mut open = Vec::new();
+    for transactions in node.transactions.shards().iter().filter_map(|shard| shard.machine().ok()) {
+        let old = transactions.iter().filter(|(id, transaction)| {
+            transaction.state == State::Ongoing
+                && now - transaction.started >= OPEN_TRANSACTION_MS
+                && visitor.allows(Operation::Describe, Resource::TransactionalId(id))
+        });
+        open.extend(old.take(MAX_FINDINGS).map(|(id, transaction)| (id.clone(), transaction.clone())));
+    }
+    let findings = open.iter().filter_map(|(id, transaction)| {
+        let topics = transaction.partitions.iter().filter(|(name, _)| visitor.sees_topic(name));
+        let held_back = topics.flat_map(|(name, indexes)| indexes.iter().map(move |index| (name, *index))).filter_map(|(name, index)| {
+            let topic = node.cluster.topic(name).filter(|topic| !topic.is_internal())?;
+            let log = &topic.partition(index)?.log;
+            let start = log.transaction_start(transaction.producer.id)?;
+            Some((log.bounds().ok()?.high_watermark - start, name.as_str(), index, start))
+        });
+        let (behind, topic, partition, start) = held_back.max()?;
+        let age_ms = now - transaction.started;
+        Some(Finding {
+            gravity: Gravity::Blocking,
+            title: format!("Transaction {:.200} is holding back readers of {topic}", id.as_str()),
+            evidence: format!(
+                "It has been open for {}. In partition {partition}, readers of committed records stop at offset {start}, with {} after \
+                 it. The broker aborts it in {}.",
+                Span(age_ms),
+                Counted(behind.max(0) as usize, "offset"),
+                Span(i64::from(transaction.timeout_ms) - age_ms)
+            ),
+            advice: "Its producer must commit or abort. If that has died, starting another with the same transactional.id ends it at once.",
+            links: vec![("See its first record".into(), links::record(topic, partition, start.0))],
+        })
+    });
+    findings.take(MAX_FINDINGS).collect()
+}
+
+fn hot_partition(topic: &Topic) -> Option<Finding> {
+    let counts = Vec::from_iter(topic.partitions.iter().map(|partition| partition.traffic.recent_records()));
+    let (total, (most, index)) = (counts.iter().sum::<u64>(), counts.iter().zip(0..).max()?);
+    let share = *most as f64 / total.max(1) as f64;
+    // Of two partitions, one always has the greater part.
+    if total < LEAST_HOT_RECORDS || share <= (1.6 / counts.len() as f64).max(0.5) {
+        return None;
+    }
+    let name = topic.name.as_str();
+    Some(Finding {
+        gravity: Gravity::Wasteful,
+        title: format!("Partition {index} takes most of the traffic of {name}"),
+        evidence: format!(
+            "It got {} of the last {} records, or {:.0}%. An even share of {} would be {:.0}%.",
+            Count(*most as i64),
+            Count(total as i64),
+            100.0 * share,
+            Counted(counts.len(), "partition"),
+            100.0 / counts.len() as f64
+        ),
+        advice: "One consumer has to keep up with all of that. Most often one key is far more common than the others.",
+        links: vec![
+            ("See its records".into(), links::partition(name, index)),
+            ("See the topic".into(), links::topic(name)),
+        ],
+    })
+}

@@ -1,0 +1,127 @@
+//! The first page: brokers, throughput and clients.
+
+use askama::Template;
+use indexmap::IndexMap;
+
+use super::chart::{Chart, Line};
+use super::page::{Form, Page, Section};
+use super::pager::{Listing, Pager};
+use super::show::{Count, Counted, Size, Span};
+use super::{findings, show};
+use crate::auth::{Operation, Resource};
+use crate::cluster::Totals;
+use crate::config::{Address, Protocol};
+use crate::http::Visitor;
+use crate::node::{Client, Node};
+use crate::wire::Timestamp;
+
+struct BrokerRow {
+    id: i32,
+    address: Address,
+    is_live: bool,
+    leads: Counted,
+}
+
+/// The connections that look like one client's.
+struct ClientRow {
+    client: Client,
+    connections: usize,
+    age: Span,
+}
+
+/// For whoever may describe the cluster.
+struct Activity {
+    records: Chart,
+    bytes: Chart,
+    requests: Count,
+    clients: Vec<ClientRow>,
+    pager: Pager,
+}
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview {
+    brokers: Vec<BrokerRow>,
+    protocol: Protocol,
+    topics: Count,
+    size: Size,
+    groups: Count,
+    findings: usize,
+    activity: Option<Activity>,
+}
+
+pub(super) async fn show(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
+    let show = |node: &Node| {
+        let mut topics = node.cluster.topics();
+        topics.retain(|topic| !topic.is_internal() && visitor.sees_topic(&topic.name));
+        let partitions = || topics.iter().flat_map(|topic| &topic.partitions);
+        let (brokers, leaders) = (
+            node.cluster.brokers(),
+            Vec::from_iter(partitions().filter_map(|partition| partition.leader().0)),
+        );
+        let rows = brokers.ids().zip(&visitor.front.addresses).map(|(id, address)| BrokerRow {
+            id,
+            address: address.clone(),
+            is_live: brokers.is_live(id),
+            leads: Counted(leaders.iter().filter(|leader| **leader == id).count(), "partition"),
+        });
+        let body = Overview {
+            brokers: rows.collect(),
+            protocol: visitor.front.protocol,
+            topics: Count(topics.len() as i64),
+            size: Size(partitions().map(|partition| partition.log.size()).sum()),
+            groups: Count(visitor.group_ids().len() as i64),
+            findings: findings::all(node, &visitor).len(),
+            activity: visitor
+                .allows(Operation::Describe, Resource::Cluster)
+                .then(|| activity(node, &listing)),
+        };
+        visitor.page(Section::Overview, "Overview", &body)
+    };
+    visitor.work(show).await
+}
+
+fn activity(node: &Node, listing: &Listing) -> Activity {
+    let samples = Vec::from(node.history.traffic.lock().clone());
+    let rate = |name: &str, counter: fn(&(Totals, u64)) -> u64| -> Line {
+        let rates = samples.iter().zip(samples.iter().skip(1)).map(|((then, before), (time, after))| {
+            // The sum falls when a topic is deleted.
+            (
+                *time,
+                counter(after).saturating_sub(counter(before)) as f64 * 1000.0
+                    / (*time - *then).max(1) as f64,
+            )
+        });
+        (name.into(), rates.collect())
+    };
+    let bytes = vec![
+        rate("produced", |(totals, _)| totals.bytes_in),
+        rate("fetched", |(totals, _)| totals.bytes_out),
+    ];
+
+    let (now, mut clients) = (Timestamp::now(), IndexMap::new());
+    for client in node.meters.clients() {
+        let key = (client.id.clone(), client.software.clone(), client.address, client.principal.clone());
+        let row = clients.entry(key).or_insert_with(|| ClientRow {
+            age: Span(now - client.since),
+            client,
+            connections: 0,
+        });
+        row.connections += 1;
+    }
+    let mut clients = Vec::from_iter(clients.into_values());
+    let (shown, pager) = listing.rows(clients.len(), "/console", &[]);
+    Activity {
+        records: Chart::new(
+            "Records a second",
+            vec![rate("produced", |(totals, _)| totals.records_in)],
+            show::rounded,
+        ),
+        bytes: Chart::new("Bytes a second", bytes, |bytes| Size(bytes as u64).to_string()),
+        requests: Count(
+            rate("", |(_, requests)| *requests).1.last().map_or(0, |(_, rate)| rate.round() as i64),
+        ),
+        clients: clients.drain(shown).collect(),
+        pager,
+    }
+}

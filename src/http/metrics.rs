@@ -1,0 +1,151 @@
+//! `/metrics`, in Prometheus's text format. It shows what the visitor may describe.
+
+use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use kafka_protocol::ResponseError;
+
+use super::Visitor;
+use super::names::{api_name, error_name};
+use crate::auth::{Operation, Resource};
+use crate::cluster::{Topic, Totals};
+use crate::node::{BUCKET_MICROS, Node};
+
+const MAX_SERIES_IN_A_FAMILY: usize = 20_000;
+const MAX_LABEL_BYTES: usize = 256;
+
+pub(super) async fn metrics(visitor: Visitor) -> impl IntoResponse {
+    let write = |node: &Node| {
+        let mut out = Exposition::default();
+        if visitor.allows(Operation::Describe, Resource::Cluster) {
+            write_requests(&mut out, node);
+            write_cluster(&mut out, node);
+        }
+        write_topics(&mut out, node, &visitor);
+        write_lags(&mut out, node, &visitor);
+        let left_out = out.left_out;
+        out.family("ottla_series_left_out", "gauge", "Series past the bounds on their number or labels.")
+            .sample("", &[], left_out);
+        out.text
+    };
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], visitor.work(write).await)
+}
+
+fn write_requests(out: &mut Exposition, node: &Node) {
+    let readings =
+        Vec::from_iter(node.meters.requests().filter_map(|reading| Some((api_name(reading.key)?, reading))));
+    out.family("ottla_requests_total", "counter", "Requests handled.");
+    for (api, reading) in &readings {
+        out.sample("", &[("api", api)], reading.buckets.iter().sum::<u64>());
+    }
+    out.family("ottla_request_errors_total", "counter", "Responses that held this error, once or more.");
+    for ((key, code), count) in node.meters.errors() {
+        let error = ResponseError::try_from_code(code).map(error_name);
+        out.sample(
+            "",
+            &[("api", &api_name(key).unwrap_or_default()), ("error", &error.unwrap_or_default())],
+            count,
+        );
+    }
+    out.family(
+        "ottla_request_duration_seconds",
+        "histogram",
+        "From reading a request to having its response, waits included.",
+    );
+    for (api, reading) in &readings {
+        let bounds =
+            BUCKET_MICROS.iter().map(|micros| (*micros as f64 / 1e6).to_string()).chain(["+Inf".into()]);
+        let mut count = 0;
+        for (bound, more) in bounds.zip(&reading.buckets) {
+            count += more;
+            out.sample("_bucket", &[("api", api), ("le", &bound)], count);
+        }
+        out.sample("_sum", &[("api", api)], reading.sum.as_secs_f64());
+        out.sample("_count", &[("api", api)], count);
+    }
+}
+
+fn write_cluster(out: &mut Exposition, node: &Node) {
+    out.family("ottla_connections", "gauge", "Open connections to Kafka's listeners.").sample(
+        "",
+        &[],
+        node.meters.connection_count(),
+    );
+    let mut counts = BTreeMap::from(["classic", "consumer", "share"].map(|kind| (kind, 0)));
+    for groups in node.groups.shards().iter().filter_map(|shard| shard.machine().ok()) {
+        groups.rebalance_counts().iter().for_each(|(kind, count)| *counts.entry(kind).or_default() += count);
+    }
+    out.family("ottla_rebalances_total", "counter", "Rebalances finished, by type of group.");
+    counts.into_iter().for_each(|(kind, count)| out.sample("", &[("type", kind)], count));
+}
+
+fn write_topics(out: &mut Exposition, node: &Node, visitor: &Visitor) {
+    let mut topics = node.cluster.topics();
+    topics.retain(|topic| visitor.sees_topic(&topic.name));
+    let mut write = |name, kind, help, value: fn(&Topic) -> u64| {
+        out.family(name, kind, help);
+        topics.iter().for_each(|topic| out.sample("", &[("topic", &topic.name)], value(topic)));
+    };
+    fn traffic(topic: &Topic) -> Totals {
+        Totals::of(topic.partitions.iter().map(|partition| &partition.traffic))
+    }
+    write("ottla_topic_records_in_total", "counter", "Records produced.", |topic| traffic(topic).records_in);
+    write("ottla_topic_bytes_in_total", "counter", "Bytes produced, as stored.", |topic| {
+        traffic(topic).bytes_in
+    });
+    write("ottla_topic_bytes_out_total", "counter", "Bytes fetched.", |topic| traffic(topic).bytes_out);
+    write("ottla_log_size_bytes", "gauge", "The size of a topic's logs.", |topic| {
+        topic.partitions.iter().map(|partition| partition.log.size()).sum()
+    });
+}
+
+fn write_lags(out: &mut Exposition, node: &Node, visitor: &Visitor) {
+    out.family(
+        "ottla_group_lag",
+        "gauge",
+        "Offsets between a group's committed one and the partition's end.",
+    );
+    for report in visitor.group_ids().iter().filter_map(|id| visitor.report_on(node, id)) {
+        for (lag, offsets) in report.lags.iter().filter_map(|lag| Some((lag, lag.offsets()?))) {
+            out.sample(
+                "",
+                &[("group", &report.id), ("topic", &lag.topic), ("partition", &lag.partition.to_string())],
+                offsets,
+            );
+        }
+    }
+}
+
+#[derive(Default)]
+struct Exposition {
+    text: String,
+    family: &'static str,
+    series_in_family: usize,
+    left_out: usize,
+}
+
+impl Exposition {
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> &mut Self {
+        (self.family, self.series_in_family) = (name, 0);
+        let _ = write!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}\n");
+        self
+    }
+
+    fn sample(&mut self, suffix: &str, labels: &[(&str, &str)], value: impl Display) {
+        if self.series_in_family == MAX_SERIES_IN_A_FAMILY
+            || labels.iter().any(|(_, text)| text.len() > MAX_LABEL_BYTES)
+        {
+            self.left_out += 1;
+            return;
+        }
+        self.series_in_family += 1;
+        self.text.extend([self.family, suffix]);
+        for (place, (name, text)) in labels.iter().enumerate() {
+            let text = text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+            self.text.extend([if place == 0 { "{" } else { "," }, name, "=\"", &text, "\""]);
+        }
+        let _ = writeln!(self.text, "{} {value}", if labels.is_empty() { "" } else { "}" });
+    }
+}

@@ -1,0 +1,104 @@
+//! The last quarter of an hour of throughput and lag, sampled into rings in memory.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::protocol::StrBytes;
+use parking_lot::Mutex;
+
+use super::Node;
+use crate::cluster::Totals;
+use crate::log::DiskGate;
+use crate::wire::{Offset, Timestamp};
+
+const INTERVAL: Duration = Duration::from_secs(2);
+const POINTS: usize = 450;
+/// Sampling may take this part of one core. With very many offsets, it is done less often.
+const SHARE_OF_TIME: u32 = 500;
+const MARK_INTERVAL: Duration = Duration::from_secs(300);
+const MAX_LAG_SERIES: usize = 1000;
+const MAX_STALLS: usize = 20_000;
+
+/// The oldest first.
+pub(crate) type Series<T> = VecDeque<(Timestamp, T)>;
+
+/// A group's position in a partition where it has something to read.
+#[derive(Clone, Copy)]
+pub(crate) struct Stall {
+    pub position: Offset,
+    pub since: Timestamp,
+    pub lag_then: i64,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    /// With how many requests had been answered.
+    pub traffic: Mutex<Series<(Totals, u64)>>,
+    /// By group and topic.
+    pub lags: Mutex<HashMap<(StrBytes, StrBytes), Series<i64>>>,
+    /// By group, topic and partition.
+    pub stalls: Mutex<HashMap<(StrBytes, StrBytes, i32), Stall>>,
+}
+
+fn push<T>(series: &mut Series<T>, time: Timestamp, value: T) {
+    if series.len() == POINTS {
+        series.pop_front();
+    }
+    series.push_back((time, value));
+}
+
+/// Runs until the runtime ends. Nobody can look without the HTTP port, so only that starts it.
+pub(crate) async fn keep_history(node: Arc<Node>, gate: Arc<DiskGate>) {
+    let (mut pause, mut marked) = (INTERVAL, Instant::now());
+    push(&mut node.history.traffic.lock(), Timestamp::now(), Default::default());
+    loop {
+        tokio::time::sleep(pause).await;
+        let (started, now) = (Instant::now(), Timestamp::now());
+        node.sample_traffic(now);
+        if marked.elapsed() >= MARK_INTERVAL {
+            marked = started;
+            node.cluster.all_partitions().iter().for_each(|partition| partition.traffic.mark());
+        }
+        // Without groups, no thread is started for this.
+        if !node.groups.shards().is_empty() {
+            gate.slow(|| node.sample_lags(now)).await;
+        }
+        pause = (started.elapsed() * SHARE_OF_TIME).clamp(INTERVAL, 15 * INTERVAL);
+    }
+}
+
+impl Node {
+    fn sample_traffic(&self, now: Timestamp) {
+        let topics = self.cluster.topics();
+        let totals =
+            Totals::of(topics.iter().flat_map(|topic| &topic.partitions).map(|partition| &partition.traffic));
+        let requests = self.meters.requests().flat_map(|reading| reading.buckets).sum();
+        push(&mut self.history.traffic.lock(), now, (totals, requests));
+    }
+
+    fn sample_lags(&self, now: Timestamp) {
+        let (mut sums, mut stalls) = (HashMap::<_, i64>::new(), HashMap::new());
+        for report in self.group_ids().iter().filter_map(|id| self.report_on(id)) {
+            for lags in report.lags.chunk_by(|one, next| one.topic == next.topic) {
+                let sum = lags.iter().filter_map(|lag| lag.offsets()).reduce(i64::saturating_add);
+                sums.extend(sum.map(|sum| ((report.id.clone(), lags[0].topic.clone()), sum)));
+            }
+            let known = self.history.stalls.lock();
+            for lag in report.lags.iter().filter(|lag| lag.unread() > 0).take(MAX_STALLS - stalls.len()) {
+                let key = (report.id.clone(), lag.topic.clone(), lag.partition);
+                let fresh = Stall { position: lag.position(), since: now, lag_then: lag.unread() };
+                let stall = known.get(&key).copied().filter(|stall| stall.position == fresh.position);
+                stalls.insert(key, stall.unwrap_or(fresh));
+            }
+        }
+        *self.history.stalls.lock() = stalls;
+        let mut lags = self.history.lags.lock();
+        lags.retain(|key, _| sums.contains_key(key));
+        for (key, sum) in sums {
+            if lags.len() < MAX_LAG_SERIES || lags.contains_key(&key) {
+                push(lags.entry(key).or_default(), now, sum);
+            }
+        }
+    }
+}
