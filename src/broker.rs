@@ -65,6 +65,8 @@ pub struct Builder {
     /// `log.dirs` is a list of trimmed texts, and so cannot spell every path.
     data_dir: Option<PathBuf>,
     topics: Vec<DeclaredTopic>,
+    /// Only the program has an HTTP port unasked.
+    is_program: bool,
 }
 
 impl fmt::Debug for Builder {
@@ -73,7 +75,7 @@ impl fmt::Debug for Builder {
             .field("settings", &without_secrets(&self.settings))
             .field("data_dir", &self.data_dir)
             .field("topics", &self.topics)
-            .finish()
+            .finish_non_exhaustive()
     }
 }
 
@@ -87,6 +89,10 @@ pub(crate) struct DeclaredTopic {
 }
 
 impl Builder {
+    pub(crate) fn for_program() -> Self {
+        Self { is_program: true, ..Self::default() }
+    }
+
     /// Listens on this `HOST:PORT`. Port 0 takes a free one.
     pub fn listen(self, address: impl AsRef<str>) -> Self {
         self.set("listeners", format!("PLAINTEXT://{}", address.as_ref()))
@@ -139,6 +145,9 @@ impl Builder {
 
     fn try_start(mut self) -> Result<Broker, Cause> {
         self.settings.entry("listeners".into()).or_insert_with(|| FREE_PORT_LISTENER.into());
+        if !self.is_program {
+            self.settings.entry("ottla.http".into()).or_insert_with(|| HttpPort::Off.to_string());
+        }
         let exact_dir =
             self.data_dir.filter(|path| self.settings.get("log.dirs") == Some(&path.display().to_string()));
         let layers = Layers { start_up: self.settings, ..Layers::default() };

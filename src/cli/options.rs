@@ -15,7 +15,6 @@ use crate::config::{
 };
 
 const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
-const DEFAULT_HTTP: HttpPort = if cfg!(feature = "http") { HttpPort::Auto } else { HttpPort::Off };
 pub(super) const DEFAULT_DATA_DIR: &str = "ottla-data";
 
 #[derive(Args, Default)]
@@ -182,7 +181,6 @@ pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose
     let mut settings = Overrides::from([
         ("listeners".into(), DEFAULT_LISTENERS.into()),
         ("log.dir".into(), DEFAULT_DATA_DIR.into()),
-        ("ottla.http".into(), DEFAULT_HTTP.to_string()),
     ]);
     if let Some(path) = options.config.as_ref().or(variables.config.as_ref()) {
         let mut file = read_properties(path)?;
@@ -204,16 +202,14 @@ pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose
             ["advertised.listeners", "listener.security.protocol.map", "log.dir", "log.dirs", "ottla.fsync"];
         settings.retain(|name, _| !places.contains(&name.as_str()));
         settings.insert("listeners".into(), FREE_PORT_LISTENER.into());
-        if settings["ottla.http"].trim().parse() != Ok(HttpPort::Off) {
-            settings.insert("ottla.http".into(), DEFAULT_HTTP.to_string());
-        }
+        settings.retain(|name, value| name != "ottla.http" || value.trim().parse() == Ok(HttpPort::Off));
     }
     options.apply(&mut settings)?;
     if settings.contains_key("log.dirs") {
         settings.remove("log.dir");
     }
     let builder =
-        settings.into_iter().fold(Builder::default(), |builder, (name, value)| builder.set(name, value));
+        settings.into_iter().fold(Builder::for_program(), |builder, (name, value)| builder.set(name, value));
     let topics = variables.topic.into_iter().chain(options.topic);
     Ok(topics.fold(builder, Builder::declare_topic))
 }
