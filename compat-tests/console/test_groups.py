@@ -1,0 +1,139 @@
+"""Who holds what, lag, the timeline of rebalances, and resetting offsets."""
+
+import sys
+
+import pytest
+from confluent_kafka import ShareConsumer
+from confluent_kafka.admin import NewPartitions
+from playwright.sync_api import Page, expect
+
+from harness import Broker, wait_until
+
+GROUP = "/console/group?id=billing"
+LATEST = "ol.timeline > li:first-child"
+PROTOCOLS = pytest.mark.parametrize("protocol", ["classic", "consumer"])
+DOOMED = """
+import sys
+from confluent_kafka import Consumer
+config = {"group.id": "billing", "client.id": "doomed"}
+config |= {"session.timeout.ms": 3000, "heartbeat.interval.ms": 200}
+consumer = Consumer(config | {"bootstrap.servers": sys.argv[1]})
+consumer.subscribe(["orders"])
+while True:
+    consumer.poll(1)
+"""
+
+
+def open_when_stable(broker: Broker, page: Page, members: int) -> None:
+    wait_until(f"{members} members", lambda: len(broker.member_ids("billing")) == members)
+    page.goto(GROUP)
+
+
+@PROTOCOLS
+def test_five_consumers_on_four_partitions_show_one_idle(broker: Broker, page: Page, protocol: str) -> None:
+    broker.create("orders", 4)
+    config = {"group.protocol": protocol}
+    members = {
+        name: broker.join("billing", "orders", name, config) for name in ["ann", "bob", "cy", "di", "ed"]
+    }
+
+    def held() -> dict[str, list[str]]:
+        return {name: [str(index) for index in each.held] for name, each in members.items()}
+
+    open_when_stable(broker, page, 5)
+    wait_until("a partition each", lambda: sorted(held().values()) == [[], ["0"], ["1"], ["2"], ["3"]])
+    expect(page.locator("#summary")).to_contain_text(f"{protocol} group")
+    for name, partitions in held().items():
+        member = page.locator("li.member", has=page.locator(".who", has_text=name))
+        expect(member.locator(".chip")).to_have_text(partitions)
+    [idle] = [name for name, partitions in held().items() if not partitions]
+    expect(page.locator("li.member.idle")).to_contain_text(idle)
+
+    page.goto("/console/findings")
+    expect(page.locator("article.finding")).to_contain_text(
+        f"5 consumers for 4 partitions, which leaves 1 idle: {idle}"
+    )
+
+
+def test_the_members_of_a_share_group_share_a_partition(broker: Broker, page: Page) -> None:
+    broker.create("orders")
+    for name in ["ann", "bob"]:
+        broker.keep_polling(
+            ShareConsumer(broker.config | {"group.id": "billing", "client.id": name}), "orders"
+        )
+    page.goto("/console/groups")
+    expect(page.locator("#groups tbody td")).to_contain_text(["billing", "share", "Stable", "orders", "2"])
+    page.get_by_role("link", name="billing").click()
+    expect(page.locator("li.member .chip")).to_have_text(["0", "0"])
+    expect(page.locator("li.member.idle, article.finding")).to_have_count(0)
+    expect(page.locator("ol.timeline")).to_contain_text("joined")
+
+
+def test_a_killed_consumer_appears_in_the_timeline_with_its_cause(broker: Broker, page: Page) -> None:
+    broker.create("orders", 2)
+    survivor = broker.join("billing", "orders", "survivor")
+    doomed = broker.spawn([sys.executable, "-c", DOOMED, broker.address])
+    open_when_stable(broker, page, 2)
+    wait_until("the survivor's partition", lambda: len(survivor.held) == 1)
+    lost = 1 - survivor.held[0]
+
+    doomed.kill()
+    expect(page.locator(f"{LATEST} .alarm")).to_contain_text("timed out: it sent no heartbeat")
+    expect(page.locator(f"{LATEST} .alarm .who")).to_contain_text("doomed")
+    expect(page.locator(f"{LATEST} .when")).to_contain_text("took")
+    expect(page.locator(f"{LATEST} .chip")).to_have_text([str(lost)])
+    expect(page.locator(f"{LATEST} .route .who")).to_contain_text(["doomed", "survivor"])
+
+
+@PROTOCOLS
+def test_the_timeline_tells_of_joining_growing_and_leaving(broker: Broker, page: Page, protocol: str) -> None:
+    broker.create("orders")
+    config = {"group.protocol": protocol, "topic.metadata.refresh.interval.ms": 200}
+    member = broker.join("billing", "orders", "ann", config)
+    wait_until("a partition", lambda: member.held)
+    broker.admin.create_partitions([NewPartitions("orders", 3)])["orders"].result()
+    wait_until("the new partitions", lambda: len(member.held) == 3)
+    member.leave()
+
+    page.goto(GROUP)
+    rebalances = page.locator("ol.timeline > li")
+    expect(rebalances).to_contain_text(["left", "orders went from 1 to 3 partitions", "joined"])
+    moved = [rebalance.locator(".chip").all_text_contents() for rebalance in rebalances.all()]
+    assert moved == [["0", "1", "2"], ["1", "2"], ["0"]]
+    assert broker.metric("ottla_rebalances_total")[protocol,] == 3
+
+
+def test_an_empty_groups_lag_is_in_the_table_the_chart_and_the_metrics(broker: Broker, page: Page) -> None:
+    broker.create("orders", 2)
+    broker.produce("orders", [{"value": "tea", "partition": number % 2} for number in range(20)])
+    broker.commit("billing", "orders", [3, 10])
+    page.goto(GROUP)
+    expect(page.locator("#lags tbody .number")).to_have_text(["0", "3", "10", "7", "1", "10", "10", "0"])
+    expect(page.locator("#chart .legend")).to_have_text("orders 7")
+    assert broker.metric("ottla_group_lag") == {("billing", "0", "orders"): 7, ("billing", "1", "orders"): 0}
+
+
+def test_offsets_are_reset_only_while_the_group_has_no_members(broker: Broker, page: Page) -> None:
+    broker.create("orders", 2, {"retention.ms": "-1"})
+    broker.produce("orders", [{"value": "tea", "partition": n % 2, "timestamp": 1000 + n} for n in range(20)])
+    broker.commit("billing", "orders", [5, 5])
+
+    def reset(to: str, at: str = "", partition: str = "") -> list[int]:
+        page.goto(GROUP)
+        page.locator("#reset [name=to]").select_option(to)
+        if at:
+            page.locator("#reset [name=at]").fill(at)
+        page.locator("#reset [name=partition]").fill(partition)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Reset").click()
+        return broker.committed("billing", "orders")
+
+    assert reset("earliest") == [0, 0]
+    assert reset("latest", partition="1") == [0, 10]
+    assert reset("time", "1007") == [4, 3]
+    assert reset("offset", "8") == [8, 8]
+
+    broker.join("billing", "orders", "ann")
+    open_when_stable(broker, page, 1)
+    assert reset("earliest") == [8, 8]
+    expect(page.get_by_role("alert")).to_contain_text("The group has members")
