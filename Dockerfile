@@ -1,10 +1,16 @@
 # Any Debian image with cargo and a C compiler will do.
 ARG BUILDER=rust:1.95-slim-bookworm
 
+# Cargo wants to see every target of the workspace, even to build one. With the others emptied, a change to a
+# script or a test leaves the build cached.
+FROM ${BUILDER} AS sources
+COPY . /build
+RUN cd /build && find . -type f ! -path './src/*' ! -name '*.toml' ! -name Cargo.lock ! -name '*.rs' -delete \
+    && find . -type f ! -path './src/*' -name '*.rs' -exec truncate --size 0 {} +
+
 FROM ${BUILDER} AS build
 WORKDIR /build
-# Cargo wants to see every target of the workspace, even to build one.
-COPY . .
+COPY --from=sources /build .
 # Cargo goes by file times, and the cache may have seen a newer checkout than this one.
 RUN --mount=type=cache,id=ottla-cargo,target=/cache,sharing=locked \
     touch src/lib.rs src/main.rs \

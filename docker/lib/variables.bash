@@ -18,14 +18,22 @@ property() {
   printf '%s=%s\n' "${1//[^a-z0-9._-]/?}" "${value//$'\r'/\\r}"
 }
 
-# For the variables that are not settings. The broker refuses the settings that ask for it.
-asks_for_security() {
-  case $1 in
-    KAFKA_OPTS) [[ $2 == *java.security.auth.login.config* ]] ;;
-    ALLOW_PLAINTEXT_LISTENER) [[ ${2,,} == @(no|false) ]] ;;
-    KAFKA_TLS_*CLIENT_AUTH) [[ $2 != none ]] ;;
-    KAFKA_TLS_* | KAFKA_CERTIFICATE_PASSWORD* | KAFKA_SSL_*_FILENAME | KAFKA_SSL_*_CREDENTIALS) ;;
-    *) [[ $1 =~ ^KAFKA_(CLIENT|BROKER|INTER_BROKER|CONTROLLER)_(USER|PASSWORD)S?(_FILE)?$ ]] ;;
+# refuse_unmet_security NAME VALUE: for the variables that are not settings. The broker judges those that are.
+refuse_unmet_security() {
+  case $1=${2,,} in
+    KAFKA_OPTS=*java.security.auth.login.config*)
+      fail "KAFKA_OPTS names a JAAS file, which ottla does not read: list the users in OTTLA_USER=NAME:PASSWORD,..."
+      ;;
+    ALLOW_PLAINTEXT_LISTENER=no | ALLOW_PLAINTEXT_LISTENER=false)
+      fail "$1 is not supported: remove it, and secure every listener, as OTTLA_TLS=true and OTTLA_USER do"
+      ;;
+    KAFKA_TLS_*CLIENT_AUTH=none) ;;
+    KAFKA_TLS_* | KAFKA_CERTIFICATE_PASSWORD*)
+      fail "$1 is not supported: use Kafka's own settings, such as KAFKA_CFG_SSL_KEYSTORE_LOCATION, or OTTLA_TLS=true"
+      ;;
+    KAFKA_CLIENT_USER=* | KAFKA_CLIENT_PASSWORD=* | KAFKA_CLIENT_USERS_FILE=* | KAFKA_CLIENT_PASSWORDS_FILE=*)
+      fail "$1 is not supported: use KAFKA_CLIENT_USERS and KAFKA_CLIENT_PASSWORDS, or ottla.users in a file"
+      ;;
   esac
 }
 
@@ -36,10 +44,13 @@ is_setting() {
     OPTS | *_OPTS | JMX_* | LOG4J_* | TOOLS_LOG4J_* | DEBUG | HOME | VERSION) false ;;
     # How the other images find, form and extend a cluster.
     ZOOKEEPER_* | ENABLE_KRAFT | KRAFT_* | INITIAL_CONTROLLERS | CLIENT_LISTENER_NAME | CONFLUENT_* | REST_*) false ;;
+    # What one broker tells another.
+    BROKER_USER | BROKER_PASSWORD* | INTER_BROKER_USER | INTER_BROKER_PASSWORD* | CONTROLLER_USER | CONTROLLER_PASSWORD*) false ;;
     # Meant for clients, or set by Kubernetes.
     BOOTSTRAP_SERVER* | BROKERS | *SERVICE_HOST | *SERVICE_PORT* | *PORT_[0-9]*) false ;;
     # Read by name, in this file.
-    ADVERTISED_HOST_NAME | ADVERTISED_PORT | PORT | TLS_*) false ;;
+    ADVERTISED_HOST_NAME | ADVERTISED_PORT | PORT | TLS_* | CLIENT_USERS | CLIENT_PASSWORDS) false ;;
+    SSL_KEYSTORE_FILENAME | SSL_TRUSTSTORE_FILENAME | SSL_KEY_CREDENTIALS | SSL_KEYSTORE_CREDENTIALS | SSL_TRUSTSTORE_CREDENTIALS) false ;;
   esac
 }
 
@@ -51,9 +62,7 @@ read_variables() {
   for variable in "${variables[@]}"; do
     name=${variable%%=*} value=${variable#*=}
     [[ -n $value ]] || continue
-    if asks_for_security "$name" "$value"; then
-      fail "$name asks for TLS or SASL, which ottla does not support: remove it to serve without them"
-    fi
+    refuse_unmet_security "$name" "$value"
     case $name in
       KAFKA_CFG_?*)
         is_setting "${name#KAFKA_CFG_}" || continue
@@ -78,6 +87,34 @@ read_variables() {
   if [[ -z ${settings[advertised.listeners]:-} && -n $host$advertised_port ]]; then
     settings[advertised.listeners]=PLAINTEXT://$host:${advertised_port:-$port}
   fi
+}
+
+# Adds to `settings` the stores and passwords that the apache/kafka and Confluent images find in a folder.
+read_secrets() {
+  local kind name folder=/etc/kafka/secrets
+  for kind in keystore truststore; do
+    name=KAFKA_SSL_${kind^^}_FILENAME
+    [[ -z ${!name:-} ]] || settings[ssl.$kind.location]=$folder/${!name}
+  done
+  for kind in key keystore truststore; do
+    name=KAFKA_SSL_${kind^^}_CREDENTIALS
+    [[ -n ${!name:-} ]] || continue
+    # Its value is not shown, as it may be the password itself.
+    [[ -f $folder/${!name} && -r $folder/${!name} ]] || fail "$name must name a readable file in $folder"
+    settings[ssl.$kind.password]=$(include "$folder/${!name}")
+  done
+}
+
+# Adds to `settings` the users of bitnami's two lists.
+read_users() {
+  local users passwords index
+  IFS=$',; \t\r\n' read -r -d '' -a users < <(printf '%s\0' "${KAFKA_CLIENT_USERS:-}")
+  IFS=$',; \t\r\n' read -r -d '' -a passwords < <(printf '%s\0' "${KAFKA_CLIENT_PASSWORDS:-}")
+  ((${#users[@]} == ${#passwords[@]})) || fail "KAFKA_CLIENT_PASSWORDS must have a password for each of KAFKA_CLIENT_USERS"
+  for index in "${!users[@]}"; do
+    [[ ${users[index]} != *:* ]] || fail "A name in KAFKA_CLIENT_USERS must not hold a colon"
+    settings[ottla.users]+="${users[index]}:\"${passwords[index]//\"/\"\"}\","
+  done
 }
 
 # The advertised listeners, on every interface. But bitnami's image keeps its one listener on 9092,

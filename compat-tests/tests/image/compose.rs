@@ -74,7 +74,7 @@ fn serves_and_keeps_records(file: &'static str, data_folder: &str) -> String {
     project.up(&["kafka"]);
 
     assert_eq!(consume(&address, orders.len()), orders);
-    engine_text(&["exec", &kafka, "ottla-healthcheck"])
+    engine_text(&["exec", &kafka, "ottla", "ping", "--bootstrap-server", "kafka:29092"])
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use testcontainers::{Container, GenericImage, ImageExt};
 use testkit::wait_until;
 
-use crate::container::{engine, health, image, start};
+use crate::container::{engine, health, image, logs, start};
 
 #[track_caller]
 fn wait_for_health(container: &Container<GenericImage>, status: &str) {
@@ -30,5 +30,22 @@ fn the_health_check_looks_where_the_broker_was_told_to_listen() {
         image().with_cmd(["sh", "-c", own_address]),
     ] {
         wait_for_health(&start(request), "healthy");
+    }
+}
+
+#[test]
+fn the_health_check_needs_no_credentials_and_logs_nothing() {
+    for options in [
+        "--tls --user admin:secret",
+        "--tls --set ssl.client.auth=required",
+        "--user admin:secret --http off",
+        "--tls --user admin:secret --brokers 3 --http 127.0.0.1:8081",
+    ] {
+        let container = start(image().with_cmd(options.split(' ')));
+        let before = logs(container.id());
+
+        wait_for_health(&container, "healthy");
+
+        assert_eq!(logs(container.id()), before, "{options}");
     }
 }

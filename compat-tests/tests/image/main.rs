@@ -6,6 +6,7 @@ mod health;
 mod modules;
 mod packaging;
 mod records;
+mod security;
 mod tools;
 mod variables;
 mod volumes;

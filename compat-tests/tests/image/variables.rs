@@ -83,6 +83,9 @@ fn options_variables_and_files_each_overrule_the_next() {
 #[test]
 fn what_is_no_setting_is_passed_over_but_a_misspelt_one_is_named() {
     let container = start(with(&[
+        // Or the broker would warn that it needs no login.
+        ("OTTLA_USER", "admin:secret"),
+        ("KAFKA_CONTROLLER_PASSWORD", "unused"),
         ("KAFKA_OPTS", "-Dx=y"),
         ("KAFKA_JVM_PERFORMANCE_OPTS", "-XX:+UseG1GC"),
         ("KAFKA_LOG4J_LOGGERS", "kafka.controller=INFO"),
@@ -146,10 +149,12 @@ fn a_variable_that_cannot_be_honoured_stops_the_start_and_no_secret_is_shown() {
             "KAFKA_LISTENER_NAME_X_SCRAM-SHA-256_SASL_JAAS_CONFIG=hunter2",
             "listener.name.x.scram-sha-256.sasl",
         ),
-        ("KAFKA_CFG_LISTENER_NAME_SASL_SSL_SSL_KEY_PASSWORD=hunter2", "listener.name.sasl_ssl.ssl.key"),
+        ("KAFKA_CFG_LISTENER_NAME_SASL_SSL_SSL_KEYSTORE_KEY=hunter2", "listener.name.sasl_ssl.ssl.key"),
         ("KAFKA_SASL_JAAS_CONFIG=hunter2", "sasl.jaas.config"),
-        ("KAFKA_AUTHORIZER_CLASS_NAME=StandardAuthorizer", "ACLs"),
-        ("KAFKA_SSL_KEYSTORE_FILENAME=kafka.jks", "KAFKA_SSL_KEYSTORE_FILENAME"),
+        ("KAFKA_AUTHORIZER_CLASS_NAME=com.example.Authorizer", "authorizer.class.name"),
+        ("KAFKA_SSL_KEYSTORE_FILENAME=kafka.jks", "ssl.keystore.location"),
+        ("KAFKA_SSL_KEY_CREDENTIALS=hunter2", "KAFKA_SSL_KEY_CREDENTIALS"),
+        ("KAFKA_CLIENT_PASSWORDS_FILE=/run/passwords", "KAFKA_CLIENT_PASSWORDS_FILE"),
         ("KAFKA_CLIENT_PASSWORDS=hunter2", "KAFKA_CLIENT_PASSWORDS"),
         ("KAFKA_TLS_CLIENT_AUTH=required", "KAFKA_TLS_CLIENT_AUTH"),
         ("KAFKA_OPTS=-Djava.security.auth.login.config=/jaas.conf", "KAFKA_OPTS"),

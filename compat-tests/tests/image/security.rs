@@ -1,0 +1,53 @@
+//! TLS and SASL from the variables of other images, and the tools with `--command-config`.
+
+use testcontainers::ImageExt;
+use testkit::repository_root;
+
+use crate::container::{engine_text, image, start, try_engine};
+
+const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
+
+#[test]
+fn confluents_stores_and_bitnamis_users_secure_a_listener_for_every_tool() {
+    let sample = |name| std::fs::read(repository_root().join("tests/samples/tls").join(name)).unwrap();
+    let client = format!(
+        "security.protocol=SASL_SSL\nssl.truststore.location=/etc/kafka/secrets/trust.jks\n\
+         ssl.truststore.password=sample-secret\nsasl.mechanism=PLAIN\n\
+         sasl.jaas.config={PLAIN_MODULE} required username=bob password='\"a:b';\n"
+    );
+    let identity =
+        "ssl.keystore.location=/etc/kafka/secrets/broker.jks\nssl.keystore.password=sample-secret\n";
+    let container = start(
+        image()
+            .with_copy_to("/etc/kafka/secrets/broker.jks", sample("keytool.jks"))
+            .with_copy_to("/etc/kafka/secrets/trust.jks", sample("keytool-trust.jks"))
+            .with_copy_to("/etc/kafka/secrets/password", "\u{feff}sample-secret\r\n".as_bytes().to_vec())
+            .with_copy_to("/tmp/bob", format!("{client}{identity}").into_bytes())
+            .with_copy_to("/tmp/no-certificate", client.into_bytes())
+            .with_env_var("KAFKA_ADVERTISED_LISTENERS", "SASL_SSL://localhost:9092")
+            .with_env_var("KAFKA_CFG_LISTENER_NAME_SASL_SSL_SSL_CLIENT_AUTH", "required")
+            .with_env_var("KAFKA_SSL_KEYSTORE_FILENAME", "broker.jks")
+            .with_env_var("KAFKA_SSL_KEYSTORE_CREDENTIALS", "password")
+            .with_env_var("KAFKA_SSL_KEY_CREDENTIALS", "password")
+            .with_env_var("KAFKA_SSL_TRUSTSTORE_FILENAME", "trust.jks")
+            .with_env_var("KAFKA_SSL_TRUSTSTORE_CREDENTIALS", "password")
+            .with_env_var("KAFKA_CLIENT_USERS", "alice,bob")
+            .with_env_var("KAFKA_CLIENT_PASSWORDS", "one, \"a:b")
+            .with_env_var("KAFKA_INTER_BROKER_PASSWORD", "unused")
+            .with_env_var("KAFKA_CREATE_TOPICS", "orders:1:1"),
+    );
+    let script = "
+        kafka-topics --bootstrap-server localhost:9092 --command-config /tmp/bob --list
+        kafka-consumer-groups --bootstrap-server localhost:9092 --command-config /tmp/bob --list
+        kafka-broker-api-versions --bootstrap-server localhost:9092 --command-config /tmp/bob | cut -d: -f1
+        kafka-cluster cluster-id -b localhost:9092 --config /tmp/bob | cut -d: -f1
+        cub kafka-ready -b localhost:9092 -c /tmp/bob 1 10";
+
+    assert_eq!(engine_text(&["exec", container.id(), "sh", "-ec", script]), "orders\nCluster ID\nCluster ID");
+    let refused =
+        try_engine(&["exec", container.id(), "ottla", "ping", "--command-config", "/tmp/no-certificate"]);
+    assert!(
+        String::from_utf8_lossy(&refused.stderr).contains("requires a client certificate"),
+        "{refused:?}"
+    );
+}
