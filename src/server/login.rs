@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::connection::Closed;
 use super::frames::Frames;
 use super::outbox::Outbox;
 use crate::api::{Conversation, Failure, Session};
 use crate::auth::ListenerLogins;
+
+/// kafka-python drops an answer that it reads together with the end of the connection.
+const LINGER: Duration = Duration::from_millis(250);
 
 /// `arrived` is the handshake of a re-authentication, which has been read already.
 pub(super) async fn log_in(
@@ -46,9 +49,11 @@ pub(super) async fn log_in(
         }
         Ok(Ok(Err((Failure { error, farewell }, failure_time)))) => {
             sleep_until(failure_time).await;
+            let linger = if farewell.is_some() { LINGER } else { Duration::ZERO };
             farewell.into_iter().for_each(|frame| outbox.push(frame));
             // The cause is worth logging even if the client has gone.
             let _ = timeout_at(failure_time + patience, outbox.flush()).await;
+            let _ = timeout(linger, frames.hang_up()).await;
             error.into()
         }
         Ok(Err(Closed::Oversized { size, limit })) => Closed::LargeLogin { size, limit },
