@@ -133,6 +133,7 @@ static APIS: &[Api] = &[
     api!(ListPartitionReassignmentsRequest [Describe Cluster]
         => topics::list_partition_reassignments::handle),
     api!(OffsetDeleteRequest [Delete Group(group_id)] => groups::offset_delete::handle),
+    api!(DescribeClientQuotasRequest [DescribeConfigs Cluster] => configs::describe_client_quotas::handle),
     api!(DescribeUserScramCredentialsRequest [Describe Cluster] => login::describe_credentials::handle),
     api!(AlterUserScramCredentialsRequest [Alter Cluster] => login::alter_credentials::handle),
     api!(DescribeClusterRequest [per_item] => cluster::describe_cluster::handle),

@@ -24,7 +24,7 @@ pub fn settle(kafka: &mut Client) {
     pass_marker(kafka);
 }
 
-/// The marker is a quota for a client that does not exist, which no compared API shows.
+/// The marker is a quota for a client that does not exist, which no compared request asks for.
 fn pass_marker(kafka: &mut Client) {
     static LAST: Mutex<i64> = Mutex::new(0);
     let marker = {

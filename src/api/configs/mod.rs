@@ -3,6 +3,7 @@
 mod alter;
 pub(super) mod alter_configs;
 mod dead_letters;
+pub(super) mod describe_client_quotas;
 pub(super) mod describe_configs;
 pub(super) mod incremental_alter_configs;
 pub(super) mod list_config_resources;

@@ -6,6 +6,15 @@ use super::{Refusable, denial_message, each, refused_at_the_top};
 
 refused_at_the_top!(SaslHandshakeRequest, SaslAuthenticateRequest);
 
+impl Refusable for DescribeClientQuotasRequest {
+    fn error_response(&self, code: i16, _: i16) -> DescribeClientQuotasResponse {
+        DescribeClientQuotasResponse::default()
+            .with_error_code(code)
+            .with_error_message(None)
+            .with_entries(None)
+    }
+}
+
 impl Refusable for DescribeUserScramCredentialsRequest {
     fn error_response(&self, code: i16, _: i16) -> DescribeUserScramCredentialsResponse {
         use describe_user_scram_credentials_response::DescribeUserScramCredentialsResult;

@@ -333,6 +333,7 @@ fn every_version_of_every_api_is_picked_by_what_it_names_and_carries_the_error()
             .with_group_id(text("g"))
             .with_topics(vec![DeleteShareGroupOffsetsRequestTopic::default().with_topic_name(text("orders"))])
     });
+    tour.visit(NOTHING, |_| DescribeClientQuotasRequest::default());
     tour.visit(NOTHING, |_| DescribeUserScramCredentialsRequest::default());
     tour.visit(NOTHING, |_| {
         AlterUserScramCredentialsRequest::default().with_deletions(vec![Default::default()])

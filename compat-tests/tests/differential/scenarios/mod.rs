@@ -83,6 +83,7 @@ pub const ALL: &[Scenario] = scenarios! {
         cluster::describe_cluster,
         cluster::describe_topic_partitions,
         cluster::describe_log_dirs,
+        cluster::describe_client_quotas,
         cluster::list_partition_reassignments,
         cluster::find_group_coordinator,
         leaders::elect_leaders,
