@@ -9,10 +9,10 @@ use std::sync::mpsc::{self, Receiver};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
-use testkit::{PATIENCE, wait_for};
+use testkit::{PATIENCE, wait_for, wait_until};
 
 use crate::protocol::{
-    Delivery, Failure, GroupType, Handover, Message, Produce, Record, Request, Subscribe, Verdict,
+    Delivery, Failure, GroupType, Handover, Message, Produce, Record, Request, Settings, Subscribe, Verdict,
 };
 use crate::{Broker, Client};
 
@@ -34,10 +34,16 @@ pub struct Driver {
 
 impl Driver {
     pub fn start(client: Client, broker: &Broker) -> Self {
+        Self::start_with(client, broker.address(), &broker.client_settings(client))
+    }
+
+    /// Every connection of the driver gets these settings.
+    pub fn start_with(client: Client, address: &str, settings: &Settings) -> Self {
         let stderr = NamedTempFile::new().expect("create a log");
         let mut child = client
             .command()
-            .arg(broker.address())
+            .arg(address)
+            .env("DRIVER_SETTINGS", serde_json::to_string(settings).expect("encode the settings"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(stderr.reopen().expect("open the log"))
@@ -107,6 +113,22 @@ impl Driver {
         let failure = self.expect_failure(request)?;
         assert_eq!(failure.code, Some(error.code()), "expected {error:?}, got {}", failure.message);
         Ok(())
+    }
+
+    /// Sends a request that must not succeed, and waits for the client to say why, in words that have `cause`.
+    /// Some clients fail the call, some exit, and some log it and try again.
+    #[track_caller]
+    pub fn expect_complaint(self, request: Request, cause: &str) {
+        // It may have exited already.
+        let _ = writeln!(self.child.stdin.as_ref().expect("a piped stdin"), "{}", serde_json::json!(request));
+        let mut answer = String::new();
+        wait_until(&format!("{} to say {cause:?}", self.label), || {
+            answer.extend(
+                self.lines.try_iter().inspect(|line| assert!(line.starts_with("{\"error\""), "{line}")),
+            );
+            let log = fs::read(self.stderr.path()).expect("read the log");
+            format!("{answer}{}", String::from_utf8_lossy(&log)).to_lowercase().contains(cause)
+        });
     }
 
     #[track_caller]

@@ -10,6 +10,7 @@ mod driver;
 pub mod protocol;
 pub mod records;
 pub mod registry;
+pub mod security;
 pub mod transaction;
 
 pub use broker::{Assignment, Broker, Topic, unique_name, wants_kafka};

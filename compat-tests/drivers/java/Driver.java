@@ -188,7 +188,8 @@ final class Driver {
     }
 
     private Map<String, Object> config(Map<String, String> settings) {
-        Map<String, Object> config = new HashMap<>(settings == null ? Map.of() : settings);
+        Map<String, Object> config = new HashMap<>(Protocol.SETTINGS);
+        config.putAll(settings == null ? Map.of() : settings);
         config.put("bootstrap.servers", bootstrap);
         return config;
     }

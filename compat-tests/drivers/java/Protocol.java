@@ -1,6 +1,7 @@
 import com.google.gson.FieldNamingPolicy;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
+import com.google.gson.reflect.TypeToken;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
@@ -23,6 +24,9 @@ final class Protocol {
             .setFieldNamingPolicy(FieldNamingPolicy.LOWER_CASE_WITH_UNDERSCORES)
             .serializeNulls()
             .create();
+    /** For every client that the driver makes. */
+    static final Map<String, String> SETTINGS = JSON.fromJson(
+            System.getenv().getOrDefault("DRIVER_SETTINGS", "{}"), new TypeToken<Map<String, String>>() {});
 
     /** Keys, values and header values are in base64. */
     record Entry(int partition, long offset, long timestamp, String key, String value, List<List<String>> headers) {

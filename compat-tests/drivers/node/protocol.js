@@ -40,6 +40,9 @@ import { createInterface } from "node:readline";
 
 /** @typedef {Record<string, (request: Request) => Promise<unknown>>} Operations */
 
+/** @type {Record<string, string>} For every client that the driver makes, under librdkafka's names. */
+export const settings = JSON.parse(process.env.DRIVER_SETTINGS ?? "{}");
+
 /** The client has no way to do what was asked. */
 export class Lacks extends Error {}
 

@@ -5,6 +5,7 @@
 
 mod consumer_group;
 mod group;
+mod secured;
 mod settings;
 mod several;
 mod share_group;
@@ -24,6 +25,8 @@ pub struct Broker {
     process: Arc<Ottla>,
     /// How many brokers it shows.
     count: i16,
+    /// Whether it has `--tls --user`.
+    is_secured: bool,
 }
 
 impl Broker {
@@ -35,7 +38,7 @@ impl Broker {
         let mut shared = SHARED_KAFKA.lock().unwrap_or_else(PoisonError::into_inner);
         let process = shared.upgrade().unwrap_or_else(|| Self::start_unshared().process);
         *shared = Arc::downgrade(&process);
-        Self { process, count: 1 }
+        Self { process, count: 1, is_secured: false }
     }
 
     /// For a test that kills the broker, or looks at all that it holds.
@@ -48,7 +51,7 @@ impl Broker {
         let args: Vec<&str> = settings.iter().flat_map(|setting| ["--set", setting]).collect();
         let kafka = repository_root().join("compat-tests/drivers/kafka-as-ottla");
         let binary = if wants_kafka() { kafka } else { Ottla::binary() };
-        Self { process: Arc::new(Ottla::start_binary(binary, &args)), count: 1 }
+        Self { process: Arc::new(Ottla::start_binary(binary, &args)), count: 1, is_secured: false }
     }
 
     /// `kill -9`, then a start on the same port and data.
@@ -75,7 +78,7 @@ impl Broker {
     }
 
     fn call<R: Request>(&self, version: i16, request: &R) -> R::Response {
-        self.process.any_broker().call(version, request)
+        self.connect().call(version, request)
     }
 }
 

@@ -11,7 +11,7 @@ impl Broker {
     /// Always ottla. Every partition is on all three, and they can be stopped.
     pub fn start_three() -> Self {
         let args = ["--brokers", "3", "--faults", "--set", "default.replication.factor=3"];
-        Self { process: Arc::new(Ottla::start(&args)), count: 3 }
+        Self { process: Arc::new(Ottla::start(&args)), count: 3, is_secured: false }
     }
 
     pub fn process(&self) -> &Ottla {

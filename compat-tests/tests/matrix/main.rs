@@ -4,6 +4,7 @@ mod admin;
 mod groups;
 mod records;
 mod registry;
+mod security;
 mod share_groups;
 mod table;
 mod transactions;
@@ -49,6 +50,12 @@ const SCENARIOS: &[(&str, Scenario)] = &[
     ("Describe groups", admin::a_group_is_listed_with_its_members),
     ("Delete groups", admin::a_deleted_group_loses_its_offsets),
     ("Delete records", admin::deleting_records_moves_the_start_offset),
+];
+
+const LOGIN_SCENARIOS: &[(&str, Scenario)] = &[
+    ("PLAIN", |client, broker| security::only_a_login_passes(client, broker, "PLAIN")),
+    ("SCRAM-SHA-256", |client, broker| security::only_a_login_passes(client, broker, "SCRAM-SHA-256")),
+    ("SCRAM-SHA-512", |client, broker| security::only_a_login_passes(client, broker, "SCRAM-SHA-512")),
 ];
 
 const REGISTRY_SCENARIOS: &[(&str, Scenario)] = &[
@@ -124,6 +131,22 @@ rows! {
     kafkajs: KafkaJs,
 }
 
+rows! {
+    each_mechanism_logs_in_over_tls_on,
+    check_logins,
+    kcat: Kcat,
+    rdkafka: Rdkafka,
+    confluent_kafka: ConfluentKafka,
+    kafka_python: KafkaPython,
+    aiokafka: Aiokafka,
+    java_4: Java4,
+    java_3: Java3,
+    franz_go: FranzGo,
+    sarama: Sarama,
+    kafka_go: KafkaGo,
+    kafkajs: KafkaJs,
+}
+
 fn check_client(client: Client) {
     let clients = every_scenario_passes_as_documented_on::CLIENTS;
     check_row(&Table { marker: "clients", clients, scenarios: SCENARIOS }, client, Broker::start(), |_| {
@@ -139,6 +162,15 @@ fn check_client_on_three(client: Client) {
     let basic = Vec::from_iter(SCENARIOS.iter().copied().filter(|(name, _)| BASIC_COLUMNS.contains(name)));
     let layout = Table { marker: "three-brokers", clients, scenarios: basic.leak() };
     check_row(&layout, client, Broker::start_three(), |_| Request::Version);
+}
+
+fn check_logins(client: Client) {
+    if wants_kafka() {
+        return eprintln!("Not run: Apache Kafka has no --tls or --user.");
+    }
+    let clients = each_mechanism_logs_in_over_tls_on::CLIENTS;
+    let layout = Table { marker: "logins", clients, scenarios: LOGIN_SCENARIOS };
+    check_row(&layout, client, Broker::start_secured(&[]), |_| Request::Version);
 }
 
 fn check_registry_client(client: Client) {

@@ -9,6 +9,7 @@ mod console;
 mod group_log;
 mod groups;
 mod offsets;
+mod security;
 mod segments;
 mod share_groups;
 mod side_by_side;

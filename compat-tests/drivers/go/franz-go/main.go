@@ -40,7 +40,7 @@ func main() {
 
 func connect(options ...kgo.Opt) *kgo.Client {
 	logger := kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil))
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(os.Args[1]), logger)...)
+	client, err := kgo.NewClient(append(secured(options...), kgo.SeedBrokers(os.Args[1]), logger)...)
 	if err != nil {
 		log.Fatal(err)
 	}

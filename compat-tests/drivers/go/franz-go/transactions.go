@@ -15,9 +15,9 @@ func (d *driver) InitTransactions(r protocol.Request) (err error) {
 		d.producer = connect(id)
 	} else {
 		// Only a session puts offsets in a transaction, and only those that it has consumed.
-		d.session, err = kgo.NewGroupTransactSession(
+		d.session, err = kgo.NewGroupTransactSession(secured(
 			id, kgo.SeedBrokers(os.Args[1]), kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.Topic),
-		)
+		)...)
 		if err != nil {
 			return err
 		}

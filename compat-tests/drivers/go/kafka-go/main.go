@@ -29,6 +29,7 @@ type driver struct {
 }
 
 func main() {
+	secureDefaults()
 	protocol.Serve("github.com/segmentio/kafka-go", &driver{admin: kafka.Client{Addr: kafka.TCP(brokers...)}})
 }
 

@@ -30,7 +30,7 @@ type driver struct {
 
 func main() {
 	sarama.Logger = log.Default()
-	client, err := sarama.NewClient(brokers, sarama.NewConfig())
+	client, err := sarama.NewClient(brokers, newConfig())
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -51,7 +51,7 @@ func asRecord(got *sarama.ConsumerMessage) protocol.Record {
 }
 
 func (*driver) Produce(r protocol.Request) error {
-	config := sarama.NewConfig()
+	config := newConfig()
 	// A SyncProducer refuses to start without this.
 	config.Producer.Return.Successes = true
 	if err := config.Producer.Compression.UnmarshalText([]byte(r.Codec)); err != nil {
@@ -74,7 +74,7 @@ func (*driver) Produce(r protocol.Request) error {
 }
 
 func (*driver) Read(r protocol.Request) ([]protocol.Record, error) {
-	config := sarama.NewConfig()
+	config := newConfig()
 	if r.ReadCommitted {
 		config.Consumer.IsolationLevel = sarama.ReadCommitted
 	}
@@ -98,7 +98,7 @@ func (d *driver) OffsetAt(r protocol.Request) (int64, error) {
 }
 
 func (d *driver) Subscribe(r protocol.Request) (err error) {
-	config := sarama.NewConfig()
+	config := newConfig()
 	config.ClientID = r.ClientID
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
 	config.Consumer.Offsets.AutoCommit.Enable = r.AutoCommit

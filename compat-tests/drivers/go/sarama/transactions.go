@@ -7,7 +7,7 @@ import (
 )
 
 func (d *driver) InitTransactions(r protocol.Request) (err error) {
-	config := sarama.NewConfig()
+	config := newConfig()
 	config.Producer.Transaction.ID = r.TransactionalID
 	// A transactional SyncProducer refuses to start without these.
 	config.Producer.Return.Successes = true

@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
 import kafkajs from "kafkajs";
 
-import { Lacks, emit, serve } from "../protocol.js";
+import { Lacks, emit, serve, settings } from "../protocol.js";
 
 /** @import { Entry, Operations } from "../protocol.js" */
 
@@ -15,8 +16,17 @@ const CODECS = { none: CompressionTypes.None, gzip: CompressionTypes.GZIP };
 /** @type {kafkajs.logCreator} Its own log goes to stdout, which is the protocol's. */
 const logCreator = () => (entry) => console.error(entry.label, entry.log);
 
+const security = settings["sasl.mechanism"] && {
+  ssl: { ca: readFileSync(settings["ssl.ca.location"]) },
+  sasl: /** @type {kafkajs.SASLOptions} */ ({
+    mechanism: settings["sasl.mechanism"].toLowerCase(),
+    username: settings["sasl.username"],
+    password: settings["sasl.password"],
+  }),
+};
+
 const connect = (/** @type {string | undefined} */ clientId = undefined) =>
-  new Kafka({ brokers: [process.argv[2]], clientId, logCreator });
+  new Kafka({ brokers: [process.argv[2]], clientId, logCreator, ...security });
 
 const admin = connect().admin();
 

@@ -36,7 +36,7 @@ class AioKafka(ClassicDriver):
     @cached_property
     def admin(self) -> Awaitable[AIOKafkaAdminClient]:
         async def start() -> AIOKafkaAdminClient:
-            admin = AIOKafkaAdminClient(bootstrap_servers=self.bootstrap)
+            admin = AIOKafkaAdminClient(**self.connection)
             await admin.start()
             return admin
 
@@ -51,9 +51,7 @@ class AioKafka(ClassicDriver):
     @blocking
     async def produce(self, topic: str, codec: str, records: list[Record]) -> None:
         compression = None if codec == "none" else codec
-        async with AIOKafkaProducer(
-            bootstrap_servers=self.bootstrap, compression_type=compression
-        ) as producer:
+        async with AIOKafkaProducer(**self.connection, compression_type=compression) as producer:
             deliveries = [
                 await producer.send(
                     topic, each.value, each.key, timestamp_ms=each.timestamp, headers=each.headers
@@ -68,7 +66,7 @@ class AioKafka(ClassicDriver):
     ) -> list[Record]:
         isolation = "read_committed" if read_committed else "read_uncommitted"
         source = TopicPartition(topic, partition)
-        async with AIOKafkaConsumer(bootstrap_servers=self.bootstrap, isolation_level=isolation) as consumer:
+        async with AIOKafkaConsumer(**self.connection, isolation_level=isolation) as consumer:
             consumer.assign([source])
             consumer.seek(source, offset)
             return [as_record(await consumer.getone()) for _ in range(count)]
@@ -76,7 +74,7 @@ class AioKafka(ClassicDriver):
     @blocking
     async def offset_at(self, topic: str, partition: int, timestamp: int) -> int:
         source = TopicPartition(topic, partition)
-        async with AIOKafkaConsumer(bootstrap_servers=self.bootstrap) as consumer:
+        async with AIOKafkaConsumer(**self.connection) as consumer:
             found = (await consumer.offsets_for_times({source: timestamp}))[source]
             return -1 if found is None else int(found.offset)
 
@@ -84,7 +82,7 @@ class AioKafka(ClassicDriver):
     async def subscribe(self, topic: str, group: str, client_id: str, auto_commit: bool) -> None:
         self.consumer = AIOKafkaConsumer(
             topic,
-            bootstrap_servers=self.bootstrap,
+            **self.connection,
             group_id=group,
             client_id=client_id,
             enable_auto_commit=auto_commit,
@@ -108,7 +106,7 @@ class AioKafka(ClassicDriver):
 
     @blocking
     async def init_transactions(self, transactional_id: str, **_source: str) -> None:
-        self.producer = AIOKafkaProducer(bootstrap_servers=self.bootstrap, transactional_id=transactional_id)
+        self.producer = AIOKafkaProducer(**self.connection, transactional_id=transactional_id)
         await self.producer.start()
 
     @blocking

@@ -16,7 +16,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from protocol import POLL_SECONDS, Delivery, Driver, Record, serve
+from protocol import POLL_SECONDS, SETTINGS, Delivery, Driver, Record, serve
 
 
 def as_record(message: Message) -> Record:
@@ -29,7 +29,7 @@ def as_record(message: Message) -> Record:
 
 class ConfluentKafka(Driver):
     def config(self, settings: dict[str, Any]) -> dict[str, Any]:
-        return {"bootstrap.servers": self.bootstrap, **settings}
+        return {"bootstrap.servers": self.bootstrap, **SETTINGS, **settings}
 
     def loner(self, group: str = "unused") -> Consumer:
         # librdkafka wants a group id even from a consumer that never joins.

@@ -21,7 +21,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, Proto
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.json_format import MessageToDict
 
-from protocol import Record
+from protocol import SETTINGS, Record
 
 Order = dict[str, Any]
 
@@ -68,7 +68,11 @@ class Registry:
     @property
     def client(self) -> SchemaRegistryClient:
         """A new one each time, so that no answer comes from a cache."""
-        return SchemaRegistryClient({"url": self.url})
+        config = {"url": self.url}
+        if SETTINGS:
+            config["ssl.ca.location"] = SETTINGS["ssl.ca.location"]
+            config["basic.auth.user.info"] = f"{SETTINGS['sasl.username']}:{SETTINGS['sasl.password']}"
+        return SchemaRegistryClient(config)
 
     def version(self) -> str:
         return str(confluent_kafka.__version__)

@@ -1,3 +1,4 @@
+import logging
 import sys
 from contextlib import closing
 from functools import cached_property
@@ -19,7 +20,7 @@ def as_record(got: ConsumerRecord) -> Record:
 class KafkaPython(ClassicDriver):
     @cached_property
     def admin(self) -> KafkaAdminClient:
-        return KafkaAdminClient(bootstrap_servers=self.bootstrap)
+        return KafkaAdminClient(**self.connection)
 
     def error_code(self, error: Exception) -> int | None:
         return error.errno if isinstance(error, BrokerResponseError) else None
@@ -29,9 +30,7 @@ class KafkaPython(ClassicDriver):
 
     def produce(self, topic: str, codec: str, records: list[Record]) -> None:
         compression = None if codec == "none" else codec
-        with closing(
-            KafkaProducer(bootstrap_servers=self.bootstrap, compression_type=compression)
-        ) as producer:
+        with closing(KafkaProducer(**self.connection, compression_type=compression)) as producer:
             deliveries = [
                 producer.send(topic, record.value, record.key, record.headers, timestamp_ms=record.timestamp)
                 for record in records
@@ -42,21 +41,21 @@ class KafkaPython(ClassicDriver):
     def read(self, topic: str, partition: int, offset: int, count: int, read_committed: bool) -> list[Record]:
         isolation = "read_committed" if read_committed else "read_uncommitted"
         source = TopicPartition(topic, partition)
-        with closing(KafkaConsumer(bootstrap_servers=self.bootstrap, isolation_level=isolation)) as consumer:
+        with closing(KafkaConsumer(**self.connection, isolation_level=isolation)) as consumer:
             consumer.assign([source])
             consumer.seek(source, offset)
             return [as_record(got) for got in islice(consumer, count)]
 
     def offset_at(self, topic: str, partition: int, timestamp: int) -> int:
         source = TopicPartition(topic, partition)
-        with closing(KafkaConsumer(bootstrap_servers=self.bootstrap)) as consumer:
+        with closing(KafkaConsumer(**self.connection)) as consumer:
             found = consumer.offsets_for_times({source: timestamp})[source]
             return -1 if found is None else int(found.offset)
 
     def subscribe(self, topic: str, group: str, client_id: str, auto_commit: bool) -> None:
         self.consumer = KafkaConsumer(
             topic,
-            bootstrap_servers=self.bootstrap,
+            **self.connection,
             group_id=group,
             client_id=client_id,
             enable_auto_commit=auto_commit,
@@ -76,7 +75,7 @@ class KafkaPython(ClassicDriver):
         self.consumer.close()
 
     def init_transactions(self, transactional_id: str, **_source: str) -> None:
-        self.producer = KafkaProducer(bootstrap_servers=self.bootstrap, transactional_id=transactional_id)
+        self.producer = KafkaProducer(**self.connection, transactional_id=transactional_id)
         self.producer.init_transactions()
 
     def begin_transaction(self, topic: str, values: list[str]) -> None:
@@ -127,4 +126,5 @@ class KafkaPython(ClassicDriver):
 
 
 if __name__ == "__main__":
+    logging.basicConfig()
     serve(KafkaPython(sys.argv[1]))

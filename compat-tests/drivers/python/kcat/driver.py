@@ -10,7 +10,7 @@ from io import BytesIO
 from itertools import groupby
 from typing import IO, NoReturn
 
-from protocol import ClassicDriver, LacksError, Record, Settings, emit, serve
+from protocol import SETTINGS, ClassicDriver, LacksError, Record, Settings, emit, serve
 
 # Lengths come first, so that keys and values can hold any bytes.
 FORMAT = r"%p %o %T %K %S %h\n%k%s"
@@ -40,8 +40,12 @@ def as_flags(settings: Settings) -> list[str]:
 
 
 class Kcat(ClassicDriver):
+    @property
+    def program(self) -> list[str]:
+        return ["kcat", "-b", self.bootstrap, *as_flags(SETTINGS)]
+
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
-        command = ["kcat", "-b", self.bootstrap, *args]
+        command = [*self.program, *args]
         return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout
 
     def version(self) -> str:
@@ -79,7 +83,7 @@ class Kcat(ClassicDriver):
         if not auto_commit:
             raise LacksError("kcat only commits automatically")
         flags = as_flags({"client.id": client_id, "auto.offset.reset": "earliest", **(settings or {})})
-        command = ["kcat", "-b", self.bootstrap, "-u", "-f", FORMAT, *flags, "-G", group, topic]
+        command = [*self.program, "-u", "-f", FORMAT, *flags, "-G", group, topic]
         self.consumer = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
         threading.Thread(target=self.forward_records, daemon=True).start()
 
@@ -100,7 +104,7 @@ class Kcat(ClassicDriver):
 
     def begin_transaction(self, topic: str, values: list[str]) -> None:
         flags = as_flags({"transactional.id": self.transactional_id})
-        command = ["kcat", "-b", self.bootstrap, "-P", "-t", topic, *flags]
+        command = [*self.program, "-P", "-t", topic, *flags]
         self.producer = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         assert self.producer.stdin
         # kcat waits for a full block of input, and skips empty lines.

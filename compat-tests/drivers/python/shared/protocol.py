@@ -1,7 +1,9 @@
 """The driver protocol (see ../../README.md), for the drivers in Python."""
 
 import json
+import os
 import queue
+import ssl
 import sys
 import threading
 import traceback
@@ -12,6 +14,9 @@ from typing import Any, NoReturn
 POLL_SECONDS = 0.05
 
 Settings = dict[str, str]
+
+# For every client that the driver makes, under librdkafka's names.
+SETTINGS: Settings = json.loads(os.environ.get("DRIVER_SETTINGS", "{}"))
 
 _output_lock = threading.Lock()
 
@@ -42,6 +47,20 @@ class Driver:
     def __init__(self, bootstrap: str) -> None:
         self.bootstrap = bootstrap
         self.subscribed = False
+
+    @property
+    def connection(self) -> dict[str, Any]:
+        """The address and SETTINGS, as kafka-python and aiokafka both take them."""
+        if not SETTINGS:
+            return {"bootstrap_servers": self.bootstrap}
+        return {
+            "bootstrap_servers": self.bootstrap,
+            "security_protocol": SETTINGS["security.protocol"],
+            "ssl_context": ssl.create_default_context(cafile=SETTINGS["ssl.ca.location"]),
+            "sasl_mechanism": SETTINGS["sasl.mechanism"],
+            "sasl_plain_username": SETTINGS["sasl.username"],
+            "sasl_plain_password": SETTINGS["sasl.password"],
+        }
 
     def poll(self) -> list[Record]:
         """Called between requests while `subscribed`. Waits at most POLL_SECONDS."""

@@ -25,6 +25,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Driver {
     bootstrap: String,
+    common: Settings,
     member: Option<Member>,
     polling: bool,
     transactions: Option<Transactions>,
@@ -32,7 +33,9 @@ struct Driver {
 
 fn main() -> Result<()> {
     let bootstrap = std::env::args().nth(1).ok_or("usage: rdkafka-driver HOST:PORT")?;
-    let mut driver = Driver { bootstrap, member: None, polling: false, transactions: None };
+    let common =
+        std::env::var("DRIVER_SETTINGS").map_or(Ok(Settings::new()), |text| serde_json::from_str(&text))?;
+    let mut driver = Driver { bootstrap, common, member: None, polling: false, transactions: None };
     let (sender, lines) = mpsc::channel();
     std::thread::spawn(move || io::stdin().lines().try_for_each(|line| sender.send(line)));
     loop {
@@ -153,7 +156,7 @@ impl Driver {
     }
 
     fn config(&self, settings: &Settings) -> ClientConfig {
-        let mut config: ClientConfig = settings.clone().into_iter().collect();
+        let mut config: ClientConfig = self.common.clone().into_iter().chain(settings.clone()).collect();
         config.set("bootstrap.servers", &self.bootstrap);
         config
     }

@@ -35,7 +35,11 @@ struct Context {
     first_failure: OnceLock<KafkaError>,
 }
 
-impl ClientContext for Context {}
+impl ClientContext for Context {
+    fn error(&self, error: KafkaError, reason: &str) {
+        eprintln!("{error}: {reason}");
+    }
+}
 
 impl ProducerContext<KeyLength> for Context {
     type DeliveryOpaque = ();
