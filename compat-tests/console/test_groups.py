@@ -69,6 +69,31 @@ def test_the_members_of_a_share_group_share_a_partition(broker: Broker, page: Pa
     expect(page.locator("ol.timeline")).to_contain_text("joined")
 
 
+def test_a_share_groups_lag_is_shown_and_its_start_is_reset(broker: Broker, page: Page) -> None:
+    broker.create("orders")
+    member = broker.keep_polling(ShareConsumer(broker.config | {"group.id": "billing"}), "orders")
+    wait_until("the group to start", lambda: broker.metric("ottla_group_lag"))
+    member.leave()
+    broker.produce("orders", [{"value": "tea"}] * 10)
+    page.goto(GROUP)
+    expect(page.locator("#lags")).to_contain_text("10 in all")
+
+    page.locator("#reset [name=to]").select_option("offset")
+    page.locator("#reset [name=at]").fill("4")
+    page.get_by_role("button", name="Reset").click()
+    expect(page.locator("#lags")).to_contain_text("6 in all")
+    with ShareConsumer(broker.config | {"group.id": "billing"}) as consumer:
+        consumer.subscribe(["orders"])
+        offsets: list[int | None] = []
+
+        def has_read() -> bool:
+            offsets.extend(record.offset() for record in consumer.poll(0.1))
+            return bool(offsets)
+
+        wait_until("records", has_read)
+    assert offsets == [4, 5, 6, 7, 8, 9]
+
+
 def test_a_killed_consumer_appears_in_the_timeline_with_its_cause(broker: Broker, page: Page) -> None:
     broker.create("orders", 2)
     survivor = broker.join("billing", "orders", "survivor")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
@@ -53,6 +54,16 @@ def test_a_produced_record_appears_in_the_live_tail(broker: Broker, page: Page) 
     expect(page.locator(VALUES)).to_have_text(
         [f"burst {number}" for number in range(119, -1, -1)] + ["first"]
     )
+
+
+def test_the_tail_misses_nothing_in_a_new_partition(broker: Broker, page: Page) -> None:
+    broker.create("orders")
+    page.goto(link(RECORDS, start="live"))
+    page.get_by_role("button", name="Pause").click()
+    broker.admin.create_partitions([NewPartitions("orders", 2)])["orders"].result()
+    broker.produce("orders", [{"value": "first", "partition": 1}])
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator(VALUES)).to_have_text(["first"])
 
 
 def test_pages_hold_each_record_once_across_partitions_batches_and_codecs(broker: Broker) -> None:
@@ -103,6 +114,7 @@ def test_a_list_starts_from_an_offset_or_a_time(broker: Broker, page: Page) -> N
         ("offset", "4", "45"),
         ("time", "2020-09-13 12:29", "345"),
         ("time", "2020-09-13T14:28:00+02:00", "2345"),
+        ("time", "2020-09-13 12:30:40.000 UTC", "45"),
         ("time", str(LONG_AGO + 300_000), "5"),
         ("offset", "99", ""),
     ]:
@@ -165,6 +177,14 @@ def test_values_are_shown_as_text_json_or_hex(broker: Broker, page: Page) -> Non
     ]:
         page.goto(link(RECORDS, style=style))
         assert page.locator(VALUES).all_text_contents() == values
+
+
+def test_json_is_laid_out_with_its_numbers_and_keys_as_written(broker: Broker, page: Page) -> None:
+    broker.create("orders")
+    broker.produce("orders", [{"value": '{"id":12345678901234567890123,"a":1.10,"a":1e3}'}])
+    page.goto("/console/topics/orders/record?partition=0&offset=0")
+    laid_out = '{\n  "id": 12345678901234567890123,\n  "a": 1.10,\n  "a": 1e3\n}'
+    assert page.locator("pre").text_content() == laid_out
 
 
 def test_avro_and_protobuf_are_decoded_through_the_registry(broker: Broker, page: Page) -> None:

@@ -48,6 +48,8 @@ def test_a_topic_is_created_grown_and_deleted_only_when_confirmed(broker: Broker
 def test_a_topics_page_follows_its_offsets_and_skew(broker: Broker, page: Page) -> None:
     broker.create("orders", 4)
     page.goto("/console/topics/orders")
+    # Which must not stop the table from changing.
+    page.get_by_text("Next offset").click()
     broker.produce("orders", [{"value": "tea", "partition": 2}] * 7)
     expect(page.locator("#totals dd")).to_contain_text(["4", "7", "B", "4.0"])
     expect(page.locator("#partitions tbody tr").nth(2).locator(".number")).to_contain_text(["0", "7", "B"])

@@ -119,7 +119,8 @@ pub(super) fn number<T: std::str::FromStr>(label: &str, text: &str) -> Result<Op
 /// Milliseconds since 1970, or a date and time, which is in UTC unless it says otherwise.
 pub(super) fn time(text: &str) -> Result<Timestamp, Problem> {
     let text = text.trim();
-    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+    // Pages write times with this ending.
+    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.trim_end_matches(" UTC").parse().ok()?).ok();
     let dated = || text.parse::<jiff::Timestamp>().ok().or_else(in_utc).map(|time| time.as_millisecond());
     text.parse().ok().or_else(dated).map(Timestamp).ok_or_else(|| {
         Problem::refused(format!(

@@ -7,7 +7,8 @@ const REFRESH_MS = 2000;
 function isInUse(part) {
   const selection = getSelection();
   const hasSelection = selection !== null && !selection.isCollapsed && selection.containsNode(part, true);
-  return hasSelection || part.matches(":focus-within") || part.querySelector("details[open]") !== null;
+  // A click on a table gives it the focus too, but only the keyboard has a place to lose.
+  return hasSelection || part.matches(":active, :has(:focus-visible, details[open])");
 }
 
 /**
