@@ -55,6 +55,7 @@ error_codes! {
     DeleteShareGroupOffsetsResponse: error_code, [responses] error_code;
     DeleteTopicsResponse: [responses] error_code;
     DescribeAclsResponse: error_code;
+    DescribeClientQuotasResponse: error_code;
     DescribeClusterResponse: error_code;
     DescribeConfigsResponse: [results] error_code;
     DescribeGroupsResponse: [groups] error_code;
