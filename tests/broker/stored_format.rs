@@ -11,12 +11,14 @@ use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, DescribeGroupsRequest,
     ShareGroupDescribeRequest, SyncGroupRequest,
 };
+use serde_json::json;
 use testkit::acls::{self, AUTHORIZER};
 use testkit::batch::{Batch, Codec, Record};
 use testkit::login::Scram;
 use testkit::requests::{self, FOREVER_MS, text};
 use testkit::{Client, Ottla, repository_root, wait_until};
 
+use crate::harness::registry::{json_schema, order, protobuf, record, referring};
 use crate::harness::sharer::{ACCEPT, RELEASE, Sharer};
 use crate::harness::transactional::{Transactional, stable_and_aborted};
 use crate::harness::{files, numbered, start, stop};
@@ -196,6 +198,69 @@ fn assert_acls_whole(ottla: &Ottla) {
     assert_eq!(ottla.client().acls(), ACLS);
 }
 
+/// Every format, a reference, both kinds of deleted version, settings, and a topic that validates.
+fn fill_schemas(ottla: &Ottla) {
+    let http = ottla.http();
+    let registered = [
+        ("orders-value", order(1)),
+        ("orders-value", order(2)),
+        ("invoices", referring(record("Invoice", &[("order", "Order")]), &[("Order", "orders-value", 2)])),
+        ("proto", protobuf("message Note { string text = 1; }")),
+        ("json", json_schema(json!({"type": "string"}))),
+        ("purged", order(3)),
+    ];
+    for (id, (subject, schema)) in (1..).zip(registered) {
+        assert_eq!(http.post(&format!("/subjects/{subject}/versions"), &schema).json()["id"], id);
+    }
+    for path in ["orders-value/versions/1", "purged", "purged?permanent=true"] {
+        assert_eq!(http.delete(&format!("/subjects/{path}")).status, 200);
+    }
+    http.put("/config", &json!({"compatibility": "FULL"}));
+    http.put("/config/proto", &json!({"compatibility": "NONE", "normalize": true}));
+    http.put("/mode/json", &json!({"mode": "READONLY"}));
+    ottla.client().create_topic("orders", 1, &[("ottla.schema.validation.payload", "true")]).unwrap();
+}
+
+fn assert_schemas_whole(ottla: &Ottla) {
+    let http = ottla.http();
+    for (path, expected) in [
+        ("/subjects?deleted=true", json!(["invoices", "json", "orders-value", "proto"])),
+        ("/subjects/orders-value/versions", json!([2])),
+        ("/subjects/orders-value/versions?deleted=true", json!([1, 2])),
+        ("/subjects/orders-value/versions/2/referencedby", json!([3])),
+        ("/config", json!({"compatibilityLevel": "FULL"})),
+        ("/config/proto", json!({"compatibilityLevel": "NONE", "normalize": true})),
+        ("/mode/json", json!({"mode": "READONLY"})),
+    ] {
+        assert_eq!(http.get(path).json(), expected, "{path}");
+    }
+    // A serializer finds its id by the schema's text, so the stored one must still be what this version prints.
+    for (subject, schema, id) in [
+        ("orders-value", order(2), 2),
+        ("proto", protobuf("message Note { string text = 1; }"), 4),
+        ("json", json_schema(json!({"type": "string"})), 5),
+    ] {
+        assert_eq!(http.post(&format!("/subjects/{subject}"), &schema).json()["id"], id, "{subject}");
+    }
+    assert_eq!(http.post("/subjects/new/versions", &order(3)).json()["id"], 7);
+    let passes = |value: &[u8]| ottla.client().produce("orders", 0, &Batch::of_values([value])).is_ok();
+    assert!(passes(&[0, 0, 0, 0, 2, 42]) && !passes(&[0, 0, 0, 0, 2]));
+}
+
+fn fill_placements(ottla: &Ottla) {
+    ottla.client().create_topic_on("placed", &[&[3, 1], &[2, 3]], &[]).unwrap();
+    ottla.stop_broker(3);
+}
+
+/// The first partition has lost its leader, and gets it back at the start.
+fn assert_placements_whole(ottla: &Ottla) {
+    let placed = [0, 1].map(|partition| {
+        let found = ottla.any_broker().placement("placed", partition).unwrap();
+        (Vec::from_iter(found.replica_nodes.iter().map(|id| id.0)), found.leader_id.0, found.leader_epoch)
+    });
+    assert_eq!(placed, [(vec![3, 1], 3, 2), (vec![2, 3], 2, 0)]);
+}
+
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     // The reserve holds no data, and would be most of the sample.
@@ -252,4 +317,14 @@ fn format_1_with_users_opens_whole() {
 fn format_1_with_acls_opens_whole() {
     let args = format!("--set {AUTHORIZER} --set super.users=User:ANONYMOUS");
     check_story_with(&args, "format-1-acls", fill_acls, assert_acls_whole);
+}
+
+#[test]
+fn format_1_with_schemas_opens_whole() {
+    check_story("format-1-schemas", fill_schemas, assert_schemas_whole);
+}
+
+#[test]
+fn format_1_with_several_brokers_opens_whole() {
+    check_story_with("--brokers 3 --faults", "format-1-brokers", fill_placements, assert_placements_whole);
 }
