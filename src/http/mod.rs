@@ -1,5 +1,6 @@
 //! The HTTP front. Every route is behind the same guards, and every refusal is JSON in Confluent's shape.
 
+mod body;
 mod brokers;
 mod console;
 mod control;
@@ -21,7 +22,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 pub(crate) use brokers::Orders;
 use serde_json::json;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 
 use self::refusal::Refusal;
 use self::visitor::Visitor;
@@ -46,6 +47,8 @@ pub(crate) struct Front {
     complaints: Complaints,
     orders: mpsc::Sender<brokers::Order>,
     working: Semaphore,
+    /// The registry makes one change at a time. The others wait here, where they take no place from readers.
+    changing_registry: Mutex<()>,
     body_bytes: Semaphore,
 }
 
@@ -64,22 +67,22 @@ impl Front {
             (kafka.iter().any(|listener| listener.protocol.has_sasl), Complaints::default());
         let (orders, received) = mpsc::channel(1);
         let (working, body_bytes) =
-            (Semaphore::new(MAX_WORKING), Semaphore::new(guard::MAX_BODY_BYTES_IN_ALL));
-        (
-            Arc::new(Self {
-                node,
-                gate,
-                hosts,
-                addresses,
-                protocol: own.protocol,
-                needs_login,
-                complaints,
-                orders,
-                working,
-                body_bytes,
-            }),
-            received,
-        )
+            (Semaphore::new(MAX_WORKING), Semaphore::new(body::MAX_BODY_BYTES_IN_ALL));
+        let changing_registry = Mutex::default();
+        let front = Self {
+            node,
+            gate,
+            hosts,
+            addresses,
+            protocol: own.protocol,
+            needs_login,
+            complaints,
+            orders,
+            working,
+            changing_registry,
+            body_bytes,
+        };
+        (Arc::new(front), received)
     }
 
     pub fn router(self: &Arc<Self>) -> Router {

@@ -1,6 +1,6 @@
 //! Compiles a definition together with all that it refers to, and keeps the results.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -11,28 +11,53 @@ use super::{Definition, Reference, RegistryError, Schemas, StoredSchema, Visible
 /// Direct and indirect ones together.
 pub(super) const MAX_REFERENCES: usize = 100;
 const MAX_IMPORTED_BYTES: usize = 4 << 20;
-/// In bytes of source. Past it, the cache starts afresh.
-const MAX_CACHED_BYTES: usize = 8 << 20;
-/// What even the shortest schema counts as.
-const LEAST_CACHED_BYTES: usize = 2048;
+/// By weight. A schema that is heavier than this is kept alone.
+pub(super) const MAX_CACHED_BYTES: usize = 128 << 20;
 
 #[derive(Default)]
-pub(super) struct Cache(Mutex<(HashMap<i32, Arc<Schema>>, usize)>);
+pub(super) struct Cache(Mutex<Kept>);
+
+/// A schema, and about how many bytes of memory it holds.
+type Weighed = (Arc<Schema>, usize);
+
+#[derive(Default)]
+struct Kept {
+    by_id: HashMap<i32, Weighed>,
+    oldest_first: VecDeque<i32>,
+    weight: usize,
+}
+
+impl Kept {
+    fn keep(&mut self, id: i32, (schema, weight): Weighed) {
+        // Two threads may have compiled it at once.
+        if self.by_id.contains_key(&id) {
+            return;
+        }
+        while self.weight + weight > MAX_CACHED_BYTES
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.weight -= self.by_id.remove(&oldest).map_or(0, |(_, weight)| weight);
+        }
+        self.weight += weight;
+        self.oldest_first.push_back(id);
+        self.by_id.insert(id, (schema, weight));
+    }
+}
 
 impl Schemas {
     pub fn compiled(&self, stored: &StoredSchema) -> Result<Arc<Schema>, RegistryError> {
-        if let Some(schema) = self.compiled.0.lock().0.get(&stored.id) {
-            return Ok(schema.clone());
+        self.weighed(stored).map(|(schema, _)| schema)
+    }
+
+    pub(super) fn weighed(&self, stored: &StoredSchema) -> Result<Weighed, RegistryError> {
+        if let Some(weighed) = self.compiled.0.lock().by_id.get(&stored.id) {
+            return Ok(weighed.clone());
         }
-        let (schema, size) = self.compile_with(&stored.definition, Visible::All)?;
-        let (schema, size) = (Arc::new(schema), size.max(LEAST_CACHED_BYTES));
-        let (by_id, cached_bytes) = &mut *self.compiled.0.lock();
-        if *cached_bytes + size > MAX_CACHED_BYTES {
-            (*by_id, *cached_bytes) = Default::default();
-        }
-        *cached_bytes += size;
-        by_id.insert(stored.id, schema.clone());
-        Ok(schema)
+        let (schema, source_bytes) = self.compile_with(&stored.definition, Visible::All)?;
+        let weight = schema.weight(source_bytes);
+        let weighed = (Arc::new(schema), weight);
+        self.compiled.0.lock().keep(stored.id, weighed.clone());
+        Ok(weighed)
     }
 
     /// Also gives the size of all its sources. `visible` says which versions it may refer to directly.
@@ -92,5 +117,44 @@ impl<'a> Walk<'a> {
         self.path.pop();
         self.imports.push(Import { name, text: &definition.text });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::registry::Format;
+    use crate::registry::records::RegistryRecord;
+    use crate::registry::schemas::Version;
+
+    /// Ids from 1 under `t-value`. Each is 4 KB of text, with a pattern that is charged 30 MiB.
+    pub fn heavy_schemas(count: i32) -> Schemas {
+        let mut schemas = Schemas::default();
+        for id in 1..=count {
+            let text = json!({"pattern": format!("(?=a)[{}]{id}", "a|".repeat(1900))}).to_string();
+            let definition = Definition { format: Format::Json, text, references: Vec::new() };
+            schemas.apply(RegistryRecord::Schema(id, Some(definition)));
+            let version = Version { id, is_deleted: false };
+            schemas.apply(RegistryRecord::Version("t-value".into(), id, Some(version)));
+        }
+        schemas
+    }
+
+    #[test]
+    fn short_schemas_with_heavy_patterns_push_the_oldest_out() {
+        let schemas = heavy_schemas(6);
+        let compile = |id| Arc::downgrade(&schemas.compiled(schemas.by_id(id).unwrap()).unwrap());
+        let compiled = [1, 2, 3, 4, 5, 6].map(compile);
+        assert_eq!(compiled.map(|schema| schema.strong_count()), [0, 0, 1, 1, 1, 1]);
+    }
+
+    #[test]
+    fn avro_aliases_weigh_with_the_namespace_that_each_gets() {
+        let aliases = Vec::from_iter((0..1000).map(|number| format!("a{number}")));
+        let fixed = json!({"type": "fixed", "size": 1, "name": "F", "namespace": "n".repeat(1000), "aliases": aliases});
+        let text = fixed.to_string();
+        assert!(Schema::compile(Format::Avro, &text, &[]).unwrap().weight(text.len()) > 1_000_000);
     }
 }

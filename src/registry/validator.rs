@@ -1,8 +1,10 @@
 //! Checks keys and values in Confluent's wire format: a zero, a schema's id, then the payload.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Schemas;
+use super::compile::MAX_CACHED_BYTES;
 use super::formats::Schema;
 use crate::config::SubjectStrategy;
 
@@ -20,12 +22,14 @@ pub(crate) struct Validator<'a> {
     checks_payload: bool,
     /// For keys and for values, the last id that was found under the topic's subject.
     admitted: [Option<i32>; 2],
-    compiled: [Option<(i32, Arc<Schema>)>; 2],
+    /// Held whatever the cache drops, so that a batch compiles no schema twice.
+    compiled: BTreeMap<i32, Arc<Schema>>,
+    weight: usize,
 }
 
 impl<'a> Validator<'a> {
     pub fn new(schemas: Arc<Schemas>, topic: &'a str, checks_payload: bool) -> Self {
-        Self { schemas, topic, checks_payload, admitted: [None; 2], compiled: Default::default() }
+        Self { schemas, topic, checks_payload, admitted: [None; 2], compiled: BTreeMap::new(), weight: 0 }
     }
 
     /// `part` is "key" or "value", and the error is the rest of a sentence about it.
@@ -36,9 +40,9 @@ impl<'a> Validator<'a> {
         if self.admitted[slot] != Some(id) {
             let subject = match strategy {
                 SubjectStrategy::Topic => format!("{topic}-{part}"),
-                SubjectStrategy::Record => self.record_name(slot, id, payload)?,
+                SubjectStrategy::Record => self.record_name(id, payload)?,
                 SubjectStrategy::TopicAndRecord => {
-                    format!("{topic}-{}", self.record_name(slot, id, payload)?)
+                    format!("{topic}-{}", self.record_name(id, payload)?)
                 }
             };
             if !self.schemas.is_live_under(&subject, id) {
@@ -50,25 +54,51 @@ impl<'a> Validator<'a> {
             self.admitted[slot] = (strategy == SubjectStrategy::Topic).then_some(id);
         }
         if self.checks_payload {
-            let checked = self.schema(slot, id)?.check_payload(payload);
+            let checked = self.schema(id)?.check_payload(payload);
             checked.map_err(|error| format!("does not decode under the schema {id}: {:.500}", error.0))?;
         }
         Ok(())
     }
 
-    fn record_name(&mut self, slot: usize, id: i32, payload: &[u8]) -> Result<String, String> {
-        let name = self.schema(slot, id)?.record_name(payload);
+    fn record_name(&mut self, id: i32, payload: &[u8]) -> Result<String, String> {
+        let name = self.schema(id)?.record_name(payload);
         name.ok_or_else(|| format!("names the schema {id}, which gives no record name for its subject"))
     }
 
-    fn schema(&mut self, slot: usize, id: i32) -> Result<&Schema, String> {
-        let held = match self.compiled[slot].take() {
-            Some(held) if held.0 == id => held,
-            _ => {
-                let schema = self.schemas.by_id(id).and_then(|stored| self.schemas.compiled(stored));
-                (id, schema.map_err(|error| format!("names the schema {id}: {:.500}", error.to_string()))?)
+    fn schema(&mut self, id: i32) -> Result<&Schema, String> {
+        if !self.compiled.contains_key(&id) {
+            // A key and a value always get theirs.
+            if self.weight > MAX_CACHED_BYTES && self.compiled.len() >= 2 {
+                return Err(format!(
+                    "names the schema {id}, but the batch's other schemas already compile to more than \
+                     {MAX_CACHED_BYTES} bytes: send it in another batch"
+                ));
             }
-        };
-        Ok(&self.compiled[slot].insert(held).1)
+            let weighed = self.schemas.by_id(id).and_then(|stored| self.schemas.weighed(stored));
+            let (schema, weight) =
+                weighed.map_err(|error| format!("names the schema {id}: {:.500}", error.to_string()))?;
+            self.weight += weight;
+            self.compiled.insert(id, schema);
+        }
+        Ok(&self.compiled[&id])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::registry::compile::tests::heavy_schemas;
+
+    #[test]
+    fn a_batch_compiles_each_schema_once_and_only_so_many() {
+        let schemas = Arc::new(heavy_schemas(6));
+        let mut validator = Validator::new(schemas.clone(), "t", true);
+        let mut check = |id| validator.check("value", SubjectStrategy::Topic, &[MAGIC, 0, 0, 0, id, b'1']);
+        assert_eq!([1, 2, 3, 4, 5].map(&mut check), [const { Ok(()) }; 5]);
+        // The cache has dropped the first. To compile that again would push the second out.
+        let second = Arc::downgrade(&schemas.compiled(schemas.by_id(2).unwrap()).unwrap());
+        assert_eq!([1, 2, 1].map(&mut check), [const { Ok(()) }; 3]);
+        assert_eq!(second.strong_count(), 2);
+        assert!(check(6).unwrap_err().contains("send it in another batch"));
     }
 }

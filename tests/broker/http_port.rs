@@ -5,10 +5,11 @@ use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 
 use serde_json::json;
-use testkit::{Http, PATIENCE, reserve_port};
+use testkit::{Http, Ottla, PATIENCE, reserve_port};
 
 use crate::harness::program::{ANY_PORT, Shell};
 use crate::harness::start;
+use crate::harness::syncs::Syncs;
 
 const OFFSET: u16 = 100;
 
@@ -148,4 +149,66 @@ fn a_stalled_body_gets_408_while_others_are_served() {
 
     let answer = std::io::read_to_string(stalled).unwrap();
     assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
+}
+
+/// Sends the head of a `PUT /config` with these headers, and what follows it.
+fn begin_put(ottla: &Ottla, headers: &str, rest: &str) -> BufReader<TcpStream> {
+    let mut stream = TcpStream::connect(ottla.http_url().trim_start_matches("http://")).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let request = format!("PUT /config HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n\r\n{rest}");
+    stream.write_all(request.as_bytes()).unwrap();
+    BufReader::new(stream)
+}
+
+fn status_of(stream: &mut BufReader<TcpStream>) -> u16 {
+    stream.lines().next().unwrap().unwrap().split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+#[test]
+fn bodies_that_are_announced_and_never_sent_hold_up_no_other() {
+    let ottla = start("--set ottla.connections.max.stall.ms=600000");
+    let framings = ["Transfer-Encoding: chunked", "Content-Length: 2097152"].repeat(33);
+    let mut stalled = Vec::from_iter(
+        framings.iter().map(|framing| begin_put(&ottla, &format!("{framing}\r\nExpect: 100-continue"), "")),
+    );
+    stalled.iter_mut().for_each(|stream| assert_eq!(status_of(stream), 100));
+
+    for padding in [0, 1 << 20] {
+        let body = format!(r#"{{"compatibility": "FULL"}}{}"#, " ".repeat(padding));
+        assert_eq!(ottla.http().send("PUT", "/config", &[], body.as_bytes()).status, 200);
+    }
+}
+
+#[test]
+fn a_chunked_body_is_told_whether_it_is_broken_or_too_large() {
+    let ottla = start("");
+    let status = |chunks: &str| status_of(&mut begin_put(&ottla, "Transfer-Encoding: chunked", chunks));
+    let of_size = |size: usize| {
+        let config = r#"{"compatibility": "FULL"}"#;
+        format!("{size:x}\r\n{}{config}\r\n0\r\n\r\n", " ".repeat(size - config.len()))
+    };
+    assert_eq!([100, 2 << 20, (2 << 20) + 1].map(|size| status(&of_size(size))), [200, 200, 413]);
+    assert_eq!(status("no size\r\n"), 400);
+}
+
+#[test]
+fn writers_that_wait_for_the_disk_hold_up_no_reader() {
+    let (syncs, ottla) = Syncs::start("");
+    let config = r#"{"compatibility": "FULL"}"#;
+    let headers = format!("Content-Length: {}\r\nExpect: 100-continue", config.len());
+
+    let mut writers = syncs.held(|| {
+        let writers = [(); 16].map(|()| {
+            let mut writer = begin_put(&ottla, &headers, "");
+            assert_eq!(status_of(&mut writer), 100);
+            writer.read_line(&mut String::new()).unwrap();
+            writer.get_mut().write_all(config.as_bytes()).unwrap();
+            writer
+        });
+        syncs.wait_for_first();
+        assert_serves(ottla.http_url());
+        writers
+    });
+
+    writers.iter_mut().for_each(|writer| assert_eq!(status_of(writer), 200));
 }

@@ -119,6 +119,7 @@ impl Visitor {
         &self,
         decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
     ) -> Result<T, Refusal> {
+        let _turn = self.front.changing_registry.lock().await;
         Ok(self.work(|node| node.registry.change(decide)).await?)
     }
 }

@@ -1,7 +1,6 @@
 //! `/schemas`: by id, whatever the subject.
 
 use axum::Json;
-use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::Answer;
@@ -9,9 +8,6 @@ use super::shapes::Parameters;
 use crate::http::extract::{Path, Query};
 use crate::http::{Refusal, Visitor};
 use crate::registry::{Entry, RegistryError, Schemas};
-
-/// A listing that would be larger asks for `offset` and `limit`.
-const MAX_LISTED_BYTES: usize = 16 << 20;
 
 pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
     let list = |schemas: &Schemas| {
@@ -24,13 +20,7 @@ pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> A
                 if asked.latest_only.0 { schemas.versions(subject, asked.visible()).count() - 1 } else { 0 };
             versions.skip(older)
         });
-        let page = Vec::from_iter(asked.page(entries));
-        if page.iter().map(|entry| entry.schema.definition.text.len()).sum::<usize>() > MAX_LISTED_BYTES {
-            let problem =
-                format!("The schemas hold more than {MAX_LISTED_BYTES} bytes: ask with offset and limit");
-            return Err(RegistryError::TooLarge(problem));
-        }
-        page.into_iter().map(|entry| asked.show_entry(schemas, entry)).collect()
+        asked.page_with(entries, |entry| asked.show_entry(schemas, entry))
     };
     visitor.read(list).await.map(Json)
 }
@@ -82,12 +72,11 @@ async fn uses(
     show: fn(Entry<'_>) -> Value,
 ) -> Answer {
     let list = |schemas: &Schemas| {
-        let shown: IndexSet<Value> = schemas
-            .uses_of(visitor.schema(schemas, id)?.id, asked.visible())
-            .filter(|entry| visitor.sees_subject(entry.subject))
-            .map(show)
-            .collect();
-        Ok(asked.page(shown).collect())
+        let uses = schemas.uses_of(visitor.schema(schemas, id)?.id, asked.visible());
+        let shown = uses.filter(|entry| visitor.sees_subject(entry.subject)).map(show);
+        // A subject's versions come together.
+        let mut last = None;
+        asked.page(shown.filter(|shown| last.replace(shown.clone()).as_ref() != Some(shown)))
     };
     visitor.read(list).await.map(Json)
 }

@@ -10,6 +10,9 @@ use crate::registry::{
     Definition, Entry, Format, Reference, RegistryError, Schemas, StoredSchema, VersionChoice, Visible,
 };
 
+/// A listing that would be larger asks for `offset` and `limit`.
+const MAX_LISTED_BYTES: usize = 16 << 20;
+
 /// As in Java, all but "true" is false.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Flag(pub bool);
@@ -54,9 +57,29 @@ impl Parameters {
         subject.starts_with(prefix.unwrap_or(&self.subject_prefix))
     }
 
-    pub fn page<T>(&self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    /// The part of a listing that was asked for.
+    pub fn page<T: Into<Value>>(&self, items: impl IntoIterator<Item = T>) -> Result<Value, RegistryError> {
+        self.page_with(items, |item| Ok(item.into()))
+    }
+
+    pub fn page_with<T>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        show: impl Fn(T) -> Result<Value, RegistryError>,
+    ) -> Result<Value, RegistryError> {
         let limit = usize::try_from(self.limit).ok().filter(|limit| *limit > 0);
-        items.into_iter().skip(self.offset).take(limit.unwrap_or(usize::MAX))
+        let mut bytes = 0;
+        let show_within_limit = |item| {
+            let shown = show(item)?;
+            bytes += shown.to_string().len() + 1;
+            if bytes > MAX_LISTED_BYTES {
+                return Err(RegistryError::TooLarge(format!(
+                    "The list holds more than {MAX_LISTED_BYTES} bytes: ask with offset and limit"
+                )));
+            }
+            Ok(shown)
+        };
+        items.into_iter().skip(self.offset).take(limit.unwrap_or(usize::MAX)).map(show_within_limit).collect()
     }
 
     /// In the format that was asked for.
@@ -143,5 +166,20 @@ pub(super) fn parse_version(text: &str) -> Result<VersionChoice, Refusal> {
                 "The specified version '{text}' is not a valid version id: give a number from 1, or \"latest\""
             ),
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_past_its_limit_is_refused_and_can_be_had_in_pages() {
+        let subject = "s".repeat(1024);
+        let subjects = || std::iter::repeat_n(subject.as_str(), 17_000);
+        let refusal = Parameters::default().page(subjects()).map(drop).unwrap_err();
+        assert!(refusal.to_string().contains("offset and limit"), "{refusal}");
+        let last_page = Parameters { offset: 16_998, limit: 5, ..Parameters::default() };
+        assert_eq!(last_page.page(subjects()).unwrap(), json!([subject, subject]));
     }
 }

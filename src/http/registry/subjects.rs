@@ -13,13 +13,11 @@ use crate::registry::{Registration, RegistryError, Schemas, Visible};
 
 pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
     let list = |schemas: &Schemas| {
-        Ok(asked
-            .page(
-                schemas
-                    .subjects(asked.visible())
-                    .filter(|subject| asked.has_prefix(subject) && visitor.sees_subject(subject)),
-            )
-            .collect())
+        asked.page(
+            schemas
+                .subjects(asked.visible())
+                .filter(|subject| asked.has_prefix(subject) && visitor.sees_subject(subject)),
+        )
     };
     visitor.read(list).await.map(Json)
 }
@@ -35,7 +33,7 @@ pub(super) async fn versions(
             &subject,
             if asked.visible() == Visible::Live { Visible::Live } else { Visible::All },
         )?;
-        Ok(asked.page(schemas.versions(&subject, asked.visible()).map(|entry| entry.version)).collect())
+        asked.page(schemas.versions(&subject, asked.visible()).map(|entry| entry.version))
     };
     visitor.read(list).await.map(Json)
 }
@@ -78,14 +76,12 @@ pub(super) async fn referenced_by(
             choice,
             Visible::All,
         ))?;
-        Ok(asked
-            .page(
-                schemas
-                    .referenced_by(&subject, entry.version)
-                    .into_iter()
-                    .filter(|id| visitor.schema(schemas, *id).is_ok()),
-            )
-            .collect())
+        asked.page(
+            schemas
+                .referenced_by(&subject, entry.version)
+                .into_iter()
+                .filter(|id| visitor.schema(schemas, *id).is_ok()),
+        )
     };
     visitor.read(list).await.map(Json)
 }

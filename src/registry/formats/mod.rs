@@ -7,6 +7,10 @@ mod protobuf;
 
 use serde::{Deserialize, Serialize};
 
+/// For the shortest schema, and for each byte of source: a parsed value is far larger than its text.
+const LEAST_WEIGHT: usize = 4096;
+const WEIGHT_OF_SOURCE_BYTE: usize = 32;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Format {
@@ -63,6 +67,16 @@ impl Schema {
             Format::Protobuf => protobuf::Schema::compile(text, imports).map(Self::Protobuf),
             Format::Json => json::Schema::compile(text, imports).map(Self::Json),
         }
+    }
+
+    /// About how many bytes of memory it holds. Each format adds what the length of its sources does not tell.
+    pub fn weight(&self, source_bytes: usize) -> usize {
+        let own = match self {
+            Self::Avro(schema) => schema.weight(),
+            Self::Protobuf(schema) => schema.weight(),
+            Self::Json(schema) => schema.weight(),
+        };
+        LEAST_WEIGHT + source_bytes * WEIGHT_OF_SOURCE_BYTE + own
     }
 
     /// The text that the registry stores, compares and returns. It compiles to the same schema, and to the same text.

@@ -14,7 +14,7 @@ mod print;
 mod tests;
 mod text;
 
-use self::model::{Id, Kind, Types};
+use self::model::{Id, Kind, Type, Types};
 use self::parse::Parser;
 use self::print::Style;
 use super::{Import, Incompatibility, InvalidPayload, InvalidSchema, Roles};
@@ -38,6 +38,15 @@ impl Schema {
         let schema = Self { types: parser.types, root, first_own };
         print::print(&schema, Style::Canonical).map_err(InvalidSchema)?;
         Ok(schema)
+    }
+
+    /// Every name and alias has its own copy of the namespace.
+    pub fn weight(&self) -> usize {
+        let weigh = |of: &Type| {
+            let aliases = of.identity.iter().flat_map(|identity| &identity.aliases);
+            size_of::<Type>() + of.full_name().len() + aliases.map(String::len).sum::<usize>()
+        };
+        self.types.before(self.types.next_id()).iter().map(weigh).sum()
     }
 
     /// Confluent's registry asks this only of a schema that it is to normalize.

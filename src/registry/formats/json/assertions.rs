@@ -32,6 +32,8 @@ const MAX_PATTERN_BYTES: usize = 4096;
 /// A pattern is charged the first of these sizes that it compiles within.
 const PATTERN_SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 4 << 20];
 const MAX_PATTERN_MEMORY: usize = 32 << 20;
+/// What a validator is charged, apart from its keywords' text.
+const ASSERTIONS_SIZE: usize = 2048;
 const MAX_BACKTRACKS: usize = 10_000;
 const LOOKAROUNDS: [&str; 4] = ["(?=", "(?!", "(?<=", "(?<!"];
 
@@ -91,6 +93,10 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
+    pub fn memory(&self) -> usize {
+        self.pattern_memory + self.assertions.len() * ASSERTIONS_SIZE
+    }
+
     pub fn assertions(
         &mut self,
         schema: &Map<String, Value>,

@@ -23,6 +23,8 @@ pub(super) const ROOT: Id = 0;
 
 pub(super) struct Graph {
     pub nodes: Vec<Node>,
+    /// What the nodes' assertions and patterns are charged.
+    pub compiled_bytes: usize,
 }
 
 /// The values of an `enum` or a `const`.
@@ -103,7 +105,7 @@ impl Graph {
             }
         }
         nodes.shrink_to_fit();
-        let graph = Self { nodes };
+        let graph = Self { nodes, compiled_bytes: builder.compiler.memory() };
         let mut reaches = vec![Reach::Unknown; graph.nodes.len()];
         for id in 0..graph.nodes.len() {
             graph

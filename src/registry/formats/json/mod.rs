@@ -44,6 +44,10 @@ impl Schema {
         Ok(Self { canonical: document.to_string(), title, graph })
     }
 
+    pub fn weight(&self) -> usize {
+        size_of_val(&self.graph.nodes[..]) + self.graph.compiled_bytes
+    }
+
     pub fn canonical(&self) -> String {
         self.canonical.clone()
     }

@@ -28,6 +28,8 @@ use super::{Import, Incompatibility, InvalidPayload, InvalidSchema, Roles};
 
 /// An error may quote the schema, which can be long.
 const MAX_ERROR_CHARS: usize = 1000;
+/// What a message, an enum, a field or a value is charged, apart from its name.
+const ELEMENT_BYTES: usize = 512;
 
 pub(crate) struct Schema {
     root: Root,
@@ -65,6 +67,14 @@ impl Schema {
         }
         let checker = Checker::new(&root.file);
         Ok(Self { root, canonical, checker })
+    }
+
+    /// The pool also has the built-in files that the schema imports, and holds each full name twice.
+    pub fn weight(&self) -> usize {
+        let pool = self.root.file.parent_pool();
+        let weigh = |name: &str, members: usize| (1 + members) * (ELEMENT_BYTES + 2 * name.len());
+        let messages = pool.all_messages().map(|message| weigh(message.full_name(), message.fields().len()));
+        messages.chain(pool.all_enums().map(|of| weigh(of.full_name(), of.values().len()))).sum()
     }
 
     pub fn canonical(&self) -> String {
