@@ -13,7 +13,8 @@ use crate::auth::LoginSettings;
 use crate::auth::tls::{TlsError, TlsPlan};
 use crate::cluster::{AdminError, NewTopic, is_internal};
 use crate::config::{
-    Address, BrokerConfig, ConfigError, HttpPort, Layers, Listener, Overrides, without_secrets,
+    Address, BrokerConfig, ConfigError, HttpPort, Layers, Listener, Overrides, refuse_unknown_listeners,
+    without_secrets,
 };
 use crate::log::disk::OsDisk;
 use crate::log::{DiskGate, Durability, FolderError, FolderLock, Store};

@@ -65,8 +65,8 @@ pub(super) struct Options {
     topic: Vec<DeclaredTopic>,
 
     /// Set one of Kafka's broker settings; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
-    set: Vec<(String, String)>,
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
 
     /// Read settings from a server.properties file
     #[arg(long, value_name = "FILE")]
@@ -93,8 +93,10 @@ fn parse_topic(text: &str) -> Result<DeclaredTopic, &'static str> {
     })
 }
 
+/// Not for clap, which would repeat the text, and that may hold a secret.
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE, as in num.partitions=4")?;
+    let (name, value) =
+        text.split_once('=').ok_or("--set and OTTLA_SET expect KEY=VALUE, as in num.partitions=4")?;
     Ok((name.trim().into(), value.trim().into()))
 }
 
@@ -147,7 +149,7 @@ impl Options {
 
     /// Lays these options over the settings from a weaker source.
     fn apply(&self, settings: &mut Overrides) -> Outcome<()> {
-        let mut own: Overrides = self.set.iter().cloned().collect();
+        let mut own: Overrides = self.set.iter().map(|text| parse_setting(text)).collect::<Result<_, _>>()?;
         let plaintext = |address: &Address| format!("PLAINTEXT://{address}");
         let users =
             Passwords::from_options(&self.user).map_err(|fault| format!("Invalid --user: {fault}"))?;

@@ -17,7 +17,7 @@ pub(crate) use file::read_properties;
 pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing, parse_duration};
 pub(crate) use listeners::{Address, HttpPort, Listener};
 pub(crate) use schemas::{SchemaRules, SubjectStrategy};
-pub(crate) use security::{ListenerValues, Protocol, super_users};
+pub(crate) use security::{ListenerValues, Protocol, refuse_unknown_listeners, super_users};
 pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table, Values};
 pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, MAX_BROKERS, TOPIC_SETTINGS};
 pub(crate) use topic::{TopicConfig, TopicValues};

@@ -76,3 +76,25 @@ pub(super) fn check_super_users(values: &impl Values) -> Result<(), ConfigError>
         Err(ConfigError::Other(format!("super.users has {name:?}: write it as User:NAME;User:NAME")))
     })
 }
+
+/// A setting for a listener that is not there would secure nothing.
+pub(crate) fn refuse_unknown_listeners(
+    layers: &Layers,
+    listeners: &[super::Listener],
+) -> Result<(), ConfigError> {
+    for name in layers.start_up.keys() {
+        let Some(owner) = name.strip_prefix(LISTENER_PREFIX).and_then(|rest| rest.split('.').next()) else {
+            continue;
+        };
+        let controllers = layers.list("controller.listener.names");
+        if !listeners
+            .iter()
+            .map(|listener| &listener.name)
+            .chain(&controllers)
+            .any(|known| known.eq_ignore_ascii_case(owner))
+        {
+            return Err(ConfigError::Other(format!("Cannot use {name}: there is no listener {owner}")));
+        }
+    }
+    Ok(())
+}

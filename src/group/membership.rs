@@ -7,8 +7,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::modern::Step;
 use super::records::StoredGroup;
 use super::{
-    Caller, ClusterView, Group, GroupError, GroupRecord, Groups, Heartbeat, Join, JoinReply, Kind, Members,
-    ModernGroup, Standing, SyncReply, join_refusal, sync_refusal,
+    Caller, ClusterView, Deed, Group, GroupError, GroupRecord, Groups, Heartbeat, Join, JoinReply, Kind,
+    Members, ModernGroup, Standing, SyncReply, join_refusal, sync_refusal,
 };
 use crate::cluster::Decision;
 use crate::wire::Now;
@@ -82,13 +82,16 @@ impl Groups {
         &mut self,
         id: &StrBytes,
         leavers: &[(StrBytes, Option<StrBytes>)],
+        deed: Deed,
         cluster: &dyn ClusterView,
         now: Now,
     ) -> Decision<GroupRecord, Vec<Result<(), ResponseError>>> {
         let unknown = || (Vec::new(), vec![Err(ResponseError::UnknownMemberId); leavers.len()]);
         let left = self.step(id, cluster, now, |members, step| match members {
-            Members::Classic(group) => (Vec::new(), group.leave(leavers, now)),
-            Members::Modern(group) if group.kind() == Kind::Consumer => group.classic_leave(leavers, step),
+            Members::Classic(group) => (Vec::new(), group.leave(leavers, deed, now)),
+            Members::Modern(group) if group.kind() == Kind::Consumer => {
+                group.classic_leave(leavers, deed, step)
+            }
             Members::Modern(_) => unknown(),
         });
         Ok(left.unwrap_or_else(|_| unknown()))

@@ -224,6 +224,7 @@ impl Groups {
         self.reschedule(id);
         if is_spent {
             self.groups.remove(id);
+            self.timeline.forget(id);
         }
     }
 

@@ -59,7 +59,7 @@ pub(crate) struct Picture {
 impl Members {
     pub(super) fn picture(&self, config: &CoordinatorConfig, cluster: &dyn ClusterView) -> Picture {
         match self {
-            Self::Classic(group) => group.picture(),
+            Self::Classic(group) => group.picture(cluster),
             Self::Modern(group) => group.picture(config, cluster),
         }
     }

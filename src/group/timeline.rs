@@ -13,6 +13,8 @@ use crate::wire::{Now, Timestamp, own};
 
 /// For all the groups of one shard.
 const MAX_REBALANCES: usize = 100;
+/// Of one group. Past it, what moved is known only in part.
+const MAX_HOLDINGS: usize = 20_000;
 const MAX_CAUSES: usize = 20;
 const MAX_MOVES: usize = 50;
 const MAX_MOVED_PARTITIONS: usize = 32;
@@ -30,6 +32,7 @@ pub(crate) enum Deed {
 
 impl Deed {
     pub const TIMED_OUT: Self = Self::Evicted("timed out: it sent no heartbeat in time");
+    pub const STOPPED_POLLING: Self = Self::Evicted("left, as it did not poll within max.poll.interval.ms");
 
     /// The rest of a sentence about the member.
     pub fn told(self) -> &'static str {
@@ -84,6 +87,8 @@ pub(super) struct Thread {
     pending: Option<(u64, bool)>,
     /// Before that one.
     holdings: Option<Holdings>,
+    /// The most partitions of each topic that it has held. A cooperative rebalance holds fewer for a while.
+    widest: BTreeMap<StrBytes, usize>,
 }
 
 #[derive(Default)]
@@ -97,6 +102,13 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
+    /// Unless the group is only turning into one of another kind.
+    pub fn forget(&mut self, id: &StrBytes) {
+        if !self.touched.contains_key(id) {
+            self.rebalances.retain(|rebalance| rebalance.group != *id);
+        }
+    }
+
     fn find(&mut self, number: u64) -> Option<&mut Rebalance> {
         self.rebalances.iter_mut().rfind(|rebalance| rebalance.number == number)
     }
@@ -110,8 +122,15 @@ impl Groups {
             return;
         }
         let after = holdings(group.members.picture(&self.config, cluster));
+        let changed_topics = group.thread.follow_topics(&after, cluster);
         if let Some(rebalance) = ended.and_then(|(number, _)| self.timeline.find(number)) {
             rebalance.compare(&group.thread.holdings.take().unwrap_or_default(), &after);
+            // A classic group's leader does not say why it asks, so a topic's change shows only in its assignment.
+            let is_of_members =
+                |cause: &Cause| matches!(cause, Cause::Member(_, deed) if *deed != Deed::Rejoined);
+            if !rebalance.causes.iter().any(is_of_members) {
+                changed_topics.into_iter().for_each(|cause| rebalance.note(cause));
+            }
         }
         group.thread.holdings = Some(after);
     }
@@ -222,35 +241,36 @@ impl Rebalance {
             to: to.cloned(),
         });
         self.moves = moves.collect();
+    }
+}
 
-        // A classic group's leader does not say why it asks, so a topic's change shows only in its assignment.
-        let is_of_members =
-            |cause: &Cause| matches!(cause, Cause::Member(_, deed) if *deed != Deed::Rejoined);
-        if !self.causes.iter().any(is_of_members) {
-            let (before, after) = (sizes(before), sizes(after));
-            for topic in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-                let [had, has] = [&before, &after].map(|sizes| sizes.get(topic).copied().unwrap_or(0));
-                if had != has {
-                    self.note(Cause::Topic((*topic).clone(), had, has));
-                }
-            }
+impl Thread {
+    fn follow_topics(&mut self, holdings: &Holdings, cluster: &dyn ClusterView) -> Vec<Cause> {
+        let deleted: BTreeMap<_, _>;
+        (self.widest, deleted) = std::mem::take(&mut self.widest)
+            .into_iter()
+            .partition(|(topic, _)| cluster.find_topic(topic).is_some());
+        let mut changes = Vec::from_iter(deleted.into_iter().map(|(topic, had)| Cause::Topic(topic, had, 0)));
+        let sizes: BTreeMap<_, _> =
+            holdings.iter().map(|(topic, index, _)| (topic, *index as usize + 1)).collect();
+        for (topic, has) in sizes {
+            let had = self.widest.entry(topic.clone()).or_default();
+            changes.extend((has > *had).then(|| Cause::Topic(topic.clone(), *had, has)));
+            *had = has.max(*had);
         }
+        changes
     }
 }
 
 fn holdings(picture: Picture) -> Holdings {
-    let mut holdings = Holdings::new();
-    for member in picture.members {
-        for (topic, indexes) in member.held {
-            let topic = own(&String::from_iter(topic.chars().take(crate::cluster::MAX_NAME_LENGTH)));
-            holdings.extend(indexes.into_iter().map(|index| (topic.clone(), index, member.who.clone())));
-        }
-    }
-    holdings
-}
-
-fn sizes(holdings: &Holdings) -> BTreeMap<&StrBytes, usize> {
-    holdings.iter().map(|(topic, index, _)| (topic, (*index).max(0) as usize + 1)).collect()
+    let held = picture
+        .members
+        .iter()
+        .flat_map(|member| member.held.iter().map(move |(topic, indexes)| (member, own(topic), indexes)));
+    let all = held.flat_map(|(member, topic, indexes)| {
+        indexes.iter().map(move |index| (topic.clone(), *index, member.who.clone()))
+    });
+    all.take(MAX_HOLDINGS).collect()
 }
 
 /// What a step has found out. Of causes that name no member, only a first one is of use.

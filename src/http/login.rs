@@ -20,8 +20,11 @@ impl Front {
         let credentials = head.headers.get(AUTHORIZATION).and_then(read_basic);
         let credentials = credentials
             .ok_or_else(|| Refusal::new(401, "Log in with Basic authentication, as one of Kafka's users"))?;
-        let (name, password) = credentials.split_once(':').unwrap_or((&credentials, ""));
-        if let Some(principal) = self.gate.heavy(|| self.node.users.verify(name, password)).await {
+        let (name, password) = credentials.split_once(':').unwrap_or_default();
+        let turn = self.checking_password.acquire().await;
+        let verified = self.gate.slow(|| self.node.users.verify(name, password)).await;
+        drop(turn);
+        if let Some(principal) = verified {
             caller.principal = principal;
             return Ok(());
         }

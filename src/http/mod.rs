@@ -44,6 +44,8 @@ pub(crate) struct Front {
     addresses: Vec<Address>,
     protocol: Protocol,
     needs_login: bool,
+    /// One at a time, so that guessing cannot take more than a core.
+    checking_password: Semaphore,
     complaints: Complaints,
     orders: mpsc::Sender<brokers::Order>,
     working: Semaphore,
@@ -76,6 +78,7 @@ impl Front {
             addresses,
             protocol: own.protocol,
             needs_login,
+            checking_password: Semaphore::new(1),
             complaints,
             orders,
             working,

@@ -12,7 +12,6 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::{Front, Refusal};
 use crate::auth::{Caller, Operation, Principal, Resource};
-use crate::config::Values;
 use crate::node::{GroupReport, Node};
 use crate::registry::{RegistryError, Schemas, StoredSchema, Visible};
 
@@ -98,10 +97,7 @@ impl Visitor {
         if !node.cluster.config().allows_faults {
             return Err(Refusal::new(403, "Faults are off: start ottla with --faults"));
         }
-        // Without either, every user may do everything.
-        let has_ranks = node.authorizer.is_on()
-            || node.cluster.config().text("super.users").is_some_and(|users| !users.is_empty());
-        if has_ranks && !node.authorizer.is_super_user(&self.caller.principal) {
+        if node.authorizer.has_ranks() && !node.authorizer.is_super_user(&self.caller.principal) {
             let principal = self.caller.principal.as_str();
             return Err(Refusal::new(
                 DENIED,

@@ -29,6 +29,8 @@ pub(crate) struct Stall {
     pub position: Offset,
     pub since: Timestamp,
     pub lag_then: i64,
+    /// When its lag was first seen to have grown.
+    pub grew_at: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -87,9 +89,12 @@ impl Node {
             let known = self.history.stalls.lock();
             for lag in report.lags.iter().filter(|lag| lag.unread() > 0).take(MAX_STALLS - stalls.len()) {
                 let key = (report.id.clone(), lag.topic.clone(), lag.partition);
-                let fresh = Stall { position: lag.position(), since: now, lag_then: lag.unread() };
+                let fresh =
+                    Stall { position: lag.position(), since: now, lag_then: lag.unread(), grew_at: None };
                 let stall = known.get(&key).copied().filter(|stall| stall.position == fresh.position);
-                stalls.insert(key, stall.unwrap_or(fresh));
+                let mut stall = stall.unwrap_or(fresh);
+                stall.grew_at = stall.grew_at.or((lag.unread() > stall.lag_then).then_some(now));
+                stalls.insert(key, stall);
             }
         }
         *self.history.stalls.lock() = stalls;

@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -90,13 +92,19 @@ impl Port {
         max_stall: Duration,
     ) {
         let router = TowerToHyperService::new(self.router.get_or_init(|| self.front.router()).clone());
+        let has_asked = AtomicBool::new(false);
         let service = service_fn(|mut request: Request<Incoming>| {
+            has_asked.store(true, Relaxed);
             request.extensions_mut().insert(caller.clone());
             router.call(request)
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(MAX_IDLE).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        // Nobody has logged in before the first request, so that must come soon.
+        if timeout(max_stall, &mut connection).await.is_ok() || !has_asked.load(Relaxed) {
+            return;
+        }
         if timeout(MAX_AGE, &mut connection).await.is_err() {
             connection.as_mut().graceful_shutdown();
             let _ = timeout(max_stall, connection).await;

@@ -85,6 +85,7 @@ fn a_bad_value_is_named_with_what_was_expected() {
         ("--topic orders:10001", &["orders", "at most 10000"]),
         ("--topic ../orders", &["../orders", "invalid"]),
         ("--set num.partitions", &["KEY=VALUE"]),
+        ("--set listener.name.typo.connections.max.reauth.ms=1000", &["no listener typo"]),
         ("--set num.partitions=many", &["num.partitions", "many", "number"]),
         ("--set num.partitions=0", &["num.partitions", "at least 1"]),
         ("--set log.cleanup.policy=shred", &["shred", "compact, delete"]),

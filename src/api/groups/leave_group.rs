@@ -6,15 +6,23 @@ use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 use super::{require_name, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
+use crate::group::Deed;
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: LeaveGroupRequest) -> LeaveGroupResponse {
     let group_id = &request.group_id;
+    // The words of Java's consumer. Others do not say why they leave.
+    let mut reasons = request.members.iter().filter_map(|member| member.reason.as_ref());
+    let deed = if reasons.any(|reason| reason.contains("poll timeout")) {
+        Deed::STOPPED_POLLING
+    } else {
+        Deed::Left
+    };
     let leavers: Vec<_> = match cx.version {
         ..3 => vec![(request.member_id, None)],
         _ => request.members.into_iter().map(|member| (member.member_id, member.group_instance_id)).collect(),
     };
     let results = match require_name(group_id) {
-        Ok(()) => write(cx, group_id, |groups, now| groups.leave(group_id, &leavers, cx, now)).await,
+        Ok(()) => write(cx, group_id, |groups, now| groups.leave(group_id, &leavers, deed, cx, now)).await,
         Err(error) => Err(error),
     };
     let response = LeaveGroupResponse::default();

@@ -66,6 +66,8 @@ impl Authorizer {
             warn!("{} ACLs are stored, but none is enforced: authorizer.class.name is not set", rules.len());
         } else if is_on && rules.len() == 0 && super_users.is_empty() && !allows_by_default {
             warn!("ACLs are on, and nobody may do anything, not even add one: name a user in super.users");
+        } else if !is_on && !super_users.is_empty() {
+            warn!("every user may do everything but inject faults: super.users needs authorizer.class.name");
         }
         let (rules, version, denials) = (RwLock::new(rules), AtomicU64::new(0), Denials::default());
         Ok(Self { is_on, super_users, allows_by_default, journal, rules, version, denials })
@@ -73,6 +75,11 @@ impl Authorizer {
 
     pub fn is_on(&self) -> bool {
         self.is_on
+    }
+
+    /// With neither ACLs nor super users, all are equal.
+    pub fn has_ranks(&self) -> bool {
+        self.is_on || !self.super_users.is_empty()
     }
 
     pub fn is_super_user(&self, principal: &Principal) -> bool {

@@ -105,7 +105,9 @@ impl ListenerLogins {
 fn check(layers: &Layers, name: &str, value: &str, with_sasl: &[&Listener]) -> Result<(), &'static str> {
     let is_known = |name: &str| name.is_empty() || Mechanism::ALL.iter().any(|known| known.name() == name);
     if name.ends_with(JAAS) {
-        plain_users(value)?;
+        if !plain_users(value)?.is_empty() && name.to_lowercase().contains(".scram-") {
+            return Err("its users are for PLAIN, so set it for that mechanism");
+        }
     } else if !name.ends_with(MECHANISMS) {
         return Ok(());
     } else if !value.split(',').map(str::trim).all(is_known) {

@@ -82,7 +82,12 @@ impl Users {
         };
         let is_plain =
             self.settings.listeners.first().is_some_and(|first| self.accepts_plain(first, name, password));
-        (is_plain || ScramHash::ALL.into_iter().any(fits_stored)).then(|| super::Principal::user(name))
+        let mechanisms = || self.settings.listeners.iter().flat_map(|listener| &listener.mechanisms);
+        let is_enabled = |hash: &ScramHash| {
+            mechanisms().any(|(mechanism, _)| *mechanism == super::Mechanism::Scram(*hash))
+        };
+        (is_plain || ScramHash::ALL.into_iter().filter(is_enabled).any(fits_stored))
+            .then(|| super::Principal::user(name))
     }
 
     pub(super) fn accepts_plain(&self, listener: &ListenerLogins, name: &str, password: &str) -> bool {

@@ -159,11 +159,17 @@ impl ClassicGroup {
         if has_missed_answer {
             let _ = reply.send(self.generation_for(&id));
         } else {
+            let topics = self.members[&id].topics(self);
             self.update(join).parked_join.replace(reply).into_iter().for_each(|superseded| {
                 let _ = superseded.send(refusal(ResponseError::RebalanceInProgress, id.clone()));
             });
             if self.state != State::PreparingRebalance {
-                self.causes.note(self.members[&id].who(&id), Deed::Rejoined);
+                let deed = if self.members[&id].topics(self) == topics {
+                    Deed::Rejoined
+                } else {
+                    Deed::Resubscribed
+                };
+                self.causes.note(self.members[&id].who(&id), deed);
             }
             self.rebalance(format_args!("member {id:?} rejoined"), 0, now);
         }

@@ -1,5 +1,6 @@
 //! A member of a classic group.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -11,7 +12,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::{ClassicGroup, JoinReply, State, SyncReply, join, sync};
 use crate::group::picture::PicturedMember;
 use crate::group::records::StoredMember;
-use crate::group::{Who, embedded};
+use crate::group::{ClusterView, Who, embedded};
 use crate::wire::Now;
 
 pub(super) struct Member {
@@ -87,32 +88,29 @@ impl Member {
         Who::new(id, self.instance_id.as_ref(), &self.client_id, &self.client_host)
     }
 
-    pub fn picture(&self, id: &StrBytes, group: &ClassicGroup) -> PicturedMember {
-        let mut pictured = PicturedMember {
-            id: id.clone(),
-            who: self.who(id),
-            topics: [].into(),
-            held: [].into(),
-            is_idle: false,
-        };
-        // Kafka Connect's workers, for one, share other things than partitions.
-        if group.has_consumers() {
-            let subscription = embedded::read_up_to::<ConsumerProtocolSubscription>(
-                &self.metadata(group.protocol.as_ref()),
-                0,
-            );
-            pictured.topics.extend(subscription.into_iter().flat_map(|subscription| subscription.topics));
-            let assignment =
-                embedded::read_up_to::<ConsumerProtocolAssignment>(&self.assignment, 0).unwrap_or_default();
-            for mut topic in
-                assignment.assigned_partitions.into_iter().filter(|topic| !topic.partitions.is_empty())
-            {
-                topic.partitions.sort_unstable();
-                pictured.held.entry(topic.topic.0).or_default().extend(topic.partitions);
-            }
-            pictured.is_idle = group.state == State::Stable && pictured.held.is_empty();
+    /// None, if it is not a consumer: Kafka Connect's workers, for one, share other things than partitions.
+    pub fn topics(&self, group: &ClassicGroup) -> BTreeSet<StrBytes> {
+        let metadata = group.has_consumers().then(|| self.metadata(group.protocol.as_ref()));
+        let subscription =
+            metadata.and_then(|bytes| embedded::read_up_to::<ConsumerProtocolSubscription>(&bytes, 0));
+        subscription.into_iter().flat_map(|subscription| subscription.topics).collect()
+    }
+
+    pub fn picture(&self, id: &StrBytes, group: &ClassicGroup, cluster: &dyn ClusterView) -> PicturedMember {
+        let assignment = group
+            .has_consumers()
+            .then(|| embedded::read_up_to::<ConsumerProtocolAssignment>(&self.assignment, 0));
+        let mut held = BTreeMap::new();
+        for mut topic in assignment.flatten().unwrap_or_default().assigned_partitions {
+            // The leader may have written anything.
+            let count = cluster.find_topic(&topic.topic).map_or(0, |(_, count)| count);
+            topic.partitions.retain(|index| (0..count).contains(index));
+            topic.partitions.sort_unstable();
+            topic.partitions.dedup();
+            held.extend((!topic.partitions.is_empty()).then_some((topic.topic.0, topic.partitions)));
         }
-        pictured
+        let is_idle = group.has_consumers() && group.state == State::Stable && held.is_empty();
+        PicturedMember { id: id.clone(), who: self.who(id), topics: self.topics(group), held, is_idle }
     }
 
     pub fn supports(&self, protocol: &StrBytes) -> bool {

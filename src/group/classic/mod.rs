@@ -31,7 +31,7 @@ use self::member::Member;
 use super::picture::Picture;
 use super::records::StoredGroup;
 use super::timeline::Causes;
-use super::{Deed, embedded};
+use super::{ClusterView, Deed, embedded};
 use crate::wire::{Now, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -183,6 +183,7 @@ impl ClassicGroup {
     pub fn leave(
         &mut self,
         leavers: &[(StrBytes, Option<StrBytes>)],
+        deed: Deed,
         now: Now,
     ) -> Vec<Result<(), ResponseError>> {
         let mut leave = |(member_id, instance_id): &(StrBytes, Option<StrBytes>)| {
@@ -192,7 +193,7 @@ impl ClassicGroup {
             let by_instance =
                 instance_id.as_ref().and_then(|instance_id| self.static_members.get(instance_id));
             let member_id = by_instance.filter(|_| member_id.is_empty()).unwrap_or(member_id).clone();
-            self.check_member(&member_id, instance_id.as_ref()).map(|()| self.remove(&member_id, Deed::Left))
+            self.check_member(&member_id, instance_id.as_ref()).map(|()| self.remove(&member_id, deed))
         };
         let results: Vec<_> = leavers.iter().map(&mut leave).collect();
         if let Some(((member_id, _), _)) = leavers.iter().zip(&results).find(|(_, result)| result.is_ok())
@@ -358,8 +359,8 @@ impl ClassicGroup {
             .with_members(self.members.iter().map(|(id, member)| member.describe(id, protocol)).collect())
     }
 
-    pub fn picture(&self) -> Picture {
-        let members = self.members.iter().map(|(id, member)| member.picture(id, self));
+    pub fn picture(&self, cluster: &dyn ClusterView) -> Picture {
+        let members = self.members.iter().map(|(id, member)| member.picture(id, self, cluster));
         let assignor = self.protocol.clone().unwrap_or_default();
         Picture { kind: "classic", state: self.state.name(), assignor, members: members.collect() }
     }

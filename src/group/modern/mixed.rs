@@ -150,6 +150,7 @@ impl ModernGroup {
     pub(in crate::group) fn classic_leave(
         &self,
         leavers: &[(StrBytes, Option<StrBytes>)],
+        deed: Deed,
         step: &Step<'_>,
     ) -> (Vec<GroupRecord>, Vec<Result<(), ResponseError>>) {
         let mut ids = Vec::new();
@@ -157,7 +158,7 @@ impl ModernGroup {
             let owner = instance_id.as_ref().and_then(|instance_id| self.roster.static_member(instance_id));
             let id = owner.filter(|_| id.is_empty()).map_or(id, |(owner, _)| owner);
             self.roster.find(id, instance_id.as_ref())?;
-            ids.push((id.clone(), Deed::Left));
+            ids.push((id.clone(), deed));
             Ok(())
         };
         let results = leavers.iter().map(&mut leave).collect();

@@ -222,7 +222,13 @@ impl World {
     fn leave(&mut self, index: usize) {
         let (client, sim) = (self.clients.swap_remove(index), &mut self.sim);
         if let Protocol::Classic(_) = client.protocol {
-            let decision = sim.groups.leave(&GROUP, &[(client.id, None)], &sim.cluster, sim.now);
+            let decision = sim.groups.leave(
+                &GROUP,
+                &[(client.id, None)],
+                crate::group::Deed::Left,
+                &sim.cluster,
+                sim.now,
+            );
             sim.store(None, decision).unwrap();
         } else {
             // It may have been removed already.

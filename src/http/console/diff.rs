@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use similar::{ChangeTag, TextDiff};
 
+use super::layout::laid_out;
 use crate::registry::{Definition, Format};
 
 const MAX_LINES: usize = 5000;
+const MAX_CHARS: usize = 4 << 20;
 /// Then the diff is right, but longer than it need be.
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -17,7 +19,7 @@ pub(super) struct Line {
 
 /// Also tells whether there are more.
 pub(super) fn lines(old: &Definition, new: &Definition) -> (Vec<Line>, bool) {
-    let (old, new) = (laid_out(old), laid_out(new));
+    let (old, new) = (in_lines(old), in_lines(new));
     let diff = TextDiff::configure().timeout(PATIENCE).diff_lines(&old, &new);
     let mut lines = diff
         .iter_all_changes()
@@ -25,9 +27,9 @@ pub(super) fn lines(old: &Definition, new: &Definition) -> (Vec<Line>, bool) {
     (lines.by_ref().take(MAX_LINES).collect(), lines.next().is_some())
 }
 
-fn laid_out(definition: &Definition) -> String {
-    let json = serde_json::from_str::<serde_json::Value>(&definition.text)
-        .ok()
-        .filter(|_| definition.format != Format::Protobuf);
-    json.map_or_else(|| definition.text.clone(), |json| format!("{json:#}\n"))
+fn in_lines(definition: &Definition) -> String {
+    match definition.format {
+        Format::Protobuf => definition.text.clone(),
+        Format::Avro | Format::Json => laid_out(&definition.text).take(MAX_CHARS).chain(['\n']).collect(),
+    }
 }

@@ -97,8 +97,9 @@ fn stuck(node: &Node, report: &GroupReport, now: Timestamp) -> Vec<Finding> {
         let stall = stalls.get(&(report.id.clone(), lag.topic.clone(), lag.partition)).filter(|stall| stall.position == lag.position())?;
         let (age_ms, has_grown) = (now - stall.since, lag.unread() > stall.lag_then);
         // A last offset may be a transaction's marker, which no consumer commits past.
-        let is_held_up = has_members && lag.committed.is_some() && lag.unread() > 1;
-        if !(has_grown && age_ms >= STUCK_WHILE_GROWING_MS || is_held_up && age_ms >= STUCK_MS) {
+        let is_held_up = has_members && lag.committed.is_some() && stall.lag_then > 1;
+        let is_falling_behind = stall.grew_at.is_some_and(|grew_at| now - grew_at >= STUCK_WHILE_GROWING_MS);
+        if !(is_falling_behind || is_held_up && age_ms >= STUCK_MS) {
             return None;
         }
         let (topic, partition, offset, behind) = (lag.topic.as_str(), lag.partition, stall.position, Count(lag.unread()));
@@ -152,7 +153,12 @@ fn idle_members(node: &Node, report: &GroupReport) -> Option<Finding> {
     let topics: BTreeSet<_> = picture.members.iter().flat_map(|member| &member.topics).collect();
     let partitions: usize =
         topics.iter().filter_map(|name| node.cluster.topic(name)).map(|topic| topic.partitions.len()).sum();
-    if idle.is_empty() || partitions == 0 || picture.members.len() <= partitions || picture.kind == "share" {
+    if idle.is_empty()
+        || partitions == 0
+        || picture.members.len() - idle.len() > partitions
+        || picture.members.len() <= partitions
+        || picture.kind == "share"
+    {
         return None;
     }
     let names = Vec::from_iter(idle.iter().take(5).map(|member| member.who.to_string())).join(", ");

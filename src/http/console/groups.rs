@@ -163,7 +163,9 @@ impl Visitor {
         let mut rebalances =
             groups.map(|mut groups| groups.rebalances(id, &node.cluster)).unwrap_or_default();
         for rebalance in &mut rebalances {
-            rebalance.moves.retain(|moved| self.sees_topic(&moved.topic));
+            let hidden = rebalance.moves.extract_if(.., |moved| !self.sees_topic(&moved.topic));
+            rebalance.moved_count =
+                rebalance.moved_count.saturating_sub(hidden.map(|moved| moved.count).sum());
             rebalance
                 .causes
                 .retain(|cause| !matches!(cause, Cause::Topic(topic, ..) if !self.sees_topic(topic)));

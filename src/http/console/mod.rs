@@ -7,6 +7,7 @@ mod diff;
 mod faults;
 mod findings;
 mod groups;
+mod layout;
 mod links;
 mod overview;
 mod page;

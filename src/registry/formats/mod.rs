@@ -135,13 +135,15 @@ impl Schema {
     }
 
     /// The payload as a person would read it, if it passes its check.
-    pub fn to_json(&self, payload: &[u8]) -> Result<serde_json::Value, InvalidPayload> {
+    pub fn to_json(&self, payload: &[u8]) -> Result<String, InvalidPayload> {
         match self {
-            Self::Avro(schema) => schema.check_payload(payload).and_then(|()| schema.to_json(payload)),
+            Self::Avro(schema) => schema
+                .check_payload(payload)
+                .and_then(|()| schema.to_json(payload))
+                .map(|json| json.to_string()),
             Self::Protobuf(schema) => schema.to_json(payload),
             Self::Json(schema) => {
-                schema.check_payload(payload)?;
-                serde_json::from_slice(payload).map_err(|error| InvalidPayload(error.to_string()))
+                schema.check_payload(payload).map(|()| String::from_utf8_lossy(payload).into())
             }
         }
     }

@@ -86,6 +86,8 @@ impl Asked {
                 (_, _, Some(time)) => {
                     partition.log.find_by_time(time)?.map_or(i64::MAX, |found| found.offset.0)
                 }
+                // It has been added while the tail ran.
+                (_, Start::Live, _) if resumed.keys().max().is_some_and(|last| index > *last) => 0,
                 (_, Start::Newest | Start::Live, _) => i64::MAX,
                 _ => offset,
             };

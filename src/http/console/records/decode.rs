@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
 use crate::http::Visitor;
+use crate::http::console::layout::laid_out;
 use crate::http::console::links;
 use crate::http::console::show::Size;
 use crate::registry::{Schemas, Visible, split_schema_id};
@@ -54,7 +55,7 @@ impl<'a> Decoder<'a> {
 
     pub fn holds(&self, bytes: &[u8], text: &str) -> bool {
         match self.through_registry(bytes) {
-            Some((_, Ok(json))) => json.to_string().contains(text),
+            Some((_, Ok(json))) => json.contains(text),
             _ => String::from_utf8_lossy(bytes).contains(text),
         }
     }
@@ -71,7 +72,12 @@ impl<'a> Decoder<'a> {
             Some((id, Err(reason))) => {
                 problem = Some(format!("It does not decode under schema {id}: {reason:.300}"))
             }
-            None if lays_out && bytes.len() <= MAX_DECODED_BYTES => json = serde_json::from_slice(bytes).ok(),
+            None if lays_out && bytes.len() <= MAX_DECODED_BYTES => {
+                json = str::from_utf8(bytes)
+                    .ok()
+                    .filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok())
+                    .map(String::from)
+            }
             None => {}
         }
         if style == Style::Json && json.is_none() {
@@ -82,8 +88,8 @@ impl<'a> Decoder<'a> {
         let is_hex = json.is_none()
             && (style == Style::Hex || style != Style::Text && !is_printable(start, bytes.len()));
         let whole = match json {
-            Some(json) if lays_out => format!("{json:#}"),
-            Some(json) => json.to_string(),
+            Some(json) if lays_out => laid_out(&json).take(max_chars + 1).collect(),
+            Some(json) => json,
             None if is_hex => {
                 Vec::from_iter(start.iter().take(max_chars).map(|byte| format!("{byte:02x}"))).join(" ")
             }
@@ -101,7 +107,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// `None` unless it names a schema that the visitor can see.
-    fn through_registry(&self, bytes: &[u8]) -> Option<(i32, Result<Value, String>)> {
+    fn through_registry(&self, bytes: &[u8]) -> Option<(i32, Result<String, String>)> {
         let (id, payload) = split_schema_id(bytes).filter(|_| bytes.len() <= MAX_DECODED_BYTES)?;
         let schema = self.schemas.compiled(self.visitor.schema(&self.schemas, id).ok()?);
         let decoded = schema.map_err(|error| error.to_string());

@@ -11,7 +11,7 @@ const MAX_BYTES: usize = 4 << 20;
 /// Each two bytes can be a message of their own.
 const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
 
-pub(super) fn decode(message: MessageDescriptor, body: &[u8]) -> Result<serde_json::Value, String> {
+pub(super) fn decode(message: MessageDescriptor, body: &[u8]) -> Result<String, String> {
     if body.len() > MAX_PAYLOAD_BYTES {
         return Err("it is too large to show".into());
     }
@@ -22,7 +22,7 @@ pub(super) fn decode(message: MessageDescriptor, body: &[u8]) -> Result<serde_js
         .stringify_64_bit_integers(false)
         .skip_default_fields(false);
     message.serialize_with_options(&mut serializer, &options).map_err(|error| error.to_string())?;
-    serde_json::from_slice(&serializer.into_inner()).map_err(|error| error.to_string())
+    String::from_utf8(serializer.into_inner()).map_err(|error| error.to_string())
 }
 
 /// An `Any` is decoded only as it is written out, so the decoder's own limit does not stop one inside another.

@@ -97,7 +97,7 @@ impl Schema {
         self.checker.open(payload).map(drop).map_err(InvalidPayload)
     }
 
-    pub fn to_json(&self, payload: &[u8]) -> Result<serde_json::Value, InvalidPayload> {
+    pub fn to_json(&self, payload: &[u8]) -> Result<String, InvalidPayload> {
         let (name, body) = self.checker.open(payload).map_err(InvalidPayload)?;
         let message = self.root.file.parent_pool().get_message_by_name(name);
         json::decode(message.ok_or(InvalidPayload(format!("there is no message {name}")))?, body)
