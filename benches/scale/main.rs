@@ -1,9 +1,10 @@
-//! ottla alone: at ten times the size, with each kind of group, with schema validation, after a long history,
-//! and on a slow disk. See `docs/performance.md`.
+//! ottla alone: at ten times the size, with each kind of group, with schema validation, in the console,
+//! after a long history, and on a slow disk. See `docs/performance.md`.
 
 mod assigning;
 #[path = "../common/mod.rs"]
 mod common;
+mod console;
 mod disks;
 mod group;
 mod history;
@@ -20,7 +21,7 @@ use common::table::Table;
 
 type Workload = fn(&Options) -> Table;
 
-const WORKLOADS: [(&str, Workload); 10] = [
+const WORKLOADS: [(&str, Workload); 11] = [
     ("partitions", sizes::partitions),
     ("connections", sizes::connections),
     ("group", sizes::group),
@@ -28,6 +29,7 @@ const WORKLOADS: [(&str, Workload); 10] = [
     ("settling", assigning::small_group),
     ("work-queue", work_queue::drain),
     ("validation", validation::cost),
+    ("console", console::pages),
     ("starts", starts::throwaway),
     ("history", history::commits),
     ("slow-disk", slow_disk::probe),
