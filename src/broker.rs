@@ -160,6 +160,7 @@ impl Builder {
         let asked = Listener::all(&layers)?;
         // Before a port is taken or a folder made.
         let tls = TlsPlan::read(&layers, &asked, &LoginSettings::read(&layers)?)?;
+        refuse_unknown_listeners(&layers, &asked)?;
         let listeners = asked.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
         let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;
         let warnings = open_doors(&layers, &listeners, http.as_ref());

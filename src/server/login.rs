@@ -50,7 +50,7 @@ pub(super) async fn log_in(
         Ok(Ok(Err((Failure { error, farewell }, failure_time)))) => {
             sleep_until(failure_time).await;
             let linger = if farewell.is_some() { LINGER } else { Duration::ZERO };
-            farewell.into_iter().for_each(|frame| outbox.push(frame));
+            farewell.into_iter().for_each(|frame| outbox.push(*frame));
             // The cause is worth logging even if the client has gone.
             let _ = timeout_at(failure_time + patience, outbox.flush()).await;
             let _ = timeout(linger, frames.hang_up()).await;

@@ -46,7 +46,7 @@ pub(crate) enum LoginError {
 /// The end of a connection, and the last thing that it is told.
 pub(crate) struct Failure {
     pub error: LoginError,
-    pub farewell: Option<Frame>,
+    pub farewell: Option<Box<Frame>>,
 }
 
 impl<E: Into<LoginError>> From<E> for Failure {
@@ -159,7 +159,8 @@ impl<'a> Conversation<'a> {
             let response = response.with_error_code(ResponseError::UnsupportedSaslMechanism.code());
             let error = LoginError::UnknownMechanism { asked: asked.into(), enabled };
             // In a re-authentication, Kafka just hangs up.
-            let farewell = cx.envelope().seal(&response).ok().filter(|_| self.previous.is_none());
+            let farewell =
+                cx.envelope().seal(&response).ok().filter(|_| self.previous.is_none()).map(Box::new);
             return Err(Failure { error, farewell });
         };
         self.agreed =
@@ -170,7 +171,10 @@ impl<'a> Conversation<'a> {
     async fn authenticate(&mut self, agreed: &mut Agreed, frame: Bytes) -> Result<Frame, Failure> {
         let cx = Context::of(self.service, self.peer, &frame)?;
         if cx.key != SaslAuthenticateRequest::KEY {
-            return Err(Failure { error: LoginError::OutOfTurn(cx.key), farewell: illegal_state(&cx) });
+            return Err(Failure {
+                error: LoginError::OutOfTurn(cx.key),
+                farewell: illegal_state(&cx).map(Box::new),
+            });
         }
         let request: SaslAuthenticateRequest = read(&cx, frame)?;
         let response = SaslAuthenticateResponse::default();
@@ -195,7 +199,7 @@ impl<'a> Conversation<'a> {
                     .with_error_message(Some(message.into()));
                 Err(Failure {
                     error: LoginError::Rejected(cause),
-                    farewell: cx.envelope().seal(&response).ok(),
+                    farewell: cx.envelope().seal(&response).ok().map(Box::new),
                 })
             }
         }
