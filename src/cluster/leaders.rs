@@ -118,7 +118,8 @@ impl Cluster {
                 .filter(|topic| topic.partition(index).is_some())
                 .ok_or(AdminError::UnknownTopic)?;
             let (_, stored) = edited.entry(topic.id).or_insert_with(|| (topic.clone(), topic.stored()));
-            edit(&mut stored.partitions[index as usize], Home::of(name, index as usize, brokers), item)
+            let partition = stored.partitions.get_mut(index as usize).ok_or(AdminError::UnknownTopic)?;
+            edit(partition, Home::of(name, index as usize, brokers), item)
         };
         let outcomes = Vec::from_iter(items.map(edit_one));
         let changed =
