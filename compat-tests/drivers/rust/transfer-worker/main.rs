@@ -55,6 +55,9 @@ impl Worker {
             .set("transactional.id", name)
             .set("transaction.timeout.ms", "600000")
             .set("linger.ms", "1")
+            // The same wait follows a stop of the group's coordinator, and only a connection that comes or goes ends
+            // it: https://github.com/confluentinc/librdkafka/issues/5511
+            .set("connections.max.idle.ms", "1000")
             .create()?;
         producer.init_transactions(TIMEOUT)?;
         let consumer: BaseConsumer<Rebalances> = config
