@@ -73,5 +73,7 @@ def test_a_transaction_that_holds_readers_back_is_named(page: Page) -> None:
 
 def test_even_traffic_and_groups_at_rest_are_no_finding(broker: Broker) -> None:
     wait_until("ten seconds to have passed", lambda: "till-7" in broker.text("/console/findings"))
+    # A lag that has only just grown is no finding, however long the offset has stood.
+    broker.produce("calm", [{"value": "tea", "partition": 0}])
     findings = broker.text("/console/findings")
     assert [name for name in ["up-to-date", "retired", "traffic of calm"] if name in findings] == []

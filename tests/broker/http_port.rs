@@ -151,6 +151,21 @@ fn a_stalled_body_gets_408_while_others_are_served() {
     assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
 }
 
+#[test]
+fn a_first_request_must_come_soon_and_a_second_need_not() {
+    let ottla = start("--set ottla.connections.max.stall.ms=1000");
+    let mut known = begin_put(&ottla, "Content-Length: 0", "");
+    let silent = TcpStream::connect(ottla.http_url().trim_start_matches("http://")).unwrap();
+    silent.set_read_timeout(Some(PATIENCE)).unwrap();
+
+    assert_eq!(std::io::read_to_string(silent).unwrap(), "");
+
+    let last = b"GET /subjects HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+    known.get_mut().write_all(last).unwrap();
+    let answers = std::io::read_to_string(known).unwrap();
+    assert!(answers.contains("HTTP/1.1 200") && answers.ends_with("[]"), "{answers}");
+}
+
 /// Sends the head of a `PUT /config` with these headers, and what follows it.
 fn begin_put(ottla: &Ottla, headers: &str, rest: &str) -> BufReader<TcpStream> {
     let mut stream = TcpStream::connect(ottla.http_url().trim_start_matches("http://")).unwrap();

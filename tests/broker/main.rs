@@ -7,6 +7,8 @@ mod command_config;
 mod command_line;
 mod compaction;
 mod connections;
+#[cfg(feature = "http")]
+mod console;
 mod damage;
 mod embedded;
 #[cfg(feature = "http")]

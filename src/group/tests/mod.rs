@@ -5,6 +5,7 @@ mod consumers;
 mod membership;
 mod offsets;
 mod simulation;
+mod timeline;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
@@ -87,6 +88,7 @@ impl Sim {
                 self.now,
             );
         }
+        self.groups.finish_decision(self.now);
         Ok(answer)
     }
 

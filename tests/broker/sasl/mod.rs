@@ -1,6 +1,7 @@
 //! Logins and users, with raw requests.
 
 mod before_login;
+mod http;
 mod logins;
 mod secrets;
 mod settings;

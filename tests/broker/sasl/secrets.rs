@@ -56,6 +56,7 @@ fn a_malformed_user_is_refused_without_being_echoed() {
     {
         assert_silent(&shell, &format!("--user {value}"), "--user");
     }
+    assert_silent(&shell, "--set ottla.users:alice:hunter2", "KEY=VALUE");
     for options in ["user_a=\"hunter2;", "hunter2;", "user_a=hunter2!x;"] {
         fs::write(shell.path("server.properties"), format!("{JAAS}={PLAIN_MODULE} {options}")).unwrap();
         assert_silent(&shell, "--user a:b --config server.properties", JAAS);

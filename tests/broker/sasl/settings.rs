@@ -72,6 +72,11 @@ fn what_cannot_be_honoured_stops_start_up_with_its_cause() {
             "no listener that has SASL",
         ),
         ("", &format!("sasl.jaas.config={PLAIN_MODULE} user_a=\"b\";"), "no listener that has SASL"),
+        (
+            user,
+            &format!("listener.name.plaintext.scram-sha-256.sasl.jaas.config={PLAIN_MODULE} user_a=b;"),
+            "its users are for PLAIN",
+        ),
         ("", "ottla.users=", "NAME:PASSWORD"),
         (sasl, "sasl.enabled.mechanisms=PLAIN", "no usable SASL mechanism"),
         (sasl, "sasl.enabled.mechanisms=SCRAM-SHA-256", "there is no user"),
