@@ -40,12 +40,13 @@ pub fn launch(plan: &Plan, kfake: Option<&Path>, table: &mut Table) {
     };
     for _ in 0..plan.slow_rounds {
         // A launch of a few milliseconds needs more samples than one of seconds.
-        for repeat in 0..QUICK_LAUNCHES {
-            launch(Server::ottla(&[]), &[LAUNCH], repeat == 0);
+        for repeat in 1..=QUICK_LAUNCHES {
+            let idles = repeat == QUICK_LAUNCHES;
+            launch(Server::ottla(&[]), &[LAUNCH], idles);
             launch(ephemeral_ottla(), &[EPHEMERAL_LAUNCH], false);
             kfake
                 .into_iter()
-                .for_each(|kfake| launch(rivals::kfake(kfake), &[LAUNCH, EPHEMERAL_LAUNCH], repeat == 0));
+                .for_each(|kfake| launch(rivals::kfake(kfake), &[LAUNCH, EPHEMERAL_LAUNCH], idles));
         }
         launch(rivals::kafka(&[]), &[LAUNCH], true);
     }
