@@ -47,8 +47,9 @@ def page(browser: Browser, broker: Broker) -> Iterator[Page]:
     errors: list[str] = []
 
     def note(message: ConsoleMessage) -> None:
-        # A form that is refused has this status, which Chromium logs.
-        if message.type == "error" and "status of 422" not in message.text:
+        # Chromium logs the status of a form that is refused, and of a refresh that finds its topic deleted.
+        is_gone = "status of 404" in message.text and message.location["url"].endswith("/topics/orders")
+        if message.type == "error" and "status of 422" not in message.text and not is_gone:
             errors.append(message.text)
 
     def refuse(dialog: Dialog) -> None:

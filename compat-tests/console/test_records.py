@@ -125,6 +125,8 @@ def test_a_list_starts_from_an_offset_or_a_time(broker: Broker, page: Page) -> N
 
     page.goto(link(RECORDS, start="time", at="yesterday"))
     expect(page.get_by_role("alert")).to_contain_text('The time cannot be "yesterday"')
+    page.goto(link(RECORDS, partition=-1))
+    expect(page.get_by_role("alert")).to_contain_text('The partition cannot be "-1"')
 
 
 def test_filters_match_keys_headers_and_text(broker: Broker) -> None:

@@ -50,7 +50,7 @@ enum Tool {
 }
 
 const EXAMPLES: &str = "\
-Each option also has a variable, such as OTTLA_DATA_DIR for --data-dir. Options beat variables, which beat
+Each option also has a variable, such as OTTLA_DATA_DIR for --data-dir. Options beat variables, which beat \
 the file. OTTLA_TOPIC and OTTLA_USER separate their values with commas, and OTTLA_SET with semicolons.
 
 Examples:

@@ -340,3 +340,19 @@ fn our_tools_find_leaders_and_coordinators() {
     run("groups delete --group a --group b");
     assert_eq!(run("groups list"), "c");
 }
+
+#[test]
+fn a_client_that_waits_for_a_leader_is_not_taken_for_one_that_cannot_reach_it() {
+    let ottla = start(THREE);
+    ottla.client().create_topic_on("t", &[&[2]], &[]).unwrap();
+    let is_warned_of = || {
+        let mut client = ottla.client();
+        (0..5).for_each(|_| _ = client.call(BY_NAME, &metadata(&["t"])));
+        ottla.log().contains("keeps asking for metadata")
+    };
+
+    ottla.stop_broker(2);
+    assert!(!is_warned_of());
+    ottla.start_broker(2);
+    assert!(is_warned_of());
+}

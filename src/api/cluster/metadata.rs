@@ -50,8 +50,11 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
             }
         }
     };
-    // A health check lists all topics, and a client that waits for its topic has nowhere to go yet.
-    if names_topics && topics.iter().any(|topic| topic.error_code == 0) {
+    // A health check lists all topics, and a client that waits for its topic or its leader has nowhere to go yet.
+    let is_ready = |topic: &MetadataResponseTopic| {
+        topic.error_code == 0 && topic.partitions.iter().all(|partition| partition.error_code == 0)
+    };
+    if names_topics && topics.iter().any(is_ready) {
         cx.service.strays.note_metadata(cx.peer);
     }
     for topic in topics.iter_mut().filter(|topic| !is_denial(topic.error_code)) {

@@ -29,7 +29,11 @@ async function loadPage(address) {
   const response = await fetch(address, { signal: AbortSignal.timeout(10_000) }).catch(() => null);
   const text = (await response?.text().catch(() => null)) ?? null;
   document.getElementById("connection")?.toggleAttribute("hidden", text !== null);
-  return text === null ? null : new DOMParser().parseFromString(text, "text/html");
+  const page = text === null ? null : new DOMParser().parseFromString(text, "text/html");
+  // What this page is about has been deleted.
+  const notice = response?.status === 404 ? page?.querySelector("main") : null;
+  if (notice) document.querySelector("main")?.replaceWith(notice);
+  return page;
 }
 
 async function refresh() {

@@ -61,7 +61,8 @@ impl Asked {
     }
 
     pub(super) fn partitions(&self, topic: &Topic) -> Result<Range<usize>, Problem> {
-        let (first, last) = self.partition.split_once('-').unwrap_or((&self.partition, &self.partition));
+        let range = self.partition.split_once('-').filter(|(first, _)| !first.is_empty());
+        let (first, last) = range.unwrap_or((&self.partition, &self.partition));
         let (first, last): (usize, Option<usize>) =
             (number("The partition", first)?.unwrap_or(0), number("The partition", last)?);
         let end =
