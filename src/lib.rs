@@ -20,7 +20,6 @@ pub mod cli;
 mod cluster;
 mod complaints;
 mod config;
-#[cfg_attr(not(feature = "http"), allow(dead_code, unused_imports))]
 mod faults;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

@@ -11,7 +11,6 @@ use super::{APIS, Answer, Api, Context, Hangup, Reply};
 use crate::faults::{Action, Facts, Fault, Filter};
 
 /// Each API, with what its requests name.
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) fn subjects_by_api() -> impl Iterator<Item = (i16, &'static [Subject])> {
     APIS.iter().map(|api| (api.key, api.subjects))
 }

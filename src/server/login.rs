@@ -14,6 +14,12 @@ use crate::auth::ListenerLogins;
 /// kafka-python drops an answer that it reads together with the end of the connection.
 const LINGER: Duration = Duration::from_millis(250);
 
+enum Ending {
+    LoggedIn(Session),
+    /// With when the client may be told.
+    Refused(Failure, Instant),
+}
+
 /// `arrived` is the handshake of a re-authentication, which has been read already.
 pub(super) async fn log_in(
     mut conversation: Conversation<'_>,
@@ -34,20 +40,20 @@ pub(super) async fn log_in(
             let failure_time = Instant::now() + listener.failure_delay;
             match conversation.answer(frame).await {
                 Ok(answer) => outbox.push(answer),
-                Err(failure) => return Ok(Err((failure, failure_time))),
+                Err(failure) => return Ok(Ending::Refused(failure, failure_time)),
             }
             outbox.flush().await?;
             if let Some(session) = conversation.session.take() {
-                return Ok(Ok(session));
+                return Ok(Ending::LoggedIn(session));
             }
         }
     };
     let closed = match timeout_at(deadline, talk).await {
-        Ok(Ok(Ok(session))) => {
+        Ok(Ok(Ending::LoggedIn(session))) => {
             frames.limit = usual_limit;
             return Ok(session);
         }
-        Ok(Ok(Err((Failure { error, farewell }, failure_time)))) => {
+        Ok(Ok(Ending::Refused(Failure { error, farewell }, failure_time))) => {
             sleep_until(failure_time).await;
             let linger = if farewell.is_some() { LINGER } else { Duration::ZERO };
             farewell.into_iter().for_each(|frame| outbox.push(*frame));

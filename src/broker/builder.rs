@@ -1,0 +1,109 @@
+//! The public [`Builder`], which gathers settings.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use tracing::warn;
+
+use super::error::Cause;
+use super::start::start;
+use super::{Broker, DeclaredTopic, Error};
+use crate::config::{HttpPort, Layers, Overrides, without_secrets};
+
+pub(crate) const FREE_PORT_LISTENER: &str = "PLAINTEXT://127.0.0.1:0";
+
+/// Describes a broker to start. By default it takes a free port on loopback, and keeps its data in a
+/// temporary folder that is removed when it stops.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    settings: Overrides,
+    /// `log.dirs` is a list of trimmed texts, and so cannot spell every path.
+    data_dir: Option<PathBuf>,
+    topics: Vec<DeclaredTopic>,
+    /// Only the program has an HTTP port unasked.
+    is_program: bool,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("settings", &without_secrets(&self.settings))
+            .field("data_dir", &self.data_dir)
+            .field("topics", &self.topics)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Builder {
+    pub(crate) fn for_program() -> Self {
+        Self { is_program: true, ..Self::default() }
+    }
+
+    /// Listens on this `HOST:PORT`. Port 0 takes a free one.
+    pub fn listen(self, address: impl AsRef<str>) -> Self {
+        self.set("listeners", format!("PLAINTEXT://{}", address.as_ref()))
+    }
+
+    /// Serves the schema registry and the console on this `HOST:PORT`, which [`Broker::http_url`] then gives.
+    /// Port 0 takes a free one.
+    #[cfg(feature = "http")]
+    pub fn http(self, address: impl AsRef<str>) -> Self {
+        self.set("ottla.http", address.as_ref())
+    }
+
+    /// Shows this many brokers, for testing failover. They share the one process and the one copy of the data.
+    pub fn brokers(self, count: u8) -> Self {
+        self.set("ottla.brokers", count.to_string())
+    }
+
+    /// Lets tests inject faults and stop brokers, through [`Broker::http_url`]. It turns the HTTP port on.
+    #[cfg(feature = "http")]
+    pub fn faults(mut self) -> Self {
+        self.settings.entry("ottla.http".into()).or_insert_with(|| HttpPort::Auto.to_string());
+        self.set("ottla.faults", "true")
+    }
+
+    /// Keeps the data in this folder, which is made if need be, and finds it there again at the next start.
+    pub fn data_dir(mut self, path: impl AsRef<Path>) -> Self {
+        self.data_dir = Some(path.as_ref().into());
+        self.set("log.dirs", path.as_ref().display().to_string())
+    }
+
+    /// Makes sure that this topic exists, with at least this many partitions.
+    pub fn topic(self, name: impl Into<String>, partitions: u32) -> Self {
+        self.declare_topic(DeclaredTopic { name: name.into(), partitions: Some(partitions), compacts: false })
+    }
+
+    pub(crate) fn declare_topic(mut self, topic: DeclaredTopic) -> Self {
+        self.topics.push(topic);
+        self
+    }
+
+    /// Sets one of Kafka's broker settings, such as `num.partitions`.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
+    }
+
+    /// Starts the broker, on threads of its own. It serves clients by the time this returns.
+    pub fn start(self) -> Result<Broker, Error> {
+        self.try_start().map_err(|cause| Error(cause.into()))
+    }
+
+    fn try_start(mut self) -> Result<Broker, Cause> {
+        self.settings.entry("listeners".into()).or_insert_with(|| FREE_PORT_LISTENER.into());
+        if !self.is_program {
+            self.settings.entry("ottla.http".into()).or_insert_with(|| HttpPort::Off.to_string());
+        }
+        let exact_dir =
+            self.data_dir.filter(|path| self.settings.get("log.dirs") == Some(&path.display().to_string()));
+        let layers = Layers { start_up: self.settings, ..Layers::default() };
+        let without_effect = layers.check_start_up()?;
+        if !without_effect.is_empty() {
+            warn!("these settings have no effect in ottla: {}", without_effect.join(", "));
+        }
+        let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
+        start(layers, data_dir, self.topics)
+    }
+}

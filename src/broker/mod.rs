@@ -1,0 +1,96 @@
+//! The public [`Broker`], which holds all the parts until it stops them.
+
+mod builder;
+mod error;
+mod folder;
+mod start;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, thread};
+
+pub use builder::Builder;
+pub(crate) use builder::FREE_PORT_LISTENER;
+pub use error::Error;
+pub(crate) use start::DeclaredTopic;
+use tokio::runtime::Runtime;
+
+use self::folder::Folder;
+use crate::config::Address;
+use crate::log::Durability;
+use crate::node::Node;
+
+/// A running broker. It stops when it is dropped, and leaves no thread, descriptor or temporary file.
+///
+/// Each has a port and data of its own, so tests can run side by side:
+///
+/// ```
+/// use std::net::TcpStream;
+///
+/// let brokers: Vec<_> = (0..100).map(|_| ottla::Broker::builder().start()).collect::<Result<_, _>>()?;
+/// let addresses: std::collections::HashSet<_> = brokers.iter().map(|broker| broker.bootstrap_servers().to_owned()).collect();
+/// assert_eq!(addresses.iter().filter(|address| TcpStream::connect(address).is_ok()).count(), 100);
+/// # Ok::<(), ottla::Error>(())
+/// ```
+pub struct Broker {
+    addresses: Vec<Address>,
+    bootstrap_servers: String,
+    http_url: Option<String>,
+    ca_file: Option<PathBuf>,
+    runtime: Option<Runtime>,
+    node: Arc<Node>,
+    _folder: Folder,
+}
+
+impl Broker {
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The value for a client's `bootstrap.servers`.
+    pub fn bootstrap_servers(&self) -> &str {
+        &self.bootstrap_servers
+    }
+
+    /// The value for a client's `schema.registry.url`, if the HTTP port is on.
+    pub fn http_url(&self) -> Option<&str> {
+        self.http_url.as_deref()
+    }
+
+    /// The PEM file of the CA that clients must trust, if `ottla.tls` has made the broker's certificate.
+    pub fn ca_file(&self) -> Option<&Path> {
+        self.ca_file.as_deref()
+    }
+
+    /// Closes all connections, syncs the data, and returns when the broker's threads have ended.
+    pub fn shutdown(self) {}
+
+    pub(crate) fn addresses(&self) -> &[Address] {
+        &self.addresses
+    }
+
+    pub(crate) fn is_ephemeral(&self) -> bool {
+        self.node.cluster.store.durability == Durability::Ephemeral
+    }
+
+    pub(crate) fn data_dir(&self) -> &Path {
+        &self.node.cluster.store.root
+    }
+}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Broker").field("bootstrap_servers", &self.bootstrap_servers).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.node.cluster.store.begin_stopping();
+        // On a thread of its own, as tokio forbids this inside the caller's runtime.
+        if let Some(runtime) = self.runtime.take() {
+            let _ = thread::spawn(move || drop(runtime)).join();
+        }
+        self.node.close();
+    }
+}

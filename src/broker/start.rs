@@ -1,0 +1,149 @@
+//! Starts the parts in order: ports, data, certificates, topics, and then the threads that serve.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{io, thread};
+
+use tokio::runtime::Runtime;
+use tracing::warn;
+
+use super::Broker;
+use super::error::Cause;
+use super::folder::open_folder;
+use crate::api::Service;
+use crate::auth::LoginSettings;
+use crate::auth::tls::TlsPlan;
+use crate::cluster::{AdminError, NewTopic, is_internal};
+use crate::config::{Address, BrokerConfig, HttpPort, Layers, Listener, Overrides, refuse_unknown_listeners};
+use crate::log::DiskGate;
+use crate::node::{Node, spawn_upkeep};
+use crate::server::{Bound, BrokerPorts, Descriptors, Server, open_doors};
+use crate::wire::Now;
+
+const MAX_BUSY_THREADS: usize = 8;
+
+#[derive(Clone, Debug)]
+pub(crate) struct DeclaredTopic {
+    pub name: String,
+    /// `None` for the default.
+    pub partitions: Option<u32>,
+    /// If it has to be created.
+    pub compacts: bool,
+}
+
+pub(super) fn start(
+    layers: Layers,
+    data_dir: Option<PathBuf>,
+    topics: Vec<DeclaredTopic>,
+) -> Result<Broker, Cause> {
+    let asked = Listener::all(&layers)?;
+    // Before a port is taken or a folder made.
+    let tls = TlsPlan::read(&layers, &asked, &LoginSettings::read(&layers)?)?;
+    refuse_unknown_listeners(&layers, &asked)?;
+
+    let listeners = asked.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
+    let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;
+    let warnings = open_doors(&layers, &listeners, http.as_ref());
+    let config = BrokerConfig::new(layers);
+    let ids = config.node_id..=config.node_id + (config.broker_count as i32 - 1);
+    let mut brokers = BrokerPorts::bind_others(&asked, listeners, ids, config.allows_faults)?;
+
+    let descriptors = Descriptors::of_this_process();
+    let (folder, store) = open_folder(data_dir, config.fsync, descriptors.files)?;
+    let node = Arc::new(Node::open(store, config, Now::read())?);
+    // The disk may fill before the first record comes. If it is full now, that record tries again.
+    let _ = node.cluster.store.require_reserve();
+    let http_listener = http.as_ref().map(|bound| &bound.listener);
+    // From here on, a failure drops this, which closes the data.
+    let mut broker = Broker {
+        addresses: brokers.iter().flat_map(BrokerPorts::listeners).map(|it| it.address.clone()).collect(),
+        bootstrap_servers: bootstrap_servers(&brokers),
+        http_url: http_listener.map(url_of),
+        ca_file: None,
+        runtime: None,
+        node: node.clone(),
+        _folder: folder,
+    };
+    let tls = tls.carry_out(broker.data_dir(), !broker.is_ephemeral(), http_listener)?;
+    broker.ca_file.clone_from(&tls.ca_file);
+    for topic in topics {
+        ensure_topic(&node, &topic).map_err(|error| Cause::Topic(topic.name, error))?;
+    }
+
+    let busy_threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_BUSY_THREADS);
+    let runtime = broker.runtime.insert(new_runtime(busy_threads)?);
+    let entered = runtime.enter();
+    let gate = Arc::new(DiskGate::new(runtime.handle().clone(), busy_threads)?);
+    spawn_upkeep(&node, &gate);
+    let server = Server::new(Service::new(node.clone(), gate.clone()), tls, descriptors);
+    brokers.iter_mut().try_for_each(|broker| broker.open(&server))?;
+    #[cfg(feature = "http")]
+    if let Some(bound) = http {
+        tokio::spawn(crate::node::keep_history(node.clone(), gate.clone()));
+        let addresses = brokers
+            .iter()
+            .enumerate()
+            .map(|(place, broker)| reachable(&broker.first_address(place)))
+            .collect();
+        let (front, orders) = crate::http::Front::new(node, gate, &asked, &bound.listener, addresses);
+        server.listen_for_http(bound, &asked[0], front)?;
+        tokio::spawn(server.obey(brokers, orders));
+    }
+    drop(entered);
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+    Ok(broker)
+}
+
+fn new_runtime(busy_threads: usize) -> io::Result<Runtime> {
+    // One more than may be inside the disk at once, so that one is always free for heartbeats.
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.worker_threads(busy_threads + 1).thread_name("ottla").enable_io().enable_time().build()
+}
+
+fn ensure_topic(
+    node: &Node,
+    DeclaredTopic { name, partitions, compacts }: &DeclaredTopic,
+) -> Result<(), AdminError> {
+    if is_internal(name) {
+        return Err(AdminError::InvalidRequest(
+            "it is internal, and ottla creates it when it is needed".into(),
+        ));
+    }
+    let count = partitions.map_or(-1, |count| count.try_into().unwrap_or(i32::MAX));
+    match node.cluster.topic(name).map(|topic| topic.partitions.len() as i32) {
+        None => {
+            let topic = NewTopic {
+                name: name.into(),
+                layout: node.cluster.spread(count, -1),
+                overrides: Ok(Overrides::from_iter(
+                    compacts.then(|| ("cleanup.policy".into(), "compact".into())),
+                )),
+            };
+            node.cluster.create_topics(&[topic], false).remove(0).map(drop)
+        }
+        Some(present) if present < count => node.cluster.add_partitions(name, count, None, false),
+        Some(present) => {
+            if count > 0 && present > count {
+                warn!("the topic {name} keeps its {present} partitions, as a topic cannot shrink to {count}");
+            }
+            Ok(())
+        }
+    }
+}
+
+fn bootstrap_servers(brokers: &[BrokerPorts]) -> String {
+    let firsts = brokers.iter().flat_map(|broker| broker.listeners().take(1));
+    Vec::from_iter(firsts.map(|first| reachable(&first.address).to_string())).join(",")
+}
+
+fn url_of(http: &Listener) -> String {
+    format!("{}://{}", if http.protocol.has_tls { "https" } else { "http" }, reachable(&http.address))
+}
+
+/// An address for clients on this machine.
+fn reachable(address: &Address) -> Address {
+    Address {
+        host: if address.is_wildcard() { "localhost".into() } else { address.host.clone() },
+        port: address.port,
+    }
+}
