@@ -254,7 +254,7 @@ fn a_read_only_data_folder_is_refused_in_one_line() {
 }
 
 #[test]
-fn with_no_flags_it_listens_on_port_9092_of_loopback_only() {
+fn with_no_flags_it_listens_on_ports_9092_and_9192_of_loopback_only() {
     in_namespace("--net", || {
         let folder = TempDir::new().unwrap();
         let mut child =
@@ -269,7 +269,12 @@ fn with_no_flags_it_listens_on_port_9092_of_loopback_only() {
             "ottla is listening on localhost:9092, and on http://localhost:9192"
         );
         let sockets = sockets.unwrap();
-        let bound = Vec::from_iter(sockets.lines().skip(1).filter_map(|line| line.split_whitespace().nth(1)));
-        assert_eq!(bound, [format!("{:08X}:{:04X}", u32::from_ne_bytes([127, 0, 0, 1]), 9092)]);
+        let mut bound =
+            Vec::from_iter(sockets.lines().skip(1).filter_map(|line| line.split_whitespace().nth(1)));
+        bound.sort();
+        assert_eq!(
+            bound,
+            [9092, 9192].map(|port| format!("{:08X}:{port:04X}", u32::from_ne_bytes([127, 0, 0, 1])))
+        );
     });
 }
