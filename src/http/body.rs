@@ -1,12 +1,13 @@
-//! Receives a request's body, within bounds on its size, its time, and the memory of all bodies together.
+//! Bounds on bodies: a request's size and time, and the memory of all requests, and of all answers, together.
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use axum::http::StatusCode;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::Refusal;
@@ -15,7 +16,8 @@ use crate::registry::MAX_SCHEMA_BYTES;
 /// Room for the largest schema with its quotes escaped.
 const MAX_BODY_BYTES: usize = 2 * MAX_SCHEMA_BYTES;
 pub(super) const MAX_BODY_BYTES_IN_ALL: usize = 32 * MAX_BODY_BYTES;
-/// Any connection may send this much without a share of the budget, so stalled bodies hold up no usual request.
+pub(super) const MAX_UNREAD_BYTES: usize = 128 << 20;
+/// Any connection may send or get this much without a share of a budget, so stalled bodies hold up no usual request.
 const FREE_BYTES: usize = 64 * 1024;
 const MAX_DISCARD_TIME: Duration = Duration::from_secs(1);
 
@@ -71,5 +73,32 @@ async fn discard(mut body: Body, patience: Duration) {
         let drain =
             async { while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {} };
         let _ = timeout(patience.min(MAX_DISCARD_TIME), drain).await;
+    }
+}
+
+/// A large answer keeps its share of the budget until the socket has taken it. To wait for one would be to keep it too.
+pub(super) async fn charge(answer: Body, budget: &Arc<Semaphore>) -> Result<Body, Refusal> {
+    let size = answer.size_hint().lower().min(MAX_UNREAD_BYTES as u64);
+    if size <= FREE_BYTES as u64 {
+        return Ok(answer);
+    }
+    let _share = budget.clone().try_acquire_many_owned(size as u32).map_err(|_| {
+        Refusal::new(
+            503,
+            format!("Clients have yet to read large answers, of up to {MAX_UNREAD_BYTES} bytes in all"),
+        )
+    })?;
+    let bytes = to_bytes(answer, usize::MAX).await.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
+    Ok(Bytes::from_owner(Charged { bytes, _share }).into())
+}
+
+struct Charged {
+    bytes: Bytes,
+    _share: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }

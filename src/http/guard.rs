@@ -11,17 +11,22 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::body::receive;
+use super::body::{charge, receive};
 use super::{Front, Refusal, Shared};
 
 /// The one route that answers before a login.
 pub(super) const HEALTH: &str = "/health";
 
 pub(super) async fn guard(State(front): Shared, request: Request, next: Next) -> Response {
+    let is_health = request.uri().path() == HEALTH;
     let mut response = admit(&front, request, next).await.into_response();
     let (status, headers) = (response.status(), response.headers_mut());
     if status == StatusCode::UNAUTHORIZED {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Basic realm="ottla", charset="UTF-8""#));
+    }
+    // A connection keeps its place only by a login. A 403 may be for its Origin, which is checked before that.
+    if front.needs_login && (is_health || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -37,7 +42,8 @@ async fn admit(front: &Front, request: Request, next: Next) -> Result<Response, 
         front.log_in(&mut head).await?;
     }
     let (bytes, _share) = receive(body, &front.body_bytes, front.node.cluster.config().max_stall).await?;
-    Ok(next.run(Request::from_parts(head, Body::from(bytes))).await)
+    let (head, answer) = next.run(Request::from_parts(head, Body::from(bytes))).await.into_parts();
+    Ok(Response::from_parts(head, charge(answer, &front.unread_bytes).await?))
 }
 
 /// A page can make a browser send requests here, and can even point its own domain at us. But the browser then names

@@ -52,6 +52,7 @@ pub(crate) struct Front {
     /// The registry makes one change at a time. The others wait here, where they take no place from readers.
     changing_registry: Mutex<()>,
     body_bytes: Semaphore,
+    unread_bytes: Arc<Semaphore>,
 }
 
 type Shared = axum::extract::State<Arc<Front>>;
@@ -65,25 +66,21 @@ impl Front {
         addresses: Vec<Address>,
     ) -> (Arc<Self>, Orders) {
         let hosts = kafka.iter().chain([own]).flat_map(Listener::hosts).map(String::from).collect();
-        let (needs_login, complaints) =
-            (kafka.iter().any(|listener| listener.protocol.has_sasl), Complaints::default());
         let (orders, received) = mpsc::channel(1);
-        let (working, body_bytes) =
-            (Semaphore::new(MAX_WORKING), Semaphore::new(body::MAX_BODY_BYTES_IN_ALL));
-        let changing_registry = Mutex::default();
         let front = Self {
             node,
             gate,
             hosts,
             addresses,
             protocol: own.protocol,
-            needs_login,
+            needs_login: kafka.iter().any(|listener| listener.protocol.has_sasl),
             checking_password: Semaphore::new(1),
-            complaints,
+            complaints: Complaints::default(),
             orders,
-            working,
-            changing_registry,
-            body_bytes,
+            working: Semaphore::new(MAX_WORKING),
+            changing_registry: Mutex::default(),
+            body_bytes: Semaphore::new(body::MAX_BODY_BYTES_IN_ALL),
+            unread_bytes: Semaphore::new(body::MAX_UNREAD_BYTES).into(),
         };
         (Arc::new(front), received)
     }

@@ -9,6 +9,8 @@ use super::formats::Schema;
 use crate::config::SubjectStrategy;
 
 const MAGIC: u8 = 0;
+/// How often one batch may fill the room that the cache has. This bounds the time that it spends compiling.
+const MAX_FILLS: usize = 4;
 
 pub(crate) fn split_schema_id(bytes: &[u8]) -> Option<(i32, &[u8])> {
     let (id, payload) = bytes.strip_prefix(&[MAGIC])?.split_first_chunk()?;
@@ -22,14 +24,23 @@ pub(crate) struct Validator<'a> {
     checks_payload: bool,
     /// For keys and for values, the last id that was found under the topic's subject.
     admitted: [Option<i32>; 2],
-    /// Held whatever the cache drops, so that a batch compiles no schema twice.
+    /// Held whatever the cache drops, so that a batch whose schemas fit compiles none twice.
     compiled: BTreeMap<i32, Arc<Schema>>,
     weight: usize,
+    fills: usize,
 }
 
 impl<'a> Validator<'a> {
     pub fn new(schemas: Arc<Schemas>, topic: &'a str, checks_payload: bool) -> Self {
-        Self { schemas, topic, checks_payload, admitted: [None; 2], compiled: BTreeMap::new(), weight: 0 }
+        Self {
+            schemas,
+            topic,
+            checks_payload,
+            admitted: [None; 2],
+            compiled: BTreeMap::new(),
+            weight: 0,
+            fills: 1,
+        }
     }
 
     /// `part` is "key" or "value", and the error is the rest of a sentence about it.
@@ -69,10 +80,14 @@ impl<'a> Validator<'a> {
         if !self.compiled.contains_key(&id) {
             // A key and a value always get theirs.
             if self.weight > MAX_CACHED_BYTES && self.compiled.len() >= 2 {
-                return Err(format!(
-                    "names the schema {id}, but the batch's other schemas already compile to more than \
-                     {MAX_CACHED_BYTES} bytes: send it in another batch"
-                ));
+                if self.fills == MAX_FILLS {
+                    return Err(format!(
+                        "names the schema {id}, but the batch's other schemas already compile to more than \
+                         {} bytes: send smaller batches",
+                        MAX_FILLS * MAX_CACHED_BYTES
+                    ));
+                }
+                (self.compiled, self.weight, self.fills) = (BTreeMap::new(), 0, self.fills + 1);
             }
             let weighed = self.schemas.by_id(id).and_then(|stored| self.schemas.weighed(stored));
             let (schema, weight) =
@@ -99,6 +114,10 @@ mod tests {
         let second = Arc::downgrade(&schemas.compiled(schemas.by_id(2).unwrap()).unwrap());
         assert_eq!([1, 2, 1].map(&mut check), [const { Ok(()) }; 3]);
         assert_eq!(second.strong_count(), 2);
-        assert!(check(6).unwrap_err().contains("send it in another batch"));
+        let refused =
+            (1..=6).cycle().skip(5).take(100).map(check).enumerate().find(|(_, checked)| checked.is_err());
+        let (passed, refusal) = refused.unwrap();
+        assert_eq!(passed, 5 * (MAX_FILLS - 1));
+        assert!(refusal.unwrap_err().contains("send smaller batches"));
     }
 }

@@ -105,7 +105,7 @@ impl Port {
         if timeout(max_stall, &mut connection).await.is_ok() || !has_asked.load(Relaxed) {
             return;
         }
-        if timeout(MAX_AGE, &mut connection).await.is_err() {
+        if timeout(MAX_AGE.saturating_sub(max_stall), &mut connection).await.is_err() {
             connection.as_mut().graceful_shutdown();
             let _ = timeout(max_stall, connection).await;
         }

@@ -227,3 +227,27 @@ fn writers_that_wait_for_the_disk_hold_up_no_reader() {
 
     writers.iter_mut().for_each(|writer| assert_eq!(status_of(writer), 200));
 }
+
+#[test]
+fn large_answers_that_nobody_reads_have_a_budget_and_give_it_back() {
+    let ottla = start("");
+    for number in 0..15 {
+        let schema = json!({"type": "fixed", "name": "f", "size": number + 1, "doc": "d".repeat(1_000_000)});
+        let path = format!("/subjects/s{number}/versions");
+        assert_eq!(ottla.http().post(&path, &json!({"schema": schema.to_string()})).status, 200);
+    }
+    let ask = || {
+        let mut stream = TcpStream::connect(ottla.http_url().trim_start_matches("http://")).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(b"GET /schemas HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        let mut stream = BufReader::new(stream);
+        (status_of(&mut stream), stream)
+    };
+
+    let unread = [(); 9].map(|()| ask());
+
+    assert_eq!(unread.each_ref().map(|(status, _)| *status), [200, 200, 200, 200, 200, 200, 200, 200, 503]);
+    assert_eq!(ottla.http().get("/subjects").status, 200);
+    drop(unread);
+    testkit::wait_until("the budget to be free", || ask().0 == 200);
+}

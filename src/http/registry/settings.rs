@@ -63,7 +63,7 @@ pub(super) async fn update_config(
     JsonBody(body): JsonBody<ConfigBody>,
 ) -> Answer {
     visitor.authorize_subject(Operation::AlterConfigs, scope.subject.as_deref())?;
-    refuse_any(&body.others, LACKING_CONFIG)?;
+    refuse_any(body.others, LACKING_CONFIG)?;
     let compatibility =
         body.compatibility.map(|name| choice(&name, 42203, "compatibility level")).transpose()?;
     let config = Config { compatibility, normalize: body.normalize };

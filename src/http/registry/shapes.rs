@@ -124,7 +124,7 @@ pub(super) struct SchemaBody {
 
 impl SchemaBody {
     pub fn definition(self) -> Result<Definition, Refusal> {
-        refuse_any(&self.others, &["metadata", "ruleSet", "schemaTagsToAdd", "schemaTagsToRemove"])?;
+        refuse_any(self.others, &["metadata", "ruleSet", "schemaTagsToAdd", "schemaTagsToRemove"])?;
         let format = match self.schema_type.filter(|name| !name.is_empty()) {
             None => Format::default(),
             Some(name) => serde_json::from_value(json!(name)).map_err(|_| {
@@ -137,7 +137,7 @@ impl SchemaBody {
 }
 
 /// For the fields that Confluent's registry acts on and this one cannot.
-pub(super) fn refuse_any(fields: &BTreeMap<String, Value>, lacking: &[&str]) -> Result<(), Refusal> {
+pub(super) fn refuse_any(fields: BTreeMap<String, Value>, lacking: &[&str]) -> Result<(), Refusal> {
     match fields.iter().find(|(name, value)| lacking.contains(&name.as_str()) && asks_for_something(value)) {
         Some((name, _)) => Err(Refusal::new(422, format!("ottla does not support the field {name}"))),
         None => Ok(()),

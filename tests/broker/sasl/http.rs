@@ -1,8 +1,11 @@
 //! Basic logins on the HTTP port.
 
+use std::io::{self, Write};
+use std::net::TcpStream;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use testkit::Ottla;
 use testkit::login::Scram;
+use testkit::{Ottla, PATIENCE};
 
 use super::{as_alice, start, store};
 
@@ -34,4 +37,20 @@ fn faults_are_for_super_users_if_there_are_any_even_without_acls() {
         ["alice:secret", "bob:word"].map(|given| status(&ottla, given, "/api/faults"))
     };
     assert_eq!(["", "--set super.users=User:alice"].map(statuses), [[200, 200], [200, 403]]);
+}
+
+#[test]
+fn only_a_login_keeps_a_connection_open() {
+    let ottla = start("");
+    let answers_to_two = |path: &str, header: &str| {
+        let mut stream = TcpStream::connect(ottla.http_url().trim_start_matches("http://")).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let head = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n");
+        stream.write_all(format!("{head}\r\n{head}Connection: close\r\n\r\n").as_bytes()).unwrap();
+        io::read_to_string(stream).unwrap().matches("HTTP/1.1 ").count()
+    };
+    assert_eq!(answers_to_two("/subjects", "Authorization: Basic YWxpY2U6c2VjcmV0"), 2);
+    assert_eq!(answers_to_two("/subjects", "Accept: */*"), 1);
+    assert_eq!(answers_to_two("/subjects", "Origin: http://elsewhere.example"), 1);
+    assert_eq!(answers_to_two("/health", "Accept: */*"), 1);
 }

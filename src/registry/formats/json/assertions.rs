@@ -32,6 +32,8 @@ const MAX_PATTERN_BYTES: usize = 4096;
 /// A pattern is charged the first of these sizes that it compiles within.
 const PATTERN_SIZES: [usize; 4] = [16 << 10, 128 << 10, 1 << 20, 4 << 20];
 const MAX_PATTERN_MEMORY: usize = 32 << 20;
+/// For each direction in which a pattern is matched. It fills as the pattern is used.
+const MAX_MATCH_CACHE_BYTES: usize = 128 << 10;
 /// What a validator is charged, apart from its keywords' text.
 const ASSERTIONS_SIZE: usize = 2048;
 const MAX_BACKTRACKS: usize = 10_000;
@@ -90,11 +92,12 @@ pub(super) struct Compiler {
     assertions: HashMap<(Draft, String), Arc<Assertions>>,
     patterns: HashMap<String, Arc<Pattern>>,
     pattern_memory: usize,
+    match_cache_memory: usize,
 }
 
 impl Compiler {
     pub fn memory(&self) -> usize {
-        self.pattern_memory + self.assertions.len() * ASSERTIONS_SIZE
+        self.pattern_memory + self.match_cache_memory + self.assertions.len() * ASSERTIONS_SIZE
     }
 
     pub fn assertions(
@@ -159,16 +162,18 @@ impl Compiler {
             if memory > MAX_PATTERN_MEMORY {
                 return Err(format!("the schema's patterns compile to more than {MAX_PATTERN_MEMORY} bytes"));
             }
+            let cache_size = size.min(MAX_MATCH_CACHE_BYTES);
             let engine = PatternOptions::fancy_regex()
                 .backtrack_limit(MAX_BACKTRACKS)
                 .size_limit(size)
-                .dfa_size_limit(size * 4);
+                .dfa_size_limit(cache_size);
             let options =
                 jsonschema::options().offline().with_draft(Draft::Draft7).with_pattern_options(engine);
             if let Ok(validator) = options.build(&json!({ "pattern": spelled })) {
                 let pattern = Arc::new(Pattern { source: source.into(), validator, states, backtracks });
                 self.patterns.insert(source.into(), pattern.clone());
                 self.pattern_memory = memory;
+                self.match_cache_memory += 2 * cache_size * pieces;
                 return Ok(pattern);
             }
         }
