@@ -143,6 +143,9 @@ def test_filters_match_keys_headers_and_text(broker: Broker) -> None:
     assert walk(broker, header="region", key="bob") == ["cake for ann"]
     assert walk(broker, key="carol") == []
 
+    broker.produce("orders", [{"value": r'["Z\u00fcrich"]'}])
+    assert len(walk(broker, text="Zürich")) == 1
+
 
 def test_a_search_shows_its_progress_and_goes_on(broker: Broker, page: Page) -> None:
     broker.create("orders")

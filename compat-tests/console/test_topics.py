@@ -55,12 +55,14 @@ def test_a_topics_page_follows_its_offsets_and_skew(broker: Broker, page: Page) 
     expect(page.locator("#partitions tbody tr").nth(2).locator(".number")).to_contain_text(["0", "7", "B"])
 
 
-def test_an_open_page_says_when_its_topic_has_been_deleted(broker: Broker, page: Page) -> None:
+def test_an_open_page_says_its_topic_is_deleted_and_shows_its_successor(broker: Broker, page: Page) -> None:
     broker.create("orders")
     page.goto("/console/topics/orders")
     broker.admin.delete_topics(["orders"])["orders"].result()
     expect(page.get_by_role("alert")).to_contain_text("orders")
     expect(page.locator("#partitions")).to_have_count(0)
+    broker.create("orders", 7)
+    expect(page.locator("#partitions tbody tr")).to_have_count(7)
 
 
 def test_a_long_list_of_partitions_comes_in_pages(broker: Broker, page: Page) -> None:

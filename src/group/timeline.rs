@@ -1,7 +1,7 @@
 //! The latest rebalances of a shard's groups: why each began, how long it took, and what moved. In memory only.
 //!
 //! A step of a membership protocol opens a rebalance by noting a cause. It ends once stored records have left the
-//! group settled, and what moved is worked out before the group's next step, or when somebody looks.
+//! group settled, and what moved is worked out before the group's next step, or at the next report on it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
@@ -181,11 +181,16 @@ impl Groups {
         }
     }
 
-    /// The newest first.
-    pub fn rebalances(&mut self, id: &StrBytes, cluster: &dyn ClusterView) -> Vec<Rebalance> {
+    /// Works out what the last rebalance moved. Once a topic is deleted, its partitions no longer count as held.
+    pub fn conclude_rebalance(&mut self, id: &StrBytes, cluster: &dyn ClusterView) {
         if self.groups.get(id).is_some_and(|group| group.thread.pending.is_some()) {
             self.before_step(id, cluster);
         }
+    }
+
+    /// The newest first.
+    pub fn rebalances(&mut self, id: &StrBytes, cluster: &dyn ClusterView) -> Vec<Rebalance> {
+        self.conclude_rebalance(id, cluster);
         self.timeline.rebalances.iter().rev().filter(|rebalance| rebalance.group == *id).cloned().collect()
     }
 
@@ -250,7 +255,9 @@ impl Thread {
         (self.widest, deleted) = std::mem::take(&mut self.widest)
             .into_iter()
             .partition(|(topic, _)| cluster.find_topic(topic).is_some());
-        let mut changes = Vec::from_iter(deleted.into_iter().map(|(topic, had)| Cause::Topic(topic, had, 0)));
+        let held_before = BTreeSet::from_iter(self.holdings.iter().flatten().map(|(topic, ..)| topic));
+        let lost = deleted.into_iter().filter(|(topic, _)| held_before.contains(topic));
+        let mut changes = Vec::from_iter(lost.map(|(topic, had)| Cause::Topic(topic, had, 0)));
         let sizes: BTreeMap<_, _> =
             holdings.iter().map(|(topic, index, _)| (topic, *index as usize + 1)).collect();
         for (topic, has) in sizes {

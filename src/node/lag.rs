@@ -55,7 +55,8 @@ impl Node {
     }
 
     pub fn report_on(&self, id: &StrBytes) -> Option<GroupReport> {
-        let groups = self.groups.shard(id)?.machine().ok()?;
+        let mut groups = self.groups.shard(id)?.machine().ok()?;
+        groups.conclude_rebalance(id, &self.cluster);
         let (picture, offsets) = (groups.picture(id, &self.cluster)?, groups.offsets(id)?);
         let mut topics = BTreeMap::<StrBytes, BTreeMap<i32, Option<Offset>>>::new();
         for (topic, indexes) in picture.members.iter().flat_map(|member| &member.held) {

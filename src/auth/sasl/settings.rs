@@ -105,7 +105,10 @@ impl ListenerLogins {
 fn check(layers: &Layers, name: &str, value: &str, with_sasl: &[&Listener]) -> Result<(), &'static str> {
     let is_known = |name: &str| name.is_empty() || Mechanism::ALL.iter().any(|known| known.name() == name);
     if name.ends_with(JAAS) {
-        if !plain_users(value)?.is_empty() && name.to_lowercase().contains(".scram-") {
+        // As in `listener.name.LISTENER.MECHANISM.sasl.jaas.config`.
+        let is_for_scram =
+            name.to_lowercase().split('.').nth(3).is_some_and(|part| part.starts_with("scram-"));
+        if !plain_users(value)?.is_empty() && is_for_scram {
             return Err("its users are for PLAIN, so set it for that mechanism");
         }
     } else if !name.ends_with(MECHANISMS) {

@@ -79,11 +79,15 @@ fn partitions_that_rest_for_a_cooperative_round_are_no_change_of_the_topic() {
 }
 
 #[test]
-fn a_new_subscription_is_no_change_of_a_topic() {
+fn a_new_subscription_is_no_change_of_a_topic_nor_is_the_end_of_one_that_was_left() {
     let (mut sim, id) = Sim::with_lone_reader();
     sim.cluster.grow("refunds", 2);
     sim.rebalance_alone(&id, &[("refunds", &[0, 1])]);
     assert_eq!(sim.latest(), because(&["changed its subscription"], 6));
+
+    sim.cluster.delete("orders");
+    sim.rebalance_alone(&id, &[("refunds", &[0, 1])]);
+    assert_eq!(sim.latest(), because(&["asked to rebalance"], 0));
 }
 
 #[test]

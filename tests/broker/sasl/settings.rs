@@ -30,16 +30,16 @@ fn a_jaas_user_has_plain_on_its_own_listener() {
     let shell = Shell::new();
     let [inner, outer, open] = [(); 3].map(|()| format!("127.0.0.1:{}", reserve_port()));
     let file = format!(
-        "listeners=INNER://{inner},OUTER://{outer},OPEN://{open}
-         listener.security.protocol.map=INNER:SASL_PLAINTEXT,OUTER:SASL_PLAINTEXT,OPEN:PLAINTEXT
+        "listeners=SCRAM-TOO://{inner},OUTER://{outer},OPEN://{open}
+         listener.security.protocol.map=SCRAM-TOO:SASL_PLAINTEXT,OUTER:SASL_PLAINTEXT,OPEN:PLAINTEXT
          security.inter.broker.protocol=SASL_PLAINTEXT
          sasl.mechanism.inter.broker.protocol=PLAIN
          ottla.users=alice:secret
          sasl.jaas.config={PLAIN_MODULE} user_app=\"a;1\";
-         listener.name.inner.plain.sasl.jaas.config={PLAIN_MODULE} \\
+         listener.name.scram-too.plain.sasl.jaas.config={PLAIN_MODULE} \\
              username=\"peer\" password=\"p\" \\
              user_admin=\"root\";
-         listener.name.inner.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;"
+         listener.name.scram-too.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;"
     );
     fs::write(shell.path("server.properties"), file).unwrap();
     let _running = shell.start(&format!("{NO_DELAY} --config server.properties"));

@@ -32,6 +32,8 @@ fn one_flag_secures_both_fronts_and_every_broker_and_the_files_outlast_a_restart
         (ottla.address().rsplit_once(':').unwrap().1.parse::<u16>().unwrap(), contents(&folder));
 
     for stop in STOPS {
+        // Not after the kill, which is taken for a power cut where the system has no boot id.
+        assert!(!ottla.has_warned());
         stop(&mut ottla);
         ottla.restart();
         assert!(is_served(&advertised(&mut ottla.client()), &tls));
@@ -46,7 +48,6 @@ fn one_flag_secures_both_fronts_and_every_broker_and_the_files_outlast_a_restart
         assert_eq!(is_secret, path != ottla.ca_file());
         assert!(!is_secret || fs::metadata(path).unwrap().permissions().mode() & 0o777 == 0o600);
     }
-    assert!(!ottla.has_warned());
 }
 
 #[test]

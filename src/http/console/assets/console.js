@@ -3,6 +3,9 @@
 
 const REFRESH_MS = 2000;
 
+/** What this page is about has been deleted. */
+let isGone = false;
+
 /** @param {Element} part */
 function isInUse(part) {
   const selection = getSelection();
@@ -30,9 +33,10 @@ async function loadPage(address) {
   const text = (await response?.text().catch(() => null)) ?? null;
   document.getElementById("connection")?.toggleAttribute("hidden", text !== null);
   const page = text === null ? null : new DOMParser().parseFromString(text, "text/html");
-  // What this page is about has been deleted.
   const notice = response?.status === 404 ? page?.querySelector("main") : null;
   if (notice) document.querySelector("main")?.replaceWith(notice);
+  if (isGone && response?.ok) location.reload();
+  isGone ||= Boolean(notice);
   return page;
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::http::Visitor;
 use crate::http::console::layout::laid_out;
@@ -54,10 +55,14 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn holds(&self, bytes: &[u8], text: &str) -> bool {
-        match self.through_registry(bytes) {
-            Some((_, Ok(json))) => json.contains(text),
-            _ => String::from_utf8_lossy(bytes).contains(text),
-        }
+        let whole = match self.through_registry(bytes) {
+            Some((_, Ok(json))) => json.into(),
+            _ => String::from_utf8_lossy(bytes),
+        };
+        // Python's JSON, for one, spells all but ASCII with escapes.
+        let may_hide_it = || whole.len() <= MAX_DECODED_BYTES && whole.contains("\\u");
+        let unescaped = || serde_json::from_str::<Value>(&whole).map(|json| json.to_string());
+        whole.contains(text) || may_hide_it() && unescaped().is_ok_and(|json| json.contains(text))
     }
 
     /// At most `max_chars` of it. JSON takes many lines if it `is_roomy`, or if that style is asked for.
