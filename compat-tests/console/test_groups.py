@@ -29,6 +29,15 @@ def open_when_stable(broker: Broker, page: Page, members: int) -> None:
     page.goto(GROUP)
 
 
+def holdings(page: Page, members: str) -> dict[str, list[str]]:
+    """Partitions by the member's exact name: the random mark after it may spell another's."""
+    read = """(members) => members.map((member) => [
+        member.querySelector(".who").firstChild.textContent.trim(),
+        Array.from(member.querySelectorAll(".chip"), (chip) => chip.textContent),
+    ])"""
+    return dict(page.locator(members).evaluate_all(read))
+
+
 @PROTOCOLS
 def test_five_consumers_on_four_partitions_show_one_idle(broker: Broker, page: Page, protocol: str) -> None:
     broker.create("orders", 4)
@@ -41,13 +50,12 @@ def test_five_consumers_on_four_partitions_show_one_idle(broker: Broker, page: P
         return {name: [str(index) for index in each.held] for name, each in members.items()}
 
     open_when_stable(broker, page, 5)
-    wait_until("a partition each", lambda: sorted(held().values()) == [[], ["0"], ["1"], ["2"], ["3"]])
     expect(page.locator("#summary")).to_contain_text(f"{protocol} group")
-    for name, partitions in held().items():
-        member = page.locator("li.member", has=page.locator(".who", has_text=name))
-        expect(member.locator(".chip")).to_have_text(partitions)
-    [idle] = [name for name, partitions in held().items() if not partitions]
-    expect(page.locator("li.member.idle")).to_contain_text(idle)
+    shown = holdings(page, "li.member")
+    assert sorted(shown.values()) == [[], ["0"], ["1"], ["2"], ["3"]]
+    wait_until(f"the consumers to hold {shown}", lambda: held() == shown)
+    [idle] = [name for name, partitions in shown.items() if not partitions]
+    assert holdings(page, "li.member.idle") == {idle: []}
 
     page.goto("/console/findings")
     expect(page.locator("article.finding")).to_contain_text(
