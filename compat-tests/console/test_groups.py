@@ -7,7 +7,7 @@ from confluent_kafka import ShareConsumer
 from confluent_kafka.admin import NewPartitions
 from playwright.sync_api import Page, expect
 
-from harness import Broker, wait_until
+from harness import Broker, segment, wait_until
 
 GROUP = "/console/group?id=billing"
 LATEST = "ol.timeline > li:first-child"
@@ -116,6 +116,26 @@ def test_a_killed_consumer_appears_in_the_timeline_with_its_cause(broker: Broker
     expect(page.locator(f"{LATEST} .when")).to_contain_text("took")
     expect(page.locator(f"{LATEST} .chip")).to_have_text([str(lost)])
     expect(page.locator(f"{LATEST} .route .who")).to_contain_text(["doomed", "survivor"])
+
+
+@pytest.mark.parametrize("kind", ["consumer", "share"])
+def test_a_member_that_is_rebalanced_and_expired_comes_back(broker: Broker, page: Page, kind: str) -> None:
+    broker.create("orders")
+    if kind == "share":
+        broker.keep_polling(ShareConsumer(broker.config | {"group.id": "billing"}), "orders")
+    else:
+        broker.join("billing", "orders", "ann", {"group.protocol": kind})
+    wait_until("the group", lambda: broker.call("GET", GROUP).ok)
+    page.goto(GROUP)
+    expect(page.locator("li.member .chip")).to_have_text(["0"])
+    member = str(page.locator("li.member > [title]").get_attribute("title")).split()[0]
+
+    broker.call("POST", "/api/groups/billing/rebalance").raise_for_status()
+    expect(page.locator("ol.timeline")).to_contain_text("told to")
+    broker.call("POST", f"/api/groups/billing/members/{segment(member)}/expire").raise_for_status()
+    expect(page.locator("ol.timeline")).to_contain_text("timed out")
+    expect(page.locator(LATEST)).to_contain_text("joined")
+    expect(page.locator("li.member .chip")).to_have_text(["0"])
 
 
 @PROTOCOLS

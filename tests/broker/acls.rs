@@ -1,6 +1,8 @@
 //! ACLs across restarts, in the log and at their limits. The differential test has the rights that each API needs.
 
-use kafka_protocol::ResponseError::{InvalidRequest, PolicyViolation, TopicAuthorizationFailed};
+use kafka_protocol::ResponseError::{
+    InvalidRequest, NotLeaderOrFollower, PolicyViolation, TopicAuthorizationFailed,
+};
 use kafka_protocol::messages::ConsumerGroupHeartbeatRequest;
 use testkit::acls::{self, AUTHORIZER, any, exactly};
 use testkit::batch::Batch;
@@ -46,6 +48,24 @@ fn what_was_granted_and_revoked_stays_so_after_any_stop() {
         let ann = &mut log_in(&ottla, "ann");
         assert_eq!(topics.map(|topic| may_write(ann, topic)), [true, false, false]);
     }
+}
+
+#[test]
+fn an_acl_holds_on_every_broker_and_a_denial_hides_who_leads() {
+    let ottla = start_secured("--brokers 2");
+    let log_in_at = |id, user| {
+        let mut client = ottla.broker(id);
+        client.log_in("PLAIN", user, user);
+        client
+    };
+    let written =
+        || [1, 2].map(|id| log_in_at(id, "ann").produce("orders", 0, &Batch::of_values(["value"])).err());
+    log_in_at(1, "admin").create_topic_on("orders", &[&[2, 1]], &[]).unwrap();
+
+    log_in_at(1, "admin").add_acls(&[WRITE]);
+    assert_eq!(written(), [Some(NotLeaderOrFollower), None]);
+    log_in_at(2, "admin").remove_acls(exactly(WRITE));
+    assert_eq!(written(), [Some(TopicAuthorizationFailed); 2]);
 }
 
 #[test]

@@ -51,6 +51,19 @@ fn one_flag_secures_both_fronts_and_every_broker_and_the_files_outlast_a_restart
 }
 
 #[test]
+fn the_console_takes_a_form_from_its_own_https_origin() {
+    let ottla = start("--tls");
+    let create_from = |origin: &str| {
+        let headers = [("Origin", origin), ("Content-Type", "application/x-www-form-urlencoded")];
+        ottla.http().send("POST", "/console/topics", &headers, b"name=orders").status
+    };
+    assert_eq!(create_from("https://elsewhere.example"), 403);
+    assert_eq!(ottla.http().get("/console/topics/orders").status, 404);
+    assert_eq!(create_from(ottla.http_url()), 303);
+    assert_eq!(ottla.http().get("/console/topics/orders").status, 200);
+}
+
+#[test]
 fn the_certificates_have_what_strict_verifiers_ask_for() {
     let ottla = start("--tls");
     let der = certificate_at(ottla.address(), &Tls::trusting(ottla.ca_file()));
