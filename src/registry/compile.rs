@@ -129,11 +129,11 @@ pub(super) mod tests {
     use crate::registry::records::RegistryRecord;
     use crate::registry::schemas::Version;
 
-    /// Ids from 1 under `t-value`. Each is 1 KB of text, with a pattern that is charged 30 MiB.
+    /// Ids from 1 under `t-value`. Each is under 1 KB of text, with a pattern that is charged 30 MiB.
     pub fn heavy_schemas(count: i32) -> Schemas {
         let mut schemas = Schemas::default();
         for id in 1..=count {
-            let text = json!({"pattern": format!("(?=a)[{}]{id}", "a|".repeat(630))}).to_string();
+            let text = json!({"pattern": format!("(?=a)[{}]{id}", "a|".repeat(315))}).to_string();
             let definition = Definition { format: Format::Json, text, references: Vec::new() };
             schemas.apply(RegistryRecord::Schema(id, Some(definition)));
             let version = Version { id, is_deleted: false };

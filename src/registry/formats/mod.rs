@@ -4,6 +4,7 @@
 mod avro;
 mod json;
 mod protobuf;
+mod value;
 
 use serde::{Deserialize, Serialize};
 

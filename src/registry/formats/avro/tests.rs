@@ -283,3 +283,10 @@ fn garbage_causes_no_panic() {
     }
     assert!(compiled > 200, "only {compiled} compiled");
 }
+
+#[test]
+fn a_private_key_of_serde_json_is_a_key_like_any_other() {
+    let wrapped = json!({ "$serde_json::private::RawValue": r#""int""# });
+    let schema = json!({ "type": "long", "note": wrapped });
+    assert_eq!(compile(&schema).canonical(), schema.to_string());
+}

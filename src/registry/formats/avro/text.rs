@@ -6,12 +6,14 @@ use serde::Serialize;
 use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 use serde_json::{Serializer, Value};
 
+use crate::registry::formats::value;
+
 /// As many arrays and objects within each other as serde_json reads.
 pub(super) const MAX_DEPTH: usize = 127;
 
 pub(super) fn read(text: &str) -> Result<Value, String> {
     let json = without_comments(text.trim_start_matches('\u{feff}'));
-    serde_json::from_slice(&json).map_err(|error| match error.to_string() {
+    value::parse(&json).map_err(|error| match error.to_string() {
         cause if cause.starts_with("recursion limit") => too_deep(),
         cause => format!("it is not JSON: {cause}"),
     })

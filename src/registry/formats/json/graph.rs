@@ -8,7 +8,8 @@ use indexmap::IndexMap;
 use jsonschema::Draft;
 use serde_json::Value;
 
-use super::assertions::{self, Assertions, Compiler, Pattern};
+use super::assertions::{self, Assertions, Compiler};
+use super::pattern::{Pattern, Patterns};
 use super::references::{Documents, Scope};
 use super::shape::Shape;
 use super::{InvalidSchema, text};
@@ -94,8 +95,13 @@ impl Node {
 
 impl Graph {
     pub fn build(documents: &Documents<'_>) -> Result<Self, InvalidSchema> {
-        let mut builder =
-            Builder { documents, compiler: Compiler::default(), found: Vec::new(), ids: HashMap::new() };
+        let mut builder = Builder {
+            documents,
+            compiler: Compiler::default(),
+            patterns: Patterns::default(),
+            found: Vec::new(),
+            ids: HashMap::new(),
+        };
         builder.id(documents.root, &documents.root_scope);
         let mut nodes = Vec::new();
         while let Some((schema, scope)) = builder.found.get(nodes.len()).cloned() {
@@ -105,7 +111,7 @@ impl Graph {
             }
         }
         nodes.shrink_to_fit();
-        let graph = Self { nodes, compiled_bytes: builder.compiler.memory() };
+        let graph = Self { nodes, compiled_bytes: builder.compiler.memory() + builder.patterns.memory() };
         let mut reaches = vec![Reach::Unknown; graph.nodes.len()];
         for id in 0..graph.nodes.len() {
             graph
@@ -155,6 +161,7 @@ enum Reach {
 struct Builder<'a> {
     documents: &'a Documents<'a>,
     compiler: Compiler,
+    patterns: Patterns,
     /// By id. Those past the last node built are still to do, so a long chain of references takes no stack.
     found: Vec<(&'a Value, Scope)>,
     ids: HashMap<*const Value, Id>,
@@ -201,7 +208,7 @@ impl<'a> Builder<'a> {
         }
         node.assertions = self.compiler.assertions(keywords, scope.draft)?;
         if let Some(pattern) = keywords.get("pattern") {
-            node.pattern = Some(self.compiler.pattern(pattern.as_str().ok_or("pattern must be a string")?)?);
+            node.pattern = Some(self.patterns.compile(pattern.as_str().ok_or("pattern must be a string")?)?);
         }
         if let Some(list) = keywords.get("enum") {
             node.enumeration = Some(choices(list.as_array().ok_or("enum must be an array")?, list));
@@ -252,7 +259,7 @@ impl<'a> Builder<'a> {
             node.properties.insert(name.clone(), self.id(property, scope));
         }
         for (pattern, property) in members(schema, "patternProperties", scope.draft)? {
-            node.pattern_properties.push((self.compiler.pattern(pattern)?, self.id(property, scope)));
+            node.pattern_properties.push((self.patterns.compile(pattern)?, self.id(property, scope)));
         }
         node.additional_properties = self.child(schema, "additionalProperties", scope);
         node.unevaluated_properties = self.child(schema, "unevaluatedProperties", scope);

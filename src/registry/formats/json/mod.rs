@@ -8,6 +8,7 @@
 mod assertions;
 mod compatibility;
 mod graph;
+mod pattern;
 mod references;
 mod shape;
 #[cfg(test)]
@@ -15,11 +16,9 @@ mod tests;
 mod text;
 mod validation;
 
-use serde_json::Value;
-
 use self::graph::Graph;
 use self::references::Documents;
-use super::{Import, Incompatibility, InvalidPayload, InvalidSchema, Roles};
+use super::{Import, Incompatibility, InvalidPayload, InvalidSchema, Roles, value};
 
 pub(crate) struct Schema {
     canonical: String,
@@ -53,7 +52,7 @@ impl Schema {
     }
 
     pub fn normalized(&self) -> String {
-        let mut sorted: Value = serde_json::from_str(&self.canonical).expect("printed from what was parsed");
+        let mut sorted = value::parse(self.canonical.as_bytes()).expect("printed from what was parsed");
         sorted.sort_all_objects();
         sorted.to_string()
     }

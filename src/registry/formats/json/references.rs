@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use jsonschema::{Draft, uri};
+use percent_encoding::{AsciiSet, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{InvalidSchema, text};
 
 /// The address of a schema that gives itself none.
 const DEFAULT_BASE: &str = "json-schema:///";
+/// And all that is not ASCII.
+const UNFIT_FOR_URIS: &AsciiSet = &AsciiSet::EMPTY.add(b' ');
 const MAX_URI_BYTES: usize = 2048;
 const MAX_IDS: usize = 20_000;
 
@@ -56,10 +59,13 @@ impl<'a> Documents<'a> {
 
     fn add(&mut self, schema: &'a Value, outer: &Scope) -> Result<Scope, InvalidSchema> {
         let mut scope = outer.clone();
-        // Confluent, too, passes over a `$schema` that it does not know.
-        scope.draft =
-            Some(outer.draft.detect(schema)).filter(|draft| *draft != Draft::Unknown).unwrap_or(outer.draft);
         let string = |keyword| schema.get(keyword).and_then(Value::as_str);
+        // Confluent, too, passes over a `$schema` that it does not know. The crate takes one that names no draft,
+        // which generators write under any, for the newest.
+        let names_a_draft = string("$schema").is_some_and(|address| address.contains("/draft"));
+        let named =
+            Some(outer.draft.detect(schema)).filter(|draft| names_a_draft && *draft != Draft::Unknown);
+        scope.draft = named.unwrap_or(outer.draft);
         let (address, id_anchor) = split(string(scope.draft.id_keyword()).unwrap_or_default());
         if !address.is_empty() {
             self.ids += 1;
@@ -101,7 +107,9 @@ impl<'a> Documents<'a> {
         let resource = base.and_then(|base| self.resources.get(&base).copied()).or_else(by_name)?;
         let scope = self.scope_of(resource, from);
         let target = if fragment.is_empty() || fragment.starts_with('/') {
-            resource.pointer(fragment).or_else(|| resource.pointer(&percent_decoded(fragment)?))?
+            resource
+                .pointer(fragment)
+                .or_else(|| resource.pointer(&percent_decode_str(fragment).decode_utf8_lossy()))?
         } else {
             self.anchors.get(&(scope.base.clone(), fragment))?
         };
@@ -135,14 +143,9 @@ fn split(reference: &str) -> (&str, &str) {
 }
 
 fn join(base: &str, reference: &str) -> Option<Rc<str>> {
-    let reference = split(reference).0.replace(' ', "%20");
+    let reference = utf8_percent_encode(split(reference).0, UNFIT_FOR_URIS).to_string();
     // A relative name has no meaning against a base such as `urn:example:order`.
     let against = |base| uri::resolve_against(&uri::from_str(base).ok()?.borrow(), &reference).ok();
     let joined = against(base).or_else(|| against(DEFAULT_BASE))?;
     (joined.as_str().len() <= MAX_URI_BYTES).then(|| joined.as_str().into())
-}
-
-fn percent_decoded(fragment: &str) -> Option<String> {
-    let uri = uri::from_str(&format!("{DEFAULT_BASE}#{fragment}")).ok()?;
-    Some(uri.fragment()?.decode().to_string_lossy().into_owned())
 }

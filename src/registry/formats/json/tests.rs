@@ -1,6 +1,7 @@
 //! These run on a test thread's stack of 2 MiB, which is a runtime thread's too.
 
 mod generated;
+mod patterns;
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
@@ -65,6 +66,7 @@ fn the_draft_is_7_unless_the_schema_names_another() {
         compile(&json!({ "$schema": draft, "$ref": "#/$defs/a", "$defs": { "a": {} }, "type": "null" }))
     };
     assert_valid(&beside_ref("https://example.com/unknown"), 1);
+    assert_valid(&beside_ref("http://json-schema.org/schema#"), 1);
     assert_invalid(&beside_ref(DRAFT_2019), 1, "null");
     let old =
         json!({ "$schema": DRAFT_4, "maximum": 5, "exclusiveMaximum": true, "required": [], "const": 0 });
@@ -103,6 +105,7 @@ fn a_reference_finds_an_import_however_it_is_named() {
         ("", "https://example.com/address", "https://example.com/address"),
         ("https://example.com/a/order.json", "address.json", "address.json"),
         ("https://example.com/a/order.json", "https://example.com/b/address.json", "../b/address.json"),
+        ("https://example.com/schémas/a.json", "https://example.com/schémas/größe.json", "größe.json"),
         ("urn:example:order", "address.json", "address.json"),
     ] {
         let imports =
@@ -180,39 +183,6 @@ fn a_schema_past_a_bound_is_refused() {
 }
 
 #[test]
-fn patterns_are_bounded_in_size_and_in_time() {
-    assert_refused(json!({ "pattern": "a".repeat(5000) }), "longer than 4096 bytes");
-    assert_refused(json!({ "pattern": "((a{1000}){1000}){1000}" }), "too large");
-    assert_refused(json!({ "pattern": nested("(?:", "a", ")", 1000) }), "pattern");
-    compile(&json!({ "pattern": nested("(?:a", "b", ")*", 60) }));
-    let many: Value = (0..2100).map(|index| json!({ "pattern": format!("^{index}") })).collect();
-    assert_refused(json!({ "anyOf": many }), "patterns compile to more than");
-
-    let almost = json!(format!("{}!", "a".repeat(200)));
-    for pattern in ["^(a+)+$", r"^(a+)+\1$", "^((?=a)a+)+$"] {
-        assert_invalid(&compile(&json!({ "pattern": pattern })), &almost, "does not match");
-    }
-    assert_invalid(&compile(&json!({ "pattern": "a[ab]{9000}c" })), json!("ab".repeat(50_000)), "steps");
-}
-
-#[test]
-fn patterns_that_people_write_are_understood() {
-    for (pattern, good, bad) in [
-        (r"^(?!\s*$).+", " a", "  "),
-        (r"^[\w\-.]+@\w+\.\w{2,4}$", "a-b@c.de", "a b@c.de"),
-        (r"^[\w-.]+$", "a-b.c", "a,b"),
-        (r"^\d{2}\/\d{2}$", "12/25", "12-25"),
-        (r"^\p{L}{1,64}$", "Zoë", "Zo3"),
-        (r"^.{1,2000}$", "a", ""),
-        (r"^(?=.*[A-Z])(?=.*\d).{8,}$", "Abcdefg1", "abcdefg1"),
-    ] {
-        let schema = compile(&json!({ "pattern": pattern }));
-        assert_valid(&schema, json!(good));
-        assert_invalid(&schema, json!(bad), "does not match");
-    }
-}
-
-#[test]
 fn an_invalid_payload_is_told_the_place_and_the_reason() {
     let line = json!({ "type": "object", "required": ["sku"], "additionalProperties": false, "properties": {
         "sku": { "type": "string" }, "size": { "enum": ["S", "M"] }, "due": { "format": "date" } } });
@@ -281,4 +251,13 @@ fn unique_items_takes_linear_time() {
         r#"[1, "1", "1,", [1], 9007199254740992, 9007199254740993, ["a", "b"], ["a1\"b"]]"#,
     );
     assert_invalid(&schema, r#"[{"a": 1, "b": 0}, {"b": -0.0, "a": 1.0}]"#, "at #/1: ");
+}
+
+#[test]
+fn a_private_key_of_serde_json_is_a_key_like_any_other() {
+    let wrapped = |text: String| json!({ "$serde_json::private::RawValue": text });
+    let schema = json!({ "type": "integer", "x": wrapped(nested("[", "", "]", 127)) });
+    assert_eq!(compile(&schema).normalized(), schema.to_string());
+    assert_invalid(&compile(&schema), wrapped("1".into()), r#"is not of type "integer""#);
+    assert_invalid(&compile(&schema), json!({ "$serde_json::private::Number": "1" }), "is not of type");
 }

@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use crate::registry::formats::value;
+
 pub(super) const MAX_BYTES: usize = 8 << 20;
 /// A parsed value takes up to 300 bytes, however short its text.
 pub(super) const MAX_VALUES: usize = 250_000;
@@ -29,7 +31,7 @@ impl Allowance {
             return Err(format!("holds more than {MAX_VALUES} JSON values"));
         }
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        serde_json::from_slice(text).map_err(|error| format!("cannot be read as JSON: {error}"))
+        value::parse(text).map_err(|error| format!("cannot be read as JSON: {error}"))
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
-use super::assertions::{Assertions, Pattern};
+use super::assertions::Assertions;
 use super::graph::{Choices, Contains, Graph, Id, Node, ROOT};
+use super::pattern::{MAX_BACKTRACKS, Pattern, Unfinished};
 use super::shape::Shape;
 use super::text;
 
@@ -25,6 +26,10 @@ pub(super) fn check(graph: &Graph, payload: &Value, bytes: usize) -> Result<(), 
     let (value, reason) = match walk.apply(ROOT, payload, None) {
         Ok(()) => return Ok(()),
         Err(Stop::OutOfSteps) => return Err(format!("checking the payload takes more than {steps} steps")),
+        Err(Stop::OutOfBacktracks(pattern)) => {
+            let source = text::quote(&pattern.source);
+            return Err(format!("matching the pattern {source} backtracks more than {MAX_BACKTRACKS} times"));
+        }
         Err(Stop::TooDeep) => {
             return Err(format!("checking the payload nests more than {MAX_DEPTH} subschemas"));
         }
@@ -86,6 +91,7 @@ impl Reason<'_> {
 enum Stop<'g> {
     Invalid(Failure<'g>),
     OutOfSteps,
+    OutOfBacktracks(&'g Pattern),
     TooDeep,
 }
 
@@ -139,9 +145,8 @@ impl<'g> Walk<'g> {
             self.spend(assertions.steps(value))?;
             require(assertions.validator.is_valid(value), value, Reason::Assertions(assertions))?;
         }
-        if let (Some(pattern), Value::String(string)) = (&node.pattern, value) {
-            self.spend(pattern.steps(string.len()))?;
-            require(pattern.matches(value), value, Reason::Pattern(pattern))?;
+        if let (Some(pattern), Value::String(_)) = (&node.pattern, value) {
+            require(self.matches(pattern, value)?, value, Reason::Pattern(pattern))?;
         }
         if let Some(choices) = &node.enumeration {
             require(choices.keys.contains(&self.key(value)?), value, Reason::Enum(choices))?;
@@ -156,6 +161,13 @@ impl<'g> Walk<'g> {
             }
         }
         Ok(())
+    }
+
+    fn matches(&mut self, pattern: &'g Pattern, string: &Value) -> Result<bool, Stop<'g>> {
+        pattern.matches(string, |steps| self.spend(steps).is_ok()).map_err(|limit| match limit {
+            Unfinished::OutOfSteps => Stop::OutOfSteps,
+            Unfinished::OutOfBacktracks => Stop::OutOfBacktracks(pattern),
+        })
     }
 
     fn key(&mut self, value: &Value) -> Result<String, Stop<'g>> {
@@ -363,8 +375,7 @@ impl<'g> Walk<'g> {
         }
         let mut is_taken = false;
         for (pattern, id) in &node.pattern_properties {
-            self.spend(pattern.steps(name.len()))?;
-            if pattern.matches(&as_value) {
+            if self.matches(pattern, &as_value)? {
                 is_taken = true;
                 self.apply(*id, member, None)?;
             }

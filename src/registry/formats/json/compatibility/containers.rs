@@ -125,7 +125,9 @@ impl<'a> Comparison<'a> {
     fn model_for(&mut self, object: View<'a>, name: &str) -> Model<'a> {
         let as_value = Value::from(name);
         for (pattern, id) in &object.node.pattern_properties {
-            if !self.spend(pattern.steps(name.len())) || pattern.matches(&as_value) {
+            let verdict = pattern.matches(&as_value, |steps| self.spend(steps));
+            self.gave_up |= verdict.is_err();
+            if verdict.unwrap_or(true) {
                 return Model::Partial(object.at(*id));
             }
         }
