@@ -70,18 +70,12 @@ fn explain(error: &io::Error) -> String {
         Some(Error::NoCertificatesPresented) => {
             "it has no certificate, and ssl.client.auth requires one".into()
         }
-        Some(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
-            "its certificate is not from a CA in the trust store".into()
+        Some(Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)) => {
+            "its certificate is not from a CA in the trust store, or it does not hold the key".into()
         }
-        Some(Error::InvalidCertificate(CertificateError::Expired | CertificateError::ExpiredContext { .. })) => {
-            "its certificate has expired".into()
-        }
-        // rustls does not export the type of these causes.
-        Some(Error::InvalidCertificate(reason)) if reason.to_string().contains("UnsupportedCertVersion") => {
-            "its certificate is of X.509 version 1: sign it again with an extension, such as extendedKeyUsage=clientAuth".into()
-        }
-        Some(Error::InvalidCertificate(reason)) if reason.to_string().contains("CaUsedAsEndEntity") => {
-            "its certificate is a CA's: make it again with basicConstraints=CA:FALSE".into()
+        Some(Error::InvalidCertificate(CertificateError::Expired)) => "its certificate has expired".into(),
+        Some(Error::InvalidCertificate(CertificateError::Other(flaw))) => {
+            format!("its certificate is refused: {flaw}")
         }
         Some(Error::InvalidCertificate(reason)) => format!("its certificate is refused: {reason}"),
         Some(Error::AlertReceived(

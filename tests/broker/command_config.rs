@@ -92,7 +92,7 @@ fn an_application_s_own_file_works_as_it_was_saved() {
 }
 
 #[test]
-fn stores_are_pem_or_pkcs12_and_a_client_certificate_is_presented() {
+fn stores_are_pem_pkcs12_or_jks_and_a_client_certificate_is_presented() {
     let (ca, key_store) = (sample("ca.crt"), sample("openssl.p12"));
     let ottla = start(&format!(
         "--topic orders --tls --set ssl.keystore.location={key_store} --set ssl.keystore.password={PASSWORD} \
@@ -107,7 +107,11 @@ fn stores_are_pem_or_pkcs12_and_a_client_certificate_is_presented() {
     assert_works(ottla.address(), &over_ssl(&ca, &pem));
     assert_works(ottla.address(), &over_ssl(&sample("keytool-trust.jks"), &pkcs12));
     assert_refused(ottla.address(), &over_ssl(&ca, ""), "requires a client certificate");
-    assert_refused(ottla.address(), &over_ssl(&sample("real.jks"), ""), "keytool -importkeystore");
+    let jks = format!(
+        "ssl.keystore.location={}\nssl.keystore.password={PASSWORD}\nssl.key.password=key-secret\n",
+        sample("real-two-passwords.jks")
+    );
+    assert_works(ottla.address(), &over_ssl(&sample("real-trust.jks"), &jks));
 
     // The broker's own certificate may stand in for its CA.
     let chain = std::fs::read_to_string(sample("chain.crt")).unwrap();
@@ -213,4 +217,22 @@ fn a_tool_that_outlasts_its_login_logs_in_again() {
     let description = prints(&slow, &format!("topics describe --command-config {}", file.path().display()));
 
     assert!(description.contains("PartitionCount: 1"), "{description}");
+}
+
+#[test]
+fn a_brokers_certificate_is_checked_as_java_checks_it() {
+    let start_as = |chain: &str| {
+        let key_store = sample(&format!("chains/{chain}.pem"));
+        start(&format!("--topic orders --tls --set ssl.keystore.location={key_store}"))
+    };
+    let trusted = sample("chains/trusted.crt");
+    let any_name = "ssl.endpoint.identification.algorithm=\n";
+
+    let version_1 = start_as("v1-localhost");
+    assert_works(version_1.address(), &over_ssl(&trusted, any_name));
+    assert_works(version_1.address(), &over_ssl(&trusted, &format!("{any_name}ssl.protocol=TLSv1.2\n")));
+    assert_refused(version_1.address(), &over_ssl(&trusted, ""), "only valid for \"localhost\"");
+    for (chain, cause) in [("v1-wrong-signer", "not from a CA"), ("under-trusted-leaf", "is not a CA's")] {
+        assert_refused(start_as(chain).address(), &over_ssl(&trusted, any_name), cause);
+    }
 }

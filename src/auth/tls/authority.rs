@@ -15,13 +15,13 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyPair, KeyUsagePurpose,
 };
-use rustls::RootCertStore;
 use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::GeneralName;
 use x509_parser::parse_x509_certificate;
 use x509_parser::time::ASN1Time;
 
-use super::stores::{identity_in_pem, roots_of};
+use super::TrustStore;
+use super::stores::{identity_in_pem, trust_store_of};
 use super::{Identity, TlsError, pem};
 use crate::log::disk::if_found;
 
@@ -42,7 +42,7 @@ pub(super) struct Issued {
     pub ca_file: PathBuf,
     pub identity: Identity,
     /// The CA alone.
-    pub roots: RootCertStore,
+    pub roots: TrustStore,
 }
 
 struct Folder {
@@ -94,7 +94,7 @@ impl Folder {
                 identity_in_pem(&self.write(BROKER_KEY_FILE, 0o600, text)?, None)?
             }
         };
-        Ok(Issued { ca_file: self.path.join(CA_FILE), identity, roots: roots_of(ca.cert.clone())? })
+        Ok(Issued { ca_file: self.path.join(CA_FILE), identity, roots: trust_store_of(ca.cert.clone())? })
     }
 
     fn read(&self, name: &str) -> io::Result<Option<String>> {
@@ -172,6 +172,6 @@ fn a_certificate_is_issued_again_under_the_same_ca_as_it_ages() {
 
     assert_eq!(first.identity.cert, soon.identity.cert);
     assert_ne!(first.identity.cert, late.identity.cert);
-    assert_eq!(first.roots.roots, late.roots.roots);
+    assert_eq!(first.roots, late.roots);
     assert!(on_day(CA_DAYS).is_err_and(|error| error.0.contains("not valid at this date")));
 }

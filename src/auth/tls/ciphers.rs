@@ -8,6 +8,9 @@ use rustls::{SupportedCipherSuite, SupportedProtocolVersion};
 
 use super::{Lookup, TlsError};
 
+/// Java accepts these in `ssl.enabled.protocols`, where many guides list them, but never uses them.
+const RETIRED_VERSIONS: [&str; 4] = ["TLSv1.1", "TLSv1", "SSLv3", "SSLv2Hello"];
+
 pub(crate) struct Ciphers {
     /// With at least one suite, and only those of `versions`.
     pub provider: Arc<CryptoProvider>,
@@ -17,12 +20,12 @@ pub(crate) struct Ciphers {
 impl Ciphers {
     pub fn read(lookup: Lookup<'_>) -> Result<Self, TlsError> {
         let (protocols, suites) = ("ssl.enabled.protocols", "ssl.cipher.suites");
-        let versions =
-            choose(lookup, protocols, vec![("TLSv1.3".into(), &TLS13), ("TLSv1.2".into(), &TLS12)])?;
+        let known = vec![("TLSv1.3".into(), &TLS13), ("TLSv1.2".into(), &TLS12)];
+        let versions = choose(lookup, protocols, known, &RETIRED_VERSIONS)?;
         let named =
             |suite: &SupportedCipherSuite| (format!("{:?}", suite.suite()).replace("TLS13_", "TLS_"), *suite);
         let mut cipher_suites =
-            choose(lookup, suites, ring::DEFAULT_CIPHER_SUITES.iter().map(named).collect())?;
+            choose(lookup, suites, ring::DEFAULT_CIPHER_SUITES.iter().map(named).collect(), &[])?;
         cipher_suites.retain(|suite| versions.contains(&suite.version()));
         if cipher_suites.is_empty() {
             return Err(TlsError(format!("{suites} names no suite for the versions in {protocols}")));
@@ -33,13 +36,22 @@ impl Ciphers {
     }
 }
 
-/// Those that the setting lists, in its order, or all if it lists none.
-fn choose<T: Copy>(lookup: Lookup<'_>, setting: &str, known: Vec<(String, T)>) -> Result<Vec<T>, TlsError> {
+/// Those that the setting lists, in its order, or all if it lists none. The `retired` ones are passed over, unless
+/// it lists no other.
+fn choose<T: Copy>(
+    lookup: Lookup<'_>,
+    setting: &str,
+    known: Vec<(String, T)>,
+    retired: &[&str],
+) -> Result<Vec<T>, TlsError> {
     let list = lookup(setting).unwrap_or_default();
     let names = Vec::from_iter(known.iter().map(|(name, _)| name.as_str()));
     let mut wanted = Vec::from_iter(list.split(',').map(str::trim).filter(|name| !name.is_empty()));
     if wanted.is_empty() {
         wanted.clone_from(&names);
+    }
+    if wanted.iter().any(|name| !retired.contains(name)) {
+        wanted.retain(|name| !retired.contains(name));
     }
     let find = |name: &str| {
         let found = known.iter().find(|(known, _)| known == name).map(|(_, item)| *item);

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
-use rustls::{RootCertStore, ServerConfig, ServerConnection, SignatureAlgorithm};
+use rustls::{ServerConfig, ServerConnection, SignatureAlgorithm};
 use tracing::{info, warn};
 
 use super::advice::client_settings;
@@ -15,6 +15,7 @@ use super::authority::{self, Issued};
 use super::mapping::Rules;
 use super::names::names_for;
 use super::subject::subject_of;
+use super::trust::{ClientVerifier, TrustStore};
 use super::{Ciphers, Identity, TlsError, read_key_store, read_trust_store};
 use crate::auth::{LoginSettings, Principal};
 use crate::config::{Layers, Listener, ListenerValues, Values};
@@ -39,7 +40,7 @@ struct Planned {
     /// `None` for a certificate from our own CA.
     identity: Option<Identity>,
     /// `None` for our own CA.
-    roots: Option<RootCertStore>,
+    roots: Option<TrustStore>,
     client_auth: ClientAuth,
     rules: Rules,
     /// The one to suggest, if the listener has SASL.
@@ -167,11 +168,8 @@ impl Planned {
             WebPkiClientVerifier::no_client_auth()
         } else {
             let roots = self.roots.unwrap_or_else(|| ours().roots.clone());
-            let mut builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-            if self.client_auth == ClientAuth::Requested {
-                builder = builder.allow_unauthenticated();
-            }
-            builder.build().map_err(|error| TlsError(error.to_string()))?
+            let is_required = self.client_auth == ClientAuth::Required;
+            Arc::new(ClientVerifier::new(roots, is_required, provider.signature_verification_algorithms))
         };
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&versions)

@@ -6,6 +6,8 @@ mod advice;
 mod authority;
 mod ciphers;
 mod client;
+mod der;
+mod jks;
 mod keys;
 mod listeners;
 mod mapping;
@@ -13,11 +15,13 @@ mod names;
 mod pem;
 mod stores;
 mod subject;
+mod trust;
 
 pub(crate) use ciphers::Ciphers;
 pub(crate) use client::{CLIENT_SETTINGS, client_config};
 pub(crate) use listeners::{Acceptor, Tls, TlsPlan};
 pub(crate) use stores::{Identity, read_key_store, read_trust_store};
+use trust::TrustStore;
 
 /// Gives a setting's value by its name, such as `ssl.keystore.location`.
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -1,6 +1,6 @@
 //! Key and trust stores, from the `ssl.*` settings that Kafka's brokers and clients share.
 //!
-//! A file's content tells its format. The type defaults to JKS, under which Java opens PKCS12 as well.
+//! A file's content tells its format. Java too opens both JKS and PKCS12 under either of the two types.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use p12_keystore::error::Error as Pkcs12Error;
 use p12_keystore::{Certificate, KeyStore, KeyStoreEntry, Pkcs12Archive, Pkcs12ImportPolicy};
-use rustls::RootCertStore;
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
 use super::advice::shell_word;
+use super::jks::{self, Jks, JksError};
 use super::keys::with_public_half;
-use super::{Lookup, TlsError, pem};
+use super::{Lookup, TlsError, TrustStore, pem};
 
 const MAX_STORE_BYTES: u64 = 16 << 20;
 
@@ -23,6 +23,7 @@ const MAX_STORE_BYTES: u64 = 16 << 20;
 pub(crate) type Identity = Arc<CertifiedKey>;
 
 enum Store {
+    Jks(Vec<u8>),
     Pem(String),
     Pkcs12(Vec<u8>),
 }
@@ -37,6 +38,7 @@ pub(crate) fn read_key_store(lookup: Lookup<'_>) -> Result<Option<Identity>, Tls
         (None, None, None) => return Ok(None),
         (Some(path), None, None) => read_store(&path)
             .and_then(|store| match store {
+                Store::Jks(bytes) => identity_in_jks(&bytes, given("ssl.keystore.password"), key_password),
                 Store::Pem(text) => identity_in_pem(&text, key_password.as_deref()),
                 Store::Pkcs12(bytes) => {
                     identity_in_pkcs12(&bytes, given("ssl.keystore.password"), key_password)
@@ -54,19 +56,20 @@ pub(crate) fn read_key_store(lookup: Lookup<'_>) -> Result<Option<Identity>, Tls
 }
 
 /// `None` if the settings name no certificates to trust.
-pub(crate) fn read_trust_store(lookup: Lookup<'_>) -> Result<Option<RootCertStore>, TlsError> {
+pub(crate) fn read_trust_store(lookup: Lookup<'_>) -> Result<Option<TrustStore>, TlsError> {
     let [location, inline] = ["ssl.truststore.location", "ssl.truststore.certificates"];
     let given = |name| lookup(name).filter(|value| !value.is_empty());
     let roots = match (given(location), given(inline)) {
         (None, None) => return Ok(None),
         (Some(path), None) => read_store(&path)
             .and_then(|store| match store {
+                Store::Jks(bytes) => trusted_in_jks(&bytes, given("ssl.truststore.password")),
                 Store::Pem(text) => pem::certificates(&text),
                 Store::Pkcs12(bytes) => trusted_in_pkcs12(&bytes, given("ssl.truststore.password")),
             })
-            .and_then(roots_of)
+            .and_then(trust_store_of)
             .map_err(unusable(format!("{location} {path:?}"))),
-        (None, Some(text)) => pem::certificates(&text).and_then(roots_of).map_err(unusable(inline)),
+        (None, Some(text)) => pem::certificates(&text).and_then(trust_store_of).map_err(unusable(inline)),
         (Some(_), Some(_)) => Err(TlsError(format!("Set either {location} or {inline}, not both"))),
     };
     roots.map(Some)
@@ -84,8 +87,9 @@ fn read_store(path: &str) -> Result<Store, String> {
     }
     let text = String::from_utf8_lossy(&bytes);
     match bytes[..] {
-        [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(format!(
-            "it is in Java's own format (JKS), so convert it: keytool -importkeystore -srckeystore {} \
+        _ if bytes.starts_with(&jks::MAGIC) => Ok(Store::Jks(bytes)),
+        [0xce, 0xce, 0xce, 0xce, ..] => Err(format!(
+            "it is in the format JCEKS, so convert it: keytool -importkeystore -srckeystore {} \
              -destkeystore {} -deststoretype PKCS12",
             shell_word(path),
             shell_word(&format!("{}.p12", path.trim_end_matches(".jks"))),
@@ -93,12 +97,50 @@ fn read_store(path: &str) -> Result<Store, String> {
         _ if text.contains(pem::BEGIN) => Ok(Store::Pem(text.into())),
         [0x30, ..] => Ok(Store::Pkcs12(bytes)),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("it is UTF-16 text, so save it as UTF-8".into()),
-        _ => Err("it is neither PEM nor PKCS12".into()),
+        _ => Err("it is not JKS, PKCS12 or PEM".into()),
     }
 }
 
 pub(super) fn identity_in_pem(text: &str, password: Option<&str>) -> Result<Identity, String> {
     pair(pem::private_key(text, password)?, pem::certificates(text)?)
+}
+
+/// As in Kafka, the key's password is the store's unless it has a setting of its own.
+fn identity_in_jks(
+    bytes: &[u8],
+    password: Option<String>,
+    key_password: Option<String>,
+) -> Result<Identity, String> {
+    let password = password.unwrap_or_default();
+    let store =
+        Jks::read(bytes, Some(&password)).map_err(|error| explain_jks(error, "ssl.keystore.password"))?;
+    let [entry] = &store.keys[..] else {
+        return Err(format!("it must hold one key with its certificate, and holds {}", store.keys.len()));
+    };
+    let key = match key_password {
+        Some(key_password) => {
+            entry.decrypt(&key_password).ok_or("ssl.key.password does not decrypt its key")?
+        }
+        None => {
+            entry.decrypt(&password).ok_or("its key has a password of its own, so set ssl.key.password")?
+        }
+    };
+    pair(key, entry.chain.clone())
+}
+
+/// Java trusts a key's own certificate, but not the rest of its chain.
+fn trusted_in_jks(bytes: &[u8], password: Option<String>) -> Result<Vec<CertificateDer<'static>>, String> {
+    let store = Jks::read(bytes, password.as_deref())
+        .map_err(|error| explain_jks(error, "ssl.truststore.password"))?;
+    let own = store.keys.into_iter().filter_map(|entry| entry.chain.into_iter().next());
+    Ok(store.trusted.into_iter().chain(own).collect())
+}
+
+fn explain_jks(error: JksError, password: &str) -> String {
+    match error {
+        JksError::Damaged => "it is a JKS store that is cut short or damaged".into(),
+        JksError::WrongPassword => format!("{password} is wrong or missing, or the file is damaged"),
+    }
 }
 
 fn identity_in_pkcs12(
@@ -148,12 +190,12 @@ fn explain(error: Pkcs12Error, password: &str) -> String {
     }
 }
 
-pub(super) fn roots_of(certificates: Vec<CertificateDer<'static>>) -> Result<RootCertStore, String> {
-    let mut roots = RootCertStore::empty();
+pub(super) fn trust_store_of(certificates: Vec<CertificateDer<'static>>) -> Result<TrustStore, String> {
+    let mut trusted = TrustStore::default();
     for certificate in certificates {
-        roots.add(certificate).map_err(|error| format!("a certificate in it is damaged ({error})"))?;
+        trusted.add(certificate).or(Err("a certificate in it is damaged"))?;
     }
-    if roots.is_empty() { Err("it holds no certificate".into()) } else { Ok(roots) }
+    if trusted.is_empty() { Err("it holds no certificate".into()) } else { Ok(trusted) }
 }
 
 /// Compares the keys itself, since rustls would refuse the version 1 certificates that `openssl x509 -req` makes.

@@ -85,6 +85,9 @@ pub(super) fn cause(error: &io::Error) -> String {
             _,
             Some(Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)),
         ) => "its certificate is not from a CA in ssl.truststore.location".into(),
+        (_, Some(Error::InvalidCertificate(CertificateError::Other(flaw)))) => {
+            format!("its certificate is refused: {flaw}")
+        }
         (_, Some(Error::AlertReceived(AlertDescription::CertificateRequired))) => {
             "it requires a client certificate, so set ssl.keystore.location".into()
         }

@@ -49,6 +49,48 @@ fn ssl_client_auth_decides_who_gets_in_on_both_fronts() {
     }
 }
 
+/// The rules for chains have their tests beside them. This one is about whole handshakes.
+#[test]
+fn a_client_of_version_1_or_marked_as_a_ca_gets_in_if_it_is_trusted_and_holds_its_key() {
+    let trusted = format!("ssl.truststore.location={}", sample("chains/trusted.crt"));
+    let chain = |name: &str| text_of(&format!("chains/{name}.pem"));
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        let ottla = start_ssl(&[REQUIRED, &trusted, &format!("ssl.enabled.protocols={version}")]);
+        let gets_in = |pem: &str| {
+            let tls = anonymous().presenting(pem);
+            [is_served(ottla.address(), &tls), is_served_https(&ottla, &tls)]
+        };
+
+        for name in ["v1", "v1-under-v1-root", "trusted-v1", "trusted-ca"] {
+            assert_eq!(gets_in(&chain(name)), [true; 2], "{name} over {version}");
+            // Of two keys, the client takes the first.
+            let other = chain("leaf");
+            let other_key = &other[..other.find("-----BEGIN CERTIFICATE").unwrap()];
+            assert_eq!(gets_in(&(other_key.to_owned() + &chain(name))), [false; 2], "{name} over {version}");
+        }
+        for name in ["v1-expired", "v1-wrong-signer", "under-v1-leaf", "under-trusted-leaf", "untrusted-ca"] {
+            assert_eq!(gets_in(&chain(name)), [false; 2], "{name} over {version}");
+        }
+    }
+}
+
+#[test]
+fn a_jks_trust_store_needs_no_password_and_trusts_the_certificate_of_a_key_in_it() {
+    for (store, password, expected) in [
+        ("real-trust.jks", "sample-secret", true),
+        ("real-trust.jks", "", true),
+        ("real-two-passwords.jks", "", false),
+    ] {
+        let location = format!("ssl.truststore.location={}", sample(store));
+        let ottla = start_ssl(&[REQUIRED, &location, &format!("ssl.truststore.password={password}")]);
+        let stores_own_key = text_of("broker.key") + &text_of("chain.crt");
+
+        assert_eq!(is_served(ottla.address(), &with("alice.pem")), expected, "{store}");
+        assert!(is_served(ottla.address(), &anonymous().presenting(&stores_own_key)), "{store}");
+        assert!(!is_served(ottla.address(), &with("stranger.pem")), "{store}");
+    }
+}
+
 /// The names are what Java's `X500Principal` and Kafka's `SslPrincipalMapper` give.
 #[test]
 fn a_certificates_subject_is_the_principal_after_the_mapping_rules() {
@@ -102,7 +144,7 @@ fn the_log_says_why_a_certificate_was_refused() {
         (anonymous(), "it has no certificate, and ssl.client.auth requires one"),
         (with("stranger.pem"), "not from a CA in the trust store"),
         (with("expired.pem"), "expired"),
-        (with("version-1.pem"), "X.509 version 1"),
+        (with("chains/for-servers.pem"), "its extendedKeyUsage or nsCertType is not for clients"),
         (Tls::trusting(other.ca_file()), "it refused our certificate (UnknownCA)"),
     ] {
         // One each, as the log takes one such line a second.

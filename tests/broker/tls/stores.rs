@@ -4,7 +4,7 @@ use std::fs;
 
 use testkit::{Client, Http, reserve_port};
 
-use super::{PASSWORD, SSL, anonymous, is_served, sample, start_ssl, start_with, store, text_of};
+use super::{PASSWORD, SSL, anonymous, is_served, start_ssl, start_with, store, text_of};
 use crate::harness::program::{ANY_PORT, Shell};
 
 fn inline(key: &str) -> Vec<String> {
@@ -34,6 +34,9 @@ fn a_key_store_is_read_as_keytool_and_openssl_write_it() {
         and(store("key", "keytool.jks"), &key_password),
         and(store("key", "openssl.p12"), "ssl.keystore.type=PKCS12"),
         store("key", "legacy.p12"),
+        store("key", "real.jks"),
+        and(store("key", "real.jks"), "ssl.keystore.type=PKCS12"),
+        and(store("key", "real-two-passwords.jks"), "ssl.key.password=key-secret"),
         and(in_a_file, &key_password),
         inline("broker.key"),
         inline("pkcs1.key"),
@@ -77,8 +80,15 @@ fn what_cannot_be_honoured_stops_start_up_with_its_cause_and_no_secret() {
     for (settings, cause) in [
         (vec![], "needs ssl.keystore.location, or --tls"),
         (store("key", "absent.p12"), "absent.p12\": No such file"),
-        (store("key", "real.jks"), "keytool -importkeystore -srckeystore"),
-        (store("key", "README"), "neither PEM nor PKCS12"),
+        (and(store("key", "real.jks"), "ssl.keystore.password=hunter2"), "ssl.keystore.password is wrong"),
+        (
+            and(store("key", "real.jks"), "ssl.keystore.password="),
+            "ssl.keystore.password is wrong or missing",
+        ),
+        (and(store("key", "real.jks"), "ssl.key.password=hunter2"), "ssl.key.password does not decrypt"),
+        (store("key", "real-two-passwords.jks"), "so set ssl.key.password"),
+        (store("key", "real-trust.jks"), "one key with its certificate, and holds 0"),
+        (store("key", "README"), "not JKS, PKCS12 or PEM"),
         (store("key", "keytool-trust.jks"), "one key with its certificate, and holds 0"),
         (store("key", "chain.crt"), "one PEM private key, and holds 0"),
         (store("key", "broker.key"), "no PEM certificate"),
@@ -93,10 +103,14 @@ fn what_cannot_be_honoured_stops_start_up_with_its_cause_and_no_secret() {
         (and(inline("broker.key"), "ssl.keystore.key=-----BEGIN PRIVATE KEY----- hunter2"), "cut short"),
         (keytool(&alices_key), "Set either ssl.keystore.location"),
         (keytool("ssl.client.auth=required"), "needs the clients' CA"),
-        (keytool(&format!("ssl.truststore.location={}", sample("real.jks"))), "keytool -importkeystore"),
+        (
+            and(keytool(&store("trust", "real-trust.jks")[0]), "ssl.truststore.password=hunter2"),
+            "ssl.truststore.password is wrong",
+        ),
         (keytool(&store("trust", "keytool-trust.jks")[0]), "ssl.truststore.password is wrong or missing"),
         (keytool("ssl.client.auth=true"), "required, requested, none"),
-        (keytool("ssl.enabled.protocols=TLSv1.2,TLSv1.1"), "Remove \"TLSv1.1\""),
+        (keytool("ssl.enabled.protocols=TLSv1.1,TLSv1"), "Remove \"TLSv1.1\""),
+        (keytool("ssl.enabled.protocols=TLSv1.2,TLSv1.4"), "Remove \"TLSv1.4\""),
         (keytool("ssl.cipher.suites=TLS_RSA_WITH_AES_128_CBC_SHA"), "TLS_AES_256_GCM_SHA384"),
         (keytool("ssl.cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"), "no suite for an ECDSA key"),
         (
@@ -126,6 +140,7 @@ fn the_version_and_the_cipher_suite_are_those_of_the_settings() {
     for (setting, expected) in [
         ("ssl.protocol=TLSv1.3", "TLS13_AES_256_GCM_SHA384"),
         ("ssl.enabled.protocols=TLSv1.2", "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384"),
+        ("ssl.enabled.protocols=TLSv1.2,TLSv1.1,TLSv1", "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384"),
         ("ssl.cipher.suites=TLS_CHACHA20_POLY1305_SHA256", "TLS13_CHACHA20_POLY1305_SHA256"),
         (
             "ssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
