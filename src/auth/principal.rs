@@ -19,6 +19,11 @@ impl Principal {
         &ANONYMOUS
     }
 
+    /// The name without `User:` before it.
+    pub fn name(&self) -> &str {
+        self.0.strip_prefix("User:").unwrap_or(&self.0)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

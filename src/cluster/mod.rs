@@ -30,6 +30,7 @@ pub(crate) use catalog::{
 };
 pub(crate) use chores::{Chores, wait_until};
 pub(crate) use coordinator::{Coordinator, Decision, Machine, Shard, Writing, java_hash};
+pub(crate) use group_settings::{DeadLetterRoute, DeadLetterSetters, OwnSettings, Setter};
 pub(crate) use journal::Journal;
 use kafka_protocol::messages::TopicName;
 pub(crate) use leaders::Election;
@@ -134,9 +135,9 @@ impl Cluster {
                 self.store.remove_folder(&self.topic_folder(id));
             }
             MetadataRecord::BrokerSettings(broker, overrides) => self.put_broker_settings(broker, overrides),
-            MetadataRecord::GroupSettings(group_id, overrides) => {
+            MetadataRecord::GroupSettings(group_id, own) => {
                 let config = self.config();
-                self.group_settings.write().put(group_id, overrides, &config.layers);
+                self.group_settings.write().put(group_id, own, &config.layers);
             }
             MetadataRecord::ProducerIds(end) => self.producer_ids.lock().end = end,
         }

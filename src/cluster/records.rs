@@ -2,9 +2,9 @@
 
 use uuid::Uuid;
 
-use super::StoredRecord;
 use super::brokers::Slot;
 use super::placement::{Replicas, StoredPartition};
+use super::{DeadLetterSetters, OwnSettings, Setter, StoredRecord};
 use crate::config::{MAX_BROKERS, Overrides};
 use crate::wire::{LeaderEpoch, Malformed, Reader, StringTooLong, Writer};
 
@@ -15,6 +15,9 @@ const GROUP_SETTINGS: i16 = 3;
 const VERSION: i16 = 0;
 /// Left out for a partition with one replica, on the first broker.
 const PLACEMENT_TAG: u32 = 0;
+/// In a group's settings: who named its dead-letter topic, and who asked for copies of the records.
+const TOPIC_SETTER_TAG: u32 = 0;
+const COPY_SETTER_TAG: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct StoredTopic {
@@ -32,7 +35,7 @@ pub(super) enum MetadataRecord {
     /// Producer ids below this may have been given out.
     ProducerIds(i64),
     /// With none, it is a tombstone.
-    GroupSettings(String, Overrides),
+    GroupSettings(String, OwnSettings),
 }
 
 impl StoredRecord for MetadataRecord {
@@ -54,12 +57,14 @@ impl StoredRecord for MetadataRecord {
                 key.i16(PRODUCER_IDS);
                 value.i64(*end);
             }
-            Self::GroupSettings(group_id, overrides) => {
+            Self::GroupSettings(group_id, OwnSettings { overrides, setters }) => {
                 key.i16(GROUP_SETTINGS).string(group_id);
                 if overrides.is_empty() {
                     return Ok((key.finish()?, None));
                 }
                 write_overrides(&mut value, overrides);
+                write_setters(&mut value, setters);
+                return Ok((key.finish()?, Some(value.finish()?)));
             }
         }
         value.tagged_fields(&[]);
@@ -72,7 +77,7 @@ impl StoredRecord for MetadataRecord {
         let Some(mut value) = value.map(Reader::new) else {
             return match kind {
                 TOPIC => Ok(Self::Topic(key.uuid()?, None)),
-                GROUP_SETTINGS => Ok(Self::GroupSettings(key.string()?.into(), Overrides::new())),
+                GROUP_SETTINGS => Ok(Self::GroupSettings(key.string()?.into(), OwnSettings::default())),
                 _ => Err(Malformed),
             };
         };
@@ -92,7 +97,8 @@ impl StoredRecord for MetadataRecord {
                 Ok(Self::BrokerSettings(Some(key.i32()?).filter(|id| *id >= 0), read_overrides(&mut value)?))
             }
             (GROUP_SETTINGS, VERSION) => {
-                Ok(Self::GroupSettings(key.string()?.into(), read_overrides(&mut value)?))
+                let (overrides, setters) = (read_overrides(&mut value)?, read_setters(&mut value)?);
+                Ok(Self::GroupSettings(key.string()?.into(), OwnSettings { overrides, setters }))
             }
             (PRODUCER_IDS, VERSION) => value.i64().map(Self::ProducerIds),
             _ => Err(Malformed),
@@ -129,6 +135,35 @@ fn read_partition(input: &mut Reader<'_>) -> Result<StoredPartition, Malformed> 
         Ok(())
     })?;
     Ok(partition)
+}
+
+/// Writes the tagged fields that end a group's settings.
+fn write_setters(out: &mut Writer, setters: &DeadLetterSetters) {
+    let mut fields = Vec::new();
+    for (tag, setter) in [(TOPIC_SETTER_TAG, &setters.topic), (COPY_SETTER_TAG, &setters.copy)] {
+        if let Some(Setter { user, address }) = setter {
+            let field = Writer::field(|out| {
+                out.string(user).string(&address.to_string());
+            });
+            fields.push((tag as usize, field));
+        }
+    }
+    out.tagged_fields(&Vec::from_iter(fields.iter().map(|(tag, field)| (*tag, field.as_slice()))));
+}
+
+fn read_setters(input: &mut Reader<'_>) -> Result<DeadLetterSetters, Malformed> {
+    let mut setters = DeadLetterSetters::default();
+    input.tagged_fields(|tag, field| {
+        let setter = match tag {
+            TOPIC_SETTER_TAG => &mut setters.topic,
+            COPY_SETTER_TAG => &mut setters.copy,
+            _ => return Ok(()),
+        };
+        let (user, address) = (field.string()?.into(), field.string()?.parse().or(Err(Malformed))?);
+        *setter = Some(Setter { user, address });
+        Ok(())
+    })?;
+    Ok(setters)
 }
 
 fn write_overrides(out: &mut Writer, overrides: &Overrides) {

@@ -12,6 +12,7 @@ use super::names::{api_name, error_name};
 use crate::auth::{Operation, Resource};
 use crate::cluster::{Topic, Totals};
 use crate::node::{BUCKET_MICROS, Node};
+use crate::share::ShareKey;
 
 const MAX_SERIES_IN_A_FAMILY: usize = 20_000;
 const MAX_LABEL_BYTES: usize = 256;
@@ -25,6 +26,7 @@ pub(super) async fn metrics(visitor: Visitor) -> impl IntoResponse {
         }
         write_topics(&mut out, node, &visitor);
         write_lags(&mut out, node, &visitor);
+        write_dead_letters(&mut out, node, &visitor);
         let left_out = out.left_out;
         out.family("ottla_series_left_out", "gauge", "Series past the bounds on their number or labels.")
             .sample("", &[], left_out);
@@ -115,6 +117,43 @@ fn write_lags(out: &mut Exposition, node: &Node, visitor: &Visitor) {
                 offsets,
             );
         }
+    }
+}
+
+/// The labels name the partition that the records are still in.
+fn write_dead_letters(out: &mut Exposition, node: &Node, visitor: &Visitor) {
+    let sample = |out: &mut Exposition, key: &ShareKey, value: &dyn Display| {
+        if let Some(topic) = visitor.shared_topic(key) {
+            let partition = key.index.to_string();
+            out.sample(
+                "",
+                &[("group", &key.group), ("topic", &topic.name), ("partition", &partition)],
+                value,
+            );
+        }
+    };
+    let undelivered = node.undelivered.snapshot();
+    out.family("ottla_dead_letters_dropped_total", "counter", "Records given up that got no dead letter.");
+    for (key, dropped) in &undelivered.dropped {
+        sample(out, key, &dropped.count);
+    }
+    out.family(
+        "ottla_dead_letter_dropped_offset",
+        "gauge",
+        "The offset of the last record that got no dead letter.",
+    );
+    for (key, dropped) in &undelivered.dropped {
+        if let Some(run) = dropped.runs.back() {
+            sample(out, key, &(run.end.0 - 1));
+        }
+    }
+    out.family(
+        "ottla_dead_letter_waiting_offset",
+        "gauge",
+        "The first offset whose dead letter cannot be written yet.",
+    );
+    for (key, waiting) in &undelivered.waiting {
+        sample(out, key, &waiting.first);
     }
 }
 

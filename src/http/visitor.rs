@@ -12,8 +12,10 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::{Front, Refusal};
 use crate::auth::{Caller, Operation, Principal, Resource};
+use crate::cluster::Topic;
 use crate::node::{GroupReport, Node};
 use crate::registry::{RegistryError, Schemas, StoredSchema, Visible};
+use crate::share::ShareKey;
 
 /// Confluent's code for a user who is denied an operation.
 const DENIED: u32 = 40301;
@@ -80,6 +82,13 @@ impl Visitor {
             member.held.retain(|topic, _| self.sees_topic(topic));
         }
         Some(report)
+    }
+
+    /// The topic of a share group's partition, if the visitor may describe both the group and the topic.
+    pub fn shared_topic(&self, key: &ShareKey) -> Option<Arc<Topic>> {
+        let topic = self.front.node.cluster.topic_by_id(key.topic)?;
+        (self.allows(Operation::Describe, Resource::Group(&key.group)) && self.sees_topic(&topic.name))
+            .then_some(topic)
     }
 
     pub fn sees_subject(&self, subject: &str) -> bool {

@@ -14,6 +14,7 @@ mod validation;
 
 use std::sync::Arc;
 
+pub(crate) use dead_letters::Delay;
 pub(crate) use history::keep_history;
 pub(crate) use lag::{GroupReport, Lag};
 pub(crate) use meters::{BUCKET_MICROS, Client, Meters};
@@ -67,6 +68,7 @@ pub(crate) struct Node {
     pub users: Users,
     #[cfg(feature = "http")]
     pub registry: Registry,
+    pub undelivered: dead_letters::UndeliveredLetters,
     /// Told when a share group has given records up.
     dead_letters: Notify,
 }
@@ -89,6 +91,7 @@ impl Node {
             meters: Meters::default(),
             history: Default::default(),
             faults: Faults::default(),
+            undelivered: Default::default(),
             dead_letters: Notify::new(),
         };
         node.cluster.topic(OFFSETS_TOPIC).iter().for_each(|topic| node.load_groups(topic, now));

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
-use tracing::warn;
 
 use super::Node;
+use super::dead_letters::Loss;
 use crate::cluster::{Shard, Topic};
 use crate::group::GroupError;
 use crate::share::{ShareKey, ShareRecord, Shares};
-use crate::wire::{Now, own, spell_id};
+use crate::wire::{Now, own};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum IfMissing {
@@ -77,7 +77,9 @@ impl Node {
             }
             Err(error) => return Err(error.into()),
         }
-        Ok(self.share_shard(group)?.sweep(now, |shares| Ok(noting_lost_letters(shares, decide(shares))))?)
+        Ok(self
+            .share_shard(group)?
+            .sweep(now, |shares| Ok(self.noting_lost_letters(shares, decide(shares), now)))?)
     }
 
     /// Deletes a group of any kind. Its share state goes first, so that a crash leaves none for a namesake.
@@ -90,24 +92,24 @@ impl Node {
         };
         if let Some(shares) = self.shares.shard(group).filter(|_| is_share_group) {
             shares.sweep(now, |shares| {
-                Ok(noting_lost_letters(shares, shares.keys_of(group).map(ShareRecord::tombstone).collect()))
+                let tombstones = shares.keys_of(group).map(ShareRecord::tombstone).collect();
+                Ok(self.noting_lost_letters(shares, tombstones, now))
             })?;
             shares.lock().sync()?;
         }
         writing.write_all(now, tombstones)
     }
-}
 
-/// These records replace all that was in flight. Letters wait for long only behind a disk fault.
-fn noting_lost_letters(shares: &Shares, records: Vec<ShareRecord>) -> Vec<ShareRecord> {
-    let waiting: BTreeSet<&ShareKey> = shares.with_dead_letters().collect();
-    for ShareKey { group, topic, index } in
-        records.iter().map(|record| &record.key).filter(|key| waiting.contains(key))
-    {
-        warn!(
-            "share group {group:?} is reset, and drops its unsent dead letters of partition {index} of topic {}",
-            spell_id(*topic)
-        );
+    /// These records replace all that was in flight, which includes the dead letters that have yet to be written.
+    fn noting_lost_letters(&self, shares: &Shares, records: Vec<ShareRecord>, now: Now) -> Vec<ShareRecord> {
+        let waiting: BTreeSet<&ShareKey> = shares.with_dead_letters().collect();
+        for key in records.iter().map(|record| &record.key).filter(|key| waiting.contains(key)) {
+            if let (Some(source), Some(window)) = (self.cluster.topic_by_id(key.topic), shares.window(key)) {
+                let config = self.cluster.group_config(&key.group);
+                let letters = Vec::from_iter(window.dead_letters(&config.share));
+                self.undelivered.note_loss(key, &source, &letters, Loss::Reset, now);
+            }
+        }
+        records
     }
-    records
 }

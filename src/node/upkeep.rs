@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::Node;
-use super::dead_letters::Round;
+use super::dead_letters::{Round, UndeliveredLetters};
 use crate::cluster::wait_until;
 use crate::config::Values;
 use crate::log::DiskGate;
 use crate::wire::Now;
 
-/// After a disk fault.
-const DEAD_LETTER_PAUSE: Duration = Duration::from_secs(1);
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
@@ -74,7 +72,9 @@ async fn send_dead_letters(node: Arc<Node>, gate: Arc<DiskGate>) {
         if round.has_progressed {
             continue;
         }
-        if round.has_failed { sleep(DEAD_LETTER_PAUSE).await } else { node.dead_letters.notified().await }
+        // Letters that have to wait must not delay those of other partitions.
+        let next_attempt = round.has_waiting_letters.then(|| Instant::now() + UndeliveredLetters::PAUSE);
+        wait_until(next_attempt, &node.dead_letters).await;
     }
 }
 

@@ -7,6 +7,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::share_fetch_request::FetchPartition;
 use kafka_protocol::messages::{CreatePartitionsRequest, DeleteGroupsRequest, ShareFetchRequest};
+use testkit::acls::exactly;
 use testkit::batch::{Batch, Codec, Record};
 use testkit::requests::{BY_NAME, FOREVER_MS, metadata, text};
 use testkit::{Client, Ottla, wait_for, wait_until};
@@ -45,6 +46,19 @@ fn dead_letters(client: &mut Client, count: usize) -> Vec<String> {
         client.read_records("dlq.orders", 0).ok().filter(|letters| letters.len() >= count)
     });
     letters.into_iter().map(spell).collect()
+}
+
+/// The value that a metric has for partition 0 of `orders` in the group `workers`.
+fn metric(ottla: &Ottla, name: &str) -> Option<i64> {
+    let series = format!(r#"{name}{{group="workers",topic="orders",partition="0"}} "#);
+    ottla.http().get("/metrics").text.lines().find_map(|line| line.strip_prefix(&series)?.parse().ok())
+}
+
+/// Has a member fetch and reject the records up to this offset.
+fn reject_up_to(ottla: &Ottla, last: i64) {
+    let mut member = Sharer::join(ottla, "a");
+    let first = member.fetch(100)[0].0;
+    member.acknowledge(first, last, &[REJECT]).unwrap();
 }
 
 #[test]
@@ -293,7 +307,126 @@ fn dead_letters_are_divided_to_fit_their_topic_and_one_too_large_keeps_its_heade
 
     let sizes = Vec::from_iter(dead_letters(&mut client, 3).iter().map(|letter| letter.find('|').unwrap()));
     assert_eq!(sizes, [500, 0, 500]);
-    ottla.wait_for_log(&["1 dead letters without key and value"]);
+    ottla.wait_for_log(&["1 dead letters without their records"]);
+}
+
+#[test]
+fn a_record_that_compression_enlarges_past_the_limit_gets_its_headers_there() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    client.create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS, ("compression.type", "snappy")]).unwrap();
+    write(&mut client, "orders", &[b"before".to_vec(), noise(1_048_200), b"after".to_vec()]);
+    reject_up_to(&ottla, 2);
+
+    let letters = dead_letters(&mut client, 3);
+    let expected = [("before", 0), ("", 1), ("after", 2)]
+        .map(|(value, offset)| format!("{value}|orders|0|{offset}|workers|1|Offset rejected by client."));
+    assert_eq!(letters, expected);
+    assert_eq!(metric(&ottla, "ottla_dead_letters_dropped_total"), None);
+}
+
+#[test]
+fn records_that_fit_alone_keep_their_copies_when_compression_enlarges_their_batch() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    client.create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS, ("compression.type", "snappy")]).unwrap();
+    let values = noise(2 * 524_010);
+    let values = Vec::from_iter(values.chunks(524_010));
+    write(&mut client, "orders", &values);
+    reject_up_to(&ottla, 1);
+
+    dead_letters(&mut client, 2);
+    let letters = client.read_records("dlq.orders", 0).unwrap();
+    assert!(letters.iter().map(|(_, letter)| letter.value.as_deref()).eq(values.into_iter().map(Some)));
+}
+
+#[test]
+fn a_compacted_topic_gets_the_key_of_a_record_that_is_too_large_for_it() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    let settings = [TAKES_DEAD_LETTERS, ("cleanup.policy", "compact"), ("max.message.bytes", "1000")];
+    client.create_topic("dlq.orders", 1, &settings).unwrap();
+    client.produce("orders", 0, &Batch::new([Record::keyed("key", noise(2000))])).unwrap();
+    reject_up_to(&ottla, 0);
+
+    assert_eq!(dead_letters(&mut client, 1), ["|orders|0|0|workers|1|Offset rejected by client."]);
+    assert_eq!(client.read_records("dlq.orders", 0).unwrap()[0].1.key, Some("key".into()));
+}
+
+#[test]
+fn a_finding_and_the_metrics_say_where_the_records_of_dropped_letters_are() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    write(&mut client, "orders", &numbered(5, 10));
+    let mut member = Sharer::join(&ottla, "a");
+    member.fetch(10);
+    member.acknowledge(0, 4, &[REJECT, REJECT, ACCEPT, REJECT, ACCEPT]).unwrap();
+    wait_until("the start to move", || start_offsets(&mut client) == [5]);
+
+    assert_eq!(metric(&ottla, "ottla_dead_letters_dropped_total"), Some(3));
+    assert_eq!(metric(&ottla, "ottla_dead_letter_dropped_offset"), Some(3));
+    for path in ["/console/findings", "/console/group?id=workers"] {
+        let page = ottla.http().get(path).text;
+        assert!(page.contains("Group workers has dropped 3 dead letters"), "{page}");
+        assert!(page.contains("orders, partition 0, at these offsets: 0 to 1, 3."), "{page}");
+        assert!(page.contains("does not exist"), "{page}");
+    }
+    client.delete_records("orders", 0, 4).unwrap();
+    assert!(!ottla.http().get("/console/findings").text.contains("has dropped"));
+}
+
+#[test]
+fn a_letter_waits_until_there_is_room_to_create_its_topic() {
+    let (ottla, mut client) = start_sharing(
+        "--topic orders --set errors.deadletterqueue.auto.create.topics.enable=true --set ottla.max.partitions=60",
+        &DEAD_LETTERS,
+    );
+    write(&mut client, "orders", &["bad"]);
+    Sharer::join(&ottla, "a");
+    let fillers = (0..).take_while(|number| client.create_topic(&format!("filler-{number}"), 1, &[]).is_ok());
+    assert!(fillers.count() > 0);
+    reject_up_to(&ottla, 0);
+    wait_until("the letter to wait", || metric(&ottla, "ottla_dead_letter_waiting_offset") == Some(0));
+    assert!(ottla.http().get("/console/findings").text.contains("Dead letters of group workers are waiting"));
+
+    client.delete_topic("filler-0").unwrap();
+    assert_eq!(dead_letters(&mut client, 1), ["bad|orders|0|0|workers|1|Offset rejected by client."]);
+    wait_until("the wait to end", || metric(&ottla, "ottla_dead_letter_waiting_offset").is_none());
+}
+
+#[test]
+fn letters_go_only_with_the_rights_of_those_who_set_them_up_also_from_a_later_topic_and_after_a_restart() {
+    let mut ottla = start(
+        "--topic orders --user admin:pw --user namer:pw --user copier:pw --set super.users=User:admin \
+         --set authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    );
+    let log_in = |ottla: &Ottla, user: &str| {
+        let mut client = ottla.client();
+        client.log_in("PLAIN", user, "pw");
+        client
+    };
+    let mut admin = log_in(&ottla, "admin");
+    admin.create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS]).unwrap();
+    let may_write = "allow User:namer * Write Topic:dlq.orders";
+    admin.add_acls(&["allow User:* * AlterConfigs Group:workers", may_write]);
+    set_group_settings(&mut admin, &[("share.auto.offset.reset", "earliest")]);
+    // The group has no topics yet, so neither user needs a right to `orders` for this.
+    set_group_settings(&mut log_in(&ottla, "namer"), &DEAD_LETTERS[..1]);
+    set_group_settings(&mut log_in(&ottla, "copier"), &DEAD_LETTERS[1..]);
+    write(&mut admin, "orders", &["secret"]);
+    let mut member = Sharer::join_through(log_in(&ottla, "admin"), "a");
+    member.fetch(1);
+    member.acknowledge(0, 0, &[REJECT]).unwrap();
+    ottla.wait_for_log(&["User:namer", r#"denied Read on topic "orders""#]);
+
+    ottla.kill();
+    ottla.restart();
+    let mut admin = log_in(&ottla, "admin");
+    admin.add_acls(&["allow User:namer 127.0.0.1 Read Topic:orders"]);
+    ottla.wait_for_log(&["User:copier", r#"denied Read on topic "orders""#]);
+    admin.remove_acls(exactly(may_write));
+    ottla.wait_for_log(&["User:namer", r#"denied Write on topic "dlq.orders""#]);
+    assert_eq!(admin.offsets("dlq.orders", 0), Ok(0..0));
+    assert_eq!(start_offsets(&mut admin), [0]);
+
+    set_group_settings(&mut admin, &DEAD_LETTERS);
+    assert_eq!(dead_letters(&mut admin, 1), ["secret|orders|0|0|workers|1|Offset rejected by client."]);
 }
 
 #[test]
@@ -320,7 +453,7 @@ fn a_letter_without_a_key_does_not_keep_the_others_from_a_compacted_topic() {
     member.acknowledge(0, 1, &[REJECT]).unwrap();
 
     assert_eq!(dead_letters(&mut client, 1), ["keyed|orders|0|1|workers|1|Offset rejected by client."]);
-    ottla.wait_for_log(&["drops 1 dead letters that have no key"]);
+    ottla.wait_for_log(&["drops 1 dead letters, as they have no key"]);
 }
 
 #[test]
@@ -360,7 +493,7 @@ fn a_record_is_not_passed_until_its_letter_is_synced_and_deleting_the_group_name
         assert_eq!(start_offsets(&mut client), [0]);
         member.heartbeat(-1);
         client.call(2, &DeleteGroupsRequest::default().with_groups_names(vec![text("workers")]));
-        ottla.wait_for_log(&["drops its unsent dead letters"]);
+        ottla.wait_for_log(&["drops 1 dead letters, as the group or its offsets were deleted"]);
     });
 }
 

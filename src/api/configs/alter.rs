@@ -74,7 +74,10 @@ fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> 
             ));
         }
         Resource::Topic(name) => cx.cluster().configure_topic(name, validate_only, edit(TOPIC_SETTINGS)),
-        Resource::Group(id) => cx.cluster().configure_group(id, validate_only, edit(GROUP_SETTINGS)),
+        Resource::Group(id) => cx.cluster().configure_group(id, validate_only, |own| {
+            dead_letters::note_setters(cx, &alteration.edits, &mut own.setters);
+            edit(GROUP_SETTINGS)(&mut own.overrides)
+        }),
         Resource::ThisBroker => cx.cluster().configure_broker(false, validate_only, edit(BROKER_SETTINGS)),
         Resource::AllBrokers => cx.cluster().configure_broker(true, validate_only, edit(BROKER_SETTINGS)),
     }?)

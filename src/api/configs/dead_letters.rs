@@ -1,25 +1,43 @@
 //! The broker writes a group's dead letters on behalf of whoever asks for them, so that takes the rights that it
 //! would take to move the records by hand. Kafka asks for none.
+//!
+//! The check here refuses a setting that could not work today. The node checks the same rights of the same user for
+//! each batch of letters, which covers the topics that the group takes up later.
 
 use kafka_protocol::ResponseError;
 
 use super::alter::{Edit, SET};
 use crate::api::{Context, distinct};
 use crate::auth::{Operation, Resource};
-use crate::cluster::Shard;
+use crate::cluster::{DeadLetterSetters, Setter, Shard};
 use crate::config::Values;
 use crate::wire::own;
+
+const TOPIC_SETTING: &str = "errors.deadletterqueue.topic.name";
+const COPY_SETTING: &str = "errors.deadletterqueue.copy.record.enable";
+
+/// The setter is stored even while ACLs are off, because they may be on after the next start.
+pub(super) fn note_setters(cx: &Context<'_>, edits: &[Edit<'_>], setters: &mut DeadLetterSetters) {
+    let caller = cx.peer.caller();
+    let setter = Setter { user: caller.principal.name().into(), address: caller.address };
+    for edit in edits {
+        let setter = (edit.operation == SET).then(|| setter.clone());
+        match edit.name {
+            TOPIC_SETTING => setters.topic = setter,
+            COPY_SETTING => setters.copy = setter,
+            _ => {}
+        }
+    }
+}
 
 pub(super) fn authorize(cx: &Context<'_>, group_id: &str, edit: &Edit<'_>) -> Result<(), ResponseError> {
     let value = edit.value.unwrap_or_default().trim();
     match edit.name {
         _ if edit.operation != SET || !cx.node().authorizer.is_on() => Ok(()),
-        "errors.deadletterqueue.topic.name" if !value.is_empty() => {
+        TOPIC_SETTING if !value.is_empty() => {
             authorize_writing(cx, value).and_then(|()| authorize_reading(cx, group_id))
         }
-        "errors.deadletterqueue.copy.record.enable" if value.eq_ignore_ascii_case("true") => {
-            authorize_reading(cx, group_id)
-        }
+        COPY_SETTING if value.eq_ignore_ascii_case("true") => authorize_reading(cx, group_id),
         _ => Ok(()),
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
 
-use super::links;
 use super::page::{Page, Section};
 use super::show::{Count, Counted, Span};
+use super::{letter_findings, links};
 use crate::auth::{Operation, Resource};
 use crate::cluster::Topic;
 use crate::group::{Cause, Deed, Rebalance};
@@ -27,7 +27,7 @@ const MAX_ALIKE: usize = 3;
 const MAX_FINDINGS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-enum Gravity {
+pub(super) enum Gravity {
     /// Records are not being read.
     Blocking,
     Wasteful,
@@ -36,12 +36,12 @@ enum Gravity {
 #[derive(Template)]
 #[template(path = "finding.html")]
 pub(super) struct Finding {
-    gravity: Gravity,
-    title: String,
-    evidence: String,
-    advice: &'static str,
+    pub gravity: Gravity,
+    pub title: String,
+    pub evidence: String,
+    pub advice: &'static str,
     /// Each one's text, and its address.
-    links: Vec<(String, String)>,
+    pub links: Vec<(String, String)>,
 }
 
 impl askama::filters::HtmlSafe for Finding {}
@@ -73,6 +73,7 @@ pub(super) fn all(node: &Node, visitor: &Visitor) -> Vec<Finding> {
         .filter(|topic| visitor.sees_topic(&topic.name))
         .filter_map(|topic| hot_partition(topic));
     let mut findings = open_transactions(node, visitor, now);
+    findings.extend(letter_findings::find(node, visitor, None, now));
     findings.extend(of_groups.take(MAX_FINDINGS).chain(of_topics.take(MAX_FINDINGS)));
     findings.sort_by_key(|finding| finding.gravity);
     findings.truncate(MAX_FINDINGS);

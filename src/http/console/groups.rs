@@ -8,10 +8,10 @@ use serde::Deserialize;
 
 use super::chart::{Chart, MAX_LINES};
 use super::findings::{self, Finding};
-use super::links;
 use super::page::{Form, Page, Problem, Section};
 use super::pager::{Listing, Pager};
 use super::show::{self, Count, Counted, Span, Time};
+use super::{letter_findings, links};
 use crate::auth::{Operation, Resource};
 use crate::group::{Cause, Deed, Rebalance, Who};
 use crate::http::Visitor;
@@ -117,7 +117,8 @@ pub(super) async fn show(visitor: Visitor, Form(asked): Form<Asked>) -> Page {
         let lags =
             shown.iter().map(|lag| (lag, holders.remove(&(&lag.topic, lag.partition)).unwrap_or_default()));
         let mut rebalances = visitor.rebalances(node, &report.id);
-        let findings = findings::of_group(node, report, &rebalances, now);
+        let mut findings = letter_findings::find(node, &visitor, Some(&asked.id), now);
+        findings.extend(findings::of_group(node, report, &rebalances, now));
         rebalances.truncate(MAX_REBALANCES);
         let body = Group {
             summary: &summary,

@@ -8,6 +8,7 @@ mod faults;
 mod findings;
 mod groups;
 mod layout;
+mod letter_findings;
 mod links;
 mod overview;
 mod page;

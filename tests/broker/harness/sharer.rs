@@ -60,7 +60,10 @@ pub fn acquired(response: &ShareFetchResponse) -> Answer<Acquired> {
 
 impl Sharer {
     pub fn join(ottla: &Ottla, name: &'static str) -> Self {
-        let mut client = ottla.client();
+        Self::join_through(ottla.client(), name)
+    }
+
+    pub fn join_through(mut client: Client, name: &'static str) -> Self {
         let topic = client.call(BY_NAME, &metadata(&["orders"])).topics[0].topic_id;
         let mut sharer = Self { client, name, topic, epoch: 0 };
         sharer.heartbeat(0);

@@ -186,3 +186,28 @@ pub fn a_topic_that_cannot_take_them(pair: &mut Pair) {
     a.acks(pair, &topic, &[(300, 300, &[REJECT])]);
     assert_eq!(headers(&letters(pair, &dlq, 0, 1), "offset"), ["300"]);
 }
+
+pub fn a_topic_that_refuses_the_record_or_the_whole_letter(pair: &mut Pair) {
+    let dlq = dead_letter_topic(pair, 1);
+    let mut create = |name, setting| Topic::create(pair, name, 1, &[(ENABLE, "true"), setting]);
+    let unfit = [
+        create("dlq-tiny", ("max.message.bytes", "100")),
+        create("dlq-compacted", ("cleanup.policy", "compact")),
+    ];
+    set(pair, &Resource::topic(&dlq), "max.message.bytes", "1000");
+    // The window is one batch, so the next batch shows that the broker is done with the last.
+    let (topic, group) = queue(pair, "t", &[100; 2], &[("share.partition.max.record.locks", "100")]);
+    let large = Batch::new([Record::value("x".repeat(2000))]).at(records::base_time());
+    pair.call(12, &records::produce(&topic, 0, &large));
+    let mut a = group.consumer("a");
+    a.takes(pair, &topic, &[(0, 99, 1)]);
+    for (unfit, (first, next_last)) in unfit.iter().zip([(0, 199), (100, 200)]) {
+        group.set(pair, &[(TOPIC_NAME, &unfit.name)]);
+        a.acks(pair, &topic, &[(first, first, &[REJECT]), (first + 1, first + 99, &[ACCEPT])]);
+        a.takes(pair, &topic, &[(first + 100, next_last, 1)]);
+        pair.call(12, &records::fetch(&[(unfit, 0, 0)]));
+    }
+    group.set(pair, &[(TOPIC_NAME, &dlq.name), (COPY, "true")]);
+    a.acks(pair, &topic, &[(200, 200, &[REJECT])]);
+    assert_eq!(letters(pair, &dlq, 0, 1)[0].0.value, None);
+}

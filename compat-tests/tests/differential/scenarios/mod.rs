@@ -288,6 +288,7 @@ pub const ALL: &[Scenario] = scenarios! {
         dead_letters::the_source_partition_chooses_the_partition,
         dead_letters::the_topic_is_created_if_the_broker_allows,
         dead_letters::a_topic_that_cannot_take_them,
+        dead_letters::a_topic_that_refuses_the_record_or_the_whole_letter,
         topics::resizing_and_deleting_the_offsets_topic,
     ]
 };

@@ -1,0 +1,89 @@
+//! The findings about dead letters that are waiting or were dropped. Each says where the records still are.
+
+use std::ops::Range;
+
+use super::findings::{Finding, Gravity};
+use super::links;
+use super::show::{Counted, Span};
+use crate::auth::{Operation, Resource};
+use crate::http::Visitor;
+use crate::node::{Delay, Node};
+use crate::share::ShareKey;
+use crate::wire::{Offset, Timestamp};
+
+/// Of each kind.
+const MAX_FINDINGS: usize = 20;
+
+/// About one group, or with `None` about all that the visitor may describe.
+pub(super) fn find(node: &Node, visitor: &Visitor, group: Option<&str>, now: Timestamp) -> Vec<Finding> {
+    let source_of = |key: &ShareKey| {
+        let is_wanted = group.is_none_or(|group| group == key.group.as_str());
+        visitor.shared_topic(key).filter(|_| is_wanted)
+    };
+    // A cause names the dead-letter topic or whoever set it, and those are among the group's settings.
+    let explain = |key: &ShareKey, cause: &dyn ToString| {
+        if visitor.allows(Operation::DescribeConfigs, Resource::Group(&key.group)) {
+            format!("The cause: {}.", cause.to_string().trim_end_matches('.'))
+        } else {
+            "The broker's log has the cause.".into()
+        }
+    };
+    let undelivered = node.undelivered.snapshot();
+
+    let waiting = undelivered.waiting.iter().filter_map(|(key, waiting)| {
+        let source = source_of(key)?;
+        let (topic, index, first) = (source.name.as_str(), key.index, waiting.first);
+        Some(Finding {
+            gravity: Gravity::Blocking,
+            title: format!("Dead letters of group {:.200} are waiting", key.group.as_str()),
+            evidence: format!(
+                "The first is for offset {first} of {topic}, partition {index}, and has waited for {}. {}",
+                Span(now - waiting.since),
+                explain(key, &waiting.cause)
+            ),
+            advice: match waiting.cause {
+                Delay::Denied { .. } => {
+                    "Grant that right, or have a user who has it make the group's dead-letter settings again. \
+                     Until then the group gets no further than share.partition.max.record.locks past that offset."
+                }
+                Delay::Storage | Delay::NotCreated(..) => {
+                    "The broker tries again every second. \
+                     Until then the group gets no further than share.partition.max.record.locks past that offset."
+                }
+            },
+            links: vec![(format!("See the record at offset {first}"), links::record(topic, index, first.0))],
+        })
+    });
+
+    let dropped = undelivered.dropped.iter().filter_map(|(key, dropped)| {
+        let source = source_of(key)?;
+        let (topic, index) = (source.name.as_str(), key.index);
+        // Once retention has removed the records, there is nothing left to fetch.
+        let log_start = source.partition(index)?.log.bounds().ok()?.log_start_offset;
+        let runs = dropped.runs.iter().map(|run| run.start.max(log_start)..run.end);
+        let runs = Vec::from_iter(runs.filter(|run| !run.is_empty()));
+        let last = runs.last()?.end.0 - 1;
+        Some(Finding {
+            gravity: Gravity::Blocking,
+            title: format!(
+                "Group {:.200} has dropped {}",
+                key.group.as_str(),
+                Counted(dropped.count as usize, "dead letter")
+            ),
+            evidence: format!(
+                "The latest records are still in {topic}, partition {index}, at these offsets: {}. The last drop was {} ago. {}",
+                Vec::from_iter(runs.iter().map(spell)).join(", "),
+                Span(now - dropped.last_time),
+                explain(key, &dropped.last_cause)
+            ),
+            advice: "The group will not get these records again. Mend the cause, and send them again from their pages.",
+            links: vec![(format!("See the record at offset {last}"), links::record(topic, index, last))],
+        })
+    });
+    waiting.take(MAX_FINDINGS).chain(dropped.take(MAX_FINDINGS)).collect()
+}
+
+fn spell(run: &Range<Offset>) -> String {
+    let (first, last) = (run.start.0, run.end.0 - 1);
+    if first == last { first.to_string() } else { format!("{first} to {last}") }
+}
