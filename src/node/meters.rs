@@ -100,6 +100,11 @@ impl Meters {
         }
     }
 
+    /// Its name and version, or nothing if the client has not told them.
+    pub fn software_of(&self, connection_id: u64) -> String {
+        self.clients.lock().get(&connection_id).map(|client| client.software.clone()).unwrap_or_default()
+    }
+
     pub fn connection_count(&self) -> usize {
         self.clients.lock().len()
     }

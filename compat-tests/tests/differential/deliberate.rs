@@ -39,9 +39,9 @@ pub const LIST: &[Deliberate] = &[
     },
     Deliberate {
         what: "`group.initial.rebalance.delay.ms` is 0 by default, not 3000.",
-        why: "A test or a laptop should not wait three seconds for every new group. kafka-python 3.0 can then join \
-              before it knows the partitions, and with short polls never get any: call `partitions_for_topic` \
-              before the first poll, or set a delay.",
+        why: "A test or a laptop should not wait three seconds for every new group. If kafka-python assigns a new \
+              group before it knows the partitions, which Kafka's delay hides, it is made to assign again 200 ms \
+              later.",
         shows_as: Sign::Field(|difference| {
             is_about_setting(difference, &["group.initial.rebalance.delay.ms"])
         }),

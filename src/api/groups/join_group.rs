@@ -37,10 +37,18 @@ async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupRe
         protocols: request.protocols.into_iter().map(|protocol| (protocol.name, protocol.metadata)).collect(),
         can_learn_id: cx.version >= 4,
         can_skip_assignment: cx.version >= 9,
+        is_hasty: is_kafka_python(cx),
         nonce: Uuid::new_v4(),
     };
     write(cx, group_id, |groups, _| groups.admit_join(group_id, &join)).await?;
     let (reply, answer) = oneshot::channel();
     write(cx, group_id, |groups, now| groups.join(group_id, join, reply, cx, now)).await?;
     parked(cx, group_id, answer).await
+}
+
+/// With `api_version` set, that client may not name its software. Its default client id names it too.
+fn is_kafka_python(cx: &Context<'_>) -> bool {
+    const NAME: &str = "kafka-python";
+    cx.node().meters.software_of(cx.peer.connection_id).starts_with(NAME)
+        || cx.client_id.as_ref().is_some_and(|id| id.starts_with(NAME))
 }

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tracing::info;
 use uuid::Uuid;
 
-use super::{ClassicGroup, InitialDelay, Member, State};
+use super::{ClassicGroup, HastyLeader, InitialDelay, Member, State};
 use crate::cluster::java_hash;
 use crate::group::CoordinatorConfig;
 use crate::group::Deed;
@@ -39,6 +39,8 @@ pub(crate) struct Join {
     pub can_learn_id: bool,
     /// Whether a leader can be told not to assign (KIP-814).
     pub can_skip_assignment: bool,
+    /// Whether the client is known to assign without waiting for its topics' metadata.
+    pub is_hasty: bool,
     /// Makes a new member id unique.
     pub nonce: Uuid,
 }
@@ -124,6 +126,9 @@ impl ClassicGroup {
         let id = join.member_id;
         if let Some(instance_id) = &join.instance_id {
             self.static_members.insert(instance_id.clone(), id.clone());
+        }
+        if self.state == State::Empty {
+            self.hasty_leader = join.is_hasty.then(|| HastyLeader::new(id.clone()));
         }
         self.protocol_type = Some(join.protocol_type);
         self.leader.get_or_insert_with(|| id.clone());

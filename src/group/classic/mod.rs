@@ -9,6 +9,7 @@
 //! Only a finished generation is durable: Stable or Empty. All that happens in between is soft state, and a
 //! restart goes back to the last finished one. Protocols, metadata and assignments are opaque.
 
+mod hasty_leader;
 mod join;
 mod member;
 mod sync;
@@ -27,6 +28,7 @@ use kafka_protocol::protocol::StrBytes;
 pub(crate) use sync::{SyncReply, refusal as sync_refusal};
 use tracing::info;
 
+use self::hasty_leader::HastyLeader;
 use self::member::Member;
 use super::picture::Picture;
 use super::records::StoredGroup;
@@ -96,6 +98,7 @@ pub(super) struct ClassicGroup {
     /// When to stop waiting for joins, or for syncs.
     phase_deadline: Option<Instant>,
     initial_delay: Option<InitialDelay>,
+    hasty_leader: Option<HastyLeader>,
     /// The answer to a returning static member, held until its new id is stored.
     held_join: Option<(JoinReply, JoinGroupResponse)>,
     /// `None` if the members are not consumers, or their subscriptions cannot be read.
@@ -122,6 +125,7 @@ impl ClassicGroup {
             first_lapse: None,
             phase_deadline: None,
             initial_delay: None,
+            hasty_leader: None,
             held_join: None,
             subscribed_topics: None,
             unstored: None,
@@ -231,6 +235,9 @@ impl ClassicGroup {
         if self.phase_deadline.take_if(|deadline| *deadline <= now.instant).is_some() {
             match self.state {
                 State::PreparingRebalance => self.stop_waiting_for_joins(now),
+                State::CompletingRebalance if self.has_refused_assignment() => {
+                    self.rebalance(format_args!("its leader did not know the partitions yet"), 0, now)
+                }
                 State::CompletingRebalance | State::Stable => self.stop_waiting_for_syncs(now),
                 State::Empty => {}
             }

@@ -34,6 +34,9 @@ impl ClassicGroup {
         } else if self.leader.as_ref() == Some(&request.member_id) {
             let assignments: HashMap<&StrBytes, &Bytes> =
                 request.assignments.iter().map(|entry| (&entry.member_id, &entry.assignment)).collect();
+            if self.refuse_hasty_assignment(&assignments, now) {
+                return;
+            }
             let mut stored = self.snapshot();
             for member in &mut stored.members {
                 // One that the leader left out gets nothing, and no error.

@@ -1,4 +1,6 @@
 use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
+use kafka_protocol::messages::{ConsumerProtocolAssignment, TopicName};
 
 use super::*;
 
@@ -146,4 +148,56 @@ fn a_full_group_refuses_a_newcomer() {
     let mut sim = Sim::new(&[("group.max.size", "1")]);
     sim.join(&NEW);
     assert_eq!(sim.join(&NEW).try_recv().unwrap().error_code, GroupMaxSizeReached.code());
+}
+
+fn assignment_of_orders(partitions: Vec<i32>) -> Bytes {
+    let topic = TopicPartition::default().with_topic(TopicName("orders".into())).with_partitions(partitions);
+    let assignment = ConsumerProtocolAssignment::default().with_assigned_partitions(vec![topic]);
+    crate::group::embedded::write(&assignment, 0).unwrap()
+}
+
+fn join_first(sim: &mut Sim, is_hasty: bool) -> StrBytes {
+    let join = Join { is_hasty, ..sim.request(&NEW) };
+    sim.send(join).try_recv().unwrap().member_id
+}
+
+#[test]
+fn a_hasty_leader_that_assigns_nothing_is_made_to_assign_again() {
+    let mut sim = Sim::new(&[]);
+    let leader = join_first(&mut sim, true);
+    let mut blind = sim.sync_bytes(&leader, 1, &[(&leader, assignment_of_orders(vec![]))]);
+    sim.wait(199);
+    assert!(blind.try_recv().is_err(), "the client is given time to fetch its metadata");
+    sim.wait(1);
+    assert_eq!(blind.try_recv().unwrap().error_code, RebalanceInProgress.code());
+
+    assert_eq!(sim.join(&leader).try_recv().unwrap().generation_id, 2);
+    let assignment = assignment_of_orders(vec![0]);
+    let mut informed = sim.sync_bytes(&leader, 2, &[(&leader, assignment.clone())]);
+    assert_eq!(informed.try_recv().unwrap().assignment, assignment);
+}
+
+#[test]
+fn a_hasty_leader_whose_topic_never_comes_has_its_way_after_three_seconds() {
+    let mut sim = Sim::new(&[]);
+    let leader = join_first(&mut sim, true);
+    for (generation, pause_ms) in (1..).zip([200, 400, 800, 1600]) {
+        let mut blind = sim.sync(&leader, generation, &[]);
+        sim.wait(pause_ms);
+        assert_eq!(blind.try_recv().unwrap().error_code, RebalanceInProgress.code());
+        sim.join(&leader);
+    }
+    assert_eq!(sim.sync(&leader, 5, &[]).try_recv().unwrap().error_code, 0);
+    sim.join(&leader);
+    assert_eq!(sim.sync(&leader, 6, &[]).try_recv().unwrap().error_code, 0, "only a new group waits");
+}
+
+#[test]
+fn neither_another_client_nor_a_hasty_one_that_knows_the_partitions_waits() {
+    for (is_hasty, partitions) in [(false, vec![]), (true, vec![0])] {
+        let mut sim = Sim::new(&[]);
+        let leader = join_first(&mut sim, is_hasty);
+        let mut answer = sim.sync_bytes(&leader, 1, &[(&leader, assignment_of_orders(partitions))]);
+        assert_eq!(answer.try_recv().unwrap().error_code, 0);
+    }
 }

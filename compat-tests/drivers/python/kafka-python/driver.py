@@ -61,8 +61,6 @@ class KafkaPython(ClassicDriver):
             enable_auto_commit=auto_commit,
             auto_offset_reset="earliest",
         )
-        # If it joins without them it joins again, and loses that assignment when a poll ends in mid-join.
-        self.consumer.partitions_for_topic(topic)
         self.subscribed = True
 
     def poll(self) -> list[Record]:
