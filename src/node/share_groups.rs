@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
@@ -9,9 +10,13 @@ use kafka_protocol::protocol::StrBytes;
 use super::Node;
 use super::dead_letters::Loss;
 use crate::cluster::{Shard, Topic};
+use crate::config::OffsetReset;
 use crate::group::GroupError;
 use crate::share::{ShareKey, ShareRecord, Shares};
 use crate::wire::{Now, own};
+
+/// How long members have to join a group that finds work waiting. Processes that start together do so within this.
+const GATHERING_MS: i32 = 2000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum IfMissing {
@@ -46,6 +51,38 @@ impl Node {
         groups.is_some_and(|groups| {
             groups.share_group(group).is_ok_and(|group| group.is_subscribed_to(&topic.name))
         })
+    }
+
+    /// How long a member that joins should wait for others, before it is told its partitions.
+    ///
+    /// Without a wait, the first member of a new group would be given every partition, and could lock all their
+    /// records before a second one has joined. Kafka assigns a new partition only in the next heartbeat, 5 s later.
+    /// Nobody waits where there is nothing to divide: in one partition, or when no records are waiting.
+    pub fn time_to_gather(&self, group: &StrBytes, topics: &[Arc<Topic>], now: Now) -> Option<Duration> {
+        let config = self.cluster.group_config(group);
+        let partition_count: usize = topics.iter().map(|topic| topic.partitions.len()).sum();
+        if config.share.offset_reset == OffsetReset::Latest || partition_count < 2 {
+            return None;
+        }
+        // The member sends no heartbeat while it waits, and must not lose its session over that.
+        let gathering_ms = i64::from(GATHERING_MS.min(config.share_timing.session_timeout_ms / 2));
+        let shard = self.share_shard(group).ok()?;
+        for topic in topics {
+            for (index, partition) in (0..).zip(&topic.partitions) {
+                let key = ShareKey { group: group.clone(), topic: topic.id, index };
+                let Some(since) = shard.machine().ok()?.unread_since(&key) else { continue };
+                let age_ms = now.wall - since;
+                if (0..gathering_ms).contains(&age_ms)
+                    && partition
+                        .log
+                        .bounds()
+                        .is_ok_and(|bounds| bounds.high_watermark > bounds.log_start_offset)
+                {
+                    return Some(Duration::from_millis((gathering_ms - age_ms) as u64));
+                }
+            }
+        }
+        None
     }
 
     /// Gives the group state for every partition of these topics.

@@ -64,6 +64,11 @@ impl Shares {
         self.get(key)?.window.as_ref()
     }
 
+    /// When the group took this partition up, if no member has fetched from it since.
+    pub fn unread_since(&self, key: &ShareKey) -> Option<Timestamp> {
+        self.get(key).filter(|partition| partition.window.is_none()).map(|partition| partition.created)
+    }
+
     /// In how many of this topic's partitions the group has state.
     pub fn partition_count(&self, group: &StrBytes, topic: Uuid) -> usize {
         self.groups.get(group).and_then(|topics| topics.get(&topic)).map_or(0, BTreeMap::len)

@@ -6,7 +6,10 @@ use std::os::unix::fs::FileExt;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::share_fetch_request::FetchPartition;
-use kafka_protocol::messages::{CreatePartitionsRequest, DeleteGroupsRequest, ShareFetchRequest};
+use kafka_protocol::messages::{
+    CreatePartitionsRequest, DeleteGroupsRequest, ShareFetchRequest, ShareGroupDescribeRequest,
+    ShareGroupHeartbeatRequest,
+};
 use testkit::acls::exactly;
 use testkit::batch::{Batch, Codec, Record};
 use testkit::requests::{BY_NAME, FOREVER_MS, metadata, text};
@@ -207,6 +210,30 @@ fn partitions_take_turns_whichever_epochs_the_fetches_have() {
     };
     // Every other epoch takes nothing, like that of an acknowledgement.
     assert_eq!([0, 1, 0, 1, 0, 1, 0, 1].map(&mut fetch).concat(), [0, 1, 0, 1]);
+}
+
+#[test]
+fn members_that_start_together_divide_the_work_that_is_waiting() {
+    let (ottla, mut client) = start_sharing("--topic orders:4", &[]);
+    write(&mut client, "orders", &["order"]);
+    client.find_coordinator("workers").unwrap();
+    let join = |name: &str| {
+        ShareGroupHeartbeatRequest::default()
+            .with_group_id(text("workers"))
+            .with_member_id(text(name))
+            .with_subscribed_topic_names(Some(vec![text("orders")]))
+    };
+    let (mut first, mut second) = (ottla.client(), ottla.client());
+    let first_id = first.send(1, &join("a")).unwrap();
+    let describe = ShareGroupDescribeRequest::default().with_group_ids(vec![text("workers")]);
+    wait_until("the first to be a member", || client.call(1, &describe).groups[0].members.len() == 1);
+    let second_answer = second.call(1, &join("b"));
+    let first_answer = first.receive::<ShareGroupHeartbeatRequest>(1, first_id).unwrap();
+
+    let mut given = [first_answer, second_answer]
+        .map(|answer| answer.assignment.unwrap().topic_partitions.remove(0).partitions);
+    given.sort();
+    assert_eq!(given, [[0, 1], [2, 3]]);
 }
 
 #[test]

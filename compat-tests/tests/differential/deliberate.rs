@@ -90,7 +90,9 @@ pub const LIST: &[Deliberate] = &[
     },
     Deliberate {
         what: "A share group is assigned a new partition at once, in one epoch.",
-        why: "Kafka first sets up the partition's state in the background, which takes another heartbeat and epoch.",
+        why: "Kafka first sets up the partition's state in the background, which takes another heartbeat and epoch. \
+              If records are waiting in a new group's several partitions, ottla answers its first joins after 2 s, \
+              so that members which start together divide them as on Kafka.",
         shows_as: Sign::EarlyAnswer(ApiKey::ShareGroupHeartbeat),
     },
     Deliberate {

@@ -7,6 +7,7 @@ use super::beat::{beat, heartbeat, require_text};
 use crate::api::errors::Refusal;
 use crate::api::{Context, share};
 use crate::group::{Kind, LEAVING, by_topic};
+use crate::wire::Now;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -24,13 +25,23 @@ async fn answer(
     check(cx, &request)?;
     let (member, topics) =
         ((&*request.member_id, request.member_epoch), request.subscribed_topic_names.as_deref());
-    let heartbeat = heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
-    let standing = beat(cx, &request.group_id, &heartbeat).await?;
+    let mut heartbeat = heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
+    let named = Vec::from_iter(topics.unwrap_or_default().iter().filter_map(|name| cx.cluster().topic(name)));
+    let mut standing = beat(cx, &request.group_id, &heartbeat).await?;
+    if heartbeat.epoch == 0 {
+        share::subscribe(cx, &request.group_id, named.clone()).await?;
+        let wait = cx.gate().quick(|| cx.node().time_to_gather(&request.group_id, &named, Now::read())).await;
+        if let Some(wait) = wait {
+            tokio::time::sleep(wait).await;
+            // The answer is that of the member's next heartbeat, which takes account of those who joined meanwhile.
+            heartbeat.epoch = standing.epoch;
+            standing = beat(cx, &request.group_id, &heartbeat).await?;
+        }
+    }
     let assigned = standing.partitions.map(by_topic);
     if standing.epoch != LEAVING {
-        let named = topics.unwrap_or_default().iter().filter_map(|name| cx.cluster().topic(name));
         let given = assigned.iter().flatten().filter_map(|(id, _)| cx.cluster().topic_by_id(*id));
-        share::subscribe(cx, &request.group_id, named.chain(given).collect()).await?;
+        share::subscribe(cx, &request.group_id, named.into_iter().chain(given).collect()).await?;
     }
     let assignment = assigned.map(|assigned| {
         let topic =
