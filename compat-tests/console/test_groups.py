@@ -80,7 +80,7 @@ def test_the_members_of_a_share_group_share_a_partition(broker: Broker, page: Pa
 def test_a_share_groups_lag_is_shown_and_its_start_is_reset(broker: Broker, page: Page) -> None:
     broker.create("orders")
     member = broker.keep_polling(ShareConsumer(broker.config | {"group.id": "billing"}), "orders")
-    wait_until("the group to start", lambda: broker.metric("ottla_group_lag"))
+    wait_until("the group to start", lambda: "start=offset&#38;at=0" in broker.text(GROUP))
     member.leave()
     broker.produce("orders", [{"value": "tea"}] * 10)
     page.goto(GROUP)

@@ -104,17 +104,13 @@ fn write_topics(out: &mut Exposition, node: &Node, visitor: &Visitor) {
 }
 
 fn write_lags(out: &mut Exposition, node: &Node, visitor: &Visitor) {
-    out.family(
-        "ottla_group_lag",
-        "gauge",
-        "Offsets between a group's committed one and the partition's end.",
-    );
+    out.family("ottla_group_lag", "gauge", "Offsets between a group's next record and the partition's end.");
     for report in visitor.group_ids().iter().filter_map(|id| visitor.report_on(node, id)) {
-        for (lag, offsets) in report.lags.iter().filter_map(|lag| Some((lag, lag.offsets()?))) {
+        for lag in &report.lags {
             out.sample(
                 "",
                 &[("group", &report.id), ("topic", &lag.topic), ("partition", &lag.partition.to_string())],
-                offsets,
+                lag.unread(),
             );
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 
-use super::Node;
+use super::{Lag, Node};
 use crate::cluster::Totals;
 use crate::log::DiskGate;
 use crate::wire::{Offset, Timestamp};
@@ -83,14 +83,14 @@ impl Node {
         let (mut sums, mut stalls) = (HashMap::<_, i64>::new(), HashMap::new());
         for report in self.group_ids().iter().filter_map(|id| self.report_on(id)) {
             for lags in report.lags.chunk_by(|one, next| one.topic == next.topic) {
-                let sum = lags.iter().filter_map(|lag| lag.offsets()).reduce(i64::saturating_add);
+                let sum = lags.iter().map(Lag::unread).reduce(i64::saturating_add);
                 sums.extend(sum.map(|sum| ((report.id.clone(), lags[0].topic.clone()), sum)));
             }
             let known = self.history.stalls.lock();
             for lag in report.lags.iter().filter(|lag| lag.unread() > 0).take(MAX_STALLS - stalls.len()) {
                 let key = (report.id.clone(), lag.topic.clone(), lag.partition);
                 let fresh =
-                    Stall { position: lag.position(), since: now, lag_then: lag.unread(), grew_at: None };
+                    Stall { position: lag.position, since: now, lag_then: lag.unread(), grew_at: None };
                 let stall = known.get(&key).copied().filter(|stall| stall.position == fresh.position);
                 let mut stall = stall.unwrap_or(fresh);
                 stall.grew_at = stall.grew_at.or((lag.unread() > stall.lag_then).then_some(now));

@@ -1,45 +1,42 @@
 //! How far each group is behind, whatever its kind, and moving it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use super::{IdleGroupError, IfMissing, Node};
 use crate::cluster::Topic;
+use crate::config::OffsetReset;
 use crate::group::{Caller, Committed, NewOffset, Picture};
-use crate::log::Bounds;
+use crate::log::{Bounds, Isolation, Log, ReadLimit};
 use crate::share::{ShareKey, ShareRecord};
 use crate::wire::{LeaderEpoch, Now, Offset};
+
+/// These bound the search for a group's next record. Beyond them, the offsets count as lag.
+const MAX_SEARCH_READS: usize = 16;
+const SEARCH_READ_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Lag {
     pub topic: StrBytes,
     pub partition: i32,
     /// For a share group, its first offset that is not done with.
     pub committed: Option<Offset>,
+    /// Where the group's next record is, or the partition's end if it has none.
+    pub position: Offset,
     pub bounds: Bounds,
 }
 
 impl Lag {
-    /// Where a consumer would go on from.
-    pub fn position(&self) -> Offset {
-        self.committed.unwrap_or_default().max(self.bounds.log_start_offset)
-    }
-
-    /// `None` if nothing is committed.
-    pub fn offsets(&self) -> Option<i64> {
-        self.committed.map(|_| self.unread())
-    }
-
     pub fn unread(&self) -> i64 {
-        (self.bounds.high_watermark - self.position()).max(0)
+        (self.bounds.high_watermark - self.position).max(0)
     }
 }
 
 pub(crate) struct GroupReport {
     pub id: StrBytes,
     pub picture: Picture,
-    /// For the partitions that it has an offset in, or holds. In order.
+    /// For the partitions that it has an offset in, holds or subscribes to. In order.
     pub lags: Vec<Lag>,
 }
 
@@ -78,18 +75,35 @@ impl Node {
                     .insert(key.index, shares.window(&key).map(|window| window.start()));
             }
         }
+        let subscribed = BTreeSet::from_iter(picture.members.iter().flat_map(|member| &member.topics));
+        for topic in subscribed.into_iter().filter_map(|name| self.cluster.topic(name)) {
+            let offsets = topics.entry(topic.name.0.clone()).or_default();
+            for index in 0..topic.partitions.len() as i32 {
+                offsets.entry(index).or_default();
+            }
+        }
+        // Only a share group tells the broker where it starts and whether it reads aborted records.
+        let config = self.cluster.group_config(id);
+        let is_share = picture.kind == "share";
+        let starts_at_end = is_share && config.share.offset_reset == OffsetReset::Latest;
+        let skips_aborted = !is_share || config.share.read_committed;
+        let has_transactions = !self.transactions.shards().is_empty();
         let mut lags = Vec::new();
         for (topic, offsets) in
             topics.into_iter().filter_map(|(name, offsets)| Some((self.cluster.topic(&name)?, offsets)))
         {
             lags.extend(offsets.into_iter().filter_map(|(partition, committed)| {
-                let bounds = topic.partition(partition)?.log.bounds().ok()?;
-                Some(Lag {
-                    topic: topic.name.0.clone(),
-                    partition,
-                    committed: committed.filter(|offset| offset.0 >= 0),
-                    bounds,
-                })
+                let log = &topic.partition(partition)?.log;
+                let (bounds, committed) = (log.bounds().ok()?, committed.filter(|offset| offset.0 >= 0));
+                let mut position = match committed {
+                    Some(offset) => offset.max(bounds.log_start_offset),
+                    None if starts_at_end => bounds.high_watermark,
+                    None => bounds.log_start_offset,
+                };
+                if has_transactions {
+                    position = next_record(log, bounds, position, skips_aborted);
+                }
+                Some(Lag { topic: topic.name.0.clone(), partition, committed, position, bounds })
             }));
         }
         Some(GroupReport { id: id.clone(), picture, lags })
@@ -133,4 +147,35 @@ impl Node {
             written => Ok(written.and_then(|()| writing.sync())?),
         }
     }
+}
+
+/// Passes over the markers and aborted records at `position`. A consumer is never handed those, so most clients never
+/// commit past them.
+fn next_record(log: &Log, bounds: Bounds, mut position: Offset, skips_aborted: bool) -> Offset {
+    // Nearly always the first batch has a record, so the first read asks for no more.
+    let mut max_bytes = 1;
+    for _ in 0..MAX_SEARCH_READS {
+        if position >= bounds.high_watermark {
+            break;
+        }
+        let isolation = if skips_aborted && position < bounds.last_stable_offset {
+            Isolation::ReadCommitted
+        } else {
+            Isolation::ReadUncommitted
+        };
+        // A log that cannot be read has no known markers. Its readers meet the fault, and report it.
+        let limit = ReadLimit { max_bytes, at_least_one_batch: true, isolation };
+        let batches = log.outline(position, i64::MAX, limit).unwrap_or_default();
+        if batches.is_empty() {
+            break;
+        }
+        for batch in batches {
+            if !batch.header.is_control() && !batch.is_aborted && batch.header.record_count > 0 {
+                return position;
+            }
+            position = batch.header.next_offset();
+        }
+        max_bytes = SEARCH_READ_BYTES;
+    }
+    position
 }

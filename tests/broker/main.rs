@@ -16,6 +16,7 @@ mod faults;
 mod fetch_sessions;
 mod harness;
 mod http_port;
+mod lag;
 mod limits;
 #[cfg(target_os = "linux")]
 mod pressure;

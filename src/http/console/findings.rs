@@ -95,7 +95,7 @@ pub(super) fn of_group(
 fn stuck(node: &Node, report: &GroupReport, now: Timestamp) -> Vec<Finding> {
     let (stalls, has_members) = (node.history.stalls.lock(), !report.picture.members.is_empty());
     let findings = report.lags.iter().filter(|lag| lag.unread() > 0).filter_map(|lag| {
-        let stall = stalls.get(&(report.id.clone(), lag.topic.clone(), lag.partition)).filter(|stall| stall.position == lag.position())?;
+        let stall = stalls.get(&(report.id.clone(), lag.topic.clone(), lag.partition)).filter(|stall| stall.position == lag.position)?;
         let (age_ms, has_grown) = (now - stall.since, lag.unread() > stall.lag_then);
         // A last offset may be a transaction's marker, which no consumer commits past.
         let is_held_up = has_members && lag.committed.is_some() && stall.lag_then > 1;

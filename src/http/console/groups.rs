@@ -37,7 +37,7 @@ impl Summary {
         topics.dedup();
         Self {
             idle: report.picture.members.iter().filter(|member| member.is_idle).count(),
-            lag: report.lags.iter().filter_map(Lag::offsets).reduce(i64::saturating_add).map(Count),
+            lag: report.lags.iter().map(Lag::unread).reduce(i64::saturating_add).map(Count),
             topics,
             report,
         }
