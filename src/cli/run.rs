@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitCode, ExitStatus};
 
-use clap::Args;
+use clap::{Arg, Args};
 use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -13,20 +13,28 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::Outcome;
+use super::client::BOOTSTRAP_VARIABLE;
 use super::options::Options;
 use super::serve::{Purpose, raise_descriptor_limit, start};
 
 const EXAMPLES: &str = "\
 The broker takes a free port and a temporary folder, whatever the variables and the file say, and logs only
 warnings. The command finds it in KAFKA_BOOTSTRAP_SERVERS and SCHEMA_REGISTRY_URL, and under --tls its CA in
-OTTLA_CA_FILE. Its signals and its exit status are passed on.
+OTTLA_CA_FILE. ottla's own tools find it in OTTLA_BOOTSTRAP_SERVER. The command's signals and its exit status
+are passed on.
 
 Examples:
   ottla run -- pytest
   ottla run --topic orders:4 -- sh -c 'kcat -b $KAFKA_BOOTSTRAP_SERVERS -L'";
 
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(
+    after_help = EXAMPLES,
+    mut_arg("listen", |option| with_default(option, "a free port on 127.0.0.1")),
+    mut_arg("http", |option| with_default(option, "a free port")),
+    mut_arg("data_dir", |option| with_default(option, "a temporary folder, removed at exit")),
+    mut_arg("log_level", |option| with_default(option, "warn")),
+)]
 pub(super) struct Run {
     #[command(flatten)]
     options: Options,
@@ -34,6 +42,13 @@ pub(super) struct Run {
     /// The command, with its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+/// The options are shared with plain `ottla`, and their help names the defaults which that has.
+fn with_default(option: Arg, default: &str) -> Arg {
+    let help = option.get_help().map(ToString::to_string).unwrap_or_default();
+    let meaning = help.split(" [default:").next().unwrap_or_default();
+    option.help(format!("{meaning} [default: {default}]"))
 }
 
 impl Run {
@@ -54,6 +69,7 @@ impl Run {
         let child = Command::new(program)
             .args(arguments)
             .env("KAFKA_BOOTSTRAP_SERVERS", broker.bootstrap_servers())
+            .env(BOOTSTRAP_VARIABLE, broker.bootstrap_servers())
             .envs(broker.http_url().map(|url| ("SCHEMA_REGISTRY_URL", url)))
             .envs(broker.ca_file().map(|path| ("OTTLA_CA_FILE", path)))
             .spawn();

@@ -26,7 +26,8 @@ pub(super) fn serve(options: Options) -> Outcome {
     let (version, folder) = (env!("CARGO_PKG_VERSION"), broker.data_dir());
     if !broker.is_ephemeral() && is_temporary(folder) {
         warn!(
-            "ottla {version} keeps its data in {}, which is temporary: to keep it for good, use --data-dir",
+            "ottla {version} keeps its data in {}, which is temporary: to keep it for good, choose a folder that the system \
+             does not empty",
             folder.display()
         );
     } else {

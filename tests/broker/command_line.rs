@@ -202,6 +202,7 @@ fn data_that_is_to_be_kept_in_a_temporary_folder_gets_a_warning() {
         let ottla = shell.start(&format!("{ANY_PORT} {args}"));
 
         assert_eq!(ottla.log().contains("which is temporary"), warns);
+        assert!(!ottla.log().contains("--data-dir"), "{}", ottla.log());
     }
 }
 

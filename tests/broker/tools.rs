@@ -15,6 +15,7 @@ use tempfile::NamedTempFile;
 use testkit::requests::{metadata, text};
 use testkit::{Ottla, PATIENCE, reserve_port};
 
+use crate::harness::program::Shell;
 use crate::harness::stand_in::{read_frame, relay, serve};
 use crate::harness::{BINARY, start, write};
 
@@ -288,5 +289,35 @@ fn every_command_has_examples_and_completions() {
     assert!(names.contains(&"topics") && script.contains("--reset-offsets"), "{names:?}");
     for name in names {
         assert!(output(&[name, "--help"]).contains("Examples:\n"), "{name} has no examples");
+    }
+}
+
+#[test]
+fn the_broker_is_named_by_the_option_then_by_ottlas_variable_then_by_the_file() {
+    let [by_option, by_variable, by_file, production] =
+        ["by-option", "by-variable", "by-file", "production"].map(|topic| start(&format!("--topic {topic}")));
+    let list = |variable: &str, option: &str| {
+        let mut shell = Shell::new();
+        shell
+            .export("KAFKA_BOOTSTRAP_SERVERS", production.address())
+            .export("OTTLA_BOOTSTRAP_SERVER", variable);
+        fs::write(shell.path("client.properties"), format!("bootstrap.servers={}", by_file.address()))
+            .unwrap();
+        run(&mut shell.command(&format!("topics list --command-config client.properties {option}")))
+    };
+
+    let option = format!("--bootstrap-server {}", by_option.address());
+    assert_eq!(list(by_variable.address(), &option).1, "by-option\n");
+    assert_eq!(list(by_variable.address(), "").1, "by-variable\n");
+    assert_eq!(list(" ", "").1, "by-file\n");
+    let (status, _, complaint) = list("no-port", "");
+    assert!(status == Some(1) && complaint.contains("OTTLA_BOOTSTRAP_SERVER \"no-port\""), "{complaint}");
+}
+
+#[test]
+fn the_help_of_each_tool_names_the_variable() {
+    for tool in ["topics", "groups", "ping"] {
+        let (_, help, _) = run(Command::new(BINARY).args([tool, "--help"]));
+        assert!(help.contains("OTTLA_BOOTSTRAP_SERVER"), "{help}");
     }
 }

@@ -1,5 +1,6 @@
 //! `ottla run`.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdout, Stdio};
@@ -9,6 +10,7 @@ use testkit::Client;
 
 use crate::harness::files::entries;
 use crate::harness::program::Shell;
+use crate::harness::{BINARY, start};
 
 /// A shell runs a trap only between commands.
 const PATIENT_LOOP: &str = "n=0; while [ $((n += 1)) -lt 9000 ]; do /bin/sleep 0.01; done";
@@ -53,8 +55,7 @@ fn a_signal_goes_to_the_command_and_the_broker_serves_its_clean_up() {
         [("TERM", Signal::TERM), ("INT", Signal::INT), ("HUP", Signal::HUP), ("USR1", Signal::USR1)]
     {
         let shell = Shell::new();
-        let ping =
-            format!(r#"{} ping --bootstrap-server "$KAFKA_BOOTSTRAP_SERVERS""#, crate::harness::BINARY);
+        let ping = format!(r#"{} ping --bootstrap-server "$KAFKA_BOOTSTRAP_SERVERS""#, BINARY);
         let script = format!("trap '{ping} && exit 42; exit 1' {name}; echo ready; {PATIENT_LOOP}");
         let (mut child, _, _stdout) = wrap(&shell, "", &script);
         kill_process(Pid::from_child(&child), signal).unwrap();
@@ -81,6 +82,41 @@ fn a_command_that_is_killed_or_cannot_start_has_the_status_that_a_shell_gives() 
 
 #[test]
 fn the_command_keeps_its_limit_on_open_files() {
-    let script = format!("ulimit -Sn 200; {} run -- /bin/sh -c 'ulimit -Sn'", crate::harness::BINARY);
+    let script = format!("ulimit -Sn 200; {} run -- /bin/sh -c 'ulimit -Sn'", BINARY);
     assert_eq!(std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout, b"200\n");
+}
+
+#[test]
+fn a_tool_under_it_speaks_to_its_broker_and_not_to_the_one_that_the_shell_names() {
+    let developers = start("--topic orders,precious");
+    let mut shell = Shell::new();
+    shell.export("OTTLA_BOOTSTRAP_SERVER", developers.address());
+    // If the variable were not read, the file would keep the tool from the default address.
+    fs::write(shell.path("client.properties"), format!("bootstrap.servers={}", developers.address()))
+        .unwrap();
+
+    let tool = format!("{BINARY} topics list --command-config client.properties");
+    let output = shell.command(&format!("run --topic passing -- {tool}")).output().unwrap();
+
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "passing\n");
+}
+
+#[test]
+fn its_help_names_its_own_defaults() {
+    let help = |args: &str| {
+        let text = String::from_utf8(Shell::new().command(args).output().unwrap().stdout).unwrap();
+        Vec::from_iter(text.split_whitespace()).join(" ")
+    };
+    let (of_run, of_broker) = (help("run --help"), help("--help"));
+
+    for (own, usual) in [
+        ("a free port on 127.0.0.1", "localhost:9092"),
+        ("a free port", "Kafka's port plus 100"),
+        ("a temporary folder, removed at exit", "./ottla-data"),
+        ("warn", "info"),
+    ] {
+        let (own, usual) = (format!("[default: {own}]"), format!("[default: {usual}]"));
+        assert!(of_run.contains(&own) && !of_run.contains(&usual), "{of_run}");
+        assert!(of_broker.contains(&usual), "{of_broker}");
+    }
 }

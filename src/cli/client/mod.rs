@@ -20,7 +20,7 @@ use kafka_protocol::protocol::Request;
 pub(super) use self::connection::{Connection, Settings};
 pub(super) use self::failure::{Attempt, Failure, Refusal};
 pub(super) use self::offsets::{EARLIEST, LATEST, Offsets, Partition, by_topic};
-pub(super) use self::target::{Bootstrap, Target};
+pub(super) use self::target::{BOOTSTRAP_VARIABLE, Bootstrap, Target};
 use crate::config::Address;
 use crate::wire::own;
 

@@ -9,6 +9,11 @@ use super::config::CommandConfig;
 use super::{Attempt, Client, Failure, Settings};
 use crate::config::{Address, Protocol};
 
+/// Tells the tools where the broker is. `ottla run` sets it. The tools never read `KAFKA_BOOTSTRAP_SERVERS`, since a
+/// shell may hold the address of a production cluster in that.
+pub(in crate::cli) const BOOTSTRAP_VARIABLE: &str = "OTTLA_BOOTSTRAP_SERVER";
+const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -31,7 +36,7 @@ impl Settings {
 
 #[derive(Args)]
 pub(in crate::cli) struct Bootstrap {
-    /// The broker to ask, or several with commas between them [default: localhost:9092]
+    /// The broker to ask, or several with commas between them [env: OTTLA_BOOTSTRAP_SERVER] [default: localhost:9092]
     #[arg(long, value_name = "HOST:PORT")]
     bootstrap_server: Option<String>,
 
@@ -45,16 +50,29 @@ impl Bootstrap {
     pub fn resolve(&self, usual: Settings) -> Attempt<(Vec<Address>, Settings)> {
         let file = self.command_config.as_deref().map(CommandConfig::read).transpose()?.unwrap_or_default();
         let protocol = Protocol { has_tls: file.tls.is_some(), has_sasl: file.login.is_some() };
-        let list = self.bootstrap_server.as_ref().or(file.bootstrap_servers.as_ref());
-        let addresses = addresses(list.map_or("localhost:9092", String::as_str), protocol)?;
+        let (source, list) = if let Some(list) = &self.bootstrap_server {
+            ("--bootstrap-server", list.clone())
+        } else if let Some(list) = bootstrap_variable() {
+            (BOOTSTRAP_VARIABLE, list)
+        } else {
+            ("bootstrap.servers", file.bootstrap_servers.unwrap_or_else(|| DEFAULT_BOOTSTRAP.into()))
+        };
+        let addresses = addresses(source, &list, protocol)?;
         let client_id = file.client_id.unwrap_or(usual.client_id);
         let settings = Settings { client_id, tls: file.tls, login: file.login, ..usual };
         Ok((addresses, settings.with_timeout(file.timeout_ms)))
     }
 }
 
-fn addresses(list: &str, protocol: Protocol) -> Attempt<Vec<Address>> {
-    let invalid = |why: &str| Failure::Usage(format!("--bootstrap-server {list:?}: {why}"));
+/// An empty variable counts as unset, as the broker's own variables do.
+fn bootstrap_variable() -> Option<String> {
+    let list = std::env::var_os(BOOTSTRAP_VARIABLE)?.to_string_lossy().into_owned();
+    Some(list).filter(|list| !list.trim().is_empty())
+}
+
+/// `source` names where the list came from, for the message if it is malformed.
+fn addresses(source: &str, list: &str, protocol: Protocol) -> Attempt<Vec<Address>> {
+    let invalid = |why: &str| Failure::Usage(format!("{source} {list:?}: {why}"));
     let parse = |entry: &str| {
         // As in Kafka, the prefix is only a listener's name. It must not promise more than we would give.
         let (listener, address) = entry.split_once("://").unwrap_or(("", entry));
