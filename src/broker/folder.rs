@@ -1,5 +1,7 @@
 //! Takes a data folder, or makes a temporary one.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -37,7 +39,11 @@ pub(super) fn open_folder(
             );
         }
         None => {
-            let temporary = TempDir::with_prefix("ottla-").map_err(Cause::Temporary)?;
+            let temporary = tempfile::Builder::new()
+                .prefix("ottla-")
+                .permissions(Permissions::from_mode(0o700))
+                .tempdir()
+                .map_err(Cause::Temporary)?;
             (temporary.path().into(), Folder::Temporary(temporary), Durability::Ephemeral)
         }
     };

@@ -1,11 +1,11 @@
 //! The data folder: its lock, its format version, its cluster id, and how its last user stopped.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::disk::{Disk, if_found};
+use super::disk::{Disk, create_data_folder, if_found};
 use super::{Durability, Store};
 use crate::wire::{random_id, spell_id};
 
@@ -58,7 +58,7 @@ impl FolderLock {
     /// Locks the folder itself, so that a folder which turns out not to be ours is left untouched.
     pub fn acquire(path: &Path) -> Result<Self, FolderError> {
         let unusable = |source: io::Error| FolderError::Unusable { path: path.into(), source };
-        fs::create_dir_all(path).map_err(unusable)?;
+        create_data_folder(path).map_err(unusable)?;
         let folder = File::open(path).map_err(unusable)?;
         match folder.try_lock() {
             Ok(()) => Ok(Self(folder)),

@@ -20,6 +20,7 @@ mod lag;
 mod limits;
 #[cfg(target_os = "linux")]
 mod pressure;
+mod privacy;
 mod refusals;
 mod registry;
 mod restarts;

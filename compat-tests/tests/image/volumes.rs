@@ -88,3 +88,13 @@ fn only_the_volume_needs_to_be_writable() {
         "ottla-data/ottla.properties"
     );
 }
+
+#[test]
+fn the_data_is_open_to_group_0_and_to_nobody_else() {
+    let container = start(image());
+
+    let modes =
+        engine_text(&["exec", container.id(), "stat", "-c", "%a:%g", "ottla-data", "ottla-data/state"]);
+
+    assert_eq!(Vec::from_iter(modes.split_whitespace()), ["2770:0", "660:0"]);
+}

@@ -1,5 +1,6 @@
 //! The seam that all file access passes, so that tests can fail any call and cut the power.
 
+mod access;
 #[cfg(any(test, fuzzing))]
 mod fake;
 mod os;
@@ -8,6 +9,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 
+pub(crate) use access::create_data_folder;
 #[cfg(any(test, fuzzing))]
 pub(crate) use fake::{FakeDisk, Fault};
 pub(crate) use os::OsDisk;

@@ -3,10 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use super::{Disk, DiskFile, Space};
+use super::{Disk, DiskFile, Space, access};
 
 pub(crate) struct OsDisk {
     /// Off for a temporary folder, which nothing will read after a power cut.
@@ -20,7 +20,11 @@ struct OsFile {
 
 impl OsDisk {
     fn open_file(&self, path: &Path, create: bool) -> io::Result<Box<dyn DiskFile>> {
-        let file = File::options().read(true).write(true).create(create).truncate(create).open(path)?;
+        let mut options = File::options();
+        if create {
+            options.create(true).truncate(true).mode(access::file_mode(path)?);
+        }
+        let file = options.read(true).write(true).open(path)?;
         Ok(Box::new(OsFile { file, syncs: self.syncs }))
     }
 }
@@ -47,7 +51,7 @@ impl Disk for OsDisk {
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir_all(path)
+        access::create_folder(path)
     }
 
     fn remove_folder(&self, path: &Path) -> io::Result<()> {
