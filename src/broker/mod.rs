@@ -7,6 +7,7 @@ mod start;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::{fmt, thread};
 
 pub use builder::Builder;
@@ -67,6 +68,11 @@ impl Broker {
 
     pub(crate) fn addresses(&self) -> &[Address] {
         &self.addresses
+    }
+
+    /// Adds the program's count of the lines that stderr did not take to the metrics.
+    pub(crate) fn show_dropped_lines(&self, count: Arc<AtomicU64>) {
+        self.node.meters.dropped_lines.get_or_init(|| count);
     }
 
     pub(crate) fn is_ephemeral(&self) -> bool {

@@ -5,6 +5,7 @@ mod check;
 mod client;
 mod completions;
 mod groups;
+mod logging;
 mod options;
 mod ping;
 mod print;
@@ -70,10 +71,12 @@ pub fn main() -> ExitCode {
         Some(Tool::Ping(ping)) => Ok(ping.run()),
         Some(Tool::Completions(completions)) => Ok(completions.run()),
     };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("ottla: {error}");
+    let status = outcome.unwrap_or_else(|error| {
+        logging::report_failure(error);
         ExitCode::FAILURE
-    })
+    });
+    logging::flush();
+    status
 }
 
 /// A bad value gets one line, like every other refusal. An unknown option keeps clap's hints.

@@ -12,10 +12,10 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::emulate_default_handler;
 
-use super::Outcome;
 use super::client::BOOTSTRAP_VARIABLE;
 use super::options::Options;
 use super::serve::{Purpose, raise_descriptor_limit, start};
+use super::{Outcome, logging};
 
 const EXAMPLES: &str = "\
 The broker takes a free port and a temporary folder, whatever the variables and the file say, and logs only
@@ -57,6 +57,8 @@ impl Run {
             SignalsInfo::<WithOrigin>::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
         let usual_limit = getrlimit(Resource::Nofile);
         let broker = start(self.options, Purpose::OneCommand)?;
+        // Warnings about the start come before the command's own output.
+        logging::flush();
 
         if let Some(early) = signals.pending().find(|origin| origin.signal != SIGCHLD) {
             drop(broker);
@@ -77,7 +79,7 @@ impl Run {
         let status = match child {
             Ok(child) => attend(child, &mut signals)?,
             Err(error) => {
-                eprintln!("ottla: cannot run {program:?}: {error}");
+                logging::report_failure(format!("cannot run {program:?}: {error}"));
                 // The numbers are a shell's.
                 return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
             }
@@ -90,6 +92,7 @@ impl Run {
 /// A shell leaves its loop at Ctrl-C only if the command died of it. To die of other signals might dump core.
 fn death_by(signal: i32) -> ExitCode {
     if signal == SIGINT {
+        logging::flush();
         let _ = emulate_default_handler(signal);
     }
     ExitCode::from(128 + signal as u8)

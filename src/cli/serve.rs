@@ -3,14 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
+use std::thread;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tracing::{Level, info, warn};
 
-use super::Outcome;
 use super::options::{self, Options};
+use super::{Outcome, logging};
 use crate::Broker;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,8 +36,13 @@ pub(super) fn serve(options: Options) -> Outcome {
     }
     let addresses = broker.addresses().iter().map(ToString::to_string);
     let addresses = Vec::from_iter(addresses.chain(broker.http_url().map(|url| format!("and on {url}"))));
-    // Nobody may be reading, and that is no reason to stop.
-    let _ = writeln!(std::io::stdout(), "ottla is listening on {}", addresses.join(", "));
+    // stdout may be a full pipe, and this thread has to stay free for signals.
+    thread::Builder::new().name("ottla-greeting".into()).spawn(move || {
+        // Whoever waits for this line can then read all that was logged during the start.
+        logging::flush();
+        // Nobody may be reading, and that is no reason to stop.
+        let _ = writeln!(std::io::stdout(), "ottla is listening on {}", addresses.join(", "));
+    })?;
 
     signals.forever().next();
     broker.shutdown();
@@ -47,14 +53,11 @@ pub(super) fn serve(options: Options) -> Outcome {
 pub(super) fn start(options: Options, purpose: Purpose) -> Outcome<Broker> {
     let variables = Options::from_variables()?;
     let usual_level = if purpose == Purpose::Service { Level::INFO } else { Level::WARN };
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .with_max_level(options.log_level.or(variables.log_level).unwrap_or(usual_level))
-        .log_internal_errors(false)
-        .init();
+    let dropped_lines = logging::start(options.log_level.or(variables.log_level).unwrap_or(usual_level))?;
     raise_descriptor_limit();
-    Ok(options::builder(variables, options, purpose)?.start()?)
+    let broker = options::builder(variables, options, purpose)?.start()?;
+    broker.show_dropped_lines(dropped_lines);
+    Ok(broker)
 }
 
 /// Kafka's own `server.properties` names such a folder, which a reboot or a new container empties.

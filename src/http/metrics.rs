@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -70,6 +71,10 @@ fn write_requests(out: &mut Exposition, node: &Node) {
 }
 
 fn write_cluster(out: &mut Exposition, node: &Node) {
+    if let Some(count) = node.meters.dropped_lines.get() {
+        out.family("ottla_stderr_lines_dropped_total", "counter", "Lines that stderr did not take in time.")
+            .sample("", &[], count.load(Relaxed));
+    }
     out.family("ottla_connections", "gauge", "Open connections to Kafka's listeners.").sample(
         "",
         &[],

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -46,6 +47,8 @@ pub(crate) struct Meters {
     errors: Mutex<BTreeMap<(i16, i16), u64>>,
     /// By connection id.
     clients: Mutex<BTreeMap<u64, Client>>,
+    /// The lines that stderr did not take. An embedded broker has no such count, as it does not write the log itself.
+    pub dropped_lines: OnceLock<Arc<AtomicU64>>,
 }
 
 /// Keeps a connection listed.
@@ -54,7 +57,12 @@ pub(crate) struct Connected<'a>(&'a Meters, u64);
 impl Default for Meters {
     fn default() -> Self {
         let latencies = (0..API_KEYS).map(|_| Latencies::default()).collect();
-        Self { latencies, errors: Mutex::default(), clients: Mutex::default() }
+        Self {
+            latencies,
+            errors: Mutex::default(),
+            clients: Mutex::default(),
+            dropped_lines: OnceLock::new(),
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 pub use alone::in_own_process;
 pub use client::Client;
 pub use http::{Http, Response};
-pub use process::{Kafka, Ottla, reserve_port};
+pub use process::{Kafka, Ottla, reserve_port, wait_for_log_writer};
 pub use seeds::{simulate, simulation_seeds};
 pub use tls::Tls;
 

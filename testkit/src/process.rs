@@ -150,21 +150,25 @@ impl Ottla {
         })
     }
 
-    /// All that the broker has written to stderr, over every restart.
     /// Other than the warning that its data is in a temporary folder, as a test's always is.
     pub fn has_warned(&self) -> bool {
         self.log().lines().any(|line| line.contains("WARN") && !line.contains("which is temporary"))
     }
 
+    /// All that the broker has logged, over every restart.
     pub fn log(&self) -> String {
+        if let Some(child) = &self.child {
+            wait_for_log_writer(child.id());
+        }
         read_log(&self.folder.path().join("stderr"))
     }
 }
 
 impl Drop for Ottla {
     fn drop(&mut self) {
-        if let Some(child) = &mut self.child {
-            end(child);
+        if let Some(mut child) = self.child.take() {
+            wait_for_log_writer(child.id());
+            end(&mut child);
         }
         let log = self.log();
         if std::thread::panicking() {
@@ -233,6 +237,19 @@ impl Drop for Kafka {
     fn drop(&mut self) {
         end(&mut self.child);
     }
+}
+
+/// ottla writes its log on a thread of its own, so a line may reach the file after the response that it is about.
+/// That thread is woken before the response goes out, and sleeps again once it has written everything.
+/// Only Linux shows this. Elsewhere, a test has to wait for the line that it expects.
+pub fn wait_for_log_writer(pid: u32) {
+    let is_writing = |thread: fs::DirEntry| {
+        let status = fs::read_to_string(thread.path().join("stat")).unwrap_or_default();
+        status.contains("(ottla-log) R") || status.contains("(ottla-log) D")
+    };
+    wait_until("the log to be written", || {
+        !fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().any(is_writing)
+    });
 }
 
 fn end(child: &mut Child) {

@@ -18,6 +18,7 @@ mod harness;
 mod http_port;
 mod lag;
 mod limits;
+mod logging;
 #[cfg(target_os = "linux")]
 mod pressure;
 mod privacy;

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use testkit::{Client, wait_for};
+use testkit::{Client, wait_for, wait_for_log_writer};
 
 use super::BINARY;
 
@@ -69,12 +69,33 @@ impl Shell {
             .unwrap();
         let mut first_line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut first_line).unwrap();
-        Running { child, first_line, logs }
+        Running { process: Process(child), first_line, logs }
+    }
+}
+
+/// A process whose input and output the test sets up itself. It is killed on drop.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("the program to exit", || self.0.try_wait().unwrap())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Both fail only if the process has already been reaped.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
 pub struct Running {
-    child: Child,
+    process: Process,
     first_line: String,
     logs: TempDir,
 }
@@ -93,23 +114,16 @@ impl Running {
     }
 
     pub fn log(&self) -> String {
+        wait_for_log_writer(self.process.0.id());
         fs::read_to_string(self.logs.path().join("stderr")).unwrap()
     }
 
     pub fn stop(mut self, signal: Signal) -> ExitStatus {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.process.signal(signal);
         self.wait()
     }
 
     fn wait(&mut self) -> ExitStatus {
-        wait_for("the program to exit", || self.child.try_wait().unwrap())
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        // Both fail only if the process has already been reaped.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.process.wait()
     }
 }

@@ -1,0 +1,216 @@
+//! The broker's output on stderr, which never makes the broker wait.
+//!
+//! stderr may be a pipe that nobody reads, a paused terminal or a file on a stalled disk. So lines go into a bounded
+//! buffer, and one thread writes them out. When the buffer is full, lines are dropped and counted, and the count is
+//! written where they are missing.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::io::{self, Write};
+use std::panic::PanicHookInfo;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use tracing::Level;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
+
+const MAX_WAITING_BYTES: usize = 1 << 20;
+/// How long the program waits for its last lines to be read.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+/// A panic may end the process at once, so its message gets a moment. It is short, as the thread may serve clients.
+const PANIC_PATIENCE: Duration = Duration::from_millis(100);
+
+/// Set once the thread that writes to stderr runs. The tools never start it.
+static STDERR: OnceLock<Arc<Spool>> = OnceLock::new();
+
+/// Sends the log and the messages of panics to stderr. Returns the count of the lines that have been dropped.
+pub(super) fn start(level: Level) -> io::Result<Arc<AtomicU64>> {
+    let spool = Spool::start(io::stderr())?;
+    let spool = STDERR.get_or_init(|| spool);
+    tracing_subscriber::fmt()
+        .with_writer(spool.clone())
+        .with_target(false)
+        .with_max_level(level)
+        .log_internal_errors(false)
+        .init();
+    std::panic::set_hook(Box::new(|panic| {
+        spool.push(describe(panic).as_bytes());
+        spool.wait_until_written(PANIC_PATIENCE);
+    }));
+    Ok(spool.dropped_in_all.clone())
+}
+
+/// Says why the program fails, after all that it has logged.
+pub(super) fn report_failure(reason: impl std::fmt::Display) {
+    let line = format!("ottla: {reason}\n");
+    match STDERR.get() {
+        Some(spool) => spool.push(line.as_bytes()),
+        // There is nowhere left to report a failure of this write.
+        None => _ = io::stderr().write_all(line.as_bytes()),
+    }
+}
+
+/// Waits until all lines so far have been written, or gives up if stderr does not take them.
+pub(super) fn flush() {
+    if let Some(spool) = STDERR.get() {
+        spool.wait_until_written(FLUSH_PATIENCE);
+    }
+}
+
+/// Says what the standard hook would, which writes to stderr directly.
+fn describe(panic: &PanicHookInfo<'_>) -> String {
+    let mut text = format!("thread '{}' {panic}\n", thread::current().name().unwrap_or("<unnamed>"));
+    let backtrace = Backtrace::capture();
+    if backtrace.status() == BacktraceStatus::Captured {
+        text += &format!("stack backtrace:\n{backtrace}");
+    }
+    text
+}
+
+/// Lines on their way to an output.
+#[derive(Default)]
+struct Spool {
+    /// This lock is never held during a write.
+    backlog: Mutex<Backlog>,
+    has_lines: Condvar,
+    is_drained: Condvar,
+    dropped_in_all: Arc<AtomicU64>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    text: Vec<u8>,
+    /// How many lines came after `text`, and found no room.
+    dropped: u64,
+    is_being_written: bool,
+}
+
+impl Spool {
+    fn start(output: impl Write + Send + 'static) -> io::Result<Arc<Self>> {
+        let spool = Arc::<Self>::default();
+        let drained = spool.clone();
+        thread::Builder::new().name("ottla-log".into()).spawn(move || drained.drain_into(output))?;
+        Ok(spool)
+    }
+
+    fn push(&self, line: &[u8]) {
+        let mut backlog = self.backlog.lock();
+        if backlog.text.len() < MAX_WAITING_BYTES {
+            backlog.text.extend_from_slice(line);
+        } else {
+            backlog.dropped += 1;
+            self.dropped_in_all.fetch_add(1, Relaxed);
+        }
+        drop(backlog);
+        self.has_lines.notify_one();
+    }
+
+    fn wait_until_written(&self, patience: Duration) {
+        let is_pending = |backlog: &mut Backlog| backlog.is_being_written || !backlog.text.is_empty();
+        self.is_drained.wait_while_for(&mut self.backlog.lock(), is_pending, patience);
+    }
+
+    fn drain_into(&self, mut output: impl Write) {
+        let mut unreported = 0;
+        loop {
+            let Backlog { text, dropped, .. } = self.take_backlog();
+            // One write for each line keeps it whole in a pipe that the command of `ottla run` writes to as well.
+            for line in text.split_inclusive(|byte| *byte == b'\n') {
+                if output.write_all(line).is_err() {
+                    unreported += 1;
+                    self.dropped_in_all.fetch_add(1, Relaxed);
+                }
+            }
+            unreported += dropped;
+            if unreported > 0 && output.write_all(notice_of_dropped(unreported).as_bytes()).is_ok() {
+                unreported = 0;
+            }
+        }
+    }
+
+    /// Waits until there is something to write.
+    fn take_backlog(&self) -> Backlog {
+        let mut backlog = self.backlog.lock();
+        backlog.is_being_written = false;
+        while backlog.text.is_empty() {
+            self.is_drained.notify_all();
+            self.has_lines.wait(&mut backlog);
+        }
+        std::mem::replace(&mut backlog, Backlog { is_being_written: true, ..Backlog::default() })
+    }
+}
+
+/// The subscriber hands over each event in one write.
+impl Write for &Spool {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.push(line);
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Looks like any warning, but does not go through the buffer, which may be full again.
+fn notice_of_dropped(count: u64) -> String {
+    let mut time = String::new();
+    // Writing to a string cannot fail.
+    let _ = SystemTime.format_time(&mut Writer::new(&mut time));
+    format!("{time}  WARN dropped {count} lines of this log, because stderr did not take them in time\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+
+    use super::*;
+
+    #[test]
+    fn every_line_is_written_in_order_or_counted_where_it_is_missing() {
+        const LINES: u64 = 5000;
+        let (reader, writer) = io::pipe().unwrap();
+        let spool = Spool::start(writer).unwrap();
+
+        for number in 0..LINES {
+            spool.push(format!("{number} {}\n", ".".repeat(1000)).as_bytes());
+        }
+        spool.wait_until_written(Duration::from_millis(1));
+
+        let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
+        let (mut next, mut reported) = (0, 0);
+        while next < LINES {
+            let line = lines.next().unwrap();
+            if let Some((_, rest)) = line.split_once("WARN dropped ") {
+                let count: u64 = rest.split(' ').next().unwrap().parse().unwrap();
+                next += count;
+                reported += count;
+            } else {
+                assert!(line.starts_with(&format!("{next} ")), "expected line {next}");
+                next += 1;
+            }
+        }
+        assert_eq!((next, spool.dropped_in_all.load(Relaxed)), (LINES, reported));
+        assert!(reported > 0);
+
+        spool.push(b"later\n");
+        assert_eq!(lines.next().unwrap(), "later");
+    }
+
+    #[test]
+    fn lines_that_the_output_refuses_are_counted_too() {
+        let mut full: &'static mut [u8] = &mut [];
+        assert!(full.write_all(b"any").is_err());
+        let spool = Spool::start(full).unwrap();
+
+        spool.push(b"one\n");
+        spool.push(b"two\n");
+        spool.wait_until_written(testkit::PATIENCE);
+
+        assert_eq!(spool.dropped_in_all.load(Relaxed), 2);
+    }
+}
