@@ -2,7 +2,9 @@
 
 use std::net::Ipv4Addr;
 
-pub(crate) use system::{boot_id, host_name, routes, send_file, send_more, sync_file_system};
+pub(crate) use system::{
+    boot_id, die_with_parent, host_name, routes, send_file, send_more, sync_file_system,
+};
 
 pub(crate) struct Route {
     pub network: Ipv4Addr,
@@ -27,6 +29,12 @@ mod system {
 
     pub(crate) fn host_name() -> Option<String> {
         std::fs::read_to_string("/proc/sys/kernel/hostname").ok().map(|name| name.trim().into())
+    }
+
+    /// Has the kernel kill this process when the thread that started it ends. It makes one system call and
+    /// allocates nothing, so it may be called between `fork` and `exec`.
+    pub(crate) fn die_with_parent() -> io::Result<()> {
+        Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?)
     }
 
     pub(crate) fn routes() -> Vec<Route> {
@@ -69,6 +77,10 @@ mod system {
 
     pub(crate) fn host_name() -> Option<String> {
         None
+    }
+
+    pub(crate) fn die_with_parent() -> io::Result<()> {
+        Ok(())
     }
 
     pub(crate) fn routes() -> Vec<super::Route> {

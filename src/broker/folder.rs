@@ -1,13 +1,10 @@
 //! Takes a data folder, or makes a temporary one.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
 use super::error::Cause;
+use super::temporary::{self, TemporaryFolder};
 use crate::config::ConfigError;
 use crate::log::disk::OsDisk;
 use crate::log::{Durability, FolderLock, Store};
@@ -16,7 +13,7 @@ use crate::log::{Durability, FolderLock, Store};
 #[expect(dead_code, reason = "each does its work on drop")]
 pub(super) enum Folder {
     Kept(FolderLock),
-    Temporary(TempDir),
+    Temporary(TemporaryFolder),
 }
 
 pub(super) fn open_folder(
@@ -27,6 +24,7 @@ pub(super) fn open_folder(
     let (root, folder, durability) = match data_dir {
         Some(path) => {
             let lock = FolderLock::acquire(&path)?;
+            temporary::keep_for_good(&path)?;
             (
                 std::path::absolute(path)?,
                 Folder::Kept(lock),
@@ -39,14 +37,12 @@ pub(super) fn open_folder(
             );
         }
         None => {
-            let temporary = tempfile::Builder::new()
-                .prefix("ottla-")
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir()
-                .map_err(Cause::Temporary)?;
+            let temporary = TemporaryFolder::create().map_err(Cause::Temporary)?;
             (temporary.path().into(), Folder::Temporary(temporary), Durability::Ephemeral)
         }
     };
+    // Only now that our own folder is locked, since it may be one that a killed broker left behind.
+    temporary::remove_abandoned(&std::env::temp_dir());
     let disk = Arc::new(OsDisk { syncs: durability != Durability::Ephemeral });
     Ok((folder, Arc::new(Store::new(root, disk, durability, max_open_files))))
 }

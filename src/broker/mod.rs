@@ -4,6 +4,7 @@ mod builder;
 mod error;
 mod folder;
 mod start;
+mod temporary;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

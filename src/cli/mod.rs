@@ -11,6 +11,7 @@ mod ping;
 mod print;
 mod run;
 mod serve;
+mod signals;
 mod topics;
 
 use std::error::Error;

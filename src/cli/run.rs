@@ -1,21 +1,23 @@
 //! `ottla run`: a broker that lasts as long as one command.
 
-use std::ffi::OsString;
-use std::io::ErrorKind;
-use std::os::unix::process::ExitStatusExt;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 
 use clap::{Arg, Args};
-use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process, setrlimit};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getpid, getppid, getrlimit, kill_process, setrlimit};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::client::BOOTSTRAP_VARIABLE;
 use super::options::Options;
-use super::serve::{Purpose, raise_descriptor_limit, start};
+use super::serve::{Purpose, start};
+use super::signals::with_hangup;
 use super::{Outcome, logging};
+use crate::platform;
 
 const EXAMPLES: &str = "\
 The broker takes a free port and a temporary folder, whatever the variables and the file say, and logs only
@@ -53,8 +55,9 @@ fn with_default(option: Arg, default: &str) -> Arg {
 
 impl Run {
     pub fn run(self) -> Outcome {
-        let mut signals =
-            SignalsInfo::<WithOrigin>::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let mut signals = SignalsInfo::<WithOrigin>::new(with_hangup(&[
+            SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+        ]))?;
         let usual_limit = getrlimit(Resource::Nofile);
         let broker = start(self.options, Purpose::OneCommand)?;
         // Warnings about the start come before the command's own output.
@@ -65,17 +68,14 @@ impl Run {
             return Ok(death_by(early.signal));
         }
 
-        // The command gets the limit that it would have had without us.
-        setrlimit(Resource::Nofile, usual_limit)?;
         let (program, arguments) = (&self.command[0], &self.command[1..]);
-        let child = Command::new(program)
+        let child = tied_command(program, usual_limit)
             .args(arguments)
             .env("KAFKA_BOOTSTRAP_SERVERS", broker.bootstrap_servers())
             .env(BOOTSTRAP_VARIABLE, broker.bootstrap_servers())
             .envs(broker.http_url().map(|url| ("SCHEMA_REGISTRY_URL", url)))
             .envs(broker.ca_file().map(|path| ("OTTLA_CA_FILE", path)))
             .spawn();
-        raise_descriptor_limit();
         let status = match child {
             Ok(child) => attend(child, &mut signals)?,
             Err(error) => {
@@ -87,6 +87,23 @@ impl Run {
         drop(broker);
         Ok(status.signal().map_or_else(|| ExitCode::from(status.code().unwrap_or(1) as u8), death_by))
     }
+}
+
+/// A command that is killed if this process is, and has the limit on open files that it would have had without us.
+/// The main thread must start it, since the kernel ties it to the thread.
+#[expect(unsafe_code, reason = "only the new process itself can ask to die with its parent")]
+fn tied_command(program: &OsStr, usual_limit: Rlimit) -> Command {
+    let parent = getpid();
+    let prepare = move || {
+        setrlimit(Resource::Nofile, usual_limit)?;
+        platform::die_with_parent()?;
+        // The parent may have been killed before that call took effect.
+        if getppid() == Some(parent) { Ok(()) } else { Err(io::Error::from(rustix::io::Errno::SRCH)) }
+    };
+    let mut command = Command::new(program);
+    // SAFETY: `prepare` runs between `fork` and `exec`. It only makes system calls: it allocates and locks nothing.
+    unsafe { command.pre_exec(prepare) };
+    command
 }
 
 /// A shell leaves its loop at Ctrl-C only if the command died of it. To die of other signals might dump core.

@@ -11,6 +11,7 @@ use signal_hook::iterator::Signals;
 use tracing::{Level, info, warn};
 
 use super::options::{self, Options};
+use super::signals::with_hangup;
 use super::{Outcome, logging};
 use crate::Broker;
 
@@ -22,7 +23,7 @@ pub(super) enum Purpose {
 
 pub(super) fn serve(options: Options) -> Outcome {
     // Before the broker starts, so that no signal can find the default handler in place.
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let mut signals = Signals::new(with_hangup(&[SIGTERM, SIGINT]))?;
     let broker = start(options, Purpose::Service)?;
     let (version, folder) = (env!("CARGO_PKG_VERSION"), broker.data_dir());
     if !broker.is_ephemeral() && is_temporary(folder) {
@@ -68,7 +69,7 @@ fn is_temporary(folder: &Path) -> bool {
 }
 
 /// As the JVM does. If it fails, the broker keeps within the limit that it has.
-pub(super) fn raise_descriptor_limit() {
+fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(10_240).min(1 << 16);
     if limit.current.is_some_and(|current| current < wanted) {

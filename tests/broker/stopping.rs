@@ -1,16 +1,22 @@
-//! Signals.
+//! Signals, and what a broker leaves behind.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
 use testkit::Client;
 use testkit::requests::{BY_NAME, join, long_poll};
 
-use crate::harness::files::entries;
-use crate::harness::program::{ANY_PORT, Shell};
+use crate::harness::files::{contents, entries};
+use crate::harness::program::{ANY_PORT, Process, Shell, let_children_hear_hangups};
 use crate::harness::{park, start, write};
 
 #[test]
-fn sigterm_and_ctrl_c_stop_it_cleanly_with_fetches_and_joins_parked() {
-    for signal in [Signal::TERM, Signal::INT] {
+fn sigterm_sighup_and_ctrl_c_stop_it_cleanly_with_fetches_and_joins_parked() {
+    let_children_hear_hangups();
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
         let mut ottla = start("--topic orders");
         let mut producer = ottla.client();
         write(&mut producer, "orders", &["kept"]);
@@ -33,7 +39,8 @@ fn sigterm_and_ctrl_c_stop_it_cleanly_with_fetches_and_joins_parked() {
 
 #[test]
 fn an_ephemeral_broker_leaves_nothing_behind() {
-    for signal in [Signal::TERM, Signal::INT] {
+    let_children_hear_hangups();
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
         let shell = Shell::new();
         let ottla = shell.start(&format!("{ANY_PORT} --ephemeral --topic orders"));
         write(&mut ottla.client(), "orders", &["passing"]);
@@ -43,4 +50,73 @@ fn an_ephemeral_broker_leaves_nothing_behind() {
         assert_eq!(entries(&shell.path("")), [shell.path("tmp")]);
         assert!(entries(&shell.path("tmp")).is_empty());
     }
+}
+
+#[test]
+fn under_nohup_it_serves_on_after_a_hangup() {
+    let shell = Shell::new();
+    let mut command = shell.command_under_nohup(&format!("{ANY_PORT} --ephemeral --http off --topic orders"));
+    let mut ottla = Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let greeting = BufReader::new(ottla.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+
+    ottla.signal(Signal::HUP);
+
+    let mut client = Client::connect(greeting.rsplit(' ').next().unwrap());
+    write(&mut client, "orders", &["served"; 100]);
+    assert_eq!(ottla.0.try_wait().unwrap(), None);
+}
+
+/// Kills an ephemeral broker that has one record, and returns the folder that it leaves.
+fn abandon_a_folder(shell: &Shell) -> PathBuf {
+    let before = entries(&shell.path("tmp"));
+    let ottla = shell.start(&format!("{ANY_PORT} --ephemeral --topic orders"));
+    write(&mut ottla.client(), "orders", &["left"]);
+    ottla.stop(Signal::KILL);
+    entries(&shell.path("tmp")).into_iter().find(|folder| !before.contains(folder)).unwrap()
+}
+
+#[test]
+fn any_later_start_removes_a_killed_brokers_folder_and_spares_a_running_ones() {
+    let shell = Shell::new();
+    let running = shell.start(&format!("{ANY_PORT} --ephemeral --topic orders"));
+    let in_use = entries(&shell.path("tmp"));
+
+    for args in ["--ephemeral", "--data-dir data"] {
+        abandon_a_folder(&shell);
+        assert!(shell.start(&format!("{ANY_PORT} {args}")).stop(Signal::TERM).success());
+        assert_eq!(entries(&shell.path("tmp")), in_use);
+    }
+    write(&mut running.client(), "orders", &["still there"]);
+}
+
+#[test]
+fn a_killed_brokers_folder_stays_once_it_has_served_as_a_data_folder() {
+    let shell = Shell::new();
+    let on_the_folder = format!("{ANY_PORT} --data-dir {}", abandon_a_folder(&shell).display());
+    shell.start(&on_the_folder).stop(Signal::KILL);
+
+    shell.start(&format!("{ANY_PORT} --ephemeral"));
+
+    assert_eq!(shell.start(&on_the_folder).client().read_values("orders", 0).unwrap(), ["left"]);
+}
+
+#[test]
+fn folders_that_only_look_abandoned_are_left_alone() {
+    let shell = Shell::new();
+    fs::rename(abandon_a_folder(&shell), shell.path("tmp/ottla-renamed")).unwrap();
+    // The original moves away, and a copy or a link takes its name.
+    for (command, option) in [("cp", "-Rp"), ("ln", "-s")] {
+        let (folder, moved) = (abandon_a_folder(&shell), shell.path(command));
+        fs::rename(&folder, &moved).unwrap();
+        assert!(Command::new(command).arg(option).args([&moved, &folder]).status().unwrap().success());
+    }
+    shell.start(&format!("{ANY_PORT} --data-dir tmp/ottla-a1B2c3")).stop(Signal::KILL);
+    fs::create_dir(shell.path("tmp/ottla-notes")).unwrap();
+    fs::write(shell.path("tmp/ottla-notes/ephemeral"), "mine").unwrap();
+    let before = contents(&shell.path("tmp"));
+
+    assert!(shell.start(&format!("{ANY_PORT} --ephemeral")).stop(Signal::TERM).success());
+
+    assert_eq!(entries(&shell.path("tmp")).len(), 5);
+    assert!(contents(&shell.path("tmp")) == before);
 }

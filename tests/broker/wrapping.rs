@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use testkit::Client;
 
 use crate::harness::files::entries;
-use crate::harness::program::Shell;
+use crate::harness::program::{Shell, let_children_hear_hangups};
 use crate::harness::{BINARY, start};
 
 /// A shell runs a trap only between commands.
@@ -51,6 +51,7 @@ fn the_command_gets_a_broker_and_keeps_its_input_output_and_status() {
 
 #[test]
 fn a_signal_goes_to_the_command_and_the_broker_serves_its_clean_up() {
+    let_children_hear_hangups();
     for (name, signal) in
         [("TERM", Signal::TERM), ("INT", Signal::INT), ("HUP", Signal::HUP), ("USR1", Signal::USR1)]
     {
@@ -119,4 +120,32 @@ fn its_help_names_its_own_defaults() {
         assert!(of_run.contains(&own) && !of_run.contains(&usual), "{of_run}");
         assert!(of_broker.contains(&usual), "{of_broker}");
     }
+}
+
+#[test]
+fn under_nohup_the_command_ignores_a_hangup_too() {
+    let shell = Shell::new();
+    let script = format!("kill -HUP $PPID $$; {BINARY} ping --bootstrap-server $KAFKA_BOOTSTRAP_SERVERS");
+
+    let output = shell.command_under_nohup("run -- /bin/sh -c").arg(script).output().unwrap();
+
+    assert!(output.status.success() && output.stdout.starts_with(b"Cluster ID"), "{output:?}");
+}
+
+#[cfg(all(target_os = "linux", not(ottla_portable)))]
+#[test]
+fn killing_it_kills_the_command_and_the_next_run_removes_its_folder() {
+    let shell = Shell::new();
+    let script = format!("trap '' TERM HUP; echo ready; {PATIENT_LOOP}; echo survived");
+    let (mut child, _, mut stdout) = wrap(&shell, "", &script);
+
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    let mut rest = String::new();
+    stdout.read_to_string(&mut rest).unwrap();
+    assert_eq!(rest, "");
+    assert_eq!(entries(&shell.path("tmp")).len(), 1);
+    assert!(shell.command("run -- /bin/sh -c :").status().unwrap().success());
+    assert_nothing_is_left(&shell);
 }

@@ -13,6 +13,11 @@ use super::BINARY;
 
 pub const ANY_PORT: &str = "--listen 127.0.0.1:0";
 
+/// If the tests themselves run under `nohup`, their children would inherit an ignored SIGHUP. A handler is not inherited.
+pub fn let_children_hear_hangups() {
+    signal_hook::flag::register(Signal::HUP.as_raw(), std::sync::Arc::default()).unwrap();
+}
+
 pub struct Shell {
     folder: TempDir,
     variables: Vec<(String, String)>,
@@ -53,7 +58,16 @@ impl Shell {
     }
 
     pub fn command(&self, args: &str) -> Command {
-        let mut command = Command::new(BINARY);
+        self.prepare(Command::new(BINARY), args)
+    }
+
+    pub fn command_under_nohup(&self, args: &str) -> Command {
+        let mut nohup = Command::new("/usr/bin/nohup");
+        nohup.arg(BINARY).stdin(Stdio::null());
+        self.prepare(nohup, args)
+    }
+
+    fn prepare(&self, mut command: Command, args: &str) -> Command {
         command.args(args.split_whitespace()).current_dir(self.folder.path());
         command.env_clear().env("TMPDIR", self.path("tmp")).envs(self.variables.iter().cloned());
         command

@@ -1,0 +1,125 @@
+//! The temporary data folder, and the removal of those that killed brokers have left behind.
+//!
+//! A broker locks its folder, and then puts a mark in it. So a marked folder that can be locked has lost its broker.
+//! The mark names the very folder that it was written in, so a folder that somebody has copied or renamed is left
+//! alone. A broker that is given the folder as its data folder removes the mark.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use tracing::{debug, info};
+
+use crate::log::disk::if_found;
+use crate::platform;
+
+const PREFIX: &str = "ottla-";
+const MARK_FILE: &str = "ephemeral";
+const MARK_HEADING: &str =
+    "# ottla removes this folder once no broker uses it. To keep it, delete this file.";
+const MAX_MARK_BYTES: u64 = 1024;
+
+/// A private folder that is removed on drop.
+pub(super) struct TemporaryFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl TemporaryFolder {
+    pub fn create() -> io::Result<Self> {
+        let folder =
+            tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
+        let lock = File::open(folder.path())?;
+        lock.try_lock()?;
+        let mut mark =
+            File::options().write(true).create_new(true).mode(0o600).open(folder.path().join(MARK_FILE))?;
+        mark.write_all(mark_for(folder.path())?.as_bytes())?;
+        Ok(Self { path: folder.keep(), _lock: lock })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        if let Err(error) = remove(&self.path) {
+            debug!("cannot remove {}: {error}", self.path.display());
+        }
+    }
+}
+
+/// Makes sure that this data folder is never taken for an abandoned one. The caller holds its lock.
+pub(super) fn keep_for_good(folder: &Path) -> io::Result<()> {
+    let mark = folder.join(MARK_FILE);
+    if mark.is_file() && read_mark(folder)?.starts_with(MARK_HEADING.as_bytes()) {
+        fs::remove_file(mark)?;
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
+}
+
+/// Removes the temporary folders in `parent` whose brokers have gone. A failure is no reason not to start.
+pub(super) fn remove_abandoned(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if !entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
+            continue;
+        }
+        let folder = entry.path();
+        match remove_if_abandoned(&folder) {
+            Ok(true) => info!("removed {}, which a broker that was killed left behind", folder.display()),
+            Ok(false) => {}
+            Err(error) => debug!("leaving {} alone: {error}", folder.display()),
+        }
+    }
+}
+
+fn remove_if_abandoned(folder: &Path) -> io::Result<bool> {
+    // Without a mark, its broker may be just about to lock it, and must not find our lock in the way.
+    if !is_marked(folder)? {
+        return Ok(false);
+    }
+    let lock = File::open(folder)?;
+    // A broker may have taken it as its data folder, and stopped again, since the first look at the mark.
+    if lock.try_lock().is_err() || !is_marked(folder)? {
+        return Ok(false);
+    }
+    remove(folder)?;
+    Ok(true)
+}
+
+fn is_marked(folder: &Path) -> io::Result<bool> {
+    // Anyone can make a name in /tmp, so neither a link nor another user's folder proves anything.
+    let found = fs::symlink_metadata(folder)?;
+    let is_ours = found.is_dir() && found.uid() == rustix::process::geteuid().as_raw();
+    Ok(is_ours && folder.join(MARK_FILE).is_file() && read_mark(folder)? == mark_for(folder)?.as_bytes())
+}
+
+fn read_mark(folder: &Path) -> io::Result<Vec<u8>> {
+    let mut mark = Vec::new();
+    File::open(folder.join(MARK_FILE))?.take(MAX_MARK_BYTES).read_to_end(&mut mark)?;
+    Ok(mark)
+}
+
+/// It names the host too, because a lock on a network's file system may not show on another machine.
+fn mark_for(folder: &Path) -> io::Result<String> {
+    let name = folder.file_name().unwrap_or_default().display();
+    let inode = fs::metadata(folder)?.ino();
+    let host = platform::host_name().unwrap_or_default();
+    Ok(format!("{MARK_HEADING}\nname={name}\ninode={inode}\nhost={host}\n"))
+}
+
+/// The mark goes last, so that a later start can finish a removal that was cut short.
+fn remove(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            if_found(fs::remove_dir_all(entry.path()))?;
+        } else if entry.file_name() != MARK_FILE {
+            if_found(fs::remove_file(entry.path()))?;
+        }
+    }
+    fs::remove_dir_all(folder)
+}

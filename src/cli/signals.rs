@@ -1,0 +1,24 @@
+//! Which signals the program takes over.
+
+use std::ffi::c_int;
+
+use signal_hook::consts::SIGHUP;
+
+/// Adds SIGHUP to these signals, unless the program was started with it ignored, as `nohup` does. A handler would
+/// undo that, for this process and for any command that it starts.
+pub(super) fn with_hangup(signals: &[c_int]) -> Vec<c_int> {
+    let mut signals = signals.to_vec();
+    if !is_ignored(SIGHUP) {
+        signals.push(SIGHUP);
+    }
+    signals
+}
+
+#[expect(unsafe_code, reason = "neither std nor signal-hook can tell whether a signal is ignored")]
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: All zeros are a valid `sigaction`. Given no new action, the call only writes the present one to it.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut present) == 0 && present.sa_sigaction == libc::SIG_IGN
+    }
+}
