@@ -343,16 +343,18 @@ fn our_tools_find_leaders_and_coordinators() {
 
 #[test]
 fn a_client_that_waits_for_a_leader_is_not_taken_for_one_that_cannot_reach_it() {
-    let ottla = start(THREE);
-    ottla.client().create_topic_on("t", &[&[2]], &[]).unwrap();
-    let is_warned_of = || {
-        let mut client = ottla.client();
-        (0..5).for_each(|_| _ = client.call(BY_NAME, &metadata(&["t"])));
+    let [without_leader, with_leader] = [start(THREE), start(THREE)];
+    without_leader.client().create_topic_on("t", &[&[2]], &[]).unwrap();
+    with_leader.client().create_topic_on("t", &[&[2]], &[]).unwrap();
+    without_leader.stop_broker(2);
+    let warns_when_asked = |ottla: &testkit::Ottla| {
+        ottla.client().call(BY_NAME, &metadata(&["t"]));
         ottla.log().contains("keeps asking for metadata")
     };
 
-    ottla.stop_broker(2);
-    assert!(!is_warned_of());
-    ottla.start_broker(2);
-    assert!(is_warned_of());
+    testkit::wait_until("the client that has a leader to be named", || {
+        assert!(!warns_when_asked(&without_leader));
+        warns_when_asked(&with_leader)
+    });
+    assert!(!warns_when_asked(&without_leader));
 }

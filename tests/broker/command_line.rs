@@ -4,8 +4,8 @@ use std::fs;
 
 use kafka_protocol::ResponseError;
 use rustix::process::Signal;
-use testkit::Client;
 use testkit::requests::{BY_NAME, metadata};
+use testkit::{Client, wait_until};
 
 use crate::harness::program::{ANY_PORT, Shell};
 use crate::harness::{advertised, write};
@@ -210,22 +210,32 @@ fn data_that_is_to_be_kept_in_a_temporary_folder_gets_a_warning() {
 fn a_client_that_only_ever_asks_for_metadata_is_named_once_with_the_cure() {
     let shell = Shell::new();
     let args = format!("--ephemeral {ANY_PORT} --topic orders --advertise kafka.invalid:19092");
-    let hints_after = |story: fn(&mut Client)| {
-        let ottla = shell.start(&args);
-        ottla.client().create_topic("by-an-admin", 1, &[]).unwrap();
-        (0..20).for_each(|_| story(&mut ottla.client()));
-        let log = ottla.log();
-        log.lines()
-            .filter(|line| line.contains("kafka.invalid:19092") && line.contains("--advertise"))
-            .count()
-    };
-    assert_eq!(hints_after(|lost| _ = lost.call(BY_NAME, &metadata(&["orders"]))), 1);
-    assert_eq!(hints_after(|checker| _ = checker.call(BY_NAME, &metadata(&[]).with_topics(None))), 0);
-    assert_eq!(
-        hints_after(|producer| {
+    let stories: [fn(&mut Client); 3] = [
+        |checker| _ = checker.call(BY_NAME, &metadata(&[]).with_topics(None)),
+        |producer| {
             producer.call(BY_NAME, &metadata(&["orders"]));
             write(producer, "orders", &["found it"]);
-        }),
-        0
-    );
+        },
+        |lost| _ = lost.call(BY_NAME, &metadata(&["orders"])),
+    ];
+    let brokers = stories.map(|_| shell.start(&args));
+    brokers.iter().for_each(|ottla| ottla.client().create_topic("by-an-admin", 1, &[]).unwrap());
+    let hints_after_a_round = || {
+        stories.iter().zip(&brokers).for_each(|(story, ottla)| story(&mut ottla.client()));
+        let is_hint = |line: &&str| line.contains("kafka.invalid:19092") && line.contains("--advertise");
+        brokers.each_ref().map(|ottla| ottla.log().lines().filter(is_hint).count())
+    };
+
+    wait_until("the hint", || hints_after_a_round() != [0, 0, 0]);
+
+    (0..20).for_each(|_| assert_eq!(hints_after_a_round(), [0, 0, 1]));
+}
+
+#[test]
+fn idle_clients_that_all_come_back_after_a_restart_draw_no_hint() {
+    let ottla = crate::harness::start("--topic orders");
+
+    (0..20).for_each(|_| _ = ottla.client().call(BY_NAME, &metadata(&["orders"])));
+
+    assert!(!ottla.has_warned(), "{}", ottla.log());
 }
