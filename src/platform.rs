@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+pub(crate) use allocator::{limit_allocator_arenas, release_free_memory};
 pub(crate) use system::{
     boot_id, die_with_parent, host_name, routes, send_file, send_more, sync_file_system,
 };
@@ -11,6 +12,32 @@ pub(crate) struct Route {
     pub mask: Ipv4Addr,
     /// Unspecified for a network that we are on.
     pub gateway: Ipv4Addr,
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu", not(ottla_portable)))]
+#[expect(
+    unsafe_code,
+    reason = "without these calls, 90 MiB stayed resident after 100,000 groups had come and gone"
+)]
+mod allocator {
+    pub(crate) fn limit_allocator_arenas(count: i32) {
+        // SAFETY: The call takes no pointer, and only sets a number that later threads read.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, count) };
+    }
+
+    /// Returns the allocator's free pages to the system.
+    pub(crate) fn release_free_memory() {
+        // SAFETY: The call takes no pointer, touches only free memory, and takes the allocator's locks itself.
+        unsafe { libc::malloc_trim(0) };
+    }
+}
+
+/// Only glibc's allocator has these controls.
+#[cfg(not(all(target_os = "linux", target_env = "gnu", not(ottla_portable))))]
+mod allocator {
+    pub(crate) fn limit_allocator_arenas(_: i32) {}
+
+    pub(crate) fn release_free_memory() {}
 }
 
 #[cfg(all(target_os = "linux", not(ottla_portable)))]

@@ -6,6 +6,7 @@ mod client;
 mod completions;
 mod groups;
 mod logging;
+mod memory;
 mod options;
 mod ping;
 mod print;

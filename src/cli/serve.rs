@@ -12,7 +12,7 @@ use tracing::{Level, info, warn};
 
 use super::options::{self, Options};
 use super::signals::with_hangup;
-use super::{Outcome, logging};
+use super::{Outcome, logging, memory};
 use crate::Broker;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,12 +52,14 @@ pub(super) fn serve(options: Options) -> Outcome {
 }
 
 pub(super) fn start(options: Options, purpose: Purpose) -> Outcome<Broker> {
+    memory::limit_arenas();
     let variables = Options::from_variables()?;
     let usual_level = if purpose == Purpose::Service { Level::INFO } else { Level::WARN };
     let dropped_lines = logging::start(options.log_level.or(variables.log_level).unwrap_or(usual_level))?;
     raise_descriptor_limit();
     let broker = options::builder(variables, options, purpose)?.start()?;
     broker.show_dropped_lines(dropped_lines);
+    memory::keep_releasing()?;
     Ok(broker)
 }
 

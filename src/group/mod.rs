@@ -224,6 +224,8 @@ impl Groups {
         self.reschedule(id);
         if is_spent {
             self.groups.remove(id);
+            // A map keeps its largest size unless it is told. This moves its entries only once it is mostly empty.
+            self.groups.shrink_to(2 * self.groups.len());
             self.timeline.forget(id);
         }
     }

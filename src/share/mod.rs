@@ -184,6 +184,8 @@ impl Machine for Shares {
         }
         if topics.is_empty() {
             self.groups.remove(&key.group);
+            // A map keeps its largest size unless it is told. This moves its entries only once it is mostly empty.
+            self.groups.shrink_to(2 * self.groups.len());
         }
         self.reindex(&key, lock_before);
     }

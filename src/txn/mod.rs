@@ -74,6 +74,8 @@ impl Machine for Transactions {
         let Some(transaction) = transaction else {
             self.set_deadline(&id, None);
             self.entries.remove(&id);
+            // A map keeps its largest size unless it is told. This moves its entries only once it is mostly empty.
+            self.entries.shrink_to(2 * self.entries.len());
             return;
         };
         let deadline = match transaction.state {

@@ -19,6 +19,8 @@ mod http_port;
 mod lag;
 mod limits;
 mod logging;
+#[cfg(all(target_os = "linux", target_env = "gnu", not(ottla_portable)))]
+mod memory;
 #[cfg(target_os = "linux")]
 mod pressure;
 mod privacy;

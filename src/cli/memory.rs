@@ -1,0 +1,39 @@
+//! Gives freed memory back to the system.
+//!
+//! glibc's allocator has an arena for each of several threads. It reuses freed memory only within one arena, and
+//! returns only what lies at an arena's end. The broker's work moves between threads, so each arena would grow to its
+//! own peak and stay there. So the arenas are kept few, and a thread asks for their free pages every few seconds.
+//! Both concern the whole process, so the program does this and the library does not.
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use crate::platform;
+
+/// glibc's own limit is eight for each core. With a single one, the threads that serve would wait for each other.
+const MAX_ARENAS: i32 = 4;
+const MIN_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// A release locks one arena after another, so it may take only one part in this many of the time.
+const SHARE_OF_TIME: u32 = 200;
+
+/// Must come before the first thread is started. A user's own limit stays.
+pub(super) fn limit_arenas() {
+    if std::env::var_os("MALLOC_ARENA_MAX").is_none() {
+        platform::limit_allocator_arenas(MAX_ARENAS);
+    }
+}
+
+/// Starts a thread that runs until the process ends.
+pub(super) fn keep_releasing() -> io::Result<()> {
+    let release_for_ever = || {
+        let mut pause = MIN_PAUSE;
+        loop {
+            thread::sleep(pause);
+            let started = Instant::now();
+            platform::release_free_memory();
+            pause = (started.elapsed() * SHARE_OF_TIME).clamp(MIN_PAUSE, MAX_PAUSE);
+        }
+    };
+    thread::Builder::new().name("ottla-memory".into()).spawn(release_for_ever).map(drop)
+}
