@@ -9,6 +9,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use super::Outcome;
 use super::options::DEFAULT_DATA_DIR;
+use super::print::say;
 use crate::log::disk::OsDisk;
 use crate::log::inspect::{Finding, LogFiles};
 use crate::log::{Durability, FolderError, FolderLock, Store};
@@ -50,7 +51,7 @@ impl Check {
         let mut damaged = 0;
         for log in logs {
             let findings = log.check(&mut |bytes| bar.inc(bytes))?;
-            bar.suspend(|| findings.iter().for_each(|finding| println!("{finding}")));
+            bar.suspend(|| findings.iter().for_each(|finding| say(finding.to_string())));
             if findings.iter().any(Finding::is_damage) {
                 damaged += 1;
                 if self.repair {
@@ -67,7 +68,7 @@ impl Check {
                 format!("{damaged} damaged. Run this again with --repair to serve the records that are left")
             }
         };
-        println!("Checked {count} log(s), {}: {verdict}.", HumanBytes(size));
+        say(format!("Checked {count} log(s), {}: {verdict}.", HumanBytes(size)));
         Ok(if damaged == 0 || self.repair { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -15,6 +15,7 @@ use tempfile::NamedTempFile;
 use testkit::requests::{metadata, text};
 use testkit::{Ottla, PATIENCE, reserve_port};
 
+use crate::harness::files::files_of;
 use crate::harness::program::Shell;
 use crate::harness::stand_in::{read_frame, relay, serve};
 use crate::harness::{BINARY, start, write};
@@ -320,4 +321,24 @@ fn the_help_of_each_tool_names_the_variable() {
         let (_, help, _) = run(Command::new(BINARY).args([tool, "--help"]));
         assert!(help.contains("OTTLA_BOOTSTRAP_SERVER"), "{help}");
     }
+}
+
+#[test]
+fn a_repair_is_finished_even_if_its_reader_has_left() {
+    let mut ottla = start("--topic orders");
+    write(&mut ottla.client(), "orders", &["first", "second", "third"]);
+    assert!(ottla.stop().success());
+    let segment = files_of(&ottla, "orders-0", "log").remove(0);
+    let mut bytes = fs::read(&segment).unwrap();
+    let damaged = bytes.windows(6).position(|window| window == b"second").unwrap();
+    bytes[damaged] ^= 1;
+    fs::write(segment, bytes).unwrap();
+    let check = |options: &[&str]| {
+        let (reader, writer) = io::pipe().unwrap();
+        drop(reader);
+        let mut command = Command::new(BINARY);
+        run(command.args(["check", "--data-dir"]).arg(ottla.data_dir()).args(options).stdout(writer)).0
+    };
+
+    assert_eq!([check(&[]), check(&["--repair"]), check(&[])], [Some(1), Some(0), Some(0)]);
 }
