@@ -80,7 +80,10 @@ def test_the_members_of_a_share_group_share_a_partition(broker: Broker, page: Pa
 def test_a_share_groups_lag_is_shown_and_its_start_is_reset(broker: Broker, page: Page) -> None:
     broker.create("orders")
     member = broker.keep_polling(ShareConsumer(broker.config | {"group.id": "billing"}), "orders")
-    wait_until("the group to start", lambda: "start=offset&#38;at=0" in broker.text(GROUP))
+    wait_until("the member to join", lambda: broker.metric("ottla_group_lag"))
+    page.goto(GROUP)
+    # The start offset is a link once the member's first fetch has chosen it.
+    expect(page.locator("#lags").get_by_role("link", name="0", exact=True)).to_be_visible()
     member.leave()
     broker.produce("orders", [{"value": "tea"}] * 10)
     page.goto(GROUP)
