@@ -16,6 +16,7 @@ mod faults;
 mod fetch_sessions;
 mod harness;
 mod http_port;
+mod joining;
 mod lag;
 mod limits;
 mod logging;
