@@ -20,7 +20,7 @@ pub(crate) struct Totals {
 }
 
 impl Traffic {
-    pub(super) fn count_in(&self, records: u64, bytes: u64) {
+    pub fn count_in(&self, records: u64, bytes: u64) {
         self.records_in.fetch_add(records, Relaxed);
         self.bytes_in.fetch_add(bytes, Relaxed);
     }

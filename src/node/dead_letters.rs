@@ -109,7 +109,9 @@ impl Node {
         let Packed { batch, settled, without_copy, refused } = mailbag.pack(now.wall);
         if let Some(batch) = batch {
             let partition = &topic.partitions[key.index as usize % topic.partitions.len()];
+            let (records, bytes) = (batch.header.record_count as u64, batch.header.size);
             partition.append_own(batch, now.wall).or(Err(Obstacle::Wait(Delay::Storage)))?;
+            partition.traffic.count_in(records, bytes);
             // Without this sync, a power cut could keep the archiving and take the letter.
             if self.cluster.store.durability != Durability::Ephemeral {
                 partition.sync().or(Err(Obstacle::Wait(Delay::Storage)))?;

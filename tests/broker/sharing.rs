@@ -321,6 +321,9 @@ fn rejected_and_spent_records_go_to_a_dead_letter_topic_that_is_made_for_them() 
     ];
     assert_eq!(dead_letters(&mut client, 2), expected);
     wait_until("the start to move", || start_offsets(&mut client) == [3]);
+    assert!(
+        ottla.http().get("/metrics").text.contains("ottla_topic_records_in_total{topic=\"dlq.orders\"} 2\n")
+    );
 }
 
 #[test]
@@ -375,6 +378,9 @@ fn a_compacted_topic_gets_the_key_of_a_record_that_is_too_large_for_it() {
 
     assert_eq!(dead_letters(&mut client, 1), ["|orders|0|0|workers|1|Offset rejected by client."]);
     assert_eq!(client.read_records("dlq.orders", 0).unwrap()[0].1.key, Some("key".into()));
+    // Sent again as it is, this letter would be a tombstone for that key.
+    let page = ottla.http().get("/console/topics/dlq.orders/record?partition=0&offset=0").text;
+    assert!(page.contains("send the original again") && !page.contains("Resend"), "{page}");
 }
 
 #[test]

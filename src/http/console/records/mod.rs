@@ -129,6 +129,8 @@ struct One<'a> {
     row: Row,
     style: Style,
     origin: Option<Origin>,
+    /// Whether it is a dead letter that would reach its topic as a tombstone, if it were sent again as it is.
+    lacks_copy: bool,
 }
 
 /// The first record at or after the offset, which is the one that a consumer there would get.
@@ -149,9 +151,16 @@ pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(place)
     let show = |_: &_| {
         let found = find(&topic, place.partition, place.offset)?;
         let (origin, title) = (Origin::of(&found), format!("{name} {}@{}", found.partition, found.offset));
+        let lacks_copy = found.value.is_none()
+            && origin.as_ref().is_some_and(|origin| found.key.is_none() || origin.place.is_some());
         let row = Row::new(found, &Decoder::new(&visitor), place.style, ON_ITS_PAGE);
-        let body =
-            One { heading: Heading { topic: &topic, tab: "Records" }, row, style: place.style, origin };
+        let body = One {
+            heading: Heading { topic: &topic, tab: "Records" },
+            row,
+            style: place.style,
+            origin,
+            lacks_copy,
+        };
         visitor.page(Section::Topics, &title, &body)
     };
     visitor.work(show).await
