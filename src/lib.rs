@@ -30,6 +30,7 @@ mod http;
 mod log;
 mod node;
 mod platform;
+mod published;
 mod record;
 #[cfg(feature = "http")]
 mod registry;

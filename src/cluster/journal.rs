@@ -27,6 +27,16 @@ impl<R: StoredRecord> Journal<R> {
         Self { partition, unapplied: Mutex::default() }
     }
 
+    /// Stores and syncs records during start-up, before any change can begin. The caller applies them.
+    pub fn store_at_start(&mut self, records: &[R]) -> Result<(), AdminError> {
+        if !records.is_empty() {
+            let now = Timestamp::now();
+            self.partition.log.append_own(batch_of(records, None, now)?, now)?;
+            self.partition.log.sync()?;
+        }
+        Ok(())
+    }
+
     pub fn replay(&self, mut apply: impl FnMut(R)) -> Result<(), LogError> {
         replay(&self.partition.log, |entry| {
             if let Entry::Record(record, _) = entry {

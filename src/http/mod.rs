@@ -22,7 +22,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 pub(crate) use brokers::Orders;
 use serde_json::json;
-use tokio::sync::{Mutex, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 
 use self::refusal::Refusal;
 use self::visitor::Visitor;
@@ -49,8 +49,7 @@ pub(crate) struct Front {
     complaints: Complaints,
     orders: mpsc::Sender<brokers::Order>,
     working: Semaphore,
-    /// The registry makes one change at a time. The others wait here, where they take no place from readers.
-    changing_registry: Mutex<()>,
+    registry_turns: registry::Turns,
     body_bytes: Semaphore,
     unread_bytes: Arc<Semaphore>,
 }
@@ -78,7 +77,7 @@ impl Front {
             complaints: Complaints::default(),
             orders,
             working: Semaphore::new(MAX_WORKING),
-            changing_registry: Mutex::default(),
+            registry_turns: registry::Turns::default(),
             body_bytes: Semaphore::new(body::MAX_BODY_BYTES_IN_ALL),
             unread_bytes: Semaphore::new(body::MAX_UNREAD_BYTES).into(),
         };

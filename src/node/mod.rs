@@ -53,7 +53,7 @@ pub(crate) enum OpenError {
     Users(#[from] UsersError),
     #[cfg(feature = "http")]
     #[error("Cannot load the schemas: {0}")]
-    Schemas(crate::log::LogError),
+    Schemas(crate::registry::LoadError),
 }
 
 pub(crate) struct Node {

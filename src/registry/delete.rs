@@ -1,6 +1,6 @@
 //! Deleting versions and subjects: softly, which hides them, and after that for good.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::records::RegistryRecord;
 use super::schemas::Version;
@@ -21,10 +21,11 @@ impl Schemas {
         if entry.is_deleted && !is_permanent {
             return Err(RegistryError::VersionSoftDeleted(subject.into(), entry.version));
         }
-        let records = self.delete(subject, &[entry], is_permanent)?;
+        self.check_deletable(subject, &[entry])?;
         if is_permanent && !entry.is_deleted {
             return Err(RegistryError::VersionNotSoftDeleted(subject.into(), entry.version));
         }
+        let records = if is_permanent { self.erase(&[entry])? } else { self.hide(subject, &[entry]) };
         Ok(Decision(records, entry.version))
     }
 
@@ -40,29 +41,23 @@ impl Schemas {
         if entries.is_empty() {
             return Err(RegistryError::SubjectSoftDeleted(subject.into()));
         }
-        let records = self.delete(subject, &entries, is_permanent)?;
+        self.check_deletable(subject, &entries)?;
         if is_permanent && self.has_subject(subject, Visible::Live) {
             return Err(RegistryError::SubjectNotSoftDeleted(subject.into()));
         }
+        let records = if is_permanent { self.erase(&entries)? } else { self.hide(subject, &entries) };
         Ok(Decision(records, entries.iter().map(|entry| entry.version).collect()))
     }
 
-    /// The entries are in order.
-    fn delete(
-        &self,
-        subject: &str,
-        entries: &[Entry<'_>],
-        is_permanent: bool,
-    ) -> Result<Vec<RegistryRecord>, RegistryError> {
+    fn check_deletable(&self, subject: &str, entries: &[Entry<'_>]) -> Result<(), RegistryError> {
         self.require_writable(Some(subject))?;
-        let is_doomed = |version: &i32| entries.binary_search_by_key(version, |entry| entry.version).is_ok();
-        if let Some((_, version)) = self.referrers(subject).find(|(_, version)| is_doomed(version)) {
-            let ids = self.referenced_by(subject, version);
-            return Err(RegistryError::Referenced { subject: subject.into(), version, ids });
+        for entry in entries {
+            refuse_referrers(entry, self.referrers(subject, entry.version, Visible::Live))?;
         }
-        if is_permanent {
-            return Ok(self.erase(entries));
-        }
+        Ok(())
+    }
+
+    fn hide(&self, subject: &str, entries: &[Entry<'_>]) -> Vec<RegistryRecord> {
         let hide = |entry: &Entry<'_>| {
             RegistryRecord::Version(
                 subject.into(),
@@ -72,23 +67,33 @@ impl Schemas {
         };
         let is_emptied = self.versions(subject, Visible::Live).count() == entries.len();
         let forget = is_emptied.then(|| RegistryRecord::Settings(Some(subject.into()), Settings::default()));
-        Ok(entries.iter().map(hide).chain(forget).collect())
+        entries.iter().map(hide).chain(forget).collect()
     }
 
     /// Tombstones for these versions, and for the schemas that no other version has.
-    pub(super) fn erase(&self, entries: &[Entry<'_>]) -> Vec<RegistryRecord> {
+    ///
+    /// It is refused if a schema that would stay refers to one of them, even if that schema is soft-deleted.
+    pub(super) fn erase(&self, entries: &[Entry<'_>]) -> Result<Vec<RegistryRecord>, RegistryError> {
         let mut erased_uses = BTreeMap::<i32, usize>::new();
-        entries.iter().for_each(|entry| *erased_uses.entry(entry.schema.id).or_default() += 1);
-        erased_uses.retain(|id, count| self.uses_of(*id, Visible::All).count() == *count);
+        for entry in entries {
+            *erased_uses.entry(entry.schema.id).or_default() += 1;
+        }
+        erased_uses.retain(|id, count| self.uses_of(*id, Visible::All).nth(*count).is_none());
+        let erased_ids = BTreeSet::from_iter(erased_uses.into_keys());
+        for entry in entries {
+            let referrers = self.referrers(entry.subject, entry.version, Visible::All);
+            refuse_referrers(entry, referrers.filter(|id| !erased_ids.contains(id)))?;
+        }
         let versions =
             entries.iter().map(|entry| RegistryRecord::Version(entry.subject.into(), entry.version, None));
-        versions.chain(erased_uses.into_keys().map(|id| RegistryRecord::Schema(id, None))).collect()
+        Ok(versions.chain(erased_ids.into_iter().map(|id| RegistryRecord::Schema(id, None))).collect())
     }
+}
 
-    pub fn referenced_by(&self, subject: &str, version: i32) -> Vec<i32> {
-        let referrers = self.referrers(subject).filter(|(_, named)| *named == version);
-        let mut ids = Vec::from_iter(referrers.map(|(id, _)| id));
-        ids.dedup();
-        ids
+fn refuse_referrers(entry: &Entry<'_>, referrers: impl Iterator<Item = i32>) -> Result<(), RegistryError> {
+    let ids = Vec::from_iter(referrers);
+    if ids.is_empty() {
+        return Ok(());
     }
+    Err(RegistryError::Referenced { subject: entry.subject.into(), version: entry.version, ids })
 }

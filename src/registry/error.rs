@@ -2,6 +2,15 @@
 
 use super::formats::InvalidSchema;
 use crate::cluster::AdminError;
+use crate::log::LogError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LoadError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error("cannot store the versions that were restored: {0}")]
+    Repair(#[from] AdminError),
+}
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RegistryError {

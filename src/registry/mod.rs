@@ -9,41 +9,46 @@ mod error;
 mod formats;
 mod records;
 mod register;
+mod repair;
 mod schemas;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod validator;
 
 use std::sync::Arc;
 
-pub(crate) use error::RegistryError;
+pub(crate) use error::{LoadError, RegistryError};
 pub(crate) use formats::Format;
-use parking_lot::RwLock;
-pub(crate) use register::{MAX_SCHEMA_BYTES, Registration};
+pub(crate) use register::{MAX_SCHEMA_BYTES, Registration, Vetted};
 pub(crate) use schemas::{Definition, Entry, Reference, Schemas, StoredSchema, VersionChoice, Visible};
 pub(crate) use settings::{Config, Level, Mode};
 pub(crate) use validator::{Validator, split_schema_id};
 
 use self::records::RegistryRecord;
+use self::repair::History;
 use crate::cluster::{Journal, Partition};
-use crate::log::LogError;
+use crate::published::Published;
 
 /// The records to store, and what to answer once they are.
 pub(crate) struct Decision<T>(Vec<RegistryRecord>, T);
 
 pub(crate) struct Registry {
     journal: Journal<RegistryRecord>,
-    schemas: RwLock<Arc<Schemas>>,
+    schemas: Published<Schemas>,
 }
 
 impl Registry {
-    pub fn open(partition: Arc<Partition>) -> Result<Self, LogError> {
-        let (journal, mut schemas) = (Journal::new(partition), Schemas::default());
-        journal.replay(|record| schemas.apply(record))?;
-        Ok(Self { journal, schemas: RwLock::new(Arc::new(schemas)) })
+    pub fn open(partition: Arc<Partition>) -> Result<Self, LoadError> {
+        let (mut journal, mut history) = (Journal::new(partition), History::default());
+        journal.replay(|record| history.apply(record))?;
+        let (schemas, repairs) = history.finish();
+        journal.store_at_start(&repairs)?;
+        Ok(Self { journal, schemas: Published::new(schemas) })
     }
 
     pub fn snapshot(&self) -> Arc<Schemas> {
-        self.schemas.read().clone()
+        self.schemas.snapshot()
     }
 
     /// Decides, stores and applies. It waits for a sync.
@@ -51,8 +56,7 @@ impl Registry {
         &self,
         decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
     ) -> Result<T, RegistryError> {
-        let mut change =
-            self.journal.begin(|record| Arc::make_mut(&mut self.schemas.write()).apply(record))?;
+        let mut change = self.journal.begin(|record| self.schemas.update(|schemas| schemas.apply(record)))?;
         let Decision(records, answer) = decide(&self.snapshot())?;
         change.commit(records)?;
         Ok(answer)

@@ -19,6 +19,14 @@ pub(crate) struct Registration {
     pub version: Option<i32>,
 }
 
+/// What the costly part of a registration has found.
+pub(crate) enum Vetted {
+    /// The subject has the schema already, as this version.
+    Known(i32, StoredSchema),
+    /// The subject may take it, in this form.
+    New(Definition),
+}
+
 pub(super) fn check_subject(subject: &str) -> Result<(), RegistryError> {
     let problem = if subject.len() > MAX_SUBJECT_BYTES {
         format!("it is longer than {MAX_SUBJECT_BYTES} bytes")
@@ -91,15 +99,13 @@ impl Schemas {
         found.copied()
     }
 
-    /// Answers with the version that has the schema, and with that as it is stored.
-    pub fn register(
-        &self,
-        subject: &str,
-        asked: Registration,
-    ) -> Result<Decision<(i32, StoredSchema)>, RegistryError> {
+    /// Compiles the schema and holds it against the subject's versions. This is the part of a registration that can take
+    /// long, so it runs on a snapshot while others change the registry.
+    pub fn vet(&self, subject: &str, asked: &Registration) -> Result<Vetted, RegistryError> {
         check_subject(subject)?;
-        let (definition, schema) = self.prepare(subject, asked.definition, asked.normalize, Visible::Live)?;
-        let (guid, live) = (definition.guid(), Vec::from_iter(self.versions(subject, Visible::Live)));
+        let (definition, schema) =
+            self.prepare(subject, asked.definition.clone(), asked.normalize, Visible::Live)?;
+        let live = Vec::from_iter(self.versions(subject, Visible::Live));
         let is_meant = |entry: &Entry<'_>| {
             asked.id.is_none_or(|id| id == entry.schema.id)
                 && asked.version.is_none_or(|version| version == entry.version)
@@ -107,7 +113,7 @@ impl Schemas {
         if let Some(entry) =
             self.find(&Vec::from_iter(live.iter().copied().filter(is_meant)), &definition, &schema)
         {
-            return Ok(Decision(Vec::new(), (entry.version, entry.schema.clone())));
+            return Ok(Vetted::Known(entry.version, entry.schema.clone()));
         }
 
         self.check_mode(subject, asked.id.is_some())?;
@@ -117,6 +123,45 @@ impl Schemas {
                 return Err(RegistryError::Incompatible { subject: subject.into(), reasons });
             }
         }
+        Ok(Vetted::New(definition))
+    }
+
+    /// Whether all that [`Self::vet`] reads is as it was in an earlier snapshot, so that its finding there still holds.
+    pub(super) fn vets_like(&self, earlier: &Self, subject: &str, asked: &Registration) -> bool {
+        // The versions that are referred to indirectly cannot change while the direct ones stay.
+        let referred_to = asked.definition.references.iter().map(|reference| reference.subject.as_str());
+        self.config(Some(subject)) == earlier.config(Some(subject))
+            && self.mode(Some(subject)) == earlier.mode(Some(subject))
+            && referred_to.chain([subject]).all(|subject| self.has_same_versions(earlier, subject))
+    }
+
+    /// Like [`Self::register`] for what was vetted on an earlier snapshot. Answers with `None` if that must be done again.
+    pub fn register_vetted_on(
+        &self,
+        earlier: &Self,
+        subject: &str,
+        asked: &Registration,
+        vetted: Vetted,
+    ) -> Result<Decision<Option<(i32, StoredSchema)>>, RegistryError> {
+        if !self.vets_like(earlier, subject, asked) {
+            return Ok(Decision(Vec::new(), None));
+        }
+        let Decision(records, registered) = self.register(subject, asked, vetted)?;
+        Ok(Decision(records, Some(registered)))
+    }
+
+    /// Answers with the version that has the schema, and with that as it is stored.
+    pub fn register(
+        &self,
+        subject: &str,
+        asked: &Registration,
+        vetted: Vetted,
+    ) -> Result<Decision<(i32, StoredSchema)>, RegistryError> {
+        let definition = match vetted {
+            Vetted::Known(version, stored) => return Ok(Decision(Vec::new(), (version, stored))),
+            Vetted::New(definition) => definition,
+        };
+        let guid = definition.guid();
         let id = match asked.id.or(self.by_guid(guid).map(|known| known.id)) {
             Some(id) => id,
             None => self.last_id.checked_add(1).ok_or_else(|| not_permitted("Every id has been used"))?,
@@ -128,10 +173,11 @@ impl Schemas {
             number,
             Some(Version { id, is_deleted: false }),
         ));
-        // A schema that comes back leaves its deleted places.
+        // A schema that comes back leaves its deleted places, except those that other schemas refer to.
         let left = self
             .versions(subject, Visible::Deleted)
-            .filter(|entry| entry.schema.id == id && entry.version < number);
+            .filter(|entry| entry.schema.id == id && entry.version < number)
+            .filter(|entry| !self.is_referred_to(subject, entry.version));
         records.extend(left.map(|entry| RegistryRecord::Version(subject.into(), entry.version, None)));
         Ok(Decision(records, (number, StoredSchema { id, guid, definition })))
     }
@@ -156,18 +202,22 @@ impl Schemas {
                 "The registry holds {MAX_VERSIONS} versions: delete some permanently"
             )));
         }
-        let last = self.versions(subject, Visible::All).next_back().map_or(0, |entry| entry.version);
+        let next = self.next_version(subject);
         match (asked, imported_id) {
             (Some(number), Some(id)) => match self.entry(subject, number, Visible::All) {
                 Some(entry) if entry.schema.id != id => {
                     Err(not_permitted(format!("Version {number} of {subject} has another schema already")))
                 }
+                None if self.is_referred_to(subject, number) => Err(not_permitted(format!(
+                    "Version {number} of {subject} had another schema, which the schemas with ids {:?} refer to",
+                    Vec::from_iter(self.referrers(subject, number, Visible::All))
+                ))),
                 _ => Ok(number),
             },
-            (Some(number), None) if number - 1 != last => {
+            (Some(number), None) if Some(number) != next => {
                 Err(RegistryError::invalid("Version is not one more than previous version"))
             }
-            _ => last.checked_add(1).ok_or_else(|| not_permitted("Every version has been used")),
+            _ => next.ok_or_else(|| not_permitted("Every version has been used")),
         }
     }
 

@@ -1,9 +1,13 @@
 //! All that the registry holds: schemas by id, subjects with their versions, and settings.
+//!
+//! An id means one thing for as long as it resolves. Its meaning includes the versions that it refers to, so a version
+//! that any stored schema refers to is never erased and its number never given to another schema. That holds for a
+//! schema whose own versions are all soft-deleted too, since records may still name its id.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
+use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -33,7 +37,7 @@ impl Definition {
         Uuid::from_slice(&hash.as_ref()[..16]).unwrap_or_default()
     }
 
-    pub(super) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let references =
             self.references.iter().map(|reference| reference.name.len() + reference.subject.len());
         self.text.len() + references.sum::<usize>()
@@ -78,16 +82,19 @@ pub(crate) enum VersionChoice {
     Number(i32),
 }
 
+/// A clone is cheap, as it shares its structure with the original.
 #[derive(Clone, Default)]
 pub(crate) struct Schemas {
-    by_id: BTreeMap<i32, Arc<StoredSchema>>,
+    by_id: Map<i32, Arc<StoredSchema>>,
     /// An import can give one definition several ids.
-    by_guid: BTreeSet<(Uuid, i32)>,
-    subjects: BTreeMap<Arc<str>, BTreeMap<i32, Version>>,
+    by_guid: Set<(Uuid, i32)>,
+    subjects: Map<Arc<str>, Map<i32, Version>>,
     /// Each id with each subject and version that has it.
-    uses: BTreeSet<(i32, Arc<str>, i32)>,
+    uses: Set<(i32, Arc<str>, i32)>,
+    /// Each subject and version that is referred to, with the id of each schema that refers to it.
+    references: Set<(String, i32, i32)>,
     /// The global ones are under `None`.
-    pub(super) settings: BTreeMap<Option<String>, Settings>,
+    pub(super) settings: Map<Option<String>, Settings>,
     /// No greater id has ever been given out.
     pub(super) last_id: i32,
     pub(super) stored_bytes: usize,
@@ -103,46 +110,63 @@ impl Schemas {
                 self.put_version(subject.into(), number, version)
             }
             RegistryRecord::Settings(subject, settings) if settings == Settings::default() => {
-                self.settings.remove(&subject);
+                self.settings.remove_mut(&subject);
             }
-            RegistryRecord::Settings(subject, settings) => drop(self.settings.insert(subject, settings)),
+            RegistryRecord::Settings(subject, settings) => self.settings.insert_mut(subject, settings),
             RegistryRecord::LastId(id) => self.last_id = self.last_id.max(id),
         }
     }
 
     fn put_schema(&mut self, id: i32, definition: Option<Definition>) {
-        if let Some(old) = self.by_id.remove(&id) {
-            self.by_guid.remove(&(old.guid, id));
+        if let Some(old) = self.by_id.get(&id).cloned() {
+            self.by_id.remove_mut(&id);
+            self.by_guid.remove_mut(&(old.guid, id));
             self.stored_bytes -= old.definition.size();
+            for reference in &old.definition.references {
+                self.references.remove_mut(&(reference.subject.clone(), reference.version, id));
+            }
+            // An import may give the id to another schema. Readers of older snapshots go on filling the old cache.
+            self.compiled = Arc::default();
         }
         if let Some(definition) = definition {
             let guid = definition.guid();
             self.last_id = self.last_id.max(id);
             self.stored_bytes += definition.size();
-            self.by_guid.insert((guid, id));
-            self.by_id.insert(id, Arc::new(StoredSchema { id, guid, definition }));
+            for reference in &definition.references {
+                self.references.insert_mut((reference.subject.clone(), reference.version, id));
+            }
+            self.by_guid.insert_mut((guid, id));
+            self.by_id.insert_mut(id, Arc::new(StoredSchema { id, guid, definition }));
         }
     }
 
     fn put_version(&mut self, subject: Arc<str>, number: i32, version: Option<Version>) {
-        let versions = self.subjects.entry(subject.clone()).or_default();
-        if let Some(old) = versions.remove(&number) {
-            self.uses.remove(&(old.id, subject.clone(), number));
+        let mut versions = self.subjects.get(&subject).cloned().unwrap_or_default();
+        if let Some(old) = versions.get(&number) {
+            self.uses.remove_mut(&(old.id, subject.clone(), number));
         }
-        if let Some(version) = version {
-            versions.insert(number, version);
-            self.uses.insert((version.id, subject, number));
-            return;
+        match version {
+            Some(version) => {
+                versions.insert_mut(number, version);
+                self.uses.insert_mut((version.id, subject.clone(), number));
+            }
+            None => {
+                versions.remove_mut(&number);
+            }
         }
-        // Another schema may now take this version's place, and change what references to it mean.
-        self.compiled = Arc::default();
         if versions.is_empty() {
-            self.subjects.remove(&subject);
+            self.subjects.remove_mut(&subject);
+        } else {
+            self.subjects.insert_mut(subject, versions);
         }
     }
 
     pub fn by_id(&self, id: i32) -> Result<&StoredSchema, RegistryError> {
         self.by_id.get(&id).map(Arc::as_ref).ok_or_else(|| RegistryError::UnknownId(id.to_string()))
+    }
+
+    pub(super) fn shared(&self, id: i32) -> Option<Arc<StoredSchema>> {
+        self.by_id.get(&id).cloned()
     }
 
     pub fn by_guid(&self, guid: Uuid) -> Option<&StoredSchema> {
@@ -155,7 +179,7 @@ impl Schemas {
     }
 
     pub(super) fn version_count(&self) -> usize {
-        self.uses.len()
+        self.uses.size()
     }
 
     /// In name order.
@@ -175,6 +199,15 @@ impl Schemas {
         self.has_subject(subject, visible)
             .then_some(())
             .ok_or_else(|| RegistryError::UnknownSubject(subject.into()))
+    }
+
+    /// Whether no version of the subject has been added, deleted or replaced since `earlier` was cloned.
+    pub(super) fn has_same_versions(&self, earlier: &Self, subject: &str) -> bool {
+        match (self.subjects.get(subject), earlier.subjects.get(subject)) {
+            // Each change puts a new value in the map, and `earlier` keeps the old one's address from being used again.
+            (Some(now), Some(then)) => std::ptr::eq(now, then),
+            (now, then) => now.is_none() && then.is_none(),
+        }
     }
 
     /// The oldest first.
@@ -223,13 +256,20 @@ impl Schemas {
         uses.any(|(_, subject, number)| self.entry(subject, *number, Visible::Live).is_some())
     }
 
-    /// The live schemas that refer to this subject, each with the version that it names. In order of their ids.
-    pub fn referrers(&self, subject: &str) -> impl Iterator<Item = (i32, i32)> {
-        let references = self.by_id.values().flat_map(move |schema| {
-            let references =
-                schema.definition.references.iter().filter(move |reference| reference.subject == subject);
-            references.map(|reference| (schema.id, reference.version))
-        });
-        references.filter(|(id, _)| self.uses_of(*id, Visible::Live).next().is_some())
+    /// The ids of the schemas that refer to this version, in order. A schema is live if any version that has it is.
+    pub fn referrers(&self, subject: &str, version: i32, visible: Visible) -> impl Iterator<Item = i32> {
+        let [first, last] = [i32::MIN, i32::MAX].map(|id| (subject.to_owned(), version, id));
+        let ids = self.references.range(first..=last).map(|(.., id)| *id);
+        ids.filter(move |id| visible != Visible::Live || self.uses_of(*id, Visible::Live).next().is_some())
+    }
+
+    pub(super) fn is_referred_to(&self, subject: &str, version: i32) -> bool {
+        self.referrers(subject, version, Visible::All).next().is_some()
+    }
+
+    /// The number after the subject's last, passing over any that a stored schema refers to though it is gone.
+    pub(super) fn next_version(&self, subject: &str) -> Option<i32> {
+        let last = self.versions(subject, Visible::All).next_back().map_or(0, |entry| entry.version);
+        (last.checked_add(1)?..=i32::MAX).find(|number| !self.is_referred_to(subject, *number))
     }
 }

@@ -133,7 +133,7 @@ impl Schemas {
                 ));
             }
             // An import starts from nothing.
-            records = self.erase(&versions);
+            records = self.erase(&versions)?;
         }
         records.push(self.put_settings(subject, Settings { mode: Some(mode), ..self.settings_of(subject) })?);
         Ok(Decision(records, ()))
@@ -155,7 +155,7 @@ impl Schemas {
     ) -> Result<RegistryRecord, RegistryError> {
         subject.map(check_subject).transpose()?;
         let subject = subject.map(String::from);
-        if self.settings.len() >= MAX_SETTINGS && !self.settings.contains_key(&subject) {
+        if self.settings.size() >= MAX_SETTINGS && !self.settings.contains_key(&subject) {
             return Err(RegistryError::NotPermitted(format!(
                 "At most {MAX_SETTINGS} subjects can have settings"
             )));

@@ -324,6 +324,35 @@ fn format_1_with_schemas_opens_whole() {
     check_story("format-1-schemas", fill_schemas, assert_schemas_whole);
 }
 
+/// ottla 0.1.0 wrote this sample, and no later version can. `User` (id 2) referred to `Addr` with a zip, and `Bill` (id 4)
+/// to `Money`. All were soft-deleted. Then `Addr` was erased and replaced (id 5), and `Money` was registered again.
+#[test]
+fn format_1_with_references_to_erased_versions_gets_them_back() {
+    let mut ottla = start("");
+    stop(&mut ottla);
+    fs::remove_dir_all(ottla.data_dir()).unwrap();
+    copy(&repository_root().join("tests/samples/format-1-lost-references"), &ottla.data_dir());
+    let assert_repaired = |ottla: &Ottla| {
+        let get = |path: &str| ottla.http().get(path).json();
+        for (id, subject, field) in [(2, "addr", "zip"), (4, "money", "cents")] {
+            let version = &get(&format!("/schemas/ids/{id}"))["references"][0]["version"];
+            let referred_to = get(&format!("/subjects/{subject}/versions/{version}?deleted=true"));
+            assert!(referred_to["schema"].as_str().unwrap().contains(field), "{referred_to}");
+        }
+        assert_eq!(get("/subjects/addr/versions/latest")["id"], 5);
+        assert_eq!(get("/subjects/money/versions"), json!([2]));
+    };
+
+    ottla.restart();
+
+    ottla.wait_for_log(&["schema 2 refers to version 1 of \"addr\"", "restored"]);
+    assert_repaired(&ottla);
+    stop(&mut ottla);
+    ottla.restart();
+    assert_repaired(&ottla);
+    assert_eq!(ottla.http().get("/subjects/addr/versions?deleted=true").json(), json!([1, 2]));
+}
+
 #[test]
 fn format_1_with_several_brokers_opens_whole() {
     check_story_with("--brokers 3 --faults", "format-1-brokers", fill_placements, assert_placements_whole);

@@ -1,6 +1,6 @@
 //! The authorizer, with the rules of Kafka's StandardAuthorizer. Its ACLs are records in a private, synced log.
 //!
-//! Lock order: the journal, then the rules. A check takes only the rules, and only to read.
+//! Checks and searches work on a snapshot of the rules, so they wait neither for a change nor for each other.
 
 mod acl;
 mod denials;
@@ -17,7 +17,6 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 pub(crate) use acl::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permission, Resource, ResourceType};
 pub(crate) use filter::{AclFilter, PatternFilter};
 use kafka_protocol::ResponseError;
-use parking_lot::RwLock;
 use tracing::warn;
 
 use self::acl::AclRecord;
@@ -27,6 +26,7 @@ use super::{Caller, Principal};
 use crate::cluster::{AdminError, Journal, Partition};
 use crate::config::{Values, super_users};
 use crate::log::LogError;
+use crate::published::Published;
 
 const MAX_ACLS: usize = 100_000;
 /// For one request, as in Kafka.
@@ -50,7 +50,7 @@ pub(crate) struct Authorizer {
     /// What goes for a resource that no ACL is about.
     allows_by_default: bool,
     journal: Journal<AclRecord>,
-    rules: RwLock<Rules>,
+    rules: Published<Rules>,
     version: AtomicU64,
     denials: Denials,
 }
@@ -69,7 +69,7 @@ impl Authorizer {
         } else if !is_on && !super_users.is_empty() {
             warn!("every user may do everything but inject faults: super.users needs authorizer.class.name");
         }
-        let (rules, version, denials) = (RwLock::new(rules), AtomicU64::new(0), Denials::default());
+        let (rules, version, denials) = (Published::new(rules), AtomicU64::new(0), Denials::default());
         Ok(Self { is_on, super_users, allows_by_default, journal, rules, version, denials })
     }
 
@@ -114,29 +114,29 @@ impl Authorizer {
     pub fn allows(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> bool {
         !self.is_on
             || self.is_super_user(&caller.principal)
-            || self.rules.read().decide(caller, operation, resource).unwrap_or(self.allows_by_default)
+            || self.rules.snapshot().decide(caller, operation, resource).unwrap_or(self.allows_by_default)
     }
 
     /// Whether there could be a topic that the caller may write to (KIP-679).
     pub fn allows_writing_some_topic(&self, caller: &Caller) -> bool {
         // Kafka tries this very name, which covers super users and the default.
         self.allows(caller, Operation::Write, Resource::Topic("hardcode"))
-            || self.rules.read().allows_some(caller, Operation::Write, ResourceType::Topic)
+            || self.rules.snapshot().allows_some(caller, Operation::Write, ResourceType::Topic)
     }
 
     /// Those of one pattern come together.
     pub fn find(&self, filter: &AclFilter<'_>) -> Vec<Acl> {
-        self.rules.read().find(filter)
+        self.rules.snapshot().find(filter)
     }
 
     /// Adds all of them or none. It waits for a sync.
     pub fn create(&self, mut acls: BTreeSet<Acl>) -> Result<(), AclError> {
         let mut change = self.journal.begin(|record| self.apply(record))?;
-        acls.retain(|acl| !self.rules.read().contains(acl));
+        acls.retain(|acl| !self.rules.snapshot().contains(acl));
         if acls.len() > MAX_CHANGES {
             return Err(AclError::TooManyNew);
         }
-        if self.rules.read().len() + acls.len() > MAX_ACLS {
+        if self.rules.snapshot().len() + acls.len() > MAX_ACLS {
             return Err(AclError::Full);
         }
         // One at a time they come into force, and no request in between may get more than it will after.
@@ -150,14 +150,23 @@ impl Authorizer {
         if filters.len() > MAX_CHANGES {
             return Err(AclError::TooManyMatches);
         }
-        let mut change = self.journal.begin(|record| self.apply(record))?;
+        // The filters must also see a change whose sync failed, which this finishes.
+        self.journal.begin(|record| self.apply(record))?;
+        // Each filter may read every ACL, so other changes go on meanwhile. An ACL that they add counts as added later.
+        let rules = self.rules.snapshot();
         let (mut matched, mut count) = (Vec::new(), 0);
-        for acls in filters.iter().map(|filter| self.find(filter)) {
+        for acls in filters.iter().map(|filter| rules.find(filter)) {
             count += acls.len();
             if count > MAX_CHANGES {
                 return Err(AclError::TooManyMatches);
             }
             matched.push(acls);
+        }
+
+        let mut change = self.journal.begin(|record| self.apply(record))?;
+        let rules = self.rules.snapshot();
+        for acls in &mut matched {
+            acls.retain(|acl| rules.contains(acl));
         }
         let doomed = BTreeSet::from_iter(matched.iter().flatten().cloned());
         let mut records = Vec::from_iter(doomed.into_iter().map(|acl| AclRecord { acl, exists: false }));
@@ -168,7 +177,7 @@ impl Authorizer {
     }
 
     fn apply(&self, record: AclRecord) {
-        self.rules.write().apply(record);
+        self.rules.update(|rules| rules.apply(record));
         self.version.fetch_add(1, Release);
     }
 }

@@ -1,7 +1,8 @@
 //! The ACLs in force, by pattern and then by principal, so that a check reads only those that concern it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 
 use super::acl::{Acl, AclRecord, Operation, PatternType, Permission, Resource, ResourceType, WILDCARD};
 use super::filter::AclFilter;
@@ -11,12 +12,15 @@ use crate::auth::Caller;
 const EVERYONE: &str = "User:*";
 
 /// The ACLs of one pattern. It is never empty, nor are its sets.
-type ByPrincipal = BTreeMap<String, BTreeSet<Acl>>;
-type ByName = BTreeMap<String, ByPrincipal>;
+type ByPrincipal = Map<String, Set<Acl>>;
+type ByName = Map<String, ByPrincipal>;
 
-#[derive(Default)]
+/// A clone is cheap, as it shares its structure with the original.
+#[derive(Clone, Default)]
 pub(super) struct Rules {
-    patterns: BTreeMap<(ResourceType, PatternType), ByName>,
+    patterns: Map<(ResourceType, PatternType), ByName>,
+    /// For each principal and type of resource, the patterns that have an ACL for it.
+    by_principal: Set<(String, ResourceType, PatternType, String)>,
     count: usize,
 }
 
@@ -26,25 +30,32 @@ impl Rules {
     }
 
     pub fn contains(&self, acl: &Acl) -> bool {
-        let pattern = self.of(acl.resource_type, acl.pattern_type).get(&acl.name);
+        let pattern = self.pattern(acl.resource_type, acl.pattern_type, &acl.name);
         pattern.and_then(|pattern| pattern.get(&acl.principal)).is_some_and(|acls| acls.contains(acl))
     }
 
     pub fn apply(&mut self, AclRecord { acl, exists }: AclRecord) {
-        let names = self.patterns.entry((acl.resource_type, acl.pattern_type)).or_default();
-        let principals = names.entry(acl.name.clone()).or_default();
-        let acls = principals.entry(acl.principal.clone()).or_default();
-        if exists {
-            self.count += usize::from(acls.insert(acl));
-            return;
-        }
-        self.count -= usize::from(acls.remove(&acl));
+        let kind = (acl.resource_type, acl.pattern_type);
+        let mut names = self.patterns.get(&kind).cloned().unwrap_or_default();
+        let mut principals = names.get(&acl.name).cloned().unwrap_or_default();
+        let before = principals.get(&acl.principal).cloned().unwrap_or_default();
+        let acls = if exists { before.insert(acl.clone()) } else { before.remove(&acl) };
+        self.count = self.count + acls.size() - before.size();
+
+        let indexed = (acl.principal.clone(), acl.resource_type, acl.pattern_type, acl.name.clone());
         if acls.is_empty() {
-            principals.remove(&acl.principal);
+            self.by_principal.remove_mut(&indexed);
+            principals.remove_mut(&acl.principal);
+        } else {
+            self.by_principal.insert_mut(indexed);
+            principals.insert_mut(acl.principal, acls);
         }
         if principals.is_empty() {
-            names.remove(&acl.name);
+            names.remove_mut(&acl.name);
+        } else {
+            names.insert_mut(acl.name, principals);
         }
+        self.patterns.insert_mut(kind, names);
     }
 
     /// `None` if no ACL, whoever it is for, is about the resource.
@@ -69,41 +80,56 @@ impl Rules {
             concerning(pattern, caller).any(|acl| acl.permission == permission && names(acl, operation))
         };
         let is_denied = |pattern: &ByPrincipal| has(Permission::Deny, pattern);
-        let (literal, prefixed) =
-            (self.of(resource_type, PatternType::Literal), self.of(resource_type, PatternType::Prefixed));
-        if literal.get(WILDCARD).is_some_and(is_denied) {
+        let wildcard = self.pattern(resource_type, PatternType::Literal, WILDCARD);
+        if wildcard.is_some_and(is_denied) {
             return false;
         }
-        literal.get(WILDCARD).is_some_and(|pattern| has(Permission::Allow, pattern))
-            || literal.iter().chain(prefixed).any(|(name, pattern)| {
+        let principals = [caller.principal.as_str(), EVERYONE].into_iter();
+        let mut own_patterns = principals.flat_map(|principal| self.patterns_for(principal, resource_type));
+        wildcard.is_some_and(|pattern| has(Permission::Allow, pattern))
+            || own_patterns.any(|(name, pattern)| {
                 has(Permission::Allow, pattern)
                     && !is_denied(pattern)
-                    && !prefixes(prefixed, name).any(is_denied)
+                    && !self.prefixes_of(resource_type, name).any(is_denied)
             })
     }
 
     pub fn find(&self, filter: &AclFilter<'_>) -> Vec<Acl> {
         let patterns: Vec<&ByPrincipal> = match filter.resource_type.zip(filter.name) {
             Some((resource_type, name)) => self.applying_to(resource_type, name).collect(),
-            None => self.patterns.values().flat_map(BTreeMap::values).collect(),
+            None => self.patterns.values().flat_map(Map::values).collect(),
         };
-        let acls = patterns.into_iter().flat_map(BTreeMap::values).flatten();
+        let acls = patterns.into_iter().flat_map(Map::values).flatten();
         acls.filter(|acl| filter.passes(acl)).cloned().collect()
     }
 
-    fn of(&self, resource_type: ResourceType, pattern_type: PatternType) -> &ByName {
-        static NONE: ByName = ByName::new();
-        self.patterns.get(&(resource_type, pattern_type)).unwrap_or(&NONE)
+    fn pattern(&self, kind: ResourceType, pattern_type: PatternType, name: &str) -> Option<&ByPrincipal> {
+        self.patterns.get(&(kind, pattern_type))?.get(name)
+    }
+
+    /// The patterns that have an ACL for exactly this principal, with their names.
+    fn patterns_for<'a>(
+        &'a self,
+        principal: &'a str,
+        kind: ResourceType,
+    ) -> impl Iterator<Item = (&'a str, &'a ByPrincipal)> {
+        let first = (principal.to_owned(), kind, PatternType::Literal, String::new());
+        let indexed = self.by_principal.range(first..);
+        let own =
+            indexed.take_while(move |(owner, other_kind, ..)| owner == principal && *other_kind == kind);
+        own.filter_map(move |(.., pattern_type, name)| {
+            Some((name.as_str(), self.pattern(kind, *pattern_type, name)?))
+        })
+    }
+
+    fn prefixes_of<'a>(&'a self, kind: ResourceType, name: &'a str) -> impl Iterator<Item = &'a ByPrincipal> {
+        self.patterns.get(&(kind, PatternType::Prefixed)).into_iter().flat_map(move |all| prefixes(all, name))
     }
 
     fn applying_to<'a>(&'a self, kind: ResourceType, name: &'a str) -> impl Iterator<Item = &'a ByPrincipal> {
-        let literal = self.of(kind, PatternType::Literal);
-        let wildcard = literal.get(WILDCARD).filter(|_| name != WILDCARD);
-        literal
-            .get(name)
-            .into_iter()
-            .chain(wildcard)
-            .chain(prefixes(self.of(kind, PatternType::Prefixed), name))
+        let literal = self.pattern(kind, PatternType::Literal, name);
+        let wildcard = self.pattern(kind, PatternType::Literal, WILDCARD).filter(|_| name != WILDCARD);
+        literal.into_iter().chain(wildcard).chain(self.prefixes_of(kind, name))
     }
 }
 

@@ -129,6 +129,24 @@ fn some_topic_is_writable_unless_a_denial_covers_all_that_is_allowed() {
 }
 
 #[test]
+fn some_topic_is_writable_only_through_the_callers_own_acls_or_everyones() {
+    let others =
+        ["allow User:an * Write Topic:a", "allow User:anna * Write Topic:a", "allow User:ann * All Group:a"];
+    let may_write = |rules: &Rules| rules.allows_some(&ann_at("::1"), Operation::Write, ResourceType::Topic);
+    let without = rules(&others);
+    for line in
+        ["allow User:ann * Write Topic:b", "allow User:ann * All Topic:b*", "allow User:* * Write Topic:a"]
+    {
+        let mut with = without.clone();
+        with.apply(AclRecord { acl: acl(line), exists: true });
+        assert_eq!([&without, &with].map(may_write), [false, true], "{line}");
+
+        with.apply(AclRecord { acl: acl(line), exists: false });
+        assert!(!may_write(&with), "{line}");
+    }
+}
+
+#[test]
 fn a_record_reads_back_and_a_cut_one_is_refused() {
     let record =
         AclRecord { acl: acl("deny User:é 10.0.0.0/8 TwoPhaseCommit TransactionalId:a*"), exists: true };

@@ -5,6 +5,7 @@ mod schemas;
 mod settings;
 mod shapes;
 mod subjects;
+mod work;
 
 use std::sync::Arc;
 
@@ -18,9 +19,10 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use self::shapes::SchemaBody;
+pub(super) use self::work::Turns;
 use super::{Front, Refusal, Visitor};
 use crate::auth::Operation;
-use crate::registry::{Decision, Definition, RegistryError, Schemas};
+use crate::registry::Definition;
 
 /// The preferred one first.
 const MEDIA_TYPES: [&str; 3] =
@@ -109,17 +111,5 @@ impl Visitor {
             self.authorize_subject(Operation::Describe, Some(&reference.subject))?;
         }
         Ok(definition)
-    }
-
-    async fn read<T>(&self, read: impl FnOnce(&Schemas) -> Result<T, RegistryError>) -> Result<T, Refusal> {
-        Ok(self.work(|node| read(&node.registry.snapshot())).await?)
-    }
-
-    async fn change<T>(
-        &self,
-        decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
-    ) -> Result<T, Refusal> {
-        let _turn = self.front.changing_registry.lock().await;
-        Ok(self.work(|node| node.registry.change(decide)).await?)
     }
 }

@@ -33,7 +33,7 @@ pub(super) async fn by_id(visitor: Visitor, Path(id): Path<i32>, Query(asked): Q
         }
         Ok(shown)
     };
-    visitor.read(show).await.map(Json)
+    visitor.read_one(&asked, show).await.map(Json)
 }
 
 pub(super) async fn by_guid(
@@ -46,7 +46,7 @@ pub(super) async fn by_guid(
             guid.parse().ok().and_then(|guid| visitor.schema(schemas, schemas.by_guid(guid)?.id).ok());
         asked.show_schema(schemas, stored.ok_or(RegistryError::UnknownId(guid))?)
     };
-    visitor.read(show).await.map(Json)
+    visitor.read_one(&asked, show).await.map(Json)
 }
 
 pub(super) async fn text(
@@ -54,7 +54,7 @@ pub(super) async fn text(
     Path(id): Path<i32>,
     Query(asked): Query<Parameters>,
 ) -> Result<String, Refusal> {
-    visitor.read(|schemas| asked.text(schemas, visitor.schema(schemas, id)?)).await
+    visitor.read_one(&asked, |schemas| asked.text(schemas, visitor.schema(schemas, id)?)).await
 }
 
 pub(super) async fn subjects(visitor: Visitor, id: Path<i32>, asked: Query<Parameters>) -> Answer {

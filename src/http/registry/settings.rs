@@ -54,7 +54,7 @@ pub(super) async fn config(
         Some(subject) if !asked.default_to_global.0 => schemas.own_config(subject),
         subject => Ok(schemas.config(subject)),
     };
-    Ok(show_config("compatibilityLevel", visitor.read(read).await?))
+    Ok(show_config("compatibilityLevel", visitor.peek(read)?))
 }
 
 pub(super) async fn update_config(
@@ -94,7 +94,7 @@ pub(super) async fn mode(
         Some(subject) if !asked.default_to_global.0 => schemas.own_mode(subject),
         subject => Ok(schemas.mode(subject)),
     };
-    Ok(Json(json!({"mode": visitor.read(read).await?})))
+    Ok(Json(json!({"mode": visitor.peek(read)?})))
 }
 
 pub(super) async fn update_mode(

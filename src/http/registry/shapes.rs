@@ -82,9 +82,14 @@ impl Parameters {
         items.into_iter().skip(self.offset).take(limit.unwrap_or(usize::MAX)).map(show_within_limit).collect()
     }
 
+    /// Whether a Protobuf schema is to be shown as a descriptor, for which it must be compiled.
+    pub fn wants_serialized(&self) -> bool {
+        self.format == "serialized"
+    }
+
     /// In the format that was asked for.
     pub fn text(&self, schemas: &Schemas, stored: &StoredSchema) -> Result<String, RegistryError> {
-        let is_serialized = self.format == "serialized" && stored.definition.format == Format::Protobuf;
+        let is_serialized = self.wants_serialized() && stored.definition.format == Format::Protobuf;
         let serialized = if is_serialized { schemas.compiled(stored)?.serialized() } else { None };
         Ok(serialized.unwrap_or_else(|| stored.definition.text.clone()))
     }

@@ -46,7 +46,9 @@ pub(super) async fn version(
     visitor.authorize_subject(Operation::Describe, Some(&subject))?;
     let choice = parse_version(&version)?;
     visitor
-        .read(|schemas| asked.show_entry(schemas, schemas.version(&subject, choice, asked.visible())?))
+        .read_one(&asked, |schemas| {
+            asked.show_entry(schemas, schemas.version(&subject, choice, asked.visible())?)
+        })
         .await
         .map(Json)
 }
@@ -59,7 +61,9 @@ pub(super) async fn text(
     visitor.authorize_subject(Operation::Describe, Some(&subject))?;
     let choice = parse_version(&version)?;
     visitor
-        .read(|schemas| asked.text(schemas, schemas.version(&subject, choice, asked.visible())?.schema))
+        .read_one(&asked, |schemas| {
+            asked.text(schemas, schemas.version(&subject, choice, asked.visible())?.schema)
+        })
         .await
 }
 
@@ -78,8 +82,7 @@ pub(super) async fn referenced_by(
         ))?;
         asked.page(
             schemas
-                .referenced_by(&subject, entry.version)
-                .into_iter()
+                .referrers(&subject, entry.version, asked.visible())
                 .filter(|id| visitor.schema(schemas, *id).is_ok()),
         )
     };
@@ -100,8 +103,8 @@ pub(super) async fn register(
         id,
         version,
     };
-    let (version, stored) = visitor.change(|schemas| schemas.register(&subject, registration)).await?;
-    let mut shown = visitor.read(|schemas| asked.show_schema(schemas, &stored)).await?;
+    let (version, stored) = visitor.register(&subject, &registration).await?;
+    let mut shown = visitor.read_one(&asked, |schemas| asked.show_schema(schemas, &stored)).await?;
     shown["version"] = version.into();
     Ok(Json(shown))
 }
@@ -113,10 +116,11 @@ pub(super) async fn look_up(
     JsonBody(body): JsonBody<SchemaBody>,
 ) -> Answer {
     let definition = visitor.definition(Operation::Describe, &subject, body)?;
+    let size = definition.size();
     let find = |schemas: &Schemas| {
         asked.show_entry(schemas, schemas.look_up(&subject, definition, asked.normalize.0, asked.visible())?)
     };
-    visitor.read(find).await.map(Json)
+    visitor.compile(size, find).await.map(Json)
 }
 
 #[derive(Deserialize)]
@@ -135,11 +139,12 @@ pub(super) async fn test(
         version.as_deref().map(parse_version).transpose()?,
         visitor.definition(Operation::Describe, &subject, body)?,
     );
+    let size = definition.size();
     let test = |schemas: &Schemas| match schemas.test(&subject, against, definition, asked.normalize.0) {
         Err(error @ RegistryError::Invalid(_)) if asked.verbose.0 => Ok(vec![error.to_string()]),
         tested => tested,
     };
-    let messages = visitor.read(test).await?;
+    let messages = visitor.compile(size, test).await?;
     let mut verdict = json!({"is_compatible": messages.is_empty()});
     if asked.verbose.0 {
         verdict["messages"] = messages.into();

@@ -42,6 +42,55 @@ fn a_version_cannot_be_deleted_while_a_live_one_refers_to_it() {
     }
 }
 
+/// The customer has the id 1, and the order that refers to it the id 2. Both are soft-deleted.
+fn with_both_soft_deleted(name: &str, customer: &Value, order: Value) -> Registry {
+    let registry = Registry::start();
+    registry.register("customers", customer).unwrap();
+    registry.register("orders", &referring(order, &[(name, "customers", 1)])).unwrap();
+    registry.delete("/subjects/orders").unwrap();
+    registry.delete("/subjects/customers").unwrap();
+    registry
+}
+
+#[test]
+fn a_version_cannot_be_erased_while_a_soft_deleted_one_refers_to_it() {
+    for (name, customer, order) in families() {
+        let mut registry = with_both_soft_deleted(name, &customer, order);
+        registry.ottla.kill();
+        registry.ottla.restart();
+
+        assert_eq!(registry.get("/subjects/customers/versions/1/referencedby?deleted=true"), Ok(json!([2])));
+        assert_eq!(registry.delete("/subjects/customers?permanent=true"), Err(REFERENCE_EXISTS));
+        assert_eq!(registry.delete("/subjects/customers/versions/1?permanent=true"), Err(REFERENCE_EXISTS));
+        assert_eq!(registry.put("/mode/customers", &json!({"mode": "IMPORT"})), Err(REFERENCE_EXISTS));
+
+        registry.delete("/subjects/orders?permanent=true").unwrap();
+        assert_eq!(registry.delete("/subjects/customers?permanent=true"), Ok(json!([1])));
+    }
+}
+
+#[test]
+fn a_schema_that_comes_back_keeps_the_place_that_is_referred_to() {
+    for (name, customer, order) in families() {
+        let registry = with_both_soft_deleted(name, &customer, order);
+
+        assert_eq!(registry.register("customers", &customer), Ok(1));
+
+        assert_eq!(registry.get("/subjects/customers/versions?deleted=true"), Ok(json!([1, 2])));
+        assert_eq!(registry.get("/subjects/customers/versions/1?deleted=true").unwrap()["id"], 1);
+    }
+}
+
+#[test]
+fn import_mode_may_erase_a_version_together_with_all_that_refer_to_it() {
+    let [(name, customer, order), ..] = families();
+    let registry = with_both_soft_deleted(name, &customer, order);
+
+    registry.put("/mode", &json!({"mode": "IMPORT"})).unwrap();
+
+    assert_eq!(registry.get("/schemas?deleted=true"), Ok(json!([])));
+}
+
 #[test]
 fn a_reference_that_is_not_there_is_named() {
     for (name, customer, order) in families() {

@@ -1,9 +1,11 @@
 //! Registering schemas, and finding them by subject, version, id and text.
 
 use serde_json::{Value, json};
+use testkit::wait_until;
 
 use super::*;
-use crate::harness::registry::{Registry, avro, json_schema, order, protobuf};
+use crate::harness::registry::{Registry, avro, json_schema, order, protobuf, record};
+use crate::harness::syncs::Syncs;
 
 #[test]
 fn ids_count_across_the_registry_and_versions_within_a_subject() {
@@ -179,4 +181,54 @@ fn clients_that_register_at_once_agree_on_ids_and_versions() {
 
 fn place(found: &Value) -> Value {
     json!([found["subject"], found["version"], found["id"]])
+}
+
+#[test]
+fn of_schemas_that_race_and_exclude_each_other_one_is_registered() {
+    let registry = Registry::start();
+    for subject in ["a", "b", "c"] {
+        let register =
+            |number| registry.register(subject, &record("Order", &[(&format!("field{number}"), "int")]));
+        let outcomes = std::thread::scope(|scope| {
+            let racers = Vec::from_iter((0..12).map(|number| scope.spawn(move || register(number))));
+            Vec::from_iter(racers.into_iter().map(|racer| racer.join().unwrap()))
+        });
+
+        assert_eq!(outcomes.iter().filter(|outcome| **outcome == Err(INCOMPATIBLE)).count(), 11);
+        assert_eq!(registry.get(&format!("/subjects/{subject}/versions")), Ok(json!([1])));
+    }
+}
+
+#[test]
+fn schemas_that_race_and_fit_each_other_all_get_a_version_and_an_id_of_their_own() {
+    let registry = &Registry::start();
+    let mut ids = std::thread::scope(|scope| {
+        let racers = (1..=16).map(|number| scope.spawn(move || registry.register("orders", &order(number))));
+        Vec::from_iter(Vec::from_iter(racers).into_iter().map(|racer| racer.join().unwrap().unwrap()))
+    });
+
+    ids.sort();
+    assert_eq!(ids, Vec::from_iter(1..=16));
+    assert_eq!(registry.get("/subjects/orders/versions"), Ok(json!(ids)));
+}
+
+#[test]
+fn serializers_are_served_while_a_crowd_of_changes_waits_for_the_disk() {
+    let (syncs, ottla) = Syncs::start("");
+    let registry = &Registry { ottla };
+    registry.register("orders", &order(1)).unwrap();
+
+    let syncs_before = syncs.begun();
+    std::thread::scope(|scope| {
+        syncs.held(|| {
+            for number in 2..40 {
+                scope.spawn(move || registry.register(&format!("subject{number}"), &order(number)).unwrap());
+            }
+            wait_until("a change to begin its sync", || syncs.begun() > syncs_before);
+
+            assert_eq!(registry.register("orders", &order(1)), Ok(1));
+            assert_eq!(registry.post("/subjects/orders", &order(1)).unwrap()["id"], 1);
+            assert_eq!(registry.get("/schemas/ids/1").unwrap()["schema"], order(1)["schema"]);
+        });
+    });
 }

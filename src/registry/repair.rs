@@ -1,0 +1,173 @@
+//! Gives schemas back the versions that they refer to, in a log where those were erased or replaced.
+//!
+//! ottla 0.1.0 let a version be erased while a soft-deleted schema referred to it, and gave its number to the next schema.
+//! Until the log is compacted it still shows what each reference led to, so start-up puts that back as a soft-deleted
+//! version. If the number has been taken, the version gets a new one and the reference is rewritten.
+//!
+//! A schema that was registered again after the replacement keeps its later meaning, since producers are using that.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use tracing::warn;
+use uuid::Uuid;
+
+use super::records::RegistryRecord;
+use super::schemas::Version;
+use super::{Definition, Reference, Schemas, StoredSchema, Visible};
+
+/// Replays the log, and remembers what each schema's references led to.
+#[derive(Default)]
+pub(super) struct History {
+    schemas: Schemas,
+    meanings: Vec<Meaning>,
+    /// For each stored id, its place in `meanings`.
+    current: BTreeMap<i32, usize>,
+}
+
+/// A schema as it was when it was last registered.
+struct Meaning {
+    schema: Arc<StoredSchema>,
+    /// For each reference, the place in `meanings` of what it led to, unless compaction has removed the evidence.
+    targets: Vec<Option<usize>>,
+}
+
+impl History {
+    pub fn apply(&mut self, record: RegistryRecord) {
+        let affected = match &record {
+            RegistryRecord::Schema(id, _) => Some(*id),
+            RegistryRecord::Version(_, _, Some(version)) if !version.is_deleted => Some(version.id),
+            _ => None,
+        };
+        self.schemas.apply(record);
+        let Some(id) = affected else { return };
+        let Some(schema) = self.schemas.shared(id) else {
+            self.current.remove(&id);
+            return;
+        };
+        let target_of = |reference: &Reference| {
+            let entry = self.schemas.entry(&reference.subject, reference.version, Visible::All)?;
+            self.current.get(&entry.schema.id).copied()
+        };
+        let targets = schema.definition.references.iter().map(target_of).collect();
+        self.current.insert(id, self.meanings.len());
+        self.meanings.push(Meaning { schema, targets });
+    }
+
+    /// Gives the repaired state, and the records that the log still lacks for it. A sound log needs none.
+    pub fn finish(self) -> (Schemas, Vec<RegistryRecord>) {
+        let mut repair = Repair {
+            history: &self,
+            repaired: self.schemas.clone(),
+            records: Vec::new(),
+            unchecked: self.current.iter().map(|(id, meaning)| (*id, *meaning)).collect(),
+            rewritten: Vec::new(),
+            ids: HashMap::new(),
+            numbers: HashMap::new(),
+        };
+        while let Some((id, meaning)) = repair.unchecked.pop() {
+            repair.check(id, &self.meanings[meaning]);
+        }
+        repair.confirm_rewrites();
+        (repair.repaired, repair.records)
+    }
+}
+
+struct Repair<'a> {
+    history: &'a History,
+    /// The state once `records` are applied.
+    repaired: Schemas,
+    records: Vec<RegistryRecord>,
+    /// The ids whose references are still to be checked, each with its place in the history's `meanings`.
+    unchecked: Vec<(i32, usize)>,
+    /// The ids whose references have got other numbers.
+    rewritten: Vec<i32>,
+    /// The ids that restored schemas have got, by their old ids and guids.
+    ids: HashMap<(i32, Uuid), i32>,
+    /// The numbers that restored versions have got, by their subjects, old numbers and guids.
+    numbers: HashMap<(String, i32, Uuid), i32>,
+}
+
+impl Repair<'_> {
+    fn check(&mut self, id: i32, meaning: &Meaning) {
+        let mut references = meaning.schema.definition.references.clone();
+        for (reference, target) in references.iter_mut().zip(&meaning.targets) {
+            let (subject, version) = (reference.subject.clone(), reference.version);
+            let found = self.history.schemas.entry(&subject, version, Visible::All);
+            let is_sound = found.is_some_and(|found| {
+                target.is_none_or(|target| self.history.meanings[target].schema.guid == found.schema.guid)
+            });
+            if is_sound {
+                continue;
+            }
+            match target.and_then(|target| self.restore_version(reference, target)) {
+                Some(number) => {
+                    warn!(
+                        "schema {id} refers to version {version} of {subject:?}, which had been deleted permanently: \
+                         it is restored as the soft-deleted version {number}"
+                    );
+                    reference.version = number;
+                }
+                None => warn!(
+                    "schema {id} cannot be used: it refers to version {version} of {subject:?}, which is lost"
+                ),
+            }
+        }
+        if references != meaning.schema.definition.references {
+            let definition = Definition { references, ..meaning.schema.definition.clone() };
+            self.store(RegistryRecord::Schema(id, Some(definition)));
+            self.rewritten.push(id);
+        }
+    }
+
+    /// Stores the schemas that refer to a rewritten one again, or the next start would take the rewrite for a replacement.
+    fn confirm_rewrites(&mut self) {
+        let schemas = self.repaired.clone();
+        let versions = self.rewritten.iter().flat_map(|id| schemas.uses_of(*id, Visible::All));
+        let referrers =
+            versions.flat_map(|entry| schemas.referrers(entry.subject, entry.version, Visible::All));
+        for id in BTreeSet::from_iter(referrers) {
+            if let Ok(referrer) = schemas.by_id(id) {
+                self.store(RegistryRecord::Schema(id, Some(referrer.definition.clone())));
+            }
+        }
+    }
+
+    /// Gives the version's number.
+    fn restore_version(&mut self, reference: &Reference, target: usize) -> Option<i32> {
+        let Reference { subject, version, .. } = reference;
+        let key = (subject.clone(), *version, self.history.meanings[target].schema.guid);
+        if let Some(number) = self.numbers.get(&key) {
+            return Some(*number);
+        }
+        let is_taken = self.repaired.entry(subject, *version, Visible::All).is_some();
+        let number = if is_taken { self.repaired.next_version(subject)? } else { *version };
+        let id = self.restore_schema(target)?;
+        self.store(RegistryRecord::Version(subject.clone(), number, Some(Version { id, is_deleted: true })));
+        self.numbers.insert(key, number);
+        Some(number)
+    }
+
+    /// Gives the schema's id, which is its old one unless an import has taken that.
+    fn restore_schema(&mut self, target: usize) -> Option<i32> {
+        let lost = &self.history.meanings[target].schema;
+        if self.history.schemas.by_id(lost.id).is_ok_and(|stored| stored.guid == lost.guid) {
+            return Some(lost.id);
+        }
+        if let Some(id) = self.ids.get(&(lost.id, lost.guid)) {
+            return Some(*id);
+        }
+        let is_taken = self.repaired.by_id(lost.id).is_ok();
+        let id = if is_taken { self.repaired.last_id.checked_add(1)? } else { lost.id };
+        self.store(RegistryRecord::LastId(self.repaired.last_id.max(id)));
+        self.store(RegistryRecord::Schema(id, Some(lost.definition.clone())));
+        self.ids.insert((lost.id, lost.guid), id);
+        self.unchecked.push((id, target));
+        Some(id)
+    }
+
+    fn store(&mut self, record: RegistryRecord) {
+        self.repaired.apply(record.clone());
+        self.records.push(record);
+    }
+}
