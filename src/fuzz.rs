@@ -14,7 +14,7 @@ use crate::cluster::NewTopic;
 use crate::config::{BrokerConfig, Layers, Overrides, TopicConfig};
 use crate::log::disk::{Disk, FakeDisk};
 use crate::log::inspect::LogFiles;
-use crate::log::{DiskGate, Durability, Isolation, LastStop, Log, ReadLimit, Role, Store};
+use crate::log::{Durability, Isolation, LastStop, Log, ReadLimit, Role, Store, TimeQuery, complete_now};
 use crate::node::Node;
 use crate::record::{self, Batch, BatchHeader, Codec};
 use crate::wire::{Now, Offset, Timestamp};
@@ -47,20 +47,19 @@ impl Harness {
         let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let config = BrokerConfig::new(Layers { start_up, ..Layers::default() });
         let node = Node::open(new_store(), config, Now::read()).expect("open an empty folder");
-        node.cluster.create_topics(
+        complete_now(node.cluster.create_topics(
             &[NewTopic {
                 name: "a".into(),
                 layout: node.cluster.spread(2, 1),
                 overrides: Ok(Overrides::new()),
             }],
             false,
-        );
+        ));
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .enable_time()
             .build()
             .expect("a runtime");
-        let gate = DiskGate::new(runtime.handle().clone(), 1).expect("a gate");
         let peer = Peer {
             has_come_back: false.into(),
             is_named: false.into(),
@@ -72,7 +71,7 @@ impl Harness {
             advertised_host: "host".into(),
             advertised_ports: [1].into(),
         };
-        Self { service: Service::new(node.into(), gate.into()), peer, runtime, requests: 0 }
+        Self { service: Service::new(node.into()), peer, runtime, requests: 0 }
     }
 
     /// Handles a frame, without its size. `None` if it is refused, or would wait for another client.
@@ -183,7 +182,11 @@ fn exercise(log: &Log, now: Timestamp) {
             assert!(served.is_ok_and(|batch| batch.is_intact()), "damaged bytes were served");
         }
     }
-    let _ = (log.find_by_time(Timestamp(5)), log.find_latest_time(), log.compact(1 << 20, now));
+    let _ = (
+        log.find_by_time(Timestamp(5)),
+        log.find_within(TimeQuery::MaxTimestamp, 1 << 20),
+        log.compact(1 << 20, now),
+    );
     let mut builder = record::BatchBuilder::new(now);
     builder.push(b"key", Some(b"value"));
     let _ = (log.append_own(builder.finish(), now), log.enforce_retention(now));

@@ -24,17 +24,15 @@ use crate::wire::{self, DecodeError};
 /// Shared by all connections.
 pub(crate) struct Service {
     pub node: Arc<Node>,
-    pub gate: Arc<DiskGate>,
     pub(super) fetch_sessions: FetchSessions,
     pub(super) share_sessions: ShareSessions,
     pub(super) strays: Strays,
 }
 
 impl Service {
-    pub fn new(node: Arc<Node>, gate: Arc<DiskGate>) -> Self {
+    pub fn new(node: Arc<Node>) -> Self {
         Self {
             node,
-            gate,
             fetch_sessions: FetchSessions::default(),
             share_sessions: ShareSessions::default(),
             strays: Strays::default(),
@@ -109,8 +107,8 @@ impl<'a> Context<'a> {
         &self.service.node.cluster
     }
 
-    pub(super) fn gate(&self) -> &'a Arc<DiskGate> {
-        &self.service.gate
+    pub(super) fn gate(&self) -> &'a DiskGate {
+        self.service.node.gate()
     }
 
     pub(super) fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, Hangup> {

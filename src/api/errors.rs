@@ -121,8 +121,10 @@ impl Coded for LogError {
     fn code(&self) -> ResponseError {
         match self {
             Self::Deleted => ResponseError::UnknownTopicOrPartition,
-            Self::Offline | Self::NotSynced | Self::Storage { .. } => ResponseError::KafkaStorageError,
-            Self::Damaged { .. } => ResponseError::CorruptMessage,
+            Self::Offline | Self::NotSynced | Self::Storage { .. } | Self::Removed(_) => {
+                ResponseError::KafkaStorageError
+            }
+            Self::Damaged { .. } | Self::InflatesTooFar => ResponseError::CorruptMessage,
             Self::OutOfRange { .. } => ResponseError::OffsetOutOfRange,
             Self::LargerThanSegment { .. } => ResponseError::RecordListTooLarge,
             Self::Producer(ProducerError::StaleEpoch { .. }) => ResponseError::InvalidProducerEpoch,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tracing::warn;
 
@@ -104,6 +105,6 @@ impl Builder {
             warn!("these settings have no effect in ottla: {}", without_effect.join(", "));
         }
         let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
-        start(layers, data_dir, self.topics)
+        start(layers, data_dir, self.topics, |disk| Arc::new(disk))
     }
 }

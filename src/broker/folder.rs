@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::error::Cause;
 use super::temporary::{self, TemporaryFolder};
 use crate::config::ConfigError;
-use crate::log::disk::OsDisk;
+use crate::log::disk::{Disk, OsDisk};
 use crate::log::{Durability, FolderLock, Store};
 
 /// What keeps a data folder ours.
@@ -20,6 +20,7 @@ pub(super) fn open_folder(
     data_dir: Option<PathBuf>,
     fsync: bool,
     max_open_files: usize,
+    wrap_disk: impl FnOnce(OsDisk) -> Arc<dyn Disk>,
 ) -> Result<(Folder, Arc<Store>), Cause> {
     let (root, folder, durability) = match data_dir {
         Some(path) => {
@@ -43,6 +44,6 @@ pub(super) fn open_folder(
     };
     // Only now that our own folder is locked, since it may be one that a killed broker left behind.
     temporary::remove_abandoned(&std::env::temp_dir());
-    let disk = Arc::new(OsDisk { syncs: durability != Durability::Ephemeral });
+    let disk = wrap_disk(OsDisk { syncs: durability != Durability::Ephemeral });
     Ok((folder, Arc::new(Store::new(root, disk, durability, max_open_files))))
 }

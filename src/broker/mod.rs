@@ -5,6 +5,8 @@ mod error;
 mod folder;
 mod start;
 mod temporary;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,7 +21,7 @@ use tokio::runtime::Runtime;
 
 use self::folder::Folder;
 use crate::config::Address;
-use crate::log::Durability;
+use crate::log::{Durability, Watchdog};
 use crate::node::Node;
 
 /// A running broker. It stops when it is dropped, and leaves no thread, descriptor or temporary file.
@@ -40,6 +42,7 @@ pub struct Broker {
     http_url: Option<String>,
     ca_file: Option<PathBuf>,
     runtime: Option<Runtime>,
+    _watchdog: Option<Watchdog>,
     node: Arc<Node>,
     _folder: Folder,
 }

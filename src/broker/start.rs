@@ -15,7 +15,8 @@ use crate::auth::LoginSettings;
 use crate::auth::tls::TlsPlan;
 use crate::cluster::{AdminError, NewTopic, is_internal};
 use crate::config::{Address, BrokerConfig, HttpPort, Layers, Listener, Overrides, refuse_unknown_listeners};
-use crate::log::DiskGate;
+use crate::log::complete_now;
+use crate::log::disk::{Disk, OsDisk};
 use crate::node::{Node, spawn_upkeep};
 use crate::server::{Bound, BrokerPorts, Descriptors, Server, open_doors};
 use crate::wire::Now;
@@ -31,10 +32,12 @@ pub(crate) struct DeclaredTopic {
     pub compacts: bool,
 }
 
+/// Tests use `wrap_disk` to slow the real disk down.
 pub(super) fn start(
     layers: Layers,
     data_dir: Option<PathBuf>,
     topics: Vec<DeclaredTopic>,
+    wrap_disk: impl FnOnce(OsDisk) -> Arc<dyn Disk>,
 ) -> Result<Broker, Cause> {
     let asked = Listener::all(&layers)?;
     // Before a port is taken or a folder made.
@@ -49,7 +52,7 @@ pub(super) fn start(
     let mut brokers = BrokerPorts::bind_others(&asked, listeners, ids, config.allows_faults)?;
 
     let descriptors = Descriptors::of_this_process();
-    let (folder, store) = open_folder(data_dir, config.fsync, descriptors.files)?;
+    let (folder, store) = open_folder(data_dir, config.fsync, descriptors.files, wrap_disk)?;
     let node = Arc::new(Node::open(store, config, Now::read())?);
     // The disk may fill before the first record comes. If it is full now, that record tries again.
     let _ = node.cluster.store.require_reserve();
@@ -61,31 +64,32 @@ pub(super) fn start(
         http_url: http_listener.map(url_of),
         ca_file: None,
         runtime: None,
+        _watchdog: None,
         node: node.clone(),
         _folder: folder,
     };
     let tls = tls.carry_out(broker.data_dir(), !broker.is_ephemeral(), http_listener)?;
     broker.ca_file.clone_from(&tls.ca_file);
     for topic in topics {
-        ensure_topic(&node, &topic).map_err(|error| Cause::Topic(topic.name, error))?;
+        complete_now(ensure_topic(&node, &topic)).map_err(|error| Cause::Topic(topic.name, error))?;
     }
 
     let busy_threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_BUSY_THREADS);
     let runtime = broker.runtime.insert(new_runtime(busy_threads)?);
     let entered = runtime.enter();
-    let gate = Arc::new(DiskGate::new(runtime.handle().clone(), busy_threads)?);
-    spawn_upkeep(&node, &gate);
-    let server = Server::new(Service::new(node.clone(), gate.clone()), tls, descriptors);
+    broker._watchdog = Some(node.gate().attach(runtime.handle().clone(), busy_threads)?);
+    spawn_upkeep(&node);
+    let server = Server::new(Service::new(node.clone()), tls, descriptors);
     brokers.iter_mut().try_for_each(|broker| broker.open(&server))?;
     #[cfg(feature = "http")]
     if let Some(bound) = http {
-        tokio::spawn(crate::node::keep_history(node.clone(), gate.clone()));
+        tokio::spawn(crate::node::keep_history(node.clone()));
         let addresses = brokers
             .iter()
             .enumerate()
             .map(|(place, broker)| reachable(&broker.first_address(place)))
             .collect();
-        let (front, orders) = crate::http::Front::new(node, gate, &asked, &bound.listener, addresses);
+        let (front, orders) = crate::http::Front::new(node, &asked, &bound.listener, addresses);
         server.listen_for_http(bound, &asked[0], front)?;
         tokio::spawn(server.obey(brokers, orders));
     }
@@ -100,7 +104,7 @@ fn new_runtime(busy_threads: usize) -> io::Result<Runtime> {
     runtime.worker_threads(busy_threads + 1).thread_name("ottla").enable_io().enable_time().build()
 }
 
-fn ensure_topic(
+async fn ensure_topic(
     node: &Node,
     DeclaredTopic { name, partitions, compacts }: &DeclaredTopic,
 ) -> Result<(), AdminError> {
@@ -119,9 +123,9 @@ fn ensure_topic(
                     compacts.then(|| ("cleanup.policy".into(), "compact".into())),
                 )),
             };
-            node.cluster.create_topics(&[topic], false).remove(0).map(drop)
+            node.cluster.create_topics(&[topic], false).await.remove(0).map(drop)
         }
-        Some(present) if present < count => node.cluster.add_partitions(name, count, None, false),
+        Some(present) if present < count => node.cluster.add_partitions(name, count, None, false).await,
         Some(present) => {
             if count > 0 && present > count {
                 warn!("the topic {name} keeps its {present} partitions, as a topic cannot shrink to {count}");

@@ -86,17 +86,23 @@ pub(crate) struct NewTopic {
 
 impl Cluster {
     /// Each topic succeeds or fails on its own. The names must be distinct.
-    pub fn create_topics(&self, topics: &[NewTopic], validate_only: bool) -> Vec<Result<Uuid, AdminError>> {
+    pub async fn create_topics(
+        &self,
+        topics: &[NewTopic],
+        validate_only: bool,
+    ) -> Vec<Result<Uuid, AdminError>> {
         let mut added = 0;
-        let results = self.change_each(topics, validate_only, |topic| {
-            let stored = self.check_new_topic(topic)?;
-            // Or a broker at its limit could not begin to serve groups.
-            if !super::is_internal(&stored.name) {
-                self.check_room(stored.partitions.len(), &mut added)?;
-            }
-            let id = random_id();
-            Ok((MetadataRecord::Topic(id, Some(stored)), id))
-        });
+        let results = self
+            .change_each(topics, validate_only, |topic| {
+                let stored = self.check_new_topic(topic)?;
+                // Or a broker at its limit could not begin to serve groups.
+                if !super::is_internal(&stored.name) {
+                    self.check_room(stored.partitions.len(), &mut added)?;
+                }
+                let id = random_id();
+                Ok((MetadataRecord::Topic(id, Some(stored)), id))
+            })
+            .await;
         for topic in results.iter().flatten().filter_map(|id| self.topic_by_id(*id)) {
             info!("created topic {} with {} partition(s)", topic.name.as_str(), topic.partitions.len());
         }
@@ -138,7 +144,7 @@ impl Cluster {
     }
 
     /// Grows a topic to `count` partitions, of which the new ones may have their replicas named.
-    pub fn add_partitions(
+    pub async fn add_partitions(
         &self,
         name: &str,
         count: i32,
@@ -175,19 +181,24 @@ impl Cluster {
             stored.partitions.extend(layout.lay_out(name, present, self.brokers()));
             Ok(MetadataRecord::Topic(topic.id, Some(stored)))
         })
+        .await
     }
 
     /// The ids must be distinct.
-    pub fn delete_topics(&self, ids: &[Uuid]) -> Vec<Result<(), AdminError>> {
-        self.change_each(ids, false, |id| {
-            let topic = self.topic_by_id(*id).ok_or(AdminError::UnknownTopic)?;
-            refuse_internal(&topic, "deleted")?;
-            info!("deleting topic {}", topic.name.as_str());
-            Ok((MetadataRecord::Topic(*id, None), ()))
-        })
+    pub async fn delete_topics(&self, ids: &[Uuid]) -> Vec<Result<(), AdminError>> {
+        let results = self
+            .change_each(ids, false, |id| {
+                let topic = self.topic_by_id(*id).ok_or(AdminError::UnknownTopic)?;
+                refuse_internal(&topic, "deleted")?;
+                info!("deleting topic {}", topic.name.as_str());
+                Ok((MetadataRecord::Topic(*id, None), ()))
+            })
+            .await;
+        self.remove_deleted_topics().await;
+        results
     }
 
-    pub fn configure_topic(
+    pub async fn configure_topic(
         &self,
         name: &str,
         validate_only: bool,
@@ -203,10 +214,11 @@ impl Cluster {
             let topic = topic.ok_or(AdminError::UnknownTopic)?;
             Ok(MetadataRecord::Topic(topic.id, Some(StoredTopic { overrides, ..topic.stored() })))
         })
+        .await
     }
 
     /// Changes the settings of this broker, or the defaults of all brokers.
-    pub fn configure_broker(
+    pub async fn configure_broker(
         &self,
         is_for_all: bool,
         validate_only: bool,
@@ -227,37 +239,40 @@ impl Cluster {
             }
             Ok(record)
         })
+        .await
     }
 
-    pub(super) fn change(
+    pub(super) async fn change(
         &self,
         validate_only: bool,
         decide: impl FnOnce() -> Result<MetadataRecord, AdminError>,
     ) -> Result<(), AdminError> {
-        let mut change = self.begin_change()?;
-        let record = decide()?;
-        if validate_only { Ok(()) } else { change.commit(vec![record]) }
+        self.in_turn(|change| {
+            let record = decide()?;
+            if validate_only { Ok(()) } else { change.commit(vec![record]) }
+        })
+        .await
     }
 
     /// Many changes under one sync.
-    fn change_each<I, T>(
+    async fn change_each<I, T>(
         &self,
         items: &[I],
         validate_only: bool,
         mut decide: impl FnMut(&I) -> Result<(MetadataRecord, T), AdminError>,
     ) -> Vec<Result<T, AdminError>> {
-        let mut change = match self.begin_change() {
-            Ok(change) => change,
-            Err(error) => return items.iter().map(|_| Err(error.clone())).collect(),
-        };
-        let mut records = Vec::new();
-        let mut keep_record = |(record, answer): (MetadataRecord, T)| {
-            records.push(record);
-            answer
-        };
-        let answers: Vec<_> = items.iter().map(|item| decide(item).map(&mut keep_record)).collect();
-        let stored = if validate_only { Ok(()) } else { change.commit(records) };
-        answers.into_iter().map(|answer| answer.and_then(|answer| stored.clone().map(|()| answer))).collect()
+        let answers = self.in_turn(|change| {
+            let (mut records, mut answers) = (Vec::new(), Vec::new());
+            for item in items {
+                answers.push(decide(item).map(|(record, answer)| {
+                    records.push(record);
+                    answer
+                }));
+            }
+            let stored = if validate_only { Ok(()) } else { change.commit(records) };
+            Ok(answers.into_iter().map(|answer| answer.and_then(|it| stored.clone().map(|()| it))).collect())
+        });
+        answers.await.unwrap_or_else(|error| items.iter().map(|_| Err(error.clone())).collect())
     }
 }
 

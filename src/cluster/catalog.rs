@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use kafka_protocol::messages::TopicName;
+use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
 use super::Partition;
@@ -70,14 +71,21 @@ pub(super) struct Catalog {
     pub by_id: HashMap<Uuid, Arc<Topic>>,
     /// Kafka's metric names cannot tell '.' from '_', so it refuses topics that differ only there.
     by_metric_name: HashMap<String, Uuid>,
+    /// The topics' names by the `version` that created them, so that a pattern need only look at the new ones.
+    pub by_creation: BTreeMap<u64, StrBytes>,
+    creations: HashMap<Uuid, u64>,
     pub partition_count: usize,
     pub version: u64,
 }
 
 impl Catalog {
     pub fn insert(&mut self, topic: Arc<Topic>) {
+        let created = self.creations.get(&topic.id).copied();
         self.remove(topic.id);
         self.version += 1;
+        let created = created.unwrap_or(self.version);
+        self.creations.insert(topic.id, created);
+        self.by_creation.insert(created, topic.name.0.clone());
         self.partition_count += topic.partitions.len();
         self.by_metric_name.insert(metric_name(&topic.name), topic.id);
         self.by_name.insert(topic.name.to_string(), topic.clone());
@@ -87,6 +95,9 @@ impl Catalog {
     pub fn remove(&mut self, id: Uuid) -> Option<Arc<Topic>> {
         let topic = self.by_id.remove(&id)?;
         self.version += 1;
+        if let Some(created) = self.creations.remove(&id) {
+            self.by_creation.remove(&created);
+        }
         self.partition_count -= topic.partitions.len();
         self.by_metric_name.remove(&metric_name(&topic.name));
         self.by_name.remove(topic.name.as_str());

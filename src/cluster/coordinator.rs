@@ -3,16 +3,17 @@
 //! A machine decides, its decision is appended as one batch, and only then is it applied. Start-up replays
 //! the log through the same `apply`, so a failed append leaves nothing to undo.
 //!
-//! Lock order: a shard's `writer`, its `machine`, the partition. `machine` is never held across I/O.
+//! Lock order: a shard's `writer`, its `machine`, the partition. `machine` is never held across I/O, and waiting for
+//! `writer` holds no thread.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use kafka_protocol::ResponseError;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 
 use super::chores::wait_until;
 use super::state_log::{Entry, batch_of, replay};
@@ -45,8 +46,7 @@ pub(crate) type Decision<R, T> = Result<(Vec<R>, T), ResponseError>;
 
 pub(crate) struct Coordinator<M> {
     /// Made with the internal topic, whose partition count never changes.
-    shards: OnceLock<Vec<Shard<M>>>,
-    alarm: Arc<Alarm>,
+    shards: SetOnce<Vec<Shard<M>>>,
 }
 
 #[derive(Default)]
@@ -58,15 +58,15 @@ struct Alarm {
 pub(crate) struct Shard<M> {
     partition: Arc<Partition>,
     /// Held from a decision until it is applied.
-    writer: Mutex<()>,
+    writer: tokio::sync::Mutex<()>,
     machine: Mutex<M>,
     must_sync_to: AtomicI64,
-    alarm: Arc<Alarm>,
+    alarm: Alarm,
 }
 
 impl<M: Machine> Coordinator<M> {
     pub fn new() -> Self {
-        Self { shards: OnceLock::new(), alarm: Arc::default() }
+        Self { shards: SetOnce::new() }
     }
 
     /// Replays the internal topic, unless that has been done. A shard that cannot be read stays offline.
@@ -83,13 +83,21 @@ impl<M: Machine> Coordinator<M> {
             }
             Shard {
                 partition: partition.clone(),
-                writer: Mutex::default(),
+                writer: Default::default(),
                 machine: Mutex::new(machine),
                 must_sync_to: AtomicI64::new(0),
-                alarm: self.alarm.clone(),
+                alarm: Alarm::default(),
             }
         };
-        self.shards.get_or_init(|| topic.partitions.iter().map(load).collect());
+        if !self.shards.initialized() {
+            // Requests race to load only a topic that has just been made, so the losers have read nothing.
+            let _ = self.shards.set(topic.partitions.iter().map(load).collect());
+        }
+    }
+
+    /// Waits until the internal topic has been loaded.
+    pub async fn loaded(&self) -> &[Shard<M>] {
+        self.shards.wait().await
     }
 
     pub fn shards(&self) -> &[Shard<M>] {
@@ -104,49 +112,35 @@ impl<M: Machine> Coordinator<M> {
     pub fn shard(&self, key: &str) -> Option<&Shard<M>> {
         self.shards().get(self.index_of(key)?)
     }
-
-    /// Calls `act` on each shard as its deadlines come, for ever.
-    pub async fn keep_time(&self, gate: &Arc<DiskGate>, act: impl Fn(&Shard<M>, Now)) {
-        let next_deadline = |shard: &Shard<M>| shard.machine().ok()?.next_deadline();
-        loop {
-            let earliest = self.shards().iter().filter_map(next_deadline).min();
-            // The alarm stays set for a deadline that has gone away, so that its successors need not wake us.
-            let deadline = {
-                let mut set_for = self.alarm.set_for.lock();
-                *set_for = earliest.into_iter().chain(*set_for).min();
-                *set_for
-            };
-            if wait_until(deadline, &self.alarm.moved_up).await {
-                *self.alarm.set_for.lock() = None;
-                for shard in self.shards() {
-                    if next_deadline(shard).is_some_and(|deadline| deadline <= Instant::now()) {
-                        gate.quick(|| act(shard, Now::read())).await;
-                        drop(shard.synced(gate));
-                    }
-                }
-            }
-        }
-    }
 }
 
-/// The right to write to a shard. Its methods may block on the disk.
+/// The right to write to a shard.
 pub(crate) struct Writing<'a, M> {
     shard: &'a Shard<M>,
-    _writer: MutexGuard<'a, ()>,
+    _writer: tokio::sync::MutexGuard<'a, ()>,
 }
 
 impl<M: Machine> Writing<'_, M> {
-    /// Decides, stores and applies.
-    pub fn write<T>(
+    /// Decides, stores and applies. A caller that is cancelled gets all three steps or none.
+    pub async fn write<T>(
         &self,
         now: Now,
         decide: impl FnOnce(&mut M) -> Decision<M::Record, T>,
     ) -> Result<T, ResponseError> {
-        self.write_in(None, now, decide)
+        self.write_in(None, now, decide).await
     }
 
     /// The same, with the records belonging to a producer's transaction if one is given.
-    pub fn write_in<T>(
+    pub async fn write_in<T>(
+        &self,
+        transaction: Option<Producer>,
+        now: Now,
+        decide: impl FnOnce(&mut M) -> Decision<M::Record, T>,
+    ) -> Result<T, ResponseError> {
+        self.shard.gate().write(|| self.decide_store_apply(transaction, now, decide)).await
+    }
+
+    fn decide_store_apply<T>(
         &self,
         transaction: Option<Producer>,
         now: Now,
@@ -171,10 +165,10 @@ impl<M: Machine> Writing<'_, M> {
     }
 
     /// For records of which there may be too many for one batch. A crash may keep only the first few.
-    pub fn write_all(&self, now: Now, records: Vec<M::Record>) -> Result<(), ResponseError> {
+    pub async fn write_all(&self, now: Now, records: Vec<M::Record>) -> Result<(), ResponseError> {
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {
-            self.write(now, |_| Ok((records.by_ref().take(SWEEP_BATCH_RECORDS).collect(), ())))?;
+            self.write(now, |_| Ok((records.by_ref().take(SWEEP_BATCH_RECORDS).collect(), ()))).await?;
         }
         Ok(())
     }
@@ -194,24 +188,19 @@ impl<M: Machine> Writing<'_, M> {
             .or(Err(ResponseError::CoordinatorNotAvailable))
     }
 
-    pub fn write_marker(&self, marker: Marker, now: Now) -> Result<Appended, LogError> {
-        self.append(marker.batch(now.wall), now).inspect(|_| self.shard.machine.lock().apply_marker(marker))
+    pub async fn write_marker(&self, marker: Marker, now: Now) -> Result<Appended, LogError> {
+        let write = || {
+            let appended = self.append(marker.batch(now.wall), now)?;
+            self.shard.machine.lock().apply_marker(marker);
+            Ok(appended)
+        };
+        self.shard.gate().write(write).await
     }
 
     fn append(&self, batch: Batch, now: Now) -> Result<Appended, LogError> {
-        let appended = self.shard.partition.append_own(batch, now.wall)?;
+        let appended = self.shard.partition.append_as_sole_writer(batch, now.wall)?;
         self.shard.must_sync_to.fetch_max(appended.must_sync_to.map_or(0, |offset| offset.0), Relaxed);
         Ok(appended)
-    }
-
-    /// As [`Shard::synced`], but blocking.
-    pub fn sync(&self) -> Result<(), ResponseError> {
-        let is_needed = self.shard.must_sync_to.load(Relaxed) > 0;
-        if is_needed {
-            self.shard.partition.sync().or(Err(ResponseError::CoordinatorNotAvailable))
-        } else {
-            Ok(())
-        }
     }
 }
 
@@ -241,43 +230,64 @@ impl<M: Machine> Shard<M> {
         }
     }
 
-    pub fn lock(&self) -> Writing<'_, M> {
-        Writing { shard: self, _writer: self.writer.lock() }
+    /// Waits until one of the machine's deadlines has come.
+    pub async fn next_deadline_passed(&self) {
+        let next_deadline = || self.machine().ok()?.next_deadline();
+        loop {
+            let earliest = next_deadline();
+            // The alarm stays set for a deadline that has gone away, so that its successors need not wake us.
+            let deadline = {
+                let mut set_for = self.alarm.set_for.lock();
+                *set_for = earliest.into_iter().chain(*set_for).min();
+                *set_for
+            };
+            if wait_until(deadline, &self.alarm.moved_up).await {
+                *self.alarm.set_for.lock() = None;
+                if next_deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+                    return;
+                }
+            }
+        }
     }
 
-    pub fn write<T>(
+    pub async fn lock(&self) -> Writing<'_, M> {
+        Writing { shard: self, _writer: self.writer.lock().await }
+    }
+
+    pub async fn write<T>(
         &self,
         now: Now,
         decide: impl FnOnce(&mut M) -> Decision<M::Record, T>,
     ) -> Result<T, ResponseError> {
-        self.lock().write(now, decide)
+        self.lock().await.write(now, decide).await
     }
 
     /// Decides, then stores as [`Writing::write_all`] does.
-    pub fn sweep(
+    pub async fn sweep(
         &self,
         now: Now,
         decide: impl FnOnce(&M) -> Result<Vec<M::Record>, ResponseError>,
     ) -> Result<(), ResponseError> {
-        let writing = self.lock();
+        let writing = self.lock().await;
         let records = decide(&*self.machine()?)?;
-        writing.write_all(now, records)
+        writing.write_all(now, records).await
     }
 
     /// Ends when all that has been written so far is as durable as the broker promises. No answer that
-    /// rests on the machine's state may go out before.
-    pub fn synced(
-        &self,
-        gate: &Arc<DiskGate>,
-    ) -> impl Future<Output = Result<(), ResponseError>> + Send + use<M> {
+    /// rests on the machine's state may go out before. The sync begins even if the future is dropped.
+    pub fn synced(&self) -> impl Future<Output = Result<(), ResponseError>> + Send + use<M> {
         let offset = Some(Offset(self.must_sync_to.load(Relaxed))).filter(|offset| offset.0 > 0);
-        let sync = offset.map(|offset| self.partition.sync_to(offset, gate));
+        let sync = offset.map(|offset| self.partition.sync_to(offset));
         async move {
             match sync {
                 Some(sync) => sync.await.map_err(|_| ResponseError::CoordinatorNotAvailable),
                 None => Ok(()),
             }
         }
+    }
+
+    fn gate(&self) -> &DiskGate {
+        self.partition.log.gate()
     }
 }
 

@@ -101,7 +101,7 @@ impl Cluster {
         self.group_settings.read().by_group.keys().cloned().collect()
     }
 
-    pub fn configure_group(
+    pub async fn configure_group(
         &self,
         group_id: &str,
         validate_only: bool,
@@ -123,5 +123,6 @@ impl Cluster {
             }
             Ok(MetadataRecord::GroupSettings(group_id.into(), own))
         })
+        .await
     }
 }

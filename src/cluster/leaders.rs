@@ -33,40 +33,44 @@ impl Cluster {
     }
 
     /// A broker that stops hands its partitions on. One that starts gets only those that nobody leads.
-    pub fn set_live(&self, id: i32, is_live: bool) -> Result<(), AdminError> {
-        let (mut change, before) = (self.begin_change()?, self.brokers());
-        let slot = before
-            .slot_of(id)
-            .ok_or_else(|| AdminError::InvalidRequest(format!("There is no broker {id}.")))?;
-        let after = before.with(slot, is_live);
-        // In this order, Metadata never names a leader that it does not list.
-        *self.brokers.lock() = before.with(slot, is_live || before.is_live_at(slot));
-        let stored = change.commit(self.edit_all(after, StoredPartition::mend_leader));
-        *self.brokers.lock() = if stored.is_ok() { after } else { before };
-        stored.inspect(|()| info!("broker {id} has {}", if is_live { "started" } else { "stopped" }))
+    pub async fn set_live(&self, id: i32, is_live: bool) -> Result<(), AdminError> {
+        self.in_turn(|change| {
+            let before = self.brokers();
+            let slot = before
+                .slot_of(id)
+                .ok_or_else(|| AdminError::InvalidRequest(format!("There is no broker {id}.")))?;
+            let after = before.with(slot, is_live);
+            // In this order, Metadata never names a leader that it does not list.
+            *self.brokers.lock() = before.with(slot, is_live || before.is_live_at(slot));
+            let stored = change.commit(self.edit_all(after, StoredPartition::mend_leader));
+            *self.brokers.lock() = if stored.is_ok() { after } else { before };
+            stored.inspect(|()| info!("broker {id} has {}", if is_live { "started" } else { "stopped" }))
+        })
+        .await
     }
 
     /// Gives each partition back to its first replica, if that is live.
-    pub fn prefer_leaders(&self) -> Result<(), AdminError> {
-        let mut change = self.begin_change()?;
-        change.commit(
-            self.edit_all(self.brokers(), |partition, home| _ = elect(partition, home, Election::Preferred)),
-        )
+    pub async fn prefer_leaders(&self) -> Result<(), AdminError> {
+        let prefer = |partition: &mut StoredPartition, home| _ = elect(partition, home, Election::Preferred);
+        self.in_turn(|change| change.commit(self.edit_all(self.brokers(), prefer))).await
     }
 
-    pub fn elect_leaders(&self, election: Election, named: &[Named<'_>]) -> Vec<Result<(), AdminError>> {
-        self.edit_each(named.iter().map(|named| (*named, ())), |partition, home, ()| {
-            elect(partition, home, election)
-        })
+    pub async fn elect_leaders(
+        &self,
+        election: Election,
+        named: &[Named<'_>],
+    ) -> Vec<Result<(), AdminError>> {
+        let items = named.iter().map(|named| (*named, ())).collect();
+        self.edit_each(items, |partition, home, ()| elect(partition, home, election)).await
     }
 
     /// There is nothing to copy, so it is done at once. `None` would cancel one that is under way.
-    pub fn reassign(
+    pub async fn reassign(
         &self,
         moves: &[(Named<'_>, Option<Vec<i32>>)],
         may_change_factor: bool,
     ) -> Vec<Result<(), AdminError>> {
-        self.edit_each(moves.iter().map(|(named, ids)| (*named, ids)), |partition, home, ids| {
+        self.edit_each(moves.iter().map(|(named, ids)| (*named, ids)).collect(), |partition, home, ids| {
             let slots = self.check_assignment(ids.as_ref().ok_or(AdminError::NoReassignment)?)?;
             let (old_slots, old_epoch) = (partition.slots(home), partition.epoch);
             if !may_change_factor && slots.len() != old_slots.len() {
@@ -82,6 +86,7 @@ impl Cluster {
             }
             Ok(())
         })
+        .await
     }
 
     /// The records of the topics that the edit changes.
@@ -102,31 +107,32 @@ impl Cluster {
     }
 
     /// Each succeeds or fails on its own, under one sync.
-    fn edit_each<'a, T>(
+    async fn edit_each<T>(
         &self,
-        items: impl Iterator<Item = (Named<'a>, T)>,
+        items: Vec<(Named<'_>, T)>,
         edit: impl Fn(&mut StoredPartition, Home, T) -> Result<(), AdminError>,
     ) -> Vec<Result<(), AdminError>> {
-        let mut change = match self.begin_change() {
-            Ok(change) => change,
-            Err(error) => return items.map(|_| Err(error.clone())).collect(),
-        };
-        let (brokers, mut edited) = (self.brokers(), BTreeMap::new());
-        let edit_one = |((name, index), item): (Named<'_>, T)| {
-            let topic = self
-                .topic(name)
-                .filter(|topic| topic.partition(index).is_some())
-                .ok_or(AdminError::UnknownTopic)?;
-            let (_, stored) = edited.entry(topic.id).or_insert_with(|| (topic.clone(), topic.stored()));
-            let partition = stored.partitions.get_mut(index as usize).ok_or(AdminError::UnknownTopic)?;
-            edit(partition, Home::of(name, index as usize, brokers), item)
-        };
-        let outcomes = Vec::from_iter(items.map(edit_one));
-        let changed =
-            edited.into_values().filter(|(topic, stored)| stored.partitions != topic.stored_partitions);
-        let stored = change
-            .commit(changed.map(|(topic, stored)| MetadataRecord::Topic(topic.id, Some(stored))).collect());
-        outcomes.into_iter().map(|outcome| outcome.and_then(|()| stored.clone())).collect()
+        let count = items.len();
+        let outcomes = self.in_turn(|change| {
+            let (brokers, mut edited) = (self.brokers(), BTreeMap::new());
+            let edit_one = |((name, index), item): (Named<'_>, T)| {
+                let topic = self
+                    .topic(name)
+                    .filter(|topic| topic.partition(index).is_some())
+                    .ok_or(AdminError::UnknownTopic)?;
+                let (_, stored) = edited.entry(topic.id).or_insert_with(|| (topic.clone(), topic.stored()));
+                let partition = stored.partitions.get_mut(index as usize).ok_or(AdminError::UnknownTopic)?;
+                edit(partition, Home::of(name, index as usize, brokers), item)
+            };
+            let outcomes = Vec::from_iter(items.into_iter().map(edit_one));
+            let changed =
+                edited.into_values().filter(|(topic, stored)| stored.partitions != topic.stored_partitions);
+            let stored = change.commit(
+                changed.map(|(topic, stored)| MetadataRecord::Topic(topic.id, Some(stored))).collect(),
+            );
+            Ok(outcomes.into_iter().map(|outcome| outcome.and_then(|()| stored.clone())).collect())
+        });
+        outcomes.await.unwrap_or_else(|error| vec![Err(error); count])
     }
 }
 

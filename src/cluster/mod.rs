@@ -11,6 +11,7 @@ mod group_settings;
 mod journal;
 mod leaders;
 mod partition;
+mod patterns;
 mod placement;
 mod readers;
 mod records;
@@ -45,6 +46,7 @@ use uuid::Uuid;
 use self::catalog::Catalog;
 use self::group_settings::GroupSettings;
 use self::journal::Change;
+use self::patterns::Patterns;
 use self::placement::Home;
 use self::records::{MetadataRecord, StoredTopic};
 use crate::config::{BrokerConfig, Overrides, TopicConfig, TopicValues};
@@ -68,6 +70,15 @@ pub(crate) struct Cluster {
     group_settings: RwLock<GroupSettings>,
     /// Reserved, and not yet given out.
     producer_ids: Mutex<Range<i64>>,
+    deleted_topics: DeletedTopics,
+    patterns: Patterns,
+}
+
+/// The topics that are gone from the catalog, and whose files have yet to be removed.
+#[derive(Default)]
+struct DeletedTopics {
+    waiting: Mutex<Vec<(Uuid, Option<Arc<Topic>>)>>,
+    removing: tokio::sync::Mutex<()>,
 }
 
 impl Cluster {
@@ -100,26 +111,47 @@ impl Cluster {
         topics.iter().flat_map(|topic| &topic.partitions).chain(private).cloned().collect()
     }
 
-    /// An id that was never given out before, if one is at hand.
-    pub fn take_producer_id(&self) -> Option<i64> {
-        self.producer_ids.lock().next()
-    }
-
-    /// The same, waiting for the disk if more must be reserved.
-    pub fn new_producer_id(&self) -> Result<i64, AdminError> {
-        let mut change = self.begin_change()?;
+    /// An id that was never given out before. It waits for the disk if more must be reserved.
+    pub async fn new_producer_id(&self) -> Result<i64, AdminError> {
         loop {
-            let reserved_end = match &mut *self.producer_ids.lock() {
-                ids if ids.is_empty() => ids.end,
-                ids => return Ok(ids.next().unwrap_or(ids.end)),
-            };
-            let end = reserved_end.checked_add(PRODUCER_ID_BLOCK).ok_or(AdminError::OutOfProducerIds)?;
-            change.commit(vec![MetadataRecord::ProducerIds(end)])?;
+            if let Some(id) = self.producer_ids.lock().next() {
+                return Ok(id);
+            }
+            self.in_turn(|change| {
+                let ids = self.producer_ids.lock().clone();
+                if !ids.is_empty() {
+                    return Ok(());
+                }
+                let end = ids.end.checked_add(PRODUCER_ID_BLOCK).ok_or(AdminError::OutOfProducerIds)?;
+                change.commit(vec![MetadataRecord::ProducerIds(end)])
+            })
+            .await?;
         }
     }
 
-    fn begin_change(&self) -> Result<Change<'_, MetadataRecord, impl FnMut(MetadataRecord)>, AdminError> {
-        self.metadata.begin(|record| self.apply(record))
+    /// Removes the files of deleted topics. That takes long for a large topic, so it holds up no other change.
+    pub async fn remove_deleted_topics(&self) {
+        let _removing = self.deleted_topics.removing.lock().await;
+        let deleted = std::mem::take(&mut *self.deleted_topics.waiting.lock());
+        if deleted.is_empty() {
+            return;
+        }
+        let remove = || {
+            for (id, topic) in deleted {
+                for partition in topic.iter().flat_map(|topic| &topic.partitions) {
+                    partition.log.close_for_deletion();
+                }
+                self.store.remove_folder(&self.topic_folder(id));
+            }
+        };
+        self.store.gate.blocking(remove).await;
+    }
+
+    async fn in_turn<T>(
+        &self,
+        work: impl FnOnce(&mut Change<'_, MetadataRecord>) -> Result<T, AdminError>,
+    ) -> Result<T, AdminError> {
+        self.metadata.change(|record| self.apply(record), work).await
     }
 
     /// Runs after each sync, and for each record at start.
@@ -129,10 +161,10 @@ impl Cluster {
             MetadataRecord::Topic(id, None) => {
                 let deleted = self.catalog.write().remove(id);
                 for partition in deleted.iter().flat_map(|topic| &topic.partitions) {
-                    partition.log.close_for_deletion();
+                    partition.log.mark_deleted();
                     partition.wake_readers();
                 }
-                self.store.remove_folder(&self.topic_folder(id));
+                self.deleted_topics.waiting.lock().push((id, deleted));
             }
             MetadataRecord::BrokerSettings(broker, overrides) => self.put_broker_settings(broker, overrides),
             MetadataRecord::GroupSettings(group_id, own) => {

@@ -10,12 +10,14 @@ use super::placement::StoredPartition;
 use super::records::MetadataRecord;
 use super::{AdminError, Brokers, Chores, Cluster, GroupSettings, Journal, Partition};
 use crate::config::{BrokerConfig, TopicConfig};
-use crate::log::{Durability, LastStop, Log, Role, Store, flush_together};
+use crate::log::{Durability, LastStop, Log, Role, Store, complete_now, flush_together};
 use crate::wire::Timestamp;
 
 /// Fewer partitions than this are not worth a thread.
 const LEAST_SHARE: usize = 32;
 const MAX_THREADS: usize = 8;
+/// A flush can fail for a reason that passes, such as a lack of descriptors.
+const FLUSH_RETRY_MS: i64 = 1000;
 
 impl Cluster {
     pub fn open(
@@ -47,8 +49,11 @@ impl Cluster {
             group_settings: RwLock::new(GroupSettings::new(&config.layers)),
             config: RwLock::new(Arc::new(config)),
             producer_ids: Mutex::new(0..0),
+            deleted_topics: Default::default(),
+            patterns: Default::default(),
         };
         cluster.metadata.replay(|record| cluster.apply(record))?;
+        complete_now(cluster.remove_deleted_topics());
         // Any of the last block may have been given out.
         let reserved = cluster.producer_ids.lock().end;
         *cluster.producer_ids.lock() = reserved..reserved;
@@ -84,9 +89,9 @@ impl Cluster {
                 new_epochs.push(MetadataRecord::Topic(topic.id, Some(stored)));
             }
         }
-        self.begin_change()?.commit(new_epochs)?;
+        complete_now(self.in_turn(|change| change.commit(new_epochs)))?;
         // Every broker is live again, and there may be more or fewer of them.
-        self.prefer_leaders()?;
+        complete_now(self.prefer_leaders())?;
 
         let mut unsynced = self.all_partitions();
         unsynced.retain(|partition| partition.log.needs_flush(false));
@@ -103,7 +108,11 @@ impl Cluster {
             .map(|partition| &partition.log)
             .filter(|log| log.needs_flush(is_final))
             .collect();
-        flush_together(&self.store, &logs, is_final);
+        if !flush_together(&self.store, &logs, is_final) {
+            for partition in partitions.iter().filter(|partition| partition.log.needs_flush(false)) {
+                partition.schedule_flush_within(FLUSH_RETRY_MS);
+            }
+        }
         let has_news = |partition: &&Arc<Partition>| {
             self.store.durability == Durability::Fsync || partition.log.is_offline()
         };

@@ -136,6 +136,11 @@ impl Groups {
         self.modern_group(id, Kind::Share)
     }
 
+    /// The patterns that the members of this group subscribe by.
+    pub fn patterns(&self, id: &StrBytes) -> Vec<StrBytes> {
+        self.modern_group(id, Kind::Consumer).into_iter().flat_map(ModernGroup::patterns).cloned().collect()
+    }
+
     fn modern_group(&self, id: &StrBytes, kind: Kind) -> Result<&ModernGroup, GroupError> {
         match &self.groups.get(id).ok_or(GroupError::NotFound(kind))?.members {
             Members::Modern(group) if group.kind() == kind => Ok(group),

@@ -222,18 +222,24 @@ impl Groups {
         Ok((records, in_use))
     }
 
-    /// Drops the offsets of topics that have been deleted.
-    pub fn forget_topics(&self, is_gone: impl Fn(&StrBytes, &Committed) -> bool) -> Vec<GroupRecord> {
+    /// Drops these groups' offsets of topics that have been deleted.
+    pub fn forget_topics(
+        &self,
+        ids: &[StrBytes],
+        is_gone: impl Fn(&StrBytes, &Committed) -> bool,
+    ) -> Vec<GroupRecord> {
         let tombstones = |(id, group): (&StrBytes, &Group)| {
             group.offsets.tombstones(id, |topic, _, committed| is_gone(topic, committed))
         };
-        self.groups.iter().flat_map(tombstones).collect()
+        ids.iter().filter_map(|id| self.groups.get_key_value(id)).flat_map(tombstones).collect()
     }
 
-    /// Drops the offsets that have outlived `offsets.retention.minutes`, and empty groups that have none.
-    pub fn expire_offsets(&self, now: Timestamp) -> Vec<GroupRecord> {
+    /// Of these groups, drops the offsets that have outlived `offsets.retention.minutes`, and the empty groups that
+    /// have none.
+    pub fn expire_offsets(&self, ids: &[StrBytes], now: Timestamp) -> Vec<GroupRecord> {
         let mut records = Vec::new();
-        for (id, Group { members, offsets, .. }) in &self.groups {
+        for (id, Group { members, offsets, .. }) in ids.iter().filter_map(|id| self.groups.get_key_value(id))
+        {
             let expired = offsets.tombstones(id, |topic, partition, committed| {
                 // While a group uses an offset, it never expires (KIP-211).
                 if members.is_subscribed_to(topic) || offsets.is_pending(topic, partition) {

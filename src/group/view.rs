@@ -1,5 +1,6 @@
 //! What the coordinator reads of the rest of the broker.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
@@ -11,7 +12,8 @@ use crate::config::GroupConfig;
 pub(crate) trait ClusterView {
     /// Changes whenever a topic does.
     fn topics_version(&self) -> u64;
-    fn topic_names(&self) -> Vec<StrBytes>;
+    /// The names that a subscription pattern matches, or else what is wrong with it.
+    fn topics_matching(&self, pattern: &str) -> Result<BTreeSet<StrBytes>, String>;
     /// Its id, and how many partitions it has.
     fn find_topic(&self, name: &str) -> Option<(Uuid, i32)>;
     fn topic_name(&self, id: Uuid) -> Option<StrBytes>;
@@ -23,8 +25,8 @@ impl ClusterView for Cluster {
         self.topics_version()
     }
 
-    fn topic_names(&self) -> Vec<StrBytes> {
-        self.topics().iter().map(|topic| topic.name.0.clone()).collect()
+    fn topics_matching(&self, pattern: &str) -> Result<BTreeSet<StrBytes>, String> {
+        self.topics_matching(pattern)
     }
 
     fn find_topic(&self, name: &str) -> Option<(Uuid, i32)> {

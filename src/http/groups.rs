@@ -37,11 +37,9 @@ impl Front {
         };
         let unavailable = |error| Refusal::new(503, format!("The group {id:?} cannot be stored: {error}"));
         let shard = self.node.groups.shard(&id).ok_or_else(|| refusal(UpsetError::NoGroup))?;
-        let written = self.work(|node| {
-            let now = Now::read();
-            shard.write(now, |groups| groups.upset(&id, &upset, &node.cluster, now))
-        });
+        let now = Now::read();
+        let written = shard.write(now, |groups| groups.upset(&id, &upset, &self.node.cluster, now));
         written.await.map_err(unavailable)?.map_err(refusal)?;
-        shard.synced(&self.gate).await.map_err(unavailable)
+        shard.synced().await.map_err(unavailable)
     }
 }

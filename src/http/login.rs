@@ -22,7 +22,7 @@ impl Front {
             .ok_or_else(|| Refusal::new(401, "Log in with Basic authentication, as one of Kafka's users"))?;
         let (name, password) = credentials.split_once(':').unwrap_or_default();
         let turn = self.checking_password.acquire().await;
-        let verified = self.gate.slow(|| self.node.users.verify(name, password)).await;
+        let verified = self.node.gate().blocking(|| self.node.users.verify(name, password)).await;
         drop(turn);
         if let Some(principal) = verified {
             caller.principal = principal;

@@ -28,16 +28,14 @@ use self::refusal::Refusal;
 use self::visitor::Visitor;
 use crate::complaints::Complaints;
 use crate::config::{Address, Listener, Protocol};
-use crate::log::DiskGate;
 use crate::node::Node;
 
-/// Requests that compile, scan or write, at once. They must leave threads for the log's syncs.
+/// Requests that compile or scan, at once.
 const MAX_WORKING: usize = 4;
 
 /// Shared by all requests.
 pub(crate) struct Front {
     node: Arc<Node>,
-    gate: Arc<DiskGate>,
     /// The host names that the broker was configured with.
     hosts: Vec<String>,
     /// Where each broker is reached, and how.
@@ -59,7 +57,6 @@ type Shared = axum::extract::State<Arc<Front>>;
 impl Front {
     pub fn new(
         node: Arc<Node>,
-        gate: Arc<DiskGate>,
         kafka: &[Listener],
         own: &Listener,
         addresses: Vec<Address>,
@@ -68,7 +65,6 @@ impl Front {
         let (orders, received) = mpsc::channel(1);
         let front = Self {
             node,
-            gate,
             hosts,
             addresses,
             protocol: own.protocol,
@@ -98,6 +94,6 @@ impl Front {
     /// For work that may take long, or block.
     async fn work<T>(&self, work: impl FnOnce(&Node) -> T) -> T {
         let _turn = self.working.acquire().await;
-        self.gate.slow(|| work(&self.node)).await
+        self.node.gate().blocking(|| work(&self.node)).await
     }
 }

@@ -6,6 +6,8 @@ use crate::record::{Batch, BatchHeader};
 use crate::wire::{Offset, Timestamp};
 
 const RECENT_BATCHES: usize = 8;
+/// An append checks that its file still exists at most this often, since that takes a system call.
+const FILE_CHECK_INTERVAL_MS: i64 = 10;
 /// A log that start-up replays rolls at this size, which bounds the part that is not compacted.
 const STATE_SEGMENT_BYTES: u64 = 4 << 20;
 
@@ -58,6 +60,10 @@ impl Log {
         }
         let active = state.segments.last_mut().expect("a segment has just been made");
         let file = active.open(&self.store)?;
+        if !(0..FILE_CHECK_INTERVAL_MS).contains(&(now - state.file_seen_at)) {
+            self.require_present(file.require_named(active.path()))?;
+            state.file_seen_at = now;
+        }
         let write = || file.write_at([&batch.header.encode(), &batch.payload], active.summary.size);
         if let Err(error) = if self.role == Role::Metadata { self.store.with_reserve(write) } else { write() }
         {
@@ -121,6 +127,8 @@ impl Log {
 
     /// Starts a new segment at the log's end.
     pub(super) fn roll(&self, state: &mut State, now: Timestamp) -> Result<(), LogError> {
+        // Making the file would also make a removed data folder again, with nothing else in it.
+        self.require_present(self.store.require_folder())?;
         let segment = Segment::new(&self.folder, Summary::empty(state.end_offset, 0, now), now);
         if state.names_synced == 0
             && matches!(&state.segments[..], [only] if only.summary.base_offset == Offset(0))

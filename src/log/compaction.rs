@@ -59,7 +59,9 @@ impl Log {
     }
 
     fn must_give_way(&self) -> bool {
-        self.upkeep_waiters.load(Relaxed) > 0 || self.store.is_stopping()
+        self.upkeep_waiters.load(Relaxed) > 0
+            || self.store.is_stopping()
+            || self.require_in_service().is_err()
     }
 
     /// The offsets whose keys a pass should map, if one is due.

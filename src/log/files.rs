@@ -11,6 +11,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::disk::{Disk, DiskFile, if_found};
+use super::{At, LogError};
 
 pub(super) struct FileCache {
     disk: Arc<dyn Disk>,
@@ -109,6 +110,13 @@ impl FileCache {
                 _ => queue.push_back(Arc::downgrade(&oldest)),
             }
         }
+    }
+}
+
+impl dyn DiskFile {
+    /// Fails if the file, which was opened at `path`, has been removed since.
+    pub(super) fn require_named(&self, path: &Path) -> Result<(), LogError> {
+        if self.is_removed().at(path)? { Err(LogError::Removed(path.into())) } else { Ok(()) }
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::disk::{Disk, create_data_folder, if_found};
-use super::{Durability, Store};
+use super::{Durability, LogError, Store};
 use crate::wire::{random_id, spell_id};
 
 const FORMAT: u32 = 1;
@@ -89,13 +89,21 @@ impl Store {
 
     /// The folder's cluster id. A new folder is made ours, with the `wanted` id or a random one.
     pub fn establish_identity(&self, wanted: Option<String>) -> Result<String, FolderError> {
-        match (self.read_identity()?, wanted) {
+        let cluster_id = match (self.read_identity()?, wanted) {
             (Some(found), Some(wanted)) if found != wanted => {
-                Err(FolderError::OtherCluster { path: self.root.clone(), found, wanted })
+                return Err(FolderError::OtherCluster { path: self.root.clone(), found, wanted });
             }
-            (Some(found), _) => Ok(found),
-            (None, wanted) => self.create_identity(wanted.unwrap_or_else(|| spell_id(random_id()))),
-        }
+            (Some(found), _) => found,
+            (None, wanted) => self.create_identity(wanted.unwrap_or_else(|| spell_id(random_id())))?,
+        };
+        let file = self.disk.open(&self.root.join(IDENTITY_FILE)).map_err(|error| self.unusable(error))?;
+        self.identity_file.get_or_init(|| file);
+        Ok(cluster_id)
+    }
+
+    /// Fails once the data folder has been removed or emptied. Whatever is at its path then is not ours to write to.
+    pub fn require_folder(&self) -> Result<(), LogError> {
+        self.identity_file.get().map_or(Ok(()), |file| file.require_named(&self.root))
     }
 
     fn create_identity(&self, cluster_id: String) -> Result<String, FolderError> {
@@ -172,6 +180,7 @@ impl Store {
     }
 
     fn write_state(&self, state: &str, is_all_synced: bool) -> io::Result<()> {
+        self.require_folder().map_err(io::Error::other)?;
         let path = self.root.join(STATE_FILE);
         let state = [state, if is_all_synced { FSYNC } else { "" }].concat();
         let line = format!("{state:width$}\n", width = STATE_BYTES - 1);

@@ -42,6 +42,20 @@ impl Entry {
     }
 }
 
+/// The first `count` entries of a segment's sidecar, or `None` if it cannot be trusted.
+pub(super) fn read_sidecar(
+    disk: &dyn Disk,
+    path: &Path,
+    segment: &Summary,
+    count: u64,
+) -> Option<Vec<Entry>> {
+    let bytes = disk.read(path).ok()??;
+    let stored = bytes.chunks_exact(ENTRY_BYTES).take(count as usize);
+    let entries: Vec<Entry> =
+        stored.map(|entry| Entry::decode(entry, segment).ok()).collect::<Option<_>>()?;
+    (entries.len() as u64 == count).then_some(entries)
+}
+
 pub(super) struct Index {
     /// How many entries come before those in memory.
     unloaded: u64,
@@ -77,17 +91,14 @@ impl Index {
         self.entries[..count].last().map_or(0, |entry| entry.position)
     }
 
-    /// False if the sidecar cannot be trusted.
-    pub fn load(&mut self, disk: &dyn Disk, path: &Path, segment: &Summary) -> bool {
-        let bytes = disk.read(path).ok().flatten().unwrap_or_default();
-        let stored = bytes.chunks_exact(ENTRY_BYTES).take(self.unloaded as usize);
-        match stored.map(|entry| Entry::decode(entry, segment)).collect::<Result<Vec<_>, _>>() {
-            Ok(entries) if entries.len() as u64 == self.unloaded => {
-                self.prepend(entries);
-                true
-            }
-            _ => false,
-        }
+    /// How many entries are on disk only.
+    pub fn unloaded(&self) -> u64 {
+        self.unloaded
+    }
+
+    /// Takes the unloaded entries, as read from the sidecar.
+    pub fn load(&mut self, entries: Vec<Entry>) {
+        self.prepend(entries);
     }
 
     /// Takes entries that were made anew from the segment, and returns how many there are now.

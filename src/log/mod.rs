@@ -3,9 +3,9 @@
 //! - Bytes below a segment's size are published and never change, so readers need only an open file.
 //! - A checkpoint never describes data that is not yet synced. It is also the commit point of retention
 //!   and compaction: files are removed or renamed only after a checkpoint no longer lists them.
-//! - Every method may block on the disk, so callers go through the [`DiskGate`].
+//! - A method may block on the disk unless it says otherwise, so callers go through the [`DiskGate`].
 //!
-//! Lock order: `upkeep`, `syncing`, `state`. Only `state` is taken by appends and reads, and after
+//! Lock order: `upkeep`, `syncing`, `state`, `offsets`. Only `state` is taken by appends and reads, and after
 //! a log's first roll it is never held across a sync.
 
 mod append;
@@ -24,12 +24,14 @@ mod read;
 mod recovery;
 mod retention;
 mod scan;
+mod search;
 mod segment;
 mod store;
 mod sync;
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -38,13 +40,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 pub(crate) use append::Appended;
 pub(crate) use files::FileSlice;
 pub(crate) use folder::{FolderError, FolderLock, LastStop};
-pub(crate) use gate::DiskGate;
+pub(crate) use gate::{DiskGate, Watchdog, complete_now};
 #[cfg(feature = "http")]
 pub(crate) use outline::Fate;
 pub(crate) use outline::Outlined;
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use producers::{ProducerError, ProducerState};
-pub(crate) use read::{Bounds, Found, Isolation, ReadLimit};
+pub(crate) use read::{Bounds, Isolation, Read, ReadLimit};
+pub(crate) use search::{Found, TimeQuery};
 pub(crate) use store::{Durability, Store};
 pub(crate) use sync::flush_together;
 use tracing::{error, warn};
@@ -54,7 +57,7 @@ use self::producers::Producers;
 use self::segment::Segment;
 use crate::config::TopicConfig;
 use crate::record::Marker;
-use crate::wire::{LeaderEpoch, Offset, Producer};
+use crate::wire::{LeaderEpoch, Offset, Producer, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LogError {
@@ -68,6 +71,10 @@ pub(crate) enum LogError {
     Storage { path: PathBuf, source: io::Error },
     #[error("{} is damaged at position {position}: stop ottla and run `ottla check --repair`", .path.display())]
     Damaged { path: PathBuf, position: u64 },
+    #[error("{} has been removed while ottla was using it", .0.display())]
+    Removed(PathBuf),
+    #[error("a batch inflates to more than the memory that its reader has")]
+    InflatesTooFar,
     #[error("offset {offset} is outside the log, which runs from {start} to {end}")]
     OutOfRange { offset: Offset, start: Offset, end: Offset },
     #[error("the batch of {size} bytes exceeds segment.bytes ({limit})")]
@@ -108,6 +115,8 @@ pub(crate) struct Log {
     /// Held across a sync, so that a failure is known before another sync can claim success.
     syncing: Mutex<()>,
     state: Mutex<State>,
+    /// A copy of the state's offsets, for those who must not wait behind a write.
+    offsets: Mutex<Offsets>,
     is_offline: AtomicBool,
     is_deleted: AtomicBool,
     /// Keeps a fault that every retry meets again from filling the broker's log.
@@ -136,6 +145,40 @@ struct State {
     has_leftovers: bool,
     /// Segments that were given up before they were synced. Until a checkpoint says so, recovery needs them whole.
     unsynced_leftovers: Vec<Segment>,
+    /// When an append last made sure that its file still exists.
+    file_seen_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Offsets {
+    bounds: Bounds,
+    end_offset: Offset,
+}
+
+/// The locked state. Letting go of it publishes the offsets, so that no change to them can be missed.
+struct StateGuard<'a> {
+    log: &'a Log,
+    state: MutexGuard<'a, State>,
+}
+
+impl Deref for StateGuard<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for StateGuard<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+impl Drop for StateGuard<'_> {
+    fn drop(&mut self) {
+        *self.log.offsets.lock() = Offsets { bounds: self.log.bounds_of(self), end_offset: self.end_offset };
+    }
 }
 
 impl State {
@@ -155,6 +198,7 @@ impl State {
             unchecked_bytes: None,
             has_leftovers: false,
             unsynced_leftovers: Vec::new(),
+            file_seen_at: Timestamp::NONE,
         }
     }
 
@@ -178,6 +222,7 @@ impl Log {
             upkeep_waiters: AtomicUsize::new(0),
             syncing: Mutex::default(),
             state: Mutex::new(State::new(config)),
+            offsets: Mutex::default(),
             is_offline: AtomicBool::new(false),
             is_deleted: AtomicBool::new(false),
             last_complaint: Mutex::default(),
@@ -198,11 +243,16 @@ impl Log {
         self.is_offline.load(Relaxed)
     }
 
-    /// Nothing touches the log's files once this returns.
-    pub fn close_for_deletion(&self) {
+    /// Refuses all further use of the log. It does not block.
+    pub fn mark_deleted(&self) {
         self.is_deleted.store(true, Relaxed);
+    }
+
+    /// Waits for the work that is under way. Nothing touches the log's files once this returns.
+    pub fn close_for_deletion(&self) {
+        self.mark_deleted();
         let (_upkeep, _syncing) = (self.claim_upkeep(), self.syncing.lock());
-        let mut state = self.state.lock();
+        let mut state = self.lock_in_any_case();
         *state = State::new(state.config.clone());
     }
 
@@ -227,16 +277,38 @@ impl Log {
         Ok(self.lock()?.producers.check_marker(marker)?)
     }
 
-    /// The state of a log that is in service.
-    fn lock(&self) -> Result<MutexGuard<'_, State>, LogError> {
-        let state = self.state.lock();
+    pub fn gate(&self) -> &DiskGate {
+        &self.store.gate
+    }
+
+    /// It does not block.
+    pub fn require_in_service(&self) -> Result<(), LogError> {
         if self.is_deleted.load(Relaxed) {
             Err(LogError::Deleted)
         } else if self.is_offline() {
             Err(LogError::Offline)
         } else {
-            Ok(state)
+            Ok(())
         }
+    }
+
+    /// The state of a log that is in service.
+    fn lock(&self) -> Result<StateGuard<'_>, LogError> {
+        let state = self.lock_in_any_case();
+        self.require_in_service()?;
+        Ok(state)
+    }
+
+    fn lock_in_any_case(&self) -> StateGuard<'_> {
+        StateGuard { log: self, state: self.state.lock() }
+    }
+
+    /// A write to a file that has lost its name succeeds, and is lost. So the log goes offline instead.
+    fn require_present(&self, present: Result<(), LogError>) -> Result<(), LogError> {
+        if let Err(error @ LogError::Removed(_)) = &present {
+            self.take_offline(error);
+        }
+        present
     }
 
     fn claim_upkeep(&self) -> MutexGuard<'_, ()> {

@@ -1,14 +1,15 @@
-//! Reading: by offset, as a range of a file; by time; and from start to end, for replay.
+//! Reading: by offset, as a range of a file, and from start to end, for replay.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::files::{FileSlice, OpenFile};
+use super::index::Entry;
 use super::scan::{Batches, Headers, first_base_offset};
 use super::segment::Summary;
-use super::{Durability, Log, LogError, State};
-use crate::record::{Batch, BatchHeader};
-use crate::wire::{LeaderEpoch, Offset, Timestamp};
+use super::{Durability, Log, LogError, Offsets, State, StateGuard};
+use crate::record::Batch;
+use crate::wire::{LeaderEpoch, Offset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Isolation {
@@ -16,7 +17,7 @@ pub(crate) enum Isolation {
     ReadCommitted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Bounds {
     pub log_start_offset: Offset,
     pub last_stable_offset: Offset,
@@ -50,13 +51,6 @@ pub(crate) struct Read {
     pub aborted: Vec<(i64, Offset)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Found {
-    pub offset: Offset,
-    pub timestamp: Timestamp,
-    pub leader_epoch: LeaderEpoch,
-}
-
 /// The start of a batch.
 struct Place {
     segment: usize,
@@ -66,14 +60,29 @@ struct Place {
     file: Arc<OpenFile>,
 }
 
+impl State {
+    /// The index of the first segment that has a batch which ends after `offset`.
+    fn segment_for(&self, offset: Offset) -> Option<usize> {
+        let first = self.segments.partition_point(|segment| segment.summary.end_offset <= offset);
+        (first..self.segments.len()).find(|index| self.segments[*index].summary.size > 0)
+    }
+}
+
 impl Log {
+    /// It does not block.
     pub fn bounds(&self) -> Result<Bounds, LogError> {
-        Ok(self.bounds_of(&*self.lock()?))
+        Ok(self.offsets()?.bounds)
     }
 
-    /// With `--fsync` it may be above the high watermark.
+    /// With `--fsync` it may be above the high watermark. It does not block.
     pub fn end_offset(&self) -> Result<Offset, LogError> {
-        Ok(self.lock()?.end_offset)
+        Ok(self.offsets()?.end_offset)
+    }
+
+    fn offsets(&self) -> Result<Offsets, LogError> {
+        let offsets = *self.offsets.lock();
+        self.require_in_service()?;
+        Ok(offsets)
     }
 
     pub(super) fn bounds_of(&self, state: &State) -> Bounds {
@@ -97,9 +106,17 @@ impl Log {
         Ok(state.epochs.end_of(epoch, state.end_offset))
     }
 
+    /// What [`Self::read`] gives a reader that has caught up, or else `None`. It does not block.
+    pub fn read_at_end(&self, offset: Offset, isolation: Isolation) -> Option<Read> {
+        let Offsets { bounds, end_offset } = self.offsets().ok()?;
+        let has_caught_up =
+            (bounds.readable_end(isolation).max(bounds.log_start_offset)..=end_offset).contains(&offset);
+        has_caught_up.then(|| Read { bounds, records: None, is_behind: false, aborted: Vec::new() })
+    }
+
     /// Reads from the batch that holds `offset`, or from the next one if compaction has removed it.
     pub fn read(&self, offset: Offset, limit: ReadLimit) -> Result<Read, LogError> {
-        let mut state = self.lock()?;
+        let mut state = self.lock_for_offset(offset)?;
         if offset < state.start_offset || offset > state.end_offset {
             return Err(LogError::OutOfRange { offset, start: state.start_offset, end: state.end_offset });
         }
@@ -150,13 +167,38 @@ impl Log {
         Ok(read)
     }
 
+    fn lock_for_offset(&self, offset: Offset) -> Result<StateGuard<'_>, LogError> {
+        self.lock_with_index(|state| state.segment_for(offset), |entry| entry.offset <= offset)
+    }
+
+    /// Locks the state, once the index entries that a seek in the chosen segment needs are in memory. They are
+    /// read without the lock, because rebuilding them reads the whole segment, and appends must not wait for that.
+    pub(super) fn lock_with_index(
+        &self,
+        choose_segment: impl Fn(&State) -> Option<usize>,
+        is_before: impl Fn(&Entry) -> bool,
+    ) -> Result<StateGuard<'_>, LogError> {
+        let mut state = self.lock()?;
+        let Some(index) = choose_segment(&state) else { return Ok(state) };
+        if state.segments[index].index.seek(is_before).is_some() {
+            return Ok(state);
+        }
+        let unloaded = state.segments[index].unloaded_index();
+        drop(state);
+        let entries = unloaded.read(&self.store);
+        let mut state = self.lock()?;
+        // Retention or compaction may have taken the segment meanwhile, and then no failure to read it matters.
+        if let Some(segment) =
+            state.segments.iter_mut().find(|segment| Arc::ptr_eq(&segment.file, &unloaded.file))
+        {
+            segment.load_index(entries?);
+        }
+        Ok(state)
+    }
+
     /// The first batch that ends after `offset`.
     fn locate(&self, state: &mut State, offset: Offset) -> Result<Option<Place>, LogError> {
-        let first = state.segments.partition_point(|segment| segment.summary.end_offset <= offset);
-        let Some(index) = (first..state.segments.len()).find(|index| state.segments[*index].summary.size > 0)
-        else {
-            return Ok(None);
-        };
+        let Some(index) = state.segment_for(offset) else { return Ok(None) };
         let is_active = index + 1 == state.segments.len();
         let segment = &mut state.segments[index];
         let file = segment.open(&self.store)?;
@@ -240,58 +282,6 @@ impl Log {
         Ok(verified.min(range.end))
     }
 
-    /// The first record whose timestamp is at least `time`.
-    pub fn find_by_time(&self, time: Timestamp) -> Result<Option<Found>, LogError> {
-        let start = self.lock()?.start_offset;
-        self.search(time, start)
-    }
-
-    /// The first record with the greatest timestamp. As in Kafka, it may lie below the log's start.
-    pub fn find_latest_time(&self) -> Result<Option<Found>, LogError> {
-        let latest = self.lock()?.segments.iter().map(|segment| segment.summary.max_timestamp).max();
-        latest.map_or(Ok(None), |time| self.search(time, Offset(0)))
-    }
-
-    fn search(&self, time: Timestamp, mut from: Offset) -> Result<Option<Found>, LogError> {
-        loop {
-            let mut state = self.lock()?;
-            let Some(segment) = state.segments.iter_mut().find(|segment| {
-                segment.summary.size > 0
-                    && segment.summary.max_timestamp >= time
-                    && segment.summary.end_offset > from
-            }) else {
-                return Ok(None);
-            };
-            let start = segment
-                .seek(&self.store, |entry| entry.max_timestamp_before < time || entry.offset <= from)?;
-            let (file, path, summary) =
-                (segment.open(&self.store)?, segment.path().to_owned(), segment.summary);
-            drop(state);
-
-            for header in Headers::new(&file, &path, start..summary.size) {
-                let (position, header) = header?;
-                if header.max_timestamp < time || header.next_offset() <= from {
-                    continue;
-                }
-                for batch in Batches::new(&file, &path, position..position + header.size) {
-                    let damage = |_| LogError::Damaged { path: path.clone(), position };
-                    for record in batch?.1.records().map_err(damage)?.iter() {
-                        let record = record.map_err(damage)?;
-                        if record.timestamp >= time && record.offset >= from {
-                            let BatchHeader { leader_epoch, .. } = header;
-                            return Ok(Some(Found {
-                                offset: record.offset,
-                                timestamp: record.timestamp,
-                                leader_epoch,
-                            }));
-                        }
-                    }
-                }
-            }
-            from = summary.end_offset;
-        }
-    }
-
     /// Visits the batches that end after `from`, in order, while appends and other reads carry on. A batch
     /// that `visit` cannot make sense of is reported as damage.
     pub fn scan<E>(
@@ -300,7 +290,7 @@ impl Log {
         mut visit: impl FnMut(Batch) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), LogError> {
         loop {
-            let mut state = self.lock()?;
+            let mut state = self.lock_for_offset(from)?;
             let Some(place) = self.locate(&mut state, from)? else { return Ok(()) };
             let segment = &state.segments[place.segment];
             let (path, summary) = (segment.path().to_owned(), segment.summary);

@@ -26,7 +26,7 @@ struct Recovery<'a> {
 impl Log {
     /// Loads a new `Log` from its folder. Returns whether records that clients may have seen are gone.
     pub fn recover(&self, last_stop: LastStop, now: Timestamp) -> Result<bool, LogError> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.lock_in_any_case();
         *state = State::new(state.config.clone());
         let mut recovery =
             Recovery { log: self, state, last_stop, now, allows_gaps: false, has_lost_records: false };

@@ -152,17 +152,54 @@ impl Segment {
         if let Some(position) = self.index.seek(&is_before) {
             return Ok(position);
         }
-        if !self.index.load(&*store.disk, &self.index_path(), &self.summary) {
-            self.rebuild_index(store)?;
-        }
+        let entries = self.unloaded_index().read(store)?;
+        self.load_index(entries);
         Ok(self.index.seek(&is_before).unwrap_or(0))
     }
 
-    fn rebuild_index(&mut self, store: &Store) -> Result<(), LogError> {
-        let file = self.open(store)?;
-        let mut rebuilt = Summary::empty(self.summary.base_offset, 0, self.opened);
+    pub fn unloaded_index(&self) -> UnloadedIndex {
+        UnloadedIndex { file: self.file.clone(), summary: self.summary, count: self.index.unloaded() }
+    }
+
+    /// Ignores entries that another reader has loaded meanwhile.
+    pub fn load_index(&mut self, IndexEntries { entries, replaces, is_rebuilt }: IndexEntries) {
+        if self.index.unloaded() != replaces {
+            return;
+        }
+        if is_rebuilt {
+            self.summary.index_entries = self.index.restore(entries);
+        } else {
+            self.index.load(entries);
+        }
+    }
+}
+
+/// All that it takes to read the index entries that are not in memory, without holding the log's lock.
+pub(super) struct UnloadedIndex {
+    pub file: Arc<CachedFile>,
+    summary: Summary,
+    count: u64,
+}
+
+pub(super) struct IndexEntries {
+    entries: Vec<index::Entry>,
+    /// How many entries were unloaded when the reading began.
+    replaces: u64,
+    is_rebuilt: bool,
+}
+
+impl UnloadedIndex {
+    /// Reads the sidecar or, if that cannot be trusted, the header of every batch in the segment.
+    pub fn read(&self, store: &Store) -> Result<IndexEntries, LogError> {
+        let (log_path, summary) = (&self.file.path, &self.summary);
+        let index_path = log_path.with_file_name(summary.index_name());
+        if let Some(entries) = index::read_sidecar(&*store.disk, &index_path, summary, self.count) {
+            return Ok(IndexEntries { entries, replaces: self.count, is_rebuilt: false });
+        }
+        let file = store.files.open(&self.file).at(log_path)?;
+        let mut rebuilt = Summary::empty(summary.base_offset, 0, summary.last_written);
         let mut entries = Vec::new();
-        for header in Headers::new(&file, &self.file.path, 0..self.summary.size) {
+        for header in Headers::new(&file, log_path, 0..summary.size) {
             match header {
                 Ok((_, header)) => entries.extend(rebuilt.extend(&header)),
                 // What lies before the damage can still be served. Readers will meet the rest.
@@ -170,8 +207,7 @@ impl Segment {
                 Err(error) => return Err(error),
             }
         }
-        tracing::info!("rebuilt {}", self.index_path().display());
-        self.summary.index_entries = self.index.restore(entries);
-        Ok(())
+        tracing::info!("rebuilt {}", index_path.display());
+        Ok(IndexEntries { entries, replaces: self.count, is_rebuilt: true })
     }
 }

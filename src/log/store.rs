@@ -2,14 +2,15 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tracing::{info, warn};
 
-use super::disk::{Disk, if_found};
+use super::DiskGate;
+use super::disk::{Disk, DiskFile, if_found};
 use super::files::FileCache;
 
 const RESERVE_FILE: &str = "reserve";
@@ -31,7 +32,10 @@ pub(crate) struct Store {
     pub root: PathBuf,
     pub disk: Arc<dyn Disk>,
     pub durability: Durability,
+    pub gate: DiskGate,
     pub(super) files: FileCache,
+    /// Kept open, to tell whether the folder at `root` is still the one that we opened.
+    pub(super) identity_file: OnceLock<Box<dyn DiskFile>>,
     /// Held while the reserve is being spent or made.
     reserve: Mutex<()>,
     reserve_bytes: AtomicUsize,
@@ -47,6 +51,8 @@ impl Store {
         let has_reserve = reserve_bytes >= MIN_RESERVE_BYTES;
         Self {
             files: FileCache::new(disk.clone(), max_open_files),
+            gate: DiskGate::default(),
+            identity_file: OnceLock::new(),
             reserve: Mutex::default(),
             reserve_bytes: AtomicUsize::new(reserve_bytes.clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES)),
             is_reserve_missing: AtomicBool::new(!has_reserve && durability != Durability::Ephemeral),

@@ -74,6 +74,7 @@ impl Log {
     /// Makes everything that has been appended survive a power cut.
     pub fn sync(&self) -> Result<(), LogError> {
         let _syncing = self.syncing.lock();
+        self.require_present(self.store.require_folder())?;
         let state = self.lock()?;
         let mark = state.mark();
         let unsynced = state
@@ -155,17 +156,14 @@ impl Log {
         &self,
         amend: impl FnOnce(&mut Checkpoint),
     ) -> Result<(Staged<'_>, Box<dyn DiskFile>), LogError> {
+        self.require_present(self.store.require_folder())?;
         let state = self.lock()?;
         let mut checkpoint = Checkpoint::of(&state);
+        let (covered_bytes, end_offset) = (state.unchecked_bytes.unwrap_or(0), state.end_offset);
+        drop(state);
         amend(&mut checkpoint);
         let bytes = checkpoint.encode();
-        let staged = Staged {
-            _upkeep: None,
-            segments: checkpoint.segments,
-            covered_bytes: state.unchecked_bytes.unwrap_or(0),
-            end_offset: state.end_offset,
-        };
-        drop(state);
+        let staged = Staged { _upkeep: None, segments: checkpoint.segments, covered_bytes, end_offset };
         let path = self.folder.join(STAGING_FILE);
         self.store.reserve_room_for(bytes.len());
         let written = self.store.with_reserve(|| self.store.disk.write(&path, &bytes));
@@ -207,16 +205,20 @@ impl Log {
     }
 }
 
-/// Syncs these logs, and checkpoints those that are due, or all of them if this `is_final`.
-pub(crate) fn flush_together(store: &Store, logs: &[&Log], is_final: bool) {
+/// Syncs these logs, and checkpoints those that are due, or all of them if this `is_final`. Returns whether all
+/// went well.
+pub(crate) fn flush_together(store: &Store, logs: &[&Log], is_final: bool) -> bool {
     if logs.len() > MANY_LOGS {
         flush_at_once(store, logs, is_final);
     }
+    let mut is_complete = true;
     for log in logs.iter().filter(|log| log.needs_flush(is_final)) {
         if let Err(error) = log.flush(is_final) {
             log.complain(&error);
+            is_complete = false;
         }
     }
+    is_complete
 }
 
 /// Whatever fails here is left for each log's own flush, which knows what a failure means.
@@ -229,7 +231,7 @@ fn flush_at_once(store: &Store, logs: &[&Log], is_final: bool) {
             upkeep.and_then(|upkeep| Some(Staged { _upkeep: Some(upkeep), ..log.stage(|_| {}).ok()?.0 }));
         pending.extend(log.lock().map(|state| (log, state.mark(), staged)));
     }
-    if store.disk.sync_everything(&store.root).is_ok() {
+    if store.require_folder().is_ok() && store.disk.sync_everything(&store.root).is_ok() {
         for (log, mark, staged) in pending {
             let _syncing = log.syncing.lock();
             let _ = log.lock().map(|mut state| state.reach(mark));

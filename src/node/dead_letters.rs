@@ -41,7 +41,7 @@ pub(super) struct Round {
 
 impl Node {
     /// Sends one batch for each partition that has letters and is due for an attempt.
-    pub(super) fn send_dead_letters(&self, now: Now) -> Round {
+    pub(super) async fn send_dead_letters(&self, now: Now) -> Round {
         let mut keys = Vec::new();
         for shares in self.shares.shards().iter().filter_map(|shard| shard.machine().ok()) {
             keys.extend(shares.with_dead_letters().cloned());
@@ -49,7 +49,7 @@ impl Node {
         self.undelivered.forget_delays_except(&keys);
         let mut round = Round::default();
         for key in keys {
-            if self.undelivered.is_due(&key, now) && self.send_and_archive(&key, now) {
+            if self.undelivered.is_due(&key, now) && self.send_and_archive(&key, now).await {
                 round.has_progressed = true;
             } else {
                 round.has_waiting_letters = true;
@@ -65,12 +65,12 @@ impl Node {
     }
 
     /// Returns whether any letters are now done with.
-    fn send_and_archive(&self, key: &ShareKey, now: Now) -> bool {
+    async fn send_and_archive(&self, key: &ShareKey, now: Now) -> bool {
         // The state of a deleted topic is about to go.
         let Some(source) = self.cluster.topic_by_id(key.topic) else { return false };
         let mut letters = self.waiting_letters(key).unwrap_or_default();
         let Some(first) = letters.first().map(|letter| letter.offset) else { return false };
-        match self.send(key, &source, &letters, now) {
+        match self.send(key, &source, &letters, now).await {
             Ok(count) => letters.truncate(count),
             Err(Obstacle::Wait(delay)) => {
                 self.undelivered.note_delay(key, &source, first, delay, now);
@@ -79,19 +79,21 @@ impl Node {
             Err(Obstacle::Drop(loss)) => self.undelivered.note_loss(key, &source, &letters, loss, now),
         }
         self.undelivered.end_delay(key);
-        let archived = self.change_share(key, now, |shares, _| {
-            // The letters are out whether or not this can be stored, and must not be sent again and again.
-            let window = shares.change(key, |window| {
-                window.archive(&letters);
-                window.clone()
-            });
-            Some(shares.record(key, window?, now))
-        });
+        let archived = self
+            .change_share(key, now, |shares, _| {
+                // The letters are out whether or not this can be stored, and must not be sent again and again.
+                let window = shares.change(key, |window| {
+                    window.archive(&letters);
+                    window.clone()
+                });
+                Some(shares.record(key, window?, now))
+            })
+            .await;
         archived.is_ok()
     }
 
     /// Sends as many of the first letters as fit in one batch, and returns how many that settles.
-    fn send(
+    async fn send(
         &self,
         key: &ShareKey,
         source: &Topic,
@@ -99,22 +101,26 @@ impl Node {
         now: Now,
     ) -> Result<usize, Obstacle> {
         let route = self.cluster.dead_letter_route(&key.group).ok_or(Obstacle::Drop(Loss::NoTopic))?;
-        let topic = self.dead_letter_topic(&route, source)?;
+        let topic = self.dead_letter_topic(&route, source).await?;
         let mut mailbag = Mailbag::new(key, source, letters, &topic.config.batch_rules);
         if route.copies_records
             && let Some(origin) = source.partition(key.index)
         {
-            mailbag.copy_from(&origin.log).or(Err(Obstacle::Wait(Delay::Storage)))?;
+            self.gate()
+                .blocking(|| mailbag.copy_from(&origin.log))
+                .await
+                .or(Err(Obstacle::Wait(Delay::Storage)))?;
         }
-        let Packed { batch, settled, without_copy, refused } = mailbag.pack(now.wall);
+        let Packed { batch, settled, without_copy, refused } =
+            self.gate().blocking(|| mailbag.pack(now.wall)).await;
         if let Some(batch) = batch {
             let partition = &topic.partitions[key.index as usize % topic.partitions.len()];
             let (records, bytes) = (batch.header.record_count as u64, batch.header.size);
-            partition.append_own(batch, now.wall).or(Err(Obstacle::Wait(Delay::Storage)))?;
+            partition.append_own(batch, now.wall).await.or(Err(Obstacle::Wait(Delay::Storage)))?;
             partition.traffic.count_in(records, bytes);
             // Without this sync, a power cut could keep the archiving and take the letter.
             if self.cluster.store.durability != Durability::Ephemeral {
-                partition.sync().or(Err(Obstacle::Wait(Delay::Storage)))?;
+                partition.sync().await.or(Err(Obstacle::Wait(Delay::Storage)))?;
             }
         }
         if without_copy > 0 {
@@ -131,7 +137,11 @@ impl Node {
     }
 
     /// Finds or creates the route's topic, if it takes dead letters and the route is allowed for this source.
-    fn dead_letter_topic(&self, route: &DeadLetterRoute, source: &Topic) -> Result<Arc<Topic>, Obstacle> {
+    async fn dead_letter_topic(
+        &self,
+        route: &DeadLetterRoute,
+        source: &Topic,
+    ) -> Result<Arc<Topic>, Obstacle> {
         let (config, name) = (self.cluster.config(), route.topic.as_str());
         if !name.starts_with(&config.text("errors.deadletterqueue.topic.name.prefix").unwrap_or_default()) {
             return Err(Obstacle::Drop(Loss::Prefix(name.into())));
@@ -146,7 +156,10 @@ impl Node {
             return Err(Obstacle::Drop(Loss::Missing(name.into())));
         }
         self.authorize_route(route, source, existing.is_none()).map_err(Obstacle::Wait)?;
-        existing.map_or_else(|| self.create_dead_letter_topic(name), Ok)
+        match existing {
+            Some(topic) => Ok(topic),
+            None => self.create_dead_letter_topic(name).await,
+        }
     }
 
     /// The broker moves the records on behalf of those who made the group's settings. They need the rights to do so
@@ -175,13 +188,13 @@ impl Node {
         Ok(())
     }
 
-    fn create_dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>, Obstacle> {
+    async fn create_dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>, Obstacle> {
         let settings = [(ENABLE_SETTING, "true"), ("message.timestamp.type", "CreateTime")];
         let overrides = Overrides::from(settings.map(|(name, value)| (name.into(), value.into())));
         let topic =
             NewTopic { name: name.into(), layout: self.cluster.spread(-1, -1), overrides: Ok(overrides) };
         let wait = |error: AdminError| Obstacle::Wait(Delay::NotCreated(name.into(), error.cause()));
-        match self.cluster.create_topics(&[topic], false).remove(0) {
+        match self.cluster.create_topics(&[topic], false).await.remove(0) {
             Ok(id) => self.cluster.topic_by_id(id).ok_or_else(|| wait(AdminError::UnknownTopic)),
             // If someone else has just created it, the next attempt checks its settings.
             Err(

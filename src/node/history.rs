@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 
 use super::{Lag, Node};
 use crate::cluster::Totals;
-use crate::log::DiskGate;
 use crate::wire::{Offset, Timestamp};
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -51,7 +50,7 @@ fn push<T>(series: &mut Series<T>, time: Timestamp, value: T) {
 }
 
 /// Runs until the runtime ends. Nobody can look without the HTTP port, so only that starts it.
-pub(crate) async fn keep_history(node: Arc<Node>, gate: Arc<DiskGate>) {
+pub(crate) async fn keep_history(node: Arc<Node>) {
     let (mut pause, mut marked) = (INTERVAL, Instant::now());
     push(&mut node.history.traffic.lock(), Timestamp::now(), Default::default());
     loop {
@@ -64,7 +63,7 @@ pub(crate) async fn keep_history(node: Arc<Node>, gate: Arc<DiskGate>) {
         }
         // Without groups, no thread is started for this.
         if !node.groups.shards().is_empty() {
-            gate.slow(|| node.sample_lags(now)).await;
+            node.gate().blocking(|| node.sample_lags(now)).await;
         }
         pause = (started.elapsed() * SHARE_OF_TIME).clamp(INTERVAL, 15 * INTERVAL);
     }

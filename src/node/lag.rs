@@ -1,6 +1,7 @@
 //! How far each group is behind, whatever its kind, and moving it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
@@ -110,10 +111,10 @@ impl Node {
     }
 
     /// Of a group without members. It waits until the change is as durable as the broker promises.
-    pub fn reset_offsets(
+    pub async fn reset_offsets(
         &self,
         report: &GroupReport,
-        offsets: &[(&Topic, i32, Offset)],
+        offsets: &[(Arc<Topic>, i32, Offset)],
         now: Now,
     ) -> Result<(), IdleGroupError> {
         let (id, unavailable) = (&report.id, ResponseError::CoordinatorNotAvailable);
@@ -125,8 +126,9 @@ impl Node {
                     now,
                 )
             });
-            self.change_idle_share_group(id, IfMissing::Refuse, now, |_| records.collect())?;
-            return Ok(self.shares.shard(id).ok_or(unavailable)?.lock().sync()?);
+            let records = records.collect();
+            self.change_idle_share_group(id, IfMissing::Refuse, now, |_| records).await?;
+            return Ok(self.shares.shard(id).ok_or(unavailable)?.synced().await?);
         }
         let offsets = offsets.iter().map(|(topic, partition, offset)| NewOffset {
             topic: topic.name.0.clone(),
@@ -141,10 +143,11 @@ impl Node {
             },
         });
         let nobody = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
-        let writing = self.groups.shard(id).ok_or(unavailable)?.lock();
-        match writing.write(now, |groups| groups.commit(id, nobody, true, offsets.collect(), now)) {
+        let (shard, offsets) = (self.groups.shard(id).ok_or(unavailable)?, offsets.collect());
+        match shard.write(now, |groups| groups.commit(id, nobody, true, offsets, now)).await {
             Err(ResponseError::UnknownMemberId) => Err(IdleGroupError::NotEmpty),
-            written => Ok(written.and_then(|()| writing.sync())?),
+            Err(error) => Err(error.into()),
+            Ok(()) => Ok(shard.synced().await?),
         }
     }
 }

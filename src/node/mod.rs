@@ -1,4 +1,4 @@
-//! The running broker's parts, and the operations that span them. All of them may block on the disk.
+//! The running broker's parts, and the operations that span them. Those that are not `async` may block on the disk.
 
 mod dead_letters;
 mod history;
@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub(crate) use dead_letters::Delay;
 pub(crate) use history::keep_history;
+use kafka_protocol::protocol::StrBytes;
 pub(crate) use lag::{GroupReport, Lag};
 pub(crate) use meters::{BUCKET_MICROS, Client, Meters};
 pub(crate) use share_groups::{IdleGroupError, IfMissing};
@@ -33,13 +34,16 @@ use crate::cluster::{
 };
 use crate::config::{BrokerConfig, Overrides, Values};
 use crate::faults::Faults;
-use crate::group::{CoordinatorConfig, GroupRecord, Groups};
-use crate::log::{Durability, FolderError, LastStop, Store};
+use crate::group::{Committed, CoordinatorConfig, GroupRecord, Groups};
+use crate::log::{DiskGate, Durability, FolderError, LastStop, Store, complete_now};
 #[cfg(feature = "http")]
 use crate::registry::Registry;
 use crate::share::Shares;
 use crate::txn::Transactions;
 use crate::wire::Now;
+
+/// A sweep looks at this many groups at a time, and lets requests have the shard in between.
+const GROUPS_PER_SLICE: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum OpenError {
@@ -99,10 +103,12 @@ impl Node {
             .topic(TRANSACTIONS_TOPIC)
             .iter()
             .for_each(|topic| node.transactions.load(topic, Transactions::default, now));
-        node.recover_transactions(last_stop == LastStop::PowerLost { had_acknowledged_them: true }, now);
-        node.load_shares(now);
+        complete_now(
+            node.recover_transactions(last_stop == LastStop::PowerLost { had_acknowledged_them: true }, now),
+        );
+        complete_now(node.load_shares(now));
         // A crash may have come between deleting a topic and deleting its offsets.
-        node.forget_deleted_topics(now);
+        complete_now(node.forget_deleted_topics(now));
         // A log that is offline has yet to be recovered from the power cut, so the next start must know of it.
         if !last_stop.is_power_loss()
             || !node.cluster.all_partitions().iter().any(|partition| partition.log.is_offline())
@@ -112,6 +118,10 @@ impl Node {
             store.stay_suspect()?;
         }
         Ok(node)
+    }
+
+    pub fn gate(&self) -> &DiskGate {
+        &self.cluster.store.gate
     }
 
     pub fn close(&self) {
@@ -126,15 +136,15 @@ impl Node {
     }
 
     /// Creates `__consumer_offsets` if this is the first use of a group.
-    pub fn start_groups(&self, now: Now) -> Result<(), AdminError> {
-        let topic = self.auto_create(&[OFFSETS_TOPIC]).remove(0)?;
+    pub async fn start_groups(&self, now: Now) -> Result<(), AdminError> {
+        let topic = self.auto_create(&[OFFSETS_TOPIC]).await.remove(0)?;
         self.load_groups(&topic, now);
         Ok(())
     }
 
     /// Creates `__transaction_state` if this is the first use of a transactional id.
-    pub fn start_transactions(&self, now: Now) -> Result<(), AdminError> {
-        let topic = self.auto_create(&[TRANSACTIONS_TOPIC]).remove(0)?;
+    pub async fn start_transactions(&self, now: Now) -> Result<(), AdminError> {
+        let topic = self.auto_create(&[TRANSACTIONS_TOPIC]).await.remove(0)?;
         self.transactions.load(&topic, Transactions::default, now);
         Ok(())
     }
@@ -145,9 +155,9 @@ impl Node {
     }
 
     /// Gives each of these distinct topics, creating it with the defaults if need be.
-    pub fn auto_create(&self, names: &[&str]) -> Vec<Result<Arc<Topic>, AdminError>> {
+    pub async fn auto_create(&self, names: &[&str]) -> Vec<Result<Arc<Topic>, AdminError>> {
         let topics: Vec<NewTopic> = names.iter().map(|name| self.default_topic(name)).collect();
-        let created = self.cluster.create_topics(&topics, false);
+        let created = self.cluster.create_topics(&topics, false).await;
         let find = |(name, created): (&&str, Result<Uuid, AdminError>)| {
             self.cluster.topic(name).ok_or_else(|| created.err().unwrap_or(AdminError::UnknownTopic))
         };
@@ -197,31 +207,38 @@ impl Node {
     }
 
     /// Deletes these distinct topics, and every group's offsets in them.
-    pub fn delete_topics(&self, ids: &[Uuid], now: Now) -> Vec<Result<(), AdminError>> {
-        let results = self.cluster.delete_topics(ids);
-        self.forget_deleted_topics(now);
+    pub async fn delete_topics(&self, ids: &[Uuid], now: Now) -> Vec<Result<(), AdminError>> {
+        let results = self.cluster.delete_topics(ids).await;
+        self.forget_deleted_topics(now).await;
         results
     }
 
-    fn forget_deleted_topics(&self, now: Now) {
-        self.forget_shares_of_deleted_topics(now);
-        self.sweep_groups(now, |groups| {
-            groups.forget_topics(|name, committed| {
-                !committed.is_for(self.cluster.topic(name).map(|topic| topic.id))
-            })
-        });
+    async fn forget_deleted_topics(&self, now: Now) {
+        self.forget_shares_of_deleted_topics(now).await;
+        let is_gone = |name: &StrBytes, committed: &Committed| {
+            !committed.is_for(self.cluster.topic(name).map(|topic| topic.id))
+        };
+        self.sweep_groups(now, |groups, ids| groups.forget_topics(ids, is_gone)).await;
     }
 
-    /// Drops old offsets and empty groups.
-    pub fn expire_offsets(&self, now: Now) {
-        self.forget_deleted_topics(now);
-        self.sweep_groups(now, |groups| groups.expire_offsets(now.wall));
+    /// Drops old offsets and empty groups, and finishes any deletion whose request was cut short.
+    pub async fn expire_offsets(&self, now: Now) {
+        self.cluster.remove_deleted_topics().await;
+        self.forget_deleted_topics(now).await;
+        self.sweep_groups(now, |groups, ids| groups.expire_offsets(ids, now.wall)).await;
     }
 
-    fn sweep_groups(&self, now: Now, tombstones: impl Fn(&Groups) -> Vec<GroupRecord>) {
+    async fn sweep_groups(&self, now: Now, tombstones: impl Fn(&Groups, &[StrBytes]) -> Vec<GroupRecord>) {
         for shard in self.groups.shards() {
-            // The log has named the fault, and the next sweep finds the same things to drop.
-            let _ = shard.sweep(now, |groups| Ok(tombstones(groups)));
+            // Behind any write that is under way, which may be the first commit of a group.
+            let writing = shard.lock().await;
+            let ids = shard.machine().map(|groups| Vec::from_iter(groups.ids().cloned())).unwrap_or_default();
+            drop(writing);
+            for ids in ids.chunks(GROUPS_PER_SLICE) {
+                // The log has named the fault, and the next sweep finds the same things to drop.
+                let _ = shard.sweep(now, |groups| Ok(tombstones(groups, ids))).await;
+                self.gate().yield_now().await;
+            }
         }
     }
 

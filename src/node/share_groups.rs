@@ -86,17 +86,25 @@ impl Node {
     }
 
     /// Gives the group state for every partition of these topics.
-    pub fn start_sharing(&self, group: &str, topics: &[Arc<Topic>], now: Now) -> Result<(), ResponseError> {
+    pub async fn start_sharing(
+        &self,
+        group: &str,
+        topics: &[Arc<Topic>],
+        now: Now,
+    ) -> Result<(), ResponseError> {
         let group = own(group);
-        self.share_shard(&group)?.sweep(now, |shares| {
-            let records =
-                |topic: &Arc<Topic>| shares.subscribe(&group, topic.id, topic.partitions.len() as i32, now);
-            Ok(topics.iter().flat_map(records).collect())
-        })
+        self.share_shard(&group)?
+            .sweep(now, |shares| {
+                let records = |topic: &Arc<Topic>| {
+                    shares.subscribe(&group, topic.id, topic.partitions.len() as i32, now)
+                };
+                Ok(topics.iter().flat_map(records).collect())
+            })
+            .await
     }
 
     /// Changes the state of a share group that has no members. None can join meanwhile.
-    pub fn change_idle_share_group(
+    pub async fn change_idle_share_group(
         &self,
         group: &StrBytes,
         if_missing: IfMissing,
@@ -104,37 +112,40 @@ impl Node {
         decide: impl FnOnce(&Shares) -> Vec<ShareRecord>,
     ) -> Result<(), IdleGroupError> {
         let shard = self.groups.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)?;
-        let writing = shard.lock();
+        let writing = shard.lock().await;
         let is_empty = shard.machine()?.share_group(group).map(|group| group.is_empty());
         match is_empty {
             Ok(true) => {}
             Ok(false) => return Err(IdleGroupError::NotEmpty),
             Err(GroupError::NotFound(_)) if if_missing == IfMissing::Create => {
-                writing.write(now, |groups| groups.create_share_group(&own(group)))?
+                writing.write(now, |groups| groups.create_share_group(&own(group))).await?
             }
             Err(error) => return Err(error.into()),
         }
         Ok(self
             .share_shard(group)?
-            .sweep(now, |shares| Ok(self.noting_lost_letters(shares, decide(shares), now)))?)
+            .sweep(now, |shares| Ok(self.noting_lost_letters(shares, decide(shares), now)))
+            .await?)
     }
 
     /// Deletes a group of any kind. Its share state goes first, so that a crash leaves none for a namesake.
-    pub fn delete_group(&self, group: &StrBytes, now: Now) -> Result<(), ResponseError> {
+    pub async fn delete_group(&self, group: &StrBytes, now: Now) -> Result<(), ResponseError> {
         let shard = self.groups.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)?;
-        let writing = shard.lock();
+        let writing = shard.lock().await;
         let (tombstones, is_share_group) = {
             let groups = shard.machine()?;
             (groups.delete(group)?, groups.share_group(group).is_ok())
         };
         if let Some(shares) = self.shares.shard(group).filter(|_| is_share_group) {
-            shares.sweep(now, |shares| {
-                let tombstones = shares.keys_of(group).map(ShareRecord::tombstone).collect();
-                Ok(self.noting_lost_letters(shares, tombstones, now))
-            })?;
-            shares.lock().sync()?;
+            shares
+                .sweep(now, |shares| {
+                    let tombstones = shares.keys_of(group).map(ShareRecord::tombstone).collect();
+                    Ok(self.noting_lost_letters(shares, tombstones, now))
+                })
+                .await?;
+            shares.synced().await?;
         }
-        writing.write_all(now, tombstones)
+        writing.write_all(now, tombstones).await
     }
 
     /// These records replace all that was in flight, which includes the dead letters that have yet to be written.

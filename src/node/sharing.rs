@@ -12,7 +12,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::Node;
 use crate::cluster::{AdminError, Partition, SHARE_STATE_TOPIC, Shard, Writing};
 use crate::config::{OffsetReset, ShareConfig};
-use crate::log::{FileSlice, Isolation, Log, LogError, Outlined, ReadLimit};
+use crate::log::{FileSlice, Isolation, Log, LogError, Outlined, ReadLimit, TimeQuery};
 use crate::share::{
     AcknowledgeError, Acknowledgement, Acquired, Demand, ShareKey, ShareRecord, Shares, Span, Window,
 };
@@ -44,14 +44,14 @@ pub(crate) struct Delivery {
 
 impl Node {
     /// Creates `__share_group_state` if this is the first use of a share group.
-    pub fn start_shares(&self, now: Now) -> Result<(), AdminError> {
-        let topic = self.auto_create(&[SHARE_STATE_TOPIC]).remove(0)?;
+    pub async fn start_shares(&self, now: Now) -> Result<(), AdminError> {
+        let topic = self.auto_create(&[SHARE_STATE_TOPIC]).await.remove(0)?;
         self.shares.load(&topic, Shares::default, now);
         Ok(())
     }
 
     /// A group that is ahead of a log goes back to its end. If the log lost its tail, other records get those offsets.
-    pub(super) fn load_shares(&self, now: Now) {
+    pub(super) async fn load_shares(&self, now: Now) {
         self.cluster
             .topic(SHARE_STATE_TOPIC)
             .iter()
@@ -70,7 +70,8 @@ impl Node {
                 continue;
             };
             if !records.is_empty()
-                && (shard.lock().write_all(now, records).is_err() || shard.partition().sync().is_err())
+                && (shard.lock().await.write_all(now, records).await.is_err()
+                    || shard.partition().sync().await.is_err())
             {
                 shard.partition().log.take_offline(&LogError::NotSynced);
             }
@@ -81,13 +82,15 @@ impl Node {
         self.cluster.topic_by_id(key.topic)?.partition(key.index).cloned()
     }
 
-    pub(super) fn forget_shares_of_deleted_topics(&self, now: Now) {
+    pub(super) async fn forget_shares_of_deleted_topics(&self, now: Now) {
         for shard in self.shares.shards() {
             // The log has named the fault, and the next sweep finds the same things to drop.
-            let _ = shard.sweep(now, |shares| {
-                let deleted = shares.keys().filter(|key| self.cluster.topic_by_id(key.topic).is_none());
-                Ok(deleted.map(ShareRecord::tombstone).collect())
-            });
+            let _ = shard
+                .sweep(now, |shares| {
+                    let deleted = shares.keys().filter(|key| self.cluster.topic_by_id(key.topic).is_none());
+                    Ok(deleted.map(ShareRecord::tombstone).collect())
+                })
+                .await;
         }
     }
 
@@ -101,17 +104,24 @@ impl Node {
     }
 
     /// Starts the group at the first record that is no older than this, or else at the end. It may decompress a batch.
-    pub fn start_by_age(&self, key: &ShareKey, log: &Log, age: Duration, now: Now) -> Result<(), ShareError> {
-        let end = log.bounds()?.high_watermark;
-        let found = log.find_by_time(now.wall.earlier_by(age))?;
+    pub async fn start_by_age(
+        &self,
+        key: &ShareKey,
+        partition: &Partition,
+        age: Duration,
+        now: Now,
+    ) -> Result<(), ShareError> {
+        let end = partition.log.bounds()?.high_watermark;
+        let found = partition.find_by_time(TimeQuery::AtOrAfter(now.wall.earlier_by(age))).await?;
         let window = Window::new(found.map_or(end, |found| found.offset));
         self.change_share(key, now, |shares, _| {
             (shares.has(key) && shares.window(key).is_none()).then(|| shares.record(key, window, now))
         })
+        .await
     }
 
     /// How many bytes a member could get, up to `max_bytes`.
-    pub fn shareable_bytes(
+    pub async fn shareable_bytes(
         &self,
         key: &ShareKey,
         partition: &Partition,
@@ -120,11 +130,12 @@ impl Node {
     ) -> Result<u64, ShareError> {
         let shard = self.shares.shard(&key.group).ok_or(ShareError::NotSubscribed)?;
         let config = &self.cluster.group_config(&key.group).share;
-        let Some(offset) = next_offset(shard, &shard.lock(), key, &partition.log, config, now)? else {
+        let Some(offset) = next_offset(shard, &shard.lock().await, key, &partition.log, config, now).await?
+        else {
             return Ok(0);
         };
         let limit = ReadLimit { max_bytes, at_least_one_batch: true, isolation: isolation(config) };
-        match partition.log.read(offset, limit) {
+        match partition.read(offset, limit).await {
             Ok(read) if read.is_behind => Ok(max_bytes),
             Ok(read) => Ok(read.records.map_or(0, |slice| slice.size)),
             Err(LogError::OutOfRange { .. }) => Ok(0),
@@ -133,7 +144,7 @@ impl Node {
     }
 
     /// Locks records for a member. `None` while the window is full.
-    pub fn acquire(
+    pub async fn acquire(
         &self,
         key: &ShareKey,
         partition: &Partition,
@@ -143,13 +154,16 @@ impl Node {
     ) -> Result<Option<Delivery>, ShareError> {
         let shard = self.shares.shard(&key.group).ok_or(ShareError::NotSubscribed)?;
         let config = &self.cluster.group_config(&key.group).share;
-        let writing = shard.lock();
-        let Some(offset) = next_offset(shard, &writing, key, &partition.log, config, now)? else {
+        let writing = shard.lock().await;
+        let Some(offset) = next_offset(shard, &writing, key, &partition.log, config, now).await? else {
             return Ok(None);
         };
         let reach = shard.machine()?.window(key).map_or(0, |window| window.reach(demand.max_records, config));
         let limit = ReadLimit { max_bytes, at_least_one_batch, isolation: isolation(config) };
-        let batches = match partition.log.outline(offset, reach, limit) {
+        if partition.log.read_at_end(offset, limit.isolation).is_some() {
+            return Ok(Some(Delivery::default()));
+        }
+        let batches = match partition.look(|log| log.outline(offset, reach, limit)).await {
             // The group was set to start past the log's end, or retention has just overtaken it.
             Err(LogError::OutOfRange { start, .. }) => {
                 return Ok(Some(Delivery { has_skipped: offset < start, ..Delivery::default() }));
@@ -165,8 +179,10 @@ impl Node {
         };
         let spans: Vec<Span> = batches.iter().map(span).collect();
         let acquire = |window: &mut Window| window.acquire(&spans, demand, config, now);
-        let acquired =
-            writing.write(now, |shares| Ok((Vec::new(), shares.change(key, acquire))))?.unwrap_or_default();
+        let acquired = writing
+            .write(now, |shares| Ok((Vec::new(), shares.change(key, acquire))))
+            .await?
+            .unwrap_or_default();
         let records = acquired.first().zip(acquired.last()).and_then(|(first, last)| {
             // There is always a batch to send, even if all that was acquired is a gap before it.
             let from = spans.partition_point(|span| span.offsets.end <= first.offsets.start);
@@ -177,7 +193,7 @@ impl Node {
         Ok(Some(Delivery { has_skipped: acquired.is_empty(), acquired, records }))
     }
 
-    pub fn acknowledge(
+    pub async fn acknowledge(
         &self,
         key: &ShareKey,
         member: &StrBytes,
@@ -192,27 +208,31 @@ impl Node {
                 Err(error) => outcome = Err(error),
             }
             None
-        })?;
+        })
+        .await?;
         outcome
     }
 
     /// Frees what a member holds of these partitions, as its session has ended.
-    pub fn release_shares(&self, keys: impl Iterator<Item = ShareKey>, member: &StrBytes, now: Now) {
+    pub async fn release_shares(&self, keys: Vec<ShareKey>, member: &StrBytes, now: Now) {
         for key in keys {
             // The log has named any fault, and the records are free all the same.
-            let _ = self.change_share(&key, now, |shares, config| shares.release(&key, member, config, now));
+            let _ = self
+                .change_share(&key, now, |shares, config| shares.release(&key, member, config, now))
+                .await;
         }
     }
 
-    pub fn expire_share_locks(&self, shard: &Shard<Shares>, now: Now) {
-        for key in shard.machine().map(|shares| shares.due(now)).unwrap_or_default() {
+    pub async fn expire_share_locks(&self, shard: &Shard<Shares>, now: Now) {
+        let due = shard.machine().map(|shares| shares.due(now)).unwrap_or_default();
+        for key in due {
             // As above.
-            let _ = self.change_share(&key, now, |shares, config| shares.expire(&key, config, now));
+            let _ = self.change_share(&key, now, |shares, config| shares.expire(&key, config, now)).await;
         }
     }
 
     /// Stores a decision on one partition, and wakes whoever it makes work for.
-    pub(super) fn change_share(
+    pub(super) async fn change_share(
         &self,
         key: &ShareKey,
         now: Now,
@@ -221,17 +241,29 @@ impl Node {
         let shard = self.shares.shard(&key.group).ok_or(ShareError::NotFetched)?;
         let config = &self.cluster.group_config(&key.group).share;
         let next_offset = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));
-        let writing = shard.lock();
+        let writing = shard.lock().await;
         let before = next_offset(&*shard.machine()?);
-        let written = writing.write(now, |shares| Ok((Vec::from_iter(decide(shares, config)), ())));
-        let shares = shard.machine()?;
-        if shares.with_dead_letters().next().is_some() {
-            self.dead_letters.notify_one();
-        }
-        let has_news = next_offset(&shares) != before;
-        drop((shares, writing));
-        self.shared_partition(key).iter().filter(|_| has_news).for_each(|partition| partition.wake_readers());
-        Ok(written?)
+        // This runs even if the request is cancelled as its write ends, or waiting members would miss the news.
+        let _announce = OnDrop(|| {
+            let Ok(shares) = shard.machine() else { return };
+            if shares.with_dead_letters().next().is_some() {
+                self.dead_letters.notify_one();
+            }
+            let has_news = next_offset(&shares) != before;
+            drop(shares);
+            if has_news && let Some(partition) = self.shared_partition(key) {
+                partition.wake_readers();
+            }
+        });
+        Ok(writing.write(now, |shares| Ok((Vec::from_iter(decide(shares, config)), ()))).await?)
+    }
+}
+
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
     }
 }
 
@@ -240,7 +272,7 @@ fn isolation(config: &ShareConfig) -> Isolation {
 }
 
 /// Where the group reads next, once it has been given a start and has caught up with retention.
-fn next_offset(
+async fn next_offset(
     shard: &Shard<Shares>,
     writing: &Writing<'_, Shares>,
     key: &ShareKey,
@@ -261,7 +293,7 @@ fn next_offset(
             OffsetReset::ByDuration(_) => return Ok(None),
         };
         // Stored at once: were `latest` chosen again after a restart, the records in between would be missed.
-        writing.write(now, |shares| Ok((vec![shares.record(key, Window::new(start), now)], ())))?;
+        writing.write(now, |shares| Ok((vec![shares.record(key, Window::new(start), now)], ()))).await?;
     }
     let mut shares = shard.machine()?;
     let next = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));

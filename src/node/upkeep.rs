@@ -6,69 +6,109 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::Node;
-use super::dead_letters::{Round, UndeliveredLetters};
-use crate::cluster::wait_until;
+use super::dead_letters::UndeliveredLetters;
+use crate::cluster::{Coordinator, Machine, Shard, wait_until};
 use crate::config::Values;
-use crate::log::DiskGate;
+use crate::group::Groups;
+use crate::share::Shares;
+use crate::txn::Transactions;
 use crate::wire::Now;
 
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
-pub(crate) fn spawn_upkeep(node: &Arc<Node>, gate: &Arc<DiskGate>) {
+/// The work that is done at a fixed interval.
+#[derive(Clone, Copy)]
+enum Periodic {
+    Retention,
+    OffsetExpiry,
+    ProducerExpiry,
+    TransactionalIdExpiry,
+    LeaderRebalance,
+}
+
+pub(crate) fn spawn_upkeep(node: &Arc<Node>) {
     let config = node.cluster.config();
-    let every = |setting: &str, first: Option<Duration>, chore: fn(&Node, Now)| {
-        let interval = config.duration(setting);
-        let first = first.map_or(interval, |first| first.min(interval));
-        tokio::spawn(repeat(node.clone(), gate.clone(), first, interval, chore));
-    };
-    // Early too, or a broker that is restarted often would never get to them.
-    let soon = Some(config.duration("log.initial.task.delay.ms"));
-    every("log.retention.check.interval.ms", soon, Node::enforce_retention);
-    every("offsets.retention.check.interval.ms", None, Node::expire_offsets);
-    every("producer.id.expiration.check.interval.ms", None, Node::expire_producers);
-    every("transaction.remove.expired.transaction.cleanup.interval.ms", None, Node::expire_transactional_ids);
+    let every =
+        |interval: Duration, work: Periodic| tokio::spawn(repeat(node.clone(), interval, interval, work));
+    let retention = config.duration("log.retention.check.interval.ms");
+    // Early too, or a broker that is restarted often would never get to it.
+    let soon = config.duration("log.initial.task.delay.ms").min(retention);
+    tokio::spawn(repeat(node.clone(), soon, retention, Periodic::Retention));
+    every(config.duration("offsets.retention.check.interval.ms"), Periodic::OffsetExpiry);
+    every(config.duration("producer.id.expiration.check.interval.ms"), Periodic::ProducerExpiry);
+    every(
+        config.duration("transaction.remove.expired.transaction.cleanup.interval.ms"),
+        Periodic::TransactionalIdExpiry,
+    );
     if config.broker_count > 1 && config.is_on("auto.leader.rebalance.enable") {
         let interval =
             config.duration("leader.imbalance.check.interval.seconds").saturating_mul(1000).min(YEAR);
-        // The log has named any fault, and the next round tries again.
-        tokio::spawn(repeat(node.clone(), gate.clone(), interval, interval, |node, _| {
-            _ = node.cluster.prefer_leaders()
-        }));
+        every(interval, Periodic::LeaderRebalance);
     }
-    tokio::spawn(flush(node.clone(), gate.clone()));
-    tokio::spawn(compact(node.clone(), gate.clone()));
-    tokio::spawn(time_groups(node.clone(), gate.clone()));
-    tokio::spawn(time_transactions(node.clone(), gate.clone()));
-    tokio::spawn(time_shares(node.clone(), gate.clone()));
-    tokio::spawn(send_dead_letters(node.clone(), gate.clone()));
+    tokio::spawn(flush(node.clone()));
+    tokio::spawn(compact(node.clone()));
+    tokio::spawn(keep_time::<Groups>(node.clone()));
+    tokio::spawn(keep_time::<Transactions>(node.clone()));
+    tokio::spawn(keep_time::<Shares>(node.clone()));
+    tokio::spawn(send_dead_letters(node.clone()));
 }
 
-async fn time_groups(node: Arc<Node>, gate: Arc<DiskGate>) {
-    // The groups hear of a failed write through `abandon`.
-    node.groups
-        .keep_time(&gate, |shard, now| {
-            _ = shard.write(now, |groups| Ok((groups.expire(&node.cluster, now), ())))
-        })
-        .await;
+/// A machine with deadlines, and what the broker does when one has come.
+trait Timed: Machine + Send + Sized + 'static {
+    fn coordinator(node: &Node) -> &Coordinator<Self>;
+    fn act(node: &Node, shard: &Shard<Self>, now: Now) -> impl Future<Output = ()> + Send;
 }
 
-async fn time_transactions(node: Arc<Node>, gate: Arc<DiskGate>) {
-    node.transactions.keep_time(&gate, |shard, now| node.settle_due_transactions(shard, now)).await;
+impl Timed for Groups {
+    fn coordinator(node: &Node) -> &Coordinator<Self> {
+        &node.groups
+    }
+
+    async fn act(node: &Node, shard: &Shard<Self>, now: Now) {
+        // The groups hear of a failed write through `abandon`.
+        let _ = shard.write(now, |groups| Ok((groups.expire(&node.cluster, now), ()))).await;
+    }
 }
 
-async fn time_shares(node: Arc<Node>, gate: Arc<DiskGate>) {
-    node.shares.keep_time(&gate, |shard, now| node.expire_share_locks(shard, now)).await;
+impl Timed for Transactions {
+    fn coordinator(node: &Node) -> &Coordinator<Self> {
+        &node.transactions
+    }
+
+    async fn act(node: &Node, shard: &Shard<Self>, now: Now) {
+        node.settle_due_transactions(shard, now).await;
+    }
 }
 
-async fn send_dead_letters(node: Arc<Node>, gate: Arc<DiskGate>) {
+impl Timed for Shares {
+    fn coordinator(node: &Node) -> &Coordinator<Self> {
+        &node.shares
+    }
+
+    async fn act(node: &Node, shard: &Shard<Self>, now: Now) {
+        node.expire_share_locks(shard, now).await;
+    }
+}
+
+/// Each shard gets a task of its own, so that one which waits for the disk delays no other's deadlines.
+async fn keep_time<M: Timed>(node: Arc<Node>) {
+    for index in 0..M::coordinator(&node).loaded().await.len() {
+        let node = node.clone();
+        tokio::spawn(async move {
+            let shard = &M::coordinator(&node).shards()[index];
+            loop {
+                shard.next_deadline_passed().await;
+                // Boxed, so that an idle shard's task stays small.
+                Box::pin(M::act(&node, shard, Now::read())).await;
+                drop(shard.synced());
+            }
+        });
+    }
+}
+
+async fn send_dead_letters(node: Arc<Node>) {
     loop {
-        // Without share groups, no thread is started for this.
-        let has_shares = !node.shares.shards().is_empty();
-        let round = if has_shares {
-            gate.slow(|| node.send_dead_letters(Now::read())).await
-        } else {
-            Round::default()
-        };
+        let round = node.send_dead_letters(Now::read()).await;
         if round.has_progressed {
             continue;
         }
@@ -78,31 +118,33 @@ async fn send_dead_letters(node: Arc<Node>, gate: Arc<DiskGate>) {
     }
 }
 
-async fn repeat(
-    node: Arc<Node>,
-    gate: Arc<DiskGate>,
-    first: Duration,
-    interval: Duration,
-    chore: fn(&Node, Now),
-) {
+async fn repeat(node: Arc<Node>, first: Duration, interval: Duration, work: Periodic) {
     sleep(first).await;
     loop {
-        gate.slow(|| chore(&node, Now::read())).await;
+        let now = Now::read();
+        match work {
+            Periodic::Retention => node.gate().blocking(|| node.enforce_retention(now)).await,
+            Periodic::OffsetExpiry => node.expire_offsets(now).await,
+            Periodic::ProducerExpiry => node.gate().blocking(|| node.expire_producers(now)).await,
+            Periodic::TransactionalIdExpiry => node.expire_transactional_ids(now).await,
+            // The log has named any fault, and the next round tries again.
+            Periodic::LeaderRebalance => _ = node.cluster.prefer_leaders().await,
+        }
         sleep(interval).await;
     }
 }
 
-async fn flush(node: Arc<Node>, gate: Arc<DiskGate>) {
+async fn flush(node: Arc<Node>) {
     loop {
         let partitions = node.cluster.chores.next_flush().await;
-        gate.slow(|| node.cluster.flush(&partitions, false)).await;
+        node.gate().blocking(|| node.cluster.flush(&partitions, false)).await;
     }
 }
 
-async fn compact(node: Arc<Node>, gate: Arc<DiskGate>) {
+async fn compact(node: Arc<Node>) {
     loop {
         let backoff = node.cluster.config().duration("log.cleaner.backoff.ms").max(Duration::from_millis(1));
         wait_until(Some(Instant::now() + backoff), &node.cluster.chores.compaction).await;
-        while gate.slow(|| node.compact(Now::read())).await {}
+        while node.gate().blocking(|| node.compact(Now::read())).await {}
     }
 }

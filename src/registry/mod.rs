@@ -52,13 +52,17 @@ impl Registry {
     }
 
     /// Decides, stores and applies. It waits for a sync.
-    pub fn change<T>(
+    pub async fn change<T>(
         &self,
         decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
     ) -> Result<T, RegistryError> {
-        let mut change = self.journal.begin(|record| self.schemas.update(|schemas| schemas.apply(record)))?;
-        let Decision(records, answer) = decide(&self.snapshot())?;
-        change.commit(records)?;
-        Ok(answer)
+        let apply = |record| self.schemas.update(|schemas| schemas.apply(record));
+        self.journal
+            .change(apply, |change| {
+                let Decision(records, answer) = decide(&self.snapshot())?;
+                change.commit(records)?;
+                Ok(answer)
+            })
+            .await
     }
 }

@@ -114,12 +114,7 @@ impl Server {
         }
         let opened = if is_live { broker.open(self) } else { Ok(()) };
         let outcome = match opened {
-            Ok(()) => self
-                .service
-                .gate
-                .slow(|| cluster.set_live(id, is_live))
-                .await
-                .map_err(|error| error.to_string()),
+            Ok(()) => cluster.set_live(id, is_live).await.map_err(|error| error.to_string()),
             Err(error) => Err(format!("Broker {id} cannot have its port back: {error}")),
         };
         if !cluster.brokers().is_live(id) {

@@ -80,7 +80,7 @@ impl Server {
                         }
                     }
                     // Lets the new task take its place, or be refused, before a crowd uses up the descriptors.
-                    tokio::task::yield_now().await;
+                    server.service.node.gate().yield_now().await;
                 }
             }))
         };

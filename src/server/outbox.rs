@@ -97,7 +97,11 @@ impl<'a> Outbox<'a> {
                 Some((_, slice)) => {
                     let size = slice.size.min(room as u64);
                     self.scratch.resize(size as usize, 0);
-                    self.service.gate.quick(|| slice.file.read_at(&mut self.scratch, slice.position)).await?;
+                    self.service
+                        .node
+                        .gate()
+                        .read(|| slice.file.read_at(&mut self.scratch, slice.position))
+                        .await?;
                     (slice.position, slice.size) = (slice.position + size, slice.size - size);
                     if slice.size == 0 {
                         self.files.pop_front();
@@ -139,7 +143,7 @@ impl<'a> Outbox<'a> {
             Some((_, slice)) if slice.size == 0 => drop(self.files.pop_front()),
             Some((_, slice)) => {
                 let taken =
-                    self.service.gate.quick(|| take_from_file(socket, slice, &mut self.copied)).await?;
+                    self.service.node.gate().read(|| take_from_file(socket, slice, &mut self.copied)).await?;
                 (slice.position, slice.size) = (slice.position + taken, slice.size - taken);
             }
         }

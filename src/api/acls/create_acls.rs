@@ -33,7 +33,7 @@ async fn create(cx: &Context<'_>, creations: &[AclCreation]) -> Result<Vec<Resul
         return Err(Refusal::new(ResponseError::UnknownServerError, "ANY and MATCH are only for filters."));
     }
     let acls = Vec::from_iter(creations.iter().map(parse));
-    let created = cx.gate().slow(|| authorizer.create(acls.iter().flatten().cloned().collect())).await;
+    let created = authorizer.create(acls.iter().flatten().cloned().collect()).await;
     let created = created.map_err(Refusal::from);
     Ok(acls.into_iter().map(|acl| acl.and(created.clone())).collect())
 }

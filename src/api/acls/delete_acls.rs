@@ -33,7 +33,7 @@ async fn delete(cx: &Context<'_>, asked: &[DeleteAclsFilter]) -> Result<Vec<Outc
         filter(codes(asked), texts.map(Option::as_deref))
     }));
     let valid = Vec::from_iter(filters.iter().flatten().copied());
-    let mut matched = cx.gate().slow(|| authorizer.delete(&valid)).await?.into_iter();
+    let mut matched = authorizer.delete(&valid).await?.into_iter();
     let unknown = || Refusal::invalid_request("The filter has an unknown type or operation.");
     Ok(filters.iter().map(|filter| filter.and_then(|_| matched.next()).ok_or_else(unknown)).collect())
 }

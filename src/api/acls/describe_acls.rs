@@ -23,7 +23,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DescribeAclsReques
     let texts = [&request.resource_name_filter, &request.principal_filter, &request.host_filter];
     let Some(filter) = filter(codes(&request), texts.map(Option::as_deref)) else { return response };
     let find = || authorizer.find(&filter).chunk_by(have_same_pattern).map(describe).collect();
-    response.with_resources(cx.gate().heavy(find).await)
+    response.with_resources(cx.gate().compute(find).await)
 }
 
 fn codes(request: &DescribeAclsRequest) -> Codes {

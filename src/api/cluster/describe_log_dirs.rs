@@ -8,7 +8,7 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
 use crate::api::Context;
-use crate::cluster::Topic;
+use crate::log::Log;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -17,30 +17,34 @@ pub(in crate::api) async fn handle(
     let asked: Option<HashSet<(&TopicName, i32)>> = request.topics.as_ref().map(|topics| {
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (&topic.topic, *index))).collect()
     });
-    let describe = |topic: &Topic| {
-        let partitions = (0..).zip(&topic.partitions).filter(|(_, partition)| cx.has_replica(partition));
-        let partitions = partitions
-            .filter(|(index, _)| asked.as_ref().is_none_or(|asked| asked.contains(&(&topic.name, *index))));
-        let partitions = partitions.map(|(index, partition)| {
-            DescribeLogDirsPartition::default()
-                .with_partition_index(index)
-                .with_partition_size(partition.log.size() as i64)
-        });
-        DescribeLogDirsTopic::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
-    };
+    let mut topics = Vec::new();
+    for topic in cx.cluster().topics() {
+        let mut partitions = Vec::new();
+        for (index, partition) in (0..).zip(&topic.partitions) {
+            if cx.has_replica(partition)
+                && asked.as_ref().is_none_or(|asked| asked.contains(&(&topic.name, index)))
+            {
+                let size = partition.look(Log::size).await;
+                partitions.push(
+                    DescribeLogDirsPartition::default()
+                        .with_partition_index(index)
+                        .with_partition_size(size as i64),
+                );
+            }
+        }
+        if !partitions.is_empty() {
+            topics.push(
+                DescribeLogDirsTopic::default().with_name(topic.name.clone()).with_partitions(partitions),
+            );
+        }
+    }
     let store = &cx.cluster().store;
-    let measure = || {
-        let topics = cx.cluster().topics();
-        let topics = topics.iter().map(|topic| describe(topic)).filter(|topic| !topic.partitions.is_empty());
-        let space = store
-            .disk
-            .space(&store.root)
-            .map_or((-1, -1), |space| (space.total as i64, space.available as i64));
-        DescribeLogDirsResult::default()
-            .with_log_dir(store.root.display().to_string().into())
-            .with_topics(topics.collect())
-            .with_total_bytes(space.0)
-            .with_usable_bytes(space.1)
-    };
-    DescribeLogDirsResponse::default().with_results(vec![cx.gate().slow(measure).await])
+    let space = cx.gate().read(|| store.disk.space(&store.root)).await;
+    let (total, usable) = space.map_or((-1, -1), |space| (space.total as i64, space.available as i64));
+    let folder = DescribeLogDirsResult::default()
+        .with_log_dir(store.root.display().to_string().into())
+        .with_topics(topics)
+        .with_total_bytes(total)
+        .with_usable_bytes(usable);
+    DescribeLogDirsResponse::default().with_results(vec![folder])
 }

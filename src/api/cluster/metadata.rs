@@ -106,7 +106,7 @@ async fn by_name(
     let missing: Vec<&str> = names.iter().map(|name| name.as_str()).filter(is_missing).collect();
     let mut failures = HashMap::new();
     if !missing.is_empty() {
-        let created = cx.gate().slow(|| cx.node().auto_create(&missing)).await;
+        let created = cx.node().auto_create(&missing).await;
         failures
             .extend(missing.iter().zip(created).filter_map(|(name, created)| Some((*name, created.err()?))));
     }

@@ -36,16 +36,18 @@ pub(super) async fn alter_each(
 ) -> Vec<Result<(), Refusal>> {
     let repeats =
         repeated(alterations.iter().map(|alteration| (alteration.resource_type, alteration.resource_name)));
-    let alter_one = |alteration: &Alteration<'_>| {
-        if repeats.contains(&(alteration.resource_type, alteration.resource_name)) {
-            return Err(Refusal::invalid_request("Each resource must appear at most once."));
-        }
-        alter(cx, alteration, validate_only)
-    };
-    cx.gate().slow(|| alterations.iter().map(alter_one).collect()).await
+    let mut outcomes = Vec::new();
+    for alteration in alterations {
+        outcomes.push(if repeats.contains(&(alteration.resource_type, alteration.resource_name)) {
+            Err(Refusal::invalid_request("Each resource must appear at most once."))
+        } else {
+            alter(cx, alteration, validate_only).await
+        });
+    }
+    outcomes
 }
 
-fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> Result<(), Refusal> {
+async fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> Result<(), Refusal> {
     if !repeated(alteration.edits.iter().map(|edit| edit.name)).is_empty() {
         return Err(Refusal::invalid_request("Error due to duplicate config keys"));
     }
@@ -73,13 +75,23 @@ fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> 
                 "Topics have no defaults of their own: set them on the broker.",
             ));
         }
-        Resource::Topic(name) => cx.cluster().configure_topic(name, validate_only, edit(TOPIC_SETTINGS)),
-        Resource::Group(id) => cx.cluster().configure_group(id, validate_only, |own| {
-            dead_letters::note_setters(cx, &alteration.edits, &mut own.setters);
-            edit(GROUP_SETTINGS)(&mut own.overrides)
-        }),
-        Resource::ThisBroker => cx.cluster().configure_broker(false, validate_only, edit(BROKER_SETTINGS)),
-        Resource::AllBrokers => cx.cluster().configure_broker(true, validate_only, edit(BROKER_SETTINGS)),
+        Resource::Topic(name) => {
+            cx.cluster().configure_topic(name, validate_only, edit(TOPIC_SETTINGS)).await
+        }
+        Resource::Group(id) => {
+            cx.cluster()
+                .configure_group(id, validate_only, |own| {
+                    dead_letters::note_setters(cx, &alteration.edits, &mut own.setters);
+                    edit(GROUP_SETTINGS)(&mut own.overrides)
+                })
+                .await
+        }
+        Resource::ThisBroker => {
+            cx.cluster().configure_broker(false, validate_only, edit(BROKER_SETTINGS)).await
+        }
+        Resource::AllBrokers => {
+            cx.cluster().configure_broker(true, validate_only, edit(BROKER_SETTINGS)).await
+        }
     }?)
 }
 

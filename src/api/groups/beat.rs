@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
 
-use super::{shard, write};
+use super::{match_patterns_ahead, shard, write};
 use crate::api::Context;
 use crate::api::errors::Refusal;
 use crate::group::{Heartbeat, Kind, MAX_SUBSCRIPTION_BYTES, Standing};
@@ -54,8 +54,9 @@ pub(super) async fn beat(
     heartbeat: &Heartbeat,
 ) -> Result<Standing, Refusal> {
     let renewed = shard(cx, group_id).await?.machine()?.renew(group_id, heartbeat, cx, Now::read());
-    match renewed {
-        Some(standing) => Ok(standing),
-        None => Ok(write(cx, group_id, |groups, now| groups.beat(group_id, heartbeat, cx, now)).await??),
+    if let Some(standing) = renewed {
+        return Ok(standing);
     }
+    match_patterns_ahead(cx, group_id, heartbeat.pattern.as_ref()).await?;
+    Ok(write(cx, group_id, |groups, now| groups.beat(group_id, heartbeat, cx, now)).await??)
 }

@@ -23,6 +23,6 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteGroupsReques
 async fn delete(cx: &Context<'_>, id: &GroupId) -> Result<(), ResponseError> {
     cx.authorize(Operation::Delete, Resource::Group(id))?;
     let shard = shard(cx, id).await?;
-    cx.gate().slow(|| cx.node().delete_group(id, Now::read())).await?;
-    shard.synced(cx.gate()).await
+    cx.node().delete_group(id, Now::read()).await?;
+    shard.synced().await
 }

@@ -5,7 +5,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{parked, require_name, write};
+use super::{match_patterns_ahead, parked, require_name, write};
 use crate::api::Context;
 use crate::group::{Join, join_refusal};
 
@@ -41,6 +41,7 @@ async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupRe
         nonce: Uuid::new_v4(),
     };
     write(cx, group_id, |groups, _| groups.admit_join(group_id, &join)).await?;
+    match_patterns_ahead(cx, group_id, None).await?;
     let (reply, answer) = oneshot::channel();
     write(cx, group_id, |groups, now| groups.join(group_id, join, reply, cx, now)).await?;
     parked(cx, group_id, answer).await

@@ -21,6 +21,7 @@ mod view;
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
+use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::errors::Refusal;
@@ -42,10 +43,7 @@ pub(super) async fn any_shard<'a>(
 ) -> Result<&'a Shard<Groups>, ResponseError> {
     let node = cx.node();
     if node.groups.shards().is_empty() {
-        cx.gate()
-            .slow(|| node.start_groups(Now::read()))
-            .await
-            .or(Err(ResponseError::CoordinatorNotAvailable))?;
+        node.start_groups(Now::read()).await.or(Err(ResponseError::CoordinatorNotAvailable))?;
     }
     node.groups.shard(group_id).ok_or(ResponseError::CoordinatorNotAvailable)
 }
@@ -58,12 +56,26 @@ pub(super) async fn write<T>(
 ) -> Result<T, ResponseError> {
     let shard = shard(cx, group_id).await?;
     cx.require_replicas(shard)?;
-    let write = || {
-        let now = Now::read();
-        shard.write(now, |groups| decide(groups, now))
-    };
-    let answer = cx.gate().quick(write).await?;
-    shard.synced(cx.gate()).await.map(|()| answer)
+    let writing = shard.lock().await;
+    let now = Now::read();
+    let answer = writing.write(now, |groups| decide(groups, now)).await?;
+    drop(writing);
+    shard.synced().await.map(|()| answer)
+}
+
+/// Matches the group's patterns against any new topics, so that its shard need not be locked meanwhile.
+async fn match_patterns_ahead(
+    cx: &Context<'_>,
+    group_id: &StrBytes,
+    new: Option<&StrBytes>,
+) -> Result<(), ResponseError> {
+    let patterns = shard(cx, group_id).await?.machine()?.patterns(group_id);
+    for pattern in patterns.iter().chain(new) {
+        if !pattern.is_empty() {
+            cx.cluster().match_ahead(pattern).await;
+        }
+    }
+    Ok(())
 }
 
 /// Looks at a group that must have a name, for a caller who may describe it.
@@ -85,7 +97,7 @@ async fn parked<T>(
 ) -> Result<T, ResponseError> {
     // Only a shard that has gone offline drops a request without answering it.
     let answer = answer.await.or(Err(ResponseError::CoordinatorNotAvailable))?;
-    shard(cx, group_id).await?.synced(cx.gate()).await.map(|()| answer)
+    shard(cx, group_id).await?.synced().await.map(|()| answer)
 }
 
 /// Offsets may be kept under the empty group id, but nobody can be a member of it.

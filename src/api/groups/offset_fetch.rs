@@ -89,7 +89,7 @@ async fn fetch(
         groups.admit_fetch(group_id, member_id, member_epoch)?;
         answer(cx, groups.offsets(group_id).unwrap_or(&Offsets::default()), asked, require_stable)
     };
-    shard.synced(cx.gate()).await.map(|()| topics)
+    shard.synced().await.map(|()| topics)
 }
 
 fn answer(

@@ -30,7 +30,7 @@ async fn answer(
     let mut standing = beat(cx, &request.group_id, &heartbeat).await?;
     if heartbeat.epoch == 0 {
         share::subscribe(cx, &request.group_id, named.clone()).await?;
-        let wait = cx.gate().quick(|| cx.node().time_to_gather(&request.group_id, &named, Now::read())).await;
+        let wait = cx.node().time_to_gather(&request.group_id, &named, Now::read());
         if let Some(wait) = wait {
             tokio::time::sleep(wait).await;
             // The answer is that of the member's next heartbeat, which takes account of those who joined meanwhile.

@@ -1,5 +1,6 @@
 //! The cluster as a group sees it during one request: a pattern matches only what the caller may describe.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
@@ -16,10 +17,10 @@ impl ClusterView for Context<'_> {
         self.cluster().topics_version() + self.node().authorizer.version()
     }
 
-    fn topic_names(&self) -> Vec<StrBytes> {
-        let mut names = self.cluster().topic_names();
+    fn topics_matching(&self, pattern: &str) -> Result<BTreeSet<StrBytes>, String> {
+        let mut names = self.cluster().topics_matching(pattern)?;
         names.retain(|name| self.allows(Operation::Describe, Resource::Topic(name)));
-        names
+        Ok(names)
     }
 
     fn find_topic(&self, name: &str) -> Option<(Uuid, i32)> {

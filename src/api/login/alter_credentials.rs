@@ -28,7 +28,7 @@ pub(in crate::api) async fn handle(
         }),
     });
     let alterations = Vec::from_iter(deletions.chain(upsertions));
-    let results = match cx.gate().slow(|| cx.node().users.alter(&alterations)).await {
+    let results = match cx.node().users.alter(&alterations).await {
         Ok(outcomes) => outcomes
             .into_iter()
             .map(|(name, outcome)| result(name, &outcome.map_err(Refusal::from)))

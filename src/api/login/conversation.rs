@@ -206,8 +206,10 @@ impl<'a> Conversation<'a> {
     }
 
     async fn step(&mut self, agreed: &mut Agreed, token: &[u8]) -> Result<Vec<u8>, Rejection> {
-        let step =
-            agreed.exchange.step(token, &self.service.node.users, self.listener, &self.service.gate).await?;
+        let step = agreed
+            .exchange
+            .step(token, &self.service.node.users, self.listener, self.service.node.gate())
+            .await?;
         let Some(user) = step.user else { return Ok(step.token) };
         if let Some(Session { user: before, .. }) = self.previous.as_ref().filter(|old| old.user != user) {
             return Err(Rejection {

@@ -20,19 +20,24 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteRecordsReque
         let offsets = topic.partitions.iter().map(|partition| (partition.partition_index, partition.offset));
         asked.entry(topic.name).or_default().extend(offsets);
     }
-    let answer_topic = |(name, offsets): (TopicName, IndexMap<i32, i64>)| {
-        let partitions = offsets.into_iter().map(|(index, offset)| {
-            let start = delete(cx, &name, index, offset);
+    let mut topics = Vec::new();
+    for (name, offsets) in asked {
+        let mut partitions = Vec::new();
+        for (index, offset) in offsets {
+            let start = delete(cx, &name, index, offset).await;
             let answer = DeleteRecordsPartitionResult::default().with_partition_index(index);
-            answer.with_error_code(error_code(&start)).with_low_watermark(start.map_or(-1, |start| start.0))
-        });
-        DeleteRecordsTopicResult::default().with_partitions(partitions.collect()).with_name(name)
-    };
-    DeleteRecordsResponse::default()
-        .with_topics(cx.gate().slow(|| asked.into_iter().map(answer_topic).collect()).await)
+            partitions.push(
+                answer
+                    .with_error_code(error_code(&start))
+                    .with_low_watermark(start.map_or(-1, |start| start.0)),
+            );
+        }
+        topics.push(DeleteRecordsTopicResult::default().with_partitions(partitions).with_name(name));
+    }
+    DeleteRecordsResponse::default().with_topics(topics)
 }
 
-fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<Offset, ResponseError> {
+async fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<Offset, ResponseError> {
     cx.authorize(Operation::Delete, Resource::Topic(topic))?;
     let topic = cx.cluster().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
@@ -43,8 +48,5 @@ fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<Offs
     if topic.config.compacts && !topic.config.deletes {
         return Err(ResponseError::PolicyViolation);
     }
-    let start = partition.log.delete_records((offset != -1).then_some(Offset(offset)));
-    // Also after a failure, which may have come when the start had moved.
-    partition.wake_readers();
-    start.map_err(reported(partition))
+    partition.delete_records((offset != -1).then_some(Offset(offset))).await.map_err(reported(partition))
 }

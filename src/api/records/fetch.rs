@@ -124,8 +124,10 @@ impl Fetch<'_> {
             pinned_files: 0,
             is_final: false,
         };
-        let fetched =
-            self.cx.gate().quick(|| targets.iter().map(|target| round.fetch(target)).collect()).await;
+        let mut fetched = Vec::with_capacity(targets.len());
+        for target in targets {
+            fetched.push(round.fetch(target).await);
+        }
         (fetched, round.bytes >= self.min_bytes || round.is_final)
     }
 }
@@ -152,11 +154,11 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    fn fetch(&mut self, (wanted, partition): &Target) -> Fetched {
+    async fn fetch(&mut self, (wanted, partition): &Target) -> Fetched {
         let mut fetched = Fetched::new(wanted.clone());
         match partition {
             Ok(partition) => {
-                fetched.error = self.read(partition, &mut fetched).err();
+                fetched.error = self.read(partition, &mut fetched).await.err();
                 if fetched.error.is_some() {
                     self.is_final = true;
                     fetched = Fetched { error: fetched.error, ..Fetched::new(wanted.clone()) };
@@ -171,7 +173,7 @@ impl Round<'_> {
         fetched
     }
 
-    fn read(&mut self, partition: &Partition, fetched: &mut Fetched) -> Result<(), ResponseError> {
+    async fn read(&mut self, partition: &Partition, fetched: &mut Fetched) -> Result<(), ResponseError> {
         let (log, wanted) = (&partition.log, &fetched.wanted);
         self.cx.require_leader_in(partition, wanted.current_leader_epoch)?;
         if self.is_from_replica {
@@ -180,7 +182,8 @@ impl Round<'_> {
         if wanted.last_fetched_epoch >= 0 {
             let last_fetched = LeaderEpoch(wanted.last_fetched_epoch);
             let bounds = log.bounds().map_err(reported(partition))?;
-            let end = log.end_of_epoch(last_fetched).map_err(reported(partition))?;
+            let end =
+                partition.look(|log| log.end_of_epoch(last_fetched)).await.map_err(reported(partition))?;
             let (epoch, end) = end
                 .filter(|_| wanted.offset >= bounds.log_start_offset)
                 .ok_or(ResponseError::OffsetOutOfRange)?;
@@ -197,10 +200,12 @@ impl Round<'_> {
             isolation: self.isolation,
         };
         let offset = wanted.offset;
-        let read = log.read(offset, limit).map_err(reported(partition))?;
+        let read = partition.read(offset, limit).await.map_err(reported(partition))?;
         self.is_final |= read.is_behind;
         fetched.bounds = Some(read.bounds);
-        fetched.records = read.records.map_or(Ok(Records::None), |slice| self.take(slice))?;
+        if let Some(slice) = read.records {
+            fetched.records = self.take(partition, slice).await?;
+        }
         let has_records = fetched.records.size() > 0;
         // Kafka gives no list, rather than an empty one, when the next batch does not fit.
         let is_too_large =
@@ -210,13 +215,15 @@ impl Round<'_> {
         Ok(())
     }
 
-    fn take(&mut self, slice: FileSlice) -> Result<Records, ResponseError> {
+    async fn take(&mut self, partition: &Partition, slice: FileSlice) -> Result<Records, ResponseError> {
         let size = slice.size;
         let can_copy = self.copied_bytes + size <= MAX_COPIED_BYTES;
         let can_pin = self.pinned_files < MAX_PINNED_FILES && self.cx.cluster().store.can_pin_file();
         let records = if can_copy && (size < COPY_BELOW_BYTES || !can_pin) {
             self.copied_bytes += size;
-            Records::Copied(slice.read().map_err(|_| ResponseError::KafkaStorageError)?)
+            Records::Copied(
+                partition.look(|_| slice.read()).await.map_err(|_| ResponseError::KafkaStorageError)?,
+            )
         } else if can_pin || self.bytes == 0 {
             self.pinned_files += 1;
             Records::InFile(slice)

@@ -1,6 +1,7 @@
 //! The cache of fetch sessions, and their ids and epochs.
 //!
-//! Lock order: the cache, a partition's readers, a session's news.
+//! Each session has a lock of its own, so that work on a large one holds up no other.
+//! Lock order: a session, then the cache or a partition's readers, then a session's news.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -51,22 +52,24 @@ struct Slot {
     next_epoch: i32,
     uses_ids: bool,
     last_used: Instant,
-    session: Session,
+    partition_count: usize,
+    session: Arc<Mutex<Session>>,
 }
 
 impl Cache {
     fn take(&mut self, id: i32) -> Option<Slot> {
-        self.slots.remove(&id).inspect(|slot| self.partition_count -= slot.session.len())
+        self.slots.remove(&id).inspect(|slot| self.partition_count -= slot.partition_count)
     }
 
     fn put(&mut self, id: i32, slot: Slot) {
-        self.partition_count += slot.session.len();
+        self.partition_count += slot.partition_count;
         self.slots.insert(id, slot);
     }
 
-    fn session(&mut self, turn: &Turn) -> Result<&mut Session, ResponseError> {
-        let slot = self.slots.get_mut(&turn.id).filter(|slot| slot.next_epoch == turn.next_epoch);
-        slot.map(|slot| &mut slot.session).ok_or(ResponseError::InvalidFetchSessionEpoch)
+    /// The session, if its next request is to have this epoch.
+    fn session(&self, id: i32, next_epoch: i32) -> Result<Arc<Mutex<Session>>, ResponseError> {
+        let slot = self.slots.get(&id).filter(|slot| slot.next_epoch == next_epoch);
+        slot.map(|slot| slot.session.clone()).ok_or(ResponseError::InvalidFetchSessionEpoch)
     }
 
     fn make_room(&mut self, partitions: usize, max_sessions: usize) -> bool {
@@ -94,7 +97,8 @@ impl FetchSessions {
         let is_uncacheable = request.topics.iter().any(|topic| topic.topic.len() > MAX_NAME_LENGTH);
         if epoch == SESSIONLESS_EPOCH || epoch == NEW_SESSION_EPOCH {
             if id != NO_SESSION {
-                self.0.lock().take(id);
+                let ended = self.0.lock().take(id);
+                drop(ended);
             }
             return Ok(Begun::Full { wanted, opens_session: epoch == NEW_SESSION_EPOCH && !is_uncacheable });
         }
@@ -105,28 +109,32 @@ impl FetchSessions {
             Some(slot) if slot.uses_ids != uses_ids => return Err(ResponseError::FetchSessionTopicIdError),
             _ => {}
         }
-        let mut session = cache.take(id).ok_or(ResponseError::FetchSessionIdNotFound)?.session;
-        session.update(&wanted, forgotten_partitions(request, uses_ids), terms);
-        let partition_count = session.len();
+        let session = cache.take(id).ok_or(ResponseError::FetchSessionIdNotFound)?.session;
+        drop(cache);
+        let (partition_count, news) = {
+            let mut session = session.lock();
+            session.update(&wanted, forgotten_partitions(request, uses_ids), terms);
+            (session.len(), session.news.clone())
+        };
         if partition_count == 0 {
             return Ok(Begun::Full { wanted, opens_session: false });
         }
-        if is_uncacheable || cache.partition_count + partition_count > MAX_CACHED_PARTITIONS {
+        let mut cache = self.0.lock();
+        let has_room = cache.partition_count + partition_count <= MAX_CACHED_PARTITIONS;
+        if is_uncacheable || !has_room || cache.slots.contains_key(&id) {
             return Err(ResponseError::FetchSessionIdNotFound);
         }
-        let (next_epoch, news) = (epoch.checked_add(1).unwrap_or(1), session.news.clone());
-        cache.put(id, Slot { next_epoch, uses_ids, last_used: Instant::now(), session });
+        let next_epoch = epoch.checked_add(1).unwrap_or(1);
+        cache.put(id, Slot { next_epoch, uses_ids, last_used: Instant::now(), partition_count, session });
         Ok(Begun::Incremental(Turn { id, next_epoch, partition_count, news }))
     }
 
     /// The partitions that `begin` would have the request fetch from.
     pub(super) fn foresee(&self, request: &FetchRequest, uses_ids: bool) -> HashSet<Key> {
         let mut keys = HashSet::from_iter(named_partitions(request, uses_ids).iter().map(Wanted::key));
-        let cache = self.0.lock();
-        if let Some(slot) =
-            cache.slots.get(&request.session_id).filter(|slot| slot.next_epoch == request.session_epoch)
-        {
-            keys.extend(slot.session.keys().cloned());
+        let session = self.0.lock().session(request.session_id, request.session_epoch);
+        if let Ok(session) = session {
+            keys.extend(session.lock().keys().cloned());
             forgotten_partitions(request, uses_ids).for_each(|key| _ = keys.remove(&key));
         }
         keys
@@ -134,6 +142,12 @@ impl FetchSessions {
 
     /// Gives the new session's id, or `NO_SESSION` if there is no room for it.
     pub(super) fn open(&self, fetched: &[Fetched], uses_ids: bool, terms: Terms, max_sessions: usize) -> i32 {
+        if !self.0.lock().make_room(fetched.len(), max_sessions) {
+            return NO_SESSION;
+        }
+        let session = Session::new(fetched, terms);
+        let (partition_count, session) = (session.len(), Arc::new(Mutex::new(session)));
+        // Another client may have taken the room while this session was being built.
         let mut cache = self.0.lock();
         if !cache.make_room(fetched.len(), max_sessions) {
             return NO_SESSION;
@@ -141,16 +155,23 @@ impl FetchSessions {
         // Random, so that an id from before a restart is not taken for another client's.
         let mut ids = std::iter::repeat_with(|| fastrand::i32(1..));
         let id = ids.find(|id| !cache.slots.contains_key(id)).unwrap_or(NO_SESSION);
-        let session = Session::new(fetched, terms);
-        cache.put(id, Slot { next_epoch: 1, uses_ids, last_used: Instant::now(), session });
+        cache.put(id, Slot { next_epoch: 1, uses_ids, last_used: Instant::now(), partition_count, session });
         id
     }
 
     pub(super) fn due(&self, turn: &Turn, cx: &Context<'_>) -> Result<Vec<Target>, ResponseError> {
-        Ok(self.0.lock().session(turn)?.due(cx))
+        self.with_session(turn, |session| session.due(cx))
     }
 
     pub(super) fn tell(&self, turn: &Turn, fetched: &mut Vec<Fetched>) -> Result<(), ResponseError> {
-        self.0.lock().session(turn).map(|session| session.tell(fetched))
+        self.with_session(turn, |session| session.tell(fetched))
+    }
+
+    fn with_session<T>(&self, turn: &Turn, work: impl FnOnce(&mut Session) -> T) -> Result<T, ResponseError> {
+        let session = self.0.lock().session(turn.id, turn.next_epoch)?;
+        let mut session = session.lock();
+        // The client's next request may have changed the session while we waited for it.
+        self.0.lock().session(turn.id, turn.next_epoch)?;
+        Ok(work(&mut session))
     }
 }

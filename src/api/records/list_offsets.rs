@@ -12,7 +12,7 @@ use super::{isolation, reported};
 use crate::api::errors::error_code;
 use crate::api::{Context, repeated};
 use crate::auth::{Operation, Resource};
-use crate::log::Found;
+use crate::log::{Found, Log, TimeQuery};
 use crate::wire::Timestamp;
 
 const LATEST: i64 = -1;
@@ -70,17 +70,18 @@ async fn find(
     }
     let partition = cx.partition(topic, asked.partition_index)?;
     cx.require_leader_in(&partition, asked.current_leader_epoch)?;
-    let log = &partition.log;
-    let landmarks = cx.gate().quick(|| Ok((log.bounds()?, log.earliest_epoch()?))).await;
-    let (bounds, earliest_epoch) = landmarks.map_err(reported(&partition))?;
+    let bounds = partition.log.bounds().map_err(reported(&partition))?;
     let landmark =
         |offset, leader_epoch| Ok(Some(Found { offset, timestamp: Timestamp::NONE, leader_epoch }));
     let found = match asked.timestamp {
         LATEST => return landmark(bounds.readable_end(isolation), partition.leader_epoch()),
-        EARLIEST | EARLIEST_LOCAL => return landmark(bounds.log_start_offset, earliest_epoch),
+        EARLIEST | EARLIEST_LOCAL => {
+            let epoch = partition.look(Log::earliest_epoch).await.map_err(reported(&partition))?;
+            return landmark(bounds.log_start_offset, epoch);
+        }
         LATEST_TIERED => return Ok(None),
-        MAX_TIMESTAMP => cx.gate().heavy(|| log.find_latest_time()).await,
-        time => cx.gate().heavy(|| log.find_by_time(Timestamp(time))).await,
+        MAX_TIMESTAMP => partition.find_by_time(TimeQuery::MaxTimestamp).await,
+        time => partition.find_by_time(TimeQuery::AtOrAfter(Timestamp(time))).await,
     };
     Ok(found.map_err(reported(&partition))?.filter(|found| found.offset < bounds.readable_end(isolation)))
 }

@@ -1,9 +1,7 @@
 //! OffsetForLeaderEpoch (key 23). Too low an answer makes a consumer conclude that records were lost.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::offset_for_leader_epoch_request::{
-    OffsetForLeaderPartition, OffsetForLeaderTopic,
-};
+use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{
     EpochEndOffset, OffsetForLeaderTopicResult,
 };
@@ -20,32 +18,40 @@ pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
-    let answer_topic = |topic: OffsetForLeaderTopic| {
+    let mut topics = Vec::new();
+    for topic in request.topics {
         let allowed = if cx.allows(Operation::ClusterAction, Resource::Cluster) {
             Ok(())
         } else {
             cx.authorize(Operation::Describe, Resource::Topic(&topic.topic))
         };
-        let partitions = topic.partitions.iter().map(|asked| {
-            let found = allowed.and_then(|()| find(cx, &topic.topic, asked));
+        let mut partitions = Vec::new();
+        for asked in &topic.partitions {
+            let found = match allowed {
+                Ok(()) => find(cx, &topic.topic, asked).await,
+                Err(error) => Err(error),
+            };
             let (epoch, end) = found.ok().flatten().map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));
             let answer =
                 EpochEndOffset::default().with_partition(asked.partition).with_error_code(error_code(&found));
-            answer.with_leader_epoch(epoch).with_end_offset(end)
-        });
-        OffsetForLeaderTopicResult::default().with_partitions(partitions.collect()).with_topic(topic.topic)
-    };
-    let mut topics: Vec<_> = cx.gate().quick(|| request.topics.into_iter().map(answer_topic).collect()).await;
+            partitions.push(answer.with_leader_epoch(epoch).with_end_offset(end));
+        }
+        topics
+            .push(OffsetForLeaderTopicResult::default().with_partitions(partitions).with_topic(topic.topic));
+    }
     topics.sort_by_key(|topic| topic.partitions.first().is_some_and(|it| is_denial(it.error_code)));
     OffsetForLeaderEpochResponse::default().with_topics(topics)
 }
 
-fn find(
+async fn find(
     cx: &Context<'_>,
     topic: &str,
     asked: &OffsetForLeaderPartition,
 ) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
     let partition = cx.partition(topic, asked.partition)?;
     cx.require_leader_in(&partition, asked.current_leader_epoch)?;
-    partition.log.end_of_epoch(LeaderEpoch(asked.leader_epoch)).map_err(reported(&partition))
+    partition
+        .look(|log| log.end_of_epoch(LeaderEpoch(asked.leader_epoch)))
+        .await
+        .map_err(reported(&partition))
 }

@@ -22,14 +22,12 @@ use crate::auth::{Operation, Resource};
 use crate::cluster::{Partition, Topic};
 use crate::config::SchemaRules;
 use crate::log::{Appended, LogError};
-use crate::record::{self, Batch, BatchError, Codec, MAX_INFLATED_BYTES, RecordError};
+use crate::record::{self, Batch, BatchError, Codec, RecordError};
 use crate::txn::Flow;
 use crate::wire::{Producer, Timestamp};
 
 /// A batch that holds more than this is checked off the runtime's threads.
 const QUICK_BYTES: usize = 4 << 20;
-/// Beyond this it is checked alone, as recompressing holds it in memory twice.
-const HEAVY_BYTES: usize = 32 << 20;
 
 type Sync = Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>;
 
@@ -76,11 +74,11 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
                         Ok(appended) => {
                             let sync = appended
                                 .must_sync_to
-                                .map(|offset| Box::pin(partition.sync_to(offset, cx.gate())) as Sync);
+                                .map(|offset| Box::pin(partition.sync_to(offset)) as Sync);
                             syncs.extend(sync.map(|sync| (response.responses.len(), answers.len(), sync)));
                             receipt(appended)
                         }
-                        Err(failure) => explain(cx, partition, failure).await,
+                        Err(failure) => explain(cx, partition, failure),
                     }
                 }
             };
@@ -200,22 +198,22 @@ async fn append(
     let checked = acks.and(check(cx, &batch, topic, now).await.map_err(Failure::Batch));
     let Some(id) = request.transactional_id.as_ref().filter(|_| header.is_transactional()) else {
         let batch = checked?;
-        return cx.gate().quick(|| partition.append(batch, false, now)).await.map_err(Failure::Log);
+        return partition.append(batch, false, now).await.map_err(Failure::Log);
     };
     let flow = if cx.version >= 12 { Flow::Version2 } else { Flow::Classic };
-    let appended = transactions::locked_for_writer(cx, id, |transaction| {
+    let appended = async {
+        let transaction = transactions::lock_for_writer(cx, id).await?;
         // As in Kafka, the coordinator's refusal comes before the batch's.
-        transaction.admit(header.producer, &topic.name, index, flow).map_err(|error| {
+        if let Err(error) = transaction.admit(header.producer, &topic.name, index, flow).await {
             // The partition still knows a producer whose id the coordinator has replaced.
-            if partition.log.has_fenced(header.producer) {
-                ResponseError::InvalidProducerEpoch
-            } else {
-                error
-            }
-        })?;
-        Ok(checked
-            .and_then(|batch| partition.append(batch, flow == Flow::Version2, now).map_err(Failure::Log)))
-    });
+            let is_fenced = partition.look(|log| log.has_fenced(header.producer)).await;
+            return Err(if is_fenced { ResponseError::InvalidProducerEpoch } else { error });
+        }
+        Ok(match checked {
+            Ok(batch) => partition.append(batch, flow == Flow::Version2, now).await.map_err(Failure::Log),
+            Err(failure) => Err(failure),
+        })
+    };
     appended.await.map_err(|error| {
         Failure::Transaction(match transactions::for_writer(error, cx.version >= 11) {
             error @ ResponseError::ConcurrentTransactions if flow == Flow::Version2 => error,
@@ -238,18 +236,17 @@ async fn check(cx: &Context<'_>, batch: &Batch, topic: &Topic, now: Timestamp) -
         Ok(checked)
     };
     let keeps_codec = rules.codec.is_none() || rules.codec == batch.header.codec();
-    if keeps_codec && batch.payload.len() <= QUICK_BYTES && !schema_rules.is_some_and(SchemaRules::compiles) {
-        match check_within(QUICK_BYTES) {
-            Err(BatchError::Records(RecordError::InflatesTooFar)) => {}
-            checked => return checked,
+    let is_too_large =
+        |checked: &Result<_, _>| matches!(checked, Err(BatchError::Records(RecordError::InflatesTooFar)));
+    let mut least_bytes = batch.payload.len();
+    if keeps_codec && least_bytes <= QUICK_BYTES && !schema_rules.is_some_and(SchemaRules::compiles) {
+        let checked = check_within(QUICK_BYTES);
+        if !is_too_large(&checked) {
+            return checked;
         }
+        least_bytes = QUICK_BYTES + 1;
     }
-    match cx.gate().heavy(|| check_within(HEAVY_BYTES)).await {
-        Err(BatchError::Records(RecordError::InflatesTooFar)) => {
-            cx.gate().heaviest(|| check_within(MAX_INFLATED_BYTES)).await
-        }
-        checked => checked,
-    }
+    cx.gate().inflate(least_bytes, check_within, is_too_large).await
 }
 
 fn receipt(appended: Appended) -> PartitionProduceResponse {
@@ -260,7 +257,7 @@ fn receipt(appended: Appended) -> PartitionProduceResponse {
 }
 
 /// An idempotent producer uses the log's start to tell lost records from deleted ones.
-async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
+fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
     let has_reached_log = match &failure {
         Failure::Request(ResponseError::NotEnoughReplicas) => true,
         Failure::Request(_) | Failure::Transaction(_) | Failure::SeveralProducers | Failure::Framing(_) => {
@@ -271,7 +268,7 @@ async fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> P
         }
         Failure::Log(error) => matches!(error, LogError::Producer(_)),
     };
-    let bounds = if has_reached_log { cx.gate().quick(|| partition.log.bounds()).await.ok() } else { None };
+    let bounds = if has_reached_log { partition.log.bounds().ok() } else { None };
     let hint = if let Failure::Request(error) = failure { LeaderHint::after(error, partition) } else { None };
     let mut answer =
         refusal(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0));

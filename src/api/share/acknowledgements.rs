@@ -22,7 +22,7 @@ pub(super) async fn acknowledge(
         Err(ResponseError::UnknownTopicId) => Err(ResponseError::UnknownTopicId),
         found => parse(batches).ok_or(ResponseError::InvalidRequest).and_then(|parsed| found.map(|_| parsed)),
     };
-    let mut checked: Vec<_> = partitions.iter().map(|(id, batches)| (*id, check(*id, batches))).collect();
+    let checked: Vec<_> = partitions.iter().map(|(id, batches)| (*id, check(*id, batches))).collect();
     // Kafka names the partitions without acknowledgements only if another has some that are in order.
     if !checked.iter().any(|(_, parsed)| parsed.as_ref().is_ok_and(|parsed| !parsed.is_empty())) {
         return checked
@@ -30,14 +30,19 @@ pub(super) async fn acknowledge(
             .filter_map(|(id, parsed)| Some((id, Err(parsed.err()?.into()))))
             .collect();
     }
-    let apply = |(id, parsed): (PartitionId, Result<Vec<Acknowledgement>, ResponseError>)| {
-        let outcome = parsed.map_err(Refusal::from).and_then(|parsed| match parsed[..] {
-            [] => Ok(()),
-            _ => Ok(cx.node().acknowledge(&member.key(id), &member.id, &parsed, Now::read())?),
-        });
-        (id, outcome)
-    };
-    let mut outcomes: IndexMap<_, _> = cx.gate().quick(|| checked.drain(..).map(apply).collect()).await;
+    let mut outcomes = IndexMap::new();
+    for (id, parsed) in checked {
+        let outcome = match parsed {
+            Err(error) => Err(error.into()),
+            Ok(parsed) if parsed.is_empty() => Ok(()),
+            Ok(parsed) => cx
+                .node()
+                .acknowledge(&member.key(id), &member.id, &parsed, Now::read())
+                .await
+                .map_err(Refusal::from),
+        };
+        outcomes.insert(id, outcome);
+    }
     if let Err(error) = synced(cx, &member.group).await {
         outcomes
             .values_mut()

@@ -59,10 +59,7 @@ pub(super) fn is_too_long(member_id: &str) -> bool {
 pub(super) async fn shard<'a>(cx: &Context<'a>, group_id: &str) -> Result<&'a Shard<Shares>, ResponseError> {
     let node = cx.node();
     if node.shares.shards().is_empty() {
-        cx.gate()
-            .slow(|| node.start_shares(Now::read()))
-            .await
-            .or(Err(ResponseError::CoordinatorNotAvailable))?;
+        node.start_shares(Now::read()).await.or(Err(ResponseError::CoordinatorNotAvailable))?;
     }
     node.shares.shard(group_id).ok_or(ResponseError::CoordinatorNotAvailable)
 }
@@ -70,7 +67,7 @@ pub(super) async fn shard<'a>(cx: &Context<'a>, group_id: &str) -> Result<&'a Sh
 /// Ends when the group's state is as durable as the broker promises.
 async fn synced(cx: &Context<'_>, group_id: &str) -> Result<(), ResponseError> {
     match cx.node().shares.shard(group_id) {
-        Some(shard) => shard.synced(cx.gate()).await,
+        Some(shard) => shard.synced().await,
         None => Ok(()),
     }
 }
@@ -88,8 +85,8 @@ pub(super) async fn subscribe(
     topics.sort_by_key(|topic| topic.id);
     topics.dedup_by_key(|topic| topic.id);
     let shard = shard(cx, group_id).await?;
-    cx.gate().quick(|| cx.node().start_sharing(group_id, &topics, Now::read())).await?;
-    shard.synced(cx.gate()).await
+    cx.node().start_sharing(group_id, &topics, Now::read()).await?;
+    shard.synced().await
 }
 
 /// Changes the state of a share group that has no members, and answers once that is durable.
@@ -103,9 +100,9 @@ async fn change_idle_group(
         return Err(Refusal::new(ResponseError::InvalidGroupId, "The group id is empty."));
     }
     let (groups, shares) = (groups::shard(cx, group_id).await?, shard(cx, group_id).await?);
-    cx.gate().quick(|| cx.node().change_idle_share_group(group_id, if_missing, Now::read(), decide)).await?;
-    groups.synced(cx.gate()).await?;
-    Ok(shares.synced(cx.gate()).await?)
+    cx.node().change_idle_share_group(group_id, if_missing, Now::read(), decide).await?;
+    groups.synced().await?;
+    Ok(shares.synced().await?)
 }
 
 fn find_partition(cx: &Context<'_>, (topic, index): PartitionId) -> Result<Arc<Partition>, ResponseError> {
@@ -131,12 +128,11 @@ fn authorize_group(cx: &Context<'_>, id: Option<&GroupId>) -> Result<(), Respons
 
 /// Ends a member's session, and frees the records that it holds.
 async fn close_session(service: &Service, member: &Member, connection_id: Option<u64>) {
-    // Both in one step, which a client that hangs up cannot cut in two.
-    let close = || {
-        let partitions = service.share_sessions.close(member, connection_id);
-        service.node.release_shares(partitions.into_iter().map(|id| member.key(id)), &member.id, Now::read());
-    };
-    service.gate.quick(close).await;
+    // The session goes last. If the client hangs up first, its disconnection finds the session and does this again.
+    let partitions = service.share_sessions.partitions_if_on(member, connection_id);
+    let keys = partitions.into_iter().map(|id| member.key(id)).collect();
+    service.node.release_shares(keys, &member.id, Now::read()).await;
+    service.share_sessions.close(member, connection_id);
 }
 
 impl Service {

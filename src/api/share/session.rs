@@ -39,6 +39,10 @@ struct Slot {
 pub(super) type Wanted = (PartitionId, bool);
 
 impl Session {
+    fn is_on(&self, connection_id: Option<u64>) -> bool {
+        connection_id.is_none_or(|id| id == self.connection_id)
+    }
+
     fn add(&mut self, partitions: &[Wanted], is_owed: bool) {
         for &(id, has_existed) in partitions {
             self.partitions.entry(id).or_insert(Slot { has_existed, is_owed });
@@ -121,9 +125,11 @@ impl ShareSessions {
         Ok(session.wanted())
     }
 
-    pub(super) fn partitions(&self, member: &Member) -> Vec<PartitionId> {
+    /// Given a connection, it passes over a session that another one has opened.
+    pub(super) fn partitions_if_on(&self, member: &Member, connection_id: Option<u64>) -> Vec<PartitionId> {
         let sessions = self.0.lock();
-        sessions.by_member.get(member).iter().flat_map(|session| session.partitions.keys().copied()).collect()
+        let session = sessions.by_member.get(member).filter(|session| session.is_on(connection_id));
+        session.iter().flat_map(|session| session.partitions.keys().copied()).collect()
     }
 
     /// Leaves out the answers that hold no news. The partitions that had records go to the back of the queue.
@@ -141,12 +147,12 @@ impl ShareSessions {
         session.partitions.sort_by_cached_key(|id, _| answers.get(id).is_some_and(Answer::has_records));
     }
 
-    /// Returns the session's partitions. Given a connection, it spares a session that another one has opened.
-    pub(super) fn close(&self, member: &Member, connection_id: Option<u64>) -> Vec<PartitionId> {
+    /// Given a connection, it spares a session that another one has opened.
+    pub(super) fn close(&self, member: &Member, connection_id: Option<u64>) {
         let mut sessions = self.0.lock();
-        let is_meant = |session: &Session| connection_id.is_none_or(|id| id == session.connection_id);
-        let session = sessions.by_member.get(member).is_some_and(is_meant).then(|| sessions.remove(member));
-        session.flatten().map(|session| session.partitions.into_keys().collect()).unwrap_or_default()
+        if sessions.by_member.get(member).is_some_and(|session| session.is_on(connection_id)) {
+            sessions.remove(member);
+        }
     }
 
     pub(super) fn opened_by(&self, connection_id: u64) -> Vec<Member> {

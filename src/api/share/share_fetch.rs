@@ -73,7 +73,8 @@ async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, An
 pub(in crate::api) fn fetched_partitions(cx: &Context<'_>, request: &ShareFetchRequest) -> Vec<PartitionId> {
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref()).ok();
     let member = member.filter(|_| request.share_session_epoch > OPENING_EPOCH);
-    let mut partitions = member.map(|it| cx.service.share_sessions.partitions(&it)).unwrap_or_default();
+    let mut partitions =
+        member.map(|it| cx.service.share_sessions.partitions_if_on(&it, None)).unwrap_or_default();
     let forgotten = distinct(forgotten(request));
     partitions.retain(|id| !forgotten.contains(id));
     for topic in &request.topics {
@@ -160,8 +161,8 @@ async fn resolve(
     };
     let (partition, key) = (find_partition(cx, id).map_err(as_deleted)?, member.key(id));
     if let Some(age) = cx.node().starting_age(&key) {
-        let start = || cx.node().start_by_age(&key, &partition.log, age, Now::read());
-        cx.gate().heavy(start).await.map_err(|error| reported(&partition, error))?;
+        let started = cx.node().start_by_age(&key, &partition, age, Now::read()).await;
+        started.map_err(|error| reported(&partition, error))?;
     }
     Ok(partition)
 }
@@ -201,18 +202,19 @@ async fn wait_for_records(
             pinned_files: 0,
             has_skipped: false,
         };
-        let attempt = || {
-            let is_worth_it = is_last || min_bytes <= 1 || has_enough(cx, member, targets, min_bytes);
-            targets.iter().filter(|_| is_worth_it).filter_map(|target| round.fetch(target)).collect()
-        };
-        let answers: Answers = cx.gate().quick(attempt).await;
+        let mut answers = Answers::new();
+        if is_last || min_bytes <= 1 || has_enough(cx, member, targets, min_bytes).await {
+            for target in targets {
+                answers.extend(round.fetch(target).await);
+            }
+        }
         let all_failed =
             answers.len() == targets.len() && answers.values().all(|answer| answer.fetched.is_err());
         if is_last || round.has_records || all_failed || min_bytes == 0 && !answers.is_empty() {
             return answers;
         }
         if round.has_skipped {
-            tokio::task::yield_now().await;
+            cx.gate().yield_now().await;
         } else {
             let _ = timeout_at(deadline, watch.news()).await;
         }
@@ -220,12 +222,13 @@ async fn wait_for_records(
 }
 
 /// An error is enough too: the round that follows meets it again, and reports it.
-fn has_enough(cx: &Context<'_>, member: &Member, targets: &[Target], min_bytes: u64) -> bool {
-    let bytes = |(id, partition): &Target| {
-        let bytes = cx.node().shareable_bytes(&member.key(*id), partition, min_bytes, Now::read());
-        bytes.unwrap_or(min_bytes)
-    };
-    targets.iter().map(bytes).sum::<u64>() >= min_bytes
+async fn has_enough(cx: &Context<'_>, member: &Member, targets: &[Target], min_bytes: u64) -> bool {
+    let mut bytes = 0;
+    for (id, partition) in targets {
+        let shareable = cx.node().shareable_bytes(&member.key(*id), partition, min_bytes, Now::read()).await;
+        bytes += shareable.unwrap_or(min_bytes);
+    }
+    bytes >= min_bytes
 }
 
 /// One attempt on all the partitions, under the response's limits.
@@ -242,20 +245,27 @@ struct Round<'a> {
 
 impl Round<'_> {
     /// As in Kafka, a partition whose window is full gets no answer.
-    fn fetch(&mut self, (id, partition): &Target) -> Option<(PartitionId, Answer)> {
+    async fn fetch(&mut self, (id, partition): &Target) -> Option<(PartitionId, Answer)> {
         if let Err(error) = self.cx.require_leader(partition) {
             return Some((*id, Answer::empty(Err(error.into()))));
         }
         // The first batch comes whatever its size, or a member would never get past a large one.
         let limit = (self.bytes_left, !self.has_records);
-        let delivery =
-            match self.cx.node().acquire(&self.member.key(*id), partition, self.demand, limit, Now::read()) {
-                Ok(delivery) => delivery?,
-                Err(error) => return Some((*id, Answer::empty(Err(reported(partition, error))))),
-            };
+        let delivery = match self
+            .cx
+            .node()
+            .acquire(&self.member.key(*id), partition, self.demand, limit, Now::read())
+            .await
+        {
+            Ok(delivery) => delivery?,
+            Err(error) => return Some((*id, Answer::empty(Err(reported(partition, error))))),
+        };
         self.has_skipped |= delivery.has_skipped;
         self.demand.max_records -= delivery.acquired.iter().map(Acquired::len).sum::<i64>();
-        let records = delivery.records.map_or(Records::None, |slice| self.take(slice));
+        let records = match delivery.records {
+            Some(slice) => self.take(partition, slice).await,
+            None => Records::None,
+        };
         partition.traffic.count_out(records.size());
         if self.demand.max_records <= 0 {
             self.bytes_left = 0;
@@ -264,13 +274,13 @@ impl Round<'_> {
     }
 
     /// The records are already the member's, so a limit that they reach only holds back the partitions after them.
-    fn take(&mut self, slice: FileSlice) -> Records {
+    async fn take(&mut self, partition: &Partition, slice: FileSlice) -> Records {
         self.has_records = true;
         self.bytes_left = self.bytes_left.saturating_sub(slice.size);
         let can_pin = self.cx.cluster().store.can_pin_file();
         if (slice.size < COPY_BELOW_BYTES || !can_pin)
             && self.copied_bytes + slice.size <= MAX_COPIED_BYTES
-            && let Ok(bytes) = slice.read()
+            && let Ok(bytes) = partition.look(|_| slice.read()).await
         {
             self.copied_bytes += slice.size;
             return Records::Copied(bytes);

@@ -21,7 +21,7 @@ pub(in crate::api) async fn handle(
             .map(|asked| ((topic.name.as_str(), asked.partition_index), asked.replicas.as_deref().map(ids)))
     }));
     let may_change_factor = request.allow_replication_factor_change;
-    let mut outcomes = cx.gate().slow(|| cx.cluster().reassign(&moves, may_change_factor)).await.into_iter();
+    let mut outcomes = cx.cluster().reassign(&moves, may_change_factor).await.into_iter();
     let answer_topic = |topic: &ReassignableTopic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             let (code, message) = Refusal::fields(&outcome.map_err(refusal));

@@ -14,30 +14,26 @@ pub(in crate::api) async fn handle(
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
-    let grow = |topic: &CreatePartitionsTopic| {
-        cx.authorize(Operation::Alter, Resource::Topic(&topic.name))?;
-        let assignments: Option<Vec<_>> =
-            topic.assignments.as_ref().map(|all| all.iter().map(|one| ids(&one.broker_ids)).collect());
-        cx.cluster()
-            .add_partitions(&topic.name, topic.count, assignments.as_deref(), request.validate_only)
-            .map_err(Refusal::from)
-    };
-    let answer_all = || {
-        let refused =
-            repeats.iter().map(|name| (*name, Err(Refusal::invalid_request("Duplicate topic name."))));
-        let grown = request
-            .topics
-            .iter()
-            .filter(|topic| !repeats.contains(&topic.name))
-            .map(|topic| (&topic.name, grow(topic)));
-        let results = refused.chain(grown).map(|(name, outcome)| {
-            let (code, message) = Refusal::fields(&outcome);
-            CreatePartitionsTopicResult::default()
-                .with_name(name.clone())
-                .with_error_code(code)
-                .with_error_message(message)
-        });
-        results.collect()
-    };
-    CreatePartitionsResponse::default().with_results(cx.gate().slow(answer_all).await)
+    let duplicate = || Err(Refusal::invalid_request("Duplicate topic name."));
+    let mut outcomes = Vec::from_iter(repeats.iter().map(|name| (*name, duplicate())));
+    for topic in &request.topics {
+        if !repeats.contains(&topic.name) {
+            outcomes.push((&topic.name, grow(cx, topic, request.validate_only).await));
+        }
+    }
+    let results = outcomes.into_iter().map(|(name, outcome)| {
+        let (code, message) = Refusal::fields(&outcome);
+        CreatePartitionsTopicResult::default()
+            .with_name(name.clone())
+            .with_error_code(code)
+            .with_error_message(message)
+    });
+    CreatePartitionsResponse::default().with_results(results.collect())
+}
+
+async fn grow(cx: &Context<'_>, topic: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
+    cx.authorize(Operation::Alter, Resource::Topic(&topic.name))?;
+    let assignments: Option<Vec<_>> =
+        topic.assignments.as_ref().map(|all| all.iter().map(|one| ids(&one.broker_ids)).collect());
+    Ok(cx.cluster().add_partitions(&topic.name, topic.count, assignments.as_deref(), validate_only).await?)
 }

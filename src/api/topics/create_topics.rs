@@ -37,7 +37,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsReques
             request.topics.iter().map(|topic| failure(&topic.name, AdminError::TooManyNewPartitions.into()));
         return CreateTopicsResponse::default().with_topics(topics.collect());
     }
-    let created = cx.gate().slow(|| cx.cluster().create_topics(&new_topics, request.validate_only)).await;
+    let created = cx.cluster().create_topics(&new_topics, request.validate_only).await;
     let results =
         asked.iter().zip(new_topics).zip(created).map(|((asked, planned), created)| match created {
             Ok(id) => success(cx, planned, id).with_name(asked.name.clone()),

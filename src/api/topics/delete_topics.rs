@@ -47,7 +47,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteTopicsReques
 
     let mut doomed: Vec<_> = outcomes.iter_mut().filter(|(_, outcome)| outcome.is_ok()).collect();
     let ids: Vec<Uuid> = doomed.iter().map(|((_, id), _)| *id).collect();
-    let deleted = cx.gate().slow(|| cx.node().delete_topics(&ids, Now::read())).await;
+    let deleted = cx.node().delete_topics(&ids, Now::read()).await;
     doomed
         .iter_mut()
         .zip(deleted)

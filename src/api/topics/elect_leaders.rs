@@ -28,7 +28,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ElectLeadersReques
         .and_then(|kind| [Election::Preferred, Election::Unclean].get(kind));
     let outcomes: Vec<Result<(), Refusal>> = match election {
         Some(election) => {
-            let outcomes = cx.gate().slow(|| cx.cluster().elect_leaders(*election, &named)).await;
+            let outcomes = cx.cluster().elect_leaders(*election, &named).await;
             outcomes.into_iter().map(|outcome| Ok(outcome?)).collect()
         }
         None => {

@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
-use super::{fenced_unless, locked, offsets_partition};
+use super::{fenced_unless, lock, offsets_partition};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::txn::Flow;
@@ -20,8 +20,5 @@ pub(in crate::api) async fn handle(
 async fn add(cx: &Context<'_>, request: &AddOffsetsToTxnRequest) -> Result<(), ResponseError> {
     let producer = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
     let partition = offsets_partition(cx, &request.group_id).await?;
-    locked(cx, &request.transactional_id, |transaction| {
-        transaction.add(producer, &[partition], Flow::Classic)
-    })
-    .await
+    lock(cx, &request.transactional_id).await?.add(producer, &[partition], Flow::Classic).await
 }

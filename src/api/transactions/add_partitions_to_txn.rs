@@ -12,7 +12,7 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
-use super::{fenced_unless, locked};
+use super::{fenced_unless, lock};
 use crate::api::errors::error_code;
 use crate::api::{Context, distinct};
 use crate::auth::{Operation, Resource};
@@ -68,17 +68,18 @@ async fn answer(
     }
     let producer = Producer { id: asked.producer_id.0, epoch: asked.producer_epoch };
     if asked.verify_only {
-        let verified = locked(cx, &asked.transactional_id, |transaction| {
-            let verify =
-                |(topic, index): &Partition| transaction.admit(producer, topic, *index, Flow::Classic);
-            Ok(partitions.iter().map(verify).collect())
-        });
-        let results = verified.await.unwrap_or_else(|error| vec![Err(error); partitions.len()]);
+        let transaction = lock(cx, &asked.transactional_id).await;
+        let mut results = Vec::new();
+        for (topic, index) in &partitions {
+            results.push(match &transaction {
+                Ok(transaction) => transaction.admit(producer, topic, *index, Flow::Classic).await,
+                Err(error) => Err(*error),
+            });
+        }
         return answer_each(&partitions, results);
     }
     let flow = if cx.version >= 4 { Flow::Version2 } else { Flow::Classic };
-    let added =
-        locked(cx, &asked.transactional_id, |transaction| transaction.add(producer, &partitions, flow));
+    let added = async { lock(cx, &asked.transactional_id).await?.add(producer, &partitions, flow).await };
     let added = added.await.map_err(fenced_unless(cx.version >= 2));
     // As in Kafka, this answer mirrors the request, repeats included.
     let mirror = |topic: &AddPartitionsToTxnTopic| {

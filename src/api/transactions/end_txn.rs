@@ -5,7 +5,7 @@
 
 use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse, ProducerId};
 
-use super::{fenced_unless, locked};
+use super::{fenced_unless, lock};
 use crate::api::Context;
 use crate::record::Outcome;
 use crate::txn::Flow;
@@ -15,8 +15,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: EndTxnRequest) -> 
     let producer = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
     let flow = if cx.version >= 5 { Flow::Version2 } else { Flow::Classic };
     let outcome = Outcome::commit_if(request.committed);
-    let ended =
-        locked(cx, &request.transactional_id, |transaction| transaction.end(producer, outcome, flow)).await;
+    let ended = async { lock(cx, &request.transactional_id).await?.end(producer, outcome, flow).await }.await;
     match ended.map_err(fenced_unless(cx.version >= 2)) {
         Ok(next) => {
             EndTxnResponse::default().with_producer_id(ProducerId(next.id)).with_producer_epoch(next.epoch)

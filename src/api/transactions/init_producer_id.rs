@@ -4,7 +4,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProducerId};
 
-use super::{fenced_unless, locked};
+use super::{fenced_unless, lock};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::auth::{Operation, Resource};
@@ -42,16 +42,9 @@ async fn issue(cx: &Context<'_>, request: &InitProducerIdRequest) -> Result<Prod
     if let Some(id) = &request.transactional_id {
         let was = Some(Producer { id: request.producer_id.0, epoch: request.producer_epoch })
             .filter(|was| *was != Producer::NONE);
-        return locked(cx, id, |transaction| transaction.init(was, request.transaction_timeout_ms)).await;
+        return lock(cx, id).await?.init(was, request.transaction_timeout_ms).await;
     }
-    let id = match cx.cluster().take_producer_id() {
-        Some(id) => id,
-        // The one error of this API that every client retries.
-        None => cx
-            .gate()
-            .slow(|| cx.cluster().new_producer_id())
-            .await
-            .or(Err(ResponseError::CoordinatorLoadInProgress))?,
-    };
+    // The one error of this API that every client retries.
+    let id = cx.cluster().new_producer_id().await.or(Err(ResponseError::CoordinatorLoadInProgress))?;
     Ok(Producer { id, epoch: 0 })
 }

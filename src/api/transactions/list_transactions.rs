@@ -16,6 +16,8 @@ use crate::wire::{Timestamp, whole_match};
 
 /// Kafka knows these too. No id stays in either.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
+/// So that a costly pattern over many ids gives other work its turns.
+const IDS_PER_SLICE: usize = 64;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -54,7 +56,10 @@ pub(in crate::api) async fn handle(
     }
     listed.retain(|it| cx.allows(Operation::Describe, Resource::TransactionalId(&it.transactional_id)));
     if let Some(pattern) = pattern {
-        cx.gate().heavy(|| listed.retain(|listed| pattern.is_match(&listed.transactional_id))).await;
+        for slice in std::mem::take(&mut listed).chunks(IDS_PER_SLICE) {
+            let matching = slice.iter().filter(|it| pattern.is_match(&it.transactional_id));
+            listed.extend(cx.gate().compute(|| Vec::from_iter(matching.cloned())).await);
+        }
     }
     let is_known =
         |name: &str| State::ALL.iter().any(|(_, known)| *known == name) || PASSING_STATES.contains(&name);

@@ -30,33 +30,24 @@ pub(super) async fn any_shard<'a>(
 ) -> Result<&'a Shard<Transactions>, ResponseError> {
     let node = cx.node();
     if node.transactions.shards().is_empty() {
-        cx.gate()
-            .slow(|| node.start_transactions(Now::read()))
-            .await
-            .or(Err(ResponseError::CoordinatorNotAvailable))?;
+        node.start_transactions(Now::read()).await.or(Err(ResponseError::CoordinatorNotAvailable))?;
     }
     node.transactions.shard(id).ok_or(ResponseError::CoordinatorNotAvailable)
 }
 
-/// Runs `work` with the transactional id locked, if this broker is its coordinator.
-async fn locked<T>(
-    cx: &Context<'_>,
-    id: &StrBytes,
-    work: impl FnOnce(Locked<'_>) -> Result<T, ResponseError>,
-) -> Result<T, ResponseError> {
+/// Locks the transactional id, if this broker is its coordinator.
+async fn lock<'a>(cx: &Context<'a>, id: &StrBytes) -> Result<Locked<'a>, ResponseError> {
     shard(cx, id).await?;
-    locked_for_writer(cx, id, work).await
+    lock_for_writer(cx, id).await
 }
 
 /// The same on any broker, which in Kafka would ask the coordinator.
-pub(super) async fn locked_for_writer<T>(
-    cx: &Context<'_>,
+pub(super) async fn lock_for_writer<'a>(
+    cx: &Context<'a>,
     id: &StrBytes,
-    work: impl FnOnce(Locked<'_>) -> Result<T, ResponseError>,
-) -> Result<T, ResponseError> {
+) -> Result<Locked<'a>, ResponseError> {
     cx.require_replicas(any_shard(cx, id).await?)?;
-    let work = || work(cx.node().transaction(id, Now::read())?);
-    if cx.cluster().config().fsync { cx.gate().slow(work).await } else { cx.gate().quick(work).await }
+    cx.node().transaction(id, Now::read()).await
 }
 
 /// The partition of `__consumer_offsets` that holds this group.

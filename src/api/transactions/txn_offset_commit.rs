@@ -6,7 +6,7 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
-use super::{for_writer, locked_for_writer, offsets_partition};
+use super::{for_writer, lock_for_writer, offsets_partition};
 use crate::api::Context;
 use crate::api::groups::{
     self,
@@ -59,17 +59,22 @@ async fn store(
         (groups::shard(cx, group_id).await?, offsets_partition(cx, group_id).await?);
     commit::check_size(cx, group_id, &offsets)?;
     cx.require_replicas(shard)?;
-    let stored = locked_for_writer(cx, &request.transactional_id, |transaction| {
+    let stored = async {
+        let transaction = lock_for_writer(cx, &request.transactional_id).await?;
         transaction
             .admit(producer, &topic, index, flow)
+            .await
             .map_err(|error| for_writer(error, cx.version >= 4))?;
+        let writing = shard.lock().await;
         let now = Now::read();
-        shard.lock().write_in(Some(producer), now, |groups| {
-            groups.commit_in_transaction(group_id, caller, offsets, now)
-        })
-    });
+        writing
+            .write_in(Some(producer), now, |groups| {
+                groups.commit_in_transaction(group_id, caller, offsets, now)
+            })
+            .await
+    };
     match stored.await {
-        Ok(()) => shard.synced(cx.gate()).await,
+        Ok(()) => shard.synced().await,
         Err(ResponseError::StaleMemberEpoch) => Err(ResponseError::IllegalGeneration),
         refused => refused,
     }

@@ -28,12 +28,12 @@ pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: WriteTxnMarkersRequest,
 ) -> WriteTxnMarkersResponse {
-    let written = cx.gate().slow(|| write_all(cx, &request.markers)).await;
+    let written = write_all(cx, &request.markers).await;
     WriteTxnMarkersResponse::default().with_markers(written.into_iter().map(answer).collect())
 }
 
 /// As in Kafka, a producer gets one answer, however many markers name it.
-fn write_all(cx: &Context<'_>, markers: &[WritableTxnMarker]) -> IndexMap<ProducerId, Codes> {
+async fn write_all(cx: &Context<'_>, markers: &[WritableTxnMarker]) -> IndexMap<ProducerId, Codes> {
     let mut written: IndexMap<ProducerId, Codes> = IndexMap::new();
     for asked in markers {
         let marker = Marker {
@@ -44,7 +44,7 @@ fn write_all(cx: &Context<'_>, markers: &[WritableTxnMarker]) -> IndexMap<Produc
         for topic in asked.topics.iter().filter(|topic| !topic.partition_indexes.is_empty()) {
             let codes = written.entry(asked.producer_id).or_default().entry(topic.name.clone()).or_default();
             for index in &topic.partition_indexes {
-                codes.insert(*index, error_code(&write(cx, &topic.name, *index, marker)));
+                codes.insert(*index, error_code(&write(cx, &topic.name, *index, marker).await));
             }
         }
     }
@@ -61,16 +61,17 @@ fn answer((producer_id, topics): (ProducerId, Codes)) -> WritableTxnMarkerResult
     WritableTxnMarkerResult::default().with_producer_id(producer_id).with_topics(topics.collect())
 }
 
-fn write(cx: &Context<'_>, topic: &str, index: i32, marker: Marker) -> Result<(), ResponseError> {
+async fn write(cx: &Context<'_>, topic: &str, index: i32, marker: Marker) -> Result<(), ResponseError> {
     let topic = cx.cluster().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     cx.require_leader(partition)?;
     if marker.producer.id < 0 || marker.producer.epoch < 0 {
         return Err(ResponseError::InvalidRequest);
     }
-    let written = partition
-        .log
-        .check_marker(marker)
-        .and_then(|()| cx.node().write_marker(&topic, index, marker, Now::read()));
-    written.map_err(|error| error.code())
+    let written = async {
+        partition.look(|log| log.check_marker(marker)).await?;
+        let synced = cx.node().write_marker(&topic, index, marker, Now::read()).await?;
+        synced.await
+    };
+    written.await.map_err(|error| error.code())
 }

@@ -130,32 +130,40 @@ impl Authorizer {
     }
 
     /// Adds all of them or none. It waits for a sync.
-    pub fn create(&self, mut acls: BTreeSet<Acl>) -> Result<(), AclError> {
-        let mut change = self.journal.begin(|record| self.apply(record))?;
-        acls.retain(|acl| !self.rules.snapshot().contains(acl));
-        if acls.len() > MAX_CHANGES {
-            return Err(AclError::TooManyNew);
-        }
-        if self.rules.snapshot().len() + acls.len() > MAX_ACLS {
-            return Err(AclError::Full);
-        }
-        // One at a time they come into force, and no request in between may get more than it will after.
-        let mut records = Vec::from_iter(acls.into_iter().map(|acl| AclRecord { acl, exists: true }));
-        records.sort_by_key(|record| record.acl.permission == Permission::Allow);
-        Ok(change.commit(records)?)
+    pub async fn create(&self, mut acls: BTreeSet<Acl>) -> Result<(), AclError> {
+        self.journal
+            .change(
+                |record| self.apply(record),
+                |change| {
+                    acls.retain(|acl| !self.rules.snapshot().contains(acl));
+                    if acls.len() > MAX_CHANGES {
+                        return Err(AclError::TooManyNew);
+                    }
+                    if self.rules.snapshot().len() + acls.len() > MAX_ACLS {
+                        return Err(AclError::Full);
+                    }
+                    // One at a time they come into force, and no request in between may get more than it will after.
+                    let mut records =
+                        Vec::from_iter(acls.into_iter().map(|acl| AclRecord { acl, exists: true }));
+                    records.sort_by_key(|record| record.acl.permission == Permission::Allow);
+                    Ok(change.commit(records)?)
+                },
+            )
+            .await
     }
 
     /// Gives what each filter matched. It waits for a sync.
-    pub fn delete(&self, filters: &[AclFilter<'_>]) -> Result<Vec<Vec<Acl>>, AclError> {
+    pub async fn delete(&self, filters: &[AclFilter<'_>]) -> Result<Vec<Vec<Acl>>, AclError> {
         if filters.len() > MAX_CHANGES {
             return Err(AclError::TooManyMatches);
         }
         // The filters must also see a change whose sync failed, which this finishes.
-        self.journal.begin(|record| self.apply(record))?;
+        self.journal.change(|record| self.apply(record), |_| Ok::<_, AclError>(())).await?;
         // Each filter may read every ACL, so other changes go on meanwhile. An ACL that they add counts as added later.
         let rules = self.rules.snapshot();
         let (mut matched, mut count) = (Vec::new(), 0);
-        for acls in filters.iter().map(|filter| rules.find(filter)) {
+        for filter in filters {
+            let acls = self.journal.gate().compute(|| rules.find(filter)).await;
             count += acls.len();
             if count > MAX_CHANGES {
                 return Err(AclError::TooManyMatches);
@@ -163,17 +171,24 @@ impl Authorizer {
             matched.push(acls);
         }
 
-        let mut change = self.journal.begin(|record| self.apply(record))?;
-        let rules = self.rules.snapshot();
-        for acls in &mut matched {
-            acls.retain(|acl| rules.contains(acl));
-        }
-        let doomed = BTreeSet::from_iter(matched.iter().flatten().cloned());
-        let mut records = Vec::from_iter(doomed.into_iter().map(|acl| AclRecord { acl, exists: false }));
-        // As above: a denial outlasts what it restricts.
-        records.sort_by_key(|record| record.acl.permission == Permission::Deny);
-        change.commit(records)?;
-        Ok(matched)
+        self.journal
+            .change(
+                |record| self.apply(record),
+                |change| {
+                    let rules = self.rules.snapshot();
+                    for acls in &mut matched {
+                        acls.retain(|acl| rules.contains(acl));
+                    }
+                    let doomed = BTreeSet::from_iter(matched.iter().flatten().cloned());
+                    let mut records =
+                        Vec::from_iter(doomed.into_iter().map(|acl| AclRecord { acl, exists: false }));
+                    // As above: a denial outlasts what it restricts.
+                    records.sort_by_key(|record| record.acl.permission == Permission::Deny);
+                    change.commit(records)?;
+                    Ok(matched)
+                },
+            )
+            .await
     }
 
     fn apply(&self, record: AclRecord) {

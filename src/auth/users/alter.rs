@@ -46,30 +46,38 @@ type Outcomes<'a, T> = IndexMap<&'a str, Result<T, AlterError>>;
 
 impl Users {
     /// Each name succeeds or fails on its own. It waits for the disk.
-    pub fn alter<'a>(&self, alterations: &[Alteration<'a>]) -> Result<Outcomes<'a, ()>, AdminError> {
-        let mut change = self.journal.begin(|record| self.stored.write().apply(record))?;
-        let stored = self.stored.read();
-        let mut decided = Outcomes::new();
-        for alteration in alterations {
-            let decision = match decided.get(alteration.name) {
-                None => self.decide(&stored, alteration),
-                Some(Ok(_)) => Err(AlterError::Twice),
-                Some(Err(_)) => continue,
-            };
-            decided.insert(alteration.name, decision);
-        }
-        let (mut records, mut outcomes, mut count) = (Vec::new(), Outcomes::new(), stored.users.len());
-        for (name, decision) in decided {
-            let is_new = decision.is_ok() && !stored.users.contains_key(name);
-            count += usize::from(is_new);
-            let decision = if is_new && count > MAX_USERS { Err(AlterError::TooMany) } else { decision };
-            outcomes.insert(name, decision.map(|record| records.push(record)));
-        }
-        if !records.is_empty() && stored.salt_key.is_none() {
-            records.push(UserRecord::SaltKey(self.salt_key));
-        }
-        drop(stored);
-        change.commit(records).map(|()| outcomes)
+    pub async fn alter<'a>(&self, alterations: &[Alteration<'a>]) -> Result<Outcomes<'a, ()>, AdminError> {
+        self.journal
+            .change(
+                |record| self.stored.write().apply(record),
+                |change| {
+                    let stored = self.stored.read();
+                    let mut decided = Outcomes::new();
+                    for alteration in alterations {
+                        let decision = match decided.get(alteration.name) {
+                            None => self.decide(&stored, alteration),
+                            Some(Ok(_)) => Err(AlterError::Twice),
+                            Some(Err(_)) => continue,
+                        };
+                        decided.insert(alteration.name, decision);
+                    }
+                    let (mut records, mut outcomes, mut count) =
+                        (Vec::new(), Outcomes::new(), stored.users.len());
+                    for (name, decision) in decided {
+                        let is_new = decision.is_ok() && !stored.users.contains_key(name);
+                        count += usize::from(is_new);
+                        let decision =
+                            if is_new && count > MAX_USERS { Err(AlterError::TooMany) } else { decision };
+                        outcomes.insert(name, decision.map(|record| records.push(record)));
+                    }
+                    if !records.is_empty() && stored.salt_key.is_none() {
+                        records.push(UserRecord::SaltKey(self.salt_key));
+                    }
+                    drop(stored);
+                    change.commit(records).map(|()| outcomes)
+                },
+            )
+            .await
     }
 
     fn decide(&self, stored: &Stored, alteration: &Alteration<'_>) -> Result<UserRecord, AlterError> {

@@ -104,7 +104,7 @@ impl Users {
         let derive = |(name, password): (&str, &str)| {
             (name.to_owned(), Credential::derive(hash, self.salt(name, hash), ITERATIONS, password))
         };
-        let derive_all = || gate.heavy(|| self.settings.users.iter().map(derive).collect());
+        let derive_all = || gate.compute(|| self.settings.users.iter().map(derive).collect());
         let derived = self.derived[hash as usize - 1].get_or_init(derive_all).await;
         let (decoy, stored) = (self.decoy(name, hash), self.stored.read());
         let real = derived.get(name).or(stored.credential(name, hash));

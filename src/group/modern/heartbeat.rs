@@ -8,9 +8,8 @@ use kafka_protocol::protocol::StrBytes;
 use super::roster::{AWAY, Held, Holding, Kind, LEAVING, Member, Partitions, Progress, Roster, Subscription};
 use super::{ModernGroup, Step};
 use crate::group::{Deed, GroupError, GroupRecord};
-use crate::wire::whole_match;
 
-/// Each is matched against every topic whenever topics change.
+/// Each is matched against every new topic.
 const MAX_PATTERNS: usize = 100;
 
 /// A field that is `None` has not changed. Its strings are kept, so they must not point into a frame.
@@ -208,7 +207,7 @@ impl Roster {
         // A pattern that is new to the group counts once it matches something.
         let is_unmatched = !new.pattern.is_empty() && !self.patterns.contains_key(&new.pattern);
         if is_unmatched {
-            whole_match(&new.pattern).map_err(|error| GroupError::InvalidPattern(error.to_string()))?;
+            step.cluster.topics_matching(&new.pattern).map_err(GroupError::InvalidPattern)?;
             if self.patterns.len() >= MAX_PATTERNS {
                 return Err(GroupError::TooManyPatterns(MAX_PATTERNS));
             }

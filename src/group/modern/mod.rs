@@ -113,6 +113,10 @@ impl ModernGroup {
         self.roster.members.values().any(|member| self.roster.is_subscribed(&member.subscription, topic))
     }
 
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &StrBytes> {
+        self.roster.patterns.keys()
+    }
+
     pub(super) fn tombstones(&self, id: &StrBytes) -> Vec<GroupRecord> {
         records(id, self.kind(), Some(&self.roster), None)
     }

@@ -14,7 +14,6 @@ use super::Step;
 use super::roster::{Kind, Matches, Member, Partitions, Roster, Subscription, TargetEpoch};
 use crate::group::CoordinatorConfig;
 use crate::group::assignors::{Assignor, Candidate};
-use crate::wire::whole_match;
 
 /// The subscribed topics that exist, read once so that one decision sees one state of them.
 struct Layout<'a> {
@@ -39,10 +38,7 @@ impl Roster {
             if known.is_some() && !have_topics_changed {
                 continue;
             }
-            let regex = whole_match(pattern).ok();
-            let names = step.cluster.topic_names().into_iter();
-            let topics: BTreeSet<_> =
-                names.filter(|name| regex.as_ref().is_some_and(|it| it.is_match(name))).collect();
+            let topics = step.cluster.topics_matching(pattern).unwrap_or_default();
             if known.is_none_or(|known| known.topics != topics) {
                 has_changed |= known.is_some() || !topics.is_empty();
                 self.patterns.insert(pattern.clone(), Arc::new(Matches { topics, found_at: step.now.wall }));

@@ -1,6 +1,6 @@
 //! Topics and group settings, without a disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
@@ -38,8 +38,9 @@ impl ClusterView for FakeCluster {
         self.version
     }
 
-    fn topic_names(&self) -> Vec<StrBytes> {
-        self.topics.keys().map(|name| (*name).into()).collect()
+    fn topics_matching(&self, pattern: &str) -> Result<BTreeSet<StrBytes>, String> {
+        let regex = crate::wire::whole_match(pattern).map_err(|error| error.to_string())?;
+        Ok(self.topics.keys().filter(|name| regex.is_match(name)).map(|name| (*name).into()).collect())
     }
 
     fn find_topic(&self, name: &str) -> Option<(Uuid, i32)> {

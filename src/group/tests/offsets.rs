@@ -44,7 +44,10 @@ impl Sim {
     }
 
     fn expire_offsets(&mut self) {
-        self.write(|groups, now| Ok((groups.expire_offsets(now.wall), ()))).unwrap();
+        self.write(|groups, now| {
+            Ok((groups.expire_offsets(&Vec::from_iter(groups.ids().cloned()), now.wall), ()))
+        })
+        .unwrap();
     }
 }
 

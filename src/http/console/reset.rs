@@ -51,7 +51,7 @@ pub(super) async fn reset(
             number("The offset", &asked.at)?.ok_or_else(|| Problem::refused("Give the offset to go to."))?
         }
     };
-    let reset = |node: &Node| {
+    let plan = |node: &Node| {
         let report = visitor.group(node, &id, Operation::Read)?;
         let mut names = Vec::from_iter(report.lags.iter().map(|lag| lag.topic.as_str()));
         names.dedup();
@@ -67,19 +67,24 @@ pub(super) async fn reset(
                 let found = since.map(|since| meant.log.find_by_time(since)).transpose()?.flatten();
                 let (goal, bounds) =
                     (found.map_or(Offset(offset), |found| found.offset), meant.log.bounds()?);
-                offsets.push((&**topic, index, goal.min(bounds.high_watermark).max(bounds.log_start_offset)));
+                offsets.push((
+                    topic.clone(),
+                    index,
+                    goal.min(bounds.high_watermark).max(bounds.log_start_offset),
+                ));
             }
         }
         if offsets.is_empty() {
             return Err(Problem::refused("The group has no offsets in that topic and partition."));
         }
-        node.reset_offsets(&report, &offsets, Now::read()).map_err(|error| match error {
-            IdleGroupError::NotEmpty => Problem::refused(
-                "The group has members, which would commit over the new offsets. Stop them first.",
-            ),
-            error => Problem::refused(error),
-        })
+        Ok((report, offsets))
     };
-    visitor.work(reset).await?;
+    let (report, offsets) = visitor.work(plan).await?;
+    visitor.front.node.reset_offsets(&report, &offsets, Now::read()).await.map_err(|error| match error {
+        IdleGroupError::NotEmpty => Problem::refused(
+            "The group has members, which would commit over the new offsets. Stop them first.",
+        ),
+        error => Problem::refused(error),
+    })?;
     Ok(Redirect::to(&links::group(&id)))
 }

@@ -189,7 +189,7 @@ pub(super) async fn configure(
         };
         Ok(())
     };
-    visitor.work(|node| node.cluster.configure_topic(&name, false, edit)).await.map_err(Problem::refused)?;
+    visitor.front.node.cluster.configure_topic(&name, false, edit).await.map_err(Problem::refused)?;
     Ok(Redirect::to(&format!("{}/settings", links::topic(&name))))
 }
 
@@ -201,10 +201,7 @@ pub(super) struct Growth {
 pub(super) async fn grow(visitor: Visitor, Path(name): Path<String>, Form(growth): Form<Growth>) -> Done {
     visitor.topic(&name, Operation::Alter)?;
     let count = number("Partitions", &growth.partitions)?.unwrap_or(0);
-    visitor
-        .work(|node| node.cluster.add_partitions(&name, count, None, false))
-        .await
-        .map_err(Problem::refused)?;
+    visitor.front.node.cluster.add_partitions(&name, count, None, false).await.map_err(Problem::refused)?;
     Ok(Redirect::to(&links::topic(&name)))
 }
 
@@ -228,9 +225,6 @@ pub(super) async fn delete(
             "Nothing was deleted. To confirm, type the topic's name: {name}"
         )));
     }
-    visitor
-        .work(|node| node.delete_topics(&[topic.id], Now::read()).remove(0))
-        .await
-        .map_err(Problem::refused)?;
+    visitor.front.node.delete_topics(&[topic.id], Now::read()).await.remove(0).map_err(Problem::refused)?;
     Ok(Redirect::to("/console/topics"))
 }

@@ -58,12 +58,9 @@ pub(super) async fn create(visitor: Visitor, Form(asked): Form<Creation>) -> Don
     let (partitions, replicas) =
         (number("Partitions", &asked.partitions)?, number("Replicas", &asked.replicas)?);
     let overrides = Overrides::from_iter(asked.compact.map(|_| ("cleanup.policy".into(), "compact".into())));
-    let create = |node: &Node| {
-        let layout = node.cluster.spread(partitions.unwrap_or(-1), replicas.unwrap_or(-1));
-        node.cluster
-            .create_topics(&[NewTopic { name: name.into(), layout, overrides: Ok(overrides) }], false)
-            .remove(0)
-    };
-    visitor.work(create).await.map_err(Problem::refused)?;
+    let cluster = &visitor.front.node.cluster;
+    let layout = cluster.spread(partitions.unwrap_or(-1), replicas.unwrap_or(-1));
+    let topic = NewTopic { name: name.into(), layout, overrides: Ok(overrides) };
+    cluster.create_topics(&[topic], false).await.remove(0).map_err(Problem::refused)?;
     Ok(Redirect::to(&links::topic(name)))
 }

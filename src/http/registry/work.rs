@@ -62,7 +62,7 @@ impl Visitor {
             return self.read(compile).await;
         }
         let _turn = self.front.registry_turns.small.acquire().await;
-        self.front.gate.slow(|| self.peek(compile)).await
+        self.front.node.gate().blocking(|| self.peek(compile)).await
     }
 
     pub(super) async fn change<T>(
@@ -70,7 +70,7 @@ impl Visitor {
         decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
     ) -> Result<T, Refusal> {
         let _turn = self.front.registry_turns.changing.lock().await;
-        Ok(self.front.gate.slow(|| self.front.node.registry.change(decide)).await?)
+        Ok(self.front.node.registry.change(decide).await?)
     }
 
     /// Gives the version that has the schema, and that as it is stored. One that is known already waits for no change.

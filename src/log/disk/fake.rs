@@ -390,6 +390,11 @@ impl DiskFile for FakeFile {
         begun.map_err(Failure::error)
     }
 
+    fn is_removed(&self) -> io::Result<bool> {
+        let machine = self.disk.0.lock();
+        Ok(!machine.names.values().any(|node| matches!(node, Node::File(index) if *index == self.index)))
+    }
+
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None
     }

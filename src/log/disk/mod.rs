@@ -62,6 +62,8 @@ pub(crate) trait DiskFile: Send + Sync {
     fn write_at(&self, parts: [&[u8]; 2], position: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Whether the file has lost its last name since it was opened.
+    fn is_removed(&self) -> io::Result<bool>;
     /// For `sendfile`.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use super::{Disk, DiskFile, Space, access};
@@ -105,6 +105,10 @@ impl DiskFile for OsFile {
 
     fn sync(&self) -> io::Result<()> {
         if self.syncs { self.file.sync_data() } else { Ok(()) }
+    }
+
+    fn is_removed(&self) -> io::Result<bool> {
+        Ok(self.file.metadata()?.nlink() == 0)
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

@@ -11,7 +11,7 @@ use super::Simulation;
 use super::work::{GROUP, commit_of};
 use crate::cluster::{Layout, NewTopic, OFFSETS_TOPIC, Partition};
 use crate::group::Caller;
-use crate::log::{Durability, Isolation, ReadLimit};
+use crate::log::{Durability, Isolation, ReadLimit, complete_now};
 use crate::node::Node;
 use crate::record::{self, Outcome};
 use crate::txn::Flow;
@@ -62,7 +62,7 @@ impl Simulation {
     pub fn step_transaction(&mut self, node: &Node) {
         let index = self.rng.usize(..CLIENTS.len());
         let stepped = match self.transactions.clients[index].take().filter(|_| self.rng.u8(..20) > 0) {
-            Some(client) => self.go_on(node, index, client),
+            Some(client) => complete_now(self.go_on(node, index, client)),
             None => self.start_client(node, index),
         };
         if stepped.as_ref().err() != Some(&ResponseError::ConcurrentTransactions) {
@@ -84,59 +84,67 @@ impl Simulation {
                 layout: Ok(Layout::Spread { partitions: 2, factor: 1 }),
                 overrides: Ok(overrides),
             };
-            node.cluster
-                .create_topics(&[topic], false)
+            complete_now(node.cluster.create_topics(&[topic], false))
                 .remove(0)
                 .or(Err(ResponseError::KafkaStorageError))?;
         }
-        node.start_transactions(self.now)
-            .and_then(|()| node.start_groups(self.now))
+        complete_now(node.start_transactions(self.now))
+            .and_then(|()| complete_now(node.start_groups(self.now)))
             .or(Err(ResponseError::KafkaStorageError))?;
-        let producer = node.transaction(&CLIENTS[index].0.into(), self.now)?.init(None, 60_000)?;
+        let transaction = complete_now(node.transaction(&CLIENTS[index].0.into(), self.now))?;
+        let producer = complete_now(transaction.init(None, 60_000))?;
         Ok(Client { producer, sequences: [0; 2], open: None })
     }
 
-    fn go_on(&mut self, node: &Node, index: usize, mut client: Client) -> Result<Client, ResponseError> {
+    async fn go_on(
+        &mut self,
+        node: &Node,
+        index: usize,
+        mut client: Client,
+    ) -> Result<Client, ResponseError> {
         let ((id, flow), now, producer) = (CLIENTS[index], self.now, client.producer);
         let (number, done) = client.open.unwrap_or((self.transactions.fates.len() as i64 + 1, 0));
         self.transactions.fates.entry(number).or_insert((index, Fate::Unseen));
-        let transaction = node.transaction(&id.into(), now)?;
-        let enter = |topic: StrBytes, partition: i32| {
+        let transaction = node.transaction(&id.into(), now).await?;
+        let enter = async |topic: StrBytes, partition: i32| {
             if flow == Flow::Classic {
-                transaction.add(producer, &[(topic.clone(), partition)], flow)?;
+                transaction.add(producer, &[(topic.clone(), partition)], flow).await?;
             }
-            transaction.admit(producer, &topic, partition, flow)
+            transaction.admit(producer, &topic, partition, flow).await
         };
         let topic = node.cluster.topic(&TOPIC).unwrap();
         client.open = Some((number, done + 1));
         match done {
             0 | 1 => {
-                enter(TOPIC, done as i32)?;
+                enter(TOPIC, done as i32).await?;
                 let batch = Batch::new([Record::keyed(number.to_be_bytes(), "")]).at(now.wall.0);
                 let batch = Batch {
                     flags: Batch::TRANSACTIONAL,
                     ..batch.from_producer(producer.id, producer.epoch, client.sequences[done])
                 };
                 let partition = &topic.partitions[done];
-                let appended = partition.append(
-                    record::single_batch(&batch.encode()).unwrap(),
-                    flow == Flow::Version2,
-                    now.wall,
-                );
+                let appended = partition
+                    .append(record::single_batch(&batch.encode()).unwrap(), flow == Flow::Version2, now.wall)
+                    .await;
                 appended
-                    .and_then(|appended| appended.must_sync_to.map_or(Ok(()), |_| partition.sync()))
+                    .and_then(|appended| {
+                        appended.must_sync_to.map_or(Ok(()), |_| complete_now(partition.sync()))
+                    })
                     .or(Err(ResponseError::KafkaStorageError))?;
                 client.sequences[done] += 1;
             }
             2 => {
-                enter(OFFSETS_TOPIC.into(), node.groups.index_of(&GROUP).unwrap() as i32)?;
+                enter(OFFSETS_TOPIC.into(), node.groups.index_of(&GROUP).unwrap() as i32).await?;
                 let caller = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
-                let (writing, offsets) =
-                    (node.groups.shard(&GROUP).unwrap().lock(), commit_of(&topic, index, number, now));
-                writing.write_in(Some(producer), now, |groups| {
-                    groups.commit_in_transaction(&GROUP, caller, offsets, now)
-                })?;
-                writing.sync()?;
+                let (shard, offsets) =
+                    (node.groups.shard(&GROUP).unwrap(), commit_of(&topic, index, number, now));
+                let writing = shard.lock().await;
+                writing
+                    .write_in(Some(producer), now, |groups| {
+                        groups.commit_in_transaction(&GROUP, caller, offsets, now)
+                    })
+                    .await?;
+                shard.synced().await?;
             }
             _ => {
                 let outcome = Outcome::commit_if(self.rng.u8(..3) > 0);
@@ -146,7 +154,7 @@ impl Simulation {
                         .insert(number, (index, if outcome == Outcome::Commit { fate } else { Fate::Unseen }))
                 };
                 note(Fate::InDoubt);
-                let next = transaction.end(producer, outcome, flow)?;
+                let next = transaction.end(producer, outcome, flow).await?;
                 note(Fate::Committed { is_durable: self.durability == Durability::Fsync });
                 client = Client {
                     producer: next,

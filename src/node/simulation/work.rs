@@ -9,7 +9,7 @@ use super::{Simulation, model};
 use crate::cluster::{Layout, NewTopic, OFFSETS_TOPIC, Partition, Topic};
 use crate::group::{Caller, Committed, NewOffset};
 use crate::log::disk::Fault;
-use crate::log::{Durability, LogError};
+use crate::log::{Durability, LogError, complete_now};
 use crate::node::Node;
 use crate::record;
 use crate::wire::{LeaderEpoch, Now, Offset};
@@ -88,7 +88,9 @@ impl Simulation {
             overrides: Ok(overrides),
         };
         let topic = model::Topic {
-            is_certain: self.succeeded(node.cluster.create_topics(&[topic], false).remove(0)).is_some(),
+            is_certain: self
+                .succeeded(complete_now(node.cluster.create_topics(&[topic], false)).remove(0))
+                .is_some(),
             compacts: policy.contains("compact"),
             retention_ms,
             retention_bytes: retention_bytes.map(|bytes| bytes as u64),
@@ -99,14 +101,14 @@ impl Simulation {
 
     fn delete_topic(&mut self, node: &Node, name: &str) {
         let id = node.cluster.topic(name).unwrap().id;
-        match self.succeeded(node.delete_topics(&[id], self.now).remove(0)) {
+        match self.succeeded(complete_now(node.delete_topics(&[id], self.now)).remove(0)) {
             Some(()) => drop(self.model.topics.remove(name)),
             None => self.model.topics.get_mut(name).unwrap().is_certain = false,
         }
     }
 
     fn take_producer_id(&mut self, node: &Node) {
-        if let Some(id) = self.succeeded(node.cluster.new_producer_id()) {
+        if let Some(id) = self.succeeded(complete_now(node.cluster.new_producer_id())) {
             assert!(
                 self.model.last_producer_id.replace(id) < Some(id),
                 "producer id {id} was given out before"
@@ -158,7 +160,7 @@ impl Simulation {
         let batch = record::single_batch(&batch.encode()).unwrap();
         let batch = record::check(&batch, &topic.config.batch_rules, self.now.wall, 1 << 20).unwrap();
         let append = |partition: &Arc<Partition>| {
-            let appended = partition.append(batch, false, self.now.wall)?;
+            let appended = complete_now(partition.append(batch, false, self.now.wall))?;
             appended.must_sync_to.map_or(Ok(()), |_| partition.log.sync())?;
             Ok::<_, LogError>(appended.base_offset.0)
         };
@@ -176,17 +178,18 @@ impl Simulation {
     }
 
     fn commit(&mut self, node: &Node, name: &str, index: usize) {
-        if self.succeeded(node.start_groups(self.now)).is_none() {
+        if self.succeeded(complete_now(node.start_groups(self.now))).is_none() {
             return;
         }
         self.model.counter += 1;
         let offsets = commit_of(&node.cluster.topic(name).unwrap(), index, self.model.counter, self.now);
         let caller = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
-        let written = node
-            .groups
-            .shard(&GROUP)
-            .unwrap()
-            .write(self.now, |groups| groups.commit(&GROUP, caller, true, offsets, self.now));
+        let written = complete_now(
+            node.groups
+                .shard(&GROUP)
+                .unwrap()
+                .write(self.now, |groups| groups.commit(&GROUP, caller, true, offsets, self.now)),
+        );
         let is_durable = self.durability == Durability::Fsync;
         let is_acknowledged =
             self.succeeded(written).is_some() && (!is_durable || self.sync_topic(node, OFFSETS_TOPIC));

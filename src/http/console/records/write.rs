@@ -97,7 +97,7 @@ async fn append(visitor: &Visitor, name: &str, record: NewRecord<'_>) -> Done {
     let partition = topic
         .partition(index)
         .ok_or_else(|| Problem::refused(format!("{name} has no partition {index}.")))?;
-    let append = |node: &Node| {
+    let check = |node: &Node| {
         if partition.leader().0.is_none() || !node.cluster.has_enough_replicas(partition) {
             return Err(Problem::refused(format!(
                 "Too few of the brokers of partition {index} are running."
@@ -111,10 +111,12 @@ async fn append(visitor: &Visitor, name: &str, record: NewRecord<'_>) -> Done {
         if let Some(rules) = &topic.config.schema_rules {
             node.validate(name, rules, &batch, MAX_INFLATED_BYTES).map_err(refused)?;
         }
-        let appended = partition.append(batch, false, now)?;
-        appended.must_sync_to.map(|_| partition.sync()).transpose()?;
-        Ok(appended.base_offset)
+        Ok(batch)
     };
-    let offset = visitor.work(append).await?;
-    Ok(Redirect::to(&links::record(name, index, offset.0)))
+    let batch = visitor.work(check).await?;
+    let appended = partition.append(batch, false, Timestamp::now()).await?;
+    if let Some(offset) = appended.must_sync_to {
+        partition.sync_to(offset).await?;
+    }
+    Ok(Redirect::to(&links::record(name, index, appended.base_offset.0)))
 }
