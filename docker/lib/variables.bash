@@ -37,11 +37,19 @@ refuse_unmet_security() {
   esac
 }
 
+# refuse_several_controllers SOURCE LIST: for the lists of controllers that are not settings.
+refuse_several_controllers() {
+  [[ $2 != *@*,*@* ]] ||
+    fail "$1 names several controllers, but ottla cannot join other nodes, and each would keep its own records. Run one ottla in place of them all, without $1. To show clients several brokers, give it OTTLA_BROKERS=N"
+}
+
 # Takes a name without its prefix. The broker warns about any other name that it does not know.
 is_setting() {
   case $1 in
     # The JVM and its logging.
     OPTS | *_OPTS | JMX_* | LOG4J_* | TOOLS_LOG4J_* | DEBUG | HOME | VERSION) false ;;
+    # It tells the broker whether this is one node of several.
+    ZOOKEEPER_CONNECT) true ;;
     # How the other images find, form and extend a cluster.
     ZOOKEEPER_* | ENABLE_KRAFT | KRAFT_* | INITIAL_CONTROLLERS | CLIENT_LISTENER_NAME | CONFLUENT_* | REST_*) false ;;
     # What one broker tells another.
@@ -80,6 +88,7 @@ read_variables() {
     esac
   done
 
+  refuse_several_controllers KAFKA_INITIAL_CONTROLLERS "${KAFKA_INITIAL_CONTROLLERS:-}"
   value=${CLUSTER_ID:-${KAFKA_KRAFT_CLUSTER_ID:-${KAFKA_CLUSTER_ID:-}}}
   [[ -z $value ]] || settings[ottla.cluster.id]=$value
   host=${KAFKA_CFG_ADVERTISED_HOST_NAME:-${KAFKA_ADVERTISED_HOST_NAME:-}}

@@ -11,7 +11,8 @@ use crate::Builder;
 use crate::auth::Passwords;
 use crate::broker::{DeclaredTopic, FREE_PORT_LISTENER};
 use crate::config::{
-    Address, BROKER_SETTINGS, HttpPort, MAX_BROKERS, Overrides, is_for_zookeeper, read_properties,
+    Address, BROKER_SETTINGS, CLUSTER_SETTINGS, HttpPort, MAX_BROKERS, Overrides, is_for_zookeeper,
+    read_properties,
 };
 
 const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
@@ -202,7 +203,8 @@ pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose
         // Those are meant for a broker that stays. Runs must not meet it, or each other.
         let places =
             ["advertised.listeners", "listener.security.protocol.map", "log.dir", "log.dirs", "ottla.fsync"];
-        settings.retain(|name, _| !places.contains(&name.as_str()));
+        settings
+            .retain(|name, _| !places.contains(&name.as_str()) && !CLUSTER_SETTINGS.contains(&name.as_str()));
         settings.insert("listeners".into(), FREE_PORT_LISTENER.into());
         settings.retain(|name, value| name != "ottla.http" || value.trim().parse() == Ok(HttpPort::Off));
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::group::check_group_defaults;
 use super::security::{check_super_users, listener_setting};
 use super::setting::Value;
+use super::topology::refuse_other_nodes;
 use super::{
     BROKER_SETTINGS, ConfigError, Effect, HttpPort, Kind, Overrides, Setting, TOPIC_SETTINGS, TopicValues,
     Values,
@@ -94,6 +95,7 @@ impl Layers {
                 without_effect.push(name);
             }
         }
+        refuse_other_nodes(self)?;
         self.check_together().map(|()| without_effect)
     }
 

@@ -145,7 +145,7 @@ impl fmt::Display for HttpPort {
     }
 }
 
-fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, Address)>, ConfigError> {
+pub(super) fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, Address)>, ConfigError> {
     let parse = |endpoint: &String| {
         let (name, address) = endpoint.split_once("://").ok_or("expected NAME://HOST:PORT")?;
         Ok((name.to_uppercase(), address.parse()?))

@@ -9,6 +9,7 @@ mod security;
 mod setting;
 mod table;
 mod topic;
+mod topology;
 
 use std::collections::BTreeMap;
 
@@ -21,6 +22,7 @@ pub(crate) use security::{ListenerValues, Protocol, refuse_unknown_listeners, su
 pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table, Values};
 pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, MAX_BROKERS, TOPIC_SETTINGS};
 pub(crate) use topic::{TopicConfig, TopicValues};
+pub(crate) use topology::CLUSTER_SETTINGS;
 
 /// Values by name, as the user typed them.
 pub(crate) type Overrides = BTreeMap<String, String>;

@@ -5,6 +5,11 @@ fn layers(settings: &[(&str, &str)]) -> Layers {
     Layers { start_up, ..Layers::default() }
 }
 
+/// From `NAME=VALUE` pairs with blanks between them.
+pub(super) fn layers_of(settings: &str) -> Layers {
+    layers(&Vec::from_iter(settings.split_whitespace().map(|setting| setting.split_once('=').unwrap())))
+}
+
 #[test]
 fn the_tables_are_in_name_order_and_their_defaults_are_valid() {
     for table in [TOPIC_SETTINGS, GROUP_SETTINGS, BROKER_SETTINGS] {
