@@ -17,6 +17,10 @@ use super::{Front, Refusal, Shared};
 /// The one route that answers before a login.
 pub(super) const HEALTH: &str = "/health";
 
+/// The domains that are set aside for private networks, and the two that Kubernetes and `/etc/hosts` use by custom.
+const PRIVATE_SUFFIXES: [&str; 7] =
+    [".localhost", ".local", ".internal", ".test", ".home.arpa", ".svc", ".localdomain"];
+
 pub(super) async fn guard(State(front): Shared, request: Request, next: Next) -> Response {
     let is_health = request.uri().path() == HEALTH;
     let mut response = admit(&front, request, next).await.into_response();
@@ -71,9 +75,52 @@ fn check_site(headers: &HeaderMap, known_hosts: &[String]) -> Result<(), Refusal
     }
 }
 
-/// Nobody can register an address, or a name without a dot.
+/// Whether no other site can have this host: it is an address, a name of ours, or one that public DNS cannot hold.
 fn is_ours(host: &str, known_hosts: &[String]) -> bool {
-    !host.contains('.')
-        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-        || known_hosts.iter().any(|known| known.eq_ignore_ascii_case(host))
+    let name = host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase();
+    name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        || known_hosts.iter().any(|known| known.trim_end_matches('.').eq_ignore_ascii_case(&name))
+        || is_private_name(&name)
+}
+
+/// Takes a name in lower case.
+fn is_private_name(name: &str) -> bool {
+    let Some((_, last_label)) = name.rsplit_once('.') else { return true };
+    // A top-level domain is all letters, or in Punycode. A Compose network such as `shop_default` is neither.
+    let may_be_top_level =
+        last_label.starts_with("xn--") || last_label.bytes().all(|byte| byte.is_ascii_alphabetic());
+    !may_be_top_level || PRIVATE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+}
+
+#[test]
+fn a_host_is_ours_only_if_nobody_can_register_it() {
+    let known = ["kafka.example.com".to_owned()];
+    for host in [
+        "host.docker.internal",
+        "host.testcontainers.internal",
+        "kafka.default.svc",
+        "x.svc.cluster.local.",
+        "Ottla.LOCALHOST",
+        "nas.home.arpa",
+        "kafka.shop_default",
+        "kafka.team-1",
+        "kafka",
+        "[::1]",
+        "KAFKA.example.com.",
+    ] {
+        assert!(is_ours(host, &known), "{host}");
+    }
+    for host in [
+        "example.com",
+        "example.com.",
+        "example.com..",
+        "localhost.example.com",
+        "x.internal.example.org",
+        "a_b.example.net",
+        "x.notlocal",
+        "x.in-addr.arpa",
+        "example.XN--P1AI",
+    ] {
+        assert!(!is_ours(host, &known), "{host}");
+    }
 }

@@ -132,10 +132,12 @@ fn an_embedded_broker_has_the_port_only_if_asked_and_frees_it() {
 }
 
 #[test]
-fn a_dotted_host_is_accepted_if_it_is_advertised() {
-    let ottla = start("--advertise kafka.shop.test:9092");
+fn a_public_host_is_accepted_only_if_it_is_advertised_and_a_private_one_always() {
+    let ottla = start("--advertise kafka.example.com:9092");
     let status = |host| ottla.http().send("GET", "/subjects", &[("Host", host)], b"").status;
-    assert_eq!(["kafka.shop.test:9192", "KAFKA.shop.test", "other.shop.test"].map(status), [200, 200, 403]);
+    let public = ["kafka.example.com:9192", "KAFKA.example.com", "other.example.com"];
+    assert_eq!(public.map(status), [200, 200, 403]);
+    assert_eq!(["host.docker.internal:9192", "kafka.default.svc"].map(status), [200, 200]);
 }
 
 #[test]
