@@ -100,9 +100,8 @@ impl Builder {
         let exact_dir =
             self.data_dir.filter(|path| self.settings.get("log.dirs") == Some(&path.display().to_string()));
         let layers = Layers { start_up: self.settings, ..Layers::default() };
-        let without_effect = layers.check_start_up()?;
-        if !without_effect.is_empty() {
-            warn!("these settings have no effect in ottla: {}", without_effect.join(", "));
+        for warning in layers.check_start_up()? {
+            warn!("{warning}");
         }
         let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
         start(layers, data_dir, self.topics, |disk| Arc::new(disk))

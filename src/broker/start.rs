@@ -14,7 +14,7 @@ use crate::api::Service;
 use crate::auth::LoginSettings;
 use crate::auth::tls::TlsPlan;
 use crate::cluster::{AdminError, NewTopic, is_internal};
-use crate::config::{Address, BrokerConfig, HttpPort, Layers, Listener, Overrides, refuse_unknown_listeners};
+use crate::config::{Address, BrokerConfig, HttpPort, Layers, Listener, Overrides};
 use crate::log::complete_now;
 use crate::log::disk::{Disk, OsDisk};
 use crate::node::{Node, spawn_upkeep};
@@ -42,7 +42,6 @@ pub(super) fn start(
     let asked = Listener::all(&layers)?;
     // Before a port is taken or a folder made.
     let tls = TlsPlan::read(&layers, &asked, &LoginSettings::read(&layers)?)?;
-    refuse_unknown_listeners(&layers, &asked)?;
 
     let listeners = asked.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
     let http = Bound::for_http(HttpPort::of(&layers)?, &asked[0])?;

@@ -11,8 +11,7 @@ use crate::Builder;
 use crate::auth::Passwords;
 use crate::broker::{DeclaredTopic, FREE_PORT_LISTENER};
 use crate::config::{
-    Address, BROKER_SETTINGS, CLUSTER_SETTINGS, HttpPort, MAX_BROKERS, Overrides, is_for_zookeeper,
-    read_properties,
+    Address, CLUSTER_SETTINGS, HttpPort, MAX_BROKERS, Overrides, read_properties, require_known,
 };
 
 const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
@@ -188,12 +187,12 @@ pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose
     if let Some(path) = options.config.as_ref().or(variables.config.as_ref()) {
         let mut file = read_properties(path)?;
         // Kafka passes over names that it does not know, so files have gathered many.
-        file.retain(|name, _| match BROKER_SETTINGS.require(name) {
-            Err(unknown) if !name.starts_with("listener.name.") && !is_for_zookeeper(name) => {
+        file.retain(|name, _| match require_known(name) {
+            Err(unknown) => {
                 warn!("ignoring a line of {}. {unknown}", path.display());
                 false
             }
-            _ => true,
+            Ok(()) => true,
         });
         settings.extend(file);
     }

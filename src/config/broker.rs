@@ -4,13 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::group::check_group_defaults;
-use super::security::{check_super_users, listener_setting};
+use super::scope::LISTENER_PREFIX;
+use super::security::check_super_users;
 use super::setting::Value;
 use super::topology::refuse_other_nodes;
 use super::{
-    BROKER_SETTINGS, ConfigError, Effect, HttpPort, Kind, Overrides, Setting, TOPIC_SETTINGS, TopicValues,
-    Values,
+    BROKER_SETTINGS, ConfigError, Effect, HttpPort, Kind, Listener, Overrides, Scoped, Setting,
+    TOPIC_SETTINGS, TopicValues, Values,
 };
+
+/// How the names begin that Kafka can change while it runs, and that ottla reads only once.
+const READ_AT_START_UP: [&str; 3] = ["listener", "ssl.", "sasl."];
 
 /// Where a value comes from. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,32 +85,54 @@ impl Layers {
         TOPIC_SETTINGS.iter().map(|setting| setting.inherits).find(is_member)
     }
 
-    /// Checks what the broker is started with, and returns the names that have no effect.
-    pub fn check_start_up(&self) -> Result<Vec<&str>, ConfigError> {
-        let mut without_effect = Vec::new();
+    /// Checks what the broker is started with, and returns warnings that name the settings which do nothing.
+    pub fn check_start_up(&self) -> Result<Vec<String>, ConfigError> {
+        refuse_other_nodes(self)?;
+        let listeners = Listener::all(self)?;
+        let (mut without_effect, mut unused) = (Vec::new(), Vec::new());
         for (name, value) in &self.start_up {
             if is_for_zookeeper(name) {
                 without_effect.push(name.as_str());
                 continue;
             }
-            let setting = listener_setting(name).unwrap_or_else(|| BROKER_SETTINGS.require(name))?;
-            setting.parse(value)?;
-            if setting.effect == Effect::None {
+            let scoped = Scoped::parse(name)?;
+            if scoped.effect() == Effect::None {
+                if scoped.listener.is_none() {
+                    scoped.setting.parse(value)?;
+                }
                 without_effect.push(name);
+            } else if scoped.is_in_use(self, &listeners) {
+                scoped.setting.parse(value)?;
+            } else {
+                unused.push(name.as_str());
             }
         }
-        refuse_other_nodes(self)?;
-        self.check_together().map(|()| without_effect)
+        self.check_together()?;
+
+        let mut warnings = Vec::new();
+        if !without_effect.is_empty() {
+            warnings.push(format!("these settings have no effect in ottla: {}", without_effect.join(", ")));
+        }
+        if !unused.is_empty() {
+            warnings.push(format!(
+                "no listener for clients has the name, protocol or mechanism that these settings are for: {}",
+                unused.join(", ")
+            ));
+        }
+        Ok(warnings)
     }
 
     /// Checks what the admin APIs have set. Kafka stores names that it does not know, for plug-ins.
     pub fn check_dynamic(&self) -> Result<(), ConfigError> {
         for (name, value) in self.this_broker.iter().chain(&self.all_brokers) {
-            let Some(setting) = listener_setting(name).transpose()?.or(BROKER_SETTINGS.find(name)) else {
+            if !name.starts_with(LISTENER_PREFIX) && BROKER_SETTINGS.find(name).is_none() {
                 continue;
-            };
-            let is_fixed = ["listener", "ssl.", "sasl."].iter().any(|prefix| name.starts_with(prefix));
-            if !setting.is_dynamic || is_fixed {
+            }
+            let scoped = Scoped::parse(name)?;
+            let setting = scoped.setting;
+            let is_read_once = scoped.effect() != Effect::None
+                && READ_AT_START_UP.iter().any(|prefix| setting.name.starts_with(prefix));
+            if !setting.is_dynamic || is_read_once {
                 return Err(ConfigError::Other(format!(
                     "Cannot update {name} dynamically: set it at start-up"
                 )));
@@ -172,8 +198,13 @@ impl Layers {
     }
 }
 
+/// Fails, with the nearest real name, unless the broker can be started with a setting of this name.
+pub(crate) fn require_known(name: &str) -> Result<(), ConfigError> {
+    if is_for_zookeeper(name) { Ok(()) } else { Scoped::parse(name).map(drop) }
+}
+
 /// Kafka 4 has dropped these, and older set-ups still have them.
-pub(crate) fn is_for_zookeeper(name: &str) -> bool {
+fn is_for_zookeeper(name: &str) -> bool {
     let others = [
         "broker.id.generation.enable",
         "control.plane.listener.name",

@@ -5,6 +5,7 @@ mod file;
 mod group;
 mod listeners;
 mod schemas;
+mod scope;
 mod security;
 mod setting;
 mod table;
@@ -13,12 +14,13 @@ mod topology;
 
 use std::collections::BTreeMap;
 
-pub(crate) use broker::{BrokerConfig, Layers, Source, Synonym, is_for_zookeeper, without_secrets};
+pub(crate) use broker::{BrokerConfig, Layers, Source, Synonym, require_known, without_secrets};
 pub(crate) use file::read_properties;
 pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing, parse_duration};
 pub(crate) use listeners::{Address, HttpPort, Listener};
 pub(crate) use schemas::{SchemaRules, SubjectStrategy};
-pub(crate) use security::{ListenerValues, Protocol, refuse_unknown_listeners, super_users};
+pub(crate) use scope::Scoped;
+pub(crate) use security::{ListenerValues, Protocol, super_users};
 pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table, Values};
 pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, MAX_BROKERS, TOPIC_SETTINGS};
 pub(crate) use topic::{TopicConfig, TopicValues};

@@ -1,10 +1,8 @@
 //! Which listeners use TLS and SASL, and the settings that each may have for itself.
 
+use super::scope::LISTENER_PREFIX;
 use super::setting::Value;
-use super::{BROKER_SETTINGS, ConfigError, Layers, Setting, Values};
-
-const LISTENER_PREFIX: &str = "listener.name.";
-const PER_LISTENER: [&str; 4] = ["ssl.", "sasl.", "connections.max.reauth.ms", "principal.builder.class"];
+use super::{BROKER_SETTINGS, ConfigError, Layers, Values};
 
 /// One of Kafka's four security protocols.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,19 +49,6 @@ impl Values for ListenerValues<'_> {
     }
 }
 
-/// The setting behind `listener.name.LISTENER[.MECHANISM].SETTING`, if the name has that prefix.
-pub(super) fn listener_setting(name: &str) -> Option<Result<&'static Setting, ConfigError>> {
-    let rest = name.strip_prefix(LISTENER_PREFIX)?;
-    let tails = rest.match_indices('.').take(2).map(|(dot, _)| &rest[dot + 1..]);
-    let mut known = tails.filter_map(|tail| BROKER_SETTINGS.find(tail));
-    let setting = known.find(|setting| PER_LISTENER.iter().any(|start| setting.name.starts_with(start)));
-    Some(setting.ok_or_else(|| {
-        ConfigError::Other(format!(
-            "A listener can have only TLS and SASL settings of its own, so remove {name:?}"
-        ))
-    }))
-}
-
 /// Semicolons part them, since a certificate's name has commas.
 pub(crate) fn super_users(values: &impl Values) -> Vec<String> {
     let text = values.text("super.users").unwrap_or_default();
@@ -71,30 +56,12 @@ pub(crate) fn super_users(values: &impl Values) -> Vec<String> {
 }
 
 pub(super) fn check_super_users(values: &impl Values) -> Result<(), ConfigError> {
+    // Only the authorizer and the routes for faults ask who is a super user.
+    if values.text("authorizer.class.name").unwrap_or_default().is_empty() && !values.is_on("ottla.faults") {
+        return Ok(());
+    }
     let is_malformed = |name: &String| !name.contains(':') || name.replace(' ', "").contains(",User:");
     super_users(values).into_iter().find(is_malformed).map_or(Ok(()), |name| {
         Err(ConfigError::Other(format!("super.users has {name:?}: write it as User:NAME;User:NAME")))
     })
-}
-
-/// A setting for a listener that is not there would secure nothing.
-pub(crate) fn refuse_unknown_listeners(
-    layers: &Layers,
-    listeners: &[super::Listener],
-) -> Result<(), ConfigError> {
-    for name in layers.start_up.keys() {
-        let Some(owner) = name.strip_prefix(LISTENER_PREFIX).and_then(|rest| rest.split('.').next()) else {
-            continue;
-        };
-        let controllers = layers.list("controller.listener.names");
-        if !listeners
-            .iter()
-            .map(|listener| &listener.name)
-            .chain(&controllers)
-            .any(|known| known.eq_ignore_ascii_case(owner))
-        {
-            return Err(ConfigError::Other(format!("Cannot use {name}: there is no listener {owner}")));
-        }
-    }
-    Ok(())
 }

@@ -62,8 +62,10 @@ fn doubles_print_as_in_java() {
 
 #[test]
 fn a_secret_never_shows_in_an_error() {
-    let error =
-        layers(&[("delegation.token.secret.key", "hunter2")]).check_start_up().unwrap_err().to_string();
+    let error = layers_of("ottla.users=a:b delegation.token.secret.key=hunter2")
+        .check_start_up()
+        .unwrap_err()
+        .to_string();
     assert!(error.contains("delegation.token.secret.key") && !error.contains("hunter2"), "{error}");
 }
 

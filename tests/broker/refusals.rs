@@ -85,7 +85,7 @@ fn a_bad_value_is_named_with_what_was_expected() {
         ("--topic orders:10001", &["orders", "at most 10000"]),
         ("--topic ../orders", &["../orders", "invalid"]),
         ("--set num.partitions", &["KEY=VALUE"]),
-        ("--set listener.name.typo.connections.max.reauth.ms=1000", &["no listener typo"]),
+        ("--set listener.name.plaintext.ssl.clientauth=required", &["did you mean ssl.client.auth"]),
         ("--set num.partitions=many", &["num.partitions", "many", "number"]),
         ("--set num.partitions=0", &["num.partitions", "at least 1"]),
         ("--set log.cleanup.policy=shred", &["shred", "compact, delete"]),
@@ -120,11 +120,6 @@ fn a_setting_that_asks_for_security_stops_start_up() {
         ("listeners=SASL_PLAINTEXT://127.0.0.1:0", "SASL"),
         ("listener.security.protocol.map=PLAINTEXT:SASL_SSL", "SASL_SSL"),
         ("authorizer.class.name=com.example.CustomAuthorizer", "StandardAuthorizer"),
-        ("super.users=admin", "User:NAME"),
-        ("super.users=User:admin,User:root", "User:NAME;User:NAME"),
-        ("ssl.keystore.location=broker.jks", "TLS"),
-        ("sasl.enabled.mechanisms=PLAIN", "SASL"),
-        ("listener.name.outside.ssl.client.auth=required", "TLS"),
     ] {
         let file = format!("listeners=PLAINTEXT://127.0.0.1:0\n{setting}\n");
         fs::write(shell.path("server.properties"), file).unwrap();
@@ -134,8 +129,17 @@ fn a_setting_that_asks_for_security_stops_start_up() {
 }
 
 #[test]
+fn super_users_that_the_authorizer_could_never_match_stop_start_up() {
+    let authorizer = "--set authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+    for users in ["admin", "User:admin,User:root"] {
+        let args = format!("{ANY_PORT} {authorizer} --set super.users={users}");
+        assert_refused(&Shell::new(), &args, &["User:NAME;User:NAME"]);
+    }
+}
+
+#[test]
 fn a_refused_secret_is_not_printed() {
-    let line = Shell::new().refusal(&format!("{ANY_PORT} --set sasl.jaas.config=hunter2"));
+    let line = Shell::new().refusal(&format!("{ANY_PORT} --user a:b --set sasl.jaas.config=hunter2"));
     assert!(line.contains("sasl.jaas.config") && !line.contains("hunter2"), "{line}");
 }
 

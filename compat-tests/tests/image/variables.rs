@@ -145,14 +145,7 @@ fn a_variable_that_cannot_be_honoured_stops_the_start_and_no_secret_is_shown() {
     for (variable, named) in [
         ("KAFKA_ADVERTISED_LISTENERS=SASL_SSL://kafka:9092", "SASL_SSL"),
         ("KAFKA_CFG_LISTENER_SECURITY_PROTOCOL_MAP=PLAINTEXT:SSL", "SSL"),
-        (
-            "KAFKA_LISTENER_NAME_X_SCRAM-SHA-256_SASL_JAAS_CONFIG=hunter2",
-            "listener.name.x.scram-sha-256.sasl",
-        ),
-        ("KAFKA_CFG_LISTENER_NAME_SASL_SSL_SSL_KEYSTORE_KEY=hunter2", "listener.name.sasl_ssl.ssl.key"),
-        ("KAFKA_SASL_JAAS_CONFIG=hunter2", "sasl.jaas.config"),
         ("KAFKA_AUTHORIZER_CLASS_NAME=com.example.Authorizer", "authorizer.class.name"),
-        ("KAFKA_SSL_KEYSTORE_FILENAME=kafka.jks", "ssl.keystore.location"),
         ("KAFKA_SSL_KEY_CREDENTIALS=hunter2", "KAFKA_SSL_KEY_CREDENTIALS"),
         ("KAFKA_CLIENT_PASSWORDS_FILE=/run/passwords", "KAFKA_CLIENT_PASSWORDS_FILE"),
         ("KAFKA_CLIENT_PASSWORDS=hunter2", "KAFKA_CLIENT_PASSWORDS"),
@@ -166,6 +159,27 @@ fn a_variable_that_cannot_be_honoured_stops_the_start_and_no_secret_is_shown() {
     ] {
         let message = refusal(&["exec", "--env", variable, container.id()]);
         assert!(message.contains(named) && !message.contains("hunter2"), "{variable}: {message}");
+    }
+}
+
+#[test]
+fn security_variables_that_no_listener_uses_are_named_as_settings_and_no_secret_is_shown() {
+    let container = start(with(&[
+        ("KAFKA_LISTENER_NAME_X_SCRAM-SHA-256_SASL_JAAS_CONFIG", "hunter2"),
+        ("KAFKA_CFG_LISTENER_NAME_SASL_SSL_SSL_KEYSTORE_KEY", "hunter2"),
+        ("KAFKA_SASL_JAAS_CONFIG", "hunter2"),
+        ("KAFKA_SSL_KEYSTORE_FILENAME", "kafka.jks"),
+    ]));
+
+    let log = logs(container.id());
+
+    for name in [
+        "listener.name.x.scram-sha-256.sasl.jaas.config",
+        "listener.name.sasl_ssl.ssl.keystore.key",
+        " sasl.jaas.config",
+        "ssl.keystore.location",
+    ] {
+        assert!(log.contains(name) && !log.contains("hunter2"), "{name}: {log}");
     }
 }
 

@@ -15,8 +15,8 @@ use crate::api::rights::is_denial;
 use crate::auth::Operation;
 use crate::cluster::{AdminError, check_topic_name};
 use crate::config::{
-    BROKER_SETTINGS, GROUP_SETTINGS, Kind, Layers, Overrides, Setting, Source, Synonym, TOPIC_SETTINGS,
-    Table, Values,
+    BROKER_SETTINGS, GROUP_SETTINGS, Kind, Layers, Overrides, Scoped, Setting, Source, Synonym,
+    TOPIC_SETTINGS, Table, Values,
 };
 use crate::wire::own;
 
@@ -127,6 +127,11 @@ fn inheriting_entry(
 }
 
 fn broker_entry(name: &str, layers: &Layers) -> DescribeConfigsResourceResult {
+    if let Ok(Scoped { listener: Some(_), setting, .. }) = Scoped::parse(name) {
+        let alone = [name];
+        let value = layers.synonyms(&alone).next().map(|synonym| synonym.value);
+        return entry(name, Some(setting.kind), value, layers.synonyms(&alone)).with_read_only(true);
+    }
     let setting = BROKER_SETTINGS.find(name);
     let alone = [name];
     let synonyms =

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Mechanism;
 use super::jaas::LoginModule;
 use crate::auth::users::Passwords;
-use crate::config::{ConfigError, Layers, Listener, ListenerValues, Values};
+use crate::config::{ConfigError, Layers, Listener, ListenerValues, Scoped, Values};
 
 const JAAS: &str = "sasl.jaas.config";
 const MECHANISMS: &str = "sasl.enabled.mechanisms";
@@ -40,8 +40,12 @@ impl LoginSettings {
         let (users, all) = (users.unwrap_or_default(), Listener::all(layers)?);
         let with_sasl = Vec::from_iter(all.iter().filter(|listener| listener.protocol.has_sasl));
         for (name, value) in &layers.start_up {
-            check(layers, name, value, &with_sasl)
-                .map_err(|cause| ConfigError::Other(format!("Cannot use {name}: {cause}")))?;
+            if let Ok(scoped) = Scoped::parse(name)
+                && scoped.is_in_use(layers, &all)
+            {
+                check(scoped, value)
+                    .map_err(|cause| ConfigError::Other(format!("Cannot use {name}: {cause}")))?;
+            }
         }
         let listeners = with_sasl.iter().map(|listener| ListenerLogins::read(layers, &listener.name, &users));
         Ok(Self {
@@ -101,35 +105,19 @@ impl ListenerLogins {
     }
 }
 
-/// Checks a setting if it is one that would make its writer believe in a login.
-fn check(layers: &Layers, name: &str, value: &str, with_sasl: &[&Listener]) -> Result<(), &'static str> {
+/// Checks a setting that a listener with SASL uses.
+fn check(scoped: Scoped<'_>, value: &str) -> Result<(), &'static str> {
     let is_known = |name: &str| name.is_empty() || Mechanism::ALL.iter().any(|known| known.name() == name);
-    if name.ends_with(JAAS) {
-        // As in `listener.name.LISTENER.MECHANISM.sasl.jaas.config`.
-        let is_for_scram =
-            name.to_lowercase().split('.').nth(3).is_some_and(|part| part.starts_with("scram-"));
-        if !plain_users(value)?.is_empty() && is_for_scram {
-            return Err("its users are for PLAIN, so set it for that mechanism");
+    let is_for_scram = scoped.mechanism.is_some_and(|name| name.to_lowercase().starts_with("scram-"));
+    match scoped.setting.name {
+        JAAS if !plain_users(value)?.is_empty() && is_for_scram => {
+            Err("its users are for PLAIN, so set it for that mechanism")
         }
-    } else if !name.ends_with(MECHANISMS) {
-        return Ok(());
-    } else if !value.split(',').map(str::trim).all(is_known) {
-        return Err(
-            "the SASL mechanisms are PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512, with no Kerberos or OAuth",
-        );
+        MECHANISMS if !value.split(',').map(str::trim).all(is_known) => {
+            Err("the SASL mechanisms are PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512, with no Kerberos or OAuth")
+        }
+        _ => Ok(()),
     }
-    let is_used = match name.strip_prefix("listener.name.").and_then(|rest| rest.split('.').next()) {
-        Some(own) => {
-            let controllers = layers.list("controller.listener.names");
-            let mut names = with_sasl.iter().map(|listener| &listener.name).chain(&controllers);
-            names.any(|name| name.eq_ignore_ascii_case(own))
-        }
-        // It may be meant for the controller alone.
-        None => !with_sasl.is_empty() || layers.start_up.contains_key("sasl.mechanism.controller.protocol"),
-    };
-    is_used
-        .then_some(())
-        .ok_or("it is for no listener that has SASL. Make one SASL_PLAINTEXT or SASL_SSL, or remove it")
 }
 
 /// A module's `username` and `password` are what one broker tells another, and so name no user.

@@ -21,15 +21,6 @@ use crate::auth::{LoginSettings, Principal};
 use crate::config::{Layers, Listener, ListenerValues, Values};
 
 const CLIENT_AUTH: &str = "ssl.client.auth";
-/// Whoever sets one of these believes that TLS is on.
-const SIGNS_OF_TLS: [&str; 6] = [
-    CLIENT_AUTH,
-    "ssl.keystore.certificate.chain",
-    "ssl.keystore.key",
-    "ssl.keystore.location",
-    "ssl.truststore.certificates",
-    "ssl.truststore.location",
-];
 
 /// The settings and their stores, read before the data folder is touched.
 pub(crate) struct TlsPlan(Vec<Planned>);
@@ -68,7 +59,6 @@ pub(crate) struct Acceptor {
 impl TlsPlan {
     pub fn read(layers: &Layers, listeners: &[Listener], logins: &LoginSettings) -> Result<Self, TlsError> {
         let secured = Vec::from_iter(listeners.iter().filter(|listener| listener.protocol.has_tls));
-        refuse_unused(layers, &secured)?;
         let plan = |listener: &Listener| {
             Planned::read(layers, listener, logins).map_err(|error| of(listener, error))
         };
@@ -106,26 +96,6 @@ impl TlsPlan {
 
 fn of(listener: &Listener, error: TlsError) -> TlsError {
     TlsError(format!("The listener {} cannot have TLS. {error}", listener.name))
-}
-
-fn refuse_unused(layers: &Layers, secured: &[&Listener]) -> Result<(), TlsError> {
-    let controllers = layers.list("controller.listener.names");
-    for (name, value) in &layers.start_up {
-        let Some(prefix) = SIGNS_OF_TLS.iter().find_map(|sign| name.strip_suffix(sign)) else { continue };
-        let is_used = match prefix.strip_prefix("listener.name.").and_then(|rest| rest.strip_suffix('.')) {
-            Some(owner) => {
-                let mut names = secured.iter().map(|listener| &listener.name).chain(&controllers);
-                names.any(|name| name.eq_ignore_ascii_case(owner))
-            }
-            None => !secured.is_empty(),
-        };
-        if !is_used && !["", "none"].contains(&value.trim().to_lowercase().as_str()) {
-            return Err(TlsError(format!(
-                "{name} applies to no listener with TLS: add --tls, name an SSL listener, or remove the setting"
-            )));
-        }
-    }
-    Ok(())
 }
 
 impl Planned {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use kafka_protocol::ResponseError;
 use testkit::login::MECHANISMS;
 use testkit::{Client, reserve_port};
 
@@ -61,17 +62,9 @@ fn what_cannot_be_honoured_stops_start_up_with_its_cause() {
         (user, "listener.name.plaintext.sasl.enabled.mechanisms=OAUTHBEARER", "OAuth"),
         (user, "sasl.enabled.mechanisms=", "no usable SASL mechanism"),
         (user, kerberos, "Kerberos"),
-        (user, "sasl.kerberos.service.name=kafka", "Kerberos"),
-        (user, "sasl.oauthbearer.expected.issuer=me", "OAuth"),
+        (user, &format!("listener.name.plaintext.gssapi.{kerberos}"), "Kerberos"),
         (user, "delegation.token.secret.key=k", "delegation tokens"),
         (user, "listener.name.plaintext.plain.sasl.server.callback.handler.class=a.B", "plug-ins"),
-        (user, "sasl.login.class=a.B", "plug-ins"),
-        (
-            user,
-            &format!("listener.name.typo.plain.sasl.jaas.config={PLAIN_MODULE};"),
-            "no listener that has SASL",
-        ),
-        ("", &format!("sasl.jaas.config={PLAIN_MODULE} user_a=\"b\";"), "no listener that has SASL"),
         (
             user,
             &format!("listener.name.plaintext.scram-sha-256.sasl.jaas.config={PLAIN_MODULE} user_a=b;"),
@@ -85,6 +78,45 @@ fn what_cannot_be_honoured_stops_start_up_with_its_cause() {
         fs::write(shell.path("server.properties"), file).unwrap();
         let line = shell.refusal("--config server.properties");
         assert!(line.contains(cause), "{setting}: {line}");
+    }
+}
+
+#[test]
+fn security_settings_that_no_listener_uses_are_named_and_the_broker_serves() {
+    let shell = Shell::new();
+    let file = format!(
+        "super.users=User:a,User:b
+         sasl.enabled.mechanisms=GSSAPI
+         sasl.kerberos.service.name=kafka
+         sasl.jaas.config={PLAIN_MODULE} user_a=\"hunter2\";
+         ssl.keystore.location=missing.jks
+         listener.name.absent.plain.sasl.jaas.config=hunter2
+         listener.name.absent.ssl.client.auth=required
+         listener.name.plaintext.vendors.own=1"
+    );
+    fs::write(shell.path("server.properties"), file).unwrap();
+
+    let running = shell.start(&format!("{ANY_PORT} --config server.properties"));
+
+    assert_eq!(running.client().create_topic("orders", 1, &[]), Ok(()));
+    let log = running.log();
+    let unused = log.lines().find(|line| line.contains("no listener for clients")).expect(&log);
+    for name in ["sasl.enabled.mechanisms", "ssl.keystore.location", "listener.name.absent.ssl.client.auth"] {
+        assert!(unused.contains(name), "{unused}");
+    }
+    assert!(log.contains("vendors.own") && !log.contains("hunter2"), "{log}");
+}
+
+#[test]
+fn a_running_broker_takes_a_sasl_setting_without_effect_but_not_one_that_it_has_read() {
+    let ottla = super::start("");
+    let (mut client, relogin) = (super::as_alice(&ottla), "sasl.kerberos.min.time.before.relogin");
+
+    assert_eq!(client.set_broker_setting(relogin, "58000"), Ok(()));
+    assert_eq!(client.broker_setting(relogin).as_deref(), Some("58000"));
+    ottla.wait_for_log(&["no effect", relogin]);
+    for name in ["sasl.enabled.mechanisms", "listener.name.plaintext.sasl.enabled.mechanisms"] {
+        assert_eq!(client.set_broker_setting(name, "PLAIN"), Err(ResponseError::InvalidRequest));
     }
 }
 

@@ -122,7 +122,6 @@ fn what_cannot_be_honoured_stops_start_up_with_its_cause_and_no_secret() {
         (keytool("ssl.principal.mapping.rules=RULE:(?=a)/b/"), "look-around"),
         (keytool("ssl.keystore.type=PKCS11"), "jks, pkcs12, pem"),
         (keytool("ssl.engine.factory.class=com.example.Factory"), "does not support"),
-        (keytool("listener.name.typo.ssl.client.auth=required"), "applies to no listener with TLS"),
     ] {
         let shell = Shell::new();
         fs::write(shell.path("server.properties"), and(settings, SSL).join("\n")).unwrap();
