@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::connections::{ConnectionLimits, check_connection_limits};
 use super::group::check_group_defaults;
 use super::scope::LISTENER_PREFIX;
 use super::security::check_super_users;
@@ -192,6 +193,7 @@ impl Layers {
                 "node.id is too great to number the other brokers from it".into(),
             ));
         }
+        check_connection_limits(self)?;
         check_super_users(self)?;
         check_group_defaults(self)?;
         TopicValues::defaults(self).check()
@@ -238,8 +240,7 @@ pub(crate) struct BrokerConfig {
     pub max_fetch_sessions: usize,
     pub max_request_bytes: usize,
     pub max_offset_metadata_bytes: usize,
-    pub max_connections: usize,
-    pub max_connections_per_ip: usize,
+    pub max_connections: ConnectionLimits,
     /// `None` if a connection may idle for ever.
     pub max_idle: Option<Duration>,
     pub max_stall: Duration,
@@ -261,8 +262,7 @@ impl BrokerConfig {
             max_fetch_sessions: size("max.incremental.fetch.session.cache.slots"),
             max_request_bytes: size("socket.request.max.bytes"),
             max_offset_metadata_bytes: size("offset.metadata.max.bytes"),
-            max_connections: size("max.connections"),
-            max_connections_per_ip: size("max.connections.per.ip"),
+            max_connections: ConnectionLimits::new(&layers),
             max_idle: (layers.integer("connections.max.idle.ms") >= 0)
                 .then(|| layers.duration("connections.max.idle.ms")),
             max_stall: layers.duration("ottla.connections.max.stall.ms"),

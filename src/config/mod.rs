@@ -1,6 +1,7 @@
 //! Settings: one table of Kafka's names, the layers that give them values, and typed views for hot paths.
 
 mod broker;
+mod connections;
 mod file;
 mod group;
 mod listeners;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::Overrides;
+use super::{Overrides, Scoped};
 
 /// The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -310,8 +310,11 @@ impl Table {
 
     /// The names that have a new value `after`, to no effect.
     pub fn changed_without_effect(self, before: &Overrides, after: &Overrides) -> Vec<String> {
-        let is_honoured =
-            |name: &str| self.find(name).is_some_and(|setting| setting.effect == Effect::Honoured);
+        let is_honoured = |name: &str| match self.find(name) {
+            Some(setting) => setting.effect == Effect::Honoured,
+            None => Scoped::parse(name)
+                .is_ok_and(|own| own.listener.is_some() && own.effect() == Effect::Honoured),
+        };
         let changed = after.iter().filter(|(name, value)| before.get(*name) != Some(value));
         changed.map(|(name, _)| name.clone()).filter(|name| !is_honoured(name)).collect()
     }

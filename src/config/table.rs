@@ -300,7 +300,7 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("max.connection.creation.rate", Int).default(MAX_INT).at_least(0).dynamic(),
     set("max.connections", Int).default(MAX_INT).at_least(0).dynamic().honoured(),
     set("max.connections.per.ip", Int).default(MAX_INT).at_least(0).dynamic().honoured(),
-    set("max.connections.per.ip.overrides", String).default("").dynamic(),
+    set("max.connections.per.ip.overrides", String).default("").dynamic().honoured(),
     set("max.decompressed.message.bytes", Int).default("2147483639").between(1, 2147483639).dynamic().honoured(),
     set("max.incremental.fetch.session.cache.slots", Int).default("1000").at_least(0).honoured(),
     set("max.request.partition.size.limit", Int).default("2000").at_least(1).honoured(),

@@ -42,34 +42,50 @@ pub(super) struct Admission {
 struct Counts {
     total: usize,
     by_address: HashMap<IpAddr, usize>,
+    by_listener: HashMap<String, usize>,
 }
 
 /// A connection's place, given back on drop.
-pub(super) struct Place<'a>(&'a Admission, IpAddr);
+pub(super) struct Place<'a> {
+    admission: &'a Admission,
+    ip: IpAddr,
+    listener: Option<&'a str>,
+}
 
 impl Admission {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, counts: Mutex::default(), complaints: Complaints::default() }
     }
 
-    pub fn admit(&self, address: SocketAddr, config: &BrokerConfig) -> Option<Place<'_>> {
-        let (ip, mut counts) = (address.ip().to_canonical(), self.counts.lock());
+    /// `listener` is `None` for the HTTP port.
+    pub fn admit<'a>(
+        &'a self,
+        address: SocketAddr,
+        listener: Option<&'a str>,
+        config: &BrokerConfig,
+    ) -> Option<Place<'a>> {
+        let (ip, allowed) = (address.ip().to_canonical(), &config.max_connections);
+        let (ip_limit, ip_setting) = allowed.of_address(ip);
+        let listener_limit = listener.map_or(usize::MAX, |name| allowed.of_listener(name));
+        let mut counts = self.counts.lock();
+        let listener_count = listener.and_then(|name| counts.by_listener.get(name)).copied().unwrap_or(0);
         let limits = [
-            (
-                counts.by_address.get(&ip).copied().unwrap_or(0),
-                config.max_connections_per_ip,
-                "max.connections.per.ip",
-            ),
-            (counts.total, config.max_connections, "max.connections"),
+            (counts.by_address.get(&ip).copied().unwrap_or(0), ip_limit, ip_setting),
+            (listener_count, listener_limit, "its listener's max.connections"),
+            (counts.total, allowed.total, "max.connections"),
             (counts.total, self.capacity, "the limit on open files (ulimit -n)"),
         ];
         if let Some((_, limit, name)) = limits.into_iter().find(|(count, limit, _)| count >= limit) {
+            drop(counts);
             self.complain(format_args!("refused a connection from {address}: {name} allows {limit}"));
             return None;
         }
         counts.total += 1;
         *counts.by_address.entry(ip).or_default() += 1;
-        Some(Place(self, ip))
+        if let Some(name) = listener {
+            counts.by_listener.insert(name.into(), listener_count + 1);
+        }
+        Some(Place { admission: self, ip, listener })
     }
 
     pub fn complain(&self, message: fmt::Arguments<'_>) {
@@ -79,11 +95,14 @@ impl Admission {
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let mut counts = self.0.counts.lock();
+        let mut counts = self.admission.counts.lock();
         counts.total -= 1;
-        match counts.by_address.get_mut(&self.1) {
+        if let Some(count) = self.listener.and_then(|name| counts.by_listener.get_mut(name)) {
+            *count -= 1;
+        }
+        match counts.by_address.get_mut(&self.ip) {
             Some(count) if *count > 1 => *count -= 1,
-            _ => drop(counts.by_address.remove(&self.1)),
+            _ => drop(counts.by_address.remove(&self.ip)),
         }
     }
 }

@@ -68,7 +68,7 @@ impl Server {
                 "refused {address}: the HTTP port allows {MAX_CONNECTIONS} connections"
             ));
         };
-        let Some(_place) = self.admission.admit(address, &config) else { return };
+        let Some(_place) = self.admission.admit(address, None, &config) else { return };
         let _ = stream.set_nodelay(true);
         let caller = |principal: Option<Principal>| Caller {
             principal: principal.unwrap_or_else(|| Principal::anonymous().clone()),

@@ -95,7 +95,7 @@ impl Server {
         mut stop: Option<watch::Receiver<()>>,
     ) {
         let config = self.service.node.cluster.config();
-        let Some(_place) = self.admission.admit(address, &config) else { return };
+        let Some(_place) = self.admission.admit(address, Some(&door.listener.name), &config) else { return };
         let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
         let host = advertise::host_for(&door.listener, (address, local), config.has_published_port);
         let peer = Peer {

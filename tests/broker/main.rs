@@ -32,6 +32,7 @@ mod retention;
 mod sasl;
 mod scale;
 mod segments;
+mod setups;
 mod sharing;
 mod stopping;
 mod stored_format;

@@ -1,0 +1,3 @@
+//! Settings that work on Apache Kafka, and mean the same here.
+
+mod connections;
