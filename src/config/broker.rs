@@ -14,6 +14,7 @@ use super::{
     TOPIC_SETTINGS, TopicValues, Values,
 };
 
+const GROUP_PROTOCOLS: &str = "group.coordinator.rebalance.protocols";
 /// How the names begin that Kafka can change while it runs, and that ottla reads only once.
 const READ_AT_START_UP: [&str; 3] = ["listener", "ssl.", "sasl."];
 
@@ -157,6 +158,10 @@ impl Layers {
         }
     }
 
+    fn has_group_protocol(&self, protocol: &str) -> bool {
+        self.list(GROUP_PROTOCOLS).iter().any(|name| name.eq_ignore_ascii_case(protocol))
+    }
+
     fn check_together(&self) -> Result<(), ConfigError> {
         let (least, most) = ("group.min.session.timeout.ms", "group.max.session.timeout.ms");
         if self.integer(least) > self.integer(most) {
@@ -174,6 +179,9 @@ impl Layers {
             .find(|name| self.list(name).is_empty())
         {
             return Err(ConfigError::Other(format!("{name} must not be empty")));
+        }
+        if !self.has_group_protocol("classic") {
+            return Err(ConfigError::Other(format!("{GROUP_PROTOCOLS} must include classic")));
         }
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.+/=".contains(letter);
         if self
@@ -236,6 +244,8 @@ pub(crate) struct BrokerConfig {
     pub fsync: bool,
     pub has_published_port: bool,
     pub auto_create_topics: bool,
+    /// Whether the protocol of KIP-848 is on. As in Kafka, share groups do not depend on that setting.
+    pub has_consumer_protocol: bool,
     pub max_fetch_bytes: u64,
     pub max_fetch_sessions: usize,
     pub max_request_bytes: usize,
@@ -258,6 +268,7 @@ impl BrokerConfig {
             fsync: layers.is_on("ottla.fsync"),
             has_published_port: layers.is_on("ottla.advertise.published.port"),
             auto_create_topics: layers.is_on("auto.create.topics.enable"),
+            has_consumer_protocol: layers.has_group_protocol("consumer"),
             max_fetch_bytes: size("fetch.max.bytes") as u64,
             max_fetch_sessions: size("max.incremental.fetch.session.cache.slots"),
             max_request_bytes: size("socket.request.max.bytes"),

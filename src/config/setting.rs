@@ -172,8 +172,9 @@ impl Allowed {
             {
                 Err(format!("String must be one of: {}", choices.join(", ")))
             }
-            (Self::OneOfAnyCase(choices), Value::Text(text)) => {
-                Self::OneOf(choices).check(&Value::Text(text.to_lowercase()))
+            (Self::OneOfAnyCase(choices), _) => {
+                let items = value.items().iter().map(|item| item.to_lowercase());
+                Self::OneOf(choices).check(&Value::List(items.collect()))
             }
             (Self::GzipLevel, Value::Integer(level)) if !matches!(level, -1 | 1..=9) => {
                 Err("Value must be between 1 and 9 or equal to -1".into())

@@ -23,6 +23,7 @@ const CONSUMER_ASSIGNORS: &[&str] = &[
     "org.apache.kafka.coordinator.group.assignor.RangeAssignor",
 ];
 const SHARE_ASSIGNORS: &[&str] = &["simple", "org.apache.kafka.coordinator.group.assignor.SimpleAssignor"];
+const GROUP_PROTOCOLS: &[&str] = &["classic", "consumer", "share", "streams"];
 const MIGRATION_POLICIES: &[&str] = &["bidirectional", "upgrade", "downgrade", "disabled"];
 pub(super) const SUBJECT_STRATEGIES: &[&str] = &[
     "io.confluent.kafka.serializers.subject.TopicNameStrategy",
@@ -191,7 +192,7 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("group.coordinator.append.linger.ms", Int).default("-1").at_least(-1),
     set("group.coordinator.background.threads", Int).default("2").at_least(1),
     set("group.coordinator.cached.buffer.max.bytes", Int).default("1048588").at_least(524288).dynamic(),
-    set("group.coordinator.rebalance.protocols", List).default("classic,consumer,streams"),
+    set("group.coordinator.rebalance.protocols", List).default("classic,consumer,streams").one_of_any_case(GROUP_PROTOCOLS).honoured(),
     set("group.coordinator.threads", Int).default("4").at_least(1),
     set("group.initial.rebalance.delay.ms", Int).default("0").honoured(),
     set("group.max.session.timeout.ms", Int).default("1800000").honoured(),

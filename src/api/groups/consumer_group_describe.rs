@@ -1,5 +1,6 @@
 //! ConsumerGroupDescribe (key 69). GROUP_ID_NOT_FOUND makes an admin client ask DescribeGroups instead.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId};
 
@@ -29,6 +30,9 @@ pub(in crate::api) async fn handle(
 }
 
 async fn describe(cx: &Context<'_>, id: &GroupId) -> Result<DescribedGroup, Refusal> {
+    if !cx.cluster().config().has_consumer_protocol {
+        return Err(ResponseError::UnsupportedVersion.into());
+    }
     let described = read_named(cx, id, |groups| groups.describe_consumer_group(id, cx.cluster())).await?;
     let assigned = described.members.iter().flat_map(|member| {
         member.assignment.topic_partitions.iter().chain(&member.target_assignment.topic_partitions)

@@ -1,6 +1,7 @@
 //! ConsumerGroupHeartbeat (key 68, KIP-848). From version 1 the client makes its own member id, and may subscribe
 //! by pattern.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 
@@ -23,6 +24,9 @@ async fn answer(
     cx: &Context<'_>,
     mut request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    if !cx.cluster().config().has_consumer_protocol {
+        return Err(ResponseError::UnsupportedVersion.into());
+    }
     cx.authorize_describing(request.subscribed_topic_names.iter().flatten().map(|name| name.as_str()))?;
     check(cx, &request)?;
     if request.member_id.is_empty() && request.member_epoch == 0 {

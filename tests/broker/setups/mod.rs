@@ -1,3 +1,4 @@
 //! Settings that work on Apache Kafka, and mean the same here.
 
 mod connections;
+mod group_protocols;
