@@ -99,7 +99,8 @@ impl Builder {
         }
         let exact_dir =
             self.data_dir.filter(|path| self.settings.get("log.dirs") == Some(&path.display().to_string()));
-        let layers = Layers { start_up: self.settings, ..Layers::default() };
+        let mut layers = Layers { start_up: self.settings, ..Layers::default() };
+        layers.fill_in_placeholders()?;
         for warning in layers.check_start_up()? {
             warn!("{warning}");
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::connections::{ConnectionLimits, check_connection_limits};
 use super::group::check_group_defaults;
+use super::providers::PROVIDER_PREFIX;
 use super::scope::LISTENER_PREFIX;
 use super::security::check_super_users;
 use super::setting::Value;
@@ -16,7 +17,7 @@ use super::{
 
 const GROUP_PROTOCOLS: &str = "group.coordinator.rebalance.protocols";
 /// How the names begin that Kafka can change while it runs, and that ottla reads only once.
-const READ_AT_START_UP: [&str; 3] = ["listener", "ssl.", "sasl."];
+const READ_AT_START_UP: [&str; 4] = ["config.providers", "listener", "ssl.", "sasl."];
 
 /// Where a value comes from. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +94,9 @@ impl Layers {
         let listeners = Listener::all(self)?;
         let (mut without_effect, mut unused) = (Vec::new(), Vec::new());
         for (name, value) in &self.start_up {
+            if name.starts_with(PROVIDER_PREFIX) {
+                continue;
+            }
             if is_for_zookeeper(name) {
                 without_effect.push(name.as_str());
                 continue;
@@ -210,7 +214,11 @@ impl Layers {
 
 /// Fails, with the nearest real name, unless the broker can be started with a setting of this name.
 pub(crate) fn require_known(name: &str) -> Result<(), ConfigError> {
-    if is_for_zookeeper(name) { Ok(()) } else { Scoped::parse(name).map(drop) }
+    if is_for_zookeeper(name) || name.starts_with(PROVIDER_PREFIX) {
+        Ok(())
+    } else {
+        Scoped::parse(name).map(drop)
+    }
 }
 
 /// Kafka 4 has dropped these, and older set-ups still have them.

@@ -5,6 +5,7 @@ mod connections;
 mod file;
 mod group;
 mod listeners;
+mod providers;
 mod schemas;
 mod scope;
 mod security;

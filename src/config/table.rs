@@ -137,7 +137,7 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("compression.lz4.level", Int).default("9").between(1, 17).dynamic().honoured(),
     set("compression.type", String).default("producer").one_of(CODECS).dynamic().honoured(),
     set("compression.zstd.level", Int).default("3").between(-131072, 22).dynamic().honoured(),
-    set("config.providers", List).default("").dynamic().turns_on("plug-ins"),
+    set("config.providers", List).default("").dynamic().honoured(),
     set("connection.failed.authentication.delay.ms", Int).default("100").at_least(0).honoured(),
     set("connections.max.idle.ms", Long).default("600000").honoured(),
     set("connections.max.reauth.ms", Long).default("0").honoured(),

@@ -2,3 +2,4 @@
 
 mod connections;
 mod group_protocols;
+mod providers;
