@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tracing::warn;
 
 use super::error::Cause;
+use super::log_dirs::choose_data_dir;
 use super::start::start;
 use super::{Broker, DeclaredTopic, Error};
 use crate::config::{HttpPort, Layers, Overrides, without_secrets};
@@ -104,7 +105,7 @@ impl Builder {
         for warning in layers.check_start_up()? {
             warn!("{warning}");
         }
-        let data_dir = if exact_dir.is_some() { exact_dir } else { layers.data_dir()? };
+        let data_dir = if exact_dir.is_some() { exact_dir } else { choose_data_dir(&layers)? };
         start(layers, data_dir, self.topics, |disk| Arc::new(disk))
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod error;
 mod folder;
+mod log_dirs;
 mod start;
 mod temporary;
 #[cfg(test)]

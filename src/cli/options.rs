@@ -150,6 +150,10 @@ impl Options {
     /// Lays these options over the settings from a weaker source.
     fn apply(&self, settings: &mut Overrides) -> Outcome<()> {
         let mut own: Overrides = self.set.iter().map(|text| parse_setting(text)).collect::<Result<_, _>>()?;
+        // It becomes `log.dirs`, which would take it for a list.
+        if self.data_dir.as_ref().is_some_and(|path| path.contains(',')) {
+            return Err("--data-dir must name one folder, with no comma in its path".into());
+        }
         let plaintext = |address: &Address| format!("PLAINTEXT://{address}");
         let users =
             Passwords::from_options(&self.user).map_err(|fault| format!("Invalid --user: {fault}"))?;

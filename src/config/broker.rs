@@ -148,18 +148,18 @@ impl Layers {
         self.check_together()
     }
 
-    /// The data folder, if one is named.
-    pub fn data_dir(&self) -> Result<Option<PathBuf>, ConfigError> {
+    /// The folders that the settings name for the data, if any.
+    pub fn data_dirs(&self) -> Result<Vec<PathBuf>, ConfigError> {
         let Some(name) = ["log.dirs", "log.dir"].into_iter().find(|name| self.start_up.contains_key(*name))
         else {
-            return Ok(None);
+            return Ok(Vec::new());
         };
-        match &self.list(name)[..] {
-            [folder] => Ok(Some(folder.into())),
-            _ => Err(ConfigError::Other(format!(
-                "{name} must name exactly one folder, with no comma in its path"
-            ))),
+        let folders =
+            Vec::from_iter(self.list(name).iter().filter(|path| !path.is_empty()).map(PathBuf::from));
+        if folders.is_empty() {
+            return Err(ConfigError::Other(format!("{name} must name a folder")));
         }
+        Ok(folders)
     }
 
     fn has_group_protocol(&self, protocol: &str) -> bool {

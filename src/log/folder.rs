@@ -10,7 +10,8 @@ use super::{Durability, LogError, Store};
 use crate::wire::{random_id, spell_id};
 
 const FORMAT: u32 = 1;
-const IDENTITY_FILE: &str = "ottla.properties";
+pub(crate) const IDENTITY_FILE: &str = "ottla.properties";
+pub(crate) const KAFKAS_IDENTITY_FILE: &str = "meta.properties";
 const STATE_FILE: &str = "state";
 /// Every state is written at this size, over the last one, so that it needs no free space.
 const STATE_BYTES: usize = 64;
@@ -73,7 +74,7 @@ impl Store {
     pub fn read_identity(&self) -> Result<Option<String>, FolderError> {
         let path = self.root.join(IDENTITY_FILE);
         let Some(bytes) = self.disk.read(&path).map_err(|error| self.unusable(error))? else {
-            let is_kafkas = self.disk.size(&self.root.join("meta.properties")).is_ok();
+            let is_kafkas = self.disk.size(&self.root.join(KAFKAS_IDENTITY_FILE)).is_ok();
             return if is_kafkas { Err(FolderError::BelongsToKafka(self.root.clone())) } else { Ok(None) };
         };
         let mut properties = java_properties::read(&bytes[..]).unwrap_or_default();

@@ -39,7 +39,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 pub(crate) use append::Appended;
 pub(crate) use files::FileSlice;
-pub(crate) use folder::{FolderError, FolderLock, LastStop};
+pub(crate) use folder::{FolderError, FolderLock, IDENTITY_FILE, KAFKAS_IDENTITY_FILE, LastStop};
 pub(crate) use gate::{DiskGate, Watchdog, complete_now};
 #[cfg(feature = "http")]
 pub(crate) use outline::Fate;

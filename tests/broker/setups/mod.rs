@@ -2,4 +2,5 @@
 
 mod connections;
 mod group_protocols;
+mod log_dirs;
 mod providers;
