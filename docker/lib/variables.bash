@@ -21,9 +21,6 @@ property() {
 # refuse_unmet_security NAME VALUE: for the variables that are not settings. The broker judges those that are.
 refuse_unmet_security() {
   case $1=${2,,} in
-    KAFKA_OPTS=*java.security.auth.login.config*)
-      fail "KAFKA_OPTS names a JAAS file, which ottla does not read: list the users in OTTLA_USER=NAME:PASSWORD,..."
-      ;;
     ALLOW_PLAINTEXT_LISTENER=no | ALLOW_PLAINTEXT_LISTENER=false)
       fail "$1 is not supported: remove it, and secure every listener, as OTTLA_TLS=true and OTTLA_USER do"
       ;;
@@ -111,6 +108,21 @@ read_secrets() {
     # Its value is not shown, as it may be the password itself.
     [[ -f $folder/${!name} && -r $folder/${!name} ]] || fail "$name must name a readable file in $folder"
     settings[ssl.$kind.password]=$(include "$folder/${!name}")
+  done
+}
+
+# Adds to `settings` the JAAS file that the JVM's options name, or else the one that bitnami's image finds by itself.
+read_jaas_file() {
+  local file options="${JAVA_TOOL_OPTIONS:-} ${KAFKA_OPTS:-} ${EXTRA_ARGS:-}"
+  # Java takes the last of several, and also a URL. A second = means that no other file counts.
+  local shape='.*-Djava\.security\.auth\.login\.config==?(file:(//)?)?([^[:space:]]+)'
+  # In compose's list syntax, quotes are part of the value.
+  if [[ ${options//[\"\']/} =~ $shape ]]; then
+    settings[ottla.jaas.file]=${BASH_REMATCH[3]}
+    return
+  fi
+  for file in {/opt,}/bitnami/kafka/config/kafka_jaas.conf; do
+    [[ ! -e $file ]] || settings[ottla.jaas.file]=$file
   done
 }
 

@@ -342,6 +342,7 @@ pub(crate) static BROKER_SETTINGS: Table = Table(&[
     set("ottla.faults", Boolean).default("false").internal().needs_http(),
     set("ottla.fsync", Boolean).default("false").internal().honoured(),
     set("ottla.http", String).default(if cfg!(feature = "http") { "auto" } else { "off" }).internal().needs_http(),
+    set("ottla.jaas.file", String).internal().honoured(),
     set("ottla.max.partitions", Int).default("100000").at_least(1).internal().honoured(),
     set("ottla.tls", Boolean).default("false").internal().honoured(),
     set("ottla.users", Password).internal().honoured(),

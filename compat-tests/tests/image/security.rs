@@ -1,7 +1,8 @@
 //! TLS and SASL from the variables of other images, and the tools with `--command-config`.
 
-use testcontainers::ImageExt;
-use testkit::repository_root;
+use testcontainers::core::IntoContainerPort;
+use testcontainers::{Container, ContainerRequest, GenericImage, ImageExt};
+use testkit::{Client, repository_root};
 
 use crate::container::{engine_text, image, start, try_engine};
 
@@ -49,5 +50,32 @@ fn confluents_stores_and_bitnamis_users_secure_a_listener_for_every_tool() {
     assert!(
         String::from_utf8_lossy(&refused.stderr).contains("requires a client certificate"),
         "{refused:?}"
+    );
+}
+
+/// A container whose port 9092 is published, and the address of that port.
+fn start_published(request: ContainerRequest<GenericImage>) -> (Container<GenericImage>, String) {
+    let port = testkit::reserve_port();
+    (start(request.with_mapped_port(port, 9092.tcp())), format!("127.0.0.1:{port}"))
+}
+
+fn logs_in(address: &str, mechanism: &str, user: &str, password: &str) -> bool {
+    Client::connect(address).try_log_in(mechanism, user, password).error_code == 0
+}
+
+#[test]
+fn the_users_of_the_jaas_file_in_kafka_opts_can_log_in() {
+    let jaas = format!("KafkaServer {{\n  {PLAIN_MODULE} required\n  user_ann=\"secret\";\n}};\n");
+    let (_container, address) = start_published(
+        image()
+            .with_copy_to("/etc/kafka/jaas.conf", jaas.into_bytes())
+            .with_env_var("KAFKA_OPTS", "\"-Dx=y -Djava.security.auth.login.config=/etc/kafka/jaas.conf\"")
+            .with_env_var("KAFKA_ADVERTISED_LISTENERS", "SASL_PLAINTEXT://localhost:9092")
+            .with_env_var("KAFKA_SASL_ENABLED_MECHANISMS", "PLAIN"),
+    );
+
+    assert_eq!(
+        ["secret", "wrong"].map(|password| logs_in(&address, "PLAIN", "ann", password)),
+        [true, false]
     );
 }

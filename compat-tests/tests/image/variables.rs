@@ -150,7 +150,6 @@ fn a_variable_that_cannot_be_honoured_stops_the_start_and_no_secret_is_shown() {
         ("KAFKA_CLIENT_PASSWORDS_FILE=/run/passwords", "KAFKA_CLIENT_PASSWORDS_FILE"),
         ("KAFKA_CLIENT_PASSWORDS=hunter2", "KAFKA_CLIENT_PASSWORDS"),
         ("KAFKA_TLS_CLIENT_AUTH=required", "KAFKA_TLS_CLIENT_AUTH"),
-        ("KAFKA_OPTS=-Djava.security.auth.login.config=/jaas.conf", "KAFKA_OPTS"),
         ("ALLOW_PLAINTEXT_LISTENER=no", "ALLOW_PLAINTEXT_LISTENER"),
         ("KAFKA_NUM_PARTITIONS=many", "num.partitions"),
         ("KAFKA_CREATE_TOPICS=orders:many:1", "KAFKA_CREATE_TOPICS"),

@@ -1,6 +1,7 @@
-//! Reads a value of `sasl.jaas.config`: `MODULE FLAG KEY="VALUE" ... ;`. Its errors quote none of it.
+//! Reads JAAS's syntax. A value of `sasl.jaas.config` is one login module, `MODULE FLAG KEY="VALUE" ... ;`, and a
+//! file is a series of sections, `NAME { MODULES };`. No error quotes any of the text, since it holds passwords.
 
-use std::iter::Peekable;
+use std::collections::BTreeMap;
 use std::str::Chars;
 
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
@@ -12,73 +13,167 @@ pub(crate) struct LoginModule {
     pub options: Vec<(String, String)>,
 }
 
+/// The login modules of a file, by the name of their section.
+pub(super) type Sections = BTreeMap<String, Vec<LoginModule>>;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("expected {expected} in line {line}")]
+pub(super) struct SyntaxError {
+    line: usize,
+    expected: &'static str,
+}
+
+#[derive(PartialEq)]
 enum Token {
     Text(String),
-    Equals,
-    End,
+    Sign(char),
 }
 
 impl LoginModule {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
-        let tokens = tokens(text).ok_or(SHAPE)?;
-        // OTTLA_SET takes the semicolon for its own.
-        let ([tokens @ .., Token::End] | tokens) = &tokens[..];
-        let [Token::Text(class), Token::Text(flag), options @ ..] = tokens else { return Err(SHAPE) };
-        if !FLAGS.contains(&flag.to_lowercase().as_str()) {
-            return Err(SHAPE);
-        }
-        let options = options.chunks(3).map(|option| match option {
-            [Token::Text(key), Token::Equals, Token::Text(value)] => Ok((key.clone(), value.clone())),
-            _ => Err(SHAPE),
-        });
-        Ok(Self { class: class.clone(), options: options.collect::<Result<_, _>>()? })
+        let mut parser = Parser::new(text).or(Err(SHAPE))?;
+        let module = parser.module().or(Err(SHAPE))?;
+        // The semicolon is optional, because OTTLA_SET takes it for its own.
+        parser.skip(';').or(Err(SHAPE))?;
+        if parser.next.is_some() { Err(SHAPE) } else { Ok(module) }
     }
 }
 
-/// As Java's `StreamTokenizer` cuts them, which is what Kafka uses.
-fn tokens(text: &str) -> Option<Vec<Token>> {
-    let is_in_word = |letter: &char| letter.is_alphanumeric() || "._-$".contains(*letter);
-    let (mut letters, mut tokens) = (text.chars().peekable(), Vec::new());
-    while let Some(letter) = letters.next() {
-        match letter {
-            '=' => tokens.push(Token::Equals),
-            ';' => tokens.push(Token::End),
-            '"' | '\'' => tokens.push(Token::Text(quoted(&mut letters, letter)?)),
-            '/' if letters.next_if_eq(&'*').is_some() => {
-                while letters.next()? != '*' || letters.next_if_eq(&'/').is_none() {}
-            }
-            '/' if letters.peek() == Some(&'/') => {
-                while letters.next_if(|letter| *letter != '\n').is_some() {}
-            }
-            _ if letter.is_whitespace() => {}
-            _ if is_in_word(&letter) => {
-                let rest = std::iter::from_fn(|| letters.next_if(is_in_word));
-                tokens.push(Token::Text([letter].into_iter().chain(rest).collect()));
-            }
-            _ => return None,
+pub(super) fn parse_file(text: &str) -> Result<Sections, SyntaxError> {
+    let (mut parser, mut sections) = (Parser::new(text)?, Sections::new());
+    while let Some(next) = &parser.next {
+        if matches!(next, Token::Text(name) if sections.contains_key(name)) {
+            return Err(parser.error("a section name that has not been used"));
         }
+        let name = parser.text("a section name, such as KafkaServer")?;
+        parser.require('{', "{ after the section name")?;
+        let mut modules = Vec::new();
+        while !parser.skip('}')? {
+            modules.push(parser.module()?);
+            parser.require(';', "; after the last option")?;
+        }
+        parser.skip(';')?;
+        sections.insert(name, modules);
     }
-    Some(tokens)
+    Ok(sections)
 }
 
-fn quoted(letters: &mut Peekable<Chars<'_>>, quote: char) -> Option<String> {
+/// Cuts tokens as Java's `StreamTokenizer` does, and looks one ahead.
+struct Parser<'a> {
+    text: &'a str,
+    letters: Chars<'a>,
+    /// `None` at the end of the text.
+    next: Option<Token>,
+    /// Where `next` begins in the text.
+    position: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn new(text: &'a str) -> Result<Self, SyntaxError> {
+        let mut parser = Self { text, letters: text.chars(), next: None, position: 0 };
+        parser.advance()?;
+        Ok(parser)
+    }
+
+    fn module(&mut self) -> Result<LoginModule, SyntaxError> {
+        let class = self.text("the class of a login module")?;
+        if !matches!(&self.next, Some(Token::Text(flag)) if FLAGS.contains(&flag.to_lowercase().as_str())) {
+            return Err(self.error("`required` after the class of the login module"));
+        }
+        self.advance()?;
+        let mut options = Vec::new();
+        while let Some(Token::Text(_)) = self.next {
+            let key = self.text("an option")?;
+            self.require('=', "= after the name of an option")?;
+            options.push((key, self.text("a value in quotes")?));
+        }
+        Ok(LoginModule { class, options })
+    }
+
+    fn text(&mut self, expected: &'static str) -> Result<String, SyntaxError> {
+        let Some(Token::Text(text)) = self.next.take() else { return Err(self.error(expected)) };
+        self.advance()?;
+        Ok(text)
+    }
+
+    fn require(&mut self, sign: char, expected: &'static str) -> Result<(), SyntaxError> {
+        if self.skip(sign)? { Ok(()) } else { Err(self.error(expected)) }
+    }
+
+    /// Moves past this sign if it comes next, and says whether it did.
+    fn skip(&mut self, sign: char) -> Result<bool, SyntaxError> {
+        let is_next = self.next == Some(Token::Sign(sign));
+        if is_next {
+            self.advance()?;
+        }
+        Ok(is_next)
+    }
+
+    fn error(&self, expected: &'static str) -> SyntaxError {
+        SyntaxError { line: 1 + self.text[..self.position].matches('\n').count(), expected }
+    }
+
+    fn advance(&mut self) -> Result<(), SyntaxError> {
+        self.skip_blanks_and_comments()?;
+        let is_in_word = |letter: char| letter.is_alphanumeric() || "._-$*".contains(letter);
+        let rest = self.letters.as_str();
+        self.next = match self.letters.next() {
+            None => None,
+            Some(sign @ ('=' | ';' | '{' | '}')) => Some(Token::Sign(sign)),
+            Some(quote @ ('"' | '\'')) => {
+                let text = quoted(&mut self.letters, quote);
+                Some(Token::Text(text.ok_or_else(|| self.error("a closing quote"))?))
+            }
+            Some(letter) if is_in_word(letter) => {
+                let (word, after) =
+                    rest.split_at(rest.find(|letter| !is_in_word(letter)).unwrap_or(rest.len()));
+                self.letters = after.chars();
+                Some(Token::Text(word.into()))
+            }
+            Some('#') => return Err(self.error("// in place of #, or quotes around the value")),
+            Some(_) => return Err(self.error("plain double quotes around a value")),
+        };
+        Ok(())
+    }
+
+    fn skip_blanks_and_comments(&mut self) -> Result<(), SyntaxError> {
+        let mut rest = self.letters.as_str();
+        loop {
+            rest = rest.trim_start();
+            self.position = self.text.len() - rest.len();
+            if let Some(comment) = rest.strip_prefix("//") {
+                rest = comment.split_once(['\r', '\n']).map_or("", |(_, after)| after);
+            } else if let Some(comment) = rest.strip_prefix("/*") {
+                (_, rest) = comment.split_once("*/").ok_or_else(|| self.error("an end to the comment"))?;
+            } else {
+                self.letters = rest.chars();
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn quoted(letters: &mut Chars<'_>, quote: char) -> Option<String> {
     let mut text = String::new();
     loop {
         text.push(match letters.next()? {
             letter if letter == quote => return Some(text),
+            '\r' | '\n' => return None,
             '\\' => escaped(letters)?,
             letter => letter,
         });
     }
 }
 
-fn escaped(letters: &mut Peekable<Chars<'_>>) -> Option<char> {
+fn escaped(letters: &mut Chars<'_>) -> Option<char> {
+    let rest = letters.as_str();
     Some(match letters.next()? {
         first @ '0'..='7' => {
-            let more = std::iter::from_fn(|| letters.next_if(|digit| digit.is_digit(8)));
-            let digits =
-                String::from_iter([first].into_iter().chain(more.take(if first <= '3' { 2 } else { 1 })));
-            u8::from_str_radix(&digits, 8).ok()?.into()
+            let most = if first <= '3' { 3 } else { 2 };
+            let (digits, after) =
+                rest.split_at(rest.chars().take(most).take_while(|it| it.is_digit(8)).count());
+            *letters = after.chars();
+            u8::from_str_radix(digits, 8).ok()?.into()
         }
         letter => "abfnrtv".find(letter).map_or(letter, |index| b"\x07\x08\x0c\n\r\t\x0b"[index].into()),
     })
@@ -105,5 +200,20 @@ fn what_is_not_one_whole_module_is_refused() {
         "a required k=v!w;",
     ] {
         assert!(LoginModule::parse(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_fault_in_a_file_is_named_with_its_line() {
+    for (text, line, expected) in [
+        ("A {\n a.B required\n k=\"v\"\n};", 4, "; after the last option"),
+        ("A {\n a.B required k=\"v;\n k=\"w\";\n};", 2, "a closing quote"),
+        ("A {\n a.B k=\"v\";\n};", 2, "`required` after the class of the login module"),
+        ("A {};\r\n\r\nA {};", 3, "a section name that has not been used"),
+        ("A { a.B required;", 1, "the class of a login module"),
+        ("\n# A\nA {};", 2, "// in place of #, or quotes around the value"),
+        ("A {};\n/* B {};", 2, "an end to the comment"),
+    ] {
+        assert_eq!(parse_file(text).err(), Some(SyntaxError { line, expected }), "{text}");
     }
 }

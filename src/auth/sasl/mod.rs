@@ -2,6 +2,7 @@
 
 mod client;
 mod jaas;
+mod jaas_file;
 mod plain;
 mod scram;
 mod settings;

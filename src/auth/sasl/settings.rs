@@ -1,13 +1,15 @@
 //! What the settings say about logins. Whatever we could not honour is an error.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::Mechanism;
 use super::jaas::LoginModule;
+use super::{Mechanism, jaas_file};
 use crate::auth::users::Passwords;
 use crate::config::{ConfigError, Layers, Listener, ListenerValues, Scoped, Values};
 
 const JAAS: &str = "sasl.jaas.config";
+const JAAS_FILE: &str = "ottla.jaas.file";
 const MECHANISMS: &str = "sasl.enabled.mechanisms";
 pub(super) const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
 pub(super) const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
@@ -24,7 +26,7 @@ pub(crate) struct ListenerLogins {
     name: String,
     /// Each with how long its logins last, if not for ever.
     pub mechanisms: Vec<(Mechanism, Option<Duration>)>,
-    /// Those of its JAAS setting.
+    /// Those of its JAAS setting, or of the JAAS file.
     pub(in crate::auth) users: Passwords,
     pub max_frame_bytes: usize,
     pub failure_delay: Duration,
@@ -72,12 +74,11 @@ impl ListenerLogins {
         let values = |mechanism| ListenerValues { layers, listener, mechanism };
         let mut enabled = Vec::from(Mechanism::ALL);
         enabled.retain(|mechanism| values(None).list(MECHANISMS).iter().any(|name| name == mechanism.name()));
-        let jaas = values(Some("plain")).text(JAAS).filter(|_| enabled.contains(&Mechanism::Plain));
-        let users = jaas
-            .map(|text| plain_users(&text))
-            .transpose()
-            .map_err(|cause| ConfigError::Other(cause.into()))?;
-        let users = users.unwrap_or_default();
+        let users = if enabled.contains(&Mechanism::Plain) {
+            jaas_users(values(Some("plain")))?
+        } else {
+            Passwords::default()
+        };
         if enabled
             .iter()
             .all(|mechanism| *mechanism == Mechanism::Plain && users.is_empty() && start_up_users.is_empty())
@@ -85,7 +86,7 @@ impl ListenerLogins {
             let cure = if enabled.is_empty() {
                 "name one in sasl.enabled.mechanisms"
             } else {
-                "PLAIN needs a --user"
+                "PLAIN needs a --user, or a user_NAME in the KafkaServer section of a JAAS file"
             };
             return Err(ConfigError::Other(format!(
                 "The listener {listener} has no usable SASL mechanism: {cure}"
@@ -110,7 +111,7 @@ fn check(scoped: Scoped<'_>, value: &str) -> Result<(), &'static str> {
     let is_known = |name: &str| name.is_empty() || Mechanism::ALL.iter().any(|known| known.name() == name);
     let is_for_scram = scoped.mechanism.is_some_and(|name| name.to_lowercase().starts_with("scram-"));
     match scoped.setting.name {
-        JAAS if !plain_users(value)?.is_empty() && is_for_scram => {
+        JAAS if !users_of_setting(value)?.is_empty() && is_for_scram => {
             Err("its users are for PLAIN, so set it for that mechanism")
         }
         MECHANISMS if !value.split(',').map(str::trim).all(is_known) => {
@@ -120,17 +121,40 @@ fn check(scoped: Scoped<'_>, value: &str) -> Result<(), &'static str> {
     }
 }
 
-/// A module's `username` and `password` are what one broker tells another, and so name no user.
-fn plain_users(jaas: &str) -> Result<Passwords, &'static str> {
-    let LoginModule { class, options } = LoginModule::parse(jaas)?;
-    let user = |(key, password): (String, String)| Some((key.strip_prefix("user_")?.to_owned(), password));
-    match class.as_str() {
-        PLAIN_MODULE => {
-            Ok(options.into_iter().filter_map(user).filter(|(_, password)| !password.is_empty()).collect())
-        }
-        SCRAM_MODULE => Ok(Passwords::default()),
-        _ => Err(
-            "the login modules are Kafka's PlainLoginModule and ScramLoginModule, with no Kerberos, OAuth or plug-ins",
-        ),
+/// The PLAIN users of a listener. As in Kafka, its own setting for that mechanism comes before the file.
+fn jaas_users(values: ListenerValues<'_>) -> Result<Passwords, ConfigError> {
+    let own = format!("listener.name.{}.plain.{JAAS}", values.listener);
+    let has_own = values.layers.start_up.keys().any(|name| name.eq_ignore_ascii_case(&own));
+    if let Some(path) = values.layers.text(JAAS_FILE).filter(|path| !has_own && !path.is_empty())
+        && let Some(modules) = jaas_file::modules_for(&path, values.listener)?
+    {
+        return plain_users(modules)
+            .map_err(|cause| ConfigError::Other(format!("Cannot use the JAAS file {path}: {cause}")));
     }
+    let Some(setting) = values.text(JAAS) else { return Ok(Passwords::default()) };
+    users_of_setting(&setting).map_err(|cause| ConfigError::Other(format!("Cannot use {JAAS}: {cause}")))
+}
+
+fn users_of_setting(setting: &str) -> Result<Passwords, &'static str> {
+    plain_users(vec![LoginModule::parse(setting)?])
+}
+
+/// A module's `username` and `password` are what one broker tells another, and so name no user. Modules of other
+/// classes may stand beside Kafka's, for mechanisms that this listener does not have.
+fn plain_users(modules: Vec<LoginModule>) -> Result<Passwords, &'static str> {
+    if !modules.iter().any(|module| [PLAIN_MODULE, SCRAM_MODULE].contains(&module.class.as_str())) {
+        return Err(
+            "the login modules are Kafka's PlainLoginModule and ScramLoginModule, with no Kerberos, OAuth or plug-ins",
+        );
+    }
+    let mut users = BTreeMap::new();
+    // In reverse, since Kafka takes a user's password from the first module that has one.
+    for module in modules.into_iter().rev().filter(|module| module.class == PLAIN_MODULE) {
+        for (key, password) in module.options {
+            if let Some(name) = key.strip_prefix("user_") {
+                users.insert(name.to_owned(), password);
+            }
+        }
+    }
+    Ok(users.into_iter().filter(|(_, password)| !password.is_empty()).collect())
 }

@@ -2,6 +2,7 @@
 
 mod before_login;
 mod http;
+mod jaas_file;
 mod logins;
 mod secrets;
 mod settings;
