@@ -1,9 +1,8 @@
 #!/bin/bash
 # Sourced by ottla-entrypoint. Reads the variables of the apache/kafka, Confluent, bitnami and wurstmeister images.
 
-# Kafka's own map, and the listener names that those images know without being told.
-DEFAULT_PROTOCOLS=PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL
-DEFAULT_PROTOCOLS+=,CONTROLLER:PLAINTEXT,PLAINTEXT_HOST:PLAINTEXT,INTERNAL:PLAINTEXT,CLIENT:PLAINTEXT
+# The listener names that those images know without a protocol map.
+PLAINTEXT_LISTENERS=CONTROLLER,PLAINTEXT_HOST,INTERNAL,CLIENT
 
 declare -A settings=()
 topics=()
@@ -134,7 +133,7 @@ read_users() {
   ((${#users[@]} == ${#passwords[@]})) || fail "KAFKA_CLIENT_PASSWORDS must have a password for each of KAFKA_CLIENT_USERS"
   for index in "${!users[@]}"; do
     [[ ${users[index]} != *:* ]] || fail "A name in KAFKA_CLIENT_USERS must not hold a colon"
-    settings[ottla.users]+="${users[index]}:\"${passwords[index]//\"/\"\"}\","
+    settings[ottla.client.users]+="${users[index]}:\"${passwords[index]//\"/\"\"}\","
   done
 }
 

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use super::{BROKER_SETTINGS, ConfigError, Layers, ListenerValues, Protocol, Values};
 
+const PROTOCOL_MAP: &str = "listener.security.protocol.map";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
     /// Empty for every interface.
@@ -97,11 +99,10 @@ impl Listener {
         // --tls and --user secure every listener, unless the settings say which.
         let adds_tls =
             layers.is_on("ottla.tls") && !listeners.iter().any(|listener| listener.protocol.has_tls);
-        let adds_sasl = layers.text("ottla.users").is_some()
-            && !listeners.iter().any(|listener| listener.protocol.has_sasl);
+        let may_add_sasl = !listeners.iter().any(|listener| listener.protocol.has_sasl);
         for Self { protocol, .. } in &mut listeners {
+            protocol.has_sasl |= may_add_sasl && users_lock(layers, *protocol);
             protocol.has_tls |= adds_tls;
-            protocol.has_sasl |= adds_sasl;
         }
         Ok(listeners)
     }
@@ -156,14 +157,25 @@ pub(super) fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, A
     parsed.map_err(|reason| invalid(layers, setting, reason.into()))
 }
 
+/// Whether the users in the settings call for a login on a listener that has this protocol.
+fn users_lock(layers: &Layers, protocol: Protocol) -> bool {
+    let is_plain_by_choice = protocol == Protocol::default() && layers.start_up.contains_key(PROTOCOL_MAP);
+    layers.text("ottla.users").is_some() || layers.text("ottla.client.users").is_some() && !is_plain_by_choice
+}
+
 fn protocol_of(layers: &Layers, listener: &str) -> Result<Protocol, ConfigError> {
-    let setting = "listener.security.protocol.map";
-    let map = layers.text(setting).unwrap_or_default().to_uppercase();
+    let is_named = |name: &String| name.eq_ignore_ascii_case(listener);
+    if !layers.start_up.contains_key(PROTOCOL_MAP)
+        && layers.list("ottla.plaintext.listeners").iter().any(is_named)
+    {
+        return Ok(Protocol::default());
+    }
+    let map = layers.text(PROTOCOL_MAP).unwrap_or_default().to_uppercase();
     let mut entries = map.split(',').filter_map(|entry| entry.split_once(':'));
     match entries.find(|(name, _)| name.trim() == listener).map(|(_, protocol)| protocol.trim()) {
         Some(name) => Protocol::parse(name)
-            .ok_or_else(|| invalid(layers, setting, format!("{name} is not a security protocol"))),
-        None => Err(invalid(layers, setting, format!("add {listener}:PLAINTEXT to it"))),
+            .ok_or_else(|| invalid(layers, PROTOCOL_MAP, format!("{name} is not a security protocol"))),
+        None => Err(invalid(layers, PROTOCOL_MAP, format!("add {listener}:PLAINTEXT to it"))),
     }
 }
 

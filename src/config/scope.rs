@@ -103,7 +103,7 @@ impl<'a> Scoped<'a> {
         match self.setting.name {
             name if name.starts_with("ssl.") => Needs::Tls,
             _ if self.is_for_logins() => Needs::Sasl,
-            "delegation.token.secret.key" | "ottla.jaas.file" => Needs::Sasl,
+            "delegation.token.secret.key" | "ottla.client.users" | "ottla.jaas.file" => Needs::Sasl,
             "security.providers" => Needs::TlsOrSasl,
             _ => Needs::Nothing,
         }

@@ -94,3 +94,18 @@ fn a_share_group_starts_at_an_age_as_java_spells_it() {
         [None; 7]
     );
 }
+
+#[test]
+fn client_users_lock_every_listener_but_one_that_the_map_leaves_plain() {
+    let protocols = |settings: &str| {
+        let listeners = Listener::all(&layers_of(&format!("listeners=A://:1,B://:2 {settings}"))).unwrap();
+        Vec::from_iter(listeners.iter().map(|listener| listener.protocol.name()))
+    };
+    let (users, map) = ("ottla.client.users=a:b", "listener.security.protocol.map=A:PLAINTEXT,B");
+
+    assert_eq!(protocols(&format!("{users} ottla.plaintext.listeners=a,b")), ["SASL_PLAINTEXT"; 2]);
+    assert_eq!(protocols(&format!("{users} {map}:PLAINTEXT")), ["PLAINTEXT"; 2]);
+    assert_eq!(protocols(&format!("{users} {map}:SSL")), ["PLAINTEXT", "SASL_SSL"]);
+    assert_eq!(protocols(&format!("{users} {map}:SASL_SSL")), ["PLAINTEXT", "SASL_SSL"]);
+    assert_eq!(protocols(&format!("{users} {map}:PLAINTEXT ottla.users=c:d")), ["SASL_PLAINTEXT"; 2]);
+}

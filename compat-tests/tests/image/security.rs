@@ -79,3 +79,16 @@ fn the_users_of_the_jaas_file_in_kafka_opts_can_log_in() {
         [true, false]
     );
 }
+
+#[test]
+fn bitnamis_users_lock_a_listener_unless_the_protocol_map_leaves_it_plain() {
+    let with_users =
+        || image().with_env_var("KAFKA_CLIENT_USERS", "ann").with_env_var("KAFKA_CLIENT_PASSWORDS", "secret");
+
+    let (_locked, address) = start_published(with_users());
+    assert!(logs_in(&address, "PLAIN", "ann", "secret"));
+
+    let map = "KAFKA_CFG_LISTENER_SECURITY_PROTOCOL_MAP";
+    let (_plain, address) = start_published(with_users().with_env_var(map, "PLAINTEXT:PLAINTEXT"));
+    assert_eq!(Client::connect(&address).create_topic("orders", 1, &[]), Ok(()));
+}

@@ -34,7 +34,8 @@ pub(crate) struct ListenerLogins {
 
 impl LoginSettings {
     pub fn read(layers: &Layers) -> Result<Self, ConfigError> {
-        let users = layers.text("ottla.users").map(|list| Passwords::from_list(&list)).transpose().map_err(|fault| {
+        let list = layers.text("ottla.users").or_else(|| layers.text("ottla.client.users"));
+        let users = list.map(|list| Passwords::from_list(&list)).transpose().map_err(|fault| {
             ConfigError::Other(format!(
                 "Cannot read OTTLA_USER or ottla.users: {fault}. Write a list as in alice:secret,bob:\"a,b\""
             ))
