@@ -1,5 +1,5 @@
 #!/bin/bash
-# Sourced by ottla-entrypoint. Chooses the data folder, for a container whose settings name none.
+# Sourced by settings.bash. Chooses the data folder, for a container whose settings name none.
 
 # Where other images' users mount a volume, and the data folder within it. The image declares none of these
 # as a VOLUME, so a mount here is one that the user asked for.

@@ -1,8 +1,5 @@
 #!/bin/bash
-# Sourced by ottla-entrypoint. Reads the variables of the apache/kafka, Confluent, bitnami and wurstmeister images.
-
-# The listener names that those images know without a protocol map.
-PLAINTEXT_LISTENERS=CONTROLLER,PLAINTEXT_HOST,INTERNAL,CLIENT
+# Sourced by settings.bash. Reads the variables of the apache/kafka, Confluent, bitnami and wurstmeister images.
 
 declare -A settings=()
 topics=()

@@ -12,4 +12,4 @@ pub(crate) use acls::{
 };
 pub(crate) use principal::{Caller, Principal};
 pub(crate) use sasl::{Exchange, ListenerLogins, Login, LoginSettings, Mechanism, Quoted, Rejection};
-pub(crate) use users::{AlterError, Alteration, Passwords, SaltedPassword, Users, UsersError};
+pub(crate) use users::{AlterError, Alteration, FirstUser, Passwords, SaltedPassword, Users, UsersError};

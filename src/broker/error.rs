@@ -27,6 +27,8 @@ pub(super) enum Cause {
     Open(#[from] OpenError),
     #[error("Cannot create the topic {0:?}: {1}")]
     Topic(String, AdminError),
+    #[error("Cannot store the users: {}", .0.cause())]
+    Users(AdminError),
     #[error("Cannot make a temporary folder ({0}): point TMPDIR at a writable one")]
     Temporary(io::Error),
     #[error("Cannot start: {0}")]

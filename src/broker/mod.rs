@@ -3,6 +3,7 @@
 mod builder;
 mod error;
 mod folder;
+mod format;
 mod log_dirs;
 mod start;
 mod temporary;
@@ -17,6 +18,7 @@ use std::{fmt, thread};
 pub use builder::Builder;
 pub(crate) use builder::FREE_PORT_LISTENER;
 pub use error::Error;
+pub(crate) use format::{Formatted, format};
 pub(crate) use start::DeclaredTopic;
 use tokio::runtime::Runtime;
 

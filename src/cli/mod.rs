@@ -4,6 +4,7 @@ mod action;
 mod check;
 mod client;
 mod completions;
+mod format;
 mod groups;
 mod logging;
 mod memory;
@@ -42,6 +43,8 @@ enum Tool {
     Run(run::Run),
     /// Verify a data folder that no broker is using, and repair it if asked
     Check(check::Check),
+    /// Give a data folder its first SCRAM users, as kafka-storage format does
+    Format(format::Format),
     /// Create, list, describe, alter or delete topics, as kafka-topics does
     Topics(topics::Topics),
     /// List, describe or delete consumer groups, or reset their offsets, as kafka-consumer-groups does
@@ -68,6 +71,7 @@ pub fn main() -> ExitCode {
         None => serve::serve(command.options),
         Some(Tool::Run(run)) => run.run(),
         Some(Tool::Check(check)) => check.run(),
+        Some(Tool::Format(format)) => format.run(),
         Some(Tool::Topics(topics)) => Ok(topics.run()),
         Some(Tool::Groups(groups)) => Ok(groups.run()),
         Some(Tool::Ping(ping)) => Ok(ping.run()),

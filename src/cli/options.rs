@@ -184,6 +184,23 @@ impl Options {
 }
 
 pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose) -> Outcome<Builder> {
+    let settings = settings(&mut variables, &options, purpose)?;
+    let builder =
+        settings.into_iter().fold(Builder::for_program(), |builder, (name, value)| builder.set(name, value));
+    let topics = variables.topic.into_iter().chain(options.topic);
+    Ok(topics.fold(builder, Builder::declare_topic))
+}
+
+/// The settings that a broker would have with these two options, for a tool that works on its data folder.
+pub(super) fn folder_settings(data_dir: Option<String>, config: Option<PathBuf>) -> Outcome<Overrides> {
+    settings(
+        &mut Options::from_variables()?,
+        &Options { data_dir, config, ..Options::default() },
+        Purpose::Service,
+    )
+}
+
+fn settings(variables: &mut Options, options: &Options, purpose: Purpose) -> Outcome<Overrides> {
     let mut settings = Overrides::from([
         ("listeners".into(), DEFAULT_LISTENERS.into()),
         ("log.dir".into(), DEFAULT_DATA_DIR.into()),
@@ -215,8 +232,5 @@ pub(super) fn builder(mut variables: Options, options: Options, purpose: Purpose
     if settings.contains_key("log.dirs") {
         settings.remove("log.dir");
     }
-    let builder =
-        settings.into_iter().fold(Builder::for_program(), |builder, (name, value)| builder.set(name, value));
-    let topics = variables.topic.into_iter().chain(options.topic);
-    Ok(topics.fold(builder, Builder::declare_topic))
+    Ok(settings)
 }

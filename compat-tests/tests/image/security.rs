@@ -92,3 +92,25 @@ fn bitnamis_users_lock_a_listener_unless_the_protocol_map_leaves_it_plain() {
     let (_plain, address) = start_published(with_users().with_env_var(map, "PLAINTEXT:PLAINTEXT"));
     assert_eq!(Client::connect(&address).create_topic("orders", 1, &[]), Ok(()));
 }
+
+#[test]
+fn kafka_storage_makes_the_scram_users_however_the_broker_is_then_started() {
+    let format = "format --ignore-formatted -t $(kafka-storage random-uuid) -c /etc/kafka/kafka.properties \
+                  --add-scram 'SCRAM-SHA-256=[name=ann,password=secret]'";
+    for script in [
+        format!("echo \"kafka-storage {format}\" >>/etc/confluent/docker/ensure; exec /etc/confluent/docker/run"),
+        format!(
+            "echo log.dirs=/tmp/kafka-logs >/etc/kafka/kafka.properties; /opt/kafka/bin/kafka-storage.sh {format}
+             exec /opt/kafka/bin/kafka-server-start.sh /etc/kafka/kafka.properties --override num.partitions=2"
+        ),
+    ] {
+        let (_container, address) = start_published(
+            image()
+                .with_env_var("KAFKA_ADVERTISED_LISTENERS", "SASL_PLAINTEXT://localhost:9092")
+                .with_cmd(["sh", "-ec", &script]),
+        );
+
+        let logins = ["secret", "wrong"].map(|password| logs_in(&address, "SCRAM-SHA-256", "ann", password));
+        assert_eq!(logins, [true, false], "{script}");
+    }
+}

@@ -8,10 +8,10 @@ use super::record::{Stored, UserRecord};
 use super::{Credential, ITERATIONS, ScramHash, Users};
 use crate::cluster::AdminError;
 
-const MAX_ITERATIONS: u32 = 16_384;
+pub(super) const MAX_ITERATIONS: u32 = 16_384;
 const MAX_USERS: usize = 10_000;
 /// Of a name, and of a salt.
-const MAX_BYTES: usize = 1024;
+pub(super) const MAX_BYTES: usize = 1024;
 
 pub(crate) struct Alteration<'a> {
     pub name: &'a str,

@@ -6,6 +6,7 @@
 
 mod alter;
 mod credential;
+mod first;
 mod passwords;
 mod record;
 
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub(crate) use alter::{AlterError, Alteration, SaltedPassword};
 pub(crate) use credential::{Credential, ScramHash};
+pub(crate) use first::FirstUser;
 use parking_lot::RwLock;
 pub(crate) use passwords::Passwords;
 use ring::hmac;
@@ -115,14 +117,11 @@ impl Users {
         Credential::decoy(hash, self.salt(name, hash), ITERATIONS)
     }
 
-    /// Always the same for a name, and in the shape of those that Kafka's tools make.
+    /// Always the same for a name.
     fn salt(&self, name: &str, hash: ScramHash) -> Vec<u8> {
         let key = hmac::Key::new(hmac::HMAC_SHA256, &self.salt_key);
         let tag = hmac::sign(&key, &[&[hash as u8], name.as_bytes()].concat());
-        tag.as_ref()[..25]
-            .iter()
-            .map(|byte| b"0123456789abcdefghijklmnopqrstuvwxyz"[usize::from(byte % 36)])
-            .collect()
+        spell_salt(tag.as_ref())
     }
 
     pub fn scram_names(&self) -> BTreeSet<String> {
@@ -139,6 +138,15 @@ impl Users {
         let credentials = stored.users.get(name).into_iter().flatten();
         credentials.map(|(hash, credential)| (*hash, credential.iterations)).collect()
     }
+}
+
+/// A salt in the shape of those that Kafka's tools make, so that no user's stands out.
+fn spell_salt(random: &[u8]) -> Vec<u8> {
+    random
+        .iter()
+        .take(25)
+        .map(|byte| b"0123456789abcdefghijklmnopqrstuvwxyz"[usize::from(byte % 36)])
+        .collect()
 }
 
 pub(super) fn random_bytes() -> Option<[u8; 32]> {

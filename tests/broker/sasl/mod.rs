@@ -1,6 +1,7 @@
 //! Logins and users, with raw requests.
 
 mod before_login;
+mod first_users;
 mod http;
 mod jaas_file;
 mod logins;

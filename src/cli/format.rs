@@ -1,0 +1,57 @@
+//! `ottla format`: gives a data folder its first SCRAM users, as `kafka-storage format --add-scram` does.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::Outcome;
+use super::options::folder_settings;
+use crate::auth::FirstUser;
+use crate::broker::{Formatted, format};
+
+const EXAMPLES: &str = "\
+A broker formats its own folder, so this is needed only for users. A folder that has had users keeps those.
+
+Examples:
+  ottla format --add-scram 'SCRAM-SHA-512=[name=admin,password=secret]'
+  ottla format --config server.properties --add-scram 'SCRAM-SHA-256=[name=app,password=secret]'";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Format {
+    /// A user, as MECHANISM=[name=NAME,password=PASSWORD]; may be repeated
+    // Not parsed by clap, which would echo a bad value.
+    #[arg(long, value_name = "USER", required = true)]
+    add_scram: Vec<String>,
+
+    /// The cluster id for a new folder, unless the settings have one
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    cluster_id: Option<String>,
+
+    /// The data folder [default: ./ottla-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+
+    /// Read settings from a server.properties file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Format {
+    pub fn run(self) -> Outcome {
+        let users: Result<_, _> = self.add_scram.iter().map(|user| FirstUser::parse(user)).collect();
+        let users = users.map_err(|fault| format!("Invalid --add-scram: {fault}"))?;
+        let settings = folder_settings(self.data_dir, self.config)?;
+        let Formatted { data_dir, has_stored_users } = format(settings, self.cluster_id, users)?;
+        let outcome = if has_stored_users {
+            format!("Stored the users in {}", data_dir.display())
+        } else {
+            format!("{} has had users already, so none is added or changed", data_dir.display())
+        };
+        // Nobody may be reading, and the work is done.
+        let _ = writeln!(std::io::stdout(), "{outcome}");
+        Ok(ExitCode::SUCCESS)
+    }
+}
