@@ -16,5 +16,12 @@ pub(crate) fn read_properties(path: &Path) -> Result<Overrides, ConfigError> {
     PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
         .read_into(|name, value| drop(properties.insert(name, value.trim().into())))
         .map_err(|error| failed(&error))?;
+    // Only a value matters, so a comment may be in any encoding. A password with a letter lost would lock its user out.
+    if let Some((name, _)) = properties.iter().find(|(_, value)| value.contains(char::REPLACEMENT_CHARACTER))
+    {
+        return Err(failed(&format!(
+            "the value of {name:?} is not in UTF-8, so save the file in that encoding"
+        )));
+    }
     Ok(properties)
 }

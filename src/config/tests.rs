@@ -109,3 +109,16 @@ fn client_users_lock_every_listener_but_one_that_the_map_leaves_plain() {
     assert_eq!(protocols(&format!("{users} {map}:SASL_SSL")), ["PLAINTEXT", "SASL_SSL"]);
     assert_eq!(protocols(&format!("{users} {map}:PLAINTEXT ottla.users=c:d")), ["SASL_PLAINTEXT"; 2]);
 }
+
+#[test]
+fn a_value_in_another_encoding_is_refused_and_a_comment_is_not() {
+    let read = |bytes: &[u8]| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        read_properties(file.path())
+    };
+
+    assert_eq!(read(b"# Z\xfcrich\nbroker.rack=Z\xc3\xbcrich").unwrap()["broker.rack"], "Zürich");
+    let message = read(b"broker.rack=Z\xfcrich").unwrap_err().to_string();
+    assert!(message.contains("broker.rack") && message.contains("UTF-8"), "{message}");
+}
