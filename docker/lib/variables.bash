@@ -20,7 +20,8 @@ refuse_unmet_security() {
     ALLOW_PLAINTEXT_LISTENER=no | ALLOW_PLAINTEXT_LISTENER=false)
       fail "$1 is not supported: remove it, and secure every listener, as OTTLA_TLS=true and OTTLA_USER do"
       ;;
-    KAFKA_TLS_*CLIENT_AUTH=none) ;;
+    # Neither asks for anything: the broker tells a store's type by its content.
+    KAFKA_TLS_*CLIENT_AUTH=none | KAFKA_TLS_TYPE=*) ;;
     KAFKA_TLS_* | KAFKA_CERTIFICATE_PASSWORD*)
       fail "$1 is not supported: use Kafka's own settings, such as KAFKA_CFG_SSL_KEYSTORE_LOCATION, or OTTLA_TLS=true"
       ;;

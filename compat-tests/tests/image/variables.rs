@@ -87,6 +87,7 @@ fn what_is_no_setting_is_passed_over_but_a_misspelt_one_is_named() {
         ("OTTLA_USER", "admin:secret"),
         ("KAFKA_CONTROLLER_PASSWORD", "unused"),
         ("KAFKA_OPTS", "-Dx=y"),
+        ("KAFKA_TLS_TYPE", "JKS"),
         ("KAFKA_JVM_PERFORMANCE_OPTS", "-XX:+UseG1GC"),
         ("KAFKA_LOG4J_LOGGERS", "kafka.controller=INFO"),
         ("KAFKA_PORT", "tcp://kafka:9092"),
