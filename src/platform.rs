@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-pub(crate) use allocator::{limit_allocator_arenas, release_free_memory};
+pub(crate) use allocator::{limit_allocator, release_free_memory};
 pub(crate) use system::{
     boot_id, die_with_parent, host_name, routes, send_file, send_more, sync_file_system,
 };
@@ -20,9 +20,18 @@ pub(crate) struct Route {
     reason = "without these calls, 90 MiB stayed resident after 100,000 groups had come and gone"
 )]
 mod allocator {
-    pub(crate) fn limit_allocator_arenas(count: i32) {
-        // SAFETY: The call takes no pointer, and only sets a number that later threads read.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, count) };
+    /// A limit that the user has set through glibc's variable stays.
+    pub(crate) fn limit_allocator(max_arenas: i32, max_kept_bytes: i32) {
+        for (variable, parameter, value) in [
+            ("MALLOC_ARENA_MAX", libc::M_ARENA_MAX, max_arenas),
+            ("MALLOC_MMAP_THRESHOLD_", libc::M_MMAP_THRESHOLD, max_kept_bytes),
+            ("MALLOC_TRIM_THRESHOLD_", libc::M_TRIM_THRESHOLD, max_kept_bytes),
+        ] {
+            if std::env::var_os(variable).is_none() {
+                // SAFETY: The call takes no pointer, and only sets a number that later allocations read.
+                unsafe { libc::mallopt(parameter, value) };
+            }
+        }
     }
 
     /// Returns the allocator's free pages to the system.
@@ -35,7 +44,7 @@ mod allocator {
 /// Only glibc's allocator has these controls.
 #[cfg(not(all(target_os = "linux", target_env = "gnu", not(ottla_portable))))]
 mod allocator {
-    pub(crate) fn limit_allocator_arenas(_: i32) {}
+    pub(crate) fn limit_allocator(_: i32, _: i32) {}
 
     pub(crate) fn release_free_memory() {}
 }

@@ -12,16 +12,17 @@ use crate::platform;
 
 /// glibc's own limit is eight for each core. With a single one, the threads that serve would wait for each other.
 const MAX_ARENAS: i32 = 4;
+/// The largest block that comes from an arena, and the most that stays free at an arena's end, where a release does
+/// not reach. glibc would raise both after one large request, up to 32 and 64 MiB. Usual requests are well below this.
+const MAX_KEPT_BYTES: i32 = 4 << 20;
 const MIN_PAUSE: Duration = Duration::from_secs(2);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// A release locks one arena after another, so it may take only one part in this many of the time.
 const SHARE_OF_TIME: u32 = 200;
 
-/// Must come before the first thread is started. A user's own limit stays.
-pub(super) fn limit_arenas() {
-    if std::env::var_os("MALLOC_ARENA_MAX").is_none() {
-        platform::limit_allocator_arenas(MAX_ARENAS);
-    }
+/// Must come before the first thread is started.
+pub(super) fn limit_what_is_kept() {
+    platform::limit_allocator(MAX_ARENAS, MAX_KEPT_BYTES);
 }
 
 /// Starts a thread that runs until the process ends.

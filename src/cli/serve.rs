@@ -52,7 +52,7 @@ pub(super) fn serve(options: Options) -> Outcome {
 }
 
 pub(super) fn start(options: Options, purpose: Purpose) -> Outcome<Broker> {
-    memory::limit_arenas();
+    memory::limit_what_is_kept();
     let variables = Options::from_variables()?;
     let usual_level = if purpose == Purpose::Service { Level::INFO } else { Level::WARN };
     let dropped_lines = logging::start(options.log_level.or(variables.log_level).unwrap_or(usual_level))?;

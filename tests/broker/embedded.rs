@@ -1,11 +1,13 @@
 //! `ottla::Broker`, inside the test's own process.
 
 use ottla::Broker;
+use rustix::process::Signal;
 use tempfile::TempDir;
 use testkit::requests::{BY_NAME, long_poll};
 use testkit::{Client, in_own_process};
 
 use crate::harness::files::entries;
+use crate::harness::program::{ANY_PORT, Shell};
 use crate::harness::{park, write};
 
 fn client(broker: &Broker) -> Client {
@@ -95,5 +97,22 @@ fn a_dropped_broker_leaves_no_thread_descriptor_or_folder() {
         assert_eq!(entries(&std::env::temp_dir()), folders);
         // The kernel lists a thread for a moment after it has been joined.
         testkit::wait_until("the broker's threads to end", || count("/proc/self/task") == threads);
+    });
+}
+
+#[test]
+fn a_start_removes_the_folder_of_a_killed_broker_and_not_that_of_one_in_the_same_process() {
+    let temporary = TempDir::new().unwrap();
+    in_own_process(&["env", &format!("TMPDIR={}", temporary.path().display())], || {
+        let (first, mut shell) = (Broker::builder().start().unwrap(), Shell::new());
+        let in_use = entries(&std::env::temp_dir());
+        shell.export("TMPDIR", std::env::temp_dir().to_str().unwrap());
+        shell.start(&format!("{ANY_PORT} --ephemeral")).stop(Signal::KILL);
+        assert_eq!(entries(&std::env::temp_dir()).len(), in_use.len() + 1);
+
+        Broker::builder().start().unwrap().shutdown();
+
+        assert_eq!(entries(&std::env::temp_dir()), in_use);
+        first.shutdown();
     });
 }

@@ -2,13 +2,17 @@
 
 use std::{fs, thread};
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::DeleteGroupsRequest;
+use testkit::batch::Batch;
 use testkit::requests::text;
 use testkit::{Client, Ottla, wait_until};
 
 use crate::harness::start;
 
 const CLIENTS: usize = 8;
+/// Three arenas may each keep 4 MiB, and a few more lie in pages that are partly in use.
+const MAX_KEPT_MIB: u64 = 16;
 const GROUPS: usize = 20_000;
 
 /// The resident memory that is not the program's own file.
@@ -46,5 +50,19 @@ fn the_memory_of_deleted_groups_comes_back() {
         });
     }
 
-    wait_until("the memory to come back", || heap_mib(&ottla) < idle + 12);
+    wait_until("the memory to come back", || heap_mib(&ottla) < idle + MAX_KEPT_MIB);
+}
+
+#[test]
+fn the_memory_of_large_requests_comes_back() {
+    let ottla = start("--topic orders");
+    let idle = heap_mib(&ottla);
+
+    for_each_number(&ottla, 3 * CLIENTS, |client, number| {
+        let size_mib = [20, 12, 16][number / CLIENTS];
+        let batch = Batch::of_values([vec![0; size_mib << 20]]);
+        assert_eq!(client.produce("orders", 0, &batch), Err(ResponseError::MessageTooLarge));
+    });
+
+    wait_until("the memory to come back", || heap_mib(&ottla) < idle + MAX_KEPT_MIB);
 }
