@@ -1,5 +1,5 @@
 //! The one list of deliberate differences from Apache Kafka. A difference that is not here fails
-//! the run, and so does an entry that no scenario brings out. `docs/compatibility.md` prints it.
+//! the run, and so does an entry that no scenario brings out. `docs/compatibility-tables.md` prints it.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;

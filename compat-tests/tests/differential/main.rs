@@ -13,7 +13,7 @@
 //! | `OTTLA_DIFF_TRACE=1` | prints each request with Kafka's answer |
 //! | `OTTLA_DIFF_KAFKA` | the address of a running reference, with the settings in `brokers.rs` |
 //! | `OTTLA_DIFF_TWIN` | `1` or an address: a second Kafka takes ottla's place, and nothing may differ |
-//! | `OTTLA_UPDATE_DOCS=1` | rewrites the tables in `docs/compatibility.md` |
+//! | `OTTLA_UPDATE_DOCS=1` | rewrites the tables in `docs/compatibility-tables.md` |
 //!
 //! This binary has its own `main`, so that two JVMs, one of them with ACLs, serve every scenario and end with them.
 

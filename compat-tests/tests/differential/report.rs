@@ -1,5 +1,5 @@
 //! The checks on a whole run: every advertised version was compared, every deliberate difference
-//! still occurs, and `docs/compatibility.md` says so.
+//! still occurs, and `docs/compatibility-tables.md` says so.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -76,7 +76,7 @@ pub fn check_docs(
     kafka: &[ApiVersion],
     update: bool,
 ) -> Result<(), String> {
-    let path = repository_root().join("docs/compatibility.md");
+    let path = repository_root().join("docs/compatibility-tables.md");
     let written = fs::read_to_string(&path).map_err(|error| format!("{}: {error}", path.display()))?;
     let current = with_section(&written, "apis", &api_table(ledger, ottla, kafka))?;
     let current = with_section(&current, "differences", &differences_table())?;
@@ -85,13 +85,13 @@ pub fn check_docs(
     } else if update {
         fs::write(&path, current).map_err(|error| format!("{}: {error}", path.display()))
     } else {
-        Err("docs/compatibility.md is stale: run this test again with OTTLA_UPDATE_DOCS=1".into())
+        Err("docs/compatibility-tables.md is stale: run this test again with OTTLA_UPDATE_DOCS=1".into())
     }
 }
 
 fn with_section(page: &str, name: &str, content: &str) -> Result<String, String> {
     let (begin, end) = (format!("<!-- {name}:begin -->"), format!("<!-- {name}:end -->"));
-    let missing = || format!("docs/compatibility.md lacks {begin} and {end}");
+    let missing = || format!("docs/compatibility-tables.md lacks {begin} and {end}");
     let (before, rest) = page.split_once(&begin).ok_or_else(missing)?;
     let (_, after) = rest.split_once(&end).ok_or_else(missing)?;
     Ok(format!("{before}{begin}\n{content}{end}{after}"))

@@ -1,4 +1,4 @@
-//! Every scenario on every client. A test is one client's row of a table in `docs/compatibility.md`.
+//! Every scenario on every client. A test is one client's row of a table in `docs/compatibility-tables.md`.
 
 mod admin;
 mod groups;

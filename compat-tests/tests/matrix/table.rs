@@ -1,4 +1,4 @@
-//! The tables of clients in `docs/compatibility.md`. Each test owns one row, so that one can run alone.
+//! The tables of clients in `docs/compatibility-tables.md`. Each test owns a row, so that it can run alone.
 
 use std::fs::{self, File};
 
@@ -7,7 +7,7 @@ use testkit::repository_root;
 
 use crate::Scenario;
 
-const DOCUMENT: &str = "docs/compatibility.md";
+const DOCUMENT: &str = "docs/compatibility-tables.md";
 
 pub struct Table {
     /// Its name in the comments around it.
