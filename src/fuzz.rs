@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use bytes::Bytes;
-use kafka_protocol::messages::BrokerId;
 use tokio::runtime::Runtime;
 
-use crate::api::{Peer, Reply, Service, dispatch};
-use crate::cluster::NewTopic;
+use crate::api::{KafkaApis, Peer, Reply, dispatch};
+use crate::broker::Parts;
+use crate::clock::{Clock, Timestamp};
 use crate::config::{BrokerConfig, Layers, Overrides, TopicConfig};
-use crate::log::disk::{Disk, FakeDisk};
-use crate::log::inspect::LogFiles;
-use crate::log::{Durability, Isolation, LastStop, Log, ReadLimit, Role, Store, TimeQuery, complete_now};
-use crate::node::Node;
+use crate::metadata::NewTopic;
+use crate::protocol::Offset;
+use crate::protocol::messages::BrokerId;
 use crate::record::{self, Batch, BatchHeader, Codec};
-use crate::wire::{Now, Offset, Timestamp};
+use crate::storage::disk::{Disk, FakeDisk};
+use crate::storage::inspect::LogFiles;
+use crate::storage::{Durability, Isolation, LastStop, Log, ReadLimit, Role, Store, TimeQuery, complete_now};
 
 const ROOT: &str = "/data";
 const POWER_LOST: LastStop = LastStop::PowerLost { had_acknowledged_them: true };
@@ -25,12 +26,18 @@ const POWER_LOST: LastStop = LastStop::PowerLost { had_acknowledged_them: true }
 const REQUESTS_PER_BROKER: usize = 500;
 
 fn new_store() -> Arc<Store> {
-    Arc::new(Store::new(ROOT.into(), Arc::new(FakeDisk::new(Path::new(ROOT), 0)), Durability::Ephemeral, 8))
+    Arc::new(Store::new(
+        ROOT.into(),
+        Arc::new(FakeDisk::new(Path::new(ROOT), 0)),
+        Durability::Ephemeral,
+        8,
+        Clock::system(),
+    ))
 }
 
 /// A broker with no sockets, and one topic, `a`.
 pub(crate) struct Harness {
-    pub service: Service,
+    pub apis: KafkaApis,
     pub peer: Peer,
     runtime: Runtime,
     requests: usize,
@@ -46,11 +53,11 @@ impl Harness {
         ];
         let start_up = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         let config = BrokerConfig::new(Layers { start_up, ..Layers::default() });
-        let node = Node::open(new_store(), config, Now::read()).expect("open an empty folder");
-        complete_now(node.cluster.create_topics(
+        let parts = Parts::open(new_store(), config).expect("open an empty folder");
+        complete_now(parts.controller.create_topics(
             &[NewTopic {
                 name: "a".into(),
-                layout: node.cluster.spread(2, 1),
+                layout: parts.metadata.image().spread(2, 1),
                 overrides: Ok(Overrides::new()),
             }],
             false,
@@ -63,6 +70,7 @@ impl Harness {
         let peer = Peer {
             has_come_back: false.into(),
             is_named: false.into(),
+            parked: false.into(),
             connection_id: 0,
             client_host: "/::1".into(),
             address: std::net::Ipv6Addr::LOCALHOST.into(),
@@ -71,13 +79,13 @@ impl Harness {
             advertised_host: "host".into(),
             advertised_ports: [1].into(),
         };
-        Self { service: Service::new(node.into()), peer, runtime, requests: 0 }
+        Self { apis: parts.kafka_apis(), peer, runtime, requests: 0 }
     }
 
     /// Handles a frame, without its size. `None` if it is refused, or would wait for another client.
     pub fn call(&mut self, frame: &[u8]) -> Option<Reply> {
         self.requests += 1;
-        let mut call = dispatch(&self.service, &self.peer, Bytes::copy_from_slice(frame)).ok()?;
+        let mut call = dispatch(&self.apis, &self.peer, Bytes::copy_from_slice(frame)).ok()?;
         let reply = self.runtime.block_on(async {
             match call.answer.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
                 std::task::Poll::Pending if call.parks => None,
@@ -183,7 +191,7 @@ fn exercise(log: &Log, now: Timestamp) {
         }
     }
     let _ = (
-        log.find_by_time(Timestamp(5)),
+        log.find_within(TimeQuery::AtOrAfter(Timestamp(5)), 1 << 20),
         log.find_within(TimeQuery::MaxTimestamp, 1 << 20),
         log.compact(1 << 20, now),
     );

@@ -7,36 +7,51 @@
 //! # Ok::<(), ottla::Error>(())
 //! ```
 
-#![cfg_attr(
-    not(feature = "http"),
-    allow(dead_code, unused_imports, reason = "only the HTTP side reads some parts")
-)]
+// The system's clock is read in `clock` alone. The list of methods is in clippy.toml.
+#![cfg_attr(not(test), deny(clippy::disallowed_methods))]
 
-mod api;
-mod auth;
-mod broker;
+// Each paragraph below is a layer, and imports only from the paragraphs after it. `scripts/check-layers` holds that.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod cluster;
-mod complaints;
-mod config;
-mod faults;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
-mod group;
+
+mod broker;
+
+mod network;
+
+mod api;
 #[cfg(feature = "http")]
 mod http;
-mod log;
-mod node;
+
+mod coordinator;
+
+mod replica;
+
+mod metadata;
+
+#[cfg(feature = "cli")]
+mod client;
+mod metrics;
+
+mod faults;
+#[cfg(feature = "http")]
+mod schema;
+mod security;
+
+mod storage;
+
+mod config;
+
+mod record;
+
+mod protocol;
+mod rate_limited_log;
+
+mod clock;
 mod platform;
 mod published;
-mod record;
-#[cfg(feature = "http")]
-mod registry;
-mod server;
-mod share;
-mod txn;
-mod wire;
 
 pub use broker::{Broker, Builder, Error};

@@ -2,10 +2,11 @@
 
 use std::net::Ipv4Addr;
 
+#[cfg(feature = "cli")]
 pub(crate) use allocator::{limit_allocator, release_free_memory};
-pub(crate) use system::{
-    boot_id, die_with_parent, host_name, routes, send_file, send_more, sync_file_system,
-};
+#[cfg(feature = "cli")]
+pub(crate) use system::die_with_parent;
+pub(crate) use system::{boot_id, host_name, routes, send_file, send_more, sync_file_system};
 
 pub(crate) struct Route {
     pub network: Ipv4Addr,
@@ -19,6 +20,7 @@ pub(crate) struct Route {
     unsafe_code,
     reason = "without these calls, 90 MiB stayed resident after 100,000 groups had come and gone"
 )]
+#[cfg(feature = "cli")]
 mod allocator {
     /// A limit that the user has set through glibc's variable stays.
     pub(crate) fn limit_allocator(max_arenas: i32, max_kept_bytes: i32) {
@@ -43,6 +45,7 @@ mod allocator {
 
 /// Only glibc's allocator has these controls.
 #[cfg(not(all(target_os = "linux", target_env = "gnu", not(ottla_portable))))]
+#[cfg(feature = "cli")]
 mod allocator {
     pub(crate) fn limit_allocator(_: i32, _: i32) {}
 
@@ -69,6 +72,7 @@ mod system {
 
     /// Has the kernel kill this process when the thread that started it ends. It makes one system call and
     /// allocates nothing, so it may be called between `fork` and `exec`.
+    #[cfg(feature = "cli")]
     pub(crate) fn die_with_parent() -> io::Result<()> {
         Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?)
     }
@@ -115,6 +119,7 @@ mod system {
         None
     }
 
+    #[cfg(feature = "cli")]
     pub(crate) fn die_with_parent() -> io::Result<()> {
         Ok(())
     }

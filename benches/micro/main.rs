@@ -3,20 +3,24 @@
 //! They are private to the library, and import nothing but each other, so their source is compiled in here.
 
 #[allow(unused, reason = "only the hot functions are called")]
+#[path = "../../src/clock.rs"]
+mod clock;
+#[allow(unused, reason = "only the hot functions are called")]
 #[path = "../../src/config/mod.rs"]
 mod config;
 #[allow(unused, reason = "only the hot functions are called")]
+#[path = "../../src/protocol/mod.rs"]
+mod protocol;
+#[allow(unused, reason = "only the hot functions are called")]
 #[path = "../../src/record/mod.rs"]
 mod record;
-#[allow(unused, reason = "only the hot functions are called")]
-#[path = "../../src/wire/mod.rs"]
-mod wire;
 
 #[allow(unused, reason = "each benchmark uses a part")]
 #[path = "../common/payload.rs"]
 mod payload;
 
 use bytes::{Bytes, BytesMut};
+use clock::{Clock, Timestamp};
 use divan::counter::BytesCount;
 use divan::{Bencher, black_box};
 use kafka_protocol::protocol::{Decodable, Request};
@@ -24,7 +28,6 @@ use payload::Payload;
 use record::{BatchBuilder, MAX_INFLATED_BYTES};
 use testkit::batch::Codec;
 use testkit::requests::{self, BY_NAME};
-use wire::Timestamp;
 
 const KIB: usize = 1 << 10;
 
@@ -34,7 +37,7 @@ fn main() {
 
 fn check(bencher: Bencher, payload: &Payload) {
     let rules = config::TopicConfig::with(&[]).batch_rules;
-    let now = Timestamp::now();
+    let now = Clock::system().timestamp();
     bencher.counter(BytesCount::new(payload.value_bytes)).bench(|| {
         let batch = record::single_batch(black_box(&payload.batch)).expect("one batch");
         record::check(&batch, &rules, now, MAX_INFLATED_BYTES).expect("a valid batch")
@@ -72,7 +75,7 @@ fn decode<R: Request + Decodable>(bencher: Bencher, request: &R, is_guarded: boo
     let body = body.freeze();
     bencher.bench_local(|| {
         let body: &mut Bytes = &mut black_box(&body).clone();
-        if is_guarded { wire::decode::<R>(body, BY_NAME).ok() } else { R::decode(body, BY_NAME).ok() }
+        if is_guarded { protocol::decode::<R>(body, BY_NAME).ok() } else { R::decode(body, BY_NAME).ok() }
             .expect("valid")
     });
 }

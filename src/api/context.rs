@@ -2,41 +2,87 @@
 
 use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use bytes::Bytes;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::BrokerId;
-use kafka_protocol::protocol::{Decodable, StrBytes};
 
 use super::Hangup;
 use super::records::fetch_sessions::FetchSessions;
 use super::refusals::RefusedPartitions;
 use super::share::session::ShareSessions;
-use super::strays::Strays;
-use crate::auth::{Caller, Principal};
-use crate::cluster::{Cluster, Partition};
-use crate::log::DiskGate;
-use crate::node::Node;
-use crate::wire::{self, DecodeError};
+use super::unreachable::UnreachableClients;
+use crate::clock::Clock;
+use crate::config::BrokerConfig;
+use crate::coordinator::Coordinators;
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::share::ShareCoordinator;
+use crate::coordinator::txn::TransactionCoordinator;
+use crate::faults::Faults;
+use crate::metadata::{Controller, MetadataCache};
+use crate::metrics::Metrics;
+use crate::protocol;
+use crate::protocol::messages::BrokerId;
+use crate::protocol::{Decodable, DecodeError, ResponseError, StrBytes};
+use crate::replica::{Partition, ReplicaManager};
+use crate::security::{Authorizer, Caller, Principal, Users};
+use crate::storage::DiskGate;
 
-/// Shared by all connections.
-pub(crate) struct Service {
-    pub node: Arc<Node>,
-    pub(super) fetch_sessions: FetchSessions,
-    pub(super) share_sessions: ShareSessions,
-    pub(super) strays: Strays,
+/// All that the handlers work with, for all connections.
+pub(crate) struct KafkaApis {
+    pub shared: Shared,
+    pub owners: Owners,
 }
 
-impl Service {
-    pub fn new(node: Arc<Node>) -> Self {
+/// What any handler may use, through its [`Context`].
+pub(crate) struct Shared {
+    pub metadata: Arc<MetadataCache>,
+    pub replicas: Arc<ReplicaManager>,
+    pub metrics: Arc<Metrics>,
+    pub(super) authorizer: Arc<Authorizer>,
+    pub(super) faults: Arc<Faults>,
+    pub(super) fetch_sessions: FetchSessions,
+    pub(super) share_sessions: ShareSessions,
+    pub(super) unreachable_clients: UnreachableClients,
+}
+
+/// The owners of the broker's other state. A handler gets only those that its row in the API table names.
+pub(crate) struct Owners {
+    pub controller: Arc<Controller>,
+    pub coordinators: Arc<Coordinators>,
+    pub group_coordinator: Arc<GroupCoordinator>,
+    pub txn_coordinator: Arc<TransactionCoordinator>,
+    pub share_coordinator: Arc<ShareCoordinator>,
+    pub users: Arc<Users>,
+}
+
+impl Shared {
+    pub fn new(
+        metadata: &Arc<MetadataCache>,
+        replicas: &Arc<ReplicaManager>,
+        authorizer: &Arc<Authorizer>,
+        faults: &Arc<Faults>,
+        metrics: &Arc<Metrics>,
+    ) -> Self {
         Self {
-            node,
+            metadata: metadata.clone(),
+            replicas: replicas.clone(),
+            metrics: metrics.clone(),
+            authorizer: authorizer.clone(),
+            faults: faults.clone(),
             fetch_sessions: FetchSessions::default(),
             share_sessions: ShareSessions::default(),
-            strays: Strays::default(),
+            unreachable_clients: UnreachableClients::default(),
         }
+    }
+
+    pub fn clock(&self) -> &Clock {
+        self.replicas.clock()
+    }
+
+    pub fn gate(&self) -> &DiskGate {
+        self.replicas.gate()
     }
 }
 
@@ -56,11 +102,17 @@ pub(crate) struct Peer {
     pub advertised_ports: Arc<[u16]>,
     /// Whether it has sent a request that only follows on finding us there.
     pub has_come_back: AtomicBool,
-    /// Whether the meters know its client id.
+    /// Whether the metrics know its client id.
     pub is_named: AtomicBool,
+    /// Whether its present request is waiting for other clients or for time to pass.
+    pub parked: AtomicBool,
 }
 
 impl Peer {
+    pub fn is_parked(&self) -> bool {
+        self.parked.load(Relaxed)
+    }
+
     pub(super) fn caller(&self) -> Caller {
         Caller {
             principal: self.principal.get().unwrap_or(Principal::anonymous()).clone(),
@@ -70,49 +122,73 @@ impl Peer {
 }
 
 pub(crate) struct Context<'a> {
-    pub(super) service: &'a Service,
+    pub(super) shared: &'a Shared,
     pub(super) peer: &'a Peer,
     pub(super) key: i16,
     pub(super) version: i16,
     pub(super) correlation_id: i32,
     pub(super) began: Instant,
+    /// How long the client is asked to pause. It is put into the response after the handler has made that. The broker has
+    /// no quotas, so it is always 0.
+    pub(super) throttle_time_ms: i32,
     pub(super) client_id: Option<StrBytes>,
     pub(super) refused: Option<Box<RefusedPartitions>>,
 }
 
 impl<'a> Context<'a> {
     /// From the part of the header that is the same in every version.
-    pub(super) fn of(service: &'a Service, peer: &'a Peer, frame: &[u8]) -> Result<Self, Hangup> {
-        let mut start = wire::Reader::new(frame);
+    pub(super) fn of(shared: &'a Shared, peer: &'a Peer, frame: &[u8]) -> Result<Self, Hangup> {
+        let mut start = protocol::Reader::new(frame);
         let (Ok(key), Ok(version), Ok(correlation_id)) = (start.i16(), start.i16(), start.i32()) else {
             return Err(Hangup::NoHeader);
         };
         Ok(Self {
-            service,
+            shared,
             peer,
             key,
             version,
             correlation_id,
-            began: Instant::now(),
+            began: shared.clock().real_instant(),
+            throttle_time_ms: 0,
             client_id: None,
             refused: None,
         })
     }
 
-    pub(super) fn node(&self) -> &'a Node {
-        &self.service.node
+    pub(super) fn metadata(&self) -> &'a MetadataCache {
+        &self.shared.metadata
     }
 
-    pub(super) fn cluster(&self) -> &'a Cluster {
-        &self.service.node.cluster
+    pub(super) fn config(&self) -> Arc<BrokerConfig> {
+        self.shared.metadata.config()
+    }
+
+    pub(super) fn replicas(&self) -> &'a ReplicaManager {
+        &self.shared.replicas
+    }
+
+    pub(super) fn authorizer(&self) -> &'a Authorizer {
+        &self.shared.authorizer
+    }
+
+    pub(super) fn clock(&self) -> &'a Clock {
+        self.shared.clock()
     }
 
     pub(super) fn gate(&self) -> &'a DiskGate {
-        self.service.node.gate()
+        self.shared.gate()
+    }
+
+    /// Waits for other clients, or for time to pass. If the client hangs up, its request is given up here and nowhere else.
+    pub(super) async fn park<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.peer.parked.store(true, Relaxed);
+        let result = wait.await;
+        self.peer.parked.store(false, Relaxed);
+        result
     }
 
     pub(super) fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, Hangup> {
-        wire::decode(&mut body, self.version).map_err(|error| self.malformed(error))
+        protocol::decode(&mut body, self.version).map_err(|error| self.malformed(error))
     }
 
     pub(super) fn malformed(&self, cause: DecodeError) -> Hangup {
@@ -120,7 +196,7 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn partition(&self, topic: &str, index: i32) -> Result<Arc<Partition>, ResponseError> {
-        let topic = self.cluster().topic(topic);
+        let topic = self.replicas().topic(topic);
         topic.and_then(|topic| topic.partition(index).cloned()).ok_or(ResponseError::UnknownTopicOrPartition)
     }
 }

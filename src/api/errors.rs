@@ -1,15 +1,12 @@
 //! The one place where errors get their wire codes. No wildcard arms: a new variant has to choose.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::protocol::StrBytes;
-
-use crate::auth::AclError;
-use crate::cluster::AdminError;
-use crate::group::GroupError;
-use crate::log::{LogError, ProducerError};
-use crate::node::{IdleGroupError, ShareError};
+use crate::coordinator::group::GroupError;
+use crate::coordinator::share::{AcknowledgeError, IdleGroupError, ShareError};
+use crate::metadata::AdminError;
+use crate::protocol::{ResponseError, StrBytes};
 use crate::record::{BatchError, RecordError, RecordFault};
-use crate::share::AcknowledgeError;
+use crate::security::AclError;
+use crate::storage::{JournalError, LogError, ProducerError};
 
 /// A message may quote the request, and must still fit in a string.
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -57,12 +54,18 @@ impl From<AdminError> for Refusal {
     }
 }
 
+impl From<JournalError> for Refusal {
+    fn from(error: JournalError) -> Self {
+        AdminError::from(error).into()
+    }
+}
+
 impl From<AclError> for Refusal {
     fn from(error: AclError) -> Self {
         let code = match &error {
             AclError::Full | AclError::TooManyNew => ResponseError::PolicyViolation,
             AclError::TooManyMatches => ResponseError::InvalidRequest,
-            AclError::Storage(error) => error.code(),
+            AclError::Storage(error) => AdminError::from(error.clone()).code(),
         };
         Self::new(code, error)
     }
@@ -114,6 +117,12 @@ impl Coded for AdminError {
             Self::OutOfProducerIds => ResponseError::UnknownServerError,
             Self::Storage(_) => ResponseError::KafkaStorageError,
         }
+    }
+}
+
+impl Coded for JournalError {
+    fn code(&self) -> ResponseError {
+        AdminError::from(self.clone()).code()
     }
 }
 

@@ -1,12 +1,10 @@
 //! What a broker serves, and how it tells clients of the others.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::BrokerId;
-use kafka_protocol::protocol::StrBytes;
-
 use super::{Context, distinct};
-use crate::cluster::{Machine, Partition, Shard};
-use crate::wire::{LeaderEpoch, Writer};
+use crate::coordinator::{Machine, Shard};
+use crate::protocol::messages::BrokerId;
+use crate::protocol::{LeaderEpoch, ResponseError, StrBytes, Writer};
+use crate::replica::Partition;
 
 /// Where this client finds a broker.
 pub(super) struct Endpoint {
@@ -34,13 +32,13 @@ pub(super) struct Shown {
 
 impl Context<'_> {
     pub(super) fn endpoint(&self, id: i32) -> Option<Endpoint> {
-        let port = *self.peer.advertised_ports.get(self.cluster().brokers().index_of(id)?)?;
-        let rack = self.cluster().config().rack.clone().map(StrBytes::from);
+        let port = *self.peer.advertised_ports.get(self.metadata().brokers().index_of(id)?)?;
+        let rack = self.config().rack.clone().map(StrBytes::from);
         Some(Endpoint { id: BrokerId(id), host: self.peer.advertised_host.clone(), port: port.into(), rack })
     }
 
     pub(super) fn live_endpoints(&self) -> impl Iterator<Item = Endpoint> {
-        let brokers = self.cluster().brokers();
+        let brokers = self.metadata().brokers();
         brokers.ids().filter(move |id| brokers.is_live(*id)).filter_map(|id| self.endpoint(id))
     }
 
@@ -90,13 +88,13 @@ impl Context<'_> {
     /// Whether the shard's coordinator, on whichever broker, could store a record.
     pub(super) fn require_replicas<M: Machine>(&self, shard: &Shard<M>) -> Result<(), ResponseError> {
         let partition = shard.partition();
-        let is_able = partition.leader().0.is_some() && self.cluster().has_enough_replicas(partition);
+        let is_able = partition.leader().0.is_some() && partition.has_enough_replicas();
         if is_able { Ok(()) } else { Err(ResponseError::CoordinatorNotAvailable) }
     }
 
     pub(super) fn show(&self, partition: &Partition) -> Shown {
         let (placement, brokers, has_disk) =
-            (partition.placement(), self.cluster().brokers(), !partition.log.is_offline());
+            (partition.placement(), self.metadata().brokers(), !partition.is_offline());
         let replicas = Vec::from_iter(placement.replicas.into_iter().map(BrokerId));
         let (in_sync, offline) = replicas.iter().partition(|id| has_disk && brokers.is_live(id.0));
         Shown {

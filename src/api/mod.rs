@@ -7,8 +7,6 @@ mod acls;
 mod cluster;
 mod configs;
 mod context;
-mod echoes;
-mod error_codes;
 mod errors;
 mod faults;
 mod groups;
@@ -16,33 +14,34 @@ mod leaders;
 mod login;
 mod records;
 mod refusals;
+mod repeats;
 mod reply;
+mod responses;
 mod rights;
 mod share;
-mod strays;
 mod topics;
 mod transactions;
+mod unreachable;
 
 use std::ops::RangeInclusive;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-pub(crate) use context::{Context, Peer, Service};
+pub(crate) use context::{Context, KafkaApis, Owners, Peer, Shared};
 #[cfg(feature = "http")]
 pub(crate) use faults::subjects_by_api;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{HeaderVersion, Message, Request};
 pub(crate) use login::{Conversation, Failure, LoginError, Session, is_handshake};
-pub(crate) use refusals::Subject;
 pub(crate) use reply::{Frame, Hangup, Reply};
 
-use self::echoes::{Echoes, MAX_ECHOES};
 use self::refusals::{Named, Refusable};
+use self::repeats::{MAX_REPEATS, RepeatedItems};
 use self::reply::IntoReply;
 use self::rights::check_rights;
-use crate::wire;
+use crate::faults::Subject;
+use crate::protocol;
+use crate::protocol::messages::*;
+use crate::protocol::{HeaderVersion, Request, ResponseError};
 
 type Answer<'a> = Pin<Box<dyn Future<Output = Result<Reply, Hangup>> + Send + 'a>>;
 
@@ -52,29 +51,31 @@ struct Api {
     header_version: fn(i16) -> i16,
     /// Whether it may wait for other clients, and is then of no use once its own has gone.
     parks: bool,
-    serve: for<'a> fn(Context<'a>, Bytes) -> Answer<'a>,
+    serve: for<'a> fn(&'a Owners, Context<'a>, Bytes) -> Answer<'a>,
+    #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only fault control reads it"))]
     subjects: &'static [Subject],
     asks_leader: bool,
     name: fn(&Context<'_>, Bytes) -> Result<Named, Hangup>,
     refuse: fn(&Context<'_>, Bytes, ResponseError) -> Result<Reply, Hangup>,
 }
 
-/// Every row declares its rights: see [`check_rights`].
+/// One row of the table: the request, the versions that are served, its rights (see [`check_rights`]), and its handler.
+/// After `with` come the [`Owners`] that the handler is given, and after `if` a check that may cost the connection.
 macro_rules! api {
-    ($request:ty [$($rights:tt)+] => $handler:path $(, if $check:path)?) => {
+    ($request:ident $min:literal..=$max:literal [$($rights:tt)+] => $handler:path $(, with $($owner:ident)+)? $(; if $check:path)?) => {
         Api {
             key: <$request>::KEY,
-            versions: <$request>::VERSIONS.min..=<$request>::VERSIONS.max,
+            versions: $min..=$max,
             header_version: <$request>::header_version,
             parks: false,
-            serve: |cx, body| {
+            serve: |_owners, cx, body| {
                 Box::pin(async move {
                     let request: $request = cx.decode(body)?;
                     $($check(&cx, &request)?;)?
                     if let Err(error) = check_rights!(cx, request, $($rights)+) {
                         return refusals::refuse(&cx, &request, error);
                     }
-                    $handler(&cx, request).await.into_reply(&cx)
+                    $handler(&cx, $($(&_owners.$owner,)+)? request).await.into_reply(&cx)
                 })
             },
             subjects: <$request>::SUBJECTS,
@@ -87,75 +88,105 @@ macro_rules! api {
 
 #[rustfmt::skip]
 static APIS: &[Api] = &[
-    api!(ProduceRequest [by records::produce::authorize] => records::produce::handle),
-    Api { parks: true, ..api!(FetchRequest [per_item] => records::fetch::handle) },
-    api!(ListOffsetsRequest [per_item] => records::list_offsets::handle),
-    api!(MetadataRequest [per_item] => cluster::metadata::handle),
-    api!(OffsetCommitRequest [Read Group(group_id)] => groups::offset_commit::handle),
-    api!(OffsetFetchRequest [per_item] => groups::offset_fetch::handle, if few_echoes),
-    api!(FindCoordinatorRequest [per_item] => cluster::find_coordinator::handle),
-    Api { parks: true, ..api!(JoinGroupRequest [Read Group(group_id)] => groups::join_group::handle) },
-    api!(HeartbeatRequest [Read Group(group_id)] => groups::heartbeat::handle),
-    api!(LeaveGroupRequest [Read Group(group_id)] => groups::leave_group::handle),
-    Api { parks: true, ..api!(SyncGroupRequest [per_item] => groups::sync_group::handle) },
-    api!(DescribeGroupsRequest [per_item] => groups::describe_groups::handle, if few_echoes),
-    api!(ListGroupsRequest [per_item] => groups::list_groups::handle),
-    api!(SaslHandshakeRequest [open] => login::out_of_turn::handshake),
-    api!(ApiVersionsRequest [open] => cluster::api_versions::handle),
-    api!(CreateTopicsRequest [per_item] => topics::create_topics::handle),
-    api!(DeleteTopicsRequest [per_item] => topics::delete_topics::handle),
-    api!(DeleteRecordsRequest [per_item] => records::delete_records::handle),
-    api!(InitProducerIdRequest [by transactions::init_producer_id::authorize]
-        => transactions::init_producer_id::handle),
-    api!(OffsetForLeaderEpochRequest [per_item] => records::offset_for_leader_epoch::handle),
-    api!(AddPartitionsToTxnRequest [by transactions::add_partitions_to_txn::authorize]
-        => transactions::add_partitions_to_txn::handle),
-    api!(AddOffsetsToTxnRequest [Write TransactionalId(transactional_id), Read Group(group_id)]
-        => transactions::add_offsets_to_txn::handle),
-    api!(EndTxnRequest [Write TransactionalId(transactional_id)] => transactions::end_txn::handle),
-    api!(WriteTxnMarkersRequest [by transactions::write_txn_markers::authorize]
-        => transactions::write_txn_markers::handle),
-    api!(TxnOffsetCommitRequest [Write TransactionalId(transactional_id), Read Group(group_id)]
-        => transactions::txn_offset_commit::handle),
-    api!(DescribeAclsRequest [Describe Cluster]
-        => acls::describe_acls::handle, if acls::describe_acls::is_known),
-    api!(CreateAclsRequest [Alter Cluster] => acls::create_acls::handle, if acls::create_acls::is_known),
-    api!(DeleteAclsRequest [Alter Cluster] => acls::delete_acls::handle, if acls::delete_acls::is_known),
-    api!(DescribeConfigsRequest [per_item] => configs::describe_configs::handle, if few_echoes),
-    api!(AlterConfigsRequest [per_item] => configs::alter_configs::handle),
-    api!(DescribeLogDirsRequest [Describe Cluster] => cluster::describe_log_dirs::handle),
-    api!(SaslAuthenticateRequest [open] => login::out_of_turn::authenticate),
-    api!(CreatePartitionsRequest [per_item] => topics::create_partitions::handle),
-    api!(DeleteGroupsRequest [per_item] => groups::delete_groups::handle),
-    api!(ElectLeadersRequest [Alter Cluster] => topics::elect_leaders::handle),
-    api!(IncrementalAlterConfigsRequest [per_item] => configs::incremental_alter_configs::handle),
-    api!(AlterPartitionReassignmentsRequest [Alter Cluster] => topics::alter_partition_reassignments::handle),
-    api!(ListPartitionReassignmentsRequest [Describe Cluster]
+    api!(ProduceRequest 3..=13 [by records::produce::authorize]
+        => records::produce::handle, with txn_coordinator),
+    Api { parks: true, ..api!(FetchRequest 4..=18 [per_item] => records::fetch::handle) },
+    api!(ListOffsetsRequest 1..=10 [per_item] => records::list_offsets::handle),
+    api!(MetadataRequest 0..=13 [per_item] => cluster::metadata::handle, with controller),
+    api!(OffsetCommitRequest 2..=9 [Read Group(group_id)]
+        => groups::offset_commit::handle, with group_coordinator),
+    api!(OffsetFetchRequest 1..=9 [per_item]
+        => groups::offset_fetch::handle, with group_coordinator; if few_repeats),
+    api!(FindCoordinatorRequest 0..=6 [per_item]
+        => cluster::find_coordinator::handle, with group_coordinator txn_coordinator share_coordinator),
+    Api { parks: true, ..api!(JoinGroupRequest 0..=9 [Read Group(group_id)]
+        => groups::join_group::handle, with group_coordinator) },
+    api!(HeartbeatRequest 0..=4 [Read Group(group_id)] => groups::heartbeat::handle, with group_coordinator),
+    api!(LeaveGroupRequest 0..=5 [Read Group(group_id)]
+        => groups::leave_group::handle, with group_coordinator),
+    Api { parks: true, ..api!(SyncGroupRequest 0..=5 [per_item]
+        => groups::sync_group::handle, with group_coordinator) },
+    api!(DescribeGroupsRequest 0..=6 [per_item]
+        => groups::describe_groups::handle, with group_coordinator; if few_repeats),
+    api!(ListGroupsRequest 0..=5 [per_item] => groups::list_groups::handle, with group_coordinator),
+    api!(SaslHandshakeRequest 0..=1 [open] => login::out_of_turn::handshake),
+    api!(ApiVersionsRequest 0..=4 [open] => cluster::api_versions::handle),
+    api!(CreateTopicsRequest 2..=7 [per_item] => topics::create_topics::handle, with controller),
+    api!(DeleteTopicsRequest 1..=6 [per_item] => topics::delete_topics::handle, with coordinators),
+    api!(DeleteRecordsRequest 0..=2 [per_item] => records::delete_records::handle),
+    api!(InitProducerIdRequest 0..=5 [by transactions::init_producer_id::authorize]
+        => transactions::init_producer_id::handle, with controller txn_coordinator),
+    api!(OffsetForLeaderEpochRequest 2..=4 [per_item] => records::offset_for_leader_epoch::handle),
+    api!(AddPartitionsToTxnRequest 0..=5 [by transactions::add_partitions_to_txn::authorize]
+        => transactions::add_partitions_to_txn::handle, with txn_coordinator),
+    api!(AddOffsetsToTxnRequest 0..=4 [Write TransactionalId(transactional_id), Read Group(group_id)]
+        => transactions::add_offsets_to_txn::handle, with group_coordinator txn_coordinator),
+    api!(EndTxnRequest 0..=5 [Write TransactionalId(transactional_id)]
+        => transactions::end_txn::handle, with txn_coordinator),
+    api!(WriteTxnMarkersRequest 1..=1 [by transactions::write_txn_markers::authorize]
+        => transactions::write_txn_markers::handle, with txn_coordinator),
+    api!(TxnOffsetCommitRequest 0..=5 [Write TransactionalId(transactional_id), Read Group(group_id)]
+        => transactions::txn_offset_commit::handle, with group_coordinator txn_coordinator),
+    api!(DescribeAclsRequest 1..=3 [Describe Cluster]
+        => acls::describe_acls::handle; if acls::describe_acls::is_known),
+    api!(CreateAclsRequest 1..=3 [Alter Cluster]
+        => acls::create_acls::handle; if acls::create_acls::is_known),
+    api!(DeleteAclsRequest 1..=3 [Alter Cluster]
+        => acls::delete_acls::handle; if acls::delete_acls::is_known),
+    api!(DescribeConfigsRequest 1..=4 [per_item] => configs::describe_configs::handle; if few_repeats),
+    api!(AlterConfigsRequest 0..=2 [per_item]
+        => configs::alter_configs::handle, with controller share_coordinator),
+    api!(DescribeLogDirsRequest 1..=4 [Describe Cluster] => cluster::describe_log_dirs::handle),
+    api!(SaslAuthenticateRequest 0..=2 [open] => login::out_of_turn::authenticate),
+    api!(CreatePartitionsRequest 0..=3 [per_item] => topics::create_partitions::handle, with controller),
+    api!(DeleteGroupsRequest 0..=2 [per_item]
+        => groups::delete_groups::handle, with group_coordinator share_coordinator),
+    api!(ElectLeadersRequest 0..=2 [Alter Cluster] => topics::elect_leaders::handle, with controller),
+    api!(IncrementalAlterConfigsRequest 0..=1 [per_item]
+        => configs::incremental_alter_configs::handle, with controller share_coordinator),
+    api!(AlterPartitionReassignmentsRequest 0..=1 [Alter Cluster]
+        => topics::alter_partition_reassignments::handle, with controller),
+    api!(ListPartitionReassignmentsRequest 0..=0 [Describe Cluster]
         => topics::list_partition_reassignments::handle),
-    api!(OffsetDeleteRequest [Delete Group(group_id)] => groups::offset_delete::handle),
-    api!(DescribeClientQuotasRequest [DescribeConfigs Cluster] => configs::describe_client_quotas::handle),
-    api!(DescribeUserScramCredentialsRequest [Describe Cluster] => login::describe_credentials::handle),
-    api!(AlterUserScramCredentialsRequest [Alter Cluster] => login::alter_credentials::handle),
-    api!(DescribeClusterRequest [per_item] => cluster::describe_cluster::handle),
-    api!(DescribeProducersRequest [per_item] => records::describe_producers::handle, if few_echoes),
-    api!(DescribeTransactionsRequest [per_item]
-        => transactions::describe_transactions::handle, if few_echoes),
-    api!(ListTransactionsRequest [per_item] => transactions::list_transactions::handle),
-    api!(ConsumerGroupHeartbeatRequest [Read Group(group_id)] => groups::consumer_group_heartbeat::handle),
-    api!(ConsumerGroupDescribeRequest [per_item] => groups::consumer_group_describe::handle, if few_echoes),
-    api!(ListConfigResourcesRequest [DescribeConfigs Cluster] => configs::list_config_resources::handle),
-    api!(DescribeTopicPartitionsRequest [per_item] => topics::describe_topic_partitions::handle),
-    api!(ShareGroupHeartbeatRequest [Read Group(group_id)] => groups::share_group_heartbeat::handle),
-    api!(ShareGroupDescribeRequest [per_item] => groups::share_group_describe::handle, if few_echoes),
-    Api { parks: true, ..api!(ShareFetchRequest [per_item] => share::share_fetch::handle) },
-    api!(ShareAcknowledgeRequest [per_item] => share::share_acknowledge::handle),
-    api!(DescribeShareGroupOffsetsRequest [per_item] => share::describe_offsets::handle, if few_echoes),
-    api!(AlterShareGroupOffsetsRequest [Read Group(group_id)] => share::alter_offsets::handle),
-    api!(DeleteShareGroupOffsetsRequest [Delete Group(group_id)] => share::delete_offsets::handle),
+    api!(OffsetDeleteRequest 0..=0 [Delete Group(group_id)]
+        => groups::offset_delete::handle, with group_coordinator),
+    api!(DescribeClientQuotasRequest 0..=1 [DescribeConfigs Cluster]
+        => configs::describe_client_quotas::handle),
+    api!(DescribeUserScramCredentialsRequest 0..=0 [Describe Cluster]
+        => login::describe_credentials::handle, with users),
+    api!(AlterUserScramCredentialsRequest 0..=0 [Alter Cluster]
+        => login::alter_credentials::handle, with users),
+    api!(DescribeClusterRequest 0..=2 [per_item] => cluster::describe_cluster::handle),
+    api!(DescribeProducersRequest 0..=0 [per_item] => records::describe_producers::handle; if few_repeats),
+    api!(DescribeTransactionsRequest 0..=0 [per_item]
+        => transactions::describe_transactions::handle, with txn_coordinator; if few_repeats),
+    api!(ListTransactionsRequest 0..=2 [per_item]
+        => transactions::list_transactions::handle, with txn_coordinator),
+    api!(ConsumerGroupHeartbeatRequest 0..=1 [Read Group(group_id)]
+        => groups::consumer_group_heartbeat::handle, with group_coordinator),
+    api!(ConsumerGroupDescribeRequest 0..=1 [per_item]
+        => groups::consumer_group_describe::handle, with group_coordinator; if few_repeats),
+    api!(ListConfigResourcesRequest 0..=1 [DescribeConfigs Cluster]
+        => configs::list_config_resources::handle),
+    api!(DescribeTopicPartitionsRequest 0..=0 [per_item] => topics::describe_topic_partitions::handle),
+    api!(ShareGroupHeartbeatRequest 1..=1 [Read Group(group_id)]
+        => groups::share_group_heartbeat::handle, with group_coordinator share_coordinator),
+    api!(ShareGroupDescribeRequest 1..=1 [per_item]
+        => groups::share_group_describe::handle, with group_coordinator; if few_repeats),
+    Api { parks: true, ..api!(ShareFetchRequest 1..=1 [per_item]
+        => share::share_fetch::handle, with share_coordinator) },
+    api!(ShareAcknowledgeRequest 1..=1 [per_item]
+        => share::share_acknowledge::handle, with share_coordinator),
+    api!(DescribeShareGroupOffsetsRequest 0..=0 [per_item]
+        => share::describe_offsets::handle, with group_coordinator share_coordinator; if few_repeats),
+    api!(AlterShareGroupOffsetsRequest 0..=0 [Read Group(group_id)]
+        => share::alter_offsets::handle, with group_coordinator share_coordinator),
+    api!(DeleteShareGroupOffsetsRequest 0..=0 [Delete Group(group_id)]
+        => share::delete_offsets::handle, with group_coordinator share_coordinator),
 ];
 
-fn few_echoes(cx: &Context<'_>, request: &impl Echoes) -> Result<(), Hangup> {
-    if request.echoes() > MAX_ECHOES { Err(Hangup::TooManyEchoes(cx.key)) } else { Ok(()) }
+fn few_repeats(cx: &Context<'_>, request: &impl RepeatedItems) -> Result<(), Hangup> {
+    if request.repeats() > MAX_REPEATS { Err(Hangup::TooManyRepeats(cx.key)) } else { Ok(()) }
 }
 
 /// A request whose header has been read. Nothing takes effect until `answer` is polled.
@@ -167,11 +198,11 @@ pub(crate) struct Call<'a> {
 }
 
 pub(crate) fn dispatch<'a>(
-    service: &'a Service,
+    KafkaApis { shared, owners }: &'a KafkaApis,
     peer: &'a Peer,
     mut frame: Bytes,
 ) -> Result<Call<'a>, Hangup> {
-    let mut cx = Context::of(service, peer, &frame)?;
+    let mut cx = Context::of(shared, peer, &frame)?;
     let Context { key, version, .. } = cx;
     let api = APIS.iter().find(|api| api.key == key).ok_or(Hangup::UnknownApi(key))?;
     if !api.versions.contains(&version) {
@@ -184,26 +215,26 @@ pub(crate) fn dispatch<'a>(
         let answer = Box::pin(std::future::ready(reply));
         return Ok(Call { is_produce: false, parks: false, has_fault: false, answer });
     }
-    service.strays.note_request(peer, key);
+    shared.unreachable_clients.note_request(peer, key);
     if api.parks {
         // The frame is a slice of a read buffer, all of which would stay in memory while it waits.
         frame = Bytes::copy_from_slice(&frame);
     }
     let header: RequestHeader =
-        wire::decode(&mut frame, (api.header_version)(version)).map_err(|error| cx.malformed(error))?;
+        protocol::decode(&mut frame, (api.header_version)(version)).map_err(|error| cx.malformed(error))?;
     cx.client_id = header.client_id;
     if !peer.is_named.load(Relaxed) {
         peer.is_named.store(true, Relaxed);
-        service.node.meters.name_client(
+        shared.metrics.name_client(
             peer.connection_id,
             cx.client_id.as_deref().unwrap_or_default(),
             peer.principal.get(),
         );
     }
-    let (answer, has_fault) = if service.node.faults.is_armed() {
-        faults::serve(api, cx, frame)
+    let (answer, has_fault) = if shared.faults.is_armed() {
+        faults::serve(api, owners, cx, frame)
     } else {
-        ((api.serve)(cx, frame), false)
+        ((api.serve)(owners, cx, frame), false)
     };
     Ok(Call { is_produce: key == ProduceRequest::KEY, parks: api.parks, has_fault, answer })
 }

@@ -5,14 +5,12 @@ use std::ops::RangeInclusive;
 use std::pin::Pin;
 use std::time::Instant;
 
-use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::{Encodable, HeaderVersion};
-
 use super::Context;
-use super::echoes::MAX_ECHOES;
-use super::error_codes::ErrorCodes;
-use crate::log::FileSlice;
-use crate::wire::DecodeError;
+use super::repeats::MAX_REPEATS;
+use super::responses::Response;
+use crate::protocol::messages::ApiKey;
+use crate::protocol::{DecodeError, Encodable, HeaderVersion};
+use crate::storage::FileSlice;
 
 /// A response as it goes on the wire, with its size before it.
 pub(crate) struct Frame {
@@ -23,7 +21,7 @@ pub(crate) struct Frame {
     pub tally: Option<Tally>,
 }
 
-/// What the meters count of a response.
+/// What the metrics count of a response.
 pub(crate) struct Tally {
     pub key: i16,
     pub began: Instant,
@@ -48,10 +46,10 @@ pub(crate) enum Hangup {
     UnsupportedVersion { key: i16, version: i16, served: RangeInclusive<i16> },
     #[error("a {} request of version {version} is malformed: {cause}", ApiName(*.key))]
     Malformed { key: i16, version: i16, cause: DecodeError },
-    #[error("a {} request repeats its items more than {MAX_ECHOES} times", ApiName(*.0))]
-    TooManyEchoes(i16),
+    #[error("a {} request repeats its items more than {MAX_REPEATS} times", ApiName(*.0))]
+    TooManyRepeats(i16),
     #[error("a produce with acks=0 failed with {0}, and closing is the only way to say so")]
-    UnacknowledgedFailure(kafka_protocol::ResponseError),
+    UnacknowledgedFailure(crate::protocol::ResponseError),
     #[error("the response to a {} request cannot be encoded: {cause}", ApiName(*.key))]
     Unencodable { key: i16, cause: String },
     #[error("fault rule {0} says so")]
@@ -75,6 +73,7 @@ pub(super) struct Envelope {
     pub key: i16,
     pub version: i16,
     pub correlation_id: i32,
+    pub throttle_time_ms: i32,
     began: Instant,
 }
 
@@ -84,6 +83,7 @@ impl Context<'_> {
             key: self.key,
             version: self.version,
             correlation_id: self.correlation_id,
+            throttle_time_ms: self.throttle_time_ms,
             began: self.began,
         }
     }
@@ -112,7 +112,8 @@ impl Envelope {
         Ok(Frame { bytes, files, tally: Some(Tally { key: self.key, began: self.began, error_codes }) })
     }
 
-    pub fn seal<R: Encodable + HeaderVersion + ErrorCodes>(self, response: &R) -> Result<Frame, Hangup> {
+    pub fn seal<R: Encodable + HeaderVersion + Response>(self, mut response: R) -> Result<Frame, Hangup> {
+        response.set_throttle_time(self.throttle_time_ms);
         let mut bytes = self.start::<R>();
         response.encode(&mut bytes, self.version).map_err(|cause| self.unencodable(cause))?;
         self.finish(bytes, Vec::new(), response.error_codes())
@@ -127,9 +128,9 @@ pub(super) trait IntoReply {
     fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup>;
 }
 
-impl<R: Encodable + HeaderVersion + ErrorCodes> IntoReply for R {
+impl<R: Encodable + HeaderVersion + Response> IntoReply for R {
     fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup> {
-        cx.envelope().seal(&self).map(Reply::Now)
+        cx.envelope().seal(self).map(Reply::Now)
     }
 }
 

@@ -1,10 +1,9 @@
 //! What the caller may do. A right is checked before any lookup, so that a refusal does not reveal what exists.
 
-use kafka_protocol::ResponseError;
-
 use super::Context;
-use crate::auth::Operation::{self, *};
-use crate::auth::Resource;
+use crate::protocol::ResponseError;
+use crate::security::Operation::{self, *};
+use crate::security::Resource;
 
 /// In an authorized-operations field that was not asked for.
 const NOT_ASKED: i32 = i32::MIN;
@@ -31,7 +30,7 @@ macro_rules! check_rights {
     };
     ($cx:ident, $request:ident, $($operation:ident $resource:ident $(($field:ident))?),+) => {
         Ok(())$(.and_then(|()| {
-            $cx.authorize($crate::auth::Operation::$operation, $crate::auth::Resource::$resource $((&$request.$field))?)
+            $cx.authorize($crate::security::Operation::$operation, $crate::security::Resource::$resource $((&$request.$field))?)
         }))+
     };
 }
@@ -44,7 +43,7 @@ impl Context<'_> {
         operation: Operation,
         resource: Resource<'_>,
     ) -> Result<(), ResponseError> {
-        let authorizer = &self.node().authorizer;
+        let authorizer = self.authorizer();
         if authorizer.is_on() {
             authorizer.authorize(&self.peer.caller(), operation, resource)
         } else {
@@ -54,7 +53,7 @@ impl Context<'_> {
 
     /// Logs nothing: it is for filtering a list, or for a right that another can stand in for.
     pub(super) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
-        let authorizer = &self.node().authorizer;
+        let authorizer = self.authorizer();
         !authorizer.is_on() || authorizer.allows(&self.peer.caller(), operation, resource)
     }
 

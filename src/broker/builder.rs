@@ -38,6 +38,7 @@ impl fmt::Debug for Builder {
 }
 
 impl Builder {
+    #[cfg(feature = "cli")]
     pub(crate) fn for_program() -> Self {
         Self { is_program: true, ..Self::default() }
     }

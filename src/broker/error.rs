@@ -2,12 +2,14 @@
 
 use std::{fmt, io};
 
-use crate::auth::tls::TlsError;
-use crate::cluster::AdminError;
+use super::parts::OpenError;
 use crate::config::ConfigError;
-use crate::log::FolderError;
-use crate::node::OpenError;
-use crate::server::BindError;
+use crate::metadata::AdminError;
+use crate::network::BindError;
+use crate::security::tls::TlsError;
+use crate::storage::FolderError;
+#[cfg(feature = "cli")]
+use crate::storage::JournalError;
 
 /// Why a broker could not start. It prints as one sentence that says what to do.
 #[derive(Debug)]
@@ -27,8 +29,9 @@ pub(super) enum Cause {
     Open(#[from] OpenError),
     #[error("Cannot create the topic {0:?}: {1}")]
     Topic(String, AdminError),
-    #[error("Cannot store the users: {}", .0.cause())]
-    Users(AdminError),
+    #[cfg(feature = "cli")]
+    #[error("Cannot store the users: {}", AdminError::from(.0.clone()).cause())]
+    Users(JournalError),
     #[error("Cannot make a temporary folder ({0}): point TMPDIR at a writable one")]
     Temporary(io::Error),
     #[error("Cannot start: {0}")]

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::error::Cause;
 use super::temporary::{self, TemporaryFolder};
+use crate::clock::Clock;
 use crate::config::ConfigError;
-use crate::log::disk::{Disk, OsDisk};
-use crate::log::{Durability, FolderLock, Store};
+use crate::storage::disk::{Disk, OsDisk};
+use crate::storage::{Durability, FolderLock, Store};
 
 /// What keeps a data folder ours.
 #[expect(dead_code, reason = "each does its work on drop")]
@@ -45,5 +46,5 @@ pub(super) fn open_folder(
     // Only now that our own folder is locked, since it may be one that a killed broker left behind.
     temporary::remove_abandoned(&std::env::temp_dir());
     let disk = wrap_disk(OsDisk { syncs: durability != Durability::Ephemeral });
-    Ok((folder, Arc::new(Store::new(root, disk, durability, max_open_files))))
+    Ok((folder, Arc::new(Store::new(root, disk, durability, max_open_files, Clock::system()))))
 }

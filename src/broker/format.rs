@@ -3,16 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Error;
 use super::error::Cause;
 use super::folder::open_folder;
 use super::log_dirs::choose_data_dir;
-use crate::auth::FirstUser;
-use crate::config::{BrokerConfig, ConfigError, Layers, Overrides};
-use crate::log::{IDENTITY_FILE, complete_now};
-use crate::node::Node;
-use crate::server::Descriptors;
-use crate::wire::Now;
+use super::{Error, Parts};
+use crate::config::{BrokerConfig, CLUSTER_SETTINGS, ConfigError, Layers, Overrides};
+use crate::network::Descriptors;
+use crate::security::FirstUser;
+use crate::storage::{IDENTITY_FILE, complete_now};
 
 /// A broker with SASL does not open a folder that has no user yet, so what turns SASL on is left out.
 const LISTENER_SETTINGS: [&str; 5] = [
@@ -45,6 +43,8 @@ fn try_format(
 ) -> Result<Formatted, Cause> {
     let mut layers = Layers { start_up: settings, ..Layers::default() };
     layers.start_up.retain(|name, _| !LISTENER_SETTINGS.contains(&name.as_str()));
+    // Whether these name another node depends on the listeners, so the broker's start checks them.
+    layers.start_up.retain(|name, _| !CLUSTER_SETTINGS.contains(&name.as_str()));
     layers.fill_in_placeholders()?;
     let data_dir = choose_data_dir(&layers)?
         .ok_or_else(|| ConfigError::Other("Users need a data folder: name one with --data-dir".into()))?;
@@ -58,8 +58,8 @@ fn try_format(
     let max_open_files = Descriptors::of_this_process().files;
     let (_folder, store) =
         open_folder(Some(data_dir.clone()), config.fsync, max_open_files, |disk| Arc::new(disk))?;
-    let node = Node::open(store, config, Now::read())?;
-    let stored = complete_now(node.users.store_first(users));
-    node.close();
+    let parts = Parts::open(store, config)?;
+    let stored = complete_now(parts.users.store_first(users));
+    parts.close();
     Ok(Formatted { data_dir, has_stored_users: stored.map_err(Cause::Users)? })
 }

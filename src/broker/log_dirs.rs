@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use tracing::warn;
 
 use crate::config::{ConfigError, Layers};
-use crate::log::{IDENTITY_FILE, KAFKAS_IDENTITY_FILE};
+use crate::storage::{IDENTITY_FILE, KAFKAS_IDENTITY_FILE};
 
 /// The folder that has the data, wherever it stands in the list, or else the first. `None` if no folder is named.
 pub(super) fn choose_data_dir(layers: &Layers) -> Result<Option<PathBuf>, ConfigError> {

@@ -3,8 +3,13 @@
 mod builder;
 mod error;
 mod folder;
+#[cfg(feature = "cli")]
 mod format;
 mod log_dirs;
+mod parts;
+mod scheduler;
+#[cfg(test)]
+mod simulation;
 mod start;
 mod temporary;
 #[cfg(test)]
@@ -12,20 +17,23 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+#[cfg(feature = "cli")]
 use std::sync::atomic::AtomicU64;
 use std::{fmt, thread};
 
 pub use builder::Builder;
+#[cfg(any(feature = "cli", test))]
 pub(crate) use builder::FREE_PORT_LISTENER;
 pub use error::Error;
+#[cfg(feature = "cli")]
 pub(crate) use format::{Formatted, format};
+pub(crate) use parts::Parts;
 pub(crate) use start::DeclaredTopic;
 use tokio::runtime::Runtime;
 
 use self::folder::Folder;
 use crate::config::Address;
-use crate::log::{Durability, Watchdog};
-use crate::node::Node;
+use crate::storage::{Durability, Watchdog};
 
 /// A running broker. It stops when it is dropped, and leaves no thread, descriptor or temporary file.
 ///
@@ -40,13 +48,14 @@ use crate::node::Node;
 /// # Ok::<(), ottla::Error>(())
 /// ```
 pub struct Broker {
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the program prints them"))]
     addresses: Vec<Address>,
     bootstrap_servers: String,
     http_url: Option<String>,
     ca_file: Option<PathBuf>,
     runtime: Option<Runtime>,
     _watchdog: Option<Watchdog>,
-    node: Arc<Node>,
+    parts: Arc<Parts>,
     _folder: Folder,
 }
 
@@ -73,21 +82,23 @@ impl Broker {
     /// Closes all connections, syncs the data, and returns when the broker's threads have ended.
     pub fn shutdown(self) {}
 
+    #[cfg(feature = "cli")]
     pub(crate) fn addresses(&self) -> &[Address] {
         &self.addresses
     }
 
     /// Adds the program's count of the lines that stderr did not take to the metrics.
+    #[cfg(feature = "cli")]
     pub(crate) fn show_dropped_lines(&self, count: Arc<AtomicU64>) {
-        self.node.meters.dropped_lines.get_or_init(|| count);
+        self.parts.metrics.dropped_lines.get_or_init(|| count);
     }
 
     pub(crate) fn is_ephemeral(&self) -> bool {
-        self.node.cluster.store.durability == Durability::Ephemeral
+        self.parts.store.durability == Durability::Ephemeral
     }
 
     pub(crate) fn data_dir(&self) -> &Path {
-        &self.node.cluster.store.root
+        &self.parts.store.root
     }
 }
 
@@ -99,11 +110,11 @@ impl fmt::Debug for Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
-        self.node.cluster.store.begin_stopping();
+        self.parts.store.begin_stopping();
         // On a thread of its own, as tokio forbids this inside the caller's runtime.
         if let Some(runtime) = self.runtime.take() {
             let _ = thread::spawn(move || drop(runtime)).join();
         }
-        self.node.close();
+        self.parts.close();
     }
 }

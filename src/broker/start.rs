@@ -7,19 +7,16 @@ use std::{io, thread};
 use tokio::runtime::Runtime;
 use tracing::warn;
 
-use super::Broker;
 use super::error::Cause;
 use super::folder::open_folder;
-use crate::api::Service;
-use crate::auth::LoginSettings;
-use crate::auth::tls::TlsPlan;
-use crate::cluster::{AdminError, NewTopic, is_internal};
+use super::{Broker, Parts, scheduler};
 use crate::config::{Address, BrokerConfig, HttpPort, Layers, Listener, Overrides};
-use crate::log::complete_now;
-use crate::log::disk::{Disk, OsDisk};
-use crate::node::{Node, spawn_upkeep};
-use crate::server::{Bound, BrokerPorts, Descriptors, Server, open_doors};
-use crate::wire::Now;
+use crate::metadata::{AdminError, NewTopic, is_internal};
+use crate::network::{Bound, BrokerPorts, Descriptors, Server, open_doors};
+use crate::security::LoginSettings;
+use crate::security::tls::TlsPlan;
+use crate::storage::complete_now;
+use crate::storage::disk::{Disk, OsDisk};
 
 const MAX_BUSY_THREADS: usize = 8;
 
@@ -52,9 +49,9 @@ pub(super) fn start(
 
     let descriptors = Descriptors::of_this_process();
     let (folder, store) = open_folder(data_dir, config.fsync, descriptors.files, wrap_disk)?;
-    let node = Arc::new(Node::open(store, config, Now::read())?);
+    let parts = Arc::new(Parts::open(store, config)?);
     // The disk may fill before the first record comes. If it is full now, that record tries again.
-    let _ = node.cluster.store.require_reserve();
+    let _ = parts.store.require_reserve();
     let http_listener = http.as_ref().map(|bound| &bound.listener);
     // From here on, a failure drops this, which closes the data.
     let mut broker = Broker {
@@ -64,32 +61,33 @@ pub(super) fn start(
         ca_file: None,
         runtime: None,
         _watchdog: None,
-        node: node.clone(),
+        parts: parts.clone(),
         _folder: folder,
     };
-    let tls = tls.carry_out(broker.data_dir(), !broker.is_ephemeral(), http_listener)?;
+    let tls = tls.carry_out(broker.data_dir(), !broker.is_ephemeral(), http_listener, &parts.store.clock)?;
     broker.ca_file.clone_from(&tls.ca_file);
     for topic in topics {
-        complete_now(ensure_topic(&node, &topic)).map_err(|error| Cause::Topic(topic.name, error))?;
+        complete_now(ensure_topic(&parts, &topic)).map_err(|error| Cause::Topic(topic.name, error))?;
     }
 
     let busy_threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_BUSY_THREADS);
     let runtime = broker.runtime.insert(new_runtime(busy_threads)?);
     let entered = runtime.enter();
-    broker._watchdog = Some(node.gate().attach(runtime.handle().clone(), busy_threads)?);
-    spawn_upkeep(&node);
-    let server = Server::new(Service::new(node.clone()), tls, descriptors);
+    broker._watchdog = Some(parts.store.gate.attach(runtime.handle().clone(), busy_threads)?);
+    scheduler::spawn_tasks(&parts);
+    let server = Server::new(parts.kafka_apis(), tls, descriptors);
     brokers.iter_mut().try_for_each(|broker| broker.open(&server))?;
     #[cfg(feature = "http")]
     if let Some(bound) = http {
-        tokio::spawn(crate::node::keep_history(node.clone()));
+        let services = Arc::new(parts.http_services());
+        tokio::spawn(crate::http::keep_history(services.clone()));
         let addresses = brokers
             .iter()
             .enumerate()
             .map(|(place, broker)| reachable(&broker.first_address(place)))
             .collect();
-        let (front, orders) = crate::http::Front::new(node, &asked, &bound.listener, addresses);
-        server.listen_for_http(bound, &asked[0], front)?;
+        let (http_state, orders) = crate::http::HttpState::new(services, &asked, &bound.listener, addresses);
+        server.listen_for_http(bound, &asked[0], http_state)?;
         tokio::spawn(server.obey(brokers, orders));
     }
     drop(entered);
@@ -104,7 +102,7 @@ fn new_runtime(busy_threads: usize) -> io::Result<Runtime> {
 }
 
 async fn ensure_topic(
-    node: &Node,
+    parts: &Parts,
     DeclaredTopic { name, partitions, compacts }: &DeclaredTopic,
 ) -> Result<(), AdminError> {
     if is_internal(name) {
@@ -113,18 +111,18 @@ async fn ensure_topic(
         ));
     }
     let count = partitions.map_or(-1, |count| count.try_into().unwrap_or(i32::MAX));
-    match node.cluster.topic(name).map(|topic| topic.partitions.len() as i32) {
+    match parts.replicas.topic(name).map(|topic| topic.partitions.len() as i32) {
         None => {
             let topic = NewTopic {
                 name: name.into(),
-                layout: node.cluster.spread(count, -1),
+                layout: parts.metadata.image().spread(count, -1),
                 overrides: Ok(Overrides::from_iter(
                     compacts.then(|| ("cleanup.policy".into(), "compact".into())),
                 )),
             };
-            node.cluster.create_topics(&[topic], false).await.remove(0).map(drop)
+            parts.controller.create_topic(topic).await.map(drop)
         }
-        Some(present) if present < count => node.cluster.add_partitions(name, count, None, false).await,
+        Some(present) if present < count => parts.controller.add_partitions(name, count, None, false).await,
         Some(present) => {
             if count > 0 && present > count {
                 warn!("the topic {name} keeps its {present} partitions, as a topic cannot shrink to {count}");

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use tracing::{debug, info};
 
-use crate::log::disk::if_found;
 use crate::platform;
+use crate::storage::disk::if_found;
 
 const PREFIX: &str = "ottla-";
 const MARK_FILE: &str = "ephemeral";

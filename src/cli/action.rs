@@ -2,8 +2,8 @@
 
 use clap::ValueEnum;
 
-use super::client::{Attempt, Failure};
 use super::print::joined;
+use crate::client::{Attempt, Failure};
 
 /// The one action among a word and the flags that were given.
 pub(super) fn only<A: ValueEnum + Copy + PartialEq>(word: Option<A>, flags: &[(bool, A)]) -> Attempt<A> {

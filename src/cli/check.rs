@@ -10,9 +10,10 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use super::Outcome;
 use super::options::DEFAULT_DATA_DIR;
 use super::print::say;
-use crate::log::disk::OsDisk;
-use crate::log::inspect::{Finding, LogFiles};
-use crate::log::{Durability, FolderError, FolderLock, Store};
+use crate::clock::Clock;
+use crate::storage::disk::OsDisk;
+use crate::storage::inspect::{Finding, LogFiles};
+use crate::storage::{Durability, FolderError, FolderLock, Store};
 
 const OPEN_FILES: usize = 16;
 
@@ -40,6 +41,7 @@ impl Check {
             Arc::new(OsDisk { syncs: true }),
             Durability::Background,
             OPEN_FILES,
+            Clock::system(),
         );
         store.read_identity()?.ok_or(FolderError::NotOurs(self.data_dir.clone()))?;
         let _lock = FolderLock::acquire(&self.data_dir)?;

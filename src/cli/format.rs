@@ -8,8 +8,8 @@ use clap::Args;
 
 use super::Outcome;
 use super::options::folder_settings;
-use crate::auth::FirstUser;
 use crate::broker::{Formatted, format};
+use crate::security::FirstUser;
 
 const EXAMPLES: &str = "\
 A broker formats its own folder, so this is needed only for users. A folder that has had users keeps those.

@@ -5,9 +5,10 @@
 //! own peak and stay there. So the arenas are kept few, and a thread asks for their free pages every few seconds.
 //! Both concern the whole process, so the program does this and the library does not.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, thread};
 
+use crate::clock::Clock;
 use crate::platform;
 
 /// glibc's own limit is eight for each core. With a single one, the threads that serve would wait for each other.
@@ -28,12 +29,12 @@ pub(super) fn limit_what_is_kept() {
 /// Starts a thread that runs until the process ends.
 pub(super) fn keep_releasing() -> io::Result<()> {
     let release_for_ever = || {
-        let mut pause = MIN_PAUSE;
+        let (mut pause, clock) = (MIN_PAUSE, Clock::system());
         loop {
             thread::sleep(pause);
-            let started = Instant::now();
+            let started = clock.real_instant();
             platform::release_free_memory();
-            pause = (started.elapsed() * SHARE_OF_TIME).clamp(MIN_PAUSE, MAX_PAUSE);
+            pause = (clock.real_elapsed(started) * SHARE_OF_TIME).clamp(MIN_PAUSE, MAX_PAUSE);
         }
     };
     thread::Builder::new().name("ottla-memory".into()).spawn(release_for_ever).map(drop)

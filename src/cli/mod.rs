@@ -2,7 +2,6 @@
 
 mod action;
 mod check;
-mod client;
 mod completions;
 mod format;
 mod groups;
@@ -14,6 +13,7 @@ mod print;
 mod run;
 mod serve;
 mod signals;
+mod target;
 mod topics;
 
 use std::error::Error;

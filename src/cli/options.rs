@@ -8,11 +8,11 @@ use tracing::warn;
 use super::Outcome;
 use super::serve::Purpose;
 use crate::Builder;
-use crate::auth::Passwords;
 use crate::broker::{DeclaredTopic, FREE_PORT_LISTENER};
 use crate::config::{
     Address, CLUSTER_SETTINGS, HttpPort, MAX_BROKERS, Overrides, read_properties, require_known,
 };
+use crate::security::Passwords;
 
 const DEFAULT_LISTENERS: &str = "PLAINTEXT://localhost:9092";
 pub(super) const DEFAULT_DATA_DIR: &str = "ottla-data";

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use kafka_protocol::messages::MetadataRequest;
 
-use super::client::{Attempt, Bootstrap, Connection, Failure, Refusal, Settings};
-use super::print::say;
+use super::print::{report, say};
+use super::target::Bootstrap;
+use crate::client::{Attempt, Connection, Failure, Refusal, Settings};
+use crate::protocol::messages::MetadataRequest;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +24,7 @@ pub(super) struct Ping {
 
 impl Ping {
     pub fn run(self) -> ExitCode {
-        self.ask().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+        self.ask().map_or_else(report, |()| ExitCode::SUCCESS)
     }
 
     fn ask(&self) -> Attempt {

@@ -1,6 +1,9 @@
 //! What the tools print. Every line passes here, so no name from a broker can steer the terminal.
 
 use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use crate::client::Failure;
 
 pub(super) fn say(line: impl AsRef<str>) {
     say_fields(&[line]);
@@ -78,4 +81,10 @@ pub(super) fn or_dash(value: Option<impl ToString>) -> String {
 
 pub(super) fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
+}
+
+/// Says why a tool has stopped, and gives its exit status.
+pub(super) fn report(failure: Failure) -> ExitCode {
+    warn(format!("ottla: {failure}"));
+    ExitCode::FAILURE
 }

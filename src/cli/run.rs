@@ -12,10 +12,10 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::emulate_default_handler;
 
-use super::client::BOOTSTRAP_VARIABLE;
 use super::options::Options;
 use super::serve::{Purpose, start};
 use super::signals::with_hangup;
+use super::target::BOOTSTRAP_VARIABLE;
 use super::{Outcome, logging};
 use crate::platform;
 

@@ -1,9 +1,8 @@
 //! The broker's settings: what the admin APIs set, over what it was started with, over the defaults.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use super::connections::{ConnectionLimits, check_connection_limits};
+use super::connections::check_connection_limits;
 use super::group::check_group_defaults;
 use super::providers::PROVIDER_PREFIX;
 use super::scope::LISTENER_PREFIX;
@@ -78,6 +77,11 @@ impl Layers {
             Some(Synonym { name, value: BROKER_SETTINGS.find(name)?.default?, source: Source::Default })
         });
         set.chain(defaults)
+    }
+
+    /// The value that a broker setting has, as DescribeConfigs shows it.
+    pub fn shown_value(&self, setting: &Setting) -> Option<String> {
+        self.text(setting.name)
     }
 
     /// The names that say the same as `name` in other units, itself included.
@@ -162,7 +166,7 @@ impl Layers {
         Ok(folders)
     }
 
-    fn has_group_protocol(&self, protocol: &str) -> bool {
+    pub(super) fn has_group_protocol(&self, protocol: &str) -> bool {
         self.list(GROUP_PROTOCOLS).iter().any(|name| name.eq_ignore_ascii_case(protocol))
     }
 
@@ -213,6 +217,7 @@ impl Layers {
 }
 
 /// Fails, with the nearest real name, unless the broker can be started with a setting of this name.
+#[cfg(feature = "cli")]
 pub(crate) fn require_known(name: &str) -> Result<(), ConfigError> {
     if is_for_zookeeper(name) || name.starts_with(PROVIDER_PREFIX) {
         Ok(())
@@ -237,61 +242,5 @@ impl Values for Layers {
         let setting: &Setting =
             BROKER_SETTINGS.find(name).unwrap_or_else(|| panic!("{name} is not a setting"));
         self.synonyms(&[name]).find_map(|synonym| setting.parse(synonym.value).ok())
-    }
-}
-
-/// The layers, with the values that requests need already parsed.
-#[derive(Debug)]
-pub(crate) struct BrokerConfig {
-    pub layers: Layers,
-    /// Of the first broker. The others follow it.
-    pub node_id: i32,
-    pub broker_count: usize,
-    pub allows_faults: bool,
-    pub rack: Option<String>,
-    pub fsync: bool,
-    pub has_published_port: bool,
-    pub auto_create_topics: bool,
-    /// Whether the protocol of KIP-848 is on. As in Kafka, share groups do not depend on that setting.
-    pub has_consumer_protocol: bool,
-    pub max_fetch_bytes: u64,
-    pub max_fetch_sessions: usize,
-    pub max_request_bytes: usize,
-    pub max_offset_metadata_bytes: usize,
-    pub max_connections: ConnectionLimits,
-    /// `None` if a connection may idle for ever.
-    pub max_idle: Option<Duration>,
-    pub max_stall: Duration,
-}
-
-impl BrokerConfig {
-    pub fn new(layers: Layers) -> Self {
-        let size = |name: &str| layers.integer(name).max(0) as usize;
-        let has_only_old_id = !layers.start_up.contains_key("node.id") && layers.int("broker.id") >= 0;
-        Self {
-            node_id: layers.int(if has_only_old_id { "broker.id" } else { "node.id" }),
-            broker_count: size("ottla.brokers"),
-            allows_faults: layers.is_on("ottla.faults"),
-            rack: layers.text("broker.rack"),
-            fsync: layers.is_on("ottla.fsync"),
-            has_published_port: layers.is_on("ottla.advertise.published.port"),
-            auto_create_topics: layers.is_on("auto.create.topics.enable"),
-            has_consumer_protocol: layers.has_group_protocol("consumer"),
-            max_fetch_bytes: size("fetch.max.bytes") as u64,
-            max_fetch_sessions: size("max.incremental.fetch.session.cache.slots"),
-            max_request_bytes: size("socket.request.max.bytes"),
-            max_offset_metadata_bytes: size("offset.metadata.max.bytes"),
-            max_connections: ConnectionLimits::new(&layers),
-            max_idle: (layers.integer("connections.max.idle.ms") >= 0)
-                .then(|| layers.duration("connections.max.idle.ms")),
-            max_stall: layers.duration("ottla.connections.max.stall.ms"),
-            layers,
-        }
-    }
-}
-
-impl Values for BrokerConfig {
-    fn value(&self, name: &str) -> Option<Value> {
-        self.layers.value(name)
     }
 }

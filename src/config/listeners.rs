@@ -52,6 +52,7 @@ pub(crate) struct Listener {
 
 impl Listener {
     /// The names that clients may know it by.
+    #[cfg(feature = "tls")]
     pub fn hosts(&self) -> impl Iterator<Item = &str> {
         [&self.address].into_iter().chain(&self.advertised).map(|address| address.host.as_str())
     }

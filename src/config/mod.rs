@@ -1,7 +1,14 @@
-//! Settings: one table of Kafka's names, the layers that give them values, and typed views for hot paths.
+//! Settings: one table of Kafka's names, the layers that give them values, and typed views of those values.
+//!
+//! Only this module reads a setting by its name. The rest of the broker reads a field of [`BrokerConfig`],
+//! [`TopicConfig`], [`GroupConfig`] or the like, so that a mistyped name cannot get past the compiler.
 
 mod broker;
+mod broker_config;
+#[cfg(feature = "cli")]
+mod client;
 mod connections;
+mod coordinators;
 mod file;
 mod group;
 mod listeners;
@@ -10,23 +17,39 @@ mod schemas;
 mod scope;
 mod security;
 mod setting;
+mod ssl;
 mod table;
 mod topic;
 mod topology;
 
 use std::collections::BTreeMap;
 
-pub(crate) use broker::{BrokerConfig, Layers, Source, Synonym, require_known, without_secrets};
+#[cfg(feature = "cli")]
+pub(crate) use broker::require_known;
+pub(crate) use broker::{Layers, Source, Synonym, without_secrets};
+pub(crate) use broker_config::BrokerConfig;
+#[cfg(feature = "cli")]
+pub(crate) use client::{ClientSsl, CommandConfig};
+pub(crate) use coordinators::{Assignor, GroupCoordinatorConfig, MAX_GROUP_MEMBERS};
 pub(crate) use file::read_properties;
-pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing, parse_duration};
+#[cfg(feature = "cli")]
+pub(crate) use group::parse_duration;
+pub(crate) use group::{GroupConfig, GroupValues, OffsetReset, ShareConfig, Timing};
 pub(crate) use listeners::{Address, HttpPort, Listener};
 pub(crate) use schemas::{SchemaRules, SubjectStrategy};
 pub(crate) use scope::Scoped;
-pub(crate) use security::{ListenerValues, Protocol, super_users};
-pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table, Values};
+pub(crate) use security::{AuthorizerConfig, ListenerSasl, Protocol};
+#[cfg(feature = "tls")]
+pub(crate) use security::{ClientAuth, ListenerTls};
+pub(crate) use setting::{Effect, InvalidValue, Kind, Setting, Table};
+pub(crate) use ssl::SslConfig;
 pub(crate) use table::{BROKER_SETTINGS, GROUP_SETTINGS, MAX_BROKERS, TOPIC_SETTINGS};
 pub(crate) use topic::{TopicConfig, TopicValues};
+#[cfg(feature = "cli")]
 pub(crate) use topology::CLUSTER_SETTINGS;
+
+use self::security::ListenerValues;
+use self::setting::Values;
 
 /// Values by name, as the user typed them.
 pub(crate) type Overrides = BTreeMap<String, String>;

@@ -253,7 +253,7 @@ impl fmt::Display for Value {
 }
 
 /// A set of values that have all been checked, read by name. A wrong name or type is our own mistake.
-pub(crate) trait Values {
+pub(super) trait Values {
     fn value(&self, name: &str) -> Option<Value>;
 
     fn optional_integer(&self, name: &str) -> Option<i64> {

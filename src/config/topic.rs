@@ -19,6 +19,11 @@ impl<'a> TopicValues<'a> {
         Self { overrides: &NO_OVERRIDES, broker }
     }
 
+    /// The value that the topic has for this setting, as Java prints it.
+    pub fn shown_value(self, setting: &Setting) -> Option<String> {
+        self.text(setting.name)
+    }
+
     pub fn source(self, setting: &Setting) -> Source {
         if self.overrides.contains_key(setting.name) {
             return Source::Topic;
@@ -98,9 +103,16 @@ pub(crate) struct TopicConfig {
     pub min_compaction_lag_ms: i64,
     pub max_compaction_lag_ms: i64,
     pub min_dirty_ratio: f64,
+    /// Whether share groups may send their dead letters here.
+    pub takes_dead_letters: bool,
 }
 
 impl TopicConfig {
+    /// The defaults, for a log that is compacted.
+    pub fn compacted() -> Self {
+        Self::with(&[("cleanup.policy", "compact")])
+    }
+
     pub fn new(values: TopicValues<'_>) -> Self {
         let policies = values.list("cleanup.policy");
         let compacts = policies.iter().any(|policy| policy == "compact");
@@ -128,6 +140,7 @@ impl TopicConfig {
         let segment_bytes = values.optional_integer("internal.segment.bytes");
         Self {
             batch_rules,
+            takes_dead_letters: values.is_on("errors.deadletterqueue.group.enable"),
             schema_rules: SchemaRules::of(values),
             segment_bytes: segment_bytes.unwrap_or_else(|| values.integer("segment.bytes")).max(0) as u64,
             min_in_sync: values.integer("min.insync.replicas") as usize,

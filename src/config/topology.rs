@@ -7,6 +7,7 @@ use super::listeners::endpoints;
 use super::{Address, ConfigError, Layers, Values};
 
 /// The settings that say where a node's cluster is.
+#[cfg(feature = "cli")]
 pub(crate) const CLUSTER_SETTINGS: [&str; 5] = [VOTERS, BOOTSTRAP_SERVERS, AUTO_JOIN, ROLES, ZOOKEEPER];
 
 const VOTERS: &str = "controller.quorum.voters";

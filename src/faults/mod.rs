@@ -2,13 +2,17 @@
 //!
 //! A request meets at most one fault: that of the oldest rule which matches it and fires.
 
+#![cfg_attr(not(feature = "http"), allow(dead_code, reason = "rules are made through the HTTP port"))]
+
 mod rule;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
-pub(crate) use rule::{Action, Chance, Facts, Filter, MAX_DELAY, Rule};
+pub(crate) use rule::{Action, Facts, Filter, Rule, Subject};
+#[cfg(feature = "http")]
+pub(crate) use rule::{Chance, MAX_DELAY};
 use tokio::sync::watch;
 
 /// Spent ones count too.

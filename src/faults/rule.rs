@@ -3,8 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::protocol::StrBytes;
+use crate::protocol::{ResponseError, StrBytes};
 
 /// Longer than any client's default timeout.
 pub(crate) const MAX_DELAY: Duration = Duration::from_secs(600);
@@ -75,4 +74,12 @@ impl Filter {
         self.topic.as_deref().is_none_or(|picked| picked == topic)
             && self.partition.is_none_or(|picked| Some(picked) == partition)
     }
+}
+
+/// What a request can name, and a rule can therefore pick it by.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Subject {
+    Topic,
+    Partition,
+    Group,
 }

@@ -1,10 +1,10 @@
 //! The fuzz targets on seeded input: valid samples with a few bytes changed, and plain noise.
 
 use fastrand::Rng;
-use kafka_protocol::messages::ApiKey;
 use testkit::batch::{Batch, Codec, Record};
 
 use super::{Harness, batch, recovery};
+use crate::protocol::messages::ApiKey;
 
 fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
     for _ in 0..rng.usize(..4) {

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use axum::http::StatusCode;
@@ -11,7 +11,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::Refusal;
-use crate::registry::MAX_SCHEMA_BYTES;
+use crate::clock::Clock;
+use crate::schema::MAX_SCHEMA_BYTES;
 
 /// Room for the largest schema with its quotes escaped.
 const MAX_BODY_BYTES: usize = 2 * MAX_SCHEMA_BYTES;
@@ -22,18 +23,19 @@ const FREE_BYTES: usize = 64 * 1024;
 const MAX_DISCARD_TIME: Duration = Duration::from_secs(1);
 
 /// A large body comes with its share of the budget. It takes that whole, so that no two wait for each other.
-pub(super) async fn receive(
+pub(super) async fn receive<'a>(
     mut body: Body,
-    budget: &Semaphore,
+    budget: &'a Semaphore,
     patience: Duration,
-) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
+    clock: &Clock,
+) -> Result<(Vec<u8>, Option<SemaphorePermit<'a>>), Refusal> {
     let size = body.size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);
     if size <= MAX_BODY_BYTES as u64 {
-        let (mut bytes, began) = (Vec::new(), Instant::now());
+        let (mut bytes, began) = (Vec::new(), clock.real_instant());
         if ends_within(&mut body, &mut bytes, FREE_BYTES, patience).await? {
             return Ok((bytes, None));
         }
-        let time_left = patience.saturating_sub(began.elapsed());
+        let time_left = patience.saturating_sub(clock.real_elapsed(began));
         let share = timeout(patience, budget.acquire_many(size as u32)).await;
         let share = share.ok().and_then(Result::ok).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
         bytes.reserve_exact((size as usize).saturating_sub(bytes.len()));

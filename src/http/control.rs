@@ -9,9 +9,9 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 
-use super::{Front, Refusal, Visitor, brokers, faults, groups};
+use super::{HttpState, Refusal, Visitor, brokers, faults, groups};
 
-pub(super) fn routes(front: &Arc<Front>) -> Router<Arc<Front>> {
+pub(super) fn routes(state: &Arc<HttpState>) -> Router<Arc<HttpState>> {
     Router::new()
         .route("/brokers/{id}/start", post(brokers::start))
         .route("/brokers/{id}/stop", post(brokers::stop))
@@ -21,7 +21,7 @@ pub(super) fn routes(front: &Arc<Front>) -> Router<Arc<Front>> {
         .route("/groups/{group}/rebalance", post(groups::rebalance))
         .fallback(async || Refusal::from(StatusCode::NOT_FOUND))
         .method_not_allowed_fallback(async || Refusal::from(StatusCode::METHOD_NOT_ALLOWED))
-        .layer(from_fn_with_state(front.clone(), require_faults))
+        .layer(from_fn_with_state(state.clone(), require_faults))
 }
 
 async fn require_faults(visitor: Visitor, request: Request, next: Next) -> Result<Response, Refusal> {

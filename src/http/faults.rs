@@ -5,18 +5,17 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::StrBytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tracing::info;
 
 use super::extract::{JsonBody, Path};
 use super::names::{api_name, error_name, errors};
-use super::{Front, Refusal, Shared};
-use crate::api::{Subject, subjects_by_api};
-use crate::cluster::check_topic_name;
-use crate::faults::{Action, Chance, Filter, Listed, MAX_DELAY, Rule};
+use super::{HttpState, Refusal, ServedApi, Shared};
+use crate::faults::{Action, Chance, Filter, Listed, MAX_DELAY, Rule, Subject};
+use crate::metadata::check_topic_name;
+use crate::protocol::StrBytes;
+use crate::protocol::messages::ApiKey;
 
 /// The longest string that a request can hold.
 const MAX_NAME_BYTES: usize = i16::MAX as usize;
@@ -48,42 +47,42 @@ enum Verb {
 }
 
 pub(super) async fn add(
-    State(front): Shared,
+    State(state): Shared,
     JsonBody(shape): JsonBody<Shape>,
 ) -> Result<Json<Value>, Refusal> {
-    front.add_fault(&shape).map(Json)
+    state.add_fault(&shape).map(Json)
 }
 
-impl Front {
+impl HttpState {
     pub(super) fn add_fault(&self, shape: &Shape) -> Result<Value, Refusal> {
-        let brokers = Vec::from_iter(self.node.cluster.brokers().ids());
-        let rule = shape.rule(&brokers).map_err(|problem| Refusal::new(422, problem))?;
-        let added = show(self.node.faults.add(rule).map_err(|problem| Refusal::new(409, problem))?);
+        let brokers = Vec::from_iter(self.services.metadata.brokers().ids());
+        let rule = shape.rule(&brokers, &self.services.apis).map_err(|problem| Refusal::new(422, problem))?;
+        let added = show(self.services.faults.add(rule).map_err(|problem| Refusal::new(409, problem))?);
         info!("added the fault rule {added}");
         Ok(added)
     }
 }
 
-pub(super) async fn list(State(front): Shared) -> Json<Value> {
-    Json(front.node.faults.list().into_iter().map(show).collect())
+pub(super) async fn list(State(state): Shared) -> Json<Value> {
+    Json(state.services.faults.list().into_iter().map(show).collect())
 }
 
-pub(super) async fn clear(State(front): Shared) -> Json<Value> {
-    Json(front.node.faults.remove(|_| true).into_iter().map(show).collect())
+pub(super) async fn clear(State(state): Shared) -> Json<Value> {
+    Json(state.services.faults.remove(|_| true).into_iter().map(show).collect())
 }
 
-pub(super) async fn delete(State(front): Shared, Path(id): Path<String>) -> Result<Json<Value>, Refusal> {
-    let removed = id.parse().ok().and_then(|id: u64| front.node.faults.remove(|other| other == id).pop());
+pub(super) async fn delete(State(state): Shared, Path(id): Path<String>) -> Result<Json<Value>, Refusal> {
+    let removed = id.parse().ok().and_then(|id: u64| state.services.faults.remove(|other| other == id).pop());
     removed.map(show).map(Json).ok_or_else(|| Refusal::new(404, format!("There is no rule {id:?}")))
 }
 
 impl Shape {
-    fn rule(&self, brokers: &[i32]) -> Result<Rule, String> {
-        let (filter, action, chance) = (self.filter(brokers)?, self.action()?, self.chance()?);
+    fn rule(&self, brokers: &[i32], apis: &[ServedApi]) -> Result<Rule, String> {
+        let (filter, action, chance) = (self.filter(brokers, apis)?, self.action()?, self.chance()?);
         Ok(Rule { filter, action, times: self.times, chance })
     }
 
-    fn filter(&self, brokers: &[i32]) -> Result<Filter, String> {
+    fn filter(&self, brokers: &[i32], apis: &[ServedApi]) -> Result<Filter, String> {
         if let Some(id) = self.broker.filter(|id| !brokers.contains(id)) {
             return Err(format!("There is no broker {id}: the ids are {brokers:?}"));
         }
@@ -101,7 +100,7 @@ impl Shape {
             _ => Ok(text.clone().map(StrBytes::from)),
         };
         Ok(Filter {
-            api_key: self.api.as_deref().map(|api| self.api_key(api)).transpose()?,
+            api_key: self.api.as_deref().map(|api| self.api_key(api, apis)).transpose()?,
             topic: self.topic.clone().map(StrBytes::from),
             partition: self.partition,
             group: name("group", &self.group)?,
@@ -110,8 +109,8 @@ impl Shape {
         })
     }
 
-    fn api_key(&self, api: &str) -> Result<i16, String> {
-        let apis = subjects_by_api().filter_map(|(key, subjects)| Some((api_name(key)?, (key, subjects))));
+    fn api_key(&self, api: &str, apis: &[ServedApi]) -> Result<i16, String> {
+        let apis = apis.iter().copied().filter_map(|(key, subjects)| Some((api_name(key)?, (key, subjects))));
         let (key, subjects) = look_up("API", api, apis.collect())?;
         if key == ApiKey::SaslHandshake as i16 || key == ApiKey::SaslAuthenticate as i16 {
             return Err(format!("{api} is part of a login, which no rule can reach"));

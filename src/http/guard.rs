@@ -12,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::body::{charge, receive};
-use super::{Front, Refusal, Shared};
+use super::{HttpState, Refusal, Shared};
 
 /// The one route that answers before a login.
 pub(super) const HEALTH: &str = "/health";
@@ -21,15 +21,15 @@ pub(super) const HEALTH: &str = "/health";
 const PRIVATE_SUFFIXES: [&str; 7] =
     [".localhost", ".local", ".internal", ".test", ".home.arpa", ".svc", ".localdomain"];
 
-pub(super) async fn guard(State(front): Shared, request: Request, next: Next) -> Response {
+pub(super) async fn guard(State(state): Shared, request: Request, next: Next) -> Response {
     let is_health = request.uri().path() == HEALTH;
-    let mut response = admit(&front, request, next).await.into_response();
+    let mut response = admit(&state, request, next).await.into_response();
     let (status, headers) = (response.status(), response.headers_mut());
     if status == StatusCode::UNAUTHORIZED {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Basic realm="ottla", charset="UTF-8""#));
     }
     // A connection keeps its place only by a login. A 403 may be for its Origin, which is checked before that.
-    if front.needs_login && (is_health || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    if state.needs_login && (is_health || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
     {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
@@ -38,16 +38,22 @@ pub(super) async fn guard(State(front): Shared, request: Request, next: Next) ->
     response
 }
 
-async fn admit(front: &Front, request: Request, next: Next) -> Result<Response, Refusal> {
-    check_site(request.headers(), &front.hosts)?;
+async fn admit(state: &HttpState, request: Request, next: Next) -> Result<Response, Refusal> {
+    check_site(request.headers(), &state.hosts)?;
     let (mut head, body) = request.into_parts();
     let is_open = head.uri.path() == HEALTH && body.size_hint().exact() == Some(0);
     if !is_open {
-        front.log_in(&mut head).await?;
+        state.log_in(&mut head).await?;
     }
-    let (bytes, _share) = receive(body, &front.body_bytes, front.node.cluster.config().max_stall).await?;
+    let (bytes, _share) = receive(
+        body,
+        &state.body_bytes,
+        state.services.metadata.config().max_stall,
+        state.services.replicas.clock(),
+    )
+    .await?;
     let (head, answer) = next.run(Request::from_parts(head, Body::from(bytes))).await.into_parts();
-    Ok(Response::from_parts(head, charge(answer, &front.unread_bytes).await?))
+    Ok(Response::from_parts(head, charge(answer, &state.unread_bytes).await?))
 }
 
 /// A page can make a browser send requests here, and can even point its own domain at us. But the browser then names

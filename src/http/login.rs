@@ -5,11 +5,10 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Front, Refusal};
-use crate::auth::{Caller, Principal, Quoted};
-use crate::config::Values;
+use super::{HttpState, Refusal};
+use crate::security::{Caller, Principal, Quoted};
 
-impl Front {
+impl HttpState {
     /// Puts the user into the request's `Caller`.
     pub(super) async fn log_in(&self, head: &mut Parts) -> Result<(), Refusal> {
         let caller = head.extensions.get_mut::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
@@ -22,19 +21,19 @@ impl Front {
             .ok_or_else(|| Refusal::new(401, "Log in with Basic authentication, as one of Kafka's users"))?;
         let (name, password) = credentials.split_once(':').unwrap_or_default();
         let turn = self.checking_password.acquire().await;
-        let verified = self.node.gate().blocking(|| self.node.users.verify(name, password)).await;
+        let verified =
+            self.services.replicas.gate().blocking(|| self.services.users.verify(name, password)).await;
         drop(turn);
         if let Some(principal) = verified {
             caller.principal = principal;
             return Ok(());
         }
         let address = caller.address;
-        self.complaints.warn(format_args!(
+        self.warnings.warn(format_args!(
             "refused the HTTP login of {} from {address}: wrong name or password",
             Quoted(name)
         ));
-        tokio::time::sleep(self.node.cluster.config().duration("connection.failed.authentication.delay.ms"))
-            .await;
+        tokio::time::sleep(self.services.metadata.config().failed_login_delay).await;
         Err(Refusal::new(401, "Invalid username or password"))
     }
 }

@@ -6,28 +6,29 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use kafka_protocol::ResponseError;
 
 use super::Visitor;
 use super::names::{api_name, error_name};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{Topic, Totals};
-use crate::node::{BUCKET_MICROS, Node};
-use crate::share::ShareKey;
+use crate::coordinator::share::ShareKey;
+use crate::http::Services;
+use crate::metrics::BUCKET_MICROS;
+use crate::protocol::ResponseError;
+use crate::replica::{Topic, Totals};
+use crate::security::{Operation, Resource};
 
 const MAX_SERIES_IN_A_FAMILY: usize = 20_000;
 const MAX_LABEL_BYTES: usize = 256;
 
 pub(super) async fn metrics(visitor: Visitor) -> impl IntoResponse {
-    let write = |node: &Node| {
+    let write = |services: &Services| {
         let mut out = Exposition::default();
         if visitor.allows(Operation::Describe, Resource::Cluster) {
-            write_requests(&mut out, node);
-            write_cluster(&mut out, node);
+            write_requests(&mut out, services);
+            write_cluster(&mut out, services);
         }
-        write_topics(&mut out, node, &visitor);
-        write_lags(&mut out, node, &visitor);
-        write_dead_letters(&mut out, node, &visitor);
+        write_topics(&mut out, services, &visitor);
+        write_lags(&mut out, services, &visitor);
+        write_dead_letters(&mut out, services, &visitor);
         let left_out = out.left_out;
         out.family("ottla_series_left_out", "gauge", "Series past the bounds on their number or labels.")
             .sample("", &[], left_out);
@@ -36,15 +37,16 @@ pub(super) async fn metrics(visitor: Visitor) -> impl IntoResponse {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], visitor.work(write).await)
 }
 
-fn write_requests(out: &mut Exposition, node: &Node) {
-    let readings =
-        Vec::from_iter(node.meters.requests().filter_map(|reading| Some((api_name(reading.key)?, reading))));
+fn write_requests(out: &mut Exposition, services: &Services) {
+    let readings = Vec::from_iter(
+        services.metrics.requests().filter_map(|reading| Some((api_name(reading.key)?, reading))),
+    );
     out.family("ottla_requests_total", "counter", "Requests handled.");
     for (api, reading) in &readings {
         out.sample("", &[("api", api)], reading.buckets.iter().sum::<u64>());
     }
     out.family("ottla_request_errors_total", "counter", "Responses that held this error, once or more.");
-    for ((key, code), count) in node.meters.errors() {
+    for ((key, code), count) in services.metrics.errors() {
         let error = ResponseError::try_from_code(code).map(error_name);
         out.sample(
             "",
@@ -70,26 +72,28 @@ fn write_requests(out: &mut Exposition, node: &Node) {
     }
 }
 
-fn write_cluster(out: &mut Exposition, node: &Node) {
-    if let Some(count) = node.meters.dropped_lines.get() {
+fn write_cluster(out: &mut Exposition, services: &Services) {
+    if let Some(count) = services.metrics.dropped_lines.get() {
         out.family("ottla_stderr_lines_dropped_total", "counter", "Lines that stderr did not take in time.")
             .sample("", &[], count.load(Relaxed));
     }
     out.family("ottla_connections", "gauge", "Open connections to Kafka's listeners.").sample(
         "",
         &[],
-        node.meters.connection_count(),
+        services.metrics.connection_count(),
     );
     let mut counts = BTreeMap::from(["classic", "consumer", "share"].map(|kind| (kind, 0)));
-    for groups in node.groups.shards().iter().filter_map(|shard| shard.machine().ok()) {
+    for groups in
+        services.coordinators.groups.runtime.shards().iter().filter_map(|shard| shard.machine().ok())
+    {
         groups.rebalance_counts().iter().for_each(|(kind, count)| *counts.entry(kind).or_default() += count);
     }
     out.family("ottla_rebalances_total", "counter", "Rebalances finished, by type of group.");
     counts.into_iter().for_each(|(kind, count)| out.sample("", &[("type", kind)], count));
 }
 
-fn write_topics(out: &mut Exposition, node: &Node, visitor: &Visitor) {
-    let mut topics = node.cluster.topics();
+fn write_topics(out: &mut Exposition, services: &Services, visitor: &Visitor) {
+    let mut topics = services.replicas.topics();
     topics.retain(|topic| visitor.sees_topic(&topic.name));
     let mut write = |name, kind, help, value: fn(&Topic) -> u64| {
         out.family(name, kind, help);
@@ -104,13 +108,13 @@ fn write_topics(out: &mut Exposition, node: &Node, visitor: &Visitor) {
     });
     write("ottla_topic_bytes_out_total", "counter", "Bytes fetched.", |topic| traffic(topic).bytes_out);
     write("ottla_log_size_bytes", "gauge", "The size of a topic's logs.", |topic| {
-        topic.partitions.iter().map(|partition| partition.log.size()).sum()
+        topic.partitions.iter().map(|partition| partition.blocking().size()).sum()
     });
 }
 
-fn write_lags(out: &mut Exposition, node: &Node, visitor: &Visitor) {
+fn write_lags(out: &mut Exposition, services: &Services, visitor: &Visitor) {
     out.family("ottla_group_lag", "gauge", "Offsets between a group's next record and the partition's end.");
-    for report in visitor.group_ids().iter().filter_map(|id| visitor.report_on(node, id)) {
+    for report in visitor.group_ids().iter().filter_map(|id| visitor.report_on(services, id)) {
         for lag in &report.lags {
             out.sample(
                 "",
@@ -122,7 +126,7 @@ fn write_lags(out: &mut Exposition, node: &Node, visitor: &Visitor) {
 }
 
 /// The labels name the partition that the records are still in.
-fn write_dead_letters(out: &mut Exposition, node: &Node, visitor: &Visitor) {
+fn write_dead_letters(out: &mut Exposition, services: &Services, visitor: &Visitor) {
     let sample = |out: &mut Exposition, key: &ShareKey, value: &dyn Display| {
         if let Some(topic) = visitor.shared_topic(key) {
             let partition = key.index.to_string();
@@ -133,7 +137,7 @@ fn write_dead_letters(out: &mut Exposition, node: &Node, visitor: &Visitor) {
             );
         }
     };
-    let undelivered = node.undelivered.snapshot();
+    let undelivered = services.coordinators.shares.undelivered.snapshot();
     out.family("ottla_dead_letters_dropped_total", "counter", "Records given up that got no dead letter.");
     for (key, dropped) in &undelivered.dropped {
         sample(out, key, &dropped.count);

@@ -1,13 +1,7 @@
 //! APIs and errors, as Kafka spells them.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::ApiKey;
-
-use crate::api::subjects_by_api;
-
-pub(super) fn api_names() -> Vec<String> {
-    subjects_by_api().filter_map(|(key, _)| api_name(key)).collect()
-}
+use crate::protocol::ResponseError;
+use crate::protocol::messages::ApiKey;
 
 pub(super) fn error_names() -> Vec<String> {
     errors().map(error_name).collect()

@@ -8,29 +8,31 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use kafka_protocol::protocol::StrBytes;
 
-use super::{Front, Refusal};
-use crate::auth::{Caller, Operation, Principal, Resource};
-use crate::cluster::Topic;
-use crate::node::{GroupReport, Node};
-use crate::registry::{RegistryError, Schemas, StoredSchema, Visible};
-use crate::share::ShareKey;
+use super::{HttpState, Refusal};
+use crate::clock::Clock;
+use crate::coordinator::share::ShareKey;
+use crate::http::Services;
+use crate::http::lag::GroupReport;
+use crate::protocol::StrBytes;
+use crate::replica::Topic;
+use crate::schema::{RegistryError, Schemas, StoredSchema, Visible};
+use crate::security::{Caller, Operation, Principal, Resource};
 
 /// Confluent's code for a user who is denied an operation.
 const DENIED: u32 = 40301;
 
 pub(super) struct Visitor {
-    pub front: Arc<Front>,
+    pub state: Arc<HttpState>,
     pub caller: Caller,
 }
 
-impl FromRequestParts<Arc<Front>> for Visitor {
+impl FromRequestParts<Arc<HttpState>> for Visitor {
     type Rejection = Refusal;
 
-    async fn from_request_parts(parts: &mut Parts, front: &Arc<Front>) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<HttpState>) -> Result<Self, Refusal> {
         let caller = parts.extensions.get::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
-        Ok(Self { front: front.clone(), caller: caller.clone() })
+        Ok(Self { state: state.clone(), caller: caller.clone() })
     }
 }
 
@@ -40,17 +42,21 @@ impl Visitor {
         (self.caller.principal != *Principal::anonymous()).then(|| self.caller.principal.as_str())
     }
 
-    pub async fn work<T>(&self, work: impl FnOnce(&Node) -> T) -> T {
-        self.front.work(work).await
+    pub fn clock(&self) -> &Clock {
+        self.state.services.replicas.clock()
+    }
+
+    pub async fn work<T>(&self, work: impl FnOnce(&Services) -> T) -> T {
+        self.state.work(work).await
     }
 
     /// For leaving things out of a list.
     pub fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
-        self.front.node.authorizer.allows(&self.caller, operation, resource)
+        self.state.services.authorizer.allows(&self.caller, operation, resource)
     }
 
     pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Refusal> {
-        self.front.node.authorizer.authorize(&self.caller, operation, resource).map_err(|_| {
+        self.state.services.authorizer.authorize(&self.caller, operation, resource).map_err(|_| {
             Refusal::new(
                 DENIED,
                 format!("{} is denied {operation:?} on {resource:?}", self.caller.principal.as_str()),
@@ -68,16 +74,16 @@ impl Visitor {
     }
 
     pub fn group_ids(&self) -> Vec<StrBytes> {
-        let mut ids = self.front.node.group_ids();
+        let mut ids = self.state.services.group_ids();
         ids.retain(|id| self.allows(Operation::Describe, Resource::Group(id)));
         ids
     }
 
     /// Without the topics that the visitor may not describe.
-    pub fn report_on(&self, node: &Node, id: &StrBytes) -> Option<GroupReport> {
-        let mut report = node.report_on(id)?;
+    pub fn report_on(&self, services: &Services, id: &StrBytes) -> Option<GroupReport> {
+        let mut report = services.report_on(id)?;
         report.lags.retain(|lag| self.sees_topic(&lag.topic));
-        for member in &mut report.picture.members {
+        for member in &mut report.description.members {
             member.topics.retain(|topic| self.sees_topic(topic));
             member.held.retain(|topic, _| self.sees_topic(topic));
         }
@@ -86,7 +92,7 @@ impl Visitor {
 
     /// The topic of a share group's partition, if the visitor may describe both the group and the topic.
     pub fn shared_topic(&self, key: &ShareKey) -> Option<Arc<Topic>> {
-        let topic = self.front.node.cluster.topic_by_id(key.topic)?;
+        let topic = self.state.services.replicas.topic_by_id(key.topic)?;
         (self.allows(Operation::Describe, Resource::Group(&key.group)) && self.sees_topic(&topic.name))
             .then_some(topic)
     }
@@ -102,11 +108,11 @@ impl Visitor {
     }
 
     pub fn authorize_faults(&self) -> Result<(), Refusal> {
-        let node = &self.front.node;
-        if !node.cluster.config().allows_faults {
+        let services = &self.state.services;
+        if !services.metadata.config().allows_faults {
             return Err(Refusal::new(403, "Faults are off: start ottla with --faults"));
         }
-        if node.authorizer.has_ranks() && !node.authorizer.is_super_user(&self.caller.principal) {
+        if services.authorizer.has_ranks() && !services.authorizer.is_super_user(&self.caller.principal) {
             let principal = self.caller.principal.as_str();
             return Err(Refusal::new(
                 DENIED,

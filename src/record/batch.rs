@@ -3,7 +3,8 @@
 use bytes::{BufMut, Bytes};
 
 use super::Codec;
-use crate::wire::{LeaderEpoch, Malformed, Offset, Producer, Reader, Timestamp};
+use crate::clock::Timestamp;
+use crate::protocol::{LeaderEpoch, Malformed, Offset, Producer, Reader};
 
 pub(crate) const HEADER_SIZE: usize = 61;
 /// The base offset and the length itself, which the length does not count.

@@ -1,9 +1,9 @@
 //! Builds batches: the broker's own records, recompressed ones, and what compaction keeps.
 
-use super::BatchRules;
 use super::batch::{CONTROL, DELETE_HORIZON, HEADER_SIZE, TRANSACTIONAL};
-use super::{Batch, BatchHeader, Codec, Levels, Marker, Record, RecordError};
-use crate::wire::{LeaderEpoch, Offset, Producer, Timestamp};
+use super::{Batch, BatchHeader, BatchRules, Codec, Levels, Marker, Record, RecordError};
+use crate::clock::Timestamp;
+use crate::protocol::{LeaderEpoch, Offset, Producer};
 
 pub(crate) struct BatchBuilder {
     header: BatchHeader,

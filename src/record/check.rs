@@ -6,7 +6,8 @@ use super::batch::{DELETE_HORIZON, LENGTH_END, MAGIC, MAGIC_POSITION};
 use super::inflate::Inflater;
 use super::parse::{Input, Layout, Plain, Stream};
 use super::{Batch, BatchBuilder, BatchHeader, Codec, Levels, Record, RecordError};
-use crate::wire::{Offset, Reader, Timestamp};
+use crate::clock::Timestamp;
+use crate::protocol::{Offset, Reader};
 
 /// A refusal lists no more faulty records than this.
 const MAX_FAULTS: usize = 10_000;

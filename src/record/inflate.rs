@@ -8,7 +8,7 @@ use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, ResetDirective};
 
 use super::codec::XERIAL_HEADER;
 use super::{Codec, RecordError};
-use crate::wire::{Malformed, Reader};
+use crate::protocol::{Malformed, Reader};
 
 /// The most that one batch may hold once it is decompressed.
 pub(crate) const MAX_INFLATED_BYTES: usize = 128 << 20;

@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use super::inflate::{Inflater, MAX_INFLATED_BYTES};
 use super::{Batch, BatchHeader};
-use crate::wire::{Offset, Timestamp};
+use crate::clock::Timestamp;
+use crate::protocol::Offset;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum RecordError {

@@ -4,8 +4,8 @@ use bytes::Bytes;
 use testkit::batch::{Batch as Sent, Codec as SentCodec, Record as SentRecord};
 
 use super::*;
+use crate::clock::Timestamp;
 use crate::config::TopicConfig;
-use crate::wire::Timestamp;
 
 const NOW: Timestamp = Timestamp(1 << 40);
 

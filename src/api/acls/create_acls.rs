@@ -1,14 +1,13 @@
 //! CreateAcls (key 30). Creating one that is there already succeeds.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::create_acls_request::AclCreation;
-use kafka_protocol::messages::create_acls_response::AclCreationResult;
-use kafka_protocol::messages::{CreateAclsRequest, CreateAclsResponse};
-
 use super::{ANY, Codes, MATCH, authorizer, refuse_unknown};
 use crate::api::errors::Refusal;
 use crate::api::{Context, Hangup};
-use crate::auth::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permission, ResourceType};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::create_acls_request::AclCreation;
+use crate::protocol::messages::create_acls_response::AclCreationResult;
+use crate::protocol::messages::{CreateAclsRequest, CreateAclsResponse};
+use crate::security::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permission, ResourceType};
 
 /// Its name, principal and host together.
 const MAX_ACL_BYTES: usize = 2048;

@@ -1,13 +1,12 @@
 //! DeleteAcls (key 31). An ACL is listed under every filter that matches it.
 
-use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
-use kafka_protocol::messages::delete_acls_response::{DeleteAclsFilterResult, DeleteAclsMatchingAcl};
-use kafka_protocol::messages::{DeleteAclsRequest, DeleteAclsResponse};
-
 use super::{Codes, authorizer, filter, refuse_unknown};
 use crate::api::errors::Refusal;
 use crate::api::{Context, Hangup};
-use crate::auth::Acl;
+use crate::protocol::messages::delete_acls_request::DeleteAclsFilter;
+use crate::protocol::messages::delete_acls_response::{DeleteAclsFilterResult, DeleteAclsMatchingAcl};
+use crate::protocol::messages::{DeleteAclsRequest, DeleteAclsResponse};
+use crate::security::Acl;
 
 type Outcome = Result<Vec<Acl>, Refusal>;
 

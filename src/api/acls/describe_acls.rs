@@ -1,12 +1,11 @@
 //! DescribeAcls (key 29). A code that means nothing matches nothing.
 
-use kafka_protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
-use kafka_protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
-
 use super::{Codes, authorizer, filter, refuse_unknown};
 use crate::api::{Context, Hangup};
-use crate::auth::Acl;
-use crate::wire::own;
+use crate::protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
+use crate::protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
+use crate::protocol::own;
+use crate::security::Acl;
 
 pub(in crate::api) fn is_known(cx: &Context<'_>, request: &DescribeAclsRequest) -> Result<(), Hangup> {
     refuse_unknown(cx, [codes(request)])

@@ -4,12 +4,12 @@ pub(super) mod create_acls;
 pub(super) mod delete_acls;
 pub(super) mod describe_acls;
 
-use kafka_protocol::ResponseError;
-
 use super::errors::Refusal;
 use super::{Context, Hangup};
-use crate::auth::{AclFilter, Authorizer, Operation, PatternFilter, PatternType, Permission, ResourceType};
-use crate::wire::DecodeError;
+use crate::protocol::{DecodeError, ResponseError};
+use crate::security::{
+    AclFilter, Authorizer, Operation, PatternFilter, PatternType, Permission, ResourceType,
+};
 
 const UNKNOWN: i8 = 0;
 const ANY: i8 = 1;
@@ -26,7 +26,7 @@ fn authorizer<'a>(cx: &Context<'a>) -> Result<&'a Authorizer, Refusal> {
             "No Authorizer is configured: set authorizer.class.name.",
         )
     };
-    Some(&cx.node().authorizer).filter(|authorizer| authorizer.is_on()).ok_or_else(disabled)
+    Some(cx.authorizer()).filter(|authorizer| authorizer.is_on()).ok_or_else(disabled)
 }
 
 /// Kafka cannot parse a request that has one.

@@ -1,11 +1,11 @@
 //! ApiVersions (key 18). It may come at any time, or never.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
-use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
-use kafka_protocol::protocol::Request;
-
 use crate::api::{APIS, Api, Context};
+use crate::protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
+use crate::protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, ProduceRequest};
+use crate::protocol::{Request, ResponseError};
 
 /// Each feature with its lowest supported level, and the level in force.
 const FEATURES: &[(&str, i16, i16)] = &[
@@ -24,7 +24,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ApiVersionsRequest
         return ApiVersionsResponse::default().with_error_code(ResponseError::InvalidRequest.code());
     }
     if cx.version >= 3 {
-        cx.node().meters.name_software(
+        cx.shared.metrics.name_software(
             cx.peer.connection_id,
             &request.client_software_name,
             &request.client_software_version,

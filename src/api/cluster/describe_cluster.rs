@@ -1,12 +1,11 @@
 //! DescribeCluster (key 60).
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
-use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
-
 use crate::api::Context;
 use crate::api::leaders::Endpoint;
-use crate::auth::Resource;
+use crate::protocol::ResponseError;
+use crate::protocol::messages::describe_cluster_response::DescribeClusterBroker;
+use crate::protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
+use crate::security::Resource;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
@@ -26,14 +25,14 @@ pub(in crate::api) async fn handle(
             .with_error_code(error.code())
             .with_error_message(Some("This endpoint describes brokers only.".into()));
     }
-    let all = cx.cluster().brokers();
+    let all = cx.metadata().brokers();
     let listed = all.ids().filter(|id| request.include_fenced_brokers || all.is_live(*id));
     let brokers = listed.filter_map(|id| cx.endpoint(id)).map(|Endpoint { id, host, port, rack }| {
         let broker = DescribeClusterBroker::default().with_broker_id(id).with_host(host).with_port(port);
         broker.with_rack(rack).with_is_fenced(!all.is_live(id.0))
     });
     DescribeClusterResponse::default()
-        .with_cluster_id(cx.cluster().id.clone().into())
+        .with_cluster_id(cx.metadata().cluster_id.clone().into())
         .with_controller_id(cx.peer.broker_id)
         .with_brokers(brokers.collect())
         .with_cluster_authorized_operations(

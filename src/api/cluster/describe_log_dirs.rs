@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 
-use kafka_protocol::messages::describe_log_dirs_response::{
+use crate::api::Context;
+use crate::protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
-use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
-
-use crate::api::Context;
-use crate::log::Log;
+use crate::protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -18,13 +16,13 @@ pub(in crate::api) async fn handle(
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (&topic.topic, *index))).collect()
     });
     let mut topics = Vec::new();
-    for topic in cx.cluster().topics() {
+    for topic in cx.replicas().topics() {
         let mut partitions = Vec::new();
         for (index, partition) in (0..).zip(&topic.partitions) {
             if cx.has_replica(partition)
                 && asked.as_ref().is_none_or(|asked| asked.contains(&(&topic.name, index)))
             {
-                let size = partition.look(Log::size).await;
+                let size = partition.size().await;
                 partitions.push(
                     DescribeLogDirsPartition::default()
                         .with_partition_index(index)
@@ -38,7 +36,7 @@ pub(in crate::api) async fn handle(
             );
         }
     }
-    let store = &cx.cluster().store;
+    let store = &cx.replicas().store;
     let space = cx.gate().read(|| store.disk.space(&store.root)).await;
     let (total, usable) = space.map_or((-1, -1), |space| (space.total as i64, space.available as i64));
     let folder = DescribeLogDirsResult::default()

@@ -1,15 +1,15 @@
 //! FindCoordinator (key 10). From version 4 it takes many keys at once.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::find_coordinator_response::Coordinator;
-use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
-use kafka_protocol::protocol::StrBytes;
-
+use crate::api::Context;
 use crate::api::leaders::Endpoint;
-use crate::api::{Context, groups, share, transactions};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{Machine, Shard};
-use crate::wire::read_id;
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::share::ShareCoordinator;
+use crate::coordinator::txn::TransactionCoordinator;
+use crate::coordinator::{Machine, Shard};
+use crate::protocol::messages::find_coordinator_response::Coordinator;
+use crate::protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::protocol::{ResponseError, StrBytes, read_id};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -17,16 +17,22 @@ const SHARE: i8 = 2;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    txn_coordinator: &TransactionCoordinator,
+    share_coordinator: &ShareCoordinator,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
     if cx.version >= 4 {
         let mut coordinators = Vec::new();
         for key in request.coordinator_keys {
-            coordinators.push(find(cx, request.key_type, key).await);
+            coordinators.push(
+                find(cx, group_coordinator, txn_coordinator, share_coordinator, request.key_type, key).await,
+            );
         }
         return FindCoordinatorResponse::default().with_coordinators(coordinators);
     }
-    let found = find(cx, request.key_type, request.key).await;
+    let found =
+        find(cx, group_coordinator, txn_coordinator, share_coordinator, request.key_type, request.key).await;
     let message =
         ResponseError::try_from_code(found.error_code).map_or("NONE".into(), |error| error.to_string());
     FindCoordinatorResponse::default()
@@ -37,7 +43,14 @@ pub(in crate::api) async fn handle(
         .with_port(found.port)
 }
 
-async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
+async fn find(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    txn_coordinator: &TransactionCoordinator,
+    share_coordinator: &ShareCoordinator,
+    key_type: i8,
+    key: StrBytes,
+) -> Coordinator {
     let allowed = match key_type {
         GROUP => cx.authorize(Operation::Describe, Resource::Group(&key)),
         TRANSACTION => cx.authorize(Operation::Describe, Resource::TransactionalId(&key)),
@@ -46,10 +59,14 @@ async fn find(cx: &Context<'_>, key_type: i8, key: StrBytes) -> Coordinator {
     };
     let found = match (allowed, key_type) {
         (Err(error), _) => Err(error),
-        (_, GROUP) => groups::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
-        (_, TRANSACTION) => transactions::any_shard(cx, &key).await.and_then(|shard| leader_of(cx, shard)),
+        (_, GROUP) => group_coordinator.runtime.shard_for(&key).await.and_then(|shard| leader_of(cx, shard)),
+        (_, TRANSACTION) => {
+            txn_coordinator.runtime.shard_for(&key).await.and_then(|shard| leader_of(cx, shard))
+        }
         (_, SHARE) if cx.version >= 6 => match share_group_of(&key) {
-            Some(group) => share::shard(cx, group).await.and_then(|shard| leader_of(cx, shard)),
+            Some(group) => {
+                share_coordinator.runtime.shard_for(group).await.and_then(|shard| leader_of(cx, shard))
+            }
             None => Err(ResponseError::InvalidRequest),
         },
         _ => Err(ResponseError::InvalidRequest),

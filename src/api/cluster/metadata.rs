@@ -2,23 +2,26 @@
 
 use std::collections::HashMap;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::metadata_response::{
-    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
-};
-use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
-
 use crate::api::errors::Coded;
 use crate::api::leaders::Endpoint;
 use crate::api::reply::{Framed, IntoReply};
 use crate::api::rights::is_denial;
 use crate::api::{Context, distinct};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{AdminError, Partition, Topic, check_topic_name, is_internal};
-use crate::wire::DecodeError;
+use crate::metadata::{AdminError, Controller, check_topic_name, is_internal};
+use crate::protocol::messages::metadata_request::MetadataRequestTopic;
+use crate::protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use crate::protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+use crate::protocol::{DecodeError, ResponseError};
+use crate::replica::{Partition, Topic};
+use crate::security::{Operation, Resource};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> Framed {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    controller: &Controller,
+    request: MetadataRequest,
+) -> Framed {
     // The decoder allows these nulls in every version, and the protocol does not.
     if cx.version < 10 && request.topics.iter().flatten().any(|topic| topic.name.is_none()) {
         return Framed(Err(cx.malformed(DecodeError::Malformed("a topic's name is null".into()))));
@@ -26,15 +29,15 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: MetadataRequest) -
     if cx.version == 0 && request.topics.is_none() {
         return Framed(Err(cx.malformed(DecodeError::Malformed("its list of topics is null".into()))));
     }
-    Framed(answer(cx, request).await.into_reply(cx))
+    Framed(answer(cx, controller, request).await.into_reply(cx))
 }
 
-async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
+async fn answer(cx: &Context<'_>, controller: &Controller, request: MetadataRequest) -> MetadataResponse {
     let names_topics = request.topics.as_ref().is_some_and(|topics| !topics.is_empty());
     // Version 0 has no null, and means all topics by an empty list.
     let mut topics = match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
         None => {
-            let topics = cx.cluster().topics();
+            let topics = cx.replicas().topics();
             let visible =
                 topics.iter().filter(|topic| cx.allows(Operation::Describe, Resource::Topic(&topic.name)));
             visible.map(|topic| describe(cx, topic)).collect()
@@ -43,7 +46,7 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
             let has_ids = asked.iter().any(|topic| !topic.topic_id.is_nil());
             let lacks_names = asked.iter().any(|topic| topic.name.is_none());
             match (has_ids, lacks_names) {
-                (false, false) => by_name(cx, &asked, request.allow_auto_topic_creation).await,
+                (false, false) => by_name(cx, controller, &asked, request.allow_auto_topic_creation).await,
                 _ if cx.version < 12 => return refuse(asked, ResponseError::InvalidRequest),
                 (true, _) => by_id(cx, &asked),
                 (false, true) => return refuse(asked, ResponseError::UnknownServerError),
@@ -55,7 +58,7 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
         topic.error_code == 0 && topic.partitions.iter().all(|partition| partition.error_code == 0)
     };
     if names_topics && topics.iter().any(is_ready) {
-        cx.service.strays.note_metadata(cx.peer);
+        cx.shared.unreachable_clients.note_metadata(cx.peer, cx.began);
     }
     for topic in topics.iter_mut().filter(|topic| !is_denial(topic.error_code)) {
         if let Some(name) = &topic.name {
@@ -68,7 +71,7 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
     });
     MetadataResponse::default()
         .with_brokers(brokers.collect())
-        .with_cluster_id(Some(cx.cluster().id.clone().into()))
+        .with_cluster_id(Some(cx.metadata().cluster_id.clone().into()))
         .with_controller_id(cx.peer.broker_id)
         .with_topics(topics)
         .with_cluster_authorized_operations(
@@ -78,17 +81,18 @@ async fn answer(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse 
 
 async fn by_name(
     cx: &Context<'_>,
+    controller: &Controller,
     asked: &[MetadataRequestTopic],
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
-    let may_create = may_create && cx.cluster().config().auto_create_topics;
+    let may_create = may_create && cx.config().auto_create_topics;
     let (mut names, mut denied) = (Vec::new(), Vec::new());
     for name in distinct(asked.iter().filter_map(|topic| topic.name.as_ref())) {
         let refused = |error| failure(error).with_name(Some(name.clone()));
         if let Err(error) = cx.authorize(Operation::Describe, Resource::Topic(name)) {
             denied.push(refused(error));
         } else if may_create
-            && cx.cluster().topic(name).is_none()
+            && cx.replicas().topic(name).is_none()
             && let Err(error) = cx.authorize_creating(name)
         {
             denied.push(refused(error).with_is_internal(is_internal(name)));
@@ -99,19 +103,19 @@ async fn by_name(
     // The right is asked for again, as the topic may have been deleted since.
     let is_missing = |name: &&str| {
         may_create
-            && cx.cluster().topic(name).is_none()
+            && cx.replicas().topic(name).is_none()
             && check_topic_name(name).is_ok()
             && cx.authorize_creating(name).is_ok()
     };
     let missing: Vec<&str> = names.iter().map(|name| name.as_str()).filter(is_missing).collect();
     let mut failures = HashMap::new();
     if !missing.is_empty() {
-        let created = cx.node().auto_create(&missing).await;
+        let created = controller.auto_create_topics(&missing).await;
         failures
             .extend(missing.iter().zip(created).filter_map(|(name, created)| Some((*name, created.err()?))));
     }
     let answer = |name: &TopicName| {
-        let error = match (cx.cluster().topic(name), failures.get(name.as_str())) {
+        let error = match (cx.replicas().topic(name), failures.get(name.as_str())) {
             (Some(topic), _) => return describe(cx, &topic),
             _ if check_topic_name(name).is_err() => ResponseError::InvalidTopicException,
             // Kafka creates in the background, so its clients never hear why that failed.
@@ -124,7 +128,7 @@ async fn by_name(
 }
 
 fn by_id(cx: &Context<'_>, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
-    let answer = |id| match cx.cluster().topic_by_id(id) {
+    let answer = |id| match cx.replicas().topic_by_id(id) {
         Some(topic) => match cx.authorize(Operation::Describe, Resource::Topic(&topic.name)) {
             Ok(()) => describe(cx, &topic),
             Err(error) => failure(error).with_name(None).with_topic_id(id),

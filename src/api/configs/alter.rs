@@ -1,13 +1,13 @@
 //! What AlterConfigs and IncrementalAlterConfigs share: checking edits, and applying them to a resource.
 
-use kafka_protocol::protocol::StrBytes;
-
 use super::{GROUP, Resource, authorize, dead_letters};
 use crate::api::errors::Refusal;
 use crate::api::{Context, repeated};
-use crate::auth::Operation;
-use crate::cluster::AdminError;
 use crate::config::{BROKER_SETTINGS, GROUP_SETTINGS, Kind, Overrides, TOPIC_SETTINGS, Table};
+use crate::coordinator::share::ShareCoordinator;
+use crate::metadata::{AdminError, Controller};
+use crate::protocol::StrBytes;
+use crate::security::Operation;
 
 pub(super) const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -31,6 +31,8 @@ pub(super) struct Alteration<'a> {
 /// Each resource succeeds or fails on its own.
 pub(super) async fn alter_each(
     cx: &Context<'_>,
+    controller: &Controller,
+    share_coordinator: &ShareCoordinator,
     alterations: &[Alteration<'_>],
     validate_only: bool,
 ) -> Vec<Result<(), Refusal>> {
@@ -41,13 +43,19 @@ pub(super) async fn alter_each(
         outcomes.push(if repeats.contains(&(alteration.resource_type, alteration.resource_name)) {
             Err(Refusal::invalid_request("Each resource must appear at most once."))
         } else {
-            alter(cx, alteration, validate_only).await
+            alter(cx, controller, share_coordinator, alteration, validate_only).await
         });
     }
     outcomes
 }
 
-async fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: bool) -> Result<(), Refusal> {
+async fn alter(
+    cx: &Context<'_>,
+    controller: &Controller,
+    share_coordinator: &ShareCoordinator,
+    alteration: &Alteration<'_>,
+    validate_only: bool,
+) -> Result<(), Refusal> {
     if !repeated(alteration.edits.iter().map(|edit| edit.name)).is_empty() {
         return Err(Refusal::invalid_request("Error due to duplicate config keys"));
     }
@@ -57,7 +65,7 @@ async fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: boo
     }
     authorize(cx, Operation::AlterConfigs, alteration.resource_type, alteration.resource_name)?;
     for edit in alteration.edits.iter().filter(|_| alteration.resource_type == GROUP) {
-        dead_letters::authorize(cx, alteration.resource_name, edit).map_err(|error| {
+        dead_letters::authorize(cx, share_coordinator, alteration.resource_name, edit).map_err(|error| {
             Refusal::new(error, "Dead letters take Write on their topic, and Read on the group's topics.")
         })?;
     }
@@ -75,11 +83,9 @@ async fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: boo
                 "Topics have no defaults of their own: set them on the broker.",
             ));
         }
-        Resource::Topic(name) => {
-            cx.cluster().configure_topic(name, validate_only, edit(TOPIC_SETTINGS)).await
-        }
+        Resource::Topic(name) => controller.configure_topic(name, validate_only, edit(TOPIC_SETTINGS)).await,
         Resource::Group(id) => {
-            cx.cluster()
+            controller
                 .configure_group(id, validate_only, |own| {
                     dead_letters::note_setters(cx, &alteration.edits, &mut own.setters);
                     edit(GROUP_SETTINGS)(&mut own.overrides)
@@ -87,11 +93,9 @@ async fn alter(cx: &Context<'_>, alteration: &Alteration<'_>, validate_only: boo
                 .await
         }
         Resource::ThisBroker => {
-            cx.cluster().configure_broker(false, validate_only, edit(BROKER_SETTINGS)).await
+            controller.configure_broker(false, validate_only, edit(BROKER_SETTINGS)).await
         }
-        Resource::AllBrokers => {
-            cx.cluster().configure_broker(true, validate_only, edit(BROKER_SETTINGS)).await
-        }
+        Resource::AllBrokers => controller.configure_broker(true, validate_only, edit(BROKER_SETTINGS)).await,
     }?)
 }
 

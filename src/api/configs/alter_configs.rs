@@ -1,13 +1,19 @@
 //! AlterConfigs (key 33). It replaces all of a resource's settings.
 
-use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
-use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
-
 use super::alter::{Alteration, Edit, SET, alter_each};
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::coordinator::share::ShareCoordinator;
+use crate::metadata::Controller;
+use crate::protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
+use crate::protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    controller: &Controller,
+    share_coordinator: &ShareCoordinator,
+    request: AlterConfigsRequest,
+) -> AlterConfigsResponse {
     let alterations = Vec::from_iter(request.resources.iter().map(|resource| {
         Alteration {
             resource_type: resource.resource_type,
@@ -20,7 +26,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: AlterConfigsReques
                 .collect(),
         }
     }));
-    let outcomes = alter_each(cx, &alterations, request.validate_only).await;
+    let outcomes = alter_each(cx, controller, share_coordinator, &alterations, request.validate_only).await;
     let responses =
         alterations.iter().zip(outcomes.iter().map(Refusal::fields)).map(|(alteration, (code, message))| {
             AlterConfigsResourceResponse::default()

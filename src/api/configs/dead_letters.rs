@@ -4,14 +4,13 @@
 //! The check here refuses a setting that could not work today. The node checks the same rights of the same user for
 //! each batch of letters, which covers the topics that the group takes up later.
 
-use kafka_protocol::ResponseError;
-
 use super::alter::{Edit, SET};
 use crate::api::{Context, distinct};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{DeadLetterSetters, Setter, Shard};
-use crate::config::Values;
-use crate::wire::own;
+use crate::coordinator::Shard;
+use crate::coordinator::share::ShareCoordinator;
+use crate::metadata::{DeadLetterSetters, Setter};
+use crate::protocol::{ResponseError, own};
+use crate::security::{Operation, Resource};
 
 const TOPIC_SETTING: &str = "errors.deadletterqueue.topic.name";
 const COPY_SETTING: &str = "errors.deadletterqueue.copy.record.enable";
@@ -30,29 +29,40 @@ pub(super) fn note_setters(cx: &Context<'_>, edits: &[Edit<'_>], setters: &mut D
     }
 }
 
-pub(super) fn authorize(cx: &Context<'_>, group_id: &str, edit: &Edit<'_>) -> Result<(), ResponseError> {
+pub(super) fn authorize(
+    cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
+    group_id: &str,
+    edit: &Edit<'_>,
+) -> Result<(), ResponseError> {
     let value = edit.value.unwrap_or_default().trim();
     match edit.name {
-        _ if edit.operation != SET || !cx.node().authorizer.is_on() => Ok(()),
+        _ if edit.operation != SET || !cx.authorizer().is_on() => Ok(()),
         TOPIC_SETTING if !value.is_empty() => {
-            authorize_writing(cx, value).and_then(|()| authorize_reading(cx, group_id))
+            authorize_writing(cx, value).and_then(|()| authorize_reading(cx, share_coordinator, group_id))
         }
-        COPY_SETTING if value.eq_ignore_ascii_case("true") => authorize_reading(cx, group_id),
+        COPY_SETTING if value.eq_ignore_ascii_case("true") => {
+            authorize_reading(cx, share_coordinator, group_id)
+        }
         _ => Ok(()),
     }
 }
 
 fn authorize_writing(cx: &Context<'_>, topic: &str) -> Result<(), ResponseError> {
     cx.authorize(Operation::Write, Resource::Topic(topic))?;
-    let would_create = cx.cluster().config().is_on("errors.deadletterqueue.auto.create.topics.enable")
-        && cx.cluster().topic(topic).is_none();
+    let would_create = cx.config().dead_letters.auto_creates_topics && cx.replicas().topic(topic).is_none();
     if would_create { cx.authorize_creating(topic) } else { Ok(()) }
 }
 
-fn authorize_reading(cx: &Context<'_>, group_id: &str) -> Result<(), ResponseError> {
-    let (group, shares) = (own(group_id), cx.node().shares.shard(group_id).map(Shard::machine).transpose()?);
+fn authorize_reading(
+    cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
+    group_id: &str,
+) -> Result<(), ResponseError> {
+    let (group, shares) =
+        (own(group_id), share_coordinator.runtime.shard(group_id).map(Shard::machine).transpose()?);
     let ids = distinct(shares.iter().flat_map(|shares| shares.keys_of(&group)).map(|key| key.topic));
     drop(shares);
-    let mut topics = ids.into_iter().filter_map(|id| cx.cluster().topic_by_id(id));
+    let mut topics = ids.into_iter().filter_map(|id| cx.replicas().topic_by_id(id));
     topics.try_for_each(|topic| cx.authorize(Operation::Read, Resource::Topic(&topic.name)))
 }

@@ -1,11 +1,10 @@
 //! DescribeClientQuotas (key 48). ottla has no quotas, but `kafka-configs` asks for them before it shows a user.
 
-use kafka_protocol::ResponseError::{InvalidRequest, UnsupportedVersion};
-use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
-use kafka_protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotasResponse};
-
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::protocol::ResponseError::{InvalidRequest, UnsupportedVersion};
+use crate::protocol::messages::describe_client_quotas_request::ComponentData;
+use crate::protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotasResponse};
 
 const EXACT: i8 = 0;
 const DEFAULT: i8 = 1;

@@ -2,23 +2,22 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use kafka_protocol::messages::describe_configs_response::{
-    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
-};
-use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
-
 use super::{DEFINED_TYPES, Resource, authorize};
 use crate::api::Context;
 use crate::api::errors::Refusal;
 use crate::api::rights::is_denial;
-use crate::auth::Operation;
-use crate::cluster::{AdminError, check_topic_name};
 use crate::config::{
     BROKER_SETTINGS, GROUP_SETTINGS, Kind, Layers, Overrides, Scoped, Setting, Source, Synonym,
-    TOPIC_SETTINGS, Table, Values,
+    TOPIC_SETTINGS, Table,
 };
-use crate::wire::own;
+use crate::metadata::{AdminError, check_topic_name};
+use crate::protocol::messages::describe_configs_request::DescribeConfigsResource;
+use crate::protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use crate::protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use crate::protocol::own;
+use crate::security::Operation;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -59,7 +58,7 @@ fn describe(
     authorize(cx, Operation::DescribeConfigs, resource.resource_type, &resource.resource_name)?;
     let keys: HashSet<&str> = resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
     let is_asked = |name: &&str| keys.is_empty() || keys.contains(name);
-    let config = cx.cluster().config();
+    let config = cx.config();
     let layers = &config.layers;
     let inheriting = |table: Table, overrides: &Overrides, source: Source| {
         let settings =
@@ -69,10 +68,12 @@ fn describe(
     Ok(match Resource::parse(cx, resource.resource_type, &resource.resource_name)? {
         Resource::Topic(name) => {
             check_topic_name(name).map_err(AdminError::InvalidName)?;
-            let topic = cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?;
+            let topic = cx.replicas().topic(name).ok_or(AdminError::UnknownTopic)?;
             inheriting(TOPIC_SETTINGS, &topic.overrides, Source::Topic)
         }
-        Resource::Group(id) => inheriting(GROUP_SETTINGS, &cx.cluster().group_overrides(id), Source::Group),
+        Resource::Group(id) => {
+            inheriting(GROUP_SETTINGS, &cx.metadata().image().group_settings.own(id).overrides, Source::Group)
+        }
         Resource::ThisBroker => {
             // The brokers share all their settings but this.
             let layers = &mut layers.clone();
@@ -136,7 +137,7 @@ fn broker_entry(name: &str, layers: &Layers) -> DescribeConfigsResourceResult {
     let alone = [name];
     let synonyms =
         layers.synonyms(Layers::family(name).unwrap_or(&alone)).skip_while(|synonym| synonym.name != name);
-    let value = setting.and_then(|_| layers.text(name));
+    let value = setting.and_then(|setting| layers.shown_value(setting));
     entry(name, setting.map(|setting| setting.kind), value.as_deref(), synonyms)
         .with_read_only(!setting.is_some_and(|setting| setting.is_dynamic))
 }

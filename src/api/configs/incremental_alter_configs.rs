@@ -1,14 +1,17 @@
 //! IncrementalAlterConfigs (key 44). It sets, deletes, appends to or subtracts from single settings.
 
-use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
-use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
-
 use super::alter::{Alteration, Edit, alter_each};
 use crate::api::Context;
 use crate::api::errors::Refusal;
+use crate::coordinator::share::ShareCoordinator;
+use crate::metadata::Controller;
+use crate::protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+use crate::protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    controller: &Controller,
+    share_coordinator: &ShareCoordinator,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     let alterations = Vec::from_iter(request.resources.iter().map(|resource| {
@@ -27,7 +30,7 @@ pub(in crate::api) async fn handle(
                 .collect(),
         }
     }));
-    let outcomes = alter_each(cx, &alterations, request.validate_only).await;
+    let outcomes = alter_each(cx, controller, share_coordinator, &alterations, request.validate_only).await;
     let responses =
         alterations.iter().zip(outcomes.iter().map(Refusal::fields)).map(|(alteration, (code, message))| {
             AlterConfigsResourceResponse::default()

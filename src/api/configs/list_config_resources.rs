@@ -1,12 +1,10 @@
 //! ListConfigResources (key 74). Version 0 lists only client metrics subscriptions, of which we have none.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::list_config_resources_response::ConfigResource;
-use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
-use kafka_protocol::protocol::StrBytes;
-
 use super::{BROKER, DEFINED_TYPES, GROUP, TOPIC};
 use crate::api::Context;
+use crate::protocol::messages::list_config_resources_response::ConfigResource;
+use crate::protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
+use crate::protocol::{ResponseError, StrBytes};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -21,7 +19,7 @@ pub(in crate::api) async fn handle(
         ConfigResource::default().with_resource_type(kind).with_resource_name(name)
     };
     if is_asked(GROUP) {
-        let groups = cx.cluster().configured_groups().into_iter();
+        let groups = cx.metadata().image().group_settings.group_ids().into_iter();
         response.config_resources.extend(groups.map(|id| resource(GROUP, id.into())));
     }
     if is_asked(BROKER) {
@@ -30,7 +28,7 @@ pub(in crate::api) async fn handle(
     if is_asked(TOPIC) {
         response
             .config_resources
-            .extend(cx.cluster().topics().iter().map(|topic| resource(TOPIC, topic.name.0.clone())));
+            .extend(cx.replicas().topics().iter().map(|topic| resource(TOPIC, topic.name.0.clone())));
     }
     response
 }

@@ -10,7 +10,7 @@ pub(super) mod list_config_resources;
 
 use super::Context;
 use super::errors::Refusal;
-use crate::auth::{self, Operation};
+use crate::security::{self, Operation};
 
 pub(super) const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -30,9 +30,9 @@ enum Resource<'a> {
 /// A type that the protocol does not define is left to `Resource::parse`, which refuses it.
 fn authorize(cx: &Context<'_>, operation: Operation, resource_type: i8, name: &str) -> Result<(), Refusal> {
     let resource = match resource_type {
-        TOPIC => auth::Resource::Topic(name),
-        GROUP => auth::Resource::Group(name),
-        BROKER | BROKER_LOGGER | CLIENT_METRICS => auth::Resource::Cluster,
+        TOPIC => security::Resource::Topic(name),
+        GROUP => security::Resource::Group(name),
+        BROKER | BROKER_LOGGER | CLIENT_METRICS => security::Resource::Cluster,
         _ => return Ok(()),
     };
     cx.authorize(operation, resource).map_err(Refusal::denied)

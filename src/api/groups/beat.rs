@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kafka_protocol::messages::TopicName;
-use kafka_protocol::protocol::StrBytes;
-
 use super::{match_patterns_ahead, shard, write};
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::group::{Heartbeat, Kind, MAX_SUBSCRIPTION_BYTES, Standing};
-use crate::wire::{Now, own};
+use crate::coordinator::group::{GroupCoordinator, Heartbeat, HeartbeatResult, Kind, MAX_SUBSCRIPTION_BYTES};
+use crate::protocol::messages::TopicName;
+use crate::protocol::{StrBytes, own};
 
 /// Refuses a field that is there and blank.
 pub(super) fn require_text(field: &str, text: Option<&StrBytes>) -> Result<(), Refusal> {
@@ -50,13 +48,20 @@ pub(super) fn heartbeat(
 /// In a settled group it never waits for the disk.
 pub(super) async fn beat(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     group_id: &StrBytes,
     heartbeat: &Heartbeat,
-) -> Result<Standing, Refusal> {
-    let renewed = shard(cx, group_id).await?.machine()?.renew(group_id, heartbeat, cx, Now::read());
-    if let Some(standing) = renewed {
-        return Ok(standing);
+) -> Result<HeartbeatResult, Refusal> {
+    let renewed = shard(cx, group_coordinator, group_id).await?.machine()?.renew(
+        group_id,
+        heartbeat,
+        cx,
+        cx.clock().now(),
+    );
+    if let Some(result) = renewed {
+        return Ok(result);
     }
-    match_patterns_ahead(cx, group_id, heartbeat.pattern.as_ref()).await?;
-    Ok(write(cx, group_id, |groups, now| groups.beat(group_id, heartbeat, cx, now)).await??)
+    match_patterns_ahead(cx, group_coordinator, group_id, heartbeat.pattern.as_ref()).await?;
+    Ok(write(cx, group_coordinator, group_id, |groups, now| groups.beat(group_id, heartbeat, cx, now))
+        .await??)
 }

@@ -1,15 +1,13 @@
 //! What OffsetCommit and TxnOffsetCommit share: checking each partition, and answering for all of them.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::TopicName;
-
 use super::{is_known, unknown_first};
 use crate::api::Context;
 use crate::api::errors::error_code;
-use crate::auth::{Operation, Resource};
-use crate::cluster::OFFSETS_TOPIC;
-use crate::group::{Committed, NewOffset};
-use crate::wire::{LeaderEpoch, Offset, Timestamp, own};
+use crate::coordinator::group::{Committed, NewOffset};
+use crate::metadata::OFFSETS_TOPIC;
+use crate::protocol::messages::TopicName;
+use crate::protocol::{LeaderEpoch, Offset, ResponseError, own};
+use crate::security::{Operation, Resource};
 
 /// An offset's record, without its three strings.
 const RECORD_OVERHEAD_BYTES: usize = 60;
@@ -31,11 +29,11 @@ pub(in crate::api) fn check<'a>(
     topics: impl Iterator<Item = (&'a TopicName, impl Iterator<Item = Asked<'a>>)>,
     retention_ms: Option<i64>,
 ) -> (Vec<NewOffset>, Answers) {
-    let (now, max_metadata_bytes) = (Timestamp::now(), cx.cluster().config().max_offset_metadata_bytes);
+    let (now, max_metadata_bytes) = (cx.clock().timestamp(), cx.config().max_offset_metadata_bytes);
     let (mut offsets, mut answers) = (Vec::new(), Vec::new());
     for (name, partitions) in topics {
         let (allowed, topic) =
-            (cx.authorize(Operation::Read, Resource::Topic(name)), cx.cluster().topic(name));
+            (cx.authorize(Operation::Read, Resource::Topic(name)), cx.replicas().topic(name));
         let mut check = |asked: &Asked<'_>| {
             allowed?;
             let topic = topic.as_ref().filter(|topic| topic.partition(asked.index).is_some());
@@ -71,7 +69,7 @@ pub(in crate::api) fn check_size(
         RECORD_OVERHEAD_BYTES + group_id.len() + offset.topic.len() + offset.committed.metadata.len()
     };
     let limit =
-        cx.cluster().topic(OFFSETS_TOPIC).map_or(u64::MAX, |topic| topic.config.batch_rules.max_batch_bytes);
+        cx.replicas().topic(OFFSETS_TOPIC).map_or(u64::MAX, |topic| topic.config.batch_rules.max_batch_bytes);
     if offsets.iter().map(size).sum::<usize>() as u64 > limit {
         Err(ResponseError::InvalidCommitOffsetSize)
     } else {

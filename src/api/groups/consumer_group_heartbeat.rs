@@ -1,30 +1,32 @@
 //! ConsumerGroupHeartbeat (key 68, KIP-848). From version 1 the client makes its own member id, and may subscribe
 //! by pattern.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
-use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
-
 use super::beat::{beat, heartbeat, require_text};
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::group::{AWAY, Heartbeat, Kind, LEAVING, by_topic};
-use crate::wire::{own, random_id, spell_id};
+use crate::coordinator::group::{
+    GroupCoordinator, Heartbeat, Kind, LEAVE_GROUP_MEMBER_EPOCH, LEAVE_GROUP_STATIC_MEMBER_EPOCH, by_topic,
+};
+use crate::protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
+use crate::protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use crate::protocol::{ResponseError, own, random_id, spell_id};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     request: ConsumerGroupHeartbeatRequest,
 ) -> ConsumerGroupHeartbeatResponse {
-    answer(cx, request).await.unwrap_or_else(|Refusal { error, message }| {
+    answer(cx, group_coordinator, request).await.unwrap_or_else(|Refusal { error, message }| {
         ConsumerGroupHeartbeatResponse::default().with_error_code(error.code()).with_error_message(message)
     })
 }
 
 async fn answer(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     mut request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
-    if !cx.cluster().config().has_consumer_protocol {
+    if !cx.config().has_consumer_protocol {
         return Err(ResponseError::UnsupportedVersion.into());
     }
     cx.authorize_describing(request.subscribed_topic_names.iter().flatten().map(|name| name.as_str()))?;
@@ -48,22 +50,22 @@ async fn answer(
         owned,
         ..heartbeat(cx, Kind::Consumer, member, request.rack_id.as_deref(), topics)?
     };
-    let standing = beat(cx, &request.group_id, &heartbeat).await?;
-    let assignment = standing.partitions.map(|partitions| {
+    let result = beat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
+    let assignment = result.partitions.map(|partitions| {
         let topic =
             |(id, partitions)| TopicPartitions::default().with_topic_id(id).with_partitions(partitions);
         Assignment::default().with_topic_partitions(by_topic(partitions).into_iter().map(topic).collect())
     });
     Ok(ConsumerGroupHeartbeatResponse::default()
         .with_member_id(Some(request.member_id))
-        .with_member_epoch(standing.epoch)
-        .with_heartbeat_interval_ms(standing.heartbeat_interval_ms)
+        .with_member_epoch(result.epoch)
+        .with_heartbeat_interval_ms(result.heartbeat_interval_ms)
         .with_assignment(assignment))
 }
 
 fn check(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<(), Refusal> {
     let epoch = request.member_epoch;
-    let needs_id = cx.version >= 1 || epoch > 0 || epoch == LEAVING;
+    let needs_id = cx.version >= 1 || epoch > 0 || epoch == LEAVE_GROUP_MEMBER_EPOCH;
     require_text("MemberId", needs_id.then_some(&request.member_id))?;
     require_text("GroupId", Some(&request.group_id))?;
     require_text("InstanceId", request.instance_id.as_ref())?;
@@ -76,8 +78,10 @@ fn check(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<()
         0 if request.subscribed_topic_names.is_none() && request.subscribed_topic_regex.is_none() => {
             "A member that joins must give SubscribedTopicNames or SubscribedTopicRegex."
         }
-        AWAY if request.instance_id.is_none() => "Only a member with an InstanceId can leave for a while.",
-        ..AWAY => "MemberEpoch must be at least -2.",
+        LEAVE_GROUP_STATIC_MEMBER_EPOCH if request.instance_id.is_none() => {
+            "Only a member with an InstanceId can leave for a while."
+        }
+        ..LEAVE_GROUP_STATIC_MEMBER_EPOCH => "MemberEpoch must be at least -2.",
         _ => return Ok(()),
     }))
 }

@@ -1,22 +1,23 @@
 //! DescribeGroups (key 15). An unknown group is Dead, and from version 6 also an error.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_groups_response::DescribedGroup;
-use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
-
 use super::shard;
 use crate::api::Context;
-use crate::auth::{Operation, Resource};
+use crate::coordinator::group::GroupCoordinator;
+use crate::protocol::ResponseError;
+use crate::protocol::messages::describe_groups_response::DescribedGroup;
+use crate::protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
     let dead = || DescribedGroup::default().with_group_state("Dead".into());
     let mut groups = Vec::new();
     for id in request.groups {
         let operations = cx.operations(Resource::Group(&id), request.include_authorized_operations);
-        let described = match describe(cx, &id).await {
+        let described = match describe(cx, group_coordinator, &id).await {
             Ok(Some(described)) => described.with_authorized_operations(operations),
             Ok(None) if cx.version < 6 => dead().with_authorized_operations(operations),
             Ok(None) => dead()
@@ -30,7 +31,11 @@ pub(in crate::api) async fn handle(
     DescribeGroupsResponse::default().with_groups(groups)
 }
 
-async fn describe(cx: &Context<'_>, id: &GroupId) -> Result<Option<DescribedGroup>, ResponseError> {
+async fn describe(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    id: &GroupId,
+) -> Result<Option<DescribedGroup>, ResponseError> {
     cx.authorize(Operation::Describe, Resource::Group(id))?;
-    Ok(shard(cx, id).await?.machine()?.describe(id))
+    Ok(shard(cx, group_coordinator, id).await?.machine()?.describe(id))
 }

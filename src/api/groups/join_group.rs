@@ -1,17 +1,22 @@
 //! JoinGroup (key 11). The answer waits until all members have joined.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::{match_patterns_ahead, parked, require_name, write};
 use crate::api::Context;
-use crate::group::{Join, join_refusal};
+use crate::coordinator::group::{GroupCoordinator, Join, join_refusal};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: JoinGroupRequest) -> JoinGroupResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    request: JoinGroupRequest,
+) -> JoinGroupResponse {
     let member_id = request.member_id.clone();
-    let mut response = join(cx, request).await.unwrap_or_else(|error| join_refusal(error, member_id));
+    let mut response =
+        join(cx, group_coordinator, request).await.unwrap_or_else(|error| join_refusal(error, member_id));
     if cx.version < 7 {
         // It cannot be null yet.
         response.protocol_name.get_or_insert_default();
@@ -19,7 +24,11 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: JoinGroupRequest) 
     response
 }
 
-async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupResponse, ResponseError> {
+async fn join(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    request: JoinGroupRequest,
+) -> Result<JoinGroupResponse, ResponseError> {
     let group_id = &request.group_id;
     require_name(group_id)?;
     let join = Join {
@@ -40,16 +49,16 @@ async fn join(cx: &Context<'_>, request: JoinGroupRequest) -> Result<JoinGroupRe
         is_hasty: is_kafka_python(cx),
         nonce: Uuid::new_v4(),
     };
-    write(cx, group_id, |groups, _| groups.admit_join(group_id, &join)).await?;
-    match_patterns_ahead(cx, group_id, None).await?;
+    write(cx, group_coordinator, group_id, |groups, _| groups.admit_join(group_id, &join)).await?;
+    match_patterns_ahead(cx, group_coordinator, group_id, None).await?;
     let (reply, answer) = oneshot::channel();
-    write(cx, group_id, |groups, now| groups.join(group_id, join, reply, cx, now)).await?;
-    parked(cx, group_id, answer).await
+    write(cx, group_coordinator, group_id, |groups, now| groups.join(group_id, join, reply, cx, now)).await?;
+    parked(cx, group_coordinator, group_id, answer).await
 }
 
 /// With `api_version` set, that client may not name its software. Its default client id names it too.
 fn is_kafka_python(cx: &Context<'_>) -> bool {
     const NAME: &str = "kafka-python";
-    cx.node().meters.software_of(cx.peer.connection_id).starts_with(NAME)
+    cx.shared.metrics.software_of(cx.peer.connection_id).starts_with(NAME)
         || cx.client_id.as_ref().is_some_and(|id| id.starts_with(NAME))
 }

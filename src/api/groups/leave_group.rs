@@ -1,28 +1,36 @@
 //! LeaveGroup (key 13). From version 3 it takes many members, each with its own answer.
 
-use kafka_protocol::messages::leave_group_response::MemberResponse;
-use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
-
 use super::{require_name, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
-use crate::group::Deed;
+use crate::coordinator::group::{GroupCoordinator, RebalanceCause};
+use crate::protocol::messages::leave_group_response::MemberResponse;
+use crate::protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: LeaveGroupRequest) -> LeaveGroupResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    request: LeaveGroupRequest,
+) -> LeaveGroupResponse {
     let group_id = &request.group_id;
     // The words of Java's consumer. Others do not say why they leave.
     let mut reasons = request.members.iter().filter_map(|member| member.reason.as_ref());
     let deed = if reasons.any(|reason| reason.contains("poll timeout")) {
-        Deed::STOPPED_POLLING
+        RebalanceCause::STOPPED_POLLING
     } else {
-        Deed::Left
+        RebalanceCause::Left
     };
     let leavers: Vec<_> = match cx.version {
         ..3 => vec![(request.member_id, None)],
         _ => request.members.into_iter().map(|member| (member.member_id, member.group_instance_id)).collect(),
     };
     let results = match require_name(group_id) {
-        Ok(()) => write(cx, group_id, |groups, now| groups.leave(group_id, &leavers, deed, cx, now)).await,
+        Ok(()) => {
+            write(cx, group_coordinator, group_id, |groups, now| {
+                groups.leave(group_id, &leavers, deed, cx, now)
+            })
+            .await
+        }
         Err(error) => Err(error),
     };
     let response = LeaveGroupResponse::default();

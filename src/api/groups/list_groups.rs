@@ -2,20 +2,27 @@
 
 use std::collections::HashSet;
 
-use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
-
 use crate::api::Context;
-use crate::auth::{Operation, Resource};
+use crate::coordinator::group::GroupCoordinator;
+use crate::protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+use crate::security::{Operation, Resource};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    request: ListGroupsRequest,
+) -> ListGroupsResponse {
     let states: HashSet<String> =
         request.states_filter.iter().map(|state| state.trim().to_lowercase()).collect();
     let types: HashSet<String> = request.types_filter.iter().map(|kind| kind.to_lowercase()).collect();
     let passes =
         |filter: &HashSet<String>, value: &str| filter.is_empty() || filter.contains(&value.to_lowercase());
     let mut listed = Vec::new();
-    for groups in
-        cx.node().groups.shards().iter().filter_map(|shard| cx.coordinated(shard).ok()?.machine().ok())
+    for groups in group_coordinator
+        .runtime
+        .shards()
+        .iter()
+        .filter_map(|shard| cx.coordinated(shard).ok()?.machine().ok())
     {
         listed.extend(
             groups

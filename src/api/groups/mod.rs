@@ -19,45 +19,37 @@ pub(super) mod sync_group;
 mod view;
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::TopicName;
-use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::errors::Refusal;
 use super::rights::is_denial;
-use crate::auth::{Operation, Resource};
-use crate::cluster::{Decision, Shard};
-use crate::group::{GroupError, GroupRecord, Groups};
-use crate::wire::Now;
+use crate::clock::Now;
+use crate::coordinator::group::{GroupCoordinator, GroupError, GroupRecord, Groups};
+use crate::coordinator::{Decision, Shard};
+use crate::protocol::messages::TopicName;
+use crate::protocol::{ResponseError, StrBytes};
+use crate::security::{Operation, Resource};
 
 /// The shard that holds this group, if this broker is its coordinator.
-pub(super) async fn shard<'a>(cx: &Context<'a>, group_id: &str) -> Result<&'a Shard<Groups>, ResponseError> {
-    cx.coordinated(any_shard(cx, group_id).await?)
-}
-
-/// The same on any broker. The first use of any group creates the internal topic.
-pub(super) async fn any_shard<'a>(
-    cx: &Context<'a>,
+pub(super) async fn shard<'a>(
+    cx: &Context<'_>,
+    group_coordinator: &'a GroupCoordinator,
     group_id: &str,
 ) -> Result<&'a Shard<Groups>, ResponseError> {
-    let node = cx.node();
-    if node.groups.shards().is_empty() {
-        node.start_groups(Now::read()).await.or(Err(ResponseError::CoordinatorNotAvailable))?;
-    }
-    node.groups.shard(group_id).ok_or(ResponseError::CoordinatorNotAvailable)
+    cx.coordinated(group_coordinator.runtime.shard_for(group_id).await?)
 }
 
 /// Decides, stores and applies, and answers once the result is durable.
 pub(super) async fn write<T>(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     group_id: &str,
     decide: impl FnOnce(&mut Groups, Now) -> Decision<GroupRecord, T>,
 ) -> Result<T, ResponseError> {
-    let shard = shard(cx, group_id).await?;
+    let shard = shard(cx, group_coordinator, group_id).await?;
     cx.require_replicas(shard)?;
     let writing = shard.lock().await;
-    let now = Now::read();
+    let now = cx.clock().now();
     let answer = writing.write(now, |groups| decide(groups, now)).await?;
     drop(writing);
     shard.synced().await.map(|()| answer)
@@ -66,13 +58,14 @@ pub(super) async fn write<T>(
 /// Matches the group's patterns against any new topics, so that its shard need not be locked meanwhile.
 async fn match_patterns_ahead(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     group_id: &StrBytes,
     new: Option<&StrBytes>,
 ) -> Result<(), ResponseError> {
-    let patterns = shard(cx, group_id).await?.machine()?.patterns(group_id);
+    let patterns = shard(cx, group_coordinator, group_id).await?.machine()?.patterns(group_id);
     for pattern in patterns.iter().chain(new) {
         if !pattern.is_empty() {
-            cx.cluster().match_ahead(pattern).await;
+            cx.metadata().match_ahead(pattern, cx.gate()).await;
         }
     }
     Ok(())
@@ -81,23 +74,25 @@ async fn match_patterns_ahead(
 /// Looks at a group that must have a name, for a caller who may describe it.
 pub(super) async fn read_named<T>(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     group_id: &str,
     look: impl FnOnce(&Groups) -> Result<T, GroupError>,
 ) -> Result<T, Refusal> {
     cx.authorize(Operation::Describe, Resource::Group(group_id))?;
     require_name(group_id)?;
-    Ok(look(&*shard(cx, group_id).await?.machine()?)?)
+    Ok(look(&*shard(cx, group_coordinator, group_id).await?.machine()?)?)
 }
 
 /// Waits for an answer that another request or a deadline will bring about, and for its record to be durable.
 async fn parked<T>(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     group_id: &str,
     answer: tokio::sync::oneshot::Receiver<T>,
 ) -> Result<T, ResponseError> {
     // Only a shard that has gone offline drops a request without answering it.
-    let answer = answer.await.or(Err(ResponseError::CoordinatorNotAvailable))?;
-    shard(cx, group_id).await?.synced().await.map(|()| answer)
+    let answer = cx.park(answer).await.or(Err(ResponseError::CoordinatorNotAvailable))?;
+    shard(cx, group_coordinator, group_id).await?.synced().await.map(|()| answer)
 }
 
 /// Offsets may be kept under the empty group id, but nobody can be a member of it.

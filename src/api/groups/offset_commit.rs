@@ -1,17 +1,20 @@
 //! OffsetCommit (key 8). Versions 2 to 4 may name a retention time.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::offset_commit_response::{
-    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
-};
-use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
-
 use super::commit::{self, Asked};
 use super::{shard, write};
 use crate::api::Context;
-use crate::group::{Caller, NewOffset};
+use crate::coordinator::group::{Caller, GroupCoordinator, NewOffset};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::offset_commit_response::{
+    OffsetCommitResponsePartition, OffsetCommitResponseTopic,
+};
+use crate::protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    request: OffsetCommitRequest,
+) -> OffsetCommitResponse {
     let asked = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| Asked {
             index: partition.partition_index,
@@ -24,7 +27,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetCommitReques
     let (offsets, mut answers) =
         commit::check(cx, asked, Some(request.retention_time_ms).filter(|millis| *millis != -1));
     if answers.has_known_partitions() {
-        answers.note(store(cx, &request, offsets).await);
+        answers.note(store(cx, group_coordinator, &request, offsets).await);
     }
     let topics = answers.by_topic(|index, code| {
         OffsetCommitResponsePartition::default().with_partition_index(index).with_error_code(code)
@@ -36,10 +39,11 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetCommitReques
 
 async fn store(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     request: &OffsetCommitRequest,
     offsets: Vec<NewOffset>,
 ) -> Result<(), ResponseError> {
-    shard(cx, &request.group_id).await?;
+    shard(cx, group_coordinator, &request.group_id).await?;
     commit::check_size(cx, &request.group_id, &offsets)?;
     let caller = Caller {
         member_id: &request.member_id,
@@ -47,6 +51,8 @@ async fn store(
         generation: request.generation_id_or_member_epoch,
     };
     let (group_id, knows_member_epochs) = (&request.group_id, cx.version >= 9);
-    write(cx, group_id, |groups, now| groups.commit(group_id, caller, knows_member_epochs, offsets, now))
-        .await
+    write(cx, group_coordinator, group_id, |groups, now| {
+        groups.commit(group_id, caller, knows_member_epochs, offsets, now)
+    })
+    .await
 }

@@ -1,19 +1,23 @@
 //! OffsetDelete (key 47). The offsets of a topic that the group is reading stay.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
-use kafka_protocol::messages::offset_delete_response::{
-    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
-};
-use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
-
 use super::{require_name, unknown_first, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
-use crate::auth::{Operation, Resource};
+use crate::coordinator::group::GroupCoordinator;
+use crate::protocol::ResponseError;
+use crate::protocol::messages::offset_delete_request::OffsetDeleteRequestTopic;
+use crate::protocol::messages::offset_delete_response::{
+    OffsetDeleteResponsePartition, OffsetDeleteResponseTopic,
+};
+use crate::protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
+use crate::security::{Operation, Resource};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
-    match delete(cx, &request).await {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    request: OffsetDeleteRequest,
+) -> OffsetDeleteResponse {
+    match delete(cx, group_coordinator, &request).await {
         Ok(topics) => OffsetDeleteResponse::default().with_topics(topics),
         Err(error) => OffsetDeleteResponse::default().with_error_code(error.code()),
     }
@@ -26,6 +30,7 @@ fn find(cx: &Context<'_>, topic: &str, index: i32) -> Result<(), ResponseError> 
 
 async fn delete(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     request: &OffsetDeleteRequest,
 ) -> Result<Vec<OffsetDeleteResponseTopic>, ResponseError> {
     require_name(&request.group_id)?;
@@ -34,8 +39,10 @@ async fn delete(
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|asked| (topic.name.0.clone(), asked.partition_index)));
     let known: Vec<_> = named.filter(|(topic, index)| find(cx, topic, *index).is_ok()).collect();
-    let in_use =
-        write(cx, &request.group_id, |groups, _| groups.delete_offsets(&request.group_id, &known)).await?;
+    let in_use = write(cx, group_coordinator, &request.group_id, |groups, _| {
+        groups.delete_offsets(&request.group_id, &known)
+    })
+    .await?;
     let answer_topic = |topic: &OffsetDeleteRequestTopic| {
         let verdict =
             if in_use.contains(&topic.name.0) { Err(ResponseError::GroupSubscribedToTopic) } else { Ok(()) };

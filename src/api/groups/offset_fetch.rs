@@ -1,28 +1,30 @@
 //! OffsetFetch (key 9). From version 8 it takes many groups. With no commit the offset is -1, and no error.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::offset_fetch_response::{
-    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
-    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
-};
-use kafka_protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse, TopicName};
-use kafka_protocol::protocol::StrBytes;
-
 use super::shard;
 use crate::api::Context;
 use crate::api::errors::error_code;
-use crate::auth::{Operation, Resource};
-use crate::group::Offsets;
+use crate::coordinator::group::{GroupCoordinator, Offsets};
+use crate::protocol::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+};
+use crate::protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse, TopicName};
+use crate::protocol::{ResponseError, StrBytes};
+use crate::security::{Operation, Resource};
 
 /// `None` asks for every offset that the group has.
 type Asked = Option<Vec<(StrBytes, Vec<i32>)>>;
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    request: OffsetFetchRequest,
+) -> OffsetFetchResponse {
     if cx.version < 8 {
         let asked = request
             .topics
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
-        return for_one_group(cx, &request.group_id, asked, request.require_stable).await;
+        return for_one_group(cx, group_coordinator, &request.group_id, asked, request.require_stable).await;
     }
     let mut groups = Vec::new();
     for group in request.groups {
@@ -31,6 +33,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
         let fetched = fetch(
             cx,
+            group_coordinator,
             &group.group_id,
             (group.member_id.as_ref(), group.member_epoch),
             asked,
@@ -47,11 +50,12 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest
 
 async fn for_one_group(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     group_id: &GroupId,
     asked: Asked,
     require_stable: bool,
 ) -> OffsetFetchResponse {
-    let fetched = fetch(cx, group_id, (None, -1), asked.clone(), require_stable).await;
+    let fetched = fetch(cx, group_coordinator, group_id, (None, -1), asked.clone(), require_stable).await;
     let code = error_code(&fetched);
     // Version 1 has no error of its own, so it goes on each partition.
     let topics = fetched.unwrap_or_else(|_| {
@@ -77,13 +81,14 @@ async fn for_one_group(
 
 async fn fetch(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
     group_id: &GroupId,
     (member_id, member_epoch): (Option<&StrBytes>, i32),
     asked: Asked,
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
     cx.authorize(Operation::Describe, Resource::Group(group_id))?;
-    let shard = shard(cx, group_id).await?;
+    let shard = shard(cx, group_coordinator, group_id).await?;
     let topics = {
         let groups = shard.machine()?;
         groups.admit_fetch(group_id, member_id, member_epoch)?;
@@ -100,7 +105,7 @@ fn answer(
 ) -> Vec<OffsetFetchResponseTopics> {
     let answer_topic = |(name, indexes): (StrBytes, Vec<i32>)| {
         let allowed = cx.authorize(Operation::Describe, Resource::Topic(&name));
-        let topic_id = cx.cluster().topic(&name).map(|topic| topic.id);
+        let topic_id = cx.replicas().topic(&name).map(|topic| topic.id);
         let partitions = indexes.into_iter().map(|index| {
             let answer = OffsetFetchResponsePartitions::default()
                 .with_partition_index(index)

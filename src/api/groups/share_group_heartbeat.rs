@@ -1,47 +1,54 @@
 //! ShareGroupHeartbeat (key 76, KIP-932).
 
-use kafka_protocol::messages::share_group_heartbeat_response::{Assignment, TopicPartitions};
-use kafka_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
-
 use super::beat::{beat, heartbeat, require_text};
 use crate::api::errors::Refusal;
 use crate::api::{Context, share};
-use crate::group::{Kind, LEAVING, by_topic};
-use crate::wire::Now;
+use crate::coordinator::group::{GroupCoordinator, Kind, LEAVE_GROUP_MEMBER_EPOCH, by_topic};
+use crate::coordinator::share::ShareCoordinator;
+use crate::protocol::messages::share_group_heartbeat_response::{Assignment, TopicPartitions};
+use crate::protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    share_coordinator: &ShareCoordinator,
     request: ShareGroupHeartbeatRequest,
 ) -> ShareGroupHeartbeatResponse {
-    answer(cx, request).await.unwrap_or_else(|Refusal { error, message }| {
-        ShareGroupHeartbeatResponse::default().with_error_code(error.code()).with_error_message(message)
-    })
+    answer(cx, group_coordinator, share_coordinator, request).await.unwrap_or_else(
+        |Refusal { error, message }| {
+            ShareGroupHeartbeatResponse::default().with_error_code(error.code()).with_error_message(message)
+        },
+    )
 }
 
 async fn answer(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    share_coordinator: &ShareCoordinator,
     request: ShareGroupHeartbeatRequest,
 ) -> Result<ShareGroupHeartbeatResponse, Refusal> {
     check(cx, &request)?;
     let (member, topics) =
         ((&*request.member_id, request.member_epoch), request.subscribed_topic_names.as_deref());
     let mut heartbeat = heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
-    let named = Vec::from_iter(topics.unwrap_or_default().iter().filter_map(|name| cx.cluster().topic(name)));
-    let mut standing = beat(cx, &request.group_id, &heartbeat).await?;
+    let named =
+        Vec::from_iter(topics.unwrap_or_default().iter().filter_map(|name| cx.replicas().topic(name)));
+    let mut result = beat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
     if heartbeat.epoch == 0 {
-        share::subscribe(cx, &request.group_id, named.clone()).await?;
-        let wait = cx.node().time_to_gather(&request.group_id, &named, Now::read());
+        share::subscribe(cx, share_coordinator, &request.group_id, named.clone()).await?;
+        let wait = share_coordinator.time_to_gather(&request.group_id, &named, cx.clock().now());
         if let Some(wait) = wait {
             tokio::time::sleep(wait).await;
             // The answer is that of the member's next heartbeat, which takes account of those who joined meanwhile.
-            heartbeat.epoch = standing.epoch;
-            standing = beat(cx, &request.group_id, &heartbeat).await?;
+            heartbeat.epoch = result.epoch;
+            result = beat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
         }
     }
-    let assigned = standing.partitions.map(by_topic);
-    if standing.epoch != LEAVING {
-        let given = assigned.iter().flatten().filter_map(|(id, _)| cx.cluster().topic_by_id(*id));
-        share::subscribe(cx, &request.group_id, named.into_iter().chain(given).collect()).await?;
+    let assigned = result.partitions.map(by_topic);
+    if result.epoch != LEAVE_GROUP_MEMBER_EPOCH {
+        let given = assigned.iter().flatten().filter_map(|(id, _)| cx.replicas().topic_by_id(*id));
+        share::subscribe(cx, share_coordinator, &request.group_id, named.into_iter().chain(given).collect())
+            .await?;
     }
     let assignment = assigned.map(|assigned| {
         let topic =
@@ -50,8 +57,8 @@ async fn answer(
     });
     Ok(ShareGroupHeartbeatResponse::default()
         .with_member_id(Some(request.member_id))
-        .with_member_epoch(standing.epoch)
-        .with_heartbeat_interval_ms(standing.heartbeat_interval_ms)
+        .with_member_epoch(result.epoch)
+        .with_heartbeat_interval_ms(result.heartbeat_interval_ms)
         .with_assignment(assignment))
 }
 
@@ -67,7 +74,7 @@ fn check(cx: &Context<'_>, request: &ShareGroupHeartbeatRequest) -> Result<(), R
         0 if request.subscribed_topic_names.as_ref().is_none_or(Vec::is_empty) => {
             "A member that joins must give SubscribedTopicNames."
         }
-        epoch if epoch < LEAVING => "MemberEpoch must be at least -1.",
+        epoch if epoch < LEAVE_GROUP_MEMBER_EPOCH => "MemberEpoch must be at least -1.",
         _ => return Ok(()),
     }))
 }

@@ -1,16 +1,15 @@
 //! AlterUserScramCredentials (key 51). The client salts the password, so we never see it.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
-use kafka_protocol::messages::{AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse};
-
 use crate::api::errors::Refusal;
 use crate::api::{Context, distinct};
-use crate::auth::{AlterError, Alteration, SaltedPassword};
-use crate::wire::own;
+use crate::protocol::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
+use crate::protocol::messages::{AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse};
+use crate::protocol::{ResponseError, own};
+use crate::security::{AlterError, Alteration, SaltedPassword, Users};
 
 pub(in crate::api) async fn handle(
-    cx: &Context<'_>,
+    _cx: &Context<'_>,
+    users: &Users,
     request: AlterUserScramCredentialsRequest,
 ) -> AlterUserScramCredentialsResponse {
     let deletions = request.deletions.iter().map(|deletion| Alteration {
@@ -28,7 +27,7 @@ pub(in crate::api) async fn handle(
         }),
     });
     let alterations = Vec::from_iter(deletions.chain(upsertions));
-    let results = match cx.node().users.alter(&alterations).await {
+    let results = match users.alter(&alterations).await {
         Ok(outcomes) => outcomes
             .into_iter()
             .map(|(name, outcome)| result(name, &outcome.map_err(Refusal::from)))

@@ -6,19 +6,18 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{
-    ApiVersionsRequest, ApiVersionsResponse, RequestHeader, SaslAuthenticateRequest,
-    SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
-};
-use kafka_protocol::protocol::Request;
 
 use super::Session;
 use crate::api::cluster::api_versions;
 use crate::api::reply::ApiName;
-use crate::api::{Context, Frame, Hangup, Peer, Service};
-use crate::auth::{Exchange, ListenerLogins, Mechanism, Principal, Quoted, Rejection};
-use crate::wire;
+use crate::api::{Context, Frame, Hangup, KafkaApis, Peer};
+use crate::protocol;
+use crate::protocol::messages::{
+    ApiVersionsRequest, ApiVersionsResponse, RequestHeader, SaslAuthenticateRequest,
+    SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
+};
+use crate::protocol::{Request, ResponseError};
+use crate::security::{Exchange, ListenerLogins, Mechanism, Principal, Quoted, Rejection};
 
 /// The longest login has five: ApiVersions twice, the handshake, and SCRAM's two tokens.
 const MAX_FRAMES: usize = 8;
@@ -56,7 +55,7 @@ impl<E: Into<LoginError>> From<E> for Failure {
 }
 
 pub(crate) struct Conversation<'a> {
-    service: &'a Service,
+    apis: &'a KafkaApis,
     peer: &'a Peer,
     listener: &'a ListenerLogins,
     /// The one that is being renewed.
@@ -78,14 +77,14 @@ struct Agreed {
 
 impl<'a> Conversation<'a> {
     pub fn new(
-        service: &'a Service,
+        apis: &'a KafkaApis,
         peer: &'a Peer,
         listener: &'a ListenerLogins,
         previous: Option<Session>,
     ) -> Self {
-        let started_at = Instant::now();
+        let started_at = apis.shared.clock().real_instant();
         Self {
-            service,
+            apis,
             peer,
             listener,
             previous,
@@ -128,7 +127,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn negotiate(&mut self, frame: Bytes) -> Result<Frame, Failure> {
-        let mut cx = Context::of(self.service, self.peer, &frame)?;
+        let mut cx = Context::of(&self.apis.shared, self.peer, &frame)?;
         match cx.key {
             SaslHandshakeRequest::KEY => self.shake_hands(&cx, &read(&cx, frame)?),
             ApiVersionsRequest::KEY if !self.has_versions => {
@@ -140,7 +139,7 @@ impl<'a> Conversation<'a> {
                     request => api_versions::handle(&cx, request?).await,
                 };
                 self.has_versions = response.error_code == 0;
-                Ok(cx.envelope().seal(&response)?)
+                Ok(cx.envelope().seal(response)?)
             }
             key @ (ApiVersionsRequest::KEY | SaslAuthenticateRequest::KEY) => {
                 Err(LoginError::OutOfTurn(key).into())
@@ -160,16 +159,16 @@ impl<'a> Conversation<'a> {
             let error = LoginError::UnknownMechanism { asked: asked.into(), enabled };
             // In a re-authentication, Kafka just hangs up.
             let farewell =
-                cx.envelope().seal(&response).ok().filter(|_| self.previous.is_none()).map(Box::new);
+                cx.envelope().seal(response).ok().filter(|_| self.previous.is_none()).map(Box::new);
             return Err(Failure { error, farewell });
         };
         self.agreed =
             Some(Agreed { exchange: Exchange::new(mechanism), lifetime, has_bare_tokens: cx.version == 0 });
-        Ok(cx.envelope().seal(&response)?)
+        Ok(cx.envelope().seal(response)?)
     }
 
     async fn authenticate(&mut self, agreed: &mut Agreed, frame: Bytes) -> Result<Frame, Failure> {
-        let cx = Context::of(self.service, self.peer, &frame)?;
+        let cx = Context::of(&self.apis.shared, self.peer, &frame)?;
         if cx.key != SaslAuthenticateRequest::KEY {
             return Err(Failure {
                 error: LoginError::OutOfTurn(cx.key),
@@ -184,7 +183,7 @@ impl<'a> Conversation<'a> {
                 let response = response
                     .with_auth_bytes(token.into())
                     .with_session_lifetime_ms(lifetime.as_millis() as i64);
-                Ok(cx.envelope().seal(&response)?)
+                Ok(cx.envelope().seal(response)?)
             }
             Err(Rejection { cause, message }) => {
                 let message = message.unwrap_or_else(|| {
@@ -199,7 +198,7 @@ impl<'a> Conversation<'a> {
                     .with_error_message(Some(message.into()));
                 Err(Failure {
                     error: LoginError::Rejected(cause),
-                    farewell: cx.envelope().seal(&response).ok().map(Box::new),
+                    farewell: cx.envelope().seal(response).ok().map(Box::new),
                 })
             }
         }
@@ -208,7 +207,7 @@ impl<'a> Conversation<'a> {
     async fn step(&mut self, agreed: &mut Agreed, token: &[u8]) -> Result<Vec<u8>, Rejection> {
         let step = agreed
             .exchange
-            .step(token, &self.service.node.users, self.listener, self.service.node.gate())
+            .step(token, &self.apis.owners.users, self.listener, self.apis.shared.gate())
             .await?;
         let Some(user) = step.user else { return Ok(step.token) };
         if let Some(Session { user: before, .. }) = self.previous.as_ref().filter(|old| old.user != user) {
@@ -227,7 +226,7 @@ impl<'a> Conversation<'a> {
         self.session = Some(Session {
             mechanism: agreed.exchange.mechanism,
             user,
-            expires_at: agreed.lifetime.map(|lifetime| Instant::now() + lifetime),
+            expires_at: agreed.lifetime.map(|lifetime| self.apis.shared.clock().real_instant() + lifetime),
             renewed_at: self.previous.is_some().then_some(self.started_at),
         });
         Ok(step.token)
@@ -239,8 +238,8 @@ fn read<R: Request>(cx: &Context<'_>, mut frame: Bytes) -> Result<R, Hangup> {
     if !served.contains(&cx.version) {
         return Err(Hangup::UnsupportedVersion { key: cx.key, version: cx.version, served });
     }
-    let header = wire::decode::<RequestHeader>(&mut frame, R::header_version(cx.version));
-    header.and_then(|_| wire::decode(&mut frame, cx.version)).map_err(|error| cx.malformed(error))
+    let header = protocol::decode::<RequestHeader>(&mut frame, R::header_version(cx.version));
+    header.and_then(|_| protocol::decode(&mut frame, cx.version)).map_err(|error| cx.malformed(error))
 }
 
 /// Kafka answers any request in this way. We decode no other for a client that has not logged in.
@@ -248,10 +247,10 @@ fn illegal_state(cx: &Context<'_>) -> Option<Frame> {
     let code = ResponseError::IllegalSaslState.code();
     match cx.key {
         ApiVersionsRequest::KEY => {
-            cx.envelope().seal(&ApiVersionsResponse::default().with_error_code(code)).ok()
+            cx.envelope().seal(ApiVersionsResponse::default().with_error_code(code)).ok()
         }
         SaslHandshakeRequest::KEY => {
-            cx.envelope().seal(&SaslHandshakeResponse::default().with_error_code(code)).ok()
+            cx.envelope().seal(SaslHandshakeResponse::default().with_error_code(code)).ok()
         }
         _ => None,
     }

@@ -1,26 +1,26 @@
 //! DescribeUserScramCredentials (key 50).
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_user_scram_credentials_response::{
-    CredentialInfo, DescribeUserScramCredentialsResult,
-};
-use kafka_protocol::messages::{DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse};
-use kafka_protocol::protocol::StrBytes;
-
 use crate::api::errors::Refusal;
 use crate::api::{Context, distinct, repeated};
+use crate::protocol::messages::describe_user_scram_credentials_response::{
+    CredentialInfo, DescribeUserScramCredentialsResult,
+};
+use crate::protocol::messages::{DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse};
+use crate::protocol::{ResponseError, StrBytes};
+use crate::security::Users;
 
 pub(in crate::api) async fn handle(
-    cx: &Context<'_>,
+    _cx: &Context<'_>,
+    users: &Users,
     request: DescribeUserScramCredentialsRequest,
 ) -> DescribeUserScramCredentialsResponse {
     let mut names = Vec::from_iter(request.users.into_iter().flatten().map(|user| user.name));
     if names.is_empty() {
-        names.extend(cx.node().users.scram_names().into_iter().map(StrBytes::from));
+        names.extend(users.scram_names().into_iter().map(StrBytes::from));
     }
     let repeats = repeated(&names);
     let results = distinct(&names).into_iter().map(|name| {
-        let described = describe(cx, name, repeats.contains(name));
+        let described = describe(users, name, repeats.contains(name));
         let (code, message) = Refusal::fields(&described);
         DescribeUserScramCredentialsResult::default()
             .with_user(name.clone())
@@ -32,13 +32,13 @@ pub(in crate::api) async fn handle(
     DescribeUserScramCredentialsResponse::default().with_results(results.collect())
 }
 
-fn describe(cx: &Context<'_>, name: &str, is_repeated: bool) -> Result<Vec<CredentialInfo>, Refusal> {
+fn describe(users: &Users, name: &str, is_repeated: bool) -> Result<Vec<CredentialInfo>, Refusal> {
     if is_repeated {
         let message =
             format!("Cannot describe SCRAM credentials for the same user twice in a single request: {name}");
         return Err(Refusal::new(ResponseError::DuplicateResource, message));
     }
-    let credentials = cx.node().users.describe(name);
+    let credentials = users.describe(name);
     if credentials.is_empty() {
         let message = format!("Attempt to describe a user credential that does not exist: {name}");
         return Err(Refusal::new(ResponseError::ResourceNotFound, message));

@@ -1,11 +1,10 @@
 //! SaslHandshake (key 17) and SaslAuthenticate (key 36) where no login is under way.
 
-use kafka_protocol::ResponseError::IllegalSaslState;
-use kafka_protocol::messages::{
+use crate::api::Context;
+use crate::protocol::ResponseError::IllegalSaslState;
+use crate::protocol::messages::{
     SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
 };
-
-use crate::api::Context;
 
 pub(in crate::api) async fn handshake(_: &Context<'_>, _: SaslHandshakeRequest) -> SaslHandshakeResponse {
     SaslHandshakeResponse::default().with_error_code(IllegalSaslState.code())

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use kafka_protocol::messages::SaslHandshakeRequest;
-use kafka_protocol::protocol::Request;
-
 use super::LoginError;
-use crate::auth::Mechanism;
+use crate::clock::Clock;
+use crate::protocol::Request;
+use crate::protocol::messages::SaslHandshakeRequest;
+use crate::security::Mechanism;
 
 /// Kafka's least time between two re-authentications.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,13 +20,15 @@ pub(crate) struct Session {
 
 impl Session {
     /// Whether this request begins a re-authentication. No other may come once the session has expired.
-    pub fn is_renewed_by(&self, frame: &[u8]) -> Result<bool, LoginError> {
+    pub fn is_renewed_by(&self, frame: &[u8], clock: &Clock) -> Result<bool, LoginError> {
         match self.expires_at {
             None => Ok(false),
-            _ if is_handshake(frame) && self.renewed_at.is_none_or(|at| at.elapsed() >= RENEWAL_INTERVAL) => {
+            _ if is_handshake(frame)
+                && self.renewed_at.is_none_or(|at| clock.real_elapsed(at) >= RENEWAL_INTERVAL) =>
+            {
                 Ok(true)
             }
-            Some(end) if Instant::now() > end => Err(LoginError::Expired(self.user.clone())),
+            Some(end) if clock.real_instant() > end => Err(LoginError::Expired(self.user.clone())),
             Some(_) => Ok(false),
         }
     }

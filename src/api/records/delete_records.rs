@@ -1,17 +1,16 @@
 //! DeleteRecords (key 21). Offset -1 means the high watermark.
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::delete_records_response::{
-    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
-};
-use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse, TopicName};
 
 use super::reported;
 use crate::api::Context;
 use crate::api::errors::error_code;
-use crate::auth::{Operation, Resource};
-use crate::wire::Offset;
+use crate::protocol::messages::delete_records_response::{
+    DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
+};
+use crate::protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse, TopicName};
+use crate::protocol::{Offset, ResponseError};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
     // Of a partition that is named twice, the last offset counts.
@@ -39,7 +38,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteRecordsReque
 
 async fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<Offset, ResponseError> {
     cx.authorize(Operation::Delete, Resource::Topic(topic))?;
-    let topic = cx.cluster().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    let topic = cx.replicas().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     if topic.is_internal() {
         return Err(ResponseError::InvalidTopicException);

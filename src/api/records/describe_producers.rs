@@ -1,17 +1,15 @@
 //! DescribeProducers (key 61).
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_producers_response::{
-    PartitionResponse, ProducerState, TopicResponse,
-};
-use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse, ProducerId};
-
 use super::reported;
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::auth::{Operation, Resource};
-use crate::cluster::{AdminError, check_topic_name};
-use crate::log::Log;
+use crate::metadata::{AdminError, check_topic_name};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::describe_producers_response::{
+    PartitionResponse, ProducerState, TopicResponse,
+};
+use crate::protocol::messages::{DescribeProducersRequest, DescribeProducersResponse, ProducerId};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -36,13 +34,13 @@ pub(in crate::api) async fn handle(
 async fn describe(cx: &Context<'_>, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
     check_topic_name(topic).map_err(AdminError::InvalidName)?;
     cx.authorize(Operation::Read, Resource::Topic(topic)).map_err(Refusal::denied)?;
-    let topic = cx.cluster().topic(topic).ok_or(AdminError::UnknownTopic)?;
+    let topic = cx.replicas().topic(topic).ok_or(AdminError::UnknownTopic)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     if !cx.has_replica(partition) {
         return Err(ResponseError::NotLeaderOrFollower.into());
     }
     let producers =
-        partition.look(Log::producers).await.map_err(reported(partition))?.into_iter().map(|(id, state)| {
+        partition.producers().await.map_err(reported(partition))?.into_iter().map(|(id, state)| {
             ProducerState::default()
                 .with_producer_id(ProducerId(id))
                 .with_producer_epoch(state.epoch.into())

@@ -1,24 +1,23 @@
 //! Fetch (key 1). Version 7 adds sessions, and 13 names topics by id.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FetchRequest;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout_at;
 
+use super::fetch_partition::{Target, TopicRef, resolve};
 use super::fetch_response::{Fetched, Records, encode};
 use super::fetch_session::Terms;
 use super::fetch_sessions::{Begun, NO_SESSION, Turn};
-use super::wanted::{Target, TopicRef, resolve};
 use super::{isolation, reported};
 use crate::api::errors::error_code;
 use crate::api::leaders::LeaderHint;
 use crate::api::refusals::{Named, refuse};
 use crate::api::reply::Framed;
 use crate::api::{Context, Reply};
-use crate::cluster::{Partition, Watch};
-use crate::log::{FileSlice, Isolation, ReadLimit};
-use crate::wire::LeaderEpoch;
+use crate::protocol::messages::FetchRequest;
+use crate::protocol::{LeaderEpoch, ResponseError};
+use crate::replica::{Partition, Watch};
+use crate::storage::{FileSlice, Isolation, ReadLimit};
 
 /// Below this, copying costs less than a system call of its own.
 pub(in crate::api) const COPY_BELOW_BYTES: u64 = 16 * 1024;
@@ -27,10 +26,10 @@ pub(in crate::api) const MAX_COPIED_BYTES: u64 = 1 << 20;
 pub(in crate::api) const MAX_PINNED_FILES: usize = 64;
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> Framed {
-    let (sessions, uses_ids, config) = (&cx.service.fetch_sessions, cx.version >= 13, cx.cluster().config());
+    let (sessions, uses_ids, config) = (&cx.shared.fetch_sessions, cx.version >= 13, cx.config());
     let is_from_replica = request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0;
     let terms = match isolation(request.isolation_level) {
-        Ok(isolation) => Terms { isolation, is_from_replica, acls_version: cx.node().authorizer.version() },
+        Ok(isolation) => Terms { isolation, is_from_replica, acls_version: cx.authorizer().version() },
         Err(error) => return Framed(refuse(cx, &request, error)),
     };
     let max_bytes = (request.max_bytes.max(0) as u64).min(config.max_fetch_bytes);
@@ -39,14 +38,14 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
         terms,
         max_bytes,
         min_bytes: (request.min_bytes.max(0) as u64).min(max_bytes),
-        deadline: Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64),
+        deadline: cx.clock().real_instant() + Duration::from_millis(request.max_wait_ms.max(0) as u64),
     };
-    let frame = match sessions.begin(&request, uses_ids, terms) {
+    let frame = match sessions.begin(&request, uses_ids, terms, cx.began) {
         Err(error) => encode(cx, error.code(), NO_SESSION, Vec::new()),
         Ok(Begun::Full { wanted, opens_session }) => {
             let fetched = fetch.full(&resolve(cx, wanted, is_from_replica)).await;
-            let id =
-                opens_session.then(|| sessions.open(&fetched, uses_ids, terms, config.max_fetch_sessions));
+            let id = opens_session
+                .then(|| sessions.open(&fetched, uses_ids, terms, config.max_fetch_sessions, cx.began));
             encode(cx, 0, id.unwrap_or(NO_SESSION), fetched)
         }
         Ok(Begun::Incremental(turn)) => {
@@ -59,7 +58,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
 
 /// What the request asks for, by itself or through its session.
 pub(in crate::api) fn name_fetched(cx: &Context<'_>, request: &FetchRequest, named: &mut Named) {
-    for (topic, index) in cx.service.fetch_sessions.foresee(request, cx.version >= 13) {
+    for (topic, index) in cx.shared.fetch_sessions.foresee(request, cx.version >= 13) {
         match topic {
             TopicRef::Name(name) => named.partitions(&name, [index]),
             TopicRef::Id(id) => named.partitions_by_id(cx, id, [index]),
@@ -78,7 +77,7 @@ struct Fetch<'a> {
 impl Fetch<'_> {
     async fn full(&self, targets: &[Target]) -> Vec<Fetched> {
         let known = Vec::from_iter(targets.iter().filter_map(|(_, partition)| partition.clone().ok()));
-        if known.is_empty() || Instant::now() >= self.deadline {
+        if known.is_empty() || self.is_overdue() {
             return counted(targets, self.read(targets).await.0);
         }
         let watch = Watch::new(known);
@@ -91,7 +90,7 @@ impl Fetch<'_> {
     }
 
     async fn incremental(&self, turn: &Turn) -> Result<Vec<Fetched>, ResponseError> {
-        let sessions = &self.cx.service.fetch_sessions;
+        let sessions = &self.cx.shared.fetch_sessions;
         loop {
             let news = turn.news.arrived.notified();
             let targets = sessions.due(turn, self.cx)?;
@@ -105,10 +104,14 @@ impl Fetch<'_> {
         }
     }
 
+    fn is_overdue(&self) -> bool {
+        self.cx.clock().real_instant() >= self.deadline
+    }
+
     async fn is_in_time(&self, news: impl Future<Output = ()>) -> bool {
-        Instant::now() < self.deadline
-            && timeout_at(self.deadline, news).await.is_ok()
-            && Instant::now() < self.deadline
+        !self.is_overdue()
+            && self.cx.park(timeout_at(self.deadline.into(), news)).await.is_ok()
+            && !self.is_overdue()
     }
 
     /// Also tells whether to answer now.
@@ -174,16 +177,15 @@ impl Round<'_> {
     }
 
     async fn read(&mut self, partition: &Partition, fetched: &mut Fetched) -> Result<(), ResponseError> {
-        let (log, wanted) = (&partition.log, &fetched.wanted);
+        let wanted = &fetched.wanted;
         self.cx.require_leader_in(partition, wanted.current_leader_epoch)?;
         if self.is_from_replica {
             return Err(ResponseError::NotLeaderOrFollower);
         }
         if wanted.last_fetched_epoch >= 0 {
             let last_fetched = LeaderEpoch(wanted.last_fetched_epoch);
-            let bounds = log.bounds().map_err(reported(partition))?;
-            let end =
-                partition.look(|log| log.end_of_epoch(last_fetched)).await.map_err(reported(partition))?;
+            let bounds = partition.bounds().map_err(reported(partition))?;
+            let end = partition.end_of_epoch(last_fetched).await.map_err(reported(partition))?;
             let (epoch, end) = end
                 .filter(|_| wanted.offset >= bounds.log_start_offset)
                 .ok_or(ResponseError::OffsetOutOfRange)?;
@@ -218,12 +220,10 @@ impl Round<'_> {
     async fn take(&mut self, partition: &Partition, slice: FileSlice) -> Result<Records, ResponseError> {
         let size = slice.size;
         let can_copy = self.copied_bytes + size <= MAX_COPIED_BYTES;
-        let can_pin = self.pinned_files < MAX_PINNED_FILES && self.cx.cluster().store.can_pin_file();
+        let can_pin = self.pinned_files < MAX_PINNED_FILES && self.cx.replicas().store.can_pin_file();
         let records = if can_copy && (size < COPY_BELOW_BYTES || !can_pin) {
             self.copied_bytes += size;
-            Records::Copied(
-                partition.look(|_| slice.read()).await.map_err(|_| ResponseError::KafkaStorageError)?,
-            )
+            Records::Copied(partition.copy(&slice).await.map_err(|_| ResponseError::KafkaStorageError)?)
         } else if can_pin || self.bytes == 0 {
             self.pinned_files += 1;
             Records::InFile(slice)

@@ -1,14 +1,12 @@
 //! Writes the Fetch response. kafka-protocol would need the records in memory, and would copy them again.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FetchResponse;
-
-use super::wanted::{TopicRef, Wanted};
-use crate::api::error_codes::distinct_errors;
+use super::fetch_partition::{FetchPartition, TopicRef};
 use crate::api::leaders::{Endpoint, LeaderHint};
+use crate::api::responses::distinct_errors;
 use crate::api::{Context, Frame, Hangup};
-use crate::log::{Bounds, FileSlice};
-use crate::wire::{LeaderEpoch, Offset, Writer};
+use crate::protocol::messages::FetchResponse;
+use crate::protocol::{LeaderEpoch, Offset, ResponseError, Writer};
+use crate::storage::{Bounds, FileSlice};
 
 const DIVERGING_EPOCH_TAG: usize = 0;
 const CURRENT_LEADER_TAG: usize = 1;
@@ -43,7 +41,7 @@ impl Records {
 
 /// One partition's answer.
 pub(super) struct Fetched {
-    pub wanted: Wanted,
+    pub wanted: FetchPartition,
     pub error: Option<ResponseError>,
     pub bounds: Option<Bounds>,
     /// Producer ids and first offsets.
@@ -55,7 +53,7 @@ pub(super) struct Fetched {
 }
 
 impl Fetched {
-    pub fn new(wanted: Wanted) -> Self {
+    pub fn new(wanted: FetchPartition) -> Self {
         Self {
             wanted,
             error: None,
@@ -83,8 +81,7 @@ pub(super) fn encode(
             .sum(),
     );
     out.flexible = version >= 12;
-    let throttle_time_ms = 0;
-    out.i32(throttle_time_ms);
+    out.i32(envelope.throttle_time_ms);
     if version >= 7 {
         out.i16(error_code).i32(session_id);
     }

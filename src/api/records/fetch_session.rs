@@ -9,12 +9,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::fetch_partition::{FetchPartition, Key, Target, resolve};
 use super::fetch_response::Fetched;
-use super::wanted::{Key, Target, Wanted, resolve};
 use crate::api::Context;
-use crate::cluster::{Reader, Subscription};
-use crate::log::Isolation;
-use crate::wire::Offset;
+use crate::protocol::Offset;
+use crate::replica::{Reader, Subscription};
+use crate::storage::Isolation;
 
 /// What a request says for all of its partitions, and that their answers depend on.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +36,7 @@ pub(super) struct Session {
 }
 
 struct Entry {
-    wanted: Wanted,
+    wanted: FetchPartition,
     /// The high watermark and log start that the client was last told.
     told: Option<(Offset, Offset)>,
     /// In the order of reading. One that was served goes to the back, so that none starves.
@@ -86,7 +86,7 @@ impl Session {
         self.entries.keys()
     }
 
-    pub fn update(&mut self, named: &[Wanted], forgotten: impl Iterator<Item = Key>, terms: Terms) {
+    pub fn update(&mut self, named: &[FetchPartition], forgotten: impl Iterator<Item = Key>, terms: Terms) {
         // First, so that what is noted of forgotten partitions cannot pile up.
         self.take_in_news();
         named.iter().for_each(|wanted| _ = self.name(wanted.clone()));
@@ -102,12 +102,12 @@ impl Session {
         self.due.extend(self.entries.iter().map(|(key, entry)| (entry.place, key.clone())));
     }
 
-    fn name(&mut self, wanted: Wanted) -> &mut Entry {
+    fn name(&mut self, wanted: FetchPartition) -> &mut Entry {
         let (key, place) = (wanted.key(), self.next_place);
         self.next_place += 1;
         let new_entry = || Entry { wanted: wanted.clone(), told: None, place, subscription: None };
         let entry = self.entries.entry(key.clone()).or_insert_with(new_entry);
-        entry.wanted = Wanted { known_as: entry.wanted.known_as.take(), ..wanted };
+        entry.wanted = FetchPartition { known_as: entry.wanted.known_as.take(), ..wanted };
         self.due.insert(entry.place, key);
         entry
     }

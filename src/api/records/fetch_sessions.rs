@@ -7,15 +7,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FetchRequest;
 use parking_lot::Mutex;
 
+use super::fetch_partition::{FetchPartition, Key, Target, forgotten_partitions, named_partitions};
 use super::fetch_response::Fetched;
 use super::fetch_session::{News, Session, Terms};
-use super::wanted::{Key, Target, Wanted, forgotten_partitions, named_partitions};
 use crate::api::Context;
-use crate::cluster::MAX_NAME_LENGTH;
+use crate::metadata::MAX_NAME_LENGTH;
+use crate::protocol::ResponseError;
+use crate::protocol::messages::FetchRequest;
 
 pub(super) const NO_SESSION: i32 = 0;
 const NEW_SESSION_EPOCH: i32 = 0;
@@ -27,7 +27,7 @@ const MAX_CACHED_PARTITIONS: usize = 500_000;
 
 /// How a request relates to the sessions.
 pub(super) enum Begun {
-    Full { wanted: Vec<Wanted>, opens_session: bool },
+    Full { wanted: Vec<FetchPartition>, opens_session: bool },
     Incremental(Turn),
 }
 
@@ -72,10 +72,10 @@ impl Cache {
         slot.map(|slot| slot.session.clone()).ok_or(ResponseError::InvalidFetchSessionEpoch)
     }
 
-    fn make_room(&mut self, partitions: usize, max_sessions: usize) -> bool {
+    fn make_room(&mut self, partitions: usize, max_sessions: usize, now: Instant) -> bool {
         while self.slots.len() >= max_sessions || self.partition_count + partitions > MAX_CACHED_PARTITIONS {
             let oldest = self.slots.iter().min_by_key(|(_, slot)| slot.last_used);
-            match oldest.filter(|(_, slot)| slot.last_used.elapsed() > EVICTION_AGE) {
+            match oldest.filter(|(_, slot)| now - slot.last_used > EVICTION_AGE) {
                 Some((&id, _)) => drop(self.take(id)),
                 None => return false,
             }
@@ -90,6 +90,7 @@ impl FetchSessions {
         request: &FetchRequest,
         uses_ids: bool,
         terms: Terms,
+        now: Instant,
     ) -> Result<Begun, ResponseError> {
         let (id, epoch, wanted) =
             (request.session_id, request.session_epoch, named_partitions(request, uses_ids));
@@ -125,13 +126,14 @@ impl FetchSessions {
             return Err(ResponseError::FetchSessionIdNotFound);
         }
         let next_epoch = epoch.checked_add(1).unwrap_or(1);
-        cache.put(id, Slot { next_epoch, uses_ids, last_used: Instant::now(), partition_count, session });
+        cache.put(id, Slot { next_epoch, uses_ids, last_used: now, partition_count, session });
         Ok(Begun::Incremental(Turn { id, next_epoch, partition_count, news }))
     }
 
     /// The partitions that `begin` would have the request fetch from.
     pub(super) fn foresee(&self, request: &FetchRequest, uses_ids: bool) -> HashSet<Key> {
-        let mut keys = HashSet::from_iter(named_partitions(request, uses_ids).iter().map(Wanted::key));
+        let mut keys =
+            HashSet::from_iter(named_partitions(request, uses_ids).iter().map(FetchPartition::key));
         let session = self.0.lock().session(request.session_id, request.session_epoch);
         if let Ok(session) = session {
             keys.extend(session.lock().keys().cloned());
@@ -141,21 +143,28 @@ impl FetchSessions {
     }
 
     /// Gives the new session's id, or `NO_SESSION` if there is no room for it.
-    pub(super) fn open(&self, fetched: &[Fetched], uses_ids: bool, terms: Terms, max_sessions: usize) -> i32 {
-        if !self.0.lock().make_room(fetched.len(), max_sessions) {
+    pub(super) fn open(
+        &self,
+        fetched: &[Fetched],
+        uses_ids: bool,
+        terms: Terms,
+        max_sessions: usize,
+        now: Instant,
+    ) -> i32 {
+        if !self.0.lock().make_room(fetched.len(), max_sessions, now) {
             return NO_SESSION;
         }
         let session = Session::new(fetched, terms);
         let (partition_count, session) = (session.len(), Arc::new(Mutex::new(session)));
         // Another client may have taken the room while this session was being built.
         let mut cache = self.0.lock();
-        if !cache.make_room(fetched.len(), max_sessions) {
+        if !cache.make_room(fetched.len(), max_sessions, now) {
             return NO_SESSION;
         }
         // Random, so that an id from before a restart is not taken for another client's.
         let mut ids = std::iter::repeat_with(|| fastrand::i32(1..));
         let id = ids.find(|id| !cache.slots.contains_key(id)).unwrap_or(NO_SESSION);
-        cache.put(id, Slot { next_epoch: 1, uses_ids, last_used: Instant::now(), partition_count, session });
+        cache.put(id, Slot { next_epoch: 1, uses_ids, last_used: now, partition_count, session });
         id
     }
 

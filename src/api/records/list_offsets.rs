@@ -1,19 +1,19 @@
 //! ListOffsets (key 2). A negative timestamp asks for a landmark, of which each version knows more.
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
-use kafka_protocol::messages::list_offsets_response::{
-    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
-};
-use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{isolation, reported};
 use crate::api::errors::error_code;
 use crate::api::{Context, repeated};
-use crate::auth::{Operation, Resource};
-use crate::log::{Found, Log, TimeQuery};
-use crate::wire::Timestamp;
+use crate::clock::Timestamp;
+use crate::protocol::ResponseError;
+use crate::protocol::messages::list_offsets_request::ListOffsetsPartition;
+use crate::protocol::messages::list_offsets_response::{
+    ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
+};
+use crate::protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use crate::security::{Operation, Resource};
+use crate::storage::{Found, TimeQuery};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -70,13 +70,13 @@ async fn find(
     }
     let partition = cx.partition(topic, asked.partition_index)?;
     cx.require_leader_in(&partition, asked.current_leader_epoch)?;
-    let bounds = partition.log.bounds().map_err(reported(&partition))?;
+    let bounds = partition.bounds().map_err(reported(&partition))?;
     let landmark =
         |offset, leader_epoch| Ok(Some(Found { offset, timestamp: Timestamp::NONE, leader_epoch }));
     let found = match asked.timestamp {
         LATEST => return landmark(bounds.readable_end(isolation), partition.leader_epoch()),
         EARLIEST | EARLIEST_LOCAL => {
-            let epoch = partition.look(Log::earliest_epoch).await.map_err(reported(&partition))?;
+            let epoch = partition.earliest_epoch().await.map_err(reported(&partition))?;
             return landmark(bounds.log_start_offset, epoch);
         }
         LATEST_TIERED => return Ok(None),

@@ -1,18 +1,16 @@
 //! OffsetForLeaderEpoch (key 23). Too low an answer makes a consumer conclude that records were lost.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
-use kafka_protocol::messages::offset_for_leader_epoch_response::{
-    EpochEndOffset, OffsetForLeaderTopicResult,
-};
-use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
-
 use super::reported;
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::api::rights::is_denial;
-use crate::auth::{Operation, Resource};
-use crate::wire::{LeaderEpoch, Offset};
+use crate::protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
+use crate::protocol::messages::offset_for_leader_epoch_response::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
+use crate::protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
+use crate::protocol::{LeaderEpoch, Offset, ResponseError};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -50,8 +48,5 @@ async fn find(
 ) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
     let partition = cx.partition(topic, asked.partition)?;
     cx.require_leader_in(&partition, asked.current_leader_epoch)?;
-    partition
-        .look(|log| log.end_of_epoch(LeaderEpoch(asked.leader_epoch)))
-        .await
-        .map_err(reported(&partition))
+    partition.end_of_epoch(LeaderEpoch(asked.leader_epoch)).await.map_err(reported(&partition))
 }

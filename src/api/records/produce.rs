@@ -6,30 +6,30 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use kafka_protocol::messages::produce_response::{
-    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
-};
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
-use crate::api::error_codes::ErrorCodes;
 use crate::api::errors::Coded;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::reply::Framed;
+use crate::api::responses::Response;
 use crate::api::{Context, Hangup, Reply, transactions};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{Partition, Topic};
-use crate::config::SchemaRules;
-use crate::log::{Appended, LogError};
-use crate::record::{self, Batch, BatchError, Codec, RecordError};
-use crate::txn::Flow;
-use crate::wire::{Producer, Timestamp};
+use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
+use crate::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use crate::protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
+use crate::protocol::messages::{ProduceRequest, ProduceResponse};
+use crate::protocol::{Producer, ResponseError};
+use crate::record::{self, BatchError, Codec};
+use crate::replica::{AppendError, LeaderAppend, Partition, Topic, Verified};
+use crate::security::{Operation, Resource};
+use crate::storage::{Appended, LogError};
 
-/// A batch that holds more than this is checked off the runtime's threads.
-const QUICK_BYTES: usize = 4 << 20;
-
-type Sync = Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>;
+/// An append that is waiting for its sync. If that fails, the error replaces this partition's response.
+struct PendingSync {
+    topic_index: usize,
+    partition_index: usize,
+    done: Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>,
+}
 
 enum Failure {
     Request(ResponseError),
@@ -43,17 +43,20 @@ enum Failure {
 
 /// The topics are checked one by one, later.
 pub(in crate::api) fn authorize(cx: &Context<'_>, request: &ProduceRequest) -> Result<(), ResponseError> {
-    if !cx.node().authorizer.is_on() || transactional_producers(&request.topic_data).next().is_none() {
+    if !cx.authorizer().is_on() || transactional_producers(&request.topic_data).next().is_none() {
         return Ok(());
     }
     let id = request.transactional_id.as_ref().ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
     cx.authorize(Operation::Write, Resource::TransactionalId(id))
 }
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest) -> Framed {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
+    mut request: ProduceRequest,
+) -> Framed {
     let mut response = ProduceResponse::default();
-    // Each with the place in the response that it can still fail.
-    let mut syncs: Vec<(usize, usize, Sync)> = Vec::new();
+    let mut syncs = Vec::new();
     let topics = without_repeats(std::mem::take(&mut request.topic_data));
     let is_mixed = request.transactional_id.is_some() && has_several_transactional_producers(&topics);
     for data in topics {
@@ -70,12 +73,19 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
                 _ if is_mixed => refusal(Failure::SeveralProducers),
                 Err(error) => refusal(Failure::Request(error)),
                 Ok((topic, partition)) => {
-                    match append(cx, &request, topic, index, records.unwrap_or_default()).await {
+                    match append(cx, txn_coordinator, &request, topic, index, records.unwrap_or_default())
+                        .await
+                    {
                         Ok(appended) => {
-                            let sync = appended
-                                .must_sync_to
-                                .map(|offset| Box::pin(partition.sync_to(offset)) as Sync);
-                            syncs.extend(sync.map(|sync| (response.responses.len(), answers.len(), sync)));
+                            if let Some(offset) = appended.must_sync_to {
+                                let (topic_index, partition_index) =
+                                    (response.responses.len(), answers.len());
+                                syncs.push(PendingSync {
+                                    topic_index,
+                                    partition_index,
+                                    done: Box::pin(partition.sync_to(offset)),
+                                });
+                            }
                             receipt(appended)
                         }
                         Err(failure) => explain(cx, partition, failure),
@@ -101,9 +111,9 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, mut request: ProduceRequest
 fn find(cx: &Context<'_>, data: &TopicProduceData) -> Result<Arc<Topic>, ResponseError> {
     if cx.version < 13 {
         cx.authorize(Operation::Write, Resource::Topic(&data.name))?;
-        return cx.cluster().topic(&data.name).ok_or(ResponseError::UnknownTopicOrPartition);
+        return cx.replicas().topic(&data.name).ok_or(ResponseError::UnknownTopicOrPartition);
     }
-    let topic = cx.cluster().topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)?;
+    let topic = cx.replicas().topic_by_id(data.topic_id).ok_or(ResponseError::UnknownTopicId)?;
     cx.authorize(Operation::Write, Resource::Topic(&topic.name))?;
     Ok(topic)
 }
@@ -112,26 +122,26 @@ fn reply(
     cx: &Context<'_>,
     acks: i16,
     mut response: ProduceResponse,
-    syncs: Vec<(usize, usize, Sync)>,
+    syncs: Vec<PendingSync>,
 ) -> Result<Reply, Hangup> {
     let envelope = cx.envelope();
     if acks == 0 {
-        cx.node().meters.count_request(cx.key, cx.began.elapsed(), &response.error_codes());
+        cx.shared.metrics.count_request(cx.key, cx.clock().real_elapsed(cx.began), &response.error_codes());
         let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
         let error = answers.find_map(|answer| ResponseError::try_from_code(answer.error_code));
         return error.map_or(Ok(Reply::Never), |error| Err(Hangup::UnacknowledgedFailure(error)));
     }
     if syncs.is_empty() {
-        return envelope.seal(&response).map(Reply::Now);
+        return envelope.seal(response).map(Reply::Now);
     }
     Ok(Reply::Later(Box::pin(async move {
-        for (topic, partition, sync) in syncs {
-            if let Err(error) = sync.await {
-                let answer = &mut response.responses[topic].partition_responses[partition];
+        for PendingSync { topic_index, partition_index, done } in syncs {
+            if let Err(error) = done.await {
+                let answer = &mut response.responses[topic_index].partition_responses[partition_index];
                 *answer = refusal(Failure::Log(error)).with_index(answer.index);
             }
         }
-        envelope.seal(&response)
+        envelope.seal(response)
     })))
 }
 
@@ -168,6 +178,7 @@ fn transactional_producers(topics: &[TopicProduceData]) -> impl Iterator<Item = 
 
 async fn append(
     cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
     request: &ProduceRequest,
     topic: &Topic,
     index: i32,
@@ -183,70 +194,62 @@ async fn append(
     if cx.version < 7 && batch.header.codec() == Some(Codec::Zstd) {
         return Err(Failure::Request(ResponseError::UnsupportedCompressionType));
     }
-    let acks = match request.acks {
-        -1..=1 => Ok(()),
-        _ => Err(Failure::Request(ResponseError::InvalidRequiredAcks)),
-    };
     if topic.is_internal() {
-        return acks.and(Err(Failure::Request(ResponseError::InvalidTopicException)));
+        // Kafka reports a bad `acks` before an internal topic.
+        let has_valid_acks = (-1..=1).contains(&request.acks);
+        return Err(Failure::Request(if has_valid_acks {
+            ResponseError::InvalidTopicException
+        } else {
+            ResponseError::InvalidRequiredAcks
+        }));
     }
-    let (now, header, partition) = (Timestamp::now(), batch.header, &topic.partitions[index as usize]);
-    cx.require_leader(partition).map_err(Failure::Request)?;
-    if request.acks == -1 && !cx.cluster().has_enough_replicas(partition) {
-        return Err(Failure::Request(ResponseError::NotEnoughReplicas));
-    }
-    let checked = acks.and(check(cx, &batch, topic, now).await.map_err(Failure::Batch));
+    let (header, partition) = (batch.header, &topic.partitions[index as usize]);
+    cx.require_unrefused(partition).map_err(Failure::Request)?;
+    let append = LeaderAppend { batch, broker_id: Some(cx.peer.broker_id.0), required_acks: request.acks };
     let Some(id) = request.transactional_id.as_ref().filter(|_| header.is_transactional()) else {
-        let batch = checked?;
-        return partition.append(batch, false, now).await.map_err(Failure::Log);
+        return Ok(partition.append_outside_transaction(append).await?);
     };
-    let flow = if cx.version >= 12 { Flow::Version2 } else { Flow::Classic };
-    let appended = async {
-        let transaction = transactions::lock_for_writer(cx, id).await?;
-        // As in Kafka, the coordinator's refusal comes before the batch's.
-        if let Err(error) = transaction.admit(header.producer, &topic.name, index, flow).await {
+    let txn_version = if cx.version >= 12 { TransactionVersion::V2 } else { TransactionVersion::V1 };
+    let verify = async {
+        let transaction = transactions::lock_for_writer(cx, txn_coordinator, id).await?;
+        if let Err(error) = transaction.admit(header.producer, &topic.name, index, txn_version).await {
             // The partition still knows a producer whose id the coordinator has replaced.
-            let is_fenced = partition.look(|log| log.has_fenced(header.producer)).await;
+            let is_fenced = partition.has_fenced(header.producer).await;
             return Err(if is_fenced { ResponseError::InvalidProducerEpoch } else { error });
         }
-        Ok(match checked {
-            Ok(batch) => partition.append(batch, flow == Flow::Version2, now).await.map_err(Failure::Log),
-            Err(failure) => Err(failure),
-        })
+        Ok(Verified { guard: transaction, starts_at_zero: txn_version == TransactionVersion::V2 })
     };
-    appended.await.map_err(|error| {
-        Failure::Transaction(match transactions::for_writer(error, cx.version >= 11) {
-            error @ ResponseError::ConcurrentTransactions if flow == Flow::Version2 => error,
-            // Producers know nothing of coordinators here, and retry this one.
-            ResponseError::ConcurrentTransactions | ResponseError::CoordinatorNotAvailable => {
-                ResponseError::NotEnoughReplicas
-            }
-            error => error,
-        })
-    })?
+    match partition.append_as_leader(append, verify).await {
+        Err(AppendError::Transaction(error)) => {
+            Err(Failure::Transaction(for_producer(cx, error, txn_version)))
+        }
+        appended => Ok(appended?),
+    }
 }
 
-async fn check(cx: &Context<'_>, batch: &Batch, topic: &Topic, now: Timestamp) -> Result<Batch, BatchError> {
-    let (rules, schema_rules) = (&topic.config.batch_rules, topic.config.schema_rules.as_ref());
-    let check_within = |inflate_limit: usize| {
-        let checked = record::check(batch, rules, now, inflate_limit)?;
-        if let Some(schema_rules) = schema_rules {
-            cx.node().validate(&topic.name, schema_rules, batch, inflate_limit)?;
+/// The coordinator's refusal, as a producer of this version is told it.
+fn for_producer(cx: &Context<'_>, error: ResponseError, txn_version: TransactionVersion) -> ResponseError {
+    match transactions::for_writer(error, cx.version >= 11) {
+        error @ ResponseError::ConcurrentTransactions if txn_version == TransactionVersion::V2 => error,
+        // Producers know nothing of coordinators here, and retry this one.
+        ResponseError::ConcurrentTransactions | ResponseError::CoordinatorNotAvailable => {
+            ResponseError::NotEnoughReplicas
         }
-        Ok(checked)
-    };
-    let keeps_codec = rules.codec.is_none() || rules.codec == batch.header.codec();
-    let is_too_large =
-        |checked: &Result<_, _>| matches!(checked, Err(BatchError::Records(RecordError::InflatesTooFar)));
-    let mut least_bytes = batch.payload.len();
-    if keeps_codec && least_bytes <= QUICK_BYTES && !schema_rules.is_some_and(SchemaRules::compiles) {
-        let checked = check_within(QUICK_BYTES);
-        if !is_too_large(&checked) {
-            return checked;
-        }
-        least_bytes = QUICK_BYTES + 1;
+        error => error,
     }
-    cx.gate().inflate(least_bytes, check_within, is_too_large).await
+}
+
+impl From<AppendError> for Failure {
+    fn from(error: AppendError) -> Self {
+        match error {
+            AppendError::NotLeader => Self::Request(ResponseError::NotLeaderOrFollower),
+            AppendError::NotEnoughReplicas => Self::Request(ResponseError::NotEnoughReplicas),
+            AppendError::InvalidRequiredAcks => Self::Request(ResponseError::InvalidRequiredAcks),
+            AppendError::Transaction(error) => Self::Transaction(error),
+            AppendError::Batch(error) => Self::Batch(error),
+            AppendError::Log(error) => Self::Log(error),
+        }
+    }
 }
 
 fn receipt(appended: Appended) -> PartitionProduceResponse {
@@ -268,7 +271,7 @@ fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> Partiti
         }
         Failure::Log(error) => matches!(error, LogError::Producer(_)),
     };
-    let bounds = if has_reached_log { partition.log.bounds().ok() } else { None };
+    let bounds = if has_reached_log { partition.bounds().ok() } else { None };
     let hint = if let Failure::Request(error) = failure { LeaderHint::after(error, partition) } else { None };
     let mut answer =
         refusal(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0));

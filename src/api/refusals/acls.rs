@@ -1,8 +1,7 @@
 //! The requests about ACLs.
 
-use kafka_protocol::messages::*;
-
 use super::{Refusable, denial_message, each};
+use crate::protocol::messages::*;
 
 impl Refusable for DescribeAclsRequest {
     fn error_response(&self, code: i16, _: i16) -> DescribeAclsResponse {

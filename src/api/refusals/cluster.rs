@@ -1,15 +1,13 @@
 //! The requests about the cluster and its settings.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::*;
-use kafka_protocol::protocol::StrBytes;
-
 use super::{
     GROUPS, GROUPS_AND_TOPICS, Named, PARTITIONS, Refusable, Subject, TOPICS, each, refused_at_the_top,
 };
 use crate::api::Context;
 use crate::api::cluster::{api_versions, find_coordinator};
 use crate::api::configs::{GROUP, TOPIC};
+use crate::protocol::messages::*;
+use crate::protocol::{ResponseError, StrBytes};
 
 refused_at_the_top!(DescribeClusterRequest, ListConfigResourcesRequest);
 

@@ -1,9 +1,8 @@
 //! The requests to the group coordinator.
 
-use kafka_protocol::messages::*;
-
 use super::{GROUPS, GROUPS_AND_PARTITIONS, Named, Refusable, Subject, each, refused_at_the_top};
 use crate::api::Context;
+use crate::protocol::messages::*;
 
 refused_at_the_top!(
     HeartbeatRequest: group_id,

@@ -1,8 +1,7 @@
 //! The requests about logins and users.
 
-use kafka_protocol::messages::*;
-
 use super::{Refusable, denial_message, each, refused_at_the_top};
+use crate::protocol::messages::*;
 
 refused_at_the_top!(SaslHandshakeRequest, SaslAuthenticateRequest);
 

@@ -13,23 +13,16 @@ mod transactions;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::protocol::{Request, StrBytes};
 use uuid::Uuid;
 
-use super::error_codes::ErrorCodes;
 use super::errors::Refusal;
 use super::reply::IntoReply;
+use super::responses::Response;
 use super::rights::is_denial;
 use super::{Context, Hangup, Reply};
-use crate::cluster::Partition;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Subject {
-    Topic,
-    Partition,
-    Group,
-}
+use crate::faults::Subject;
+use crate::protocol::{Request, ResponseError, StrBytes};
+use crate::replica::Partition;
 
 const TOPICS: &[Subject] = &[Subject::Topic];
 const PARTITIONS: &[Subject] = &[Subject::Topic, Subject::Partition];
@@ -37,7 +30,7 @@ const GROUPS: &[Subject] = &[Subject::Group];
 const GROUPS_AND_TOPICS: &[Subject] = &[Subject::Group, Subject::Topic];
 const GROUPS_AND_PARTITIONS: &[Subject] = &[Subject::Group, Subject::Topic, Subject::Partition];
 
-pub(super) trait Refusable: Request<Response: ErrorCodes> {
+pub(super) trait Refusable: Request<Response: Response> {
     /// What `name` can find.
     const SUBJECTS: &'static [Subject] = &[];
     /// Whether its handler asks [`Context::require_leader`] about each partition before it acts on it. Some
@@ -88,7 +81,7 @@ impl Named {
     }
 
     fn topic_by_id(&mut self, cx: &Context<'_>, id: Uuid) {
-        cx.cluster().topic_by_id(id).iter().for_each(|topic| self.topic(&topic.name));
+        cx.replicas().topic_by_id(id).iter().for_each(|topic| self.topic(&topic.name));
     }
 
     pub fn partitions(&mut self, topic: &StrBytes, indexes: impl IntoIterator<Item = i32>) {
@@ -96,7 +89,7 @@ impl Named {
     }
 
     pub fn partitions_by_id(&mut self, cx: &Context<'_>, id: Uuid, indexes: impl IntoIterator<Item = i32>) {
-        if let Some(topic) = cx.cluster().topic_by_id(id) {
+        if let Some(topic) = cx.replicas().topic_by_id(id) {
             self.partitions(&topic.name, indexes);
         }
     }

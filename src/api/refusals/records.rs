@@ -1,10 +1,9 @@
 //! The requests that write, read and find records.
 
-use kafka_protocol::messages::*;
-
 use super::{Named, PARTITIONS, Refusable, Subject, each};
 use crate::api::Context;
 use crate::api::records::name_fetched;
+use crate::protocol::messages::*;
 
 impl Refusable for ProduceRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;

@@ -1,10 +1,9 @@
 //! The requests for share groups' records and offsets.
 
-use kafka_protocol::messages::*;
-
 use super::{GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, Named, Refusable, Subject, denial_message, each};
 use crate::api::Context;
 use crate::api::share::share_fetch::fetched_partitions;
+use crate::protocol::messages::*;
 
 impl Refusable for ShareFetchRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;

@@ -1,9 +1,8 @@
 //! The requests that make, describe, move and delete topics.
 
-use kafka_protocol::messages::*;
-
 use super::{Named, PARTITIONS, Refusable, Subject, TOPICS, denial_message, each};
 use crate::api::Context;
+use crate::protocol::messages::*;
 
 impl Refusable for CreateTopicsRequest {
     const SUBJECTS: &'static [Subject] = TOPICS;

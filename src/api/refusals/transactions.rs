@@ -1,9 +1,8 @@
 //! The requests of producers and their transactions.
 
-use kafka_protocol::messages::*;
-
 use super::{GROUPS_AND_PARTITIONS, Named, PARTITIONS, Refusable, Subject, each, refused_at_the_top};
 use crate::api::Context;
+use crate::protocol::messages::*;
 
 refused_at_the_top!(AddOffsetsToTxnRequest: group_id, EndTxnRequest, ListTransactionsRequest);
 

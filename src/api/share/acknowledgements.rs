@@ -1,13 +1,12 @@
 //! What ShareFetch and ShareAcknowledge share: checking acknowledgements, and applying them.
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
 
 use super::{Member, PartitionId, find_partition, synced};
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::share::{Acknowledgement, Verdict};
-use crate::wire::{Now, Offset};
+use crate::coordinator::share::{Acknowledgement, ShareCoordinator, Verdict};
+use crate::protocol::{Offset, ResponseError};
 
 /// The first offset, the last, and the types of acknowledgement.
 pub(super) type WireBatch<'a> = (i64, i64, &'a [i8]);
@@ -15,6 +14,7 @@ pub(super) type WireBatch<'a> = (i64, i64, &'a [i8]);
 /// Each partition succeeds or fails as a whole. The outcomes are durable by the time they are returned.
 pub(super) async fn acknowledge(
     cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
     member: &Member,
     partitions: IndexMap<PartitionId, Vec<WireBatch<'_>>>,
 ) -> IndexMap<PartitionId, Result<(), Refusal>> {
@@ -35,15 +35,14 @@ pub(super) async fn acknowledge(
         let outcome = match parsed {
             Err(error) => Err(error.into()),
             Ok(parsed) if parsed.is_empty() => Ok(()),
-            Ok(parsed) => cx
-                .node()
-                .acknowledge(&member.key(id), &member.id, &parsed, Now::read())
+            Ok(parsed) => share_coordinator
+                .acknowledge(&member.key(id), &member.id, &parsed, cx.clock().now())
                 .await
                 .map_err(Refusal::from),
         };
         outcomes.insert(id, outcome);
     }
-    if let Err(error) = synced(cx, &member.group).await {
+    if let Err(error) = synced(share_coordinator, &member.group).await {
         outcomes
             .values_mut()
             .filter(|outcome| outcome.is_ok())

@@ -1,32 +1,32 @@
 //! AlterShareGroupOffsets (key 91). It creates the group if need be, and forgets all that was in flight.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::alter_share_group_offsets_response::{
-    AlterShareGroupOffsetsResponsePartition as AlteredPartition,
-    AlterShareGroupOffsetsResponseTopic as AlteredTopic,
-};
-use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse};
-
 use super::change_idle_group;
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::auth::{Operation, Resource};
-use crate::node::IfMissing;
-use crate::share::{ShareKey, ShareRecord};
-use crate::wire::{Now, Offset, own};
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::share::{IfMissing, ShareCoordinator, ShareKey, ShareRecord};
+use crate::protocol::messages::alter_share_group_offsets_response::{
+    AlterShareGroupOffsetsResponsePartition as AlteredPartition,
+    AlterShareGroupOffsetsResponseTopic as AlteredTopic,
+};
+use crate::protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOffsetsResponse};
+use crate::protocol::{Offset, ResponseError, own};
+use crate::security::{Operation, Resource};
 
 /// Leaves the choice to the next fetch.
 const NO_START: i64 = -1;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    share_coordinator: &ShareCoordinator,
     request: AlterShareGroupOffsetsRequest,
 ) -> AlterShareGroupOffsetsResponse {
-    let (group, now) = (own(&request.group_id), Now::read());
+    let (group, now) = (own(&request.group_id), cx.clock().now());
     let (mut records, mut topics) = (Vec::new(), Vec::new());
     for named in request.topics {
         let allowed = cx.authorize(Operation::Read, Resource::Topic(&named.topic_name));
-        let topic = allowed.ok().and_then(|()| cx.cluster().topic(&named.topic_name));
+        let topic = allowed.ok().and_then(|()| cx.replicas().topic(&named.topic_name));
         let mut partitions = Vec::new();
         for partition in named.partitions {
             let index = partition.partition_index;
@@ -46,7 +46,9 @@ pub(in crate::api) async fn handle(
     }
     // As in Kafka, denied and unknown topics come first.
     topics.sort_by_key(|topic| !topic.topic_id.is_nil());
-    match change_idle_group(cx, &group, IfMissing::Create, |_| records).await {
+    match change_idle_group(cx, group_coordinator, share_coordinator, &group, IfMissing::Create, |_| records)
+        .await
+    {
         Ok(()) => AlterShareGroupOffsetsResponse::default().with_responses(topics),
         Err(refusal) => AlterShareGroupOffsetsResponse::default()
             .with_error_code(refusal.error.code())

@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::delete_share_group_offsets_response::DeleteShareGroupOffsetsResponseTopic;
-use kafka_protocol::messages::{DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse};
-
 use super::change_idle_group;
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::auth::{Operation, Resource};
-use crate::node::IfMissing;
-use crate::share::{ShareRecord, Shares};
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::share::{IfMissing, ShareCoordinator, ShareRecord, Shares};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::delete_share_group_offsets_response::DeleteShareGroupOffsetsResponseTopic;
+use crate::protocol::messages::{DeleteShareGroupOffsetsRequest, DeleteShareGroupOffsetsResponse};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    share_coordinator: &ShareCoordinator,
     request: DeleteShareGroupOffsetsRequest,
 ) -> DeleteShareGroupOffsetsResponse {
     let group = &request.group_id.0;
@@ -24,7 +25,7 @@ pub(in crate::api) async fn handle(
         for named in &request.topics {
             let unknown = |message| Err(Refusal::new(ResponseError::UnknownTopicOrPartition, message));
             let allowed = cx.authorize(Operation::Read, Resource::Topic(&named.topic_name));
-            let outcome = match allowed.map(|()| cx.cluster().topic(&named.topic_name)) {
+            let outcome = match allowed.map(|()| cx.replicas().topic(&named.topic_name)) {
                 Ok(Some(topic))
                     if shares.partition_count(group, topic.id) > 0 && dropped.insert(topic.id) =>
                 {
@@ -42,7 +43,9 @@ pub(in crate::api) async fn handle(
         }
         shares.keys_of(group).filter(|key| dropped.contains(&key.topic)).map(ShareRecord::tombstone).collect()
     };
-    let outcome = change_idle_group(cx, group, IfMissing::Refuse, tombstones).await;
+    let outcome =
+        change_idle_group(cx, group_coordinator, share_coordinator, group, IfMissing::Refuse, tombstones)
+            .await;
     // As in Kafka, failures go to the back.
     topics.sort_by_key(|topic| topic.error_code != 0);
     let (code, message) = Refusal::fields(&outcome);

@@ -2,32 +2,35 @@
 
 use std::sync::Arc;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
-use kafka_protocol::messages::describe_share_group_offsets_response::{
+use super::synced;
+use crate::api::Context;
+use crate::api::errors::{Refusal, error_code};
+use crate::coordinator::Shard;
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::share::{ShareCoordinator, ShareKey};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup;
+use crate::protocol::messages::describe_share_group_offsets_response::{
     DescribeShareGroupOffsetsResponseGroup as DescribedGroup,
     DescribeShareGroupOffsetsResponsePartition as DescribedPartition,
     DescribeShareGroupOffsetsResponseTopic as DescribedTopic,
 };
-use kafka_protocol::messages::{
+use crate::protocol::messages::{
     DescribeShareGroupOffsetsRequest, DescribeShareGroupOffsetsResponse, TopicName,
 };
-
-use super::synced;
-use crate::api::Context;
-use crate::api::errors::{Refusal, error_code};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{Shard, Topic};
-use crate::share::ShareKey;
+use crate::replica::Topic;
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    share_coordinator: &ShareCoordinator,
     request: DescribeShareGroupOffsetsRequest,
 ) -> DescribeShareGroupOffsetsResponse {
     let mut groups = Vec::new();
     for group in request.groups {
-        let topics = describe(cx, &group);
-        let topics = synced(cx, &group.group_id).await.and(topics);
+        let topics = describe(cx, group_coordinator, share_coordinator, &group);
+        let topics = synced(share_coordinator, &group.group_id).await.and(topics);
         let described =
             DescribedGroup::default().with_group_id(group.group_id).with_error_code(error_code(&topics));
         groups.push(described.with_topics(topics.unwrap_or_default()));
@@ -37,12 +40,14 @@ pub(in crate::api) async fn handle(
 
 fn describe(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    share_coordinator: &ShareCoordinator,
     request: &DescribeShareGroupOffsetsRequestGroup,
 ) -> Result<Vec<DescribedTopic>, ResponseError> {
     let group = &request.group_id.0;
     cx.authorize(Operation::Describe, Resource::Group(group))?;
-    cx.node().groups.shard(group).map(|shard| cx.coordinated(shard)).transpose()?;
-    let shares = cx.node().shares.shard(group).map(Shard::machine).transpose()?;
+    group_coordinator.runtime.shard(group).map(|shard| cx.coordinated(shard)).transpose()?;
+    let shares = share_coordinator.runtime.shard(group).map(Shard::machine).transpose()?;
     let describe = |name: &TopicName, topic: Option<Arc<Topic>>, indexes: &[i32]| {
         let allowed = cx.authorize(Operation::Describe, Resource::Topic(name)).map_err(Refusal::denied);
         let (code, message) = Refusal::fields(&allowed);
@@ -62,7 +67,7 @@ fn describe(
     let Some(named) = &request.topics else {
         let keys: Vec<ShareKey> = shares.iter().flat_map(|shares| shares.keys_of(group)).collect();
         let describe_all = |keys: &[ShareKey]| {
-            let topic = cx.cluster().topic_by_id(keys[0].topic);
+            let topic = cx.replicas().topic_by_id(keys[0].topic);
             let topic = topic.filter(|topic| cx.allows(Operation::Describe, Resource::Topic(&topic.name)))?;
             Some(describe(
                 &topic.name,
@@ -74,7 +79,7 @@ fn describe(
     };
     let mut topics: Vec<DescribedTopic> = named
         .iter()
-        .map(|topic| describe(&topic.topic_name, cx.cluster().topic(&topic.topic_name), &topic.partitions))
+        .map(|topic| describe(&topic.topic_name, cx.replicas().topic(&topic.topic_name), &topic.partitions))
         .collect();
     // As in Kafka, unknown topics go to the back.
     topics.sort_by_key(|topic| topic.topic_id.is_nil());

@@ -1,18 +1,18 @@
 //! Writes the ShareFetch response, which like Fetch's leaves large ranges of records in their files.
 
 use indexmap::IndexMap;
-use kafka_protocol::messages::ShareFetchResponse;
 use uuid::Uuid;
 
 use super::{PartitionId, leader_hint};
-use crate::api::error_codes::distinct_errors;
 use crate::api::errors::Refusal;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::records::Records;
+use crate::api::responses::distinct_errors;
 use crate::api::{Context, Frame, Hangup};
-use crate::log::FileSlice;
-use crate::share::Acquired;
-use crate::wire::Writer;
+use crate::coordinator::share::Acquired;
+use crate::protocol::Writer;
+use crate::protocol::messages::ShareFetchResponse;
+use crate::storage::FileSlice;
 
 /// One partition's answer.
 pub(super) struct Answer {
@@ -40,8 +40,7 @@ pub(super) fn encode(
     let envelope = cx.envelope();
     let mut out = Writer::after(envelope.start::<ShareFetchResponse>());
     out.flexible = true;
-    let throttle_time_ms = 0;
-    write_error(out.i32(throttle_time_ms), &outcome);
+    write_error(out.i32(envelope.throttle_time_ms), &outcome);
     let outcomes = outcome
         .iter()
         .flat_map(|(_, answers)| answers.values())

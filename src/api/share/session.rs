@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
 
 use super::fetch_response::Answer;
 use super::{Member, PartitionId};
+use crate::protocol::ResponseError;
 
 pub(super) const OPENING_EPOCH: i32 = 0;
 pub(super) const CLOSING_EPOCH: i32 = -1;
@@ -36,20 +36,20 @@ struct Slot {
 }
 
 /// A partition, and whether its topic existed when the session first heard of it.
-pub(super) type Wanted = (PartitionId, bool);
+pub(super) type SessionPartition = (PartitionId, bool);
 
 impl Session {
     fn is_on(&self, connection_id: Option<u64>) -> bool {
         connection_id.is_none_or(|id| id == self.connection_id)
     }
 
-    fn add(&mut self, partitions: &[Wanted], is_owed: bool) {
+    fn add(&mut self, partitions: &[SessionPartition], is_owed: bool) {
         for &(id, has_existed) in partitions {
             self.partitions.entry(id).or_insert(Slot { has_existed, is_owed });
         }
     }
 
-    fn wanted(&self) -> Vec<Wanted> {
+    fn wanted(&self) -> Vec<SessionPartition> {
         self.partitions.iter().map(|(id, slot)| (*id, slot.has_existed)).collect()
     }
 
@@ -74,9 +74,9 @@ impl ShareSessions {
         &self,
         member: &Member,
         connection_id: u64,
-        partitions: &[Wanted],
+        partitions: &[SessionPartition],
         max_sessions: usize,
-    ) -> Result<Vec<Wanted>, ResponseError> {
+    ) -> Result<Vec<SessionPartition>, ResponseError> {
         let mut sessions = self.0.lock();
         sessions.remove(member);
         if sessions.by_member.len() >= max_sessions
@@ -107,9 +107,9 @@ impl ShareSessions {
         &self,
         member: &Member,
         epoch: i32,
-        added: &[Wanted],
+        added: &[SessionPartition],
         forgotten: impl Iterator<Item = PartitionId>,
-    ) -> Result<Vec<Wanted>, ResponseError> {
+    ) -> Result<Vec<SessionPartition>, ResponseError> {
         let forgotten = crate::api::distinct(forgotten);
         let Sessions { by_member, partition_count } = &mut *self.0.lock();
         let session = by_member.get_mut(member).ok_or(ResponseError::ShareSessionNotFound)?;
@@ -130,6 +130,10 @@ impl ShareSessions {
         let sessions = self.0.lock();
         let session = sessions.by_member.get(member).filter(|session| session.is_on(connection_id));
         session.iter().flat_map(|session| session.partitions.keys().copied()).collect()
+    }
+
+    pub(super) fn is_on(&self, member: &Member, connection_id: Option<u64>) -> bool {
+        self.0.lock().by_member.get(member).is_some_and(|session| session.is_on(connection_id))
     }
 
     /// Leaves out the answers that hold no news. The partitions that had records go to the back of the queue.

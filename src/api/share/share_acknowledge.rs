@@ -1,12 +1,6 @@
 //! ShareAcknowledge (key 79). Epoch -1 also ends the session.
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::share_acknowledge_request::AcknowledgementBatch;
-use kafka_protocol::messages::share_acknowledge_response::{
-    LeaderIdAndEpoch, NodeEndpoint, PartitionData, ShareAcknowledgeTopicResponse,
-};
-use kafka_protocol::messages::{ShareAcknowledgeRequest, ShareAcknowledgeResponse};
 use uuid::Uuid;
 
 use super::acknowledgements::{WireBatch, acknowledge};
@@ -15,12 +9,20 @@ use super::{Member, authorize_group, close_session, leader_hint};
 use crate::api::Context;
 use crate::api::errors::Refusal;
 use crate::api::leaders::{Endpoint, LeaderHint};
+use crate::coordinator::share::ShareCoordinator;
+use crate::protocol::ResponseError;
+use crate::protocol::messages::share_acknowledge_request::AcknowledgementBatch;
+use crate::protocol::messages::share_acknowledge_response::{
+    LeaderIdAndEpoch, NodeEndpoint, PartitionData, ShareAcknowledgeTopicResponse,
+};
+use crate::protocol::messages::{ShareAcknowledgeRequest, ShareAcknowledgeResponse};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
     request: ShareAcknowledgeRequest,
 ) -> ShareAcknowledgeResponse {
-    let topics = serve(cx, &request).await;
+    let topics = serve(cx, share_coordinator, &request).await;
     let (code, message) = Refusal::fields(&topics);
     let answers = topics.iter().flatten().flat_map(|topic| &topic.partitions);
     let moved = answers.filter(|answer| answer.error_code == ResponseError::NotLeaderOrFollower.code());
@@ -37,11 +39,12 @@ pub(in crate::api) async fn handle(
 
 async fn serve(
     cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
     request: &ShareAcknowledgeRequest,
 ) -> Result<Vec<ShareAcknowledgeTopicResponse>, Refusal> {
     authorize_group(cx, request.group_id.as_ref())?;
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
-    cx.service.share_sessions.advance(&member, request.share_session_epoch)?;
+    cx.shared.share_sessions.advance(&member, request.share_session_epoch)?;
     let mut partitions = IndexMap::new();
     for topic in &request.topics {
         for partition in &topic.partitions {
@@ -49,9 +52,9 @@ async fn serve(
             partitions.insert((topic.topic_id, partition.partition_index), batches);
         }
     }
-    let outcomes = acknowledge(cx, &member, partitions).await;
+    let outcomes = acknowledge(cx, share_coordinator, &member, partitions).await;
     if request.share_session_epoch == CLOSING_EPOCH {
-        close_session(cx.service, &member, None).await;
+        close_session(cx.shared, share_coordinator, &member, None).await;
     }
     let mut topics: IndexMap<Uuid, Vec<PartitionData>> = IndexMap::new();
     for ((topic, index), outcome) in outcomes {

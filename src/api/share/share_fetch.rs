@@ -1,41 +1,46 @@
 //! ShareFetch (key 78). It applies the acknowledgements that it carries, then acquires records.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::ShareFetchRequest;
-use kafka_protocol::messages::share_fetch_request::AcknowledgementBatch;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{sleep_until, timeout_at};
 
 use super::acknowledgements::{WireBatch, acknowledge};
 use super::fetch_response::{Answer, encode};
-use super::session::{CLOSING_EPOCH, OPENING_EPOCH, Wanted};
+use super::session::{CLOSING_EPOCH, OPENING_EPOCH, SessionPartition};
 use super::{Member, PartitionId, authorize_group, close_session, find_partition, subscribe, synced};
 use crate::api::errors::Refusal;
 use crate::api::records::Records;
 use crate::api::records::fetch::{COPY_BELOW_BYTES, MAX_COPIED_BYTES, MAX_PINNED_FILES};
 use crate::api::reply::Framed;
 use crate::api::{Context, Reply, distinct};
-use crate::cluster::{Partition, Watch};
-use crate::config::Values;
-use crate::log::FileSlice;
-use crate::node::ShareError;
-use crate::share::{Acquired, Demand};
-use crate::wire::Now;
+use crate::coordinator::share::{Acquired, Demand, ShareCoordinator, ShareError};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::ShareFetchRequest;
+use crate::protocol::messages::share_fetch_request::AcknowledgementBatch;
+use crate::replica::{Partition, Watch};
+use crate::storage::FileSlice;
 
 type Answers = IndexMap<PartitionId, Answer>;
 type Target = (PartitionId, Arc<Partition>);
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: ShareFetchRequest) -> Framed {
-    Framed(encode(cx, serve(cx, &request).await).map(Reply::Now))
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
+    request: ShareFetchRequest,
+) -> Framed {
+    Framed(encode(cx, serve(cx, share_coordinator, &request).await).map(Reply::Now))
 }
 
-async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, Answers), Refusal> {
+async fn serve(
+    cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
+    request: &ShareFetchRequest,
+) -> Result<(i32, Answers), Refusal> {
     authorize_group(cx, request.group_id.as_ref())?;
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
-    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let deadline = cx.clock().real_instant() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
     let mut named: IndexMap<PartitionId, Vec<WireBatch<'_>>> = IndexMap::new();
     for topic in &request.topics {
         for partition in &topic.partitions {
@@ -44,29 +49,32 @@ async fn serve(cx: &Context<'_>, request: &ShareFetchRequest) -> Result<(i32, An
         }
     }
     let has_acknowledgements = named.values().any(|batches| !batches.is_empty());
-    let added = Vec::from_iter(named.keys().map(|id| (*id, cx.cluster().topic_by_id(id.0).is_some())));
+    let added = Vec::from_iter(named.keys().map(|id| (*id, cx.replicas().topic_by_id(id.0).is_some())));
     let wanted = begin(cx, &member, request, &added, has_acknowledgements);
     if wanted == Err(ResponseError::ShareSessionLimitReached) {
         // Clients ask again at once.
-        sleep_until(deadline).await;
+        cx.park(sleep_until(deadline.into())).await;
     }
     let wanted = wanted?;
-    let acknowledged =
-        if has_acknowledgements { acknowledge(cx, &member, named).await } else { IndexMap::new() };
+    let acknowledged = if has_acknowledgements {
+        acknowledge(cx, share_coordinator, &member, named).await
+    } else {
+        IndexMap::new()
+    };
 
-    restore_subscriptions(cx, &member, &wanted).await?;
-    let mut answers = fetch(cx, &member, request, wanted, deadline).await;
+    restore_subscriptions(cx, share_coordinator, &member, &wanted).await?;
+    let mut answers = fetch(cx, share_coordinator, &member, request, wanted, deadline).await;
     match request.share_session_epoch {
         OPENING_EPOCH => {}
-        CLOSING_EPOCH => close_session(cx.service, &member, None).await,
-        _ => cx.service.share_sessions.trim(&member, &mut answers),
+        CLOSING_EPOCH => close_session(cx.shared, share_coordinator, &member, None).await,
+        _ => cx.shared.share_sessions.trim(&member, &mut answers),
     }
     // A first fetch has stored where the group starts.
-    synced(cx, &member.group).await?;
+    synced(share_coordinator, &member.group).await?;
     for (id, outcome) in acknowledged {
         answers.entry(id).or_insert_with(|| Answer::empty(Ok(()))).acknowledged = outcome;
     }
-    Ok((cx.cluster().group_config(&member.group).share.record_lock_ms, answers))
+    Ok((cx.metadata().group_config(&member.group).share.record_lock_ms, answers))
 }
 
 /// What the request fetches from or acknowledges, by itself or through its session.
@@ -74,7 +82,7 @@ pub(in crate::api) fn fetched_partitions(cx: &Context<'_>, request: &ShareFetchR
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref()).ok();
     let member = member.filter(|_| request.share_session_epoch > OPENING_EPOCH);
     let mut partitions =
-        member.map(|it| cx.service.share_sessions.partitions_if_on(&it, None)).unwrap_or_default();
+        member.map(|it| cx.shared.share_sessions.partitions_if_on(&it, None)).unwrap_or_default();
     let forgotten = distinct(forgotten(request));
     partitions.retain(|id| !forgotten.contains(id));
     for topic in &request.topics {
@@ -97,14 +105,14 @@ fn begin(
     cx: &Context<'_>,
     member: &Member,
     request: &ShareFetchRequest,
-    named: &[Wanted],
+    named: &[SessionPartition],
     has_acknowledgements: bool,
-) -> Result<Vec<Wanted>, ResponseError> {
-    let sessions = &cx.service.share_sessions;
+) -> Result<Vec<SessionPartition>, ResponseError> {
+    let sessions = &cx.shared.share_sessions;
     match request.share_session_epoch {
         OPENING_EPOCH if has_acknowledgements => Err(ResponseError::InvalidRequest),
         OPENING_EPOCH => {
-            let max_sessions = cx.cluster().config().int("group.share.max.share.sessions") as usize;
+            let max_sessions = cx.config().max_share_sessions;
             sessions.open(member, cx.peer.connection_id, named, max_sessions)
         }
         CLOSING_EPOCH => sessions.advance(member, CLOSING_EPOCH).map(|()| Vec::new()),
@@ -115,36 +123,41 @@ fn begin(
 /// A crash may have kept a member's assignment, and not the state that its heartbeat made to go with it.
 async fn restore_subscriptions(
     cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
     member: &Member,
-    wanted: &[Wanted],
+    wanted: &[SessionPartition],
 ) -> Result<(), ResponseError> {
-    let (node, group) = (cx.node(), &member.group);
+    let group = &member.group;
     let topics = distinct(wanted.iter().map(|((topic, _), _)| *topic))
         .into_iter()
-        .filter_map(|id| cx.cluster().topic_by_id(id));
+        .filter_map(|id| cx.replicas().topic_by_id(id));
     let lost: Vec<_> = topics
-        .filter(|topic| !node.is_sharing(group, topic) && node.is_share_subscription(group, topic))
+        .filter(|topic| {
+            !share_coordinator.is_sharing(group, topic)
+                && share_coordinator.is_share_subscription(group, topic)
+        })
         .collect();
-    subscribe(cx, group, lost).await
+    subscribe(cx, share_coordinator, group, lost).await
 }
 
 async fn fetch(
     cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
     member: &Member,
     request: &ShareFetchRequest,
-    wanted: Vec<Wanted>,
+    wanted: Vec<SessionPartition>,
     deadline: Instant,
 ) -> Answers {
     let (mut targets, mut failed) = (Vec::new(), Vec::new());
     for wanted @ (id, _) in wanted {
-        match resolve(cx, member, wanted).await {
+        match resolve(cx, share_coordinator, member, wanted).await {
             Ok(partition) => targets.push((id, partition)),
             Err(refusal) => failed.push((id, Answer::empty(Err(refusal)))),
         }
     }
     let mut answers = Answers::new();
     if !targets.is_empty() && request.max_records > 0 && request.max_bytes > 0 {
-        answers = wait_for_records(cx, member, request, &targets, deadline).await;
+        answers = wait_for_records(cx, share_coordinator, member, request, &targets, deadline).await;
     }
     answers.extend(failed);
     answers
@@ -152,16 +165,17 @@ async fn fetch(
 
 async fn resolve(
     cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
     member: &Member,
-    (id, has_existed): Wanted,
+    (id, has_existed): SessionPartition,
 ) -> Result<Arc<Partition>, Refusal> {
     let as_deleted = |error| match error {
         ResponseError::UnknownTopicId if has_existed => ResponseError::UnknownTopicOrPartition,
         error => error,
     };
     let (partition, key) = (find_partition(cx, id).map_err(as_deleted)?, member.key(id));
-    if let Some(age) = cx.node().starting_age(&key) {
-        let started = cx.node().start_by_age(&key, &partition, age, Now::read()).await;
+    if let Some(age) = share_coordinator.starting_age(&key) {
+        let started = share_coordinator.start_by_age(&key, &partition, age, cx.clock().now()).await;
         started.map_err(|error| reported(&partition, error))?;
     }
     Ok(partition)
@@ -170,7 +184,7 @@ async fn resolve(
 /// The client hears little of a disk fault, so it is also told to the operator.
 fn reported(partition: &Partition, error: ShareError) -> Refusal {
     if let ShareError::Log(error) = &error {
-        partition.log.complain(error);
+        partition.log_fault(error);
     }
     error.into()
 }
@@ -178,18 +192,20 @@ fn reported(partition: &Partition, error: ShareError) -> Refusal {
 /// A partition's readers are woken by appends, and also when records come back or its window opens.
 async fn wait_for_records(
     cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
     member: &Member,
     request: &ShareFetchRequest,
     targets: &[Target],
     deadline: Instant,
 ) -> Answers {
-    let max_bytes = (request.max_bytes as u64).min(cx.cluster().config().max_fetch_bytes);
+    let max_bytes = (request.max_bytes as u64).min(cx.config().max_fetch_bytes);
     let min_bytes = (request.min_bytes.max(0) as u64).min(max_bytes);
     let watch = Watch::new(targets.iter().map(|(_, partition)| partition.clone()).collect());
     loop {
-        let is_last = Instant::now() >= deadline;
+        let is_last = cx.clock().real_instant() >= deadline;
         let mut round = Round {
             cx,
+            share_coordinator,
             member,
             demand: Demand {
                 member: &member.id,
@@ -203,7 +219,7 @@ async fn wait_for_records(
             has_skipped: false,
         };
         let mut answers = Answers::new();
-        if is_last || min_bytes <= 1 || has_enough(cx, member, targets, min_bytes).await {
+        if is_last || min_bytes <= 1 || has_enough(cx, share_coordinator, member, targets, min_bytes).await {
             for target in targets {
                 answers.extend(round.fetch(target).await);
             }
@@ -216,16 +232,23 @@ async fn wait_for_records(
         if round.has_skipped {
             cx.gate().yield_now().await;
         } else {
-            let _ = timeout_at(deadline, watch.news()).await;
+            let _ = cx.park(timeout_at(deadline.into(), watch.news())).await;
         }
     }
 }
 
 /// An error is enough too: the round that follows meets it again, and reports it.
-async fn has_enough(cx: &Context<'_>, member: &Member, targets: &[Target], min_bytes: u64) -> bool {
+async fn has_enough(
+    cx: &Context<'_>,
+    share_coordinator: &ShareCoordinator,
+    member: &Member,
+    targets: &[Target],
+    min_bytes: u64,
+) -> bool {
     let mut bytes = 0;
     for (id, partition) in targets {
-        let shareable = cx.node().shareable_bytes(&member.key(*id), partition, min_bytes, Now::read()).await;
+        let shareable =
+            share_coordinator.shareable_bytes(&member.key(*id), partition, min_bytes, cx.clock().now()).await;
         bytes += shareable.unwrap_or(min_bytes);
     }
     bytes >= min_bytes
@@ -234,6 +257,7 @@ async fn has_enough(cx: &Context<'_>, member: &Member, targets: &[Target], min_b
 /// One attempt on all the partitions, under the response's limits.
 struct Round<'a> {
     cx: &'a Context<'a>,
+    share_coordinator: &'a ShareCoordinator,
     member: &'a Member,
     demand: Demand<'a>,
     bytes_left: u64,
@@ -252,9 +276,8 @@ impl Round<'_> {
         // The first batch comes whatever its size, or a member would never get past a large one.
         let limit = (self.bytes_left, !self.has_records);
         let delivery = match self
-            .cx
-            .node()
-            .acquire(&self.member.key(*id), partition, self.demand, limit, Now::read())
+            .share_coordinator
+            .acquire(&self.member.key(*id), partition, self.demand, limit, self.cx.clock().now())
             .await
         {
             Ok(delivery) => delivery?,
@@ -277,10 +300,10 @@ impl Round<'_> {
     async fn take(&mut self, partition: &Partition, slice: FileSlice) -> Records {
         self.has_records = true;
         self.bytes_left = self.bytes_left.saturating_sub(slice.size);
-        let can_pin = self.cx.cluster().store.can_pin_file();
+        let can_pin = self.cx.replicas().store.can_pin_file();
         if (slice.size < COPY_BELOW_BYTES || !can_pin)
             && self.copied_bytes + slice.size <= MAX_COPIED_BYTES
-            && let Ok(bytes) = partition.look(|_| slice.read()).await
+            && let Ok(bytes) = partition.copy(&slice).await
         {
             self.copied_bytes += slice.size;
             return Records::Copied(bytes);

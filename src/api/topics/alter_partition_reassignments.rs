@@ -1,18 +1,18 @@
 //! AlterPartitionReassignments (key 45). Each move is complete by the time it is answered.
 
-use kafka_protocol::messages::alter_partition_reassignments_request::ReassignableTopic;
-use kafka_protocol::messages::alter_partition_reassignments_response::{
-    ReassignablePartitionResponse, ReassignableTopicResponse,
-};
-use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
-
 use super::ids;
 use crate::api::Context;
 use crate::api::errors::{Coded, Refusal};
-use crate::cluster::AdminError;
+use crate::metadata::{AdminError, Controller};
+use crate::protocol::messages::alter_partition_reassignments_request::ReassignableTopic;
+use crate::protocol::messages::alter_partition_reassignments_response::{
+    ReassignablePartitionResponse, ReassignableTopicResponse,
+};
+use crate::protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
 
 pub(in crate::api) async fn handle(
-    cx: &Context<'_>,
+    _cx: &Context<'_>,
+    controller: &Controller,
     request: AlterPartitionReassignmentsRequest,
 ) -> AlterPartitionReassignmentsResponse {
     let moves = Vec::from_iter(request.topics.iter().flat_map(|topic| {
@@ -21,7 +21,7 @@ pub(in crate::api) async fn handle(
             .map(|asked| ((topic.name.as_str(), asked.partition_index), asked.replicas.as_deref().map(ids)))
     }));
     let may_change_factor = request.allow_replication_factor_change;
-    let mut outcomes = cx.cluster().reassign(&moves, may_change_factor).await.into_iter();
+    let mut outcomes = controller.reassign(&moves, may_change_factor).await.into_iter();
     let answer_topic = |topic: &ReassignableTopic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             let (code, message) = Refusal::fields(&outcome.map_err(refusal));

@@ -1,16 +1,17 @@
 //! CreatePartitions (key 37). A topic can only grow.
 
-use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
-use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
-use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
-
 use super::ids;
 use crate::api::errors::Refusal;
 use crate::api::{Context, repeated};
-use crate::auth::{Operation, Resource};
+use crate::metadata::Controller;
+use crate::protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use crate::protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
+use crate::protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    controller: &Controller,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
@@ -18,7 +19,7 @@ pub(in crate::api) async fn handle(
     let mut outcomes = Vec::from_iter(repeats.iter().map(|name| (*name, duplicate())));
     for topic in &request.topics {
         if !repeats.contains(&topic.name) {
-            outcomes.push((&topic.name, grow(cx, topic, request.validate_only).await));
+            outcomes.push((&topic.name, grow(cx, controller, topic, request.validate_only).await));
         }
     }
     let results = outcomes.into_iter().map(|(name, outcome)| {
@@ -31,9 +32,14 @@ pub(in crate::api) async fn handle(
     CreatePartitionsResponse::default().with_results(results.collect())
 }
 
-async fn grow(cx: &Context<'_>, topic: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
+async fn grow(
+    cx: &Context<'_>,
+    controller: &Controller,
+    topic: &CreatePartitionsTopic,
+    validate_only: bool,
+) -> Result<(), Refusal> {
     cx.authorize(Operation::Alter, Resource::Topic(&topic.name))?;
     let assignments: Option<Vec<_>> =
         topic.assignments.as_ref().map(|all| all.iter().map(|one| ids(&one.broker_ids)).collect());
-    Ok(cx.cluster().add_partitions(&topic.name, topic.count, assignments.as_deref(), validate_only).await?)
+    Ok(controller.add_partitions(&topic.name, topic.count, assignments.as_deref(), validate_only).await?)
 }

@@ -1,23 +1,27 @@
 //! CreateTopics (key 19). From version 5 the answer describes the new topic.
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::create_topics_request::CreatableTopic;
-use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
-use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
 use uuid::Uuid;
 
 use super::ids;
 use crate::api::errors::Refusal;
 use crate::api::{Context, repeated};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{AdminError, Layout, MAX_NEW_PARTITIONS, NewTopic};
-use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues, Values};
+use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues};
+use crate::metadata::{AdminError, Controller, Layout, MAX_NEW_PARTITIONS, NewTopic};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::create_topics_request::CreatableTopic;
+use crate::protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use crate::protocol::messages::{CreateTopicsRequest, CreateTopicsResponse, TopicName};
+use crate::security::{Operation, Resource};
 
 /// The name of Kafka's own metadata log.
 const RESERVED_NAME: &str = "__cluster_metadata";
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    controller: &Controller,
+    request: CreateTopicsRequest,
+) -> CreateTopicsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
     let (mut asked, mut refused) = (Vec::new(), IndexMap::new());
     for topic in &request.topics {
@@ -37,7 +41,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateTopicsReques
             request.topics.iter().map(|topic| failure(&topic.name, AdminError::TooManyNewPartitions.into()));
         return CreateTopicsResponse::default().with_topics(topics.collect());
     }
-    let created = cx.cluster().create_topics(&new_topics, request.validate_only).await;
+    let created = controller.create_topics(&new_topics, request.validate_only).await;
     let results =
         asked.iter().zip(new_topics).zip(created).map(|((asked, planned), created)| match created {
             Ok(id) => success(cx, planned, id).with_name(asked.name.clone()),
@@ -70,7 +74,7 @@ fn plan(cx: &Context<'_>, topic: &CreatableTopic) -> NewTopic {
 
 fn lay_out(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Layout, AdminError> {
     if topic.assignments.is_empty() {
-        return cx.cluster().spread(topic.num_partitions, topic.replication_factor);
+        return cx.metadata().image().spread(topic.num_partitions, topic.replication_factor);
     }
     if topic.num_partitions != -1 || topic.replication_factor != -1 {
         let problem =
@@ -80,7 +84,7 @@ fn lay_out(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Layout, AdminErro
     let mut assignments = Vec::from_iter(&topic.assignments);
     assignments.sort_by_key(|assignment| assignment.partition_index);
     let brokers = Vec::from_iter(assignments.iter().map(|assignment| ids(&assignment.broker_ids)));
-    let layout = cx.cluster().choose(&brokers, None)?;
+    let layout = cx.metadata().image().choose(&brokers, None)?;
     if !assignments.iter().map(|assignment| assignment.partition_index).eq(0..assignments.len() as i32) {
         return Err(AdminError::InvalidAssignment(
             "Partitions should be a consecutive 0-based integer sequence.".into(),
@@ -94,14 +98,14 @@ fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult 
     if !cx.allows(Operation::DescribeConfigs, Resource::Topic(&topic.name)) {
         return result.with_topic_config_error_code(ResponseError::TopicAuthorizationFailed.code());
     }
-    let (overrides, config): (Overrides, _) = (topic.overrides.unwrap_or_default(), cx.cluster().config());
+    let (overrides, config): (Overrides, _) = (topic.overrides.unwrap_or_default(), cx.config());
     let values = TopicValues { overrides: &overrides, broker: &config.layers };
     let listed =
         TOPIC_SETTINGS.iter().filter(|setting| !setting.is_internal || overrides.contains_key(setting.name));
     let configs = listed.map(|setting| {
-        let (value, source) = (values.value(setting.name), values.source(setting));
+        let (value, source) = (values.shown_value(setting), values.source(setting));
         // Unlike DescribeConfigs, this gives a value back as it was typed.
-        let value = overrides.get(setting.name).cloned().or(value.map(|value| value.to_string()));
+        let value = overrides.get(setting.name).cloned().or(value);
         CreatableTopicConfigs::default()
             .with_name(setting.name.into())
             .with_value(value.map(Into::into))

@@ -1,20 +1,23 @@
 //! DeleteTopics (key 20). From version 6 a topic may be named by its id.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
-use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use uuid::Uuid;
 
 use crate::api::errors::Refusal;
 use crate::api::{Context, distinct, repeated};
-use crate::auth::{Operation, Resource};
-use crate::cluster::AdminError;
-use crate::config::Values;
-use crate::wire::Now;
+use crate::coordinator::Coordinators;
+use crate::metadata::AdminError;
+use crate::protocol::ResponseError;
+use crate::protocol::messages::delete_topics_response::DeletableTopicResult;
+use crate::protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
+use crate::security::{Operation, Resource};
 
 type Reference = (Option<TopicName>, Uuid);
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    coordinators: &Coordinators,
+    request: DeleteTopicsRequest,
+) -> DeleteTopicsResponse {
     let by_name = request.topic_names.into_iter().map(|name| (Some(name), Uuid::nil()));
     let named: Vec<Reference> =
         by_name.chain(request.topics.into_iter().map(|topic| (topic.name, topic.topic_id))).collect();
@@ -47,7 +50,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteTopicsReques
 
     let mut doomed: Vec<_> = outcomes.iter_mut().filter(|(_, outcome)| outcome.is_ok()).collect();
     let ids: Vec<Uuid> = doomed.iter().map(|((_, id), _)| *id).collect();
-    let deleted = cx.node().delete_topics(&ids, Now::read()).await;
+    let deleted = coordinators.delete_topics(&ids).await;
     doomed
         .iter_mut()
         .zip(deleted)
@@ -88,7 +91,7 @@ fn authorize_found(
 
 /// Gives both the name and the id.
 fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, Refusal> {
-    if !cx.cluster().config().is_on("delete.topic.enable") {
+    if !cx.config().can_delete_topics {
         let error =
             if cx.version < 3 { ResponseError::InvalidRequest } else { ResponseError::TopicDeletionDisabled };
         return Err(Refusal::new(error, "Topic deletion is disabled by delete.topic.enable."));
@@ -96,12 +99,12 @@ fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, Refusal> 
     let topic = match (name, id.is_nil()) {
         (Some(name), true) => {
             authorize(cx, Operation::Describe, name).map_err(Refusal::denied)?;
-            cx.cluster().topic(name).ok_or(AdminError::UnknownTopic)?
+            cx.replicas().topic(name).ok_or(AdminError::UnknownTopic)?
         }
         (None, false) => {
             let unknown =
                 || Refusal::new(ResponseError::UnknownTopicId, "This server does not host this topic ID.");
-            cx.cluster().topic_by_id(*id).ok_or_else(unknown)?
+            cx.replicas().topic_by_id(*id).ok_or_else(unknown)?
         }
         _ => return Err(Refusal::invalid_request("Specify either a topic name or a topic id.")),
     };

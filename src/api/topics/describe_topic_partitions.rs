@@ -2,18 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_topic_partitions_response::{
+use crate::api::Context;
+use crate::metadata::{check_topic_name, is_internal};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
-use kafka_protocol::messages::{
+use crate::protocol::messages::{
     BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
-
-use crate::api::Context;
-use crate::auth::{Operation, Resource};
-use crate::cluster::{Partition, check_topic_name, is_internal};
-use crate::config::Values;
+use crate::replica::Partition;
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -21,7 +20,7 @@ pub(in crate::api) async fn handle(
 ) -> DescribeTopicPartitionsResponse {
     let asks_for_all = request.topics.is_empty();
     let mut names: BTreeSet<TopicName> = match asks_for_all {
-        true => cx.cluster().topics().iter().map(|topic| topic.name.clone()).collect(),
+        true => cx.replicas().topics().iter().map(|topic| topic.name.clone()).collect(),
         false => request.topics.iter().map(|topic| topic.name.clone()).collect(),
     };
     let mut response = DescribeTopicPartitionsResponse::default();
@@ -43,8 +42,7 @@ pub(in crate::api) async fn handle(
         allowed.map_err(|error| denied.push(failure(name.clone(), error))).is_ok()
     });
 
-    let limit =
-        cx.cluster().config().int("max.request.partition.size.limit").min(request.response_partition_limit);
+    let limit = cx.config().max_described_partitions.min(request.response_partition_limit);
     let mut room = limit.max(1) as usize;
     for name in names {
         if room == 0 {
@@ -52,7 +50,7 @@ pub(in crate::api) async fn handle(
             break;
         }
         let operations = cx.operations(Resource::Topic(&name), true);
-        let described = match cx.cluster().topic(&name) {
+        let described = match cx.replicas().topic(&name) {
             None if check_topic_name(&name).is_err() => failure(name, ResponseError::InvalidTopicException),
             None => failure(name.clone(), ResponseError::UnknownTopicOrPartition)
                 .with_is_internal(is_internal(&name)),

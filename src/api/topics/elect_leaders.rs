@@ -1,19 +1,22 @@
 //! ElectLeaders (key 43). Asked about all partitions, it leaves out those that need no election.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
-use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
-
 use crate::api::Context;
 use crate::api::errors::Refusal;
-use crate::cluster::Election;
+use crate::metadata::{Controller, Election};
+use crate::protocol::ResponseError;
+use crate::protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
+use crate::protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
-pub(in crate::api) async fn handle(cx: &Context<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
+pub(in crate::api) async fn handle(
+    cx: &Context<'_>,
+    controller: &Controller,
+    request: ElectLeadersRequest,
+) -> ElectLeadersResponse {
     let asks_for_all = request.topic_partitions.is_none();
     let topics: Vec<(TopicName, Vec<i32>)> = match request.topic_partitions {
         Some(topics) => topics.into_iter().map(|topic| (topic.topic, topic.partitions)).collect(),
         None => cx
-            .cluster()
+            .replicas()
             .topics()
             .iter()
             .map(|topic| (topic.name.clone(), (0..topic.partitions.len() as i32).collect()))
@@ -28,7 +31,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ElectLeadersReques
         .and_then(|kind| [Election::Preferred, Election::Unclean].get(kind));
     let outcomes: Vec<Result<(), Refusal>> = match election {
         Some(election) => {
-            let outcomes = cx.cluster().elect_leaders(*election, &named).await;
+            let outcomes = controller.elect_leaders(*election, &named).await;
             outcomes.into_iter().map(|outcome| Ok(outcome?)).collect()
         }
         None => {

@@ -1,8 +1,7 @@
 //! ListPartitionReassignments (key 46). With one copy of the data, no move is ever under way.
 
-use kafka_protocol::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
-
 use crate::api::Context;
+use crate::protocol::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
 
 pub(in crate::api) async fn handle(
     _: &Context<'_>,

@@ -8,7 +8,7 @@ pub(super) mod describe_topic_partitions;
 pub(super) mod elect_leaders;
 pub(super) mod list_partition_reassignments;
 
-use kafka_protocol::messages::BrokerId;
+use crate::protocol::messages::BrokerId;
 
 fn ids(brokers: &[BrokerId]) -> Vec<i32> {
     brokers.iter().map(|broker| broker.0).collect()

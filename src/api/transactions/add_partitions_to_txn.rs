@@ -2,23 +2,21 @@
 //! what brokers send each other: it takes many transactions, and may only verify.
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::add_partitions_to_txn_request::{
-    AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
-};
-use kafka_protocol::messages::add_partitions_to_txn_response::{
-    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
-};
-use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, TopicName};
-use kafka_protocol::protocol::StrBytes;
 
 use super::{fenced_unless, lock};
 use crate::api::errors::error_code;
 use crate::api::{Context, distinct};
-use crate::auth::{Operation, Resource};
-use crate::cluster::is_internal;
-use crate::txn::Flow;
-use crate::wire::Producer;
+use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
+use crate::metadata::is_internal;
+use crate::protocol::messages::add_partitions_to_txn_request::{
+    AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction,
+};
+use crate::protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+};
+use crate::protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, TopicName};
+use crate::protocol::{Producer, ResponseError, StrBytes};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) fn authorize(
     cx: &Context<'_>,
@@ -32,6 +30,7 @@ pub(in crate::api) fn authorize(
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
     request: AddPartitionsToTxnRequest,
 ) -> AddPartitionsToTxnResponse {
     let mut response = AddPartitionsToTxnResponse::default();
@@ -41,10 +40,11 @@ pub(in crate::api) async fn handle(
             .with_producer_id(request.v3_and_below_producer_id)
             .with_producer_epoch(request.v3_and_below_producer_epoch)
             .with_topics(request.v3_and_below_topics);
-        return response.with_results_by_topic_v3_and_below(answer(cx, &transaction).await);
+        return response.with_results_by_topic_v3_and_below(answer(cx, txn_coordinator, &transaction).await);
     }
     for transaction in request.transactions {
-        let result = AddPartitionsToTxnResult::default().with_topic_results(answer(cx, &transaction).await);
+        let result = AddPartitionsToTxnResult::default()
+            .with_topic_results(answer(cx, txn_coordinator, &transaction).await);
         response.results_by_transaction.push(result.with_transactional_id(transaction.transactional_id));
     }
     response
@@ -54,6 +54,7 @@ type Partition = (StrBytes, i32);
 
 async fn answer(
     cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
     asked: &AddPartitionsToTxnTransaction,
 ) -> Vec<AddPartitionsToTxnTopicResult> {
     let named = asked
@@ -68,18 +69,23 @@ async fn answer(
     }
     let producer = Producer { id: asked.producer_id.0, epoch: asked.producer_epoch };
     if asked.verify_only {
-        let transaction = lock(cx, &asked.transactional_id).await;
+        let transaction = lock(cx, txn_coordinator, &asked.transactional_id).await;
         let mut results = Vec::new();
         for (topic, index) in &partitions {
             results.push(match &transaction {
-                Ok(transaction) => transaction.admit(producer, topic, *index, Flow::Classic).await,
+                Ok(transaction) => transaction.admit(producer, topic, *index, TransactionVersion::V1).await,
                 Err(error) => Err(*error),
             });
         }
         return answer_each(&partitions, results);
     }
-    let flow = if cx.version >= 4 { Flow::Version2 } else { Flow::Classic };
-    let added = async { lock(cx, &asked.transactional_id).await?.add(producer, &partitions, flow).await };
+    let txn_version = if cx.version >= 4 { TransactionVersion::V2 } else { TransactionVersion::V1 };
+    let added = async {
+        lock(cx, txn_coordinator, &asked.transactional_id)
+            .await?
+            .add(producer, &partitions, txn_version)
+            .await
+    };
     let added = added.await.map_err(fenced_unless(cx.version >= 2));
     // As in Kafka, this answer mirrors the request, repeats included.
     let mirror = |topic: &AddPartitionsToTxnTopic| {

@@ -1,23 +1,23 @@
 //! DescribeTransactions (key 65).
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
-use kafka_protocol::messages::{
-    DescribeTransactionsRequest, DescribeTransactionsResponse, ProducerId, TopicName,
-};
-use kafka_protocol::protocol::StrBytes;
-
 use super::shard;
 use crate::api::Context;
-use crate::auth::{Operation, Resource};
+use crate::coordinator::txn::TransactionCoordinator;
+use crate::protocol::messages::describe_transactions_response::{TopicData, TransactionState};
+use crate::protocol::messages::{
+    DescribeTransactionsRequest, DescribeTransactionsResponse, ProducerId, TopicName,
+};
+use crate::protocol::{ResponseError, StrBytes};
+use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
     let mut states = Vec::new();
     for id in request.transactional_ids {
-        let state = describe(cx, &id)
+        let state = describe(cx, txn_coordinator, &id)
             .await
             .unwrap_or_else(|error| TransactionState::default().with_error_code(error.code()));
         states.push(state.with_transactional_id(id));
@@ -25,12 +25,16 @@ pub(in crate::api) async fn handle(
     DescribeTransactionsResponse::default().with_transaction_states(states)
 }
 
-async fn describe(cx: &Context<'_>, id: &StrBytes) -> Result<TransactionState, ResponseError> {
+async fn describe(
+    cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
+    id: &StrBytes,
+) -> Result<TransactionState, ResponseError> {
     cx.authorize(Operation::Describe, Resource::TransactionalId(id))?;
     if id.is_empty() {
         return Err(ResponseError::InvalidRequest);
     }
-    let transactions = shard(cx, id).await?.machine()?;
+    let transactions = shard(cx, txn_coordinator, id).await?.machine()?;
     let transaction = transactions.get(id).ok_or(ResponseError::TransactionalIdNotFound)?;
     let visible = transaction
         .partitions

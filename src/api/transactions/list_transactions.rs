@@ -2,17 +2,14 @@
 
 use std::collections::HashSet;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::list_transactions_response::TransactionState;
-use kafka_protocol::messages::{
+use crate::api::{Context, distinct};
+use crate::coordinator::txn::{State, Transaction, TransactionCoordinator};
+use crate::protocol::messages::list_transactions_response::TransactionState;
+use crate::protocol::messages::{
     ListTransactionsRequest, ListTransactionsResponse, ProducerId, TransactionalId,
 };
-use kafka_protocol::protocol::StrBytes;
-
-use crate::api::{Context, distinct};
-use crate::auth::{Operation, Resource};
-use crate::txn::{State, Transaction};
-use crate::wire::{Timestamp, whole_match};
+use crate::protocol::{ResponseError, StrBytes, whole_match};
+use crate::security::{Operation, Resource};
 
 /// Kafka knows these too. No id stays in either.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
@@ -21,6 +18,7 @@ const IDS_PER_SLICE: usize = 64;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
     request: ListTransactionsRequest,
 ) -> ListTransactionsResponse {
     let Ok(pattern) = request
@@ -35,7 +33,7 @@ pub(in crate::api) async fn handle(
     };
     let states = distinct(request.state_filters);
     let producer_ids: HashSet<i64> = request.producer_id_filters.iter().map(|id| id.0).collect();
-    let now = Timestamp::now();
+    let now = cx.clock().timestamp();
     let passes = |transaction: &Transaction| {
         (states.is_empty() || states.contains(&StrBytes::from(transaction.state.name())))
             && (producer_ids.is_empty() || producer_ids.contains(&transaction.producer.id))
@@ -43,7 +41,7 @@ pub(in crate::api) async fn handle(
     };
     let mut listed = Vec::new();
     for transactions in
-        cx.node().transactions.shards().iter().filter_map(|shard| cx.coordinated(shard).ok()?.machine().ok())
+        txn_coordinator.runtime.shards().iter().filter_map(|shard| cx.coordinated(shard).ok()?.machine().ok())
     {
         listed.extend(transactions.iter().filter(|(_, transaction)| passes(transaction)).map(
             |(id, transaction)| {

@@ -9,51 +9,49 @@ pub(super) mod list_transactions;
 pub(super) mod txn_offset_commit;
 pub(super) mod write_txn_markers;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::protocol::StrBytes;
-
-use super::{Context, groups};
-use crate::cluster::{OFFSETS_TOPIC, Shard};
-use crate::node::Locked;
-use crate::txn::Transactions;
-use crate::wire::Now;
+use super::Context;
+use crate::coordinator::Shard;
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::txn::{LockedTransaction, TransactionCoordinator, Transactions};
+use crate::metadata::OFFSETS_TOPIC;
+use crate::protocol::{ResponseError, StrBytes};
 
 /// The shard that holds this id, if this broker is its coordinator.
-async fn shard<'a>(cx: &Context<'a>, id: &str) -> Result<&'a Shard<Transactions>, ResponseError> {
-    cx.coordinated(any_shard(cx, id).await?)
-}
-
-/// The same on any broker. The first use of any id creates the internal topic.
-pub(super) async fn any_shard<'a>(
-    cx: &Context<'a>,
+async fn shard<'a>(
+    cx: &Context<'_>,
+    txn_coordinator: &'a TransactionCoordinator,
     id: &str,
 ) -> Result<&'a Shard<Transactions>, ResponseError> {
-    let node = cx.node();
-    if node.transactions.shards().is_empty() {
-        node.start_transactions(Now::read()).await.or(Err(ResponseError::CoordinatorNotAvailable))?;
-    }
-    node.transactions.shard(id).ok_or(ResponseError::CoordinatorNotAvailable)
+    cx.coordinated(txn_coordinator.runtime.shard_for(id).await?)
 }
 
 /// Locks the transactional id, if this broker is its coordinator.
-async fn lock<'a>(cx: &Context<'a>, id: &StrBytes) -> Result<Locked<'a>, ResponseError> {
-    shard(cx, id).await?;
-    lock_for_writer(cx, id).await
+async fn lock<'a>(
+    cx: &Context<'_>,
+    txn_coordinator: &'a TransactionCoordinator,
+    id: &StrBytes,
+) -> Result<LockedTransaction<'a>, ResponseError> {
+    shard(cx, txn_coordinator, id).await?;
+    lock_for_writer(cx, txn_coordinator, id).await
 }
 
-/// The same on any broker, which in Kafka would ask the coordinator.
+/// Locks the transactional id on any broker. In Kafka, the partition's leader would ask the coordinator.
 pub(super) async fn lock_for_writer<'a>(
-    cx: &Context<'a>,
+    cx: &Context<'_>,
+    txn_coordinator: &'a TransactionCoordinator,
     id: &StrBytes,
-) -> Result<Locked<'a>, ResponseError> {
-    cx.require_replicas(any_shard(cx, id).await?)?;
-    cx.node().transaction(id, Now::read()).await
+) -> Result<LockedTransaction<'a>, ResponseError> {
+    cx.require_replicas(txn_coordinator.runtime.shard_for(id).await?)?;
+    txn_coordinator.transaction(id, cx.clock().now()).await
 }
 
 /// The partition of `__consumer_offsets` that holds this group.
-async fn offsets_partition(cx: &Context<'_>, group_id: &str) -> Result<(StrBytes, i32), ResponseError> {
-    groups::any_shard(cx, group_id).await?;
-    let index = cx.node().groups.index_of(group_id).ok_or(ResponseError::CoordinatorNotAvailable)?;
+async fn offsets_partition(
+    group_coordinator: &GroupCoordinator,
+    group_id: &str,
+) -> Result<(StrBytes, i32), ResponseError> {
+    group_coordinator.runtime.shard_for(group_id).await?;
+    let index = group_coordinator.runtime.index_of(group_id).ok_or(ResponseError::CoordinatorNotAvailable)?;
     Ok((OFFSETS_TOPIC.into(), index as i32))
 }
 

@@ -1,23 +1,21 @@
 //! TxnOffsetCommit (key 28). From version 5 it adds the group's partition to the transaction by itself.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::txn_offset_commit_response::{
-    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
-};
-use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
-
 use super::{for_writer, lock_for_writer, offsets_partition};
 use crate::api::Context;
-use crate::api::groups::{
-    self,
-    commit::{self, Asked},
+use crate::api::groups::commit::{self, Asked};
+use crate::api::groups::{self};
+use crate::coordinator::group::{Caller, GroupCoordinator, NewOffset};
+use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
+use crate::protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
-use crate::group::{Caller, NewOffset};
-use crate::txn::Flow;
-use crate::wire::{Now, Producer};
+use crate::protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+use crate::protocol::{Producer, ResponseError};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    txn_coordinator: &TransactionCoordinator,
     request: TxnOffsetCommitRequest,
 ) -> TxnOffsetCommitResponse {
     let asked = request.topics.iter().map(|topic| {
@@ -31,7 +29,7 @@ pub(in crate::api) async fn handle(
     });
     let (offsets, mut answers) = commit::check(cx, asked, None);
     if answers.has_known_partitions() {
-        answers.note(store(cx, &request, offsets).await);
+        answers.note(store(cx, group_coordinator, txn_coordinator, &request, offsets).await);
     }
     let topics = answers.by_topic(|index, code| {
         TxnOffsetCommitResponsePartition::default().with_partition_index(index).with_error_code(code)
@@ -44,6 +42,8 @@ pub(in crate::api) async fn handle(
 
 async fn store(
     cx: &Context<'_>,
+    group_coordinator: &GroupCoordinator,
+    txn_coordinator: &TransactionCoordinator,
     request: &TxnOffsetCommitRequest,
     offsets: Vec<NewOffset>,
 ) -> Result<(), ResponseError> {
@@ -54,19 +54,21 @@ async fn store(
         instance_id: request.group_instance_id.as_ref(),
         generation: request.generation_id,
     };
-    let flow = if cx.version >= 5 { Flow::Version2 } else { Flow::Classic };
-    let (shard, (topic, index)) =
-        (groups::shard(cx, group_id).await?, offsets_partition(cx, group_id).await?);
+    let txn_version = if cx.version >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 };
+    let (shard, (topic, index)) = (
+        groups::shard(cx, group_coordinator, group_id).await?,
+        offsets_partition(group_coordinator, group_id).await?,
+    );
     commit::check_size(cx, group_id, &offsets)?;
     cx.require_replicas(shard)?;
     let stored = async {
-        let transaction = lock_for_writer(cx, &request.transactional_id).await?;
+        let transaction = lock_for_writer(cx, txn_coordinator, &request.transactional_id).await?;
         transaction
-            .admit(producer, &topic, index, flow)
+            .admit(producer, &topic, index, txn_version)
             .await
             .map_err(|error| for_writer(error, cx.version >= 4))?;
         let writing = shard.lock().await;
-        let now = Now::read();
+        let now = cx.clock().now();
         writing
             .write_in(Some(producer), now, |groups| {
                 groups.commit_in_transaction(group_id, caller, offsets, now)

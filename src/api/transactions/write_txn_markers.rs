@@ -1,18 +1,18 @@
 //! WriteTxnMarkers (key 27). Kafka's coordinators send it, and so does an operator who aborts by hand.
 
 use indexmap::IndexMap;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::write_txn_markers_request::WritableTxnMarker;
-use kafka_protocol::messages::write_txn_markers_response::{
-    WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
-};
-use kafka_protocol::messages::{ProducerId, TopicName, WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 
 use crate::api::Context;
 use crate::api::errors::{Coded, error_code};
-use crate::auth::{Operation, Resource};
+use crate::coordinator::txn::TransactionCoordinator;
+use crate::protocol::messages::write_txn_markers_request::WritableTxnMarker;
+use crate::protocol::messages::write_txn_markers_response::{
+    WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
+};
+use crate::protocol::messages::{ProducerId, TopicName, WriteTxnMarkersRequest, WriteTxnMarkersResponse};
+use crate::protocol::{Producer, ResponseError};
 use crate::record::{Marker, Outcome};
-use crate::wire::{Now, Producer};
+use crate::security::{Operation, Resource};
 
 /// By topic, then by partition.
 type Codes = IndexMap<TopicName, IndexMap<i32, i16>>;
@@ -26,14 +26,19 @@ pub(in crate::api) fn authorize(cx: &Context<'_>, _: &WriteTxnMarkersRequest) ->
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
     request: WriteTxnMarkersRequest,
 ) -> WriteTxnMarkersResponse {
-    let written = write_all(cx, &request.markers).await;
+    let written = write_all(cx, txn_coordinator, &request.markers).await;
     WriteTxnMarkersResponse::default().with_markers(written.into_iter().map(answer).collect())
 }
 
 /// As in Kafka, a producer gets one answer, however many markers name it.
-async fn write_all(cx: &Context<'_>, markers: &[WritableTxnMarker]) -> IndexMap<ProducerId, Codes> {
+async fn write_all(
+    cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
+    markers: &[WritableTxnMarker],
+) -> IndexMap<ProducerId, Codes> {
     let mut written: IndexMap<ProducerId, Codes> = IndexMap::new();
     for asked in markers {
         let marker = Marker {
@@ -44,7 +49,10 @@ async fn write_all(cx: &Context<'_>, markers: &[WritableTxnMarker]) -> IndexMap<
         for topic in asked.topics.iter().filter(|topic| !topic.partition_indexes.is_empty()) {
             let codes = written.entry(asked.producer_id).or_default().entry(topic.name.clone()).or_default();
             for index in &topic.partition_indexes {
-                codes.insert(*index, error_code(&write(cx, &topic.name, *index, marker).await));
+                codes.insert(
+                    *index,
+                    error_code(&write(cx, txn_coordinator, &topic.name, *index, marker).await),
+                );
             }
         }
     }
@@ -61,16 +69,22 @@ fn answer((producer_id, topics): (ProducerId, Codes)) -> WritableTxnMarkerResult
     WritableTxnMarkerResult::default().with_producer_id(producer_id).with_topics(topics.collect())
 }
 
-async fn write(cx: &Context<'_>, topic: &str, index: i32, marker: Marker) -> Result<(), ResponseError> {
-    let topic = cx.cluster().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
+async fn write(
+    cx: &Context<'_>,
+    txn_coordinator: &TransactionCoordinator,
+    topic: &str,
+    index: i32,
+    marker: Marker,
+) -> Result<(), ResponseError> {
+    let topic = cx.replicas().topic(topic).ok_or(ResponseError::UnknownTopicOrPartition)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     cx.require_leader(partition)?;
     if marker.producer.id < 0 || marker.producer.epoch < 0 {
         return Err(ResponseError::InvalidRequest);
     }
     let written = async {
-        partition.look(|log| log.check_marker(marker)).await?;
-        let synced = cx.node().write_marker(&topic, index, marker, Now::read()).await?;
+        partition.check_marker(marker).await?;
+        let synced = txn_coordinator.write_marker(&topic, index, marker, cx.clock().now()).await?;
         synced.await
     };
     written.await.map_err(|error| error.code())

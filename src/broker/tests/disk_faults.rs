@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use kafka_protocol::ResponseError;
 use rustix::io::Errno;
 use tempfile::TempDir;
 use testkit::wait_until;
 
 use super::slow_disk::{Call, SlowDisk};
 use super::{connect, order, start_on};
+use crate::protocol::ResponseError;
 
 #[test]
 fn a_background_flush_that_lacks_descriptors_is_tried_again() {
@@ -23,12 +23,21 @@ fn a_background_flush_that_lacks_descriptors_is_tried_again() {
     failing.wait_for_a_hit();
     drop(failing);
 
-    let topic = broker.node.cluster.topic("orders").unwrap();
-    wait_until("the record to be synced", || topic.partitions[0].log.is_synced());
+    let topic = broker.parts.replicas.topic("orders").unwrap();
+    wait_until("the record to be synced", || topic.partitions[0].log().is_synced());
 }
 
 #[test]
 fn nothing_is_acknowledged_into_a_removed_data_folder_or_written_into_its_successor() {
+    lose_the_data_folder(|folder| fs::remove_dir_all(folder).unwrap());
+}
+
+#[test]
+fn nothing_is_acknowledged_into_a_moved_data_folder_or_written_into_its_successor() {
+    lose_the_data_folder(|folder| fs::rename(folder, folder.with_file_name("trash")).unwrap());
+}
+
+fn lose_the_data_folder(lose: fn(&Path)) {
     let (disk, parent) = (SlowDisk::default(), TempDir::new().unwrap());
     let folder = parent.path().join("data");
     let broker = start_on(&disk, &folder, &[]);
@@ -36,7 +45,7 @@ fn nothing_is_acknowledged_into_a_removed_data_folder_or_written_into_its_succes
     client.create_topic("orders", 2, &[]).unwrap();
     client.produce("orders", 0, &order()).unwrap();
 
-    fs::remove_dir_all(&folder).unwrap();
+    lose(&folder);
     fs::create_dir(&folder).unwrap();
 
     let refused = Err(ResponseError::KafkaStorageError);
@@ -55,7 +64,7 @@ fn a_removed_partition_goes_offline_and_the_others_serve() {
     client.create_topic("orders", 2, &[]).unwrap();
     client.produce("orders", 0, &order()).unwrap();
 
-    let id = broker.node.cluster.topic("orders").unwrap().id;
+    let id = broker.parts.replicas.topic("orders").unwrap().id;
     fs::remove_dir_all(folder.path().join(Path::new(&id.simple().to_string()).join("orders-0"))).unwrap();
 
     wait_until("the open file to be given up", || {

@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use rustix::io::Errno;
 use testkit::wait_until;
 
-use crate::log::disk::{Disk, DiskFile, OsDisk, Space};
+use crate::storage::disk::{Disk, DiskFile, OsDisk, Space};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Call {
@@ -178,8 +178,8 @@ impl DiskFile for Ruled<Box<dyn DiskFile>> {
         self.real.sync()
     }
 
-    fn is_removed(&self) -> io::Result<bool> {
-        self.real.is_removed()
+    fn is_at(&self, path: &Path) -> io::Result<bool> {
+        self.real.is_at(path)
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

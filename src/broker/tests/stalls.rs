@@ -3,12 +3,6 @@
 
 use std::fs;
 
-use kafka_protocol::messages::create_topics_request::CreatableTopic;
-use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
-use kafka_protocol::messages::{
-    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, InitProducerIdRequest,
-};
-use kafka_protocol::protocol::Request;
 use tempfile::TempDir;
 use testkit::Client;
 use testkit::batch::Batch;
@@ -17,6 +11,12 @@ use testkit::requests::{BY_NAME, commit, fetch, produce, text};
 
 use super::slow_disk::{Call, SlowDisk};
 use super::{Broker, connect, order, start_on};
+use crate::protocol::Request;
+use crate::protocol::messages::create_topics_request::CreatableTopic;
+use crate::protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use crate::protocol::messages::{
+    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, InitProducerIdRequest,
+};
 
 /// More than the gate has threads for any kind of work.
 const CROWD: usize = 48;
@@ -72,6 +72,7 @@ impl Scene {
             assert_eq!(client.fetch("other", 0, offset).unwrap().len(), 1);
             assert_eq!(client.offset_at("other", 0, 0), Ok(0));
             assert_eq!(client.commit("bystander", "other", 0, round), Ok(()));
+            assert_eq!(answer(client.call(5, &init("bystander")).error_code), Ok(()));
         }
     }
 }
@@ -187,13 +188,15 @@ fn deletions_of_records_behind_a_slow_sync_hold_up_no_other_sync() {
 #[test]
 fn removing_the_files_of_a_topic_holds_up_no_other_change() {
     let scene = Scene::new(&[]);
-    let held = scene.disk.hold(Call::RemoveFolder, "");
+    let folder = scene.broker.parts.replicas.topic("slow").unwrap().id.simple().to_string();
+    let held = scene.disk.hold(Call::RemoveFolder, folder.leak());
     let deleter = scene.send(1, 5, |_| DeleteTopicsRequest::default().with_topic_names(vec![text("slow")]));
     held.wait_for_a_hit();
 
     let starting = scene.send(CROWD, 7, |number| create(&format!("new-{number}")));
     assert!(starting.answers().all(|response| response.topics[0].error_code == 0));
     let mut client = connect(&scene.broker);
+    assert_eq!(client.delete_topic("new-0"), Ok(()));
     assert_eq!(client.create_topic("slow", 1, &[]), Ok(()));
     assert_eq!(client.produce("slow", 0, &order()), Ok(0));
     scene.assert_others_are_served();

@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::offset_delete_request::{
-    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
-};
-use kafka_protocol::messages::{DeleteGroupsRequest, OffsetDeleteRequest};
-
 use super::{Groups, say_error};
-use crate::cli::client::{Attempt, Client, Failure, Partition, Refusal, by_topic};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, say, table};
-use crate::wire::own;
+use crate::client::{Attempt, Client, Failure, Partition, Refusal, by_topic};
+use crate::protocol::messages::offset_delete_request::{
+    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
+};
+use crate::protocol::messages::{DeleteGroupsRequest, OffsetDeleteRequest};
+use crate::protocol::{ResponseError, own};
 
 type Results = BTreeMap<Partition, Result<(), Refusal>>;
 

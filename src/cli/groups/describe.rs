@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use super::group::{Group, Member};
 use super::{Groups, say_error};
-use crate::cli::client::{Attempt, Client, LATEST, Partition, by_topic};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, or_dash, say, table, warn};
+use crate::client::{Attempt, Client, LATEST, Partition, by_topic};
 
 impl Groups {
     pub(super) fn describe(&self, client: &mut Client) -> Attempt {

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::consumer_group_describe_response::{self as consumer, Assignment};
-use kafka_protocol::messages::describe_groups_response as classic;
-use kafka_protocol::messages::{ConsumerGroupDescribeRequest, DescribeGroupsRequest};
+use crate::client::{Attempt, Client, Coordinator, Failure, Partition, Refusal};
+use crate::protocol::messages::consumer_group_describe_response::{self as consumer, Assignment};
+use crate::protocol::messages::{
+    ConsumerGroupDescribeRequest, DescribeGroupsRequest, describe_groups_response as classic,
+};
+use crate::protocol::{Malformed, Reader, ResponseError, own};
 
-use crate::cli::client::{Attempt, Client, Coordinator, Failure, Partition, Refusal};
-use crate::wire::{Malformed, Reader, own};
-
-/// Of a classic group. `wire::decode` does not see the partitions in them, of which this allows a million.
+/// Of a classic group. `protocol::decode` does not see the partitions in them, of which this allows a million.
 const MAX_ASSIGNMENT_BYTES: usize = 4 << 20;
 
 pub(super) struct Group {

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kafka_protocol::messages::ListGroupsRequest;
-use kafka_protocol::messages::list_groups_response::ListedGroup;
-
 use super::Groups;
-use crate::cli::client::{Attempt, Client, Failure, Refusal};
 use crate::cli::print::Width::Fixed;
 use crate::cli::print::{say, table};
+use crate::client::{Attempt, Client, Failure, Refusal};
+use crate::protocol::messages::ListGroupsRequest;
+use crate::protocol::messages::list_groups_response::ListedGroup;
 
 const STATES: [&str; 7] =
     ["PreparingRebalance", "CompletingRebalance", "Stable", "Dead", "Empty", "Assigning", "Reconciling"];

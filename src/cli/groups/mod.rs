@@ -15,9 +15,10 @@ use clap::{Args, ValueEnum};
 
 use self::reset::Strategy;
 use super::action::{check_options, only, require};
-use super::client::{Attempt, Client, Failure, Partition, Refusal, Target};
-use super::print::{say, warn};
-use crate::wire::{own, whole_match};
+use super::print::{report, say, warn};
+use super::target::Target;
+use crate::client::{Attempt, Client, Failure, Partition, Refusal};
+use crate::protocol::{own, whole_match};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -133,7 +134,7 @@ impl Groups {
             Ok(()) => return ExitCode::SUCCESS,
             Err(Failure::Refused(refusal)) => refusal.to_string(),
             Err(Failure::Impossible(cause)) => cause,
-            Err(failure) => return failure.report(),
+            Err(failure) => return report(failure),
         };
         say_error(format!("Executing consumer group command failed due to {cause}"));
         // In place of Kafka's stack trace, for someone who has sent stdout to a file.

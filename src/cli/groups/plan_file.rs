@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::cli::client::{Attempt, Failure, Offsets, Partition};
 use crate::cli::print::say;
-use crate::wire::{Offset, own};
+use crate::client::{Attempt, Failure, Offsets, Partition};
+use crate::protocol::{Offset, own};
 
 /// The new offsets of each group.
 pub(super) type Plan = BTreeMap<String, Offsets>;

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::Args;
-use kafka_protocol::ResponseError;
 
 use super::group::Group;
 use super::plan_file::{self, Plan};
 use super::{Groups, say_error};
-use crate::cli::client::{Attempt, Client, EARLIEST, Failure, LATEST, Offsets, Partition, Refusal};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, say, table, warn};
+use crate::client::{Attempt, Client, EARLIEST, Failure, LATEST, Offsets, Partition, Refusal};
+use crate::clock::{Clock, Timestamp};
 use crate::config::parse_duration;
-use crate::wire::{Offset, Timestamp};
+use crate::protocol::{Offset, ResponseError};
 
 #[derive(Args)]
 #[group(multiple = false)]
@@ -218,5 +218,5 @@ fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
 
 fn parse_time_ago(text: &str) -> Result<Timestamp, &'static str> {
     let age = parse_duration(text).ok_or("expected a duration such as PT15M or P1DT12H")?;
-    Ok(Timestamp::now().earlier_by(age).max(Timestamp(0)))
+    Ok(Clock::system().timestamp().earlier_by(age).max(Timestamp(0)))
 }

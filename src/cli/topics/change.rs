@@ -2,20 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::create_partitions_request::{
+use super::Topics;
+use crate::cli::print::{joined, say};
+use crate::client::{Attempt, Client, Failure, Refusal};
+use crate::protocol::messages::create_partitions_request::{
     CreatePartitionsAssignment, CreatePartitionsTopic,
 };
-use kafka_protocol::messages::create_topics_request::{
+use crate::protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
-use kafka_protocol::messages::{BrokerId, CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest};
-use kafka_protocol::protocol::StrBytes;
-
-use super::Topics;
-use crate::cli::client::{Attempt, Client, Failure, Refusal};
-use crate::cli::print::{joined, say};
-use crate::wire::own;
+use crate::protocol::messages::{
+    BrokerId, CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest,
+};
+use crate::protocol::{ResponseError, StrBytes, own};
 
 const COLLISION_WARNING: &str = "WARNING: Due to limitations in metric names, topics with a period ('.') or \
     underscore ('_') could collide. To avoid issues it is best to use either, but not both.";

@@ -3,25 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
-use kafka_protocol::messages::describe_topic_partitions_request::{Cursor, TopicRequest};
-use kafka_protocol::messages::list_partition_reassignments_response::OngoingPartitionReassignment;
-use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
-use kafka_protocol::messages::{
-    BrokerId, DescribeConfigsRequest, DescribeTopicPartitionsRequest, ListPartitionReassignmentsRequest,
-};
 use uuid::Uuid;
 
 use super::{Found, Topics};
-use crate::cli::client::{Attempt, Client, Failure, Partition, Refusal};
 use crate::cli::print::{joined, say, say_fields};
-use crate::wire::{own, read_id, spell_id};
+use crate::client::{Attempt, Client, Failure, Partition, Refusal};
+use crate::protocol::messages::describe_configs_request::DescribeConfigsResource;
+use crate::protocol::messages::describe_topic_partitions_request::{Cursor, TopicRequest};
+use crate::protocol::messages::list_partition_reassignments_response::OngoingPartitionReassignment;
+use crate::protocol::messages::metadata_response::MetadataResponsePartition;
+use crate::protocol::messages::{
+    BrokerId, DescribeConfigsRequest, DescribeTopicPartitionsRequest, ListPartitionReassignmentsRequest,
+};
+use crate::protocol::{ResponseError, own, read_id, spell_id};
 
 const TOPIC_RESOURCE: i8 = 2;
 const DEFAULT_SOURCE: i8 = 5;
 const PARTITIONS_PER_PAGE: i32 = 2000;
-/// Keeps an answer with all their settings well within what `wire::decode` takes.
+/// Keeps an answer with all their settings well within what `protocol::decode` takes.
 const TOPICS_PER_REQUEST: usize = 500;
 
 #[derive(Args)]

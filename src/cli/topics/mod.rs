@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 
 use self::describe::Filters;
 use super::action::{check_options, only, require};
-use super::client::{Attempt, Client, Failure, Target};
-use super::print::say;
-use crate::wire::whole_match;
+use super::print::{report, say};
+use super::target::Target;
+use crate::client::{Attempt, Client, Failure};
+use crate::protocol::messages::metadata_response::MetadataResponseTopic;
+use crate::protocol::whole_match;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -112,7 +113,7 @@ impl Topics {
         let (action, mut client) = match self.action().and_then(|action| Ok((action, self.target.connect()?)))
         {
             Ok(ready) => ready,
-            Err(failure) => return failure.report(),
+            Err(failure) => return report(failure),
         };
         let outcome = match action {
             Action::List => self.list(&mut client),
@@ -123,7 +124,7 @@ impl Topics {
         };
         match outcome {
             Ok(()) => ExitCode::SUCCESS,
-            Err(failure @ Failure::NoAnswer(_)) => failure.report(),
+            Err(failure @ Failure::NoAnswer(_)) => report(failure),
             Err(failure) => {
                 say(format!("Error while executing topic command : {failure}"));
                 ExitCode::FAILURE

@@ -3,7 +3,7 @@
 use askama::Template;
 
 use super::show::Span;
-use crate::wire::Timestamp;
+use crate::clock::Timestamp;
 
 /// As many as the stylesheet has colours.
 pub(super) const MAX_LINES: usize = 6;

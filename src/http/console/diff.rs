@@ -5,7 +5,7 @@ use std::time::Duration;
 use similar::{ChangeTag, TextDiff};
 
 use super::layout::laid_out;
-use crate::registry::{Definition, Format};
+use crate::schema::{Definition, Format};
 
 const MAX_LINES: usize = 5000;
 const MAX_CHARS: usize = 4 << 20;

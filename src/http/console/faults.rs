@@ -36,12 +36,12 @@ struct Faults {
 struct FaultsOff;
 
 pub(super) async fn show(visitor: Visitor) -> Page {
-    let node = &visitor.front.node;
-    if !node.cluster.config().allows_faults {
+    let services = &visitor.state.services;
+    if !services.metadata.config().allows_faults {
         return visitor.page(Section::Faults, "Faults", &FaultsOff);
     }
     visitor.authorize_faults()?;
-    let rules = node.faults.list().into_iter().map(|listed| {
+    let rules = services.faults.list().into_iter().map(|listed| {
         let (id, hits, times) = (listed.id, listed.hits, listed.rule.times);
         let shown = faults::show(listed);
         let field = |name: &str| {
@@ -62,11 +62,11 @@ pub(super) async fn show(visitor: Visitor) -> Page {
             is_spent: times.is_some_and(|times| hits >= times.get()),
         }
     });
-    let brokers = node.cluster.brokers();
+    let brokers = services.metadata.brokers();
     let body = Faults {
         brokers: brokers.ids().map(|id| (id, brokers.is_live(id))).collect(),
         rules: rules.collect(),
-        apis: names::api_names(),
+        apis: services.apis.iter().filter_map(|(key, _)| names::api_name(*key)).collect(),
         errors: names::error_names(),
     };
     visitor.page(Section::Faults, "Faults", &body)
@@ -80,13 +80,13 @@ pub(super) async fn add(visitor: Visitor, Form(fields): Form<Vec<(String, String
         (name, number.map_or(Value::String(text), Value::Number))
     });
     let shape = serde_json::from_value(Map::from_iter(given).into()).map_err(Problem::refused)?;
-    visitor.front.add_fault(&shape)?;
+    visitor.state.add_fault(&shape)?;
     Ok(Redirect::to(HERE))
 }
 
 pub(super) async fn delete(visitor: Visitor, Path(id): Path<u64>) -> Done {
     visitor.authorize_faults()?;
-    visitor.front.node.faults.remove(|other| other == id);
+    visitor.state.services.faults.remove(|other| other == id);
     Ok(Redirect::to(HERE))
 }
 
@@ -100,6 +100,6 @@ pub(super) async fn stop_broker(visitor: Visitor, Path(id): Path<String>) -> Don
 
 async fn set_live(visitor: &Visitor, id: &str, is_live: bool) -> Done {
     visitor.authorize_faults()?;
-    let _ = visitor.front.set_live(id, is_live).await?;
+    let _ = visitor.state.set_live(id, is_live).await?;
     Ok(Redirect::to(HERE))
 }

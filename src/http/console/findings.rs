@@ -7,13 +7,13 @@ use askama::Template;
 use super::page::{Page, Section};
 use super::show::{Count, Counted, Span};
 use super::{letter_findings, links};
-use crate::auth::{Operation, Resource};
-use crate::cluster::Topic;
-use crate::group::{Cause, Deed, Rebalance};
-use crate::http::Visitor;
-use crate::node::{GroupReport, Node};
-use crate::txn::State;
-use crate::wire::Timestamp;
+use crate::clock::Timestamp;
+use crate::coordinator::group::{Cause, Rebalance, RebalanceCause};
+use crate::coordinator::txn::State;
+use crate::http::lag::GroupReport;
+use crate::http::{Services, Visitor};
+use crate::replica::Topic;
+use crate::security::{Operation, Resource};
 
 /// Twice the interval at which clients commit by default.
 const STUCK_WHILE_GROWING_MS: i64 = 10_000;
@@ -53,16 +53,17 @@ struct Findings {
 }
 
 pub(super) async fn show(visitor: Visitor) -> Page {
-    let findings = visitor.work(|node| all(node, &visitor)).await;
+    let findings = visitor.work(|services| all(services, &visitor)).await;
     visitor.page(Section::Findings, "Findings", &Findings { findings })
 }
 
 /// The gravest first.
-pub(super) fn all(node: &Node, visitor: &Visitor) -> Vec<Finding> {
-    let (now, ids, topics) = (Timestamp::now(), visitor.group_ids(), node.cluster.topics());
-    let reports = ids.iter().filter_map(|id| visitor.report_on(node, id));
+pub(super) fn all(services: &Services, visitor: &Visitor) -> Vec<Finding> {
+    let (now, ids, topics) =
+        (services.replicas.clock().timestamp(), visitor.group_ids(), services.replicas.topics());
+    let reports = ids.iter().filter_map(|id| visitor.report_on(services, id));
     let of_groups = reports.flat_map(|report| {
-        let mut findings = of_group(node, &report, &visitor.rebalances(node, &report.id), now);
+        let mut findings = of_group(services, &report, &visitor.rebalances(services, &report.id), now);
         findings
             .iter_mut()
             .for_each(|finding| finding.links.push(("See the group".into(), links::group(&report.id))));
@@ -72,8 +73,8 @@ pub(super) fn all(node: &Node, visitor: &Visitor) -> Vec<Finding> {
         .iter()
         .filter(|topic| visitor.sees_topic(&topic.name))
         .filter_map(|topic| hot_partition(topic));
-    let mut findings = open_transactions(node, visitor, now);
-    findings.extend(letter_findings::find(node, visitor, None, now));
+    let mut findings = open_transactions(services, visitor, now);
+    findings.extend(letter_findings::find(services, visitor, None, now));
     findings.extend(of_groups.take(MAX_FINDINGS).chain(of_topics.take(MAX_FINDINGS)));
     findings.sort_by_key(|finding| finding.gravity);
     findings.truncate(MAX_FINDINGS);
@@ -81,19 +82,19 @@ pub(super) fn all(node: &Node, visitor: &Visitor) -> Vec<Finding> {
 }
 
 pub(super) fn of_group(
-    node: &Node,
+    services: &Services,
     report: &GroupReport,
     rebalances: &[Rebalance],
     now: Timestamp,
 ) -> Vec<Finding> {
-    let mut findings = stuck(node, report, now);
+    let mut findings = stuck(services, report, now);
     findings.extend(evictions(report, rebalances, now));
-    findings.extend(idle_members(node, report));
+    findings.extend(idle_members(services, report));
     findings
 }
 
-fn stuck(node: &Node, report: &GroupReport, now: Timestamp) -> Vec<Finding> {
-    let (stalls, has_members) = (node.history.stalls.lock(), !report.picture.members.is_empty());
+fn stuck(services: &Services, report: &GroupReport, now: Timestamp) -> Vec<Finding> {
+    let (stalls, has_members) = (services.history.stalls.lock(), !report.description.members.is_empty());
     let findings = report.lags.iter().filter(|lag| lag.unread() > 0).filter_map(|lag| {
         let stall = stalls.get(&(report.id.clone(), lag.topic.clone(), lag.partition)).filter(|stall| stall.position == lag.position)?;
         let (age_ms, has_grown) = (now - stall.since, lag.unread() > stall.lag_then);
@@ -126,7 +127,7 @@ fn evictions(report: &GroupReport, rebalances: &[Rebalance], now: Timestamp) -> 
     let mut members = BTreeMap::<_, Vec<(Timestamp, &str)>>::new();
     for rebalance in rebalances.iter().filter(|rebalance| now - rebalance.began <= EVICTIONS_WITHIN_MS) {
         for cause in &rebalance.causes {
-            if let Cause::Member(who, Deed::Evicted(fault)) = cause {
+            if let Cause::Member(who, RebalanceCause::Evicted(fault)) = cause {
                 members.entry((&who.name, &who.host)).or_default().push((rebalance.began, fault));
             }
         }
@@ -148,17 +149,20 @@ fn evictions(report: &GroupReport, rebalances: &[Rebalance], now: Timestamp) -> 
     findings.take(MAX_ALIKE).collect()
 }
 
-fn idle_members(node: &Node, report: &GroupReport) -> Option<Finding> {
-    let picture = &report.picture;
-    let idle = Vec::from_iter(picture.members.iter().filter(|member| member.is_idle));
-    let topics: BTreeSet<_> = picture.members.iter().flat_map(|member| &member.topics).collect();
-    let partitions: usize =
-        topics.iter().filter_map(|name| node.cluster.topic(name)).map(|topic| topic.partitions.len()).sum();
+fn idle_members(services: &Services, report: &GroupReport) -> Option<Finding> {
+    let description = &report.description;
+    let idle = Vec::from_iter(description.members.iter().filter(|member| member.is_idle));
+    let topics: BTreeSet<_> = description.members.iter().flat_map(|member| &member.topics).collect();
+    let partitions: usize = topics
+        .iter()
+        .filter_map(|name| services.replicas.topic(name))
+        .map(|topic| topic.partitions.len())
+        .sum();
     if idle.is_empty()
         || partitions == 0
-        || picture.members.len() - idle.len() > partitions
-        || picture.members.len() <= partitions
-        || picture.kind == "share"
+        || description.members.len() - idle.len() > partitions
+        || description.members.len() <= partitions
+        || description.kind == "share"
     {
         return None;
     }
@@ -168,7 +172,7 @@ fn idle_members(node: &Node, report: &GroupReport) -> Option<Finding> {
         title: format!("Group {:.200} has more consumers than partitions", report.id.as_str()),
         evidence: format!(
             "It has {} for {}, which leaves {} idle: {names}{}.",
-            Counted(picture.members.len(), "consumer"),
+            Counted(description.members.len(), "consumer"),
             Counted(partitions, "partition"),
             idle.len(),
             if idle.len() > 5 { " and others" } else { "" }
@@ -178,9 +182,11 @@ fn idle_members(node: &Node, report: &GroupReport) -> Option<Finding> {
     })
 }
 
-fn open_transactions(node: &Node, visitor: &Visitor, now: Timestamp) -> Vec<Finding> {
+fn open_transactions(services: &Services, visitor: &Visitor, now: Timestamp) -> Vec<Finding> {
     let mut open = Vec::new();
-    for transactions in node.transactions.shards().iter().filter_map(|shard| shard.machine().ok()) {
+    for transactions in
+        services.coordinators.transactions.runtime.shards().iter().filter_map(|shard| shard.machine().ok())
+    {
         let old = transactions.iter().filter(|(id, transaction)| {
             transaction.state == State::Ongoing
                 && now - transaction.started >= OPEN_TRANSACTION_MS
@@ -191,10 +197,10 @@ fn open_transactions(node: &Node, visitor: &Visitor, now: Timestamp) -> Vec<Find
     let findings = open.iter().filter_map(|(id, transaction)| {
         let topics = transaction.partitions.iter().filter(|(name, _)| visitor.sees_topic(name));
         let held_back = topics.flat_map(|(name, indexes)| indexes.iter().map(move |index| (name, *index))).filter_map(|(name, index)| {
-            let topic = node.cluster.topic(name).filter(|topic| !topic.is_internal())?;
-            let log = &topic.partition(index)?.log;
-            let start = log.transaction_start(transaction.producer.id)?;
-            Some((log.bounds().ok()?.high_watermark - start, name.as_str(), index, start))
+            let topic = services.replicas.topic(name).filter(|topic| !topic.is_internal())?;
+            let partition = topic.partition(index)?;
+            let start = partition.blocking().transaction_start(transaction.producer.id)?;
+            Some((partition.bounds().ok()?.high_watermark - start, name.as_str(), index, start))
         });
         let (behind, topic, partition, start) = held_back.max()?;
         let age_ms = now - transaction.started;

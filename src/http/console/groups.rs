@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use askama::Template;
-use kafka_protocol::protocol::StrBytes;
 use serde::Deserialize;
 
 use super::chart::{Chart, MAX_LINES};
@@ -12,11 +11,12 @@ use super::page::{Form, Page, Problem, Section};
 use super::pager::{Listing, Pager};
 use super::show::{self, Count, Counted, Span, Time};
 use super::{letter_findings, links};
-use crate::auth::{Operation, Resource};
-use crate::group::{Cause, Deed, Rebalance, Who};
-use crate::http::Visitor;
-use crate::node::{GroupReport, Lag, Node};
-use crate::wire::Timestamp;
+use crate::clock::Timestamp;
+use crate::coordinator::group::{Cause, Rebalance, RebalanceCause, Who};
+use crate::http::lag::{GroupReport, Lag};
+use crate::http::{Services, Visitor};
+use crate::protocol::StrBytes;
+use crate::security::{Operation, Resource};
 
 const MAX_MEMBERS: usize = 200;
 /// For one member.
@@ -36,7 +36,7 @@ impl Summary {
         let mut topics = Vec::from_iter(report.lags.iter().map(|lag| lag.topic.clone()));
         topics.dedup();
         Self {
-            idle: report.picture.members.iter().filter(|member| member.is_idle).count(),
+            idle: report.description.members.iter().filter(|member| member.is_idle).count(),
             lag: report.lags.iter().map(Lag::unread).reduce(i64::saturating_add).map(Count),
             topics,
             report,
@@ -44,7 +44,7 @@ impl Summary {
     }
 
     fn tone(&self) -> &'static str {
-        match self.report.picture.state {
+        match self.report.description.state {
             "Stable" => "good",
             "Empty" => "",
             _ => "warn",
@@ -61,11 +61,11 @@ struct Groups<'a> {
 }
 
 pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
-    let list = |node: &Node| {
+    let list = |services: &Services| {
         let mut ids = visitor.group_ids();
         ids.retain(|id| listing.matches(id));
         let (shown, pager) = listing.page(&ids, "/console/groups", &[]);
-        let rows = shown.iter().filter_map(|id| visitor.report_on(node, id)).map(Summary::of).collect();
+        let rows = shown.iter().filter_map(|id| visitor.report_on(services, id)).map(Summary::of).collect();
         visitor.page(Section::Groups, "Groups", &Groups { listing: &listing, rows, pager })
     };
     visitor.work(list).await
@@ -93,19 +93,24 @@ struct Group<'a> {
 
 impl Visitor {
     /// The right comes before the lookup, so that a refusal does not reveal which groups exist.
-    pub(super) fn group(&self, node: &Node, id: &str, operation: Operation) -> Result<GroupReport, Problem> {
+    pub(super) fn group(
+        &self,
+        services: &Services,
+        id: &str,
+        operation: Operation,
+    ) -> Result<GroupReport, Problem> {
         self.authorize(operation, Resource::Group(id))?;
-        self.report_on(node, &id.to_owned().into())
+        self.report_on(services, &id.to_owned().into())
             .ok_or_else(|| Problem::not_found(format!("There is no group {id}.")))
     }
 }
 
 pub(super) async fn show(visitor: Visitor, Form(asked): Form<Asked>) -> Page {
-    let show = |node: &Node| {
-        let summary = Summary::of(visitor.group(node, &asked.id, Operation::Describe)?);
-        let (report, now) = (&summary.report, Timestamp::now());
+    let show = |services: &Services| {
+        let summary = Summary::of(visitor.group(services, &asked.id, Operation::Describe)?);
+        let (report, now) = (&summary.report, services.replicas.clock().timestamp());
         let mut holders = HashMap::<_, Vec<&Who>>::new();
-        for member in &report.picture.members {
+        for member in &report.description.members {
             for (topic, indexes) in &member.held {
                 indexes
                     .iter()
@@ -116,14 +121,14 @@ pub(super) async fn show(visitor: Visitor, Form(asked): Form<Asked>) -> Page {
             Listing::from(asked.skip).page(&report.lags, "/console/group", &[("id", &asked.id)]);
         let lags =
             shown.iter().map(|lag| (lag, holders.remove(&(&lag.topic, lag.partition)).unwrap_or_default()));
-        let mut rebalances = visitor.rebalances(node, &report.id);
-        let mut findings = letter_findings::find(node, &visitor, Some(&asked.id), now);
-        findings.extend(findings::of_group(node, report, &rebalances, now));
+        let mut rebalances = visitor.rebalances(services, &report.id);
+        let mut findings = letter_findings::find(services, &visitor, Some(&asked.id), now);
+        findings.extend(findings::of_group(services, report, &rebalances, now));
         rebalances.truncate(MAX_REBALANCES);
         let body = Group {
             summary: &summary,
             findings,
-            chart: chart(node, &summary),
+            chart: chart(services, &summary),
             lags: lags.collect(),
             pager,
             rebalances,
@@ -140,8 +145,8 @@ fn colour(summary: &Summary, topic: &StrBytes) -> usize {
 }
 
 /// Of the topics that it is furthest behind in.
-fn chart(node: &Node, summary: &Summary) -> Chart {
-    let history = node.history.lags.lock();
+fn chart(services: &Services, summary: &Summary) -> Chart {
+    let history = services.history.lags.lock();
     let mut series = Vec::from_iter(
         summary
             .topics
@@ -159,10 +164,10 @@ fn chart(node: &Node, summary: &Summary) -> Chart {
 
 impl Visitor {
     /// Without what they tell of topics that the visitor may not describe.
-    pub(super) fn rebalances(&self, node: &Node, id: &StrBytes) -> Vec<Rebalance> {
-        let groups = node.groups.shard(id).and_then(|shard| shard.machine().ok());
+    pub(super) fn rebalances(&self, services: &Services, id: &StrBytes) -> Vec<Rebalance> {
+        let groups = services.coordinators.groups.runtime.shard(id).and_then(|shard| shard.machine().ok());
         let mut rebalances =
-            groups.map(|mut groups| groups.rebalances(id, &node.cluster)).unwrap_or_default();
+            groups.map(|mut groups| groups.rebalances(id, &*services.metadata)).unwrap_or_default();
         for rebalance in &mut rebalances {
             let hidden = rebalance.moves.extract_if(.., |moved| !self.sees_topic(&moved.topic));
             rebalance.moved_count =

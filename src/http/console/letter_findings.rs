@@ -5,17 +5,22 @@ use std::ops::Range;
 use super::findings::{Finding, Gravity};
 use super::links;
 use super::show::{Counted, Span};
-use crate::auth::{Operation, Resource};
-use crate::http::Visitor;
-use crate::node::{Delay, Node};
-use crate::share::ShareKey;
-use crate::wire::{Offset, Timestamp};
+use crate::clock::Timestamp;
+use crate::coordinator::share::{Delay, ShareKey};
+use crate::http::{Services, Visitor};
+use crate::protocol::Offset;
+use crate::security::{Operation, Resource};
 
 /// Of each kind.
 const MAX_FINDINGS: usize = 20;
 
 /// About one group, or with `None` about all that the visitor may describe.
-pub(super) fn find(node: &Node, visitor: &Visitor, group: Option<&str>, now: Timestamp) -> Vec<Finding> {
+pub(super) fn find(
+    services: &Services,
+    visitor: &Visitor,
+    group: Option<&str>,
+    now: Timestamp,
+) -> Vec<Finding> {
     let source_of = |key: &ShareKey| {
         let is_wanted = group.is_none_or(|group| group == key.group.as_str());
         visitor.shared_topic(key).filter(|_| is_wanted)
@@ -28,7 +33,7 @@ pub(super) fn find(node: &Node, visitor: &Visitor, group: Option<&str>, now: Tim
             "The broker's log has the cause.".into()
         }
     };
-    let undelivered = node.undelivered.snapshot();
+    let undelivered = services.coordinators.shares.undelivered.snapshot();
 
     let waiting = undelivered.waiting.iter().filter_map(|(key, waiting)| {
         let source = source_of(key)?;
@@ -46,7 +51,7 @@ pub(super) fn find(node: &Node, visitor: &Visitor, group: Option<&str>, now: Tim
                     "Grant that right, or have a user who has it make the group's dead-letter settings again. \
                      Until then the group gets no further than share.partition.max.record.locks past that offset."
                 }
-                Delay::Storage | Delay::NotCreated(..) => {
+                Delay::Storage | Delay::Replicas | Delay::NotCreated(..) => {
                     "The broker tries again every second. \
                      Until then the group gets no further than share.partition.max.record.locks past that offset."
                 }
@@ -59,7 +64,7 @@ pub(super) fn find(node: &Node, visitor: &Visitor, group: Option<&str>, now: Tim
         let source = source_of(key)?;
         let (topic, index) = (source.name.as_str(), key.index);
         // Once retention has removed the records, there is nothing left to fetch.
-        let log_start = source.partition(index)?.log.bounds().ok()?.log_start_offset;
+        let log_start = source.partition(index)?.bounds().ok()?.log_start_offset;
         let runs = dropped.runs.iter().map(|run| run.start.max(log_start)..run.end);
         let runs = Vec::from_iter(runs.filter(|run| !run.is_empty()));
         let last = runs.last()?.end.0 - 1;

@@ -30,13 +30,13 @@ use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 
 use self::page::Problem;
-use super::Front;
+use super::HttpState;
 
 /// Nothing inline, and nothing from elsewhere.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub(super) fn routes() -> Router<Arc<Front>> {
+pub(super) fn routes() -> Router<Arc<HttpState>> {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let pages = Router::new()
         .route("/", get(overview::show))

@@ -8,12 +8,11 @@ use super::page::{Form, Page, Section};
 use super::pager::{Listing, Pager};
 use super::show::{Count, Counted, Size, Span};
 use super::{findings, show};
-use crate::auth::{Operation, Resource};
-use crate::cluster::Totals;
 use crate::config::{Address, Protocol};
-use crate::http::Visitor;
-use crate::node::{Client, Node};
-use crate::wire::Timestamp;
+use crate::http::{Services, Visitor};
+use crate::metrics::Client;
+use crate::replica::Totals;
+use crate::security::{Operation, Resource};
 
 struct BrokerRow {
     id: i32,
@@ -51,15 +50,15 @@ struct Overview {
 }
 
 pub(super) async fn show(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
-    let show = |node: &Node| {
-        let mut topics = node.cluster.topics();
+    let show = |services: &Services| {
+        let mut topics = services.replicas.topics();
         topics.retain(|topic| !topic.is_internal() && visitor.sees_topic(&topic.name));
         let partitions = || topics.iter().flat_map(|topic| &topic.partitions);
         let (brokers, leaders) = (
-            node.cluster.brokers(),
+            services.metadata.brokers(),
             Vec::from_iter(partitions().filter_map(|partition| partition.leader().0)),
         );
-        let rows = brokers.ids().zip(&visitor.front.addresses).map(|(id, address)| BrokerRow {
+        let rows = brokers.ids().zip(&visitor.state.addresses).map(|(id, address)| BrokerRow {
             id,
             address: address.clone(),
             is_live: brokers.is_live(id),
@@ -67,22 +66,22 @@ pub(super) async fn show(visitor: Visitor, Form(listing): Form<Listing>) -> Page
         });
         let body = Overview {
             brokers: rows.collect(),
-            protocol: visitor.front.protocol,
+            protocol: visitor.state.protocol,
             topics: Count(topics.len() as i64),
-            size: Size(partitions().map(|partition| partition.log.size()).sum()),
+            size: Size(partitions().map(|partition| partition.blocking().size()).sum()),
             groups: Count(visitor.group_ids().len() as i64),
-            findings: findings::all(node, &visitor).len(),
+            findings: findings::all(services, &visitor).len(),
             activity: visitor
                 .allows(Operation::Describe, Resource::Cluster)
-                .then(|| activity(node, &listing)),
+                .then(|| activity(services, &listing)),
         };
         visitor.page(Section::Overview, "Overview", &body)
     };
     visitor.work(show).await
 }
 
-fn activity(node: &Node, listing: &Listing) -> Activity {
-    let samples = Vec::from(node.history.traffic.lock().clone());
+fn activity(services: &Services, listing: &Listing) -> Activity {
+    let samples = Vec::from(services.history.traffic.lock().clone());
     let rate = |name: &str, counter: fn(&(Totals, u64)) -> u64| -> Line {
         let rates = samples.iter().zip(samples.iter().skip(1)).map(|((then, before), (time, after))| {
             // The sum falls when a topic is deleted.
@@ -99,8 +98,8 @@ fn activity(node: &Node, listing: &Listing) -> Activity {
         rate("fetched", |(totals, _)| totals.bytes_out),
     ];
 
-    let (now, mut clients) = (Timestamp::now(), IndexMap::new());
-    for client in node.meters.clients() {
+    let (now, mut clients) = (services.replicas.clock().timestamp(), IndexMap::new());
+    for client in services.metrics.clients() {
         let key = (client.id.clone(), client.software.clone(), client.address, client.principal.clone());
         let row = clients.entry(key).or_insert_with(|| ClientRow {
             age: Span(now - client.since),

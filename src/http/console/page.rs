@@ -6,9 +6,9 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde::de::DeserializeOwned;
 
+use crate::clock::Timestamp;
 use crate::http::{Refusal, Visitor};
-use crate::log::LogError;
-use crate::wire::Timestamp;
+use crate::storage::LogError;
 
 pub(super) type Page = Result<Html<String>, Problem>;
 /// A form's outcome. It leads to a page, so that reloading does not do it again.

@@ -5,11 +5,11 @@ use serde::Deserialize;
 
 use super::links;
 use super::page::{Done, Form, Problem, number, time};
-use crate::auth::Operation;
-use crate::http::Visitor;
+use crate::coordinator::share::IdleGroupError;
 use crate::http::extract::Query;
-use crate::node::{IdleGroupError, Node};
-use crate::wire::{Now, Offset};
+use crate::http::{Services, Visitor};
+use crate::protocol::Offset;
+use crate::security::Operation;
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -51,8 +51,8 @@ pub(super) async fn reset(
             number("The offset", &asked.at)?.ok_or_else(|| Problem::refused("Give the offset to go to."))?
         }
     };
-    let plan = |node: &Node| {
-        let report = visitor.group(node, &id, Operation::Read)?;
+    let plan = |services: &Services| {
+        let report = visitor.group(services, &id, Operation::Read)?;
         let mut names = Vec::from_iter(report.lags.iter().map(|lag| lag.topic.as_str()));
         names.dedup();
         names.retain(|name| asked.topic.is_empty() || asked.topic == *name);
@@ -64,9 +64,8 @@ pub(super) async fn reset(
                 .zip(&topic.partitions)
                 .filter(|(index, _)| partition.is_none_or(|meant| meant == *index))
             {
-                let found = since.map(|since| meant.log.find_by_time(since)).transpose()?.flatten();
-                let (goal, bounds) =
-                    (found.map_or(Offset(offset), |found| found.offset), meant.log.bounds()?);
+                let found = since.map(|since| meant.blocking().find_by_time(since)).transpose()?.flatten();
+                let (goal, bounds) = (found.map_or(Offset(offset), |found| found.offset), meant.bounds()?);
                 offsets.push((
                     topic.clone(),
                     index,
@@ -80,11 +79,13 @@ pub(super) async fn reset(
         Ok((report, offsets))
     };
     let (report, offsets) = visitor.work(plan).await?;
-    visitor.front.node.reset_offsets(&report, &offsets, Now::read()).await.map_err(|error| match error {
-        IdleGroupError::NotEmpty => Problem::refused(
-            "The group has members, which would commit over the new offsets. Stop them first.",
-        ),
-        error => Problem::refused(error),
-    })?;
+    visitor.state.services.reset_offsets(&report, &offsets, visitor.clock().now()).await.map_err(
+        |error| match error {
+            IdleGroupError::NotEmpty => Problem::refused(
+                "The group has members, which would commit over the new offsets. Stop them first.",
+            ),
+            error => Problem::refused(error),
+        },
+    )?;
     Ok(Redirect::to(&links::group(&id)))
 }

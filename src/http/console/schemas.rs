@@ -8,10 +8,9 @@ use super::diff::{self, Line};
 use super::links;
 use super::page::{Form, Page, Section};
 use super::pager::{Listing, Pager};
-use crate::auth::Operation;
-use crate::http::{Refusal, Visitor};
-use crate::node::Node;
-use crate::registry::{Entry, Schemas, VersionChoice, Visible};
+use crate::http::{Refusal, Services, Visitor};
+use crate::schema::{Entry, Schemas, VersionChoice, Visible};
+use crate::security::Operation;
 
 struct Subject<'a> {
     latest: Entry<'a>,
@@ -43,8 +42,8 @@ struct Subjects<'a> {
 }
 
 pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
-    let list = |node: &Node| {
-        let schemas = node.registry.snapshot();
+    let list = |services: &Services| {
+        let schemas = services.registry.snapshot();
         let names = Vec::from_iter(
             schemas
                 .subjects(Visible::Live)
@@ -78,8 +77,8 @@ struct Version<'a> {
 pub(super) async fn show(visitor: Visitor, Form(asked): Form<Asked>) -> Page {
     let name = &asked.subject;
     visitor.authorize_subject(Operation::Describe, Some(name))?;
-    let show = |node: &Node| {
-        let schemas = node.registry.snapshot();
+    let show = |services: &Services| {
+        let schemas = services.registry.snapshot();
         let numbered = |number| schemas.version(name, VersionChoice::Number(number), Visible::All);
         let entry = asked
             .version

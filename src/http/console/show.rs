@@ -4,7 +4,7 @@ use std::fmt;
 
 use indicatif::{HumanBytes, HumanCount};
 
-use crate::wire::Timestamp;
+use crate::clock::Timestamp;
 
 /// With its thousands set apart.
 #[derive(Clone, Copy)]

@@ -10,14 +10,12 @@ use super::links;
 use super::page::{Done, Form, Page, Problem, Section, number};
 use super::pager::{Listing, Pager};
 use super::show::{self, Count, Size};
-use crate::auth::{Operation, Resource};
-use crate::cluster::{Partition, Topic};
-use crate::config::{Effect, Overrides, Source, TOPIC_SETTINGS, TopicValues, Values};
-use crate::http::Visitor;
+use crate::config::{Effect, Overrides, Source, TOPIC_SETTINGS, TopicValues};
 use crate::http::extract::Path;
-use crate::log::Bounds;
-use crate::node::Node;
-use crate::wire::Now;
+use crate::http::{Services, Visitor};
+use crate::replica::{Partition, Topic};
+use crate::security::{Operation, Resource};
+use crate::storage::Bounds;
 
 /// The top of each of a topic's pages.
 #[derive(Template)]
@@ -52,11 +50,11 @@ pub(super) struct Totals {
 
 impl Totals {
     pub fn of(topic: &Topic) -> Self {
-        let sizes = Vec::from_iter(topic.partitions.iter().map(|partition| partition.log.size()));
+        let sizes = Vec::from_iter(topic.partitions.iter().map(|partition| partition.blocking().size()));
         let (size, largest) = (sizes.iter().sum(), sizes.iter().copied().max().unwrap_or(0));
-        let bounds = topic.partitions.iter().filter_map(|partition| partition.log.bounds().ok());
+        let bounds = topic.partitions.iter().filter_map(|partition| partition.bounds().ok());
         let is_offline =
-            |partition: &&Arc<Partition>| partition.log.is_offline() || partition.leader().0.is_none();
+            |partition: &&Arc<Partition>| partition.is_offline() || partition.leader().0.is_none();
         Self {
             records: Count(
                 bounds
@@ -96,9 +94,9 @@ impl Visitor {
     /// The right comes before the lookup, so that a refusal does not reveal which topics exist.
     pub(super) fn topic(&self, name: &str, operation: Operation) -> Result<Arc<Topic>, Problem> {
         self.authorize(operation, Resource::Topic(name))?;
-        self.front
-            .node
-            .cluster
+        self.state
+            .services
+            .replicas
             .topic(name)
             .ok_or_else(|| Problem::not_found(format!("There is no topic {name}.")))
     }
@@ -106,8 +104,8 @@ impl Visitor {
 
 pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(listing): Form<Listing>) -> Page {
     let topic = visitor.topic(&name, Operation::Describe)?;
-    let show = |node: &Node| {
-        let (brokers, all) = (node.cluster.brokers(), Vec::from_iter((0..).zip(&topic.partitions)));
+    let show = |services: &Services| {
+        let (brokers, all) = (services.metadata.brokers(), Vec::from_iter((0..).zip(&topic.partitions)));
         let (shown, pager) = listing.page(&all, &links::topic(&name), &[]);
         let rows = shown.iter().map(|&(index, partition)| {
             let placement = partition.placement();
@@ -116,8 +114,8 @@ pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(listin
                 leader: placement.leader,
                 in_sync: show::ids(placement.replicas.iter().copied().filter(|id| brokers.is_live(*id))),
                 replicas: show::ids(placement.replicas),
-                bounds: partition.log.bounds().ok(),
-                size: Size(partition.log.size()),
+                bounds: partition.bounds().ok(),
+                size: Size(partition.blocking().size()),
             }
         });
         let heading = Heading { topic: &topic, tab: "Partitions" };
@@ -149,15 +147,15 @@ struct Settings<'a> {
 
 pub(super) async fn settings(visitor: Visitor, Path(name): Path<String>) -> Page {
     let (topic, config) =
-        (visitor.topic(&name, Operation::DescribeConfigs)?, visitor.front.node.cluster.config());
+        (visitor.topic(&name, Operation::DescribeConfigs)?, visitor.state.services.metadata.config());
     let values = TopicValues { overrides: &topic.overrides, broker: &config.layers };
     let listed = TOPIC_SETTINGS.iter().filter(|setting| {
-        setting.effect == Effect::Honoured && values.value(setting.name).is_some()
+        setting.effect == Effect::Honoured && values.shown_value(setting).is_some()
             || topic.overrides.contains_key(setting.name)
     });
     let mut rows = Vec::from_iter(listed.map(|setting| SettingRow {
         name: setting.name,
-        value: values.text(setting.name).unwrap_or_default(),
+        value: values.shown_value(setting).unwrap_or_default(),
         source: values.source(setting),
     }));
     rows.sort_by_key(|row| row.source != Source::Topic);
@@ -189,7 +187,7 @@ pub(super) async fn configure(
         };
         Ok(())
     };
-    visitor.front.node.cluster.configure_topic(&name, false, edit).await.map_err(Problem::refused)?;
+    visitor.state.services.controller.configure_topic(&name, false, edit).await.map_err(Problem::refused)?;
     Ok(Redirect::to(&format!("{}/settings", links::topic(&name))))
 }
 
@@ -201,7 +199,13 @@ pub(super) struct Growth {
 pub(super) async fn grow(visitor: Visitor, Path(name): Path<String>, Form(growth): Form<Growth>) -> Done {
     visitor.topic(&name, Operation::Alter)?;
     let count = number("Partitions", &growth.partitions)?.unwrap_or(0);
-    visitor.front.node.cluster.add_partitions(&name, count, None, false).await.map_err(Problem::refused)?;
+    visitor
+        .state
+        .services
+        .controller
+        .add_partitions(&name, count, None, false)
+        .await
+        .map_err(Problem::refused)?;
     Ok(Redirect::to(&links::topic(&name)))
 }
 
@@ -217,7 +221,7 @@ pub(super) async fn delete(
     Form(deletion): Form<Deletion>,
 ) -> Done {
     let topic = visitor.topic(&name, Operation::Delete)?;
-    if !visitor.front.node.cluster.config().is_on("delete.topic.enable") {
+    if !visitor.state.services.metadata.config().can_delete_topics {
         return Err(Problem::refused("Topic deletion is disabled: delete.topic.enable is false."));
     }
     if deletion.confirm.trim() != name {
@@ -225,6 +229,13 @@ pub(super) async fn delete(
             "Nothing was deleted. To confirm, type the topic's name: {name}"
         )));
     }
-    visitor.front.node.delete_topics(&[topic.id], Now::read()).await.remove(0).map_err(Problem::refused)?;
+    visitor
+        .state
+        .services
+        .coordinators
+        .delete_topics(&[topic.id])
+        .await
+        .remove(0)
+        .map_err(Problem::refused)?;
     Ok(Redirect::to("/console/topics"))
 }

@@ -10,11 +10,11 @@ use super::links;
 use super::page::{Done, Form, Page, Problem, Section, number};
 use super::pager::{Listing, Pager};
 use super::topic::Totals;
-use crate::auth::{Operation, Resource};
-use crate::cluster::{NewTopic, Topic, is_internal};
 use crate::config::Overrides;
-use crate::http::Visitor;
-use crate::node::Node;
+use crate::http::{Services, Visitor};
+use crate::metadata::{NewTopic, is_internal};
+use crate::replica::Topic;
+use crate::security::{Operation, Resource};
 
 #[derive(Template)]
 #[template(path = "topics.html")]
@@ -26,13 +26,13 @@ struct Topics<'a> {
 }
 
 pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
-    let list = |node: &Node| {
-        let mut topics = node.cluster.topics();
+    let list = |services: &Services| {
+        let mut topics = services.replicas.topics();
         topics.retain(|topic| listing.matches(&topic.name) && visitor.sees_topic(&topic.name));
         topics.sort_by_key(|topic| topic.is_internal());
         let (shown, pager) = listing.page(&topics, "/console/topics", &[]);
         let rows = shown.iter().map(|topic| (topic, Totals::of(topic))).collect();
-        let broker_count = node.cluster.brokers().count();
+        let broker_count = services.metadata.brokers().count();
         visitor.page(Section::Topics, "Topics", &Topics { listing: &listing, rows, pager, broker_count })
     };
     visitor.work(list).await
@@ -58,9 +58,9 @@ pub(super) async fn create(visitor: Visitor, Form(asked): Form<Creation>) -> Don
     let (partitions, replicas) =
         (number("Partitions", &asked.partitions)?, number("Replicas", &asked.replicas)?);
     let overrides = Overrides::from_iter(asked.compact.map(|_| ("cleanup.policy".into(), "compact".into())));
-    let cluster = &visitor.front.node.cluster;
-    let layout = cluster.spread(partitions.unwrap_or(-1), replicas.unwrap_or(-1));
+    let services = &visitor.state.services;
+    let layout = services.metadata.image().spread(partitions.unwrap_or(-1), replicas.unwrap_or(-1));
     let topic = NewTopic { name: name.into(), layout, overrides: Ok(overrides) };
-    cluster.create_topics(&[topic], false).await.remove(0).map_err(Problem::refused)?;
+    services.controller.create_topic(topic).await.map_err(Problem::refused)?;
     Ok(Redirect::to(&links::topic(name)))
 }

@@ -1,7 +1,7 @@
 //! The one place where the registry's errors get Confluent's codes.
 
 use crate::http::Refusal;
-use crate::registry::RegistryError;
+use crate::schema::RegistryError;
 
 impl From<RegistryError> for Refusal {
     fn from(error: RegistryError) -> Self {

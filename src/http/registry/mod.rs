@@ -20,9 +20,9 @@ use serde_json::{Value, json};
 
 use self::shapes::SchemaBody;
 pub(super) use self::work::Turns;
-use super::{Front, Refusal, Visitor};
-use crate::auth::Operation;
-use crate::registry::Definition;
+use super::{HttpState, Refusal, Visitor};
+use crate::schema::Definition;
+use crate::security::Operation;
 
 /// The preferred one first.
 const MEDIA_TYPES: [&str; 3] =
@@ -30,7 +30,7 @@ const MEDIA_TYPES: [&str; 3] =
 
 type Answer = Result<Json<Value>, Refusal>;
 
-pub(super) fn routes() -> Router<Arc<Front>> {
+pub(super) fn routes() -> Router<Arc<HttpState>> {
     let config = || get(settings::config).put(settings::update_config).delete(settings::delete_config);
     let mode = || get(settings::mode).put(settings::update_mode).delete(settings::delete_mode);
     let in_subject = |rest: &str| format!("/subjects/{{subject}}{rest}");

@@ -7,7 +7,7 @@ use super::Answer;
 use super::shapes::Parameters;
 use crate::http::extract::{Path, Query};
 use crate::http::{Refusal, Visitor};
-use crate::registry::{Entry, RegistryError, Schemas};
+use crate::schema::{Entry, RegistryError, Schemas};
 
 pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
     let list = |schemas: &Schemas| {

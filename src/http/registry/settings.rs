@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::Answer;
 use super::shapes::{Parameters, refuse_any};
-use crate::auth::Operation;
 use crate::http::extract::{JsonBody, Path, Query};
 use crate::http::{Refusal, Visitor};
-use crate::registry::{Config, Mode, Schemas};
+use crate::schema::{Config, Mode, Schemas};
+use crate::security::Operation;
 
 const LACKING_CONFIG: &[&str] = &[
     "alias",

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::http::Refusal;
-use crate::registry::{
+use crate::schema::{
     Definition, Entry, Format, Reference, RegistryError, Schemas, StoredSchema, VersionChoice, Visible,
 };
 

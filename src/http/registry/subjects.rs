@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::Answer;
 use super::shapes::{Parameters, SchemaBody, parse_version};
-use crate::auth::Operation;
 use crate::http::extract::{JsonBody, Path, Query};
 use crate::http::{Refusal, Visitor};
-use crate::registry::{Registration, RegistryError, Schemas, Visible};
+use crate::schema::{Registration, RegistryError, Schemas, Visible};
+use crate::security::Operation;
 
 pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
     let list = |schemas: &Schemas| {

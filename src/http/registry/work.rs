@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::shapes::Parameters;
 use crate::http::{Refusal, Visitor};
-use crate::registry::{Decision, Registration, RegistryError, Schemas, StoredSchema, Vetted};
+use crate::schema::{Decision, Registration, RegistryError, Schemas, StoredSchema, Vetted};
 
 const MAX_SMALL_BYTES: usize = 16 << 10;
 const MAX_SMALL_AT_ONCE: usize = 2;
@@ -32,7 +32,7 @@ impl Visitor {
         &self,
         read: impl FnOnce(&Schemas) -> Result<T, RegistryError>,
     ) -> Result<T, Refusal> {
-        Ok(self.work(|node| read(&node.registry.snapshot())).await?)
+        Ok(self.work(|services| read(&services.registry.snapshot())).await?)
     }
 
     /// For looking up a setting or one stored schema, without compiling it.
@@ -40,7 +40,7 @@ impl Visitor {
         &self,
         read: impl FnOnce(&Schemas) -> Result<T, RegistryError>,
     ) -> Result<T, Refusal> {
-        Ok(read(&self.front.node.registry.snapshot())?)
+        Ok(read(&self.state.services.registry.snapshot())?)
     }
 
     /// For showing one stored schema in the format that was asked for.
@@ -61,16 +61,16 @@ impl Visitor {
         if size > MAX_SMALL_BYTES {
             return self.read(compile).await;
         }
-        let _turn = self.front.registry_turns.small.acquire().await;
-        self.front.node.gate().blocking(|| self.peek(compile)).await
+        let _turn = self.state.registry_turns.small.acquire().await;
+        self.state.services.replicas.gate().blocking(|| self.peek(compile)).await
     }
 
     pub(super) async fn change<T>(
         &self,
         decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
     ) -> Result<T, Refusal> {
-        let _turn = self.front.registry_turns.changing.lock().await;
-        Ok(self.front.node.registry.change(decide).await?)
+        let _turn = self.state.registry_turns.changing.lock().await;
+        Ok(self.state.services.registry.change(decide).await?)
     }
 
     /// Gives the version that has the schema, and that as it is stored. One that is known already waits for no change.

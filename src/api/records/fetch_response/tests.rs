@@ -1,17 +1,17 @@
 //! Our own encoder against kafka-protocol's, on seeded responses at every version.
 
 use fastrand::Rng;
-use kafka_protocol::messages::fetch_response::{self as theirs, FetchableTopicResponse, PartitionData};
-use kafka_protocol::messages::{FetchRequest, ProducerId, TopicName};
-use kafka_protocol::protocol::{Message, Request};
 use uuid::Uuid;
 
 use super::*;
 use crate::fuzz::Harness;
+use crate::protocol::messages::fetch_response::{self as theirs, FetchableTopicResponse, PartitionData};
+use crate::protocol::messages::{FetchRequest, ProducerId, TopicName};
+use crate::protocol::{Message, Request};
 
 /// One partition's answer in both forms.
 fn random_partition(rng: &mut Rng, cx: &Context<'_>, topic: TopicRef) -> (Fetched, PartitionData) {
-    let mut ours = Fetched::new(Wanted {
+    let mut ours = Fetched::new(FetchPartition {
         topic,
         known_as: None,
         index: rng.i32(..),
@@ -66,9 +66,10 @@ fn our_encoding_is_the_crates_byte_for_byte() {
     let (harness, mut rng) = (Harness::new(), Rng::with_seed(4));
     for version in (FetchRequest::VERSIONS.min..=FetchRequest::VERSIONS.max).flat_map(|version| [version; 50])
     {
-        let (service, peer) = (&harness.service, &harness.peer);
+        let (shared, peer) = (&harness.apis.shared, &harness.peer);
         let cx = Context {
-            service,
+            shared,
+            throttle_time_ms: rng.i32(..),
             peer,
             key: FetchRequest::KEY,
             version,
@@ -96,6 +97,6 @@ fn our_encoding_is_the_crates_byte_for_byte() {
             response.node_endpoints.push(endpoint.with_port(peer.advertised_ports[0].into()));
         }
         let ours = encode(&cx, 0, response.session_id, fetched).unwrap();
-        assert_eq!(ours.bytes, cx.envelope().seal(&response).unwrap().bytes, "version {version}");
+        assert_eq!(ours.bytes, cx.envelope().seal(response).unwrap().bytes, "version {version}");
     }
 }

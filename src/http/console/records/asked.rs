@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
+use super::cursor::{Direction, Found, PartitionCursor};
 use super::decode::{Decoder, Style};
-use super::lane::{Direction, Found, Lane};
-use crate::cluster::Topic;
 use crate::http::console::links;
 use crate::http::console::page::{Problem, number, time};
+use crate::protocol::Offset;
 use crate::record::Headers;
-use crate::wire::Offset;
+use crate::replica::Topic;
 
 /// A link holds an offset for each, so a larger topic is read in ranges.
 pub(super) const MAX_PARTITIONS: usize = 250;
@@ -73,29 +73,29 @@ impl Asked {
     }
 
     /// Those of the partitions that are online.
-    pub(super) fn lanes(&self, topic: &Topic) -> Result<Vec<Lane>, Problem> {
+    pub(super) fn cursors(&self, topic: &Topic) -> Result<Vec<PartitionCursor>, Problem> {
         let resumed = self.cursor.split('_').filter_map(|entry| entry.split_once('.'));
         let resumed: HashMap<usize, i64> =
             resumed.filter_map(|(index, offset)| index.parse().ok().zip(offset.parse().ok())).collect();
         let offset =
             if self.start == Start::Offset { number("The offset", &self.at)?.unwrap_or(0) } else { 0 };
         let time = (self.start == Start::Time).then(|| time(&self.at)).transpose()?;
-        let lane = |index: usize| {
+        let cursor = |index: usize| {
             let partition = &topic.partitions[index];
             let position = match (resumed.get(&index), self.start, time) {
                 (Some(offset), ..) => *offset,
                 (_, _, Some(time)) => {
-                    partition.log.find_by_time(time)?.map_or(i64::MAX, |found| found.offset.0)
+                    partition.blocking().find_by_time(time)?.map_or(i64::MAX, |found| found.offset.0)
                 }
                 // It has been added while the tail ran.
                 (_, Start::Live, _) if resumed.keys().max().is_some_and(|last| index > *last) => 0,
                 (_, Start::Newest | Start::Live, _) => i64::MAX,
                 _ => offset,
             };
-            Lane::new(index as i32, partition.clone(), self.direction(), Offset(position))
+            PartitionCursor::new(index as i32, partition.clone(), self.direction(), Offset(position))
         };
-        let online = self.partitions(topic)?.filter(|index| !topic.partitions[*index].log.is_offline());
-        Ok(online.map(lane).collect::<Result<_, _>>()?)
+        let online = self.partitions(topic)?.filter(|index| !topic.partitions[*index].is_offline());
+        Ok(online.map(cursor).collect::<Result<_, _>>()?)
     }
 
     pub(super) fn matches(&self, record: &Found, decoder: &Decoder<'_>) -> bool {
@@ -118,10 +118,11 @@ impl Asked {
                     || holds(&record.value, &self.text))
     }
 
-    /// The same view, from where these lanes stand.
-    pub(super) fn link_from(&self, topic: &Topic, lanes: &[Lane]) -> String {
+    /// The same view, from where these cursors stand.
+    pub(super) fn link_from(&self, topic: &Topic, cursors: &[PartitionCursor]) -> String {
         let cursor =
-            Vec::from_iter(lanes.iter().map(|lane| format!("{}.{}", lane.index, lane.position))).join("_");
+            Vec::from_iter(cursors.iter().map(|cursor| format!("{}.{}", cursor.index, cursor.position)))
+                .join("_");
         let start = STARTS.iter().find(|(start, ..)| *start == self.start).map_or("", |(_, name, _)| name);
         let fields = [
             ("partition", &*self.partition),

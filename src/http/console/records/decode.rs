@@ -10,7 +10,7 @@ use crate::http::Visitor;
 use crate::http::console::layout::laid_out;
 use crate::http::console::links;
 use crate::http::console::show::Size;
-use crate::registry::{Schemas, Visible, split_schema_id};
+use crate::schema::{Schemas, Visible, split_schema_id};
 
 /// Longer ones are shown as they are.
 const MAX_DECODED_BYTES: usize = 1 << 20;
@@ -51,7 +51,7 @@ pub(super) struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(visitor: &'a Visitor) -> Self {
-        Self { visitor, schemas: visitor.front.node.registry.snapshot() }
+        Self { visitor, schemas: visitor.state.services.registry.snapshot() }
     }
 
     pub fn holds(&self, bytes: &[u8], text: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The headers by which a dead letter says where it came from.
 
-use super::lane::Found;
-use crate::cluster::check_topic_name;
+use super::cursor::Found;
+use crate::metadata::check_topic_name;
 use crate::record::Headers;
 
 /// Of share groups, Kafka Connect, Kafka Streams and Spring Kafka: the prefix of them all, and the rest of the names

@@ -1,8 +1,8 @@
 //! A topic's records: a list, which is also the search and the live tail, and a page for each.
 
 mod asked;
+mod cursor;
 mod decode;
-mod lane;
 mod letters;
 mod scan;
 pub(super) mod write;
@@ -11,21 +11,22 @@ use askama::Template;
 use serde::Deserialize;
 
 use self::asked::{Asked, MAX_PARTITIONS, STARTS, Start};
+use self::cursor::{Direction, Found, PartitionCursor};
 use self::decode::{Decoder, Shown, Style};
-use self::lane::{Direction, Found, Lane};
 use self::letters::Origin;
 use self::scan::{PAGE_RECORDS, scan};
 use super::links;
 use super::page::{Form, Page, Problem, Section};
 use super::show::{Count, Time};
 use super::topic::Heading;
-use crate::auth::Operation;
-use crate::cluster::Topic;
+use crate::clock::Clock;
 use crate::http::Visitor;
 use crate::http::extract::Path;
-use crate::log::Fate;
+use crate::protocol::Offset;
 use crate::record::Headers;
-use crate::wire::Offset;
+use crate::replica::Topic;
+use crate::security::Operation;
+use crate::storage::Fate;
 
 /// How many characters of a key or value are shown, how many headers, and how many characters of each.
 struct Room(usize, usize, usize);
@@ -88,26 +89,29 @@ struct List<'a> {
 pub(super) async fn list(visitor: Visitor, Path(name): Path<String>, Form(asked): Form<Asked>) -> Page {
     let topic = visitor.topic(&name, Operation::Read)?;
     let list = |_: &_| {
-        let (decoder, range, mut lanes) =
-            (Decoder::new(&visitor), asked.partitions(&topic)?, asked.lanes(&topic)?);
-        let mut found =
-            scan(&mut lanes, asked.direction(), PAGE_RECORDS, |found| asked.matches(found, &decoder))?;
+        let (decoder, range, mut cursors) =
+            (Decoder::new(&visitor), asked.partitions(&topic)?, asked.cursors(&topic)?);
+        let mut found = scan(&mut cursors, asked.direction(), PAGE_RECORDS, visitor.clock(), |found| {
+            asked.matches(found, &decoder)
+        })?;
         if asked.start == Start::Live {
             found.reverse();
         }
-        let sum = |of: fn(&Lane) -> i64| lanes.iter().map(of).fold(0, i64::saturating_add);
-        let (total, remaining) =
-            (sum(|lane| lane.bounds.high_watermark - lane.bounds.log_start_offset), sum(Lane::remaining));
+        let sum = |of: fn(&PartitionCursor) -> i64| cursors.iter().map(of).fold(0, i64::saturating_add);
+        let (total, remaining) = (
+            sum(|cursor| cursor.bounds.high_watermark - cursor.bounds.log_start_offset),
+            sum(PartitionCursor::remaining),
+        );
         let body = List {
             heading: Heading { topic: &topic, tab: "Records" },
             asked: &asked,
             rows: found.into_iter().map(|found| Row::new(found, &decoder, asked.style, IN_A_LIST)).collect(),
             covered: total - remaining,
             total,
-            next: (remaining > 0 || asked.start == Start::Live).then(|| asked.link_from(&topic, &lanes)),
+            next: (remaining > 0 || asked.start == Start::Live).then(|| asked.link_from(&topic, &cursors)),
             range: (topic.partitions.len() > MAX_PARTITIONS && range.len() > 1)
                 .then(|| (range.start, range.end - 1)),
-            offline: range.len() - lanes.len(),
+            offline: range.len() - cursors.len(),
         };
         visitor.page(Section::Topics, &name, &body)
     };
@@ -134,7 +138,7 @@ struct One<'a> {
 }
 
 /// The first record at or after the offset, which is the one that a consumer there would get.
-fn find(topic: &Topic, index: i32, offset: i64) -> Result<Found, Problem> {
+fn find(topic: &Topic, index: i32, offset: i64, clock: &Clock) -> Result<Found, Problem> {
     let missing = || {
         Problem::not_found(format!(
             "Partition {index} of {} has no record from offset {offset} on.",
@@ -142,14 +146,14 @@ fn find(topic: &Topic, index: i32, offset: i64) -> Result<Found, Problem> {
         ))
     };
     let partition = topic.partition(index).ok_or_else(missing)?;
-    let lane = Lane::new(index, partition.clone(), Direction::Newer, Offset(offset))?;
-    scan(&mut [lane], Direction::Newer, 1, |_| true)?.pop().ok_or_else(missing)
+    let cursor = PartitionCursor::new(index, partition.clone(), Direction::Newer, Offset(offset))?;
+    scan(&mut [cursor], Direction::Newer, 1, clock, |_| true)?.pop().ok_or_else(missing)
 }
 
 pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(place): Form<Place>) -> Page {
     let topic = visitor.topic(&name, Operation::Read)?;
     let show = |_: &_| {
-        let found = find(&topic, place.partition, place.offset)?;
+        let found = find(&topic, place.partition, place.offset, visitor.clock())?;
         let (origin, title) = (Origin::of(&found), format!("{name} {}@{}", found.partition, found.offset));
         let lacks_copy = found.value.is_none()
             && origin.as_ref().is_some_and(|origin| found.key.is_none() || origin.place.is_some());

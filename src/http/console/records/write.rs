@@ -5,14 +5,13 @@ use murmur2::{KAFKA_SEED, murmur2};
 use serde::Deserialize;
 
 use super::{find, letters};
-use crate::auth::Operation;
 use crate::http::Visitor;
 use crate::http::console::links;
 use crate::http::console::page::{Done, Form, Problem, number};
 use crate::http::extract::Path;
-use crate::node::Node;
-use crate::record::{self, BatchBuilder, Headers, MAX_INFLATED_BYTES};
-use crate::wire::Timestamp;
+use crate::record::{BatchBuilder, Headers};
+use crate::replica::{AppendError, LeaderAppend};
+use crate::security::Operation;
 
 struct NewRecord<'a> {
     partition: Option<i32>,
@@ -73,7 +72,7 @@ pub(in crate::http::console) async fn resend(
     Form(asked): Form<Resending>,
 ) -> Done {
     let topic = visitor.topic(&name, Operation::Read)?;
-    let found = visitor.work(|_| find(&topic, asked.partition, asked.offset)).await?;
+    let found = visitor.work(|_| find(&topic, asked.partition, asked.offset, visitor.clock())).await?;
     if found.offset.0 != asked.offset || found.is_unreadable {
         return Err(Problem::not_found(format!(
             "The record at offset {} is gone, or cannot be read.",
@@ -97,24 +96,17 @@ async fn append(visitor: &Visitor, name: &str, record: NewRecord<'_>) -> Done {
     let partition = topic
         .partition(index)
         .ok_or_else(|| Problem::refused(format!("{name} has no partition {index}.")))?;
-    let check = |node: &Node| {
-        if partition.leader().0.is_none() || !node.cluster.has_enough_replicas(partition) {
-            return Err(Problem::refused(format!(
-                "Too few of the brokers of partition {index} are running."
-            )));
+    let mut builder = BatchBuilder::new(visitor.clock().timestamp());
+    builder.push_with_headers(record.key, record.value, &record.headers);
+    let appended =
+        partition.append_outside_transaction(LeaderAppend::from_this_process(builder.finish())).await;
+    let appended = appended.map_err(|error| match error {
+        AppendError::NotLeader | AppendError::NotEnoughReplicas => {
+            Problem::refused(format!("Too few of the brokers of partition {index} are running."))
         }
-        let (now, mut builder) = (Timestamp::now(), BatchBuilder::new(Timestamp::now()));
-        builder.push_with_headers(record.key, record.value, &record.headers);
-        let refused = |error| Problem::refused(format!("The topic refuses it: {error}."));
-        let batch = record::check(&builder.finish(), &topic.config.batch_rules, now, MAX_INFLATED_BYTES)
-            .map_err(refused)?;
-        if let Some(rules) = &topic.config.schema_rules {
-            node.validate(name, rules, &batch, MAX_INFLATED_BYTES).map_err(refused)?;
-        }
-        Ok(batch)
-    };
-    let batch = visitor.work(check).await?;
-    let appended = partition.append(batch, false, Timestamp::now()).await?;
+        AppendError::Log(error) => error.into(),
+        error => Problem::refused(format!("The topic refuses it: {error}.")),
+    })?;
     if let Some(offset) = appended.must_sync_to {
         partition.sync_to(offset).await?;
     }

@@ -1,0 +1,151 @@
+//! The parts of a running broker, opened from a data folder in the order of their layers, and wired together.
+
+use std::sync::Arc;
+
+use tracing::warn;
+
+use crate::api::{KafkaApis, Owners, Shared};
+use crate::config::BrokerConfig;
+use crate::coordinator::Coordinators;
+use crate::faults::Faults;
+use crate::metadata::{AdminError, Controller, MetadataCache};
+use crate::metrics::Metrics;
+use crate::replica::{ReplicaManager, SchemaValidator};
+#[cfg(feature = "http")]
+use crate::schema::Registry;
+use crate::security::{Authorizer, Users, UsersError};
+use crate::storage::{Durability, FolderError, LastStop, LogError, Store, complete_now};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OpenError {
+    #[error(transparent)]
+    Folder(#[from] FolderError),
+    #[error("Cannot load the topics: {}", .0.cause())]
+    Metadata(#[from] AdminError),
+    #[error("Cannot load the ACLs: {0}")]
+    Acls(LogError),
+    #[error(transparent)]
+    Users(#[from] UsersError),
+    #[cfg(feature = "http")]
+    #[error("Cannot load the schemas: {0}")]
+    Schemas(crate::schema::LoadError),
+}
+
+pub(crate) struct Parts {
+    pub store: Arc<Store>,
+    pub authorizer: Arc<Authorizer>,
+    pub users: Arc<Users>,
+    #[cfg(feature = "http")]
+    pub registry: Arc<Registry>,
+    pub metadata: Arc<MetadataCache>,
+    pub controller: Arc<Controller>,
+    pub replicas: Arc<ReplicaManager>,
+    pub coordinators: Arc<Coordinators>,
+    pub faults: Arc<Faults>,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Parts {
+    /// Loads all the state, and recovers from the last stop. It blocks, and needs no runtime.
+    pub fn open(store: Arc<Store>, config: BrokerConfig) -> Result<Self, OpenError> {
+        let cluster_id = store.establish_identity(config.cluster_id.clone())?;
+        let last_stop = store.last_stop()?;
+        if last_stop.is_power_loss() {
+            warn!("the last run ended without syncing, as in a power cut: its last writes may be gone");
+        }
+        #[cfg(feature = "http")]
+        let registry = Arc::new(Registry::open(&store, last_stop).map_err(OpenError::Schemas)?);
+        let schemas = SchemaValidator {
+            #[cfg(feature = "http")]
+            registry: registry.clone(),
+        };
+        let metadata = Arc::new(MetadataCache::new(cluster_id, config));
+        let replicas = Arc::new(ReplicaManager::new(store.clone(), metadata.clone(), schemas));
+        let controller = Arc::new(Controller::open(&store, last_stop, metadata.clone(), replicas.clone())?);
+        complete_now(recover_partitions(&controller, &replicas, last_stop))?;
+
+        let config = metadata.config();
+        let authorizer =
+            Arc::new(Authorizer::open(&store, last_stop, &config.authorizer).map_err(OpenError::Acls)?);
+        let users = Arc::new(Users::open(&store, last_stop, &config.layers)?);
+        let coordinators = Arc::new(Coordinators::new(&metadata, &controller, &replicas, &authorizer));
+        complete_now(coordinators.recover(last_stop));
+        // A log that is offline has yet to be recovered from the power cut, so the next start must know of it.
+        if last_stop.is_power_loss() && replicas.has_offline_log() {
+            store.stay_suspect()?;
+        } else {
+            store.mark_running()?;
+        }
+        Ok(Self {
+            store,
+            authorizer,
+            users,
+            #[cfg(feature = "http")]
+            registry,
+            metadata,
+            controller,
+            replicas,
+            coordinators,
+            faults: Arc::default(),
+            metrics: Arc::default(),
+        })
+    }
+
+    /// Syncs everything. If some records cannot be synced, this stop is to the next start what a kill would be.
+    pub fn close(&self) {
+        if self.store.durability == Durability::Ephemeral {
+            return;
+        }
+        let is_all_synced = self.replicas.close();
+        if is_all_synced && let Err(error) = self.store.mark_stopped() {
+            warn!("cannot record the stop in {}: {error}", self.store.root.display());
+        }
+    }
+
+    pub fn kafka_apis(&self) -> KafkaApis {
+        let shared =
+            Shared::new(&self.metadata, &self.replicas, &self.authorizer, &self.faults, &self.metrics);
+        let owners = Owners {
+            controller: self.controller.clone(),
+            coordinators: self.coordinators.clone(),
+            group_coordinator: self.coordinators.groups.clone(),
+            txn_coordinator: self.coordinators.transactions.clone(),
+            share_coordinator: self.coordinators.shares.clone(),
+            users: self.users.clone(),
+        };
+        KafkaApis { shared, owners }
+    }
+
+    #[cfg(feature = "http")]
+    pub fn http_services(&self) -> crate::http::Services {
+        crate::http::Services {
+            metadata: self.metadata.clone(),
+            controller: self.controller.clone(),
+            replicas: self.replicas.clone(),
+            coordinators: self.coordinators.clone(),
+            registry: self.registry.clone(),
+            authorizer: self.authorizer.clone(),
+            users: self.users.clone(),
+            faults: self.faults.clone(),
+            metrics: self.metrics.clone(),
+            apis: crate::api::subjects_by_api().collect(),
+            history: Default::default(),
+        }
+    }
+}
+
+async fn recover_partitions(
+    controller: &Controller,
+    replicas: &ReplicaManager,
+    last_stop: LastStop,
+) -> Result<(), AdminError> {
+    replicas.remove_deleted_topics(|_| true).await;
+    let suspects = replicas.recover(last_stop);
+    controller
+        .bump_leader_epochs(&Vec::from_iter(suspects.iter().map(|(name, index)| (name.as_str(), *index))))
+        .await?;
+    // Every broker is live again, and there may be more or fewer of them.
+    controller.elect_preferred_leaders().await?;
+    replicas.flush_recovered();
+    Ok(())
+}

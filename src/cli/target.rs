@@ -1,0 +1,119 @@
+//! The options that say which cluster a tool speaks to, and how.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::client::{Attempt, Client, Failure, Settings};
+use crate::clock::Clock;
+use crate::config::{Address, CommandConfig, Protocol, read_properties};
+use crate::security::Login;
+use crate::security::tls::client_config;
+
+/// Tells the tools where the broker is. `ottla run` sets it. The tools never read `KAFKA_BOOTSTRAP_SERVERS`, since a
+/// shell may hold the address of a production cluster in that.
+pub(super) const BOOTSTRAP_VARIABLE: &str = "OTTLA_BOOTSTRAP_SERVER";
+const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            client_id: "ottla".into(),
+            connect_timeout: Duration::from_secs(4),
+            request_timeout: Duration::from_secs(30),
+            waits_for_start: true,
+            tls: None,
+            login: None,
+            clock: Clock::system(),
+        }
+    }
+}
+
+impl Settings {
+    fn with_timeout(self, millis: Option<u32>) -> Self {
+        let Some(timeout) = millis.map(|millis| Duration::from_millis(millis.into())) else { return self };
+        Self { connect_timeout: timeout, request_timeout: timeout, ..self }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Bootstrap {
+    /// The broker to ask, or several with commas between them [env: OTTLA_BOOTSTRAP_SERVER] [default: localhost:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    bootstrap_server: Option<String>,
+
+    /// Settings of Kafka's Java client, such as security.protocol, ssl.truststore.location and sasl.jaas.config
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+}
+
+impl Bootstrap {
+    /// Where to connect, and `usual` with the file's settings over it.
+    pub fn resolve(&self, usual: Settings) -> Attempt<(Vec<Address>, Settings)> {
+        let unusable = |why: String| Failure::Usage(format!("--command-config: {why}"));
+        let file = match &self.command_config {
+            Some(path) => {
+                let properties = read_properties(path).map_err(|error| Failure::Usage(error.to_string()))?;
+                CommandConfig::of(&properties).map_err(unusable)?
+            }
+            None => CommandConfig::default(),
+        };
+        let tls =
+            file.ssl.as_ref().map(client_config).transpose().map_err(|error| unusable(error.to_string()))?;
+        let login = file.sasl.map(|sasl| Login::read(sasl.mechanism.as_deref(), sasl.jaas.as_deref()));
+        let login = login.transpose().map_err(|why| unusable(why.into()))?;
+        let protocol = Protocol { has_tls: tls.is_some(), has_sasl: login.is_some() };
+        let (source, list) = if let Some(list) = &self.bootstrap_server {
+            ("--bootstrap-server", list.clone())
+        } else if let Some(list) = bootstrap_variable() {
+            (BOOTSTRAP_VARIABLE, list)
+        } else {
+            ("bootstrap.servers", file.bootstrap_servers.unwrap_or_else(|| DEFAULT_BOOTSTRAP.into()))
+        };
+        let addresses = addresses(source, &list, protocol)?;
+        let client_id = file.client_id.unwrap_or(usual.client_id);
+        let settings = Settings { client_id, tls, login, ..usual };
+        Ok((addresses, settings.with_timeout(file.timeout_ms)))
+    }
+}
+
+/// An empty variable counts as unset, as the broker's own variables do.
+fn bootstrap_variable() -> Option<String> {
+    let list = std::env::var_os(BOOTSTRAP_VARIABLE)?.to_string_lossy().into_owned();
+    Some(list).filter(|list| !list.trim().is_empty())
+}
+
+/// `source` names where the list came from, for the message if it is malformed.
+fn addresses(source: &str, list: &str, protocol: Protocol) -> Attempt<Vec<Address>> {
+    let invalid = |why: &str| Failure::Usage(format!("{source} {list:?}: {why}"));
+    let parse = |entry: &str| {
+        // As in Kafka, the prefix is only a listener's name. It must not promise more than we would give.
+        let (listener, address) = entry.split_once("://").unwrap_or(("", entry));
+        let promised = Protocol::parse(listener).unwrap_or_default();
+        if promised.has_tls && !protocol.has_tls || promised.has_sasl && !protocol.has_sasl {
+            return Err(invalid(&format!("--command-config must set security.protocol={}", promised.name())));
+        }
+        address.parse().map_err(invalid)
+    };
+    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    let addresses: Vec<Address> = entries.map(parse).collect::<Attempt<_>>()?;
+    if addresses.is_empty() { Err(invalid("it names no broker")) } else { Ok(addresses) }
+}
+
+#[derive(Args)]
+pub(super) struct Target {
+    #[command(flatten)]
+    bootstrap: Bootstrap,
+
+    /// How long to wait for a broker to start, and for each answer [default: 4000 and 30000]
+    #[arg(long, value_name = "MS")]
+    timeout: Option<u32>,
+}
+
+impl Target {
+    pub fn connect(&self) -> Attempt<Client> {
+        let (addresses, settings) = self.bootstrap.resolve(Settings::default())?;
+        Client::connect(&addresses, settings.with_timeout(self.timeout))
+    }
+}

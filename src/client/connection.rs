@@ -1,0 +1,183 @@
+//! One blocking connection to a broker. Every wait has a deadline, and no size in an answer is believed.
+
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustls::ClientConfig;
+
+use super::stream::{Stream, cause, lasting, not_kafka};
+use super::{Attempt, Failure, Refusal};
+use crate::clock::Clock;
+use crate::config::Address;
+use crate::protocol::messages::api_versions_response::ApiVersion;
+use crate::protocol::messages::{
+    ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader, SaslAuthenticateRequest, SaslHandshakeRequest,
+};
+use crate::protocol::{Encodable, HeaderVersion, Request, ResponseError, VersionRange, decode, own};
+use crate::security::Login;
+
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub client_id: String,
+    /// For reaching a broker, hearing its versions and logging in.
+    pub connect_timeout: Duration,
+    pub request_timeout: Duration,
+    /// Whether to keep trying an address where nothing listens yet.
+    pub waits_for_start: bool,
+    pub tls: Option<Arc<ClientConfig>>,
+    pub login: Option<Login>,
+    pub clock: Clock,
+}
+
+pub(crate) struct Connection {
+    stream: Stream,
+    address: Address,
+    settings: Settings,
+    apis: Vec<ApiVersion>,
+    correlation_id: i32,
+    /// When to log in again, if the broker limits how long a login lasts.
+    renewal: Option<Instant>,
+}
+
+impl Connection {
+    /// The first of these to answer. Each is tried on a thread, since looking up a name has no timeout.
+    pub fn to_any(addresses: &[Address], settings: &Settings) -> Attempt<Self> {
+        let deadline = settings.clock.real_instant() + settings.connect_timeout;
+        let (sender, results) = mpsc::channel();
+        for (index, address) in addresses.iter().cloned().enumerate() {
+            let (sender, settings) = (sender.clone(), settings.clone());
+            let keep_trying = move || {
+                loop {
+                    let result = Self::open(&address, &settings, deadline);
+                    let again = result.as_ref().is_err_and(|error| error.kind() != ErrorKind::InvalidData)
+                        && settings.waits_for_start
+                        && settings.clock.real_instant() + 2 * RETRY_PAUSE < deadline;
+                    if sender.send((index, result)).is_err() || !again {
+                        return;
+                    }
+                    thread::sleep(RETRY_PAUSE);
+                }
+            };
+            let spawned = thread::Builder::new().spawn(keep_trying);
+            spawned.map_err(|error| Failure::NoAnswer(format!("cannot start a thread: {error}")))?;
+        }
+        drop(sender);
+        let mut causes = vec![cause(&ErrorKind::TimedOut.into()); addresses.len()];
+        while let Ok((index, result)) =
+            results.recv_timeout(deadline.saturating_duration_since(settings.clock.real_instant()))
+        {
+            match result {
+                Ok(connection) => return Ok(connection),
+                Err(error) => causes[index] = cause(&error),
+            }
+        }
+        let each = addresses.iter().zip(causes).map(|(address, cause)| format!("{address}: {cause}"));
+        Err(Failure::NoAnswer(format!("cannot reach a broker at {}", Vec::from_iter(each).join("; "))))
+    }
+
+    fn open(address: &Address, settings: &Settings, deadline: Instant) -> io::Result<Self> {
+        let stream = Stream::open(address, settings.tls.as_ref(), deadline, settings.clock.clone())?;
+        let (address, settings) = (address.clone(), settings.clone());
+        let mut connection =
+            Self { stream, address, settings, apis: Vec::new(), correlation_id: 0, renewal: None };
+        // Every broker takes version 0.
+        connection.apis = connection.exchange(0, &ApiVersionsRequest::default(), deadline)?.api_keys;
+        connection.log_in(deadline)?;
+        Ok(connection)
+    }
+
+    fn log_in(&mut self, deadline: Instant) -> io::Result<()> {
+        let Some(login) = self.settings.login.clone() else { return Ok(()) };
+        let (mechanism, began) = (login.mechanism, self.settings.clock.real_instant());
+        let failed = |why: &str| lasting(format!("the {mechanism} login failed: {why}"));
+        let handshake = SaslHandshakeRequest::default().with_mechanism(own(mechanism.name()));
+        let offer = self.ask(&handshake, deadline)?;
+        match ResponseError::try_from_code(offer.error_code) {
+            None => {}
+            Some(ResponseError::UnsupportedSaslMechanism) => {
+                return Err(failed(&format!("it has only {:?}", offer.mechanisms)));
+            }
+            Some(_) => return Err(failed("this listener has no SASL")),
+        }
+        let outcome = login.converse(|token| {
+            let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
+            let answer = self.ask(&request, deadline).map_err(|error| cause(&error))?;
+            Refusal::check(answer.error_code, answer.error_message.as_ref()).map_err(|it| it.message)?;
+            let lifetime = u64::try_from(answer.session_lifetime_ms).ok().filter(|millis| *millis > 0);
+            self.renewal = lifetime.and_then(|millis| began.checked_add(Duration::from_millis(millis) / 2));
+            Ok(answer.auth_bytes.into())
+        });
+        outcome.map_err(|why| failed(&why))
+    }
+
+    /// The newest version that both sides speak.
+    pub fn version<R: Request>(&self) -> Option<i16> {
+        let (min, max) = match ApiKey::try_from(R::KEY) {
+            // Older versions create the topics that they are asked about, or cannot ask for all.
+            Ok(ApiKey::Metadata) => (4, R::VERSIONS.max),
+            // Newer versions move the fields that we fill in.
+            Ok(ApiKey::FindCoordinator) => (0, 3),
+            Ok(ApiKey::OffsetFetch) => (2, 7),
+            Ok(ApiKey::DeleteTopics) => (1, 5),
+            // After version 0, tokens go without a header.
+            Ok(ApiKey::SaslHandshake) => (1, R::VERSIONS.max),
+            _ => (R::VERSIONS.min, R::VERSIONS.max),
+        };
+        let theirs = self.apis.iter().find(|api| api.api_key == R::KEY)?;
+        let shared = VersionRange { min: min.max(theirs.min_version), max: max.min(theirs.max_version) };
+        (!shared.is_empty()).then_some(shared.max)
+    }
+
+    pub fn call<R: Request>(&mut self, request: &R) -> Attempt<R::Response> {
+        let deadline = self.settings.clock.real_instant() + self.settings.request_timeout;
+        // Only ApiVersions has been sent, which a listener with SASL answers too.
+        let may_need_login = self.correlation_id == 1;
+        let is_due = self.renewal.is_some_and(|renewal| renewal <= self.settings.clock.real_instant());
+        let renewed = if is_due { self.log_in(deadline) } else { Ok(()) };
+        renewed.and_then(|()| self.ask(request, deadline)).map_err(|error| {
+            let api = ApiKey::try_from(R::KEY).map(|api| format!("{api:?}")).unwrap_or_default();
+            let has_hung_up = error.kind() == ErrorKind::UnexpectedEof;
+            let hint =
+                if may_need_login && has_hung_up { ", and may want a login (--command-config)" } else { "" };
+            Failure::NoAnswer(format!("{api} failed at {}: {}{hint}", self.address, cause(&error)))
+        })
+    }
+
+    fn ask<R: Request>(&mut self, request: &R, deadline: Instant) -> io::Result<R::Response> {
+        match self.version::<R>() {
+            Some(version) => self.exchange(version, request, deadline),
+            None => Err(lasting("it has no version of that request in common with us")),
+        }
+    }
+
+    fn exchange<R: Request>(
+        &mut self,
+        version: i16,
+        request: &R,
+        deadline: Instant,
+    ) -> io::Result<R::Response> {
+        self.correlation_id = self.correlation_id.wrapping_add(1);
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(self.correlation_id)
+            .with_client_id(Some(own(&self.settings.client_id)));
+        let mut frame = vec![0; 4];
+        header.encode(&mut frame, R::header_version(version)).map_err(io::Error::other)?;
+        request.encode(&mut frame, version).map_err(io::Error::other)?;
+        let size = i32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+        frame[..4].copy_from_slice(&size.to_be_bytes());
+
+        let mut answer = self.stream.exchange(&frame, deadline)?;
+        let header: ResponseHeader =
+            decode(&mut answer, R::Response::header_version(version)).map_err(not_kafka)?;
+        if header.correlation_id != self.correlation_id {
+            return Err(not_kafka("it answers another request"));
+        }
+        decode(&mut answer, version).map_err(not_kafka)
+    }
+}

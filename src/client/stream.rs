@@ -1,0 +1,134 @@
+//! A socket, with or without TLS, on which every wait has a deadline.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use rustls::pki_types::ServerName;
+use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, Error};
+
+use crate::clock::Clock;
+use crate::config::Address;
+
+const MAX_RESPONSE_BYTES: u32 = 100 << 20;
+
+pub(super) struct Stream {
+    socket: TcpStream,
+    tls: Option<ClientConnection>,
+    clock: Clock,
+}
+
+impl Stream {
+    /// The TLS handshake comes with the first exchange.
+    pub fn open(
+        address: &Address,
+        tls: Option<&Arc<ClientConfig>>,
+        deadline: Instant,
+        clock: Clock,
+    ) -> io::Result<Self> {
+        let host = if address.host.is_empty() { "localhost" } else { &address.host };
+        let candidates = Vec::from_iter((host, address.port).to_socket_addrs()?);
+        let mut socket = Err(ErrorKind::AddrNotAvailable.into());
+        for (tried, candidate) in candidates.iter().enumerate() {
+            let share = time_left(deadline, &clock)? / (candidates.len() - tried) as u32;
+            socket = socket.or_else(|_: io::Error| TcpStream::connect_timeout(candidate, share));
+        }
+        let socket = socket?;
+        socket.set_nodelay(true)?;
+        let session = |config: &Arc<ClientConfig>| {
+            let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+            ClientConnection::new(config.clone(), name).map_err(io::Error::other)
+        };
+        Ok(Self { socket, tls: tls.map(session).transpose()?, clock })
+    }
+
+    /// Sends a frame, and reads one.
+    pub fn exchange(&mut self, frame: &[u8], deadline: Instant) -> io::Result<Bytes> {
+        let mut socket = Timed { stream: &self.socket, deadline, clock: &self.clock };
+        match &mut self.tls {
+            Some(session) => exchange(&mut rustls::Stream::new(session, &mut socket), frame),
+            None => exchange(&mut socket, frame),
+        }
+    }
+}
+
+/// The buffer grows as the bytes arrive.
+fn exchange(stream: &mut (impl Read + Write), frame: &[u8]) -> io::Result<Bytes> {
+    stream.write_all(frame)?;
+    stream.flush()?;
+    let mut start = [0; 4];
+    stream.read_exact(&mut start)?;
+    let size = u32::from_be_bytes(start);
+    if let [0x15, 3, ..] = start {
+        return Err(lasting(
+            "it speaks TLS, so --command-config must set security.protocol to SSL or SASL_SSL",
+        ));
+    } else if size > MAX_RESPONSE_BYTES {
+        return Err(not_kafka(format!("it starts with the bytes \"{}\"", start.escape_ascii())));
+    }
+    let mut frame = Vec::new();
+    if stream.take(size.into()).read_to_end(&mut frame)? < size as usize {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    Ok(frame.into())
+}
+
+/// An error that another try would not mend. rustls gives its own the same kind.
+pub(super) fn lasting(why: impl Into<String>) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, why.into())
+}
+
+pub(super) fn not_kafka(why: impl std::fmt::Display) -> io::Error {
+    lasting(format!("the answer is not Kafka's ({why})"))
+}
+
+pub(super) fn cause(error: &io::Error) -> String {
+    match (error.kind(), error.get_ref().and_then(|inner| inner.downcast_ref())) {
+        (ErrorKind::TimedOut | ErrorKind::WouldBlock, _) => "no answer in time".into(),
+        (ErrorKind::UnexpectedEof, _) => "it closed the connection".into(),
+        (
+            _,
+            Some(Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)),
+        ) => "its certificate is not from a CA in ssl.truststore.location".into(),
+        (_, Some(Error::InvalidCertificate(CertificateError::Other(flaw)))) => {
+            format!("its certificate is refused: {flaw}")
+        }
+        (_, Some(Error::AlertReceived(AlertDescription::CertificateRequired))) => {
+            "it requires a client certificate, so set ssl.keystore.location".into()
+        }
+        (_, Some(error)) => format!("TLS failed: {error}"),
+        _ => error.to_string(),
+    }
+}
+
+fn time_left(deadline: Instant, clock: &Clock) -> io::Result<Duration> {
+    let left = deadline.saturating_duration_since(clock.real_instant());
+    if left.is_zero() { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
+}
+
+/// A socket's own timeout starts again with each byte, so a slow peer could hold us for ever.
+struct Timed<'a> {
+    stream: &'a TcpStream,
+    deadline: Instant,
+    clock: &'a Clock,
+}
+
+impl Read for Timed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.stream.set_read_timeout(Some(time_left(self.deadline, self.clock)?))?;
+        self.stream.read(buffer)
+    }
+}
+
+impl Write for Timed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stream.set_write_timeout(Some(time_left(self.deadline, self.clock)?))?;
+        self.stream.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
+    }
+}

@@ -1,0 +1,382 @@
+//! A group of the classic protocol, in which the members' leader assigns the partitions.
+//!
+//! ```text
+//! Empty ─join→ PreparingRebalance ─all joined, or timeout→ CompletingRebalance ─leader's sync→ Stable
+//!   ↑              │       ↑                                        │                            │
+//!   └─nobody left──┘       └────────a member joins, leaves, changes or times out─────────────────┘
+//! ```
+//!
+//! Only a finished generation is durable: Stable or Empty. All that happens in between is soft state, and a
+//! restart goes back to the last finished one. Protocols, metadata and assignments are opaque.
+
+mod hasty_leader;
+mod join;
+mod member;
+mod sync;
+
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+pub(super) use join::vote;
+pub(crate) use join::{Join, JoinReply, refusal as join_refusal};
+pub(crate) use sync::{SyncReply, refusal as sync_refusal};
+use tracing::info;
+
+use self::hasty_leader::HastyLeader;
+use self::member::Member;
+use super::description::GroupDescription;
+use super::history::Causes;
+use super::records::StoredGroup;
+use super::{ClusterView, RebalanceCause, embedded};
+use crate::clock::{Now, Timestamp};
+use crate::protocol::messages::describe_groups_response::DescribedGroup;
+use crate::protocol::messages::{ConsumerProtocolSubscription, JoinGroupResponse};
+use crate::protocol::{ResponseError, StrBytes};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Empty,
+    /// Joins are being collected. Heartbeats get REBALANCE_IN_PROGRESS, and commits are still taken.
+    PreparingRebalance,
+    /// The leader's assignment is awaited. Heartbeats succeed, and commits are refused.
+    CompletingRebalance,
+    Stable,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::PreparingRebalance => "PreparingRebalance",
+            Self::CompletingRebalance => "CompletingRebalance",
+            Self::Stable => "Stable",
+        }
+    }
+}
+
+/// Who a request claims to come from.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller<'a> {
+    pub member_id: &'a StrBytes,
+    pub instance_id: Option<&'a StrBytes>,
+    /// In a consumer group, the member's epoch.
+    pub generation: i32,
+}
+
+impl Caller<'_> {
+    pub(super) fn is_anonymous(self) -> bool {
+        self.member_id.is_empty() && self.instance_id.is_none()
+    }
+}
+
+/// The wait for more members when an empty group gets its first.
+struct InitialDelay {
+    step_ms: i32,
+    remaining_ms: i32,
+    has_new_member: bool,
+}
+
+pub(super) struct ClassicGroup {
+    id: StrBytes,
+    pub state: State,
+    pub since: Timestamp,
+    generation: i32,
+    /// `None` for a group that only stores offsets.
+    pub protocol_type: Option<StrBytes>,
+    protocol: Option<StrBytes>,
+    leader: Option<StrBytes>,
+    /// The oldest first.
+    members: IndexMap<StrBytes, Member>,
+    static_members: HashMap<StrBytes, StrBytes>,
+    /// Ids that were handed out with MEMBER_ID_REQUIRED, and when they lapse.
+    promised_ids: HashMap<StrBytes, Instant>,
+    /// No promised id lapses before this. It spares each join a look at all of them.
+    first_lapse: Option<Instant>,
+    /// When to stop waiting for joins, or for syncs.
+    phase_deadline: Option<Instant>,
+    initial_delay: Option<InitialDelay>,
+    hasty_leader: Option<HastyLeader>,
+    /// The answer to a returning static member, held until its new id is stored.
+    held_join: Option<(JoinReply, JoinGroupResponse)>,
+    /// `None` if the members are not consumers, or their subscriptions cannot be read.
+    subscribed_topics: Option<HashSet<StrBytes>>,
+    /// Set when a generation is finished, until the caller takes its record.
+    unstored: Option<StoredGroup>,
+    /// Until the caller takes them.
+    pub causes: Causes,
+}
+
+impl ClassicGroup {
+    pub fn new(id: StrBytes, now: Now) -> Self {
+        Self {
+            id,
+            state: State::Empty,
+            since: now.wall,
+            generation: 0,
+            protocol_type: None,
+            protocol: None,
+            leader: None,
+            members: IndexMap::new(),
+            static_members: HashMap::new(),
+            promised_ids: HashMap::new(),
+            first_lapse: None,
+            phase_deadline: None,
+            initial_delay: None,
+            hasty_leader: None,
+            held_join: None,
+            subscribed_topics: None,
+            unstored: None,
+            causes: Causes::default(),
+        }
+    }
+
+    fn enter(&mut self, state: State, now: Now) {
+        (self.state, self.since) = (state, now.wall);
+    }
+
+    fn check_member(
+        &self,
+        member_id: &StrBytes,
+        instance_id: Option<&StrBytes>,
+    ) -> Result<(), ResponseError> {
+        match instance_id.map(|instance_id| self.static_members.get(instance_id)) {
+            Some(Some(current)) if current != member_id => Err(ResponseError::FencedInstanceId),
+            Some(None) => Err(ResponseError::UnknownMemberId),
+            _ if self.has_member(member_id) => Ok(()),
+            _ => Err(ResponseError::UnknownMemberId),
+        }
+    }
+
+    fn check_caller(&self, caller: Caller<'_>) -> Result<(), ResponseError> {
+        self.check_member(caller.member_id, caller.instance_id)?;
+        if caller.generation == self.generation { Ok(()) } else { Err(ResponseError::IllegalGeneration) }
+    }
+
+    pub fn heartbeat(&mut self, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
+        self.check_caller(caller)?;
+        self.members[caller.member_id].renew_session(now);
+        if self.state == State::PreparingRebalance { Err(ResponseError::RebalanceInProgress) } else { Ok(()) }
+    }
+
+    /// Whether the caller may commit offsets now. A commit counts as a heartbeat.
+    pub fn admit_commit(&mut self, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
+        if caller.generation < 0 && self.state == State::Empty {
+            return Ok(());
+        }
+        self.check_caller(caller)?;
+        if self.state == State::CompletingRebalance {
+            return Err(ResponseError::RebalanceInProgress);
+        }
+        self.members[caller.member_id].renew_session(now);
+        Ok(())
+    }
+
+    /// A producer need not say which consumer it works for (KIP-447), but if it does, that must be a member.
+    pub fn admit_transactional_commit(&self, caller: Caller<'_>) -> Result<(), ResponseError> {
+        if caller.generation < 0 && (caller.is_anonymous() || self.state == State::Empty) {
+            Ok(())
+        } else {
+            self.check_caller(caller)
+        }
+    }
+
+    /// Each leaves by its member id, or by its instance id alone.
+    pub fn leave(
+        &mut self,
+        leavers: &[(StrBytes, Option<StrBytes>)],
+        deed: RebalanceCause,
+        now: Now,
+    ) -> Vec<Result<(), ResponseError>> {
+        let mut leave = |(member_id, instance_id): &(StrBytes, Option<StrBytes>)| {
+            if self.promised_ids.remove(member_id).is_some() {
+                return Ok(());
+            }
+            let by_instance =
+                instance_id.as_ref().and_then(|instance_id| self.static_members.get(instance_id));
+            let member_id = by_instance.filter(|_| member_id.is_empty()).unwrap_or(member_id).clone();
+            self.check_member(&member_id, instance_id.as_ref()).map(|()| self.remove(&member_id, deed))
+        };
+        let results: Vec<_> = leavers.iter().map(&mut leave).collect();
+        if let Some(((member_id, _), _)) = leavers.iter().zip(&results).find(|(_, result)| result.is_ok())
+            && self.state != State::Empty
+        {
+            self.rebalance(format_args!("member {member_id:?} left"), 0, now);
+        }
+        results
+    }
+
+    fn remove(&mut self, member_id: &StrBytes, deed: RebalanceCause) {
+        if let Some(mut member) = self.members.shift_remove(member_id) {
+            self.causes.note(member.who(member_id), deed);
+            member.refuse(ResponseError::UnknownMemberId, StrBytes::new());
+            member.instance_id.iter().for_each(|instance_id| drop(self.static_members.remove(instance_id)));
+        }
+        if self.leader.as_ref() == Some(member_id) {
+            self.leader = self.members.keys().next().cloned();
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let sessions = self.members.values().filter_map(Member::deadline);
+        let first_lapse = self.first_lapse.filter(|_| !self.promised_ids.is_empty());
+        sessions.chain(first_lapse).chain(self.phase_deadline).min()
+    }
+
+    pub fn expire(&mut self, now: Now) {
+        self.promised_ids.retain(|_, lapses| *lapses > now.instant);
+        self.first_lapse = self.promised_ids.values().copied().min();
+        let silent =
+            self.member_ids(|member| member.deadline().is_some_and(|deadline| deadline <= now.instant));
+        self.time_out(&silent, now);
+        self.complete_join_if_all_are_in(now);
+        if self.phase_deadline.take_if(|deadline| *deadline <= now.instant).is_some() {
+            match self.state {
+                State::PreparingRebalance => self.stop_waiting_for_joins(now),
+                State::CompletingRebalance if self.has_refused_assignment() => {
+                    self.rebalance(format_args!("its leader did not know the partitions yet"), 0, now)
+                }
+                State::CompletingRebalance | State::Stable => self.stop_waiting_for_syncs(now),
+                State::Empty => {}
+            }
+        }
+    }
+
+    pub fn time_out(&mut self, silent: &[StrBytes], now: Now) {
+        silent.iter().for_each(|member_id| self.remove(member_id, RebalanceCause::TIMED_OUT));
+        if let Some(member_id) = silent.first() {
+            self.rebalance(format_args!("the session of member {member_id:?} timed out"), 0, now);
+        }
+    }
+
+    pub fn has_member(&self, member_id: &StrBytes) -> bool {
+        self.members.contains_key(member_id)
+    }
+
+    fn member_ids(&self, is_wanted: impl Fn(&Member) -> bool) -> Vec<StrBytes> {
+        self.members.iter().filter(|(_, member)| is_wanted(member)).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// The record of a generation that has just been finished.
+    pub fn take_record(&mut self) -> Option<StoredGroup> {
+        self.unstored.take()
+    }
+
+    pub fn snapshot(&self) -> StoredGroup {
+        StoredGroup {
+            protocol_type: self.protocol_type.clone().unwrap_or_default(),
+            generation: self.generation,
+            protocol: self.protocol.clone(),
+            leader: self.leader.clone(),
+            since: self.since,
+            members: self
+                .members
+                .iter()
+                .map(|(id, member)| member.stored(id, self.protocol.as_ref()))
+                .collect(),
+        }
+    }
+
+    /// Puts a stored generation in force, and answers those who waited for it.
+    pub fn apply(&mut self, stored: StoredGroup, now: Now) {
+        if stored.generation == 0 {
+            return;
+        }
+        let mut previous = std::mem::take(&mut self.members);
+        for member in stored.members {
+            let (id, known) = (member.id.clone(), previous.swap_remove(&member.id));
+            self.members
+                .insert(id, Member::restore(member, known, stored.protocol.clone().unwrap_or_default(), now));
+        }
+        let instances =
+            self.members.iter().filter_map(|(id, member)| Some((member.instance_id.clone()?, id.clone())));
+        self.static_members = instances.collect();
+        self.protocol_type = Some(stored.protocol_type).filter(|protocol_type| !protocol_type.is_empty());
+        let is_new_generation = self.generation != stored.generation;
+        (self.generation, self.protocol, self.leader) = (stored.generation, stored.protocol, stored.leader);
+        self.state = if self.members.is_empty() { State::Empty } else { State::Stable };
+        self.since = stored.since;
+        // A static member that returns with another subscription still holds its old assignment.
+        if is_new_generation || !self.knows_subscriptions() {
+            self.read_subscriptions();
+        }
+        self.answer_syncs(now);
+        if let Some((reply, response)) = self.held_join.take() {
+            let _ = reply.send(response);
+        }
+        if self.leader.is_none() && !self.members.is_empty() {
+            self.leader = self.members.keys().next().cloned();
+            self.rebalance(format_args!("it was a consumer group"), 0, now);
+        }
+    }
+
+    /// The group has become one of another kind. Whoever waits is told to join again.
+    pub fn dismiss(self) {
+        for (id, mut member) in self.members {
+            member.refuse(ResponseError::RebalanceInProgress, id);
+        }
+    }
+
+    pub fn protocols_of(&self, member_id: &StrBytes) -> &[(StrBytes, Bytes)] {
+        self.members.get(member_id).map_or(&[], |member| &member.protocols)
+    }
+
+    /// A finished generation could not be stored.
+    pub fn abandon(&mut self, error: ResponseError, now: Now) {
+        if let Some((reply, _)) = self.held_join.take() {
+            let _ = reply.send(join::refusal(error, StrBytes::new()));
+        } else if self.state == State::CompletingRebalance {
+            self.refuse_syncs(error, now);
+            self.rebalance(format_args!("its assignment could not be stored"), 0, now);
+        }
+    }
+
+    pub fn has_consumers(&self) -> bool {
+        self.protocol_type.as_deref() == Some(embedded::PROTOCOL_TYPE)
+    }
+
+    pub fn knows_subscriptions(&self) -> bool {
+        self.subscribed_topics.is_some()
+    }
+
+    /// Consumers whose subscriptions we cannot read are taken to read everything.
+    pub fn is_subscribed_to(&self, topic: &StrBytes) -> bool {
+        self.subscribed_topics.as_ref().map_or(self.has_consumers(), |topics| topics.contains(topic))
+    }
+
+    fn read_subscriptions(&mut self) {
+        let topics_of = |member: &Member| {
+            let metadata = member.metadata(self.protocol.as_ref());
+            embedded::read_up_to::<ConsumerProtocolSubscription>(&metadata, 0).map(|it| it.topics)
+        };
+        let topics: Option<Vec<_>> = self.members.values().map(topics_of).collect();
+        self.subscribed_topics =
+            topics.filter(|_| self.has_consumers()).map(|topics| topics.into_iter().flatten().collect());
+    }
+
+    pub fn describe(&self) -> DescribedGroup {
+        // Until the group is stable, its members may be offering other protocols than the chosen one.
+        let protocol = self.protocol.as_ref().filter(|_| self.state == State::Stable);
+        DescribedGroup::default()
+            .with_group_state(self.state.name().into())
+            .with_protocol_type(self.protocol_type.clone().unwrap_or_default())
+            .with_protocol_data(protocol.cloned().unwrap_or_default())
+            .with_members(self.members.iter().map(|(id, member)| member.describe(id, protocol)).collect())
+    }
+
+    pub fn description(&self, cluster: &dyn ClusterView) -> GroupDescription {
+        let members = self.members.iter().map(|(id, member)| member.description(id, self, cluster));
+        let assignor = self.protocol.clone().unwrap_or_default();
+        GroupDescription { kind: "classic", state: self.state.name(), assignor, members: members.collect() }
+    }
+
+    fn announce_generation(&self) {
+        info!(
+            "group {:?} is at generation {} with {} member(s)",
+            self.id,
+            self.generation,
+            self.members.len()
+        );
+    }
+}

@@ -1,0 +1,82 @@
+//! A group of any kind as people look at it: who is in it, and who holds what.
+
+#![cfg_attr(not(feature = "http"), allow(dead_code, reason = "the HTTP port shows what is recorded here"))]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{ClusterView, Groups, Members};
+use crate::config::GroupCoordinatorConfig;
+use crate::protocol::StrBytes;
+
+const MAX_NAME_CHARS: usize = 100;
+
+/// A member, in few enough bytes to be remembered.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Who {
+    /// Its instance id, or else its client id.
+    pub name: Arc<str>,
+    /// The end of its member id, which tells namesakes apart. A static member needs none.
+    pub mark: Arc<str>,
+    pub host: Arc<str>,
+}
+
+impl Who {
+    pub(super) fn new(id: &str, instance_id: Option<&StrBytes>, client_id: &str, host: &str) -> Self {
+        let name =
+            String::from_iter(instance_id.map_or(client_id, StrBytes::as_str).chars().take(MAX_NAME_CHARS));
+        let mark_start = id.char_indices().nth_back(7).map_or(0, |(start, _)| start);
+        let mark = if instance_id.is_some() { "" } else { &id[mark_start..] };
+        Self { name: name.into(), mark: mark.into(), host: host.trim_start_matches('/').into() }
+    }
+}
+
+impl std::fmt::Display for Who {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.mark.is_empty() {
+            f.write_str(&self.name)
+        } else {
+            write!(f, "{} ({})", self.name, self.mark)
+        }
+    }
+}
+
+pub(crate) struct MemberDescription {
+    pub id: StrBytes,
+    pub who: Who,
+    pub topics: BTreeSet<StrBytes>,
+    pub held: BTreeMap<StrBytes, Vec<i32>>,
+    /// Its group is settled, and has given it nothing.
+    pub is_idle: bool,
+}
+
+pub(crate) struct GroupDescription {
+    /// "classic", "consumer" or "share".
+    pub kind: &'static str,
+    pub state: &'static str,
+    pub assignor: StrBytes,
+    pub members: Vec<MemberDescription>,
+}
+
+impl Members {
+    pub(super) fn description(
+        &self,
+        config: &GroupCoordinatorConfig,
+        cluster: &dyn ClusterView,
+    ) -> GroupDescription {
+        match self {
+            Self::Classic(group) => group.description(cluster),
+            Self::Modern(group) => group.description(config, cluster),
+        }
+    }
+}
+
+impl Groups {
+    pub fn ids(&self) -> impl Iterator<Item = &StrBytes> {
+        self.groups.keys()
+    }
+
+    pub fn description(&self, id: &StrBytes, cluster: &dyn ClusterView) -> Option<GroupDescription> {
+        self.groups.get(id).map(|group| group.members.description(&self.config, cluster))
+    }
+}

@@ -1,0 +1,287 @@
+//! All that is durable of a consumer or share group, and the changes that lead from one such state to another.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use crate::clock::Timestamp;
+use crate::config::GroupCoordinatorConfig;
+use crate::coordinator::group::Who;
+use crate::protocol::StrBytes;
+
+pub(crate) type TopicPartition = (Uuid, i32);
+pub(crate) type Partitions = BTreeSet<TopicPartition>;
+/// Each with the epoch at which its member got it.
+pub(super) type Held = BTreeMap<TopicPartition, i32>;
+
+/// The epoch of a member that leaves for good.
+pub(crate) const LEAVE_GROUP_MEMBER_EPOCH: i32 = -1;
+/// The epoch of a static member that has left, and whose partitions wait for its return.
+pub(crate) const LEAVE_GROUP_STATIC_MEMBER_EPOCH: i32 = -2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Consumer,
+    Share,
+}
+
+impl Kind {
+    pub(super) fn max_size(self, config: &GroupCoordinatorConfig) -> usize {
+        match self {
+            Self::Consumer => config.max_consumer_size,
+            Self::Share => config.max_share_size,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Consumer => "consumer",
+            Self::Share => "share",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Cheap to copy, since the large parts are shared.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct GroupState {
+    pub kind: Kind,
+    pub epoch: GroupEpoch,
+    pub target_epoch: TargetEpoch,
+    pub members: BTreeMap<StrBytes, Member>,
+    pub patterns: BTreeMap<StrBytes, Arc<Matches>>,
+}
+
+/// Rises whenever the partitions have to be assigned anew.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct GroupEpoch {
+    pub number: i32,
+    /// Of the subscribed topics and their sizes.
+    pub topics_hash: i64,
+}
+
+/// The group epoch for which the members' targets were made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct TargetEpoch {
+    pub number: i32,
+    pub made_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Member {
+    pub subscription: Arc<Subscription>,
+    /// What the assignor wants it to have.
+    pub target: Arc<Partitions>,
+    pub holding: Arc<Holding>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Subscription {
+    pub instance_id: Option<StrBytes>,
+    pub rack_id: Option<StrBytes>,
+    pub client_id: StrBytes,
+    pub client_host: StrBytes,
+    pub topics: Arc<BTreeSet<StrBytes>>,
+    /// Empty for none.
+    pub pattern: StrBytes,
+    pub rebalance_timeout_ms: i32,
+    pub assignor: Option<StrBytes>,
+    /// For a member of a consumer group that speaks the classic protocol.
+    pub classic: Option<ClassicTerms>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ClassicTerms {
+    pub session_timeout_ms: i32,
+    /// Names and metadata, the preferred first.
+    pub protocols: Vec<(StrBytes, Bytes)>,
+}
+
+/// How far a member has come towards its target. Nobody else gets a partition that is in here.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Holding {
+    pub epoch: i32,
+    /// Still accepted, in case the answer with the new one was lost.
+    pub previous_epoch: i32,
+    pub progress: Progress,
+    pub assigned: Held,
+    pub revoking: Held,
+}
+
+/// The numbers are those of the stored record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Progress {
+    #[default]
+    Stable = 0,
+    /// It has been told to give partitions up, and stays at its epoch until it has.
+    Revoking = 1,
+    /// Some of its target is still with other members.
+    Awaiting = 2,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Matches {
+    pub topics: BTreeSet<StrBytes>,
+    pub found_at: Timestamp,
+}
+
+/// One record. In each, `None` is a tombstone.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Change {
+    Epoch(Option<GroupEpoch>),
+    TargetEpoch(Option<TargetEpoch>),
+    Subscription(StrBytes, Option<Arc<Subscription>>),
+    Target(StrBytes, Option<Arc<Partitions>>),
+    Holding(StrBytes, Option<Arc<Holding>>),
+    Pattern(StrBytes, Option<Arc<Matches>>),
+}
+
+impl Change {
+    pub fn is_tombstone(&self) -> bool {
+        matches!(
+            self,
+            Self::Epoch(None)
+                | Self::TargetEpoch(None)
+                | Self::Subscription(_, None)
+                | Self::Target(_, None)
+                | Self::Holding(_, None)
+                | Self::Pattern(_, None)
+        )
+    }
+}
+
+impl Holding {
+    pub fn has(&self, partition: &TopicPartition) -> bool {
+        self.assigned.contains_key(partition) || self.revoking.contains_key(partition)
+    }
+}
+
+impl Member {
+    pub fn who(&self, id: &str) -> Who {
+        let Subscription { instance_id, client_id, client_host, .. } = &*self.subscription;
+        Who::new(id, instance_id.as_ref(), client_id, client_host)
+    }
+
+    pub fn is_classic(&self) -> bool {
+        self.subscription.classic.is_some()
+    }
+}
+
+impl GroupState {
+    pub fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            epoch: GroupEpoch { number: 1, topics_hash: 0 },
+            target_epoch: TargetEpoch { number: 1, made_at: Timestamp(0) },
+            members: BTreeMap::new(),
+            patterns: BTreeMap::new(),
+        }
+    }
+
+    pub fn static_member(&self, instance_id: &StrBytes) -> Option<(&StrBytes, &Member)> {
+        self.members.iter().find(|(_, member)| member.subscription.instance_id.as_ref() == Some(instance_id))
+    }
+
+    /// By name or by pattern.
+    pub fn topics_of<'a>(&'a self, subscription: &'a Subscription) -> impl Iterator<Item = &'a StrBytes> {
+        let matches = self.patterns.get(&subscription.pattern);
+        subscription.topics.iter().chain(matches.into_iter().flat_map(|matches| &matches.topics))
+    }
+
+    pub fn is_subscribed(&self, subscription: &Subscription, topic: &StrBytes) -> bool {
+        subscription.topics.contains(topic)
+            || self.patterns.get(&subscription.pattern).is_some_and(|matches| matches.topics.contains(topic))
+    }
+
+    pub fn is_target_current(&self) -> bool {
+        self.target_epoch.number >= self.epoch.number
+    }
+
+    pub fn has_reached_target(&self, member: &Member) -> bool {
+        member.holding.progress == Progress::Stable && member.holding.epoch == self.target_epoch.number
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.is_target_current() && self.members.values().all(|member| self.has_reached_target(member))
+    }
+
+    /// What turns `before` into `after`, where `None` is no group. The order is the one that Kafka keeps.
+    pub fn changes(before: Option<&Self>, after: Option<&Self>) -> Vec<Change> {
+        let (no_members, no_patterns) = (BTreeMap::new(), BTreeMap::new());
+        let [old, new] = [before, after].map(|state| state.map_or(&no_members, |state| &state.members));
+        let [old_patterns, new_patterns] =
+            [before, after].map(|state| state.map_or(&no_patterns, |state| &state.patterns));
+        let mut changes = Vec::new();
+        for id in old.keys().filter(|id| !new.contains_key(*id)) {
+            changes.push(Change::Holding(id.clone(), None));
+            changes.push(Change::Target(id.clone(), None));
+            changes.push(Change::Subscription(id.clone(), None));
+        }
+        let unused = old_patterns.keys().filter(|pattern| !new_patterns.contains_key(*pattern));
+        changes.extend(unused.map(|pattern| Change::Pattern(pattern.clone(), None)));
+        let Some(after) = after else {
+            changes.extend([Change::TargetEpoch(None), Change::Epoch(None)]);
+            return changes;
+        };
+        changes.extend(differing(old, new, |member| &member.subscription, Change::Subscription));
+        changes.extend(differing(old_patterns, new_patterns, |matches| matches, Change::Pattern));
+        if before.is_none_or(|before| before.epoch != after.epoch) {
+            changes.push(Change::Epoch(Some(after.epoch)));
+        }
+        changes.extend(differing(old, new, |member| &member.target, Change::Target));
+        if before.is_none_or(|before| before.target_epoch != after.target_epoch) {
+            changes.push(Change::TargetEpoch(Some(after.target_epoch)));
+        }
+        changes.extend(differing(old, new, |member| &member.holding, Change::Holding));
+        changes
+    }
+
+    /// Compaction leaves a member's records in any order, so each of them may be the first.
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Epoch(Some(epoch)) => self.epoch = epoch,
+            Change::TargetEpoch(Some(epoch)) => self.target_epoch = epoch,
+            Change::Subscription(id, Some(value)) => self.members.entry(id).or_default().subscription = value,
+            Change::Target(id, Some(value)) => self.members.entry(id).or_default().target = value,
+            Change::Holding(id, Some(value)) => self.members.entry(id).or_default().holding = value,
+            Change::Pattern(pattern, Some(matches)) => drop(self.patterns.insert(pattern, matches)),
+            Change::Pattern(pattern, None) => drop(self.patterns.remove(&pattern)),
+            Change::Subscription(id, None) => drop(self.members.remove(&id)),
+            // These come only in one batch with the end of their member or group.
+            Change::Target(_, None)
+            | Change::Holding(_, None)
+            | Change::TargetEpoch(None)
+            | Change::Epoch(None) => {}
+        }
+    }
+}
+
+fn differing<'a, V, P: Eq + 'a>(
+    old: &'a BTreeMap<StrBytes, V>,
+    new: &'a BTreeMap<StrBytes, V>,
+    part: fn(&V) -> &Arc<P>,
+    change: fn(StrBytes, Option<Arc<P>>) -> Change,
+) -> impl Iterator<Item = Change> {
+    let differing = new.iter().filter(move |(key, value)| old.get(*key).map(part) != Some(part(value)));
+    differing.map(move |(key, value)| change(key.clone(), Some(part(value).clone())))
+}
+
+/// Groups partitions that come in order, with whatever goes with each.
+pub(crate) fn by_topic<T>(partitions: impl IntoIterator<Item = (Uuid, T)>) -> Vec<(Uuid, Vec<T>)> {
+    let mut topics: Vec<(Uuid, Vec<T>)> = Vec::new();
+    for (topic, partition) in partitions {
+        match topics.last_mut() {
+            Some((last, partitions)) if *last == topic => partitions.push(partition),
+            _ => topics.push((topic, vec![partition])),
+        }
+    }
+    topics
+}

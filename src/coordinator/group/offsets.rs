@@ -1,0 +1,269 @@
+//! Committed offsets: storing, deleting and expiring them.
+//!
+//! An offset that is committed in a transaction stays pending until the transaction's marker. Between two
+//! commits, the one whose record is later in the log wins, which is also what compaction keeps.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::classic::State;
+use super::{Caller, Committed, Group, GroupRecord, Groups, Kind, Members};
+use crate::clock::{Now, Timestamp};
+use crate::coordinator::Decision;
+use crate::protocol::{Offset, ResponseError, StrBytes, own};
+use crate::record::Outcome;
+use crate::storage::Origin;
+
+pub(crate) struct NewOffset {
+    pub topic: StrBytes,
+    pub partition: i32,
+    pub committed: Committed,
+}
+
+/// By topic and partition, each with the offset of its record.
+#[derive(Default)]
+struct Table(BTreeMap<StrBytes, BTreeMap<i32, (Offset, Committed)>>);
+
+impl Table {
+    fn get(&self, topic: &StrBytes, partition: i32) -> Option<&(Offset, Committed)> {
+        self.0.get(topic)?.get(&partition)
+    }
+
+    fn insert(&mut self, topic: &StrBytes, partition: i32, entry: (Offset, Committed)) {
+        match self.0.get_mut(topic) {
+            Some(partitions) => drop(partitions.insert(partition, entry)),
+            None => drop(self.0.insert(own(topic), BTreeMap::from([(partition, entry)]))),
+        }
+    }
+
+    fn remove(&mut self, topic: &StrBytes, partition: i32) {
+        if let Some(partitions) = self.0.get_mut(topic) {
+            partitions.remove(&partition);
+            if partitions.is_empty() {
+                self.0.remove(topic);
+            }
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&StrBytes, i32, &(Offset, Committed))> {
+        self.0.iter().flat_map(|(topic, partitions)| {
+            partitions.iter().map(move |(index, entry)| (topic, *index, entry))
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Offsets {
+    stable: Table,
+    /// By producer id.
+    pending: BTreeMap<i64, Table>,
+}
+
+impl Offsets {
+    pub fn get(&self, topic: &StrBytes, partition: i32) -> Option<&Committed> {
+        self.stable.get(topic, partition).map(|(_, committed)| committed)
+    }
+
+    pub fn is_pending(&self, topic: &StrBytes, partition: i32) -> bool {
+        self.pending.values().any(|pending| pending.get(topic, partition).is_some())
+    }
+
+    /// Each topic, with the partitions that have an offset.
+    pub fn partitions(&self) -> impl Iterator<Item = (StrBytes, Vec<i32>)> {
+        self.stable.0.iter().map(|(topic, partitions)| (topic.clone(), partitions.keys().copied().collect()))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.pending.values().chain([&self.stable]).all(|table| table.0.is_empty())
+    }
+
+    pub(super) fn insert(&mut self, topic: &StrBytes, partition: i32, committed: Committed, origin: Origin) {
+        let table = origin
+            .transaction
+            .map_or(&mut self.stable, |producer_id| self.pending.entry(producer_id).or_default());
+        table.insert(topic, partition, (origin.offset, committed));
+    }
+
+    pub(super) fn remove(&mut self, topic: &StrBytes, partition: i32) {
+        self.stable.remove(topic, partition);
+        self.pending.values_mut().for_each(|pending| pending.remove(topic, partition));
+    }
+
+    pub(super) fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
+        let committed = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
+        for (topic, partition, entry) in committed.iter().flat_map(Table::iter) {
+            if self.stable.get(topic, partition).is_none_or(|stable| stable.0 < entry.0) {
+                self.stable.insert(topic, partition, entry.clone());
+            }
+        }
+    }
+
+    /// For the offsets that `go`, pending ones too.
+    pub(super) fn tombstones(
+        &self,
+        group: &StrBytes,
+        goes: impl Fn(&StrBytes, i32, &Committed) -> bool,
+    ) -> Vec<GroupRecord> {
+        let all = self.pending.values().chain([&self.stable]).flat_map(Table::iter);
+        let going = all.filter(|(topic, partition, (_, committed))| goes(topic, *partition, committed));
+        let going: BTreeSet<_> = going.map(|(topic, partition, _)| (topic, partition)).collect();
+        going.into_iter().map(|(topic, partition)| tombstone(group, topic, partition)).collect()
+    }
+}
+
+fn tombstone(group: &StrBytes, topic: &StrBytes, partition: i32) -> GroupRecord {
+    GroupRecord::Offset { group: group.clone(), topic: topic.clone(), partition, committed: None }
+}
+
+impl Groups {
+    pub fn offsets(&self, id: &StrBytes) -> Option<&Offsets> {
+        self.groups.get(id).map(|group| &group.offsets)
+    }
+
+    /// A member of a consumer group says who it is when it fetches offsets.
+    pub fn admit_fetch(
+        &self,
+        id: &StrBytes,
+        member_id: Option<&StrBytes>,
+        epoch: i32,
+    ) -> Result<(), ResponseError> {
+        match self.groups.get(id).map(|group| &group.members) {
+            Some(Members::Modern(group)) => group.admit_fetch(member_id, epoch),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn commit(
+        &mut self,
+        id: &StrBytes,
+        caller: Caller<'_>,
+        knows_member_epochs: bool,
+        offsets: Vec<NewOffset>,
+        now: Now,
+    ) -> Decision<GroupRecord, ()> {
+        let if_missing = if knows_member_epochs {
+            ResponseError::GroupIdNotFound
+        } else {
+            ResponseError::IllegalGeneration
+        };
+        self.commit_if(id, caller, offsets, if_missing, now, |members, offsets| match members {
+            Members::Classic(group) => group.admit_commit(caller, now),
+            Members::Modern(group) => group.admit_commit(caller, offsets, knows_member_epochs),
+        })
+    }
+
+    pub fn commit_in_transaction(
+        &mut self,
+        id: &StrBytes,
+        caller: Caller<'_>,
+        offsets: Vec<NewOffset>,
+        now: Now,
+    ) -> Decision<GroupRecord, ()> {
+        self.commit_if(id, caller, offsets, ResponseError::IllegalGeneration, now, |members, offsets| {
+            match members {
+                Members::Classic(group) => group.admit_transactional_commit(caller),
+                Members::Modern(group)
+                    if group.kind() == Kind::Consumer && caller.generation == -1 && caller.is_anonymous() =>
+                {
+                    Ok(())
+                }
+                Members::Modern(group) => group.admit_commit(caller, offsets, true),
+            }
+        })
+    }
+
+    /// A commit from outside any generation creates the group if need be.
+    fn commit_if(
+        &mut self,
+        id: &StrBytes,
+        caller: Caller<'_>,
+        offsets: Vec<NewOffset>,
+        if_missing: ResponseError,
+        now: Now,
+        admit: impl FnOnce(&mut Members, &[NewOffset]) -> Result<(), ResponseError>,
+    ) -> Decision<GroupRecord, ()> {
+        if caller.generation >= 0 && !self.groups.contains_key(id) {
+            return Err(if_missing);
+        }
+        admit(&mut self.get_or_create(id, now).members, &offsets)?;
+        let record = |NewOffset { topic, partition, committed }: NewOffset| GroupRecord::Offset {
+            group: id.clone(),
+            topic,
+            partition,
+            committed: Some(committed),
+        };
+        Ok((offsets.into_iter().map(record).collect(), ()))
+    }
+
+    /// Answers with the topics whose offsets must stay, because the group is reading them.
+    pub fn delete_offsets(
+        &self,
+        id: &StrBytes,
+        partitions: &[(StrBytes, i32)],
+    ) -> Decision<GroupRecord, Vec<StrBytes>> {
+        let Group { members, offsets, .. } = self.groups.get(id).ok_or(ResponseError::GroupIdNotFound)?;
+        match members {
+            Members::Classic(group) if group.state != State::Empty && !group.has_consumers() => {
+                return Err(ResponseError::NonEmptyGroup);
+            }
+            Members::Modern(group) if group.kind() == Kind::Share => {
+                return Err(ResponseError::GroupIdNotFound);
+            }
+            _ => {}
+        }
+        let (in_use, free): (Vec<_>, Vec<_>) =
+            partitions.iter().partition(|(topic, _)| members.is_subscribed_to(topic));
+        let stored = free.into_iter().filter(|(topic, partition)| {
+            offsets.get(topic, *partition).is_some() || offsets.is_pending(topic, *partition)
+        });
+        let records = stored.map(|(topic, partition)| tombstone(id, topic, *partition)).collect();
+        let mut in_use: Vec<StrBytes> = in_use.into_iter().map(|(topic, _)| topic.clone()).collect();
+        in_use.dedup();
+        Ok((records, in_use))
+    }
+
+    /// Drops these groups' offsets of topics that have been deleted.
+    pub fn forget_topics(
+        &self,
+        ids: &[StrBytes],
+        is_gone: impl Fn(&StrBytes, &Committed) -> bool,
+    ) -> Vec<GroupRecord> {
+        let tombstones = |(id, group): (&StrBytes, &Group)| {
+            group.offsets.tombstones(id, |topic, _, committed| is_gone(topic, committed))
+        };
+        ids.iter().filter_map(|id| self.groups.get_key_value(id)).flat_map(tombstones).collect()
+    }
+
+    /// Of these groups, drops the offsets that have outlived `offsets.retention.minutes`, and the empty groups that
+    /// have none.
+    pub fn expire_offsets(&self, ids: &[StrBytes], now: Timestamp) -> Vec<GroupRecord> {
+        let mut records = Vec::new();
+        for (id, Group { members, offsets, .. }) in ids.iter().filter_map(|id| self.groups.get_key_value(id))
+        {
+            let expired = offsets.tombstones(id, |topic, partition, committed| {
+                // While a group uses an offset, it never expires (KIP-211).
+                if members.is_subscribed_to(topic) || offsets.is_pending(topic, partition) {
+                    return false;
+                }
+                let unused_since = match members {
+                    Members::Classic(group) if group.protocol_type.is_some() => match group.state {
+                        State::Empty => group.since,
+                        State::Stable if group.knows_subscriptions() => committed.committed_at,
+                        _ => return false,
+                    },
+                    _ => committed.committed_at,
+                };
+                now >= committed.expires_at.unwrap_or(unused_since + self.config.offsets_retention_ms)
+            });
+            // A share group's progress is kept elsewhere, and never expires.
+            let is_spent = members.is_empty()
+                && members.kind() != Some(Kind::Share)
+                && offsets.pending.is_empty()
+                && expired.len() == offsets.stable.iter().count();
+            records.extend(expired);
+            if is_spent {
+                records.extend(members.tombstones(id));
+            }
+        }
+        records
+    }
+}

@@ -1,0 +1,73 @@
+//! The group coordinator as the rest of the broker sees it: its shards, and the work that visits all of them.
+
+use std::sync::Arc;
+
+use super::{Committed, GroupRecord, Groups};
+use crate::clock::Now;
+use crate::coordinator::runtime::Timed;
+use crate::coordinator::{CoordinatorRuntime, Shard};
+use crate::metadata::{Controller, MetadataCache, OFFSETS_TOPIC};
+use crate::protocol::StrBytes;
+use crate::replica::ReplicaManager;
+
+/// A sweep looks at this many groups at a time, and lets requests have the shard in between.
+const GROUPS_PER_SLICE: usize = 256;
+
+pub(crate) struct GroupCoordinator {
+    pub runtime: CoordinatorRuntime<Groups>,
+    metadata: Arc<MetadataCache>,
+    replicas: Arc<ReplicaManager>,
+}
+
+impl GroupCoordinator {
+    pub fn new(
+        metadata: &Arc<MetadataCache>,
+        controller: &Arc<Controller>,
+        replicas: &Arc<ReplicaManager>,
+    ) -> Self {
+        let config = metadata.config().groups.clone();
+        let runtime =
+            CoordinatorRuntime::new(OFFSETS_TOPIC, controller, replicas, move || Groups::new(config.clone()));
+        Self { runtime, metadata: metadata.clone(), replicas: replicas.clone() }
+    }
+
+    /// Drops the offsets that have outlived `offsets.retention.minutes`, and the empty groups that have none.
+    pub async fn expire_offsets(&self) {
+        let now = self.replicas.clock().timestamp();
+        self.sweep(|groups, ids| groups.expire_offsets(ids, now)).await;
+    }
+
+    pub(in crate::coordinator) async fn forget_deleted_topics(&self) {
+        let is_gone = |name: &StrBytes, committed: &Committed| {
+            !committed.is_for(self.replicas.topic(name).map(|topic| topic.id))
+        };
+        self.sweep(|groups, ids| groups.forget_topics(ids, is_gone)).await;
+    }
+
+    async fn sweep(&self, tombstones: impl Fn(&Groups, &[StrBytes]) -> Vec<GroupRecord>) {
+        for shard in self.runtime.shards() {
+            // This waits for any write that is under way, which may be the first commit of a group.
+            let writing = shard.lock().await;
+            let ids = shard.machine().map(|groups| Vec::from_iter(groups.ids().cloned())).unwrap_or_default();
+            drop(writing);
+            for ids in ids.chunks(GROUPS_PER_SLICE) {
+                // The log has named any fault, and the next sweep finds the same things to drop.
+                let _ = shard.sweep(self.replicas.clock().now(), |groups| Ok(tombstones(groups, ids))).await;
+                self.replicas.gate().yield_now().await;
+            }
+        }
+    }
+}
+
+impl Timed for GroupCoordinator {
+    type Machine = Groups;
+
+    fn runtime(&self) -> &CoordinatorRuntime<Groups> {
+        &self.runtime
+    }
+
+    async fn on_deadline(&self, shard: &Shard<Groups>, now: Now) {
+        // The groups hear of a failed write through `abandon`.
+        let _ = shard.write(now, |groups| Ok((groups.expire(&*self.metadata, now), ()))).await;
+    }
+}

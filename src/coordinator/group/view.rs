@@ -1,0 +1,43 @@
+//! What the coordinator reads of the rest of the broker.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use crate::config::GroupConfig;
+use crate::metadata::MetadataCache;
+use crate::protocol::StrBytes;
+
+pub(crate) trait ClusterView {
+    /// Changes whenever a topic does.
+    fn topics_version(&self) -> u64;
+    /// The names that a subscription pattern matches, or else what is wrong with it.
+    fn topics_matching(&self, pattern: &str) -> Result<BTreeSet<StrBytes>, String>;
+    /// Its id, and how many partitions it has.
+    fn find_topic(&self, name: &str) -> Option<(Uuid, i32)>;
+    fn topic_name(&self, id: Uuid) -> Option<StrBytes>;
+    fn group_config(&self, group_id: &str) -> Arc<GroupConfig>;
+}
+
+impl ClusterView for MetadataCache {
+    fn topics_version(&self) -> u64 {
+        self.image().topics.version()
+    }
+
+    fn topics_matching(&self, pattern: &str) -> Result<BTreeSet<StrBytes>, String> {
+        self.topics_matching(pattern)
+    }
+
+    fn find_topic(&self, name: &str) -> Option<(Uuid, i32)> {
+        self.image().topics.by_name(name).map(|topic| (topic.id, topic.partition_count() as i32))
+    }
+
+    fn topic_name(&self, id: Uuid) -> Option<StrBytes> {
+        self.image().topics.by_id(id).map(|topic| topic.name.clone())
+    }
+
+    fn group_config(&self, group_id: &str) -> Arc<GroupConfig> {
+        self.group_config(group_id)
+    }
+}

@@ -1,0 +1,82 @@
+//! What a member says of the records that it holds.
+
+use std::ops::Range;
+
+use super::window::{Cause, State, Window};
+use crate::config::ShareConfig;
+use crate::protocol::{Offset, StrBytes};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Verdict {
+    /// The offset holds no record, or a transaction's marker.
+    Gap,
+    Accept,
+    Release,
+    Reject,
+}
+
+/// One verdict for all of the offsets, or one for each.
+#[derive(Clone, Debug)]
+pub(crate) struct Acknowledgement {
+    pub offsets: Range<Offset>,
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum AcknowledgeError {
+    #[error("The member does not hold the record at offset {0}.")]
+    NotHeld(Offset),
+    #[error("No record has been delivered from offset {0} on.")]
+    NotDelivered(Offset),
+}
+
+impl Window {
+    /// The window after all of these, or why none of them counts. Offsets below the start are passed over.
+    pub fn acknowledge(
+        &self,
+        member: &StrBytes,
+        acknowledgements: &[Acknowledgement],
+        config: &ShareConfig,
+    ) -> Result<Self, AcknowledgeError> {
+        let mut next = self.clone();
+        for Acknowledgement { offsets, verdicts } in acknowledgements {
+            if offsets.end > self.end() {
+                let error = if self.runs.is_empty() {
+                    AcknowledgeError::NotHeld
+                } else {
+                    AcknowledgeError::NotDelivered
+                };
+                return Err(error(self.end()));
+            }
+            let mut from = offsets.start;
+            for alike in verdicts.chunk_by(|one, next| one == next) {
+                let to = if verdicts.len() == 1 { offsets.end } else { from + alike.len() as i64 };
+                next.settle(member, from..to, alike[0], config)?;
+                from = to;
+            }
+        }
+        next.tidy();
+        Ok(next)
+    }
+
+    fn settle(
+        &mut self,
+        member: &StrBytes,
+        offsets: Range<Offset>,
+        verdict: Verdict,
+        config: &ShareConfig,
+    ) -> Result<(), AcknowledgeError> {
+        for run in self.runs_in(offsets) {
+            if !matches!(&run.state, State::Acquired(lock) if lock.member == *member) {
+                return Err(AcknowledgeError::NotHeld(run.offsets.start));
+            }
+            match verdict {
+                Verdict::Gap => run.state = State::Archived,
+                Verdict::Accept => run.state = State::Accepted,
+                Verdict::Release => run.release(config),
+                Verdict::Reject => run.give_up(Cause::Rejected, config),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,208 @@
+//! Hands records to a member: first those that came back, then new ones.
+//!
+//! As in Kafka, the limits on records are soft. A batch of the log is not divided to meet them, nor is a lot that
+//! comes back, until its records have failed often enough for one of them to be suspect.
+
+use std::ops::Range;
+
+use super::window::{Lock, Run, State, Window};
+use crate::clock::Now;
+use crate::config::ShareConfig;
+use crate::protocol::{Offset, StrBytes};
+
+/// A batch in the log.
+#[derive(Clone, Debug)]
+pub(crate) struct Span {
+    pub offsets: Range<Offset>,
+    /// Whether it belongs to an aborted transaction, and the group reads only committed ones.
+    pub is_aborted: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Demand<'a> {
+    pub member: &'a StrBytes,
+    pub max_records: i64,
+    /// New records are acquired in lots of at least this many.
+    pub lot_size: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Acquired {
+    pub offsets: Range<Offset>,
+    pub deliveries: i16,
+}
+
+impl Acquired {
+    pub fn len(&self) -> i64 {
+        self.offsets.end - self.offsets.start
+    }
+}
+
+impl Window {
+    fn available(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.state == State::Available)
+    }
+
+    fn room(&self, config: &ShareConfig) -> i64 {
+        i64::from(config.max_record_locks) - (self.end() - self.start)
+    }
+
+    /// Where to read from. `None` while the window is full of records that are held or done with.
+    pub fn next_offset(&self, config: &ShareConfig) -> Option<Offset> {
+        self.available().next().map(|run| run.offsets.start).or((self.room(config) > 0).then(|| self.end()))
+    }
+
+    /// How many offsets, from [`Self::next_offset`] on, it can take to find that many records.
+    pub fn reach(&self, max_records: i64, config: &ShareConfig) -> i64 {
+        let from = self.available().next().map_or(self.end(), |run| run.offsets.start);
+        let mut wanted = max_records;
+        for run in self.available() {
+            wanted -= run.len();
+            if wanted <= 0 {
+                return run.lot.end - from;
+            }
+        }
+        self.end() + wanted.min(self.room(config)).max(0) - from
+    }
+
+    /// `batches` are those that the log has from [`Self::next_offset`] on.
+    pub fn acquire(
+        &mut self,
+        batches: &[Span],
+        demand: Demand<'_>,
+        config: &ShareConfig,
+        now: Now,
+    ) -> Vec<Acquired> {
+        let (Some(first), Some(last)) = (batches.first(), batches.last()) else { return Vec::new() };
+        // Compaction has removed what lay before the first batch.
+        self.archive_if(self.start..first.offsets.start, |state| *state == State::Available);
+        self.pass_over(first.offsets.start);
+        self.tidy();
+
+        let room = self.room(config);
+        let mut taking = Taking {
+            batches,
+            lock: Lock { member: demand.member.clone(), expiry: now.after(config.record_lock_ms) },
+            lot_size: demand.lot_size,
+            wanted: if room > 0 { demand.max_records.min(room) } else { demand.max_records },
+            taken: Vec::new(),
+        };
+        let returned: Vec<Run> = self
+            .available()
+            .take_while(|run| run.offsets.start < last.offsets.end)
+            .map(|run| Run {
+                offsets: run.offsets.start..run.offsets.end.min(last.offsets.end),
+                ..run.clone()
+            })
+            .collect();
+        for lot in returned.chunk_by(|one, next| one.lot == next.lot) {
+            match lot {
+                _ if taking.wanted <= 0 => break,
+                // A restart has forgotten its first delivery.
+                [run] if run.deliveries == 0 => taking.take_new(run.offsets.clone()),
+                _ => taking.take_again(lot, config.delivery_count_limit),
+            }
+        }
+        if room > 0 {
+            taking.take_new(self.end()..last.offsets.end);
+        }
+        self.lock(taking.taken, batches)
+    }
+
+    fn lock(&mut self, taken: Vec<Run>, batches: &[Span]) -> Vec<Acquired> {
+        let mut acquired = Vec::new();
+        for run in taken {
+            let Run { offsets, deliveries, .. } = run.clone();
+            if offsets.start == self.end() {
+                self.runs.push(run);
+            } else {
+                for part in self.runs_in(offsets.clone()) {
+                    *part = Run { offsets: part.offsets.clone(), ..run.clone() };
+                }
+            }
+            let mut from = offsets.start;
+            let overlapping = batches[batches.partition_point(|batch| batch.offsets.end <= offsets.start)..]
+                .iter()
+                .take_while(|batch| batch.offsets.start < offsets.end);
+            for batch in overlapping.filter(|batch| batch.is_aborted) {
+                let aborted = batch.offsets.start.max(from)..batch.offsets.end.min(offsets.end);
+                acquired.push(Acquired { offsets: from..aborted.start, deliveries });
+                from = aborted.end;
+                self.archive_if(aborted, |_| true);
+            }
+            acquired.push(Acquired { offsets: from..offsets.end, deliveries });
+        }
+        self.tidy();
+        acquired.retain(|acquired| acquired.len() > 0);
+        acquired
+    }
+}
+
+/// The choice of records for one member.
+struct Taking<'a> {
+    batches: &'a [Span],
+    lock: Lock,
+    lot_size: i64,
+    wanted: i64,
+    taken: Vec<Run>,
+}
+
+impl Taking<'_> {
+    fn take(&mut self, offsets: Range<Offset>, deliveries: i16, lot: Range<Offset>) {
+        self.wanted -= offsets.end - offsets.start;
+        self.taken.push(Run { offsets, state: State::Acquired(self.lock.clone()), deliveries, lot });
+    }
+
+    fn take_new(&mut self, offsets: Range<Offset>) {
+        if self.wanted <= 0 || offsets.is_empty() {
+            return;
+        }
+        let enough = offsets.start + self.wanted;
+        let divided = self.batches.iter().find(|batch| batch.offsets.contains(&(enough + -1)));
+        let end = divided.map_or(enough, |batch| batch.offsets.end).min(offsets.end);
+        let mut from = offsets.start;
+        for next in self.batches.iter().map(|batch| batch.offsets.start).take_while(|next| *next < end) {
+            if next - from >= self.lot_size.max(1) {
+                self.take(from..next, 1, from..next);
+                from = next;
+            }
+        }
+        self.take(from..end, 1, from..end);
+    }
+
+    /// From half of the limit on, each delivery has half as many of a lot's records, and the last has just one. So
+    /// a record that kills its consumer does not take its neighbours to the dead-letter topic.
+    fn take_again(&mut self, lot: &[Run], limit: i16) {
+        let suspect_from = ((limit + 1) / 2).max(2);
+        let is_suspect = lot.iter().any(|run| run.deliveries >= suspect_from);
+        if is_suspect && !self.taken.is_empty() {
+            self.wanted = 0;
+            return;
+        }
+        let (mut count, mut most) = (0, None);
+        for run in lot {
+            if limit > 2 && run.deliveries == limit - 1 {
+                if count > 0 {
+                    break;
+                }
+                most = Some(1);
+            } else if run.deliveries >= suspect_from && most.is_none() {
+                let halvings = (run.deliveries - suspect_from + 1).min(62);
+                most = Some(((run.lot.end - run.lot.start) >> halvings).max(1));
+            }
+            let size = most.map_or(run.len(), |most| run.len().min(most - count));
+            if size <= 0 {
+                break;
+            }
+            self.take(
+                run.offsets.start..run.offsets.start + size,
+                run.deliveries.saturating_add(1),
+                run.lot.clone(),
+            );
+            count += size;
+        }
+        if is_suspect {
+            self.wanted = 0;
+        }
+    }
+}

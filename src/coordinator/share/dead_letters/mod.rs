@@ -1,0 +1,253 @@
+//! Writes the records that share groups have given up to their dead-letter topics (KIP-1191).
+//!
+//! A record is stored as given up, then its letter is written and synced, and only then is it archived. A crash or a
+//! disk fault in between can repeat a letter, but not lose it. A letter is dropped only where Kafka drops it too.
+//! Otherwise it waits, and holds its group's start offset back.
+
+mod batch;
+mod undelivered;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use tracing::warn;
+
+use self::batch::{Mailbag, Packed};
+pub(crate) use self::undelivered::{Delay, Loss, UndeliveredLetters};
+use super::{DeadLetter, ShareCoordinator, ShareKey};
+use crate::clock::{Now, wait_until};
+use crate::metadata::{AdminError, DeadLetterRoute, NewTopic, Setter};
+use crate::record::Batch;
+use crate::replica::{AppendError, LeaderAppend, Topic};
+use crate::security::{Caller, Operation, Principal, Resource};
+use crate::storage::Durability;
+
+/// How many letters one partition sends before the others get their turns.
+const MAX_LETTERS: usize = 1000;
+
+/// Why none of a partition's letters can be written.
+enum Obstacle {
+    Wait(Delay),
+    Drop(Loss),
+}
+
+/// What a round of [`ShareCoordinator::send_dead_letters`] came to.
+#[derive(Clone, Copy, Default)]
+struct Round {
+    pub has_progressed: bool,
+    pub has_waiting_letters: bool,
+}
+
+impl ShareCoordinator {
+    /// Runs until the runtime ends.
+    pub(in crate::coordinator) async fn keep_sending_dead_letters(self: Arc<Self>) {
+        let clock = self.replicas.clock();
+        loop {
+            let round = self.send_dead_letters(clock.now()).await;
+            if round.has_progressed {
+                continue;
+            }
+            // Letters that have to wait must not delay those of other partitions.
+            let next_attempt =
+                round.has_waiting_letters.then(|| clock.now().instant + UndeliveredLetters::PAUSE);
+            wait_until(next_attempt, &self.dead_letters).await;
+        }
+    }
+
+    /// Sends one batch for each partition that has letters and is due for an attempt.
+    async fn send_dead_letters(&self, now: Now) -> Round {
+        let mut keys = Vec::new();
+        for shares in self.runtime.shards().iter().filter_map(|shard| shard.machine().ok()) {
+            keys.extend(shares.with_dead_letters().cloned());
+        }
+        self.undelivered.forget_delays_except(&keys);
+        let mut round = Round::default();
+        for key in keys {
+            if self.undelivered.is_due(&key, now) && self.send_and_archive(&key, now).await {
+                round.has_progressed = true;
+            } else {
+                round.has_waiting_letters = true;
+            }
+        }
+        round
+    }
+
+    fn waiting_letters(&self, key: &ShareKey) -> Option<Vec<DeadLetter>> {
+        let config = self.metadata.group_config(&key.group);
+        let shares = self.runtime.shard(&key.group)?.machine().ok()?;
+        Some(shares.window(key)?.dead_letters(&config.share).take(MAX_LETTERS).collect())
+    }
+
+    /// Returns whether any letters are now done with.
+    async fn send_and_archive(&self, key: &ShareKey, now: Now) -> bool {
+        // The state of a deleted topic is about to go.
+        let Some(source) = self.replicas.topic_by_id(key.topic) else { return false };
+        let mut letters = self.waiting_letters(key).unwrap_or_default();
+        let Some(first) = letters.first().map(|letter| letter.offset) else { return false };
+        match self.send(key, &source, &letters, now).await {
+            Ok(count) => letters.truncate(count),
+            Err(Obstacle::Wait(delay)) => {
+                self.undelivered.note_delay(key, &source, first, delay, now);
+                return false;
+            }
+            Err(Obstacle::Drop(loss)) => self.undelivered.note_loss(key, &source, &letters, loss, now),
+        }
+        self.undelivered.end_delay(key);
+        let archived = self
+            .change_share(key, now, |shares, _| {
+                // The letters are out whether or not this can be stored, and must not be sent again and again.
+                let window = shares.change(key, |window| {
+                    window.archive(&letters);
+                    window.clone()
+                });
+                Some(shares.record(key, window?, now))
+            })
+            .await;
+        archived.is_ok()
+    }
+
+    /// Sends as many of the first letters as fit in one batch, and returns how many that settles.
+    async fn send(
+        &self,
+        key: &ShareKey,
+        source: &Topic,
+        letters: &[DeadLetter],
+        now: Now,
+    ) -> Result<usize, Obstacle> {
+        let route = self.metadata.image().group_settings.dead_letter_route(&key.group);
+        let route = route.ok_or(Obstacle::Drop(Loss::NoTopic))?;
+        let topic = self.dead_letter_topic(&route, source).await?;
+        let origin = source.partition(key.index).filter(|_| route.copies_records);
+        let mut builder = Mailbag::new(key, source, letters, &topic.config.batch_rules);
+        let gate = self.replicas.gate();
+        if let Some(origin) = origin {
+            gate.blocking(|| builder.copy_from(origin.blocking()))
+                .await
+                .or(Err(Obstacle::Wait(Delay::Storage)))?;
+        }
+        let mut packed = gate.blocking(|| builder.pack(now.wall)).await;
+        let mut written = self.write_letters(&topic, key, packed.batch.take()).await;
+        if matches!(written, Err(AppendError::Batch(_))) {
+            // The topic's schemas refuse the copies. The headers alone still say where the records are.
+            builder.leave_out_records();
+            packed = gate.blocking(|| builder.pack(now.wall)).await;
+            packed.without_copy = packed.settled;
+            written = self.write_letters(&topic, key, packed.batch.take()).await;
+        }
+        let Packed { settled, without_copy, refused, .. } = packed;
+        match written {
+            Ok(()) => {}
+            Err(AppendError::NotLeader | AppendError::NotEnoughReplicas) => {
+                return Err(Obstacle::Wait(Delay::Replicas));
+            }
+            Err(AppendError::Batch(error)) => return Err(Obstacle::Drop(Loss::Refused(error.to_string()))),
+            Err(AppendError::Log(_) | AppendError::InvalidRequiredAcks | AppendError::Transaction(_)) => {
+                return Err(Obstacle::Wait(Delay::Storage));
+            }
+        }
+        if without_copy > 0 {
+            warn!(
+                "share group {:?} sends {without_copy} dead letters without their records, which {} does not take",
+                key.group,
+                topic.name.as_str()
+            );
+        }
+        if let Some((letters, loss)) = refused {
+            self.undelivered.note_loss(key, source, &letters, loss, now);
+        }
+        Ok(settled)
+    }
+
+    async fn write_letters(
+        &self,
+        topic: &Topic,
+        key: &ShareKey,
+        batch: Option<Batch>,
+    ) -> Result<(), AppendError> {
+        let Some(batch) = batch else { return Ok(()) };
+        let partition = &topic.partitions[key.index as usize % topic.partitions.len()];
+        partition.append_outside_transaction(LeaderAppend::from_this_process(batch)).await?;
+        // Without this sync, a power cut could keep the archiving and take the letter.
+        if self.replicas.store.durability != Durability::Ephemeral {
+            partition.sync().await?;
+        }
+        Ok(())
+    }
+
+    /// Finds or creates the route's topic, if it takes dead letters and the route is allowed for this source.
+    async fn dead_letter_topic(
+        &self,
+        route: &DeadLetterRoute,
+        source: &Topic,
+    ) -> Result<Arc<Topic>, Obstacle> {
+        let (config, name) = (self.metadata.config(), route.topic.as_str());
+        if !name.starts_with(&config.dead_letters.topic_prefix) {
+            return Err(Obstacle::Drop(Loss::Prefix(name.into())));
+        }
+        let existing = self.replicas.topic(name);
+        if let Some(topic) = &existing
+            && !topic.config.takes_dead_letters
+        {
+            return Err(Obstacle::Drop(Loss::NotEnabled(name.into())));
+        }
+        if existing.is_none() && !config.dead_letters.auto_creates_topics {
+            return Err(Obstacle::Drop(Loss::Missing(name.into())));
+        }
+        self.authorize_route(route, source, existing.is_none()).map_err(Obstacle::Wait)?;
+        match existing {
+            Some(topic) => Ok(topic),
+            None => self.create_dead_letter_topic(name).await,
+        }
+    }
+
+    /// The broker moves the records on behalf of those who made the group's settings. They need the rights to do so
+    /// by hand, and for every batch, because a group can take up further topics at any time.
+    fn authorize_route(
+        &self,
+        route: &DeadLetterRoute,
+        source: &Topic,
+        creates_topic: bool,
+    ) -> Result<(), Delay> {
+        let require = |caller: &Caller, operation: Operation, topic: &str| {
+            if self.authorizer.allows(caller, operation, Resource::Topic(topic)) {
+                return Ok(());
+            }
+            Err(Delay::Denied { principal: caller.principal.clone(), operation, topic: topic.into() })
+        };
+        let topic_setter = caller_of(route.setters.topic.as_ref());
+        require(&topic_setter, Operation::Read, &source.name)?;
+        require(&topic_setter, Operation::Write, &route.topic)?;
+        if creates_topic && !self.authorizer.allows(&topic_setter, Operation::Create, Resource::Cluster) {
+            require(&topic_setter, Operation::Create, &route.topic)?;
+        }
+        if route.copies_records {
+            require(&caller_of(route.setters.copy.as_ref()), Operation::Read, &source.name)?;
+        }
+        Ok(())
+    }
+
+    async fn create_dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>, Obstacle> {
+        let image = self.metadata.image();
+        let overrides = Ok(image.config.dead_letters.topic_overrides());
+        let topic = NewTopic { name: name.into(), layout: image.spread(-1, -1), overrides };
+        let wait = |error: AdminError| Obstacle::Wait(Delay::NotCreated(name.into(), error.cause()));
+        match self.controller.create_topic(topic).await {
+            Ok(id) => self.replicas.topic_by_id(id).ok_or_else(|| wait(AdminError::UnknownTopic)),
+            // If someone else has just created it, the next attempt checks its settings.
+            Err(
+                error @ (AdminError::AlreadyExists(_)
+                | AdminError::Storage(_)
+                | AdminError::TooManyPartitions(_)),
+            ) => Err(wait(error)),
+            Err(error) => Err(Obstacle::Drop(Loss::NotCreated(name.into(), error.cause()))),
+        }
+    }
+}
+
+/// A setting that was stored without its setter has only the rights that a stranger has from any address.
+fn caller_of(setter: Option<&Setter>) -> Caller {
+    match setter {
+        Some(setter) => Caller { principal: Principal::user(&setter.user), address: setter.address },
+        None => Caller { principal: Principal::anonymous().clone(), address: Ipv4Addr::UNSPECIFIED.into() },
+    }
+}

@@ -1,0 +1,300 @@
+//! Share delivery as it spans a group's state and the partitions that it reads.
+//!
+//! Every change to a group's state, soft or durable, holds its shard's write lock, so a decided record never
+//! overwrites a lock that was taken meanwhile. Lock order: group shard, share shard, partition.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{
+    AcknowledgeError, Acknowledgement, Acquired, Demand, ShareCoordinator, ShareKey, ShareRecord, Shares,
+    Span, Window,
+};
+use crate::clock::Now;
+use crate::config::{OffsetReset, ShareConfig};
+use crate::coordinator::{Shard, Writing};
+use crate::protocol::{Offset, ResponseError, StrBytes};
+use crate::replica::Partition;
+use crate::storage::{FileSlice, Isolation, LogError, Outlined, ReadLimit, TimeQuery};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ShareError {
+    #[error("The group has no state for this partition. A heartbeat that subscribes to its topic makes it.")]
+    NotSubscribed,
+    #[error("The group has not fetched from this partition.")]
+    NotFetched,
+    #[error(transparent)]
+    Acknowledge(#[from] AcknowledgeError),
+    #[error("The partition cannot be read.")]
+    Log(#[from] LogError),
+    #[error("The group's state cannot be stored.")]
+    Coordinator(#[from] ResponseError),
+}
+
+/// What a member gets of one partition.
+#[derive(Default)]
+pub(crate) struct Delivery {
+    pub acquired: Vec<Acquired>,
+    /// The batches from the first acquired record to the last.
+    pub records: Option<FileSlice>,
+    /// Whether it passed over aborted records, so that the next attempt may find more at once.
+    pub has_skipped: bool,
+}
+
+impl ShareCoordinator {
+    /// A group that is ahead of a log goes back to its end. If the log lost its tail, other records get those offsets.
+    pub(in crate::coordinator) async fn recover(&self) {
+        self.runtime.load_existing();
+        let now = self.replicas.clock().now();
+        for shard in self.runtime.shards() {
+            let truncated = |shares: &Shares, key: ShareKey| {
+                let log_end = self.shared_partition(&key)?.log_end_offset().ok()?;
+                let mut window = shares.window(&key).filter(|window| window.end() > log_end)?.clone();
+                window.truncate(log_end);
+                Some(shares.record(&key, window, now))
+            };
+            let Ok(records) = shard
+                .machine()
+                .map(|shares| Vec::from_iter(shares.keys().filter_map(|key| truncated(&shares, key))))
+            else {
+                continue;
+            };
+            if !records.is_empty()
+                && (shard.lock().await.write_all(now, records).await.is_err()
+                    || shard.partition().sync().await.is_err())
+            {
+                shard.partition().take_offline(&LogError::NotSynced);
+            }
+        }
+    }
+
+    pub(super) fn shared_partition(&self, key: &ShareKey) -> Option<Arc<Partition>> {
+        self.replicas.topic_by_id(key.topic)?.partition(key.index).cloned()
+    }
+
+    pub(in crate::coordinator) async fn forget_deleted_topics(&self) {
+        let now = self.replicas.clock().now();
+        for shard in self.runtime.shards() {
+            // The log has named the fault, and the next sweep finds the same things to drop.
+            let _ = shard
+                .sweep(now, |shares| {
+                    let deleted = shares.keys().filter(|key| self.replicas.topic_by_id(key.topic).is_none());
+                    Ok(deleted.map(ShareRecord::tombstone).collect())
+                })
+                .await;
+        }
+    }
+
+    /// The age at which the group is to start in this partition, if it has yet to. Never waits for the disk.
+    pub fn starting_age(&self, key: &ShareKey) -> Option<Duration> {
+        let OffsetReset::ByDuration(age) = self.metadata.group_config(&key.group).share.offset_reset else {
+            return None;
+        };
+        let shares = self.runtime.shard(&key.group)?.machine().ok()?;
+        (shares.has(key) && shares.window(key).is_none()).then_some(age)
+    }
+
+    /// Starts the group at the first record that is no older than this, or else at the end. It may decompress a batch.
+    pub async fn start_by_age(
+        &self,
+        key: &ShareKey,
+        partition: &Partition,
+        age: Duration,
+        now: Now,
+    ) -> Result<(), ShareError> {
+        let end = partition.bounds()?.high_watermark;
+        let found = partition.find_by_time(TimeQuery::AtOrAfter(now.wall.earlier_by(age))).await?;
+        let window = Window::new(found.map_or(end, |found| found.offset));
+        self.change_share(key, now, |shares, _| {
+            (shares.has(key) && shares.window(key).is_none()).then(|| shares.record(key, window, now))
+        })
+        .await
+    }
+
+    /// How many bytes a member could get, up to `max_bytes`.
+    pub async fn shareable_bytes(
+        &self,
+        key: &ShareKey,
+        partition: &Partition,
+        max_bytes: u64,
+        now: Now,
+    ) -> Result<u64, ShareError> {
+        let shard = self.runtime.shard(&key.group).ok_or(ShareError::NotSubscribed)?;
+        let config = &self.metadata.group_config(&key.group).share;
+        let Some(offset) = next_offset(shard, &shard.lock().await, key, partition, config, now).await? else {
+            return Ok(0);
+        };
+        let limit = ReadLimit { max_bytes, at_least_one_batch: true, isolation: isolation(config) };
+        match partition.read(offset, limit).await {
+            Ok(read) if read.is_behind => Ok(max_bytes),
+            Ok(read) => Ok(read.records.map_or(0, |slice| slice.size)),
+            Err(LogError::OutOfRange { .. }) => Ok(0),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Locks records for a member. `None` while the window is full.
+    pub async fn acquire(
+        &self,
+        key: &ShareKey,
+        partition: &Partition,
+        demand: Demand<'_>,
+        (max_bytes, at_least_one_batch): (u64, bool),
+        now: Now,
+    ) -> Result<Option<Delivery>, ShareError> {
+        let shard = self.runtime.shard(&key.group).ok_or(ShareError::NotSubscribed)?;
+        let config = &self.metadata.group_config(&key.group).share;
+        let writing = shard.lock().await;
+        let Some(offset) = next_offset(shard, &writing, key, partition, config, now).await? else {
+            return Ok(None);
+        };
+        let reach = shard.machine()?.window(key).map_or(0, |window| window.reach(demand.max_records, config));
+        let limit = ReadLimit { max_bytes, at_least_one_batch, isolation: isolation(config) };
+        let batches = match partition.read_batches(offset, reach, limit).await {
+            // The group was set to start past the log's end, or retention has just overtaken it.
+            Err(LogError::OutOfRange { start, .. }) => {
+                return Ok(Some(Delivery { has_skipped: offset < start, ..Delivery::default() }));
+            }
+            batches => batches?,
+        };
+        if batches.is_empty() || demand.max_records <= 0 {
+            return Ok(Some(Delivery::default()));
+        }
+        let span = |batch: &Outlined| Span {
+            offsets: batch.header.base_offset..batch.header.next_offset(),
+            is_aborted: batch.is_aborted,
+        };
+        let spans: Vec<Span> = batches.iter().map(span).collect();
+        let acquire = |window: &mut Window| window.acquire(&spans, demand, config, now);
+        let acquired = writing
+            .write(now, |shares| Ok((Vec::new(), shares.change(key, acquire))))
+            .await?
+            .unwrap_or_default();
+        let records = acquired.first().zip(acquired.last()).and_then(|(first, last)| {
+            // There is always a batch to send, even if all that was acquired is a gap before it.
+            let from = spans.partition_point(|span| span.offsets.end <= first.offsets.start);
+            let to = spans.partition_point(|span| span.offsets.start < last.offsets.end).max(from + 1);
+            let size = batches.get(from..to)?.iter().map(|batch| batch.slice.size).sum();
+            Some(FileSlice { size, ..batches[from].slice.clone() })
+        });
+        Ok(Some(Delivery { has_skipped: acquired.is_empty(), acquired, records }))
+    }
+
+    pub async fn acknowledge(
+        &self,
+        key: &ShareKey,
+        member: &StrBytes,
+        acknowledgements: &[Acknowledgement],
+        now: Now,
+    ) -> Result<(), ShareError> {
+        let mut outcome = Ok(());
+        self.change_share(key, now, |shares, config| {
+            let window = shares.window(key).ok_or(ShareError::NotFetched);
+            match window.and_then(|window| Ok(window.acknowledge(member, acknowledgements, config)?)) {
+                Ok(window) => return Some(shares.record(key, window, now)),
+                Err(error) => outcome = Err(error),
+            }
+            None
+        })
+        .await?;
+        outcome
+    }
+
+    /// Frees what a member holds of these partitions, as its session has ended.
+    pub async fn release_shares(
+        &self,
+        keys: Vec<ShareKey>,
+        member: &StrBytes,
+        is_still_due: impl Fn() -> bool,
+        now: Now,
+    ) {
+        for key in keys {
+            // The log has named any fault, and the records are free all the same.
+            let _ = self
+                .change_share(&key, now, |shares, config| {
+                    if is_still_due() { shares.release(&key, member, config, now) } else { None }
+                })
+                .await;
+        }
+    }
+
+    pub(super) async fn expire_share_locks(&self, shard: &Shard<Shares>, now: Now) {
+        let due = shard.machine().map(|shares| shares.due(now)).unwrap_or_default();
+        for key in due {
+            // As above.
+            let _ = self.change_share(&key, now, |shares, config| shares.expire(&key, config, now)).await;
+        }
+    }
+
+    /// Stores a decision on one partition, and wakes whoever it makes work for.
+    pub(super) async fn change_share(
+        &self,
+        key: &ShareKey,
+        now: Now,
+        decide: impl FnOnce(&mut Shares, &ShareConfig) -> Option<ShareRecord>,
+    ) -> Result<(), ShareError> {
+        let shard = self.runtime.shard(&key.group).ok_or(ShareError::NotFetched)?;
+        let config = &self.metadata.group_config(&key.group).share;
+        let next_offset = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));
+        let writing = shard.lock().await;
+        let before = next_offset(&*shard.machine()?);
+        // This runs even if the request is cancelled as its write ends, or waiting members would miss the news.
+        let _announce = OnDrop(|| {
+            let Ok(shares) = shard.machine() else { return };
+            if shares.with_dead_letters().next().is_some() {
+                self.dead_letters.notify_one();
+            }
+            let has_news = next_offset(&shares) != before;
+            drop(shares);
+            if has_news && let Some(partition) = self.shared_partition(key) {
+                partition.wake_readers();
+            }
+        });
+        Ok(writing.write(now, |shares| Ok((Vec::from_iter(decide(shares, config)), ()))).await?)
+    }
+}
+
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+fn isolation(config: &ShareConfig) -> Isolation {
+    if config.read_committed { Isolation::ReadCommitted } else { Isolation::ReadUncommitted }
+}
+
+/// Where the group reads next, once it has been given a start and has caught up with retention.
+async fn next_offset(
+    shard: &Shard<Shares>,
+    writing: &Writing<'_, Shares>,
+    key: &ShareKey,
+    partition: &Partition,
+    config: &ShareConfig,
+    now: Now,
+) -> Result<Option<Offset>, ShareError> {
+    let bounds = partition.bounds()?;
+    let start = {
+        let shares = shard.machine()?;
+        shares.has(key).then(|| shares.window(key).map(Window::start)).ok_or(ShareError::NotSubscribed)?
+    };
+    if start.is_none() {
+        let start = match config.offset_reset {
+            OffsetReset::Earliest => bounds.log_start_offset,
+            OffsetReset::Latest => bounds.high_watermark,
+            // That search is too slow for here. The next fetch calls `start_by_age`.
+            OffsetReset::ByDuration(_) => return Ok(None),
+        };
+        // Stored at once: were `latest` chosen again after a restart, the records in between would be missed.
+        writing.write(now, |shares| Ok((vec![shares.record(key, Window::new(start), now)], ()))).await?;
+    }
+    let mut shares = shard.machine()?;
+    let next = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));
+    // Members that hold deleted records may still give their verdicts, as long as nobody has to wait for that.
+    if next(&shares).is_some_and(|next| next < bounds.log_start_offset) {
+        shares.change(key, |window| window.skip_to(bounds.log_start_offset));
+    }
+    Ok(next(&shares))
+}

@@ -1,0 +1,134 @@
+//! The records of `__share_group_state`, in Kafka's ShareSnapshot format.
+//!
+//! Each holds all of a partition's state, so compaction bounds the log. Kafka's ShareUpdate is never written.
+
+use super::window::{Run, State, Window};
+use super::{ShareKey, SharePartition};
+use crate::clock::{Now, Timestamp};
+use crate::protocol::{Malformed, Offset, Reader, StringTooLong, Writer, own};
+use crate::storage::StoredRecord;
+
+const SNAPSHOT_KEY: i16 = 0;
+const VALUE_VERSION: i16 = 0;
+const DONE_COUNT_TAG: usize = 0;
+
+const AVAILABLE: u8 = 0;
+const ACCEPTED: u8 = 2;
+const ARCHIVING: u8 = 3;
+const ARCHIVED: u8 = 4;
+
+/// In memory it carries the partition's locks too. They are left out of the log.
+#[derive(Clone, Debug)]
+pub(crate) struct ShareRecord {
+    pub key: ShareKey,
+    pub(super) partition: Option<SharePartition>,
+    pub(super) written: Timestamp,
+}
+
+impl ShareRecord {
+    /// Forgets all that was in flight. Without an offset, the next fetch chooses one.
+    pub fn starting_at(key: ShareKey, start: Option<Offset>, now: Now) -> Self {
+        let partition = SharePartition { created: now.wall, window: start.map(Window::new) };
+        Self { key, partition: Some(partition), written: now.wall }
+    }
+
+    pub fn tombstone(key: ShareKey) -> Self {
+        Self { key, partition: None, written: Timestamp::NONE }
+    }
+}
+
+impl StoredRecord for ShareRecord {
+    fn encode(&self) -> Result<(Vec<u8>, Option<Vec<u8>>), StringTooLong> {
+        let mut key = Writer::new();
+        key.i16(SNAPSHOT_KEY).string(&self.key.group).uuid(self.key.topic).i32(self.key.index);
+        let value = self.partition.as_ref().map(|partition| write_partition(partition, self.written));
+        Ok((key.finish()?, value.transpose()?))
+    }
+
+    fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, Malformed> {
+        let mut key = Reader::new(key);
+        if key.i16()? != SNAPSHOT_KEY {
+            return Err(Malformed);
+        }
+        let key = ShareKey { group: own(key.string()?), topic: key.uuid()?, index: key.i32()? };
+        let Some(value) = value else { return Ok(Self::tombstone(key)) };
+        let mut value = Reader::new(value);
+        if value.i16()? != VALUE_VERSION {
+            return Err(Malformed);
+        }
+        value.flexible = true;
+        let _epochs = (value.i32()?, value.i32()?, value.i32()?);
+        let (start, created, written) = (value.i64()?, Timestamp(value.i64()?), Timestamp(value.i64()?));
+        let runs: Vec<Run> = value.array(read_run)?;
+        let window = (start != -1).then(|| window_of(Offset(start), runs)).transpose()?;
+        Ok(Self { key, partition: Some(SharePartition { created, window }), written })
+    }
+}
+
+fn write_partition(partition: &SharePartition, written: Timestamp) -> Result<Vec<u8>, StringTooLong> {
+    let runs = partition.window.as_ref().map_or(&[][..], |window| &window.runs);
+    let mut stored: Vec<(Offset, Offset, u8, i16)> = Vec::new();
+    for run in runs {
+        let (state, deliveries) = match run.state {
+            State::Available => (AVAILABLE, run.deliveries),
+            State::Acquired(_) => (AVAILABLE, run.deliveries - 1),
+            State::Accepted => (ACCEPTED, run.deliveries),
+            State::Archiving(_) => (ARCHIVING, run.deliveries),
+            State::Archived => (ARCHIVED, run.deliveries),
+        };
+        match stored.last_mut() {
+            _ if (state, deliveries) == (AVAILABLE, 0) => {}
+            Some(last) if (last.1, last.2, last.3) == (run.offsets.start, state, deliveries) => {
+                last.1 = run.offsets.end
+            }
+            _ => stored.push((run.offsets.start, run.offsets.end, state, deliveries)),
+        }
+    }
+    let done: i64 = runs.iter().filter(|run| run.is_done()).map(Run::len).sum();
+
+    let mut out = Writer::new();
+    out.i16(VALUE_VERSION).flexible = true;
+    // Kafka's snapshot, state and leader epochs fence its brokers off from each other.
+    out.i32(0).i32(0).i32(0);
+    out.i64(partition.window.as_ref().map_or(-1, |window| window.start.0))
+        .i64(partition.created.0)
+        .i64(written.0);
+    out.array(stored, |out, (first, end, state, deliveries)| {
+        out.i64(first.0).i64(end.0 - 1).raw(&[state]).i16(deliveries).tagged_fields(&[]);
+    });
+    out.tagged_fields(&[(DONE_COUNT_TAG, &i32::try_from(done).unwrap_or(i32::MAX).to_be_bytes())]);
+    out.finish()
+}
+
+fn read_run(value: &mut Reader<'_>) -> Result<Run, Malformed> {
+    let offsets = Offset(value.i64()?)..Offset(value.i64()?) + 1;
+    let state = match value.i8()? as u8 {
+        AVAILABLE => State::Available,
+        ACCEPTED => State::Accepted,
+        ARCHIVING => State::Archiving(None),
+        ARCHIVED => State::Archived,
+        _ => return Err(Malformed),
+    };
+    let deliveries = value.i16()?;
+    value.skip_tagged_fields()?;
+    if offsets.is_empty() || deliveries < 0 {
+        Err(Malformed)
+    } else {
+        Ok(Run::new(offsets, state, deliveries))
+    }
+}
+
+/// What the runs leave out has no delivery on record.
+fn window_of(start: Offset, runs: Vec<Run>) -> Result<Window, Malformed> {
+    let mut window = Window::new(start);
+    for run in runs {
+        if run.offsets.start < window.end() || start < Offset(0) {
+            return Err(Malformed);
+        }
+        if window.end() < run.offsets.start {
+            window.runs.push(Run::new(window.end()..run.offsets.start, State::Available, 0));
+        }
+        window.runs.push(run);
+    }
+    Ok(window)
+}

@@ -1,0 +1,61 @@
+//! The share coordinator as the rest of the broker sees it. Its work is in `delivery`, `membership` and `dead_letters`.
+
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+
+use super::Shares;
+use super::dead_letters::UndeliveredLetters;
+use crate::clock::Now;
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::runtime::Timed;
+use crate::coordinator::{CoordinatorRuntime, Shard};
+use crate::metadata::{Controller, MetadataCache, SHARE_STATE_TOPIC};
+use crate::replica::ReplicaManager;
+use crate::security::Authorizer;
+
+pub(crate) struct ShareCoordinator {
+    pub runtime: CoordinatorRuntime<Shares>,
+    pub undelivered: UndeliveredLetters,
+    pub(super) metadata: Arc<MetadataCache>,
+    pub(super) controller: Arc<Controller>,
+    pub(super) replicas: Arc<ReplicaManager>,
+    /// A share group's members are the group coordinator's.
+    pub(super) groups: Arc<GroupCoordinator>,
+    pub(super) authorizer: Arc<Authorizer>,
+    /// Told when a share group has given records up.
+    pub(super) dead_letters: Notify,
+}
+
+impl ShareCoordinator {
+    pub fn new(
+        metadata: &Arc<MetadataCache>,
+        controller: &Arc<Controller>,
+        replicas: &Arc<ReplicaManager>,
+        groups: &Arc<GroupCoordinator>,
+        authorizer: &Arc<Authorizer>,
+    ) -> Self {
+        Self {
+            runtime: CoordinatorRuntime::new(SHARE_STATE_TOPIC, controller, replicas, Shares::default),
+            undelivered: UndeliveredLetters::default(),
+            metadata: metadata.clone(),
+            controller: controller.clone(),
+            replicas: replicas.clone(),
+            groups: groups.clone(),
+            authorizer: authorizer.clone(),
+            dead_letters: Notify::new(),
+        }
+    }
+}
+
+impl Timed for ShareCoordinator {
+    type Machine = Shares;
+
+    fn runtime(&self) -> &CoordinatorRuntime<Shares> {
+        &self.runtime
+    }
+
+    async fn on_deadline(&self, shard: &Shard<Shares>, now: Now) {
+        self.expire_share_locks(shard, now).await;
+    }
+}

@@ -1,0 +1,108 @@
+//! The transaction coordinator: the transactional ids of one partition of `__transaction_state`.
+//!
+//! [`Transactions`] is a [`Machine`], and [`Transaction`] holds the rules. The record that prepares a commit is
+//! its commit point: from there the markers are written, now or after a restart, until all are in place.
+
+mod id_locks;
+mod records;
+mod service;
+mod transaction;
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Instant;
+
+pub(crate) use records::{State, Transaction, TransactionVersion, TxnRecord};
+pub(crate) use service::{LockedTransaction, TransactionCoordinator};
+pub(crate) use transaction::Step;
+
+use crate::clock::{Now, Timestamp};
+use crate::coordinator::Machine;
+use crate::protocol::{ResponseError, StrBytes, own};
+use crate::storage::Origin;
+
+/// After a write has failed.
+const RETRY_MS: i32 = 500;
+
+struct Entry {
+    id: StrBytes,
+    transaction: Transaction,
+    /// When it times out, or when to try its markers again.
+    deadline: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(crate) struct Transactions {
+    entries: HashMap<StrBytes, Entry>,
+    deadlines: BTreeSet<(Instant, StrBytes)>,
+}
+
+impl Transactions {
+    pub fn get(&self, id: &StrBytes) -> Option<&Transaction> {
+        self.entries.get(id).map(|entry| &entry.transaction)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&StrBytes, &Transaction)> {
+        self.entries.iter().map(|(id, entry)| (id, &entry.transaction))
+    }
+
+    /// The ids that have timed out or lack markers. Each comes up again shortly, unless it has moved on.
+    pub fn take_due(&mut self, now: Now) -> Vec<StrBytes> {
+        let due = self.deadlines.iter().take_while(|(deadline, _)| *deadline <= now.instant);
+        let due: Vec<StrBytes> = due.map(|(_, id)| id.clone()).collect();
+        due.iter().for_each(|id| self.set_deadline(id, Some(now.after(RETRY_MS))));
+        due
+    }
+
+    /// Tombstones for the ids that have not been used since then.
+    pub fn expire_ids(&self, idle_since: Timestamp) -> Vec<TxnRecord> {
+        let idle = self
+            .iter()
+            .filter(|(_, transaction)| !transaction.state.is_open() && transaction.updated <= idle_since);
+        idle.map(|(id, _)| TxnRecord { id: id.clone(), transaction: None }).collect()
+    }
+
+    fn set_deadline(&mut self, id: &StrBytes, deadline: Option<Instant>) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        if let Some(old) = std::mem::replace(&mut entry.deadline, deadline) {
+            self.deadlines.remove(&(old, entry.id.clone()));
+        }
+        self.deadlines.extend(deadline.map(|deadline| (deadline, entry.id.clone())));
+    }
+}
+
+impl Machine for Transactions {
+    type Record = TxnRecord;
+
+    fn apply(&mut self, TxnRecord { id, transaction }: TxnRecord, _: Origin, now: Now) {
+        let Some(transaction) = transaction else {
+            self.set_deadline(&id, None);
+            self.entries.remove(&id);
+            // A map keeps its largest size unless it is told. This moves its entries only once it is mostly empty.
+            self.entries.shrink_to(2 * self.entries.len());
+            return;
+        };
+        let deadline = match transaction.state {
+            State::Ongoing => {
+                let left = (transaction.started + transaction.timeout_ms.into()) - now.wall;
+                Some(now.after(left.clamp(0, transaction.timeout_ms.max(0).into()) as i32))
+            }
+            State::Preparing(_) => Some(now.after(RETRY_MS)),
+            State::Empty | State::Complete(_) => None,
+        };
+        match self.entries.get_mut(&id) {
+            Some(entry) => entry.transaction = transaction,
+            None => drop(self.entries.insert(own(&id), Entry { id: own(&id), transaction, deadline: None })),
+        }
+        self.set_deadline(&id, deadline);
+    }
+
+    /// Nobody waits in here: the request that failed gets the error, and a deadline comes up again.
+    fn abandon(&mut self, _: TxnRecord, _: ResponseError, _: Now) {}
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.deadlines.first().map(|(deadline, _)| *deadline)
+    }
+}
+
+#[cfg(test)]
+mod tests;

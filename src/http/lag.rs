@@ -1,0 +1,187 @@
+//! How far each group is behind, whatever its kind, and moving it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::clock::Now;
+use crate::config::OffsetReset;
+use crate::coordinator::group::{Caller, Committed, GroupDescription, NewOffset};
+use crate::coordinator::share::{IdleGroupError, IfMissing, ShareKey, ShareRecord};
+use crate::http::Services;
+use crate::protocol::{LeaderEpoch, Offset, ResponseError, StrBytes};
+use crate::replica::{BlockingReader, Topic};
+use crate::storage::{Bounds, Isolation, ReadLimit};
+
+/// These bound the search for a group's next record. Beyond them, the offsets count as lag.
+const MAX_SEARCH_READS: usize = 16;
+const SEARCH_READ_BYTES: u64 = 1 << 20;
+
+pub(crate) struct Lag {
+    pub topic: StrBytes,
+    pub partition: i32,
+    /// For a share group, its first offset that is not done with.
+    pub committed: Option<Offset>,
+    /// Where the group's next record is, or the partition's end if it has none.
+    pub position: Offset,
+    pub bounds: Bounds,
+}
+
+impl Lag {
+    pub fn unread(&self) -> i64 {
+        (self.bounds.high_watermark - self.position).max(0)
+    }
+}
+
+pub(crate) struct GroupReport {
+    pub id: StrBytes,
+    pub description: GroupDescription,
+    /// For the partitions that it has an offset in, holds or subscribes to. In order.
+    pub lags: Vec<Lag>,
+}
+
+impl Services {
+    /// In order.
+    pub fn group_ids(&self) -> Vec<StrBytes> {
+        let mut ids = Vec::new();
+        for groups in
+            self.coordinators.groups.runtime.shards().iter().filter_map(|shard| shard.machine().ok())
+        {
+            ids.extend(groups.ids().cloned());
+        }
+        ids.sort();
+        ids
+    }
+
+    pub fn report_on(&self, id: &StrBytes) -> Option<GroupReport> {
+        let mut groups = self.coordinators.groups.runtime.shard(id)?.machine().ok()?;
+        groups.conclude_rebalance(id, &*self.metadata);
+        let (description, offsets) = (groups.description(id, &*self.metadata)?, groups.offsets(id)?);
+        let mut topics = BTreeMap::<StrBytes, BTreeMap<i32, Option<Offset>>>::new();
+        for (topic, indexes) in description.members.iter().flat_map(|member| &member.held) {
+            topics.entry(topic.clone()).or_default().extend(indexes.iter().map(|index| (*index, None)));
+        }
+        for (topic, indexes) in offsets.partitions() {
+            let committed = indexes
+                .into_iter()
+                .map(|index| (index, offsets.get(&topic, index).map(|committed| committed.offset)));
+            topics.entry(topic.clone()).or_default().extend(committed);
+        }
+        drop(groups);
+        if let Some(shares) =
+            self.coordinators.shares.runtime.shard(id).and_then(|shard| shard.machine().ok())
+        {
+            for key in shares.keys_of(id) {
+                let Some(topic) = self.replicas.topic_by_id(key.topic) else { continue };
+                topics
+                    .entry(topic.name.0.clone())
+                    .or_default()
+                    .insert(key.index, shares.window(&key).map(|window| window.start()));
+            }
+        }
+        let subscribed = BTreeSet::from_iter(description.members.iter().flat_map(|member| &member.topics));
+        for topic in subscribed.into_iter().filter_map(|name| self.replicas.topic(name)) {
+            let offsets = topics.entry(topic.name.0.clone()).or_default();
+            for index in 0..topic.partitions.len() as i32 {
+                offsets.entry(index).or_default();
+            }
+        }
+        // Only a share group tells the broker where it starts and whether it reads aborted records.
+        let config = self.metadata.group_config(id);
+        let is_share = description.kind == "share";
+        let starts_at_end = is_share && config.share.offset_reset == OffsetReset::Latest;
+        let skips_aborted = !is_share || config.share.read_committed;
+        let has_transactions = !self.coordinators.transactions.runtime.shards().is_empty();
+        let mut lags = Vec::new();
+        for (topic, offsets) in
+            topics.into_iter().filter_map(|(name, offsets)| Some((self.replicas.topic(&name)?, offsets)))
+        {
+            lags.extend(offsets.into_iter().filter_map(|(partition, committed)| {
+                let hosted = topic.partition(partition)?;
+                let (bounds, committed) = (hosted.bounds().ok()?, committed.filter(|offset| offset.0 >= 0));
+                let mut position = match committed {
+                    Some(offset) => offset.max(bounds.log_start_offset),
+                    None if starts_at_end => bounds.high_watermark,
+                    None => bounds.log_start_offset,
+                };
+                if has_transactions {
+                    position = next_record(hosted.blocking(), bounds, position, skips_aborted);
+                }
+                Some(Lag { topic: topic.name.0.clone(), partition, committed, position, bounds })
+            }));
+        }
+        Some(GroupReport { id: id.clone(), description, lags })
+    }
+
+    /// Of a group without members. It waits until the change is as durable as the broker promises.
+    pub async fn reset_offsets(
+        &self,
+        report: &GroupReport,
+        offsets: &[(Arc<Topic>, i32, Offset)],
+        now: Now,
+    ) -> Result<(), IdleGroupError> {
+        let (id, unavailable) = (&report.id, ResponseError::CoordinatorNotAvailable);
+        if report.description.kind == "share" {
+            let records = offsets.iter().map(|(topic, index, offset)| {
+                ShareRecord::starting_at(
+                    ShareKey { group: id.clone(), topic: topic.id, index: *index },
+                    Some(*offset),
+                    now,
+                )
+            });
+            let records = records.collect();
+            self.coordinators.shares.change_idle_share_group(id, IfMissing::Refuse, now, |_| records).await?;
+            return Ok(self.coordinators.shares.runtime.shard(id).ok_or(unavailable)?.synced().await?);
+        }
+        let offsets = offsets.iter().map(|(topic, partition, offset)| NewOffset {
+            topic: topic.name.0.clone(),
+            partition: *partition,
+            committed: Committed {
+                offset: *offset,
+                leader_epoch: LeaderEpoch::NONE,
+                metadata: StrBytes::new(),
+                committed_at: now.wall,
+                expires_at: None,
+                topic_id: topic.id,
+            },
+        });
+        let nobody = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
+        let (shard, offsets) =
+            (self.coordinators.groups.runtime.shard(id).ok_or(unavailable)?, offsets.collect());
+        match shard.write(now, |groups| groups.commit(id, nobody, true, offsets, now)).await {
+            Err(ResponseError::UnknownMemberId) => Err(IdleGroupError::NotEmpty),
+            Err(error) => Err(error.into()),
+            Ok(()) => Ok(shard.synced().await?),
+        }
+    }
+}
+
+/// Passes over the markers and aborted records at `position`. A consumer is never handed those, so most clients never
+/// commit past them.
+fn next_record(log: BlockingReader<'_>, bounds: Bounds, mut position: Offset, skips_aborted: bool) -> Offset {
+    // Nearly always the first batch has a record, so the first read asks for no more.
+    let mut max_bytes = 1;
+    for _ in 0..MAX_SEARCH_READS {
+        if position >= bounds.high_watermark {
+            break;
+        }
+        let isolation = if skips_aborted && position < bounds.last_stable_offset {
+            Isolation::ReadCommitted
+        } else {
+            Isolation::ReadUncommitted
+        };
+        // A log that cannot be read has no known markers. Its readers meet the fault, and report it.
+        let limit = ReadLimit { max_bytes, at_least_one_batch: true, isolation };
+        let batches = log.read_batches(position, i64::MAX, limit).unwrap_or_default();
+        if batches.is_empty() {
+            break;
+        }
+        for batch in batches {
+            if !batch.header.is_control() && !batch.is_aborted && batch.header.record_count > 0 {
+                return position;
+            }
+            position = batch.header.next_offset();
+        }
+        max_bytes = SEARCH_READ_BYTES;
+    }
+    position
+}

@@ -1,0 +1,30 @@
+//! The parts of the broker that the HTTP port works with.
+
+use std::sync::Arc;
+
+use super::history::History;
+use crate::coordinator::Coordinators;
+use crate::faults::{Faults, Subject};
+use crate::metadata::{Controller, MetadataCache};
+use crate::metrics::Metrics;
+use crate::replica::ReplicaManager;
+use crate::schema::Registry;
+use crate::security::{Authorizer, Users};
+
+/// The key of a Kafka API, and what its requests name.
+pub(super) type ServedApi = (i16, &'static [Subject]);
+
+pub(crate) struct Services {
+    pub metadata: Arc<MetadataCache>,
+    pub controller: Arc<Controller>,
+    pub replicas: Arc<ReplicaManager>,
+    pub coordinators: Arc<Coordinators>,
+    pub registry: Arc<Registry>,
+    pub authorizer: Arc<Authorizer>,
+    pub users: Arc<Users>,
+    pub faults: Arc<Faults>,
+    pub metrics: Arc<Metrics>,
+    /// The APIs that a fault can be aimed at.
+    pub apis: Vec<ServedApi>,
+    pub history: History,
+}

@@ -1,0 +1,291 @@
+//! The controller's runtime: it takes one change at a time, has it decided on the latest image, and stores and applies
+//! the records.
+//!
+//! A change is synced before anyone hears of it, so a leader epoch or a producer id is never given out twice.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tracing::info;
+use uuid::Uuid;
+
+#[cfg(feature = "http")]
+use super::Brokers;
+use super::group_settings::OwnSettings;
+use super::leader_control::TopicPartition;
+use super::records::MetadataRecord;
+use super::{
+    AdminError, Election, MetadataCache, MetadataDelta, MetadataImage, NewTopic, config_control,
+    leader_control, topic_control,
+};
+use crate::config::Overrides;
+use crate::protocol::random_id;
+use crate::storage::{Journal, LastStop, Role, Store};
+
+/// Producer ids are reserved on disk this many at a time.
+const PRODUCER_ID_BLOCK: i64 = 1000;
+
+/// Mirrors a part of the metadata, as the replica manager does for partitions.
+pub(crate) trait MetadataPublisher: Send + Sync {
+    /// Called for each record in order, just before readers of the cache can see `image`. It may block.
+    fn publish(&self, image: &MetadataImage, delta: MetadataDelta);
+}
+
+/// A decision: the records to store, and what to answer once they are.
+pub(super) struct ControllerResult<T> {
+    pub records: Vec<MetadataRecord>,
+    pub response: T,
+}
+
+impl ControllerResult<()> {
+    pub fn of(records: impl IntoIterator<Item = MetadataRecord>) -> Self {
+        Self { records: records.into_iter().collect(), response: () }
+    }
+}
+
+/// The outcome of each item of a request in which each succeeds or fails on its own.
+pub(super) type Outcomes<T> = Vec<Result<T, AdminError>>;
+
+pub(crate) struct Controller {
+    journal: Journal<MetadataRecord>,
+    cache: Arc<MetadataCache>,
+    publisher: Arc<dyn MetadataPublisher>,
+    /// The ids that are reserved on disk, and have not been given out yet.
+    producer_ids: Mutex<Range<i64>>,
+}
+
+impl Controller {
+    /// Replays the metadata log into an empty cache.
+    pub fn open(
+        store: &Arc<Store>,
+        last_stop: LastStop,
+        cache: Arc<MetadataCache>,
+        publisher: Arc<dyn MetadataPublisher>,
+    ) -> Result<Self, AdminError> {
+        let journal = Journal::open(store, "metadata", Role::Metadata, last_stop)?;
+        let controller = Self { journal, cache, publisher, producer_ids: Mutex::new(0..0) };
+        controller.journal.replay(|record| controller.apply(record))?;
+        // Any id of the last block may have been given out before the restart.
+        let reserved = controller.cache.image().producer_ids_end;
+        *controller.producer_ids.lock() = reserved..reserved;
+        Ok(controller)
+    }
+
+    /// The names must be distinct.
+    pub async fn create_topics(&self, topics: &[NewTopic], validate_only: bool) -> Outcomes<Uuid> {
+        let decide = |image: &MetadataImage| topic_control::create_topics(image, topics, random_id);
+        let outcomes = self.write_each(topics.len(), validate_only, decide).await;
+        let image = self.cache.image();
+        for topic in outcomes.iter().flatten().filter_map(|id| image.topics.by_id(*id)) {
+            info!("created topic {} with {} partition(s)", topic.name.as_str(), topic.partition_count());
+        }
+        outcomes
+    }
+
+    pub async fn create_topic(&self, topic: NewTopic) -> Result<Uuid, AdminError> {
+        self.create_topics(&[topic], false).await.remove(0)
+    }
+
+    /// Creates each of these distinct topics with the broker's defaults. One that exists already counts as created.
+    pub async fn auto_create_topics(&self, names: &[&str]) -> Outcomes<()> {
+        let image = self.cache.image();
+        let topics = Vec::from_iter(names.iter().map(|name| topic_control::default_topic(&image, name)));
+        let exists = |outcome| match outcome {
+            Ok(_) | Err(AdminError::AlreadyExists(_)) => Ok(()),
+            Err(error) => Err(error),
+        };
+        self.create_topics(&topics, false).await.into_iter().map(exists).collect()
+    }
+
+    /// Grows a topic to `count` partitions, of which the new ones may have their replicas named.
+    pub async fn add_partitions(
+        &self,
+        name: &str,
+        count: i32,
+        assignments: Option<&[Vec<i32>]>,
+        validate_only: bool,
+    ) -> Result<(), AdminError> {
+        self.write(validate_only, |image| topic_control::add_partitions(image, name, count, assignments))
+            .await
+    }
+
+    /// The ids must be distinct.
+    pub async fn delete_topics(&self, ids: &[Uuid]) -> Outcomes<()> {
+        let before = self.cache.image();
+        let outcomes =
+            self.write_each(ids.len(), false, |image| topic_control::delete_topics(image, ids)).await;
+        for (id, outcome) in ids.iter().zip(&outcomes) {
+            if outcome.is_ok()
+                && let Some(topic) = before.topics.by_id(*id)
+            {
+                info!("deleting topic {}", topic.name.as_str());
+            }
+        }
+        outcomes
+    }
+
+    pub async fn configure_topic(
+        &self,
+        name: &str,
+        validate_only: bool,
+        edit: impl FnOnce(&mut Overrides) -> Result<(), AdminError>,
+    ) -> Result<(), AdminError> {
+        self.write(validate_only, |image| config_control::configure_topic(image, name, edit)).await
+    }
+
+    /// Changes the settings of this broker or, with `is_for_all`, the defaults of all brokers.
+    pub async fn configure_broker(
+        &self,
+        is_for_all: bool,
+        validate_only: bool,
+        edit: impl FnOnce(&mut Overrides) -> Result<(), AdminError>,
+    ) -> Result<(), AdminError> {
+        let without_effect = self
+            .write(validate_only, |image| config_control::configure_broker(image, is_for_all, edit))
+            .await?;
+        if !without_effect.is_empty() && !validate_only {
+            tracing::warn!("these settings have no effect in ottla: {without_effect:?}");
+        }
+        Ok(())
+    }
+
+    pub async fn configure_group(
+        &self,
+        group_id: &str,
+        validate_only: bool,
+        edit: impl FnOnce(&mut OwnSettings) -> Result<(), AdminError>,
+    ) -> Result<(), AdminError> {
+        let without_effect =
+            self.write(validate_only, |image| config_control::configure_group(image, group_id, edit)).await?;
+        if !without_effect.is_empty() && !validate_only {
+            tracing::warn!("these group settings have no effect in ottla: {without_effect:?}");
+        }
+        Ok(())
+    }
+
+    pub async fn elect_leaders(&self, election: Election, partitions: &[TopicPartition<'_>]) -> Outcomes<()> {
+        self.write_each(partitions.len(), false, |image| {
+            leader_control::elect_leaders(image, election, partitions)
+        })
+        .await
+    }
+
+    /// Gives each partition back to its first replica, if that is live.
+    pub async fn elect_preferred_leaders(&self) -> Result<(), AdminError> {
+        self.write(false, |image| Ok(leader_control::elect_preferred_leaders(image))).await
+    }
+
+    /// Each partition comes with its new replicas, or with `None` to cancel a reassignment that is under way.
+    pub async fn reassign(
+        &self,
+        moves: &[(TopicPartition<'_>, Option<Vec<i32>>)],
+        may_change_factor: bool,
+    ) -> Outcomes<()> {
+        self.write_each(moves.len(), false, |image| leader_control::reassign(image, moves, may_change_factor))
+            .await
+    }
+
+    /// Gives these partitions new leader epochs, which is how a consumer learns that records it has read may be gone.
+    pub async fn bump_leader_epochs(&self, partitions: &[TopicPartition<'_>]) -> Result<(), AdminError> {
+        self.write(false, |image| Ok(leader_control::bump_leader_epochs(image, partitions))).await
+    }
+
+    /// A broker that stops hands its partitions on. One that starts gets only those that nobody leads.
+    #[cfg(feature = "http")]
+    pub async fn set_broker_live(&self, id: i32, is_live: bool) -> Result<(), AdminError> {
+        let set_brokers = |brokers: Brokers| self.cache.image.update(|image| image.brokers = brokers);
+        self.journal
+            .change(
+                |record| self.apply(record),
+                |change| {
+                    let image = self.cache.image();
+                    let ControllerResult { records, response: after } =
+                        leader_control::set_broker_live(&image, id, is_live)?;
+                    // A broker is listed before it leads anything, and until it leads nothing. So Metadata never names
+                    // a leader that it does not list.
+                    if is_live {
+                        set_brokers(after);
+                    }
+                    let stored = change.commit(records);
+                    set_brokers(if stored.is_ok() { after } else { image.brokers });
+                    stored.map_err(AdminError::from)
+                },
+            )
+            .await?;
+        info!("broker {id} has {}", if is_live { "started" } else { "stopped" });
+        Ok(())
+    }
+
+    /// An id that was never given out before. It waits for the disk if more must be reserved.
+    pub async fn new_producer_id(&self) -> Result<i64, AdminError> {
+        loop {
+            if let Some(id) = self.producer_ids.lock().next() {
+                return Ok(id);
+            }
+            self.write(false, |image| {
+                // Another caller may have reserved a block while this one waited for its turn.
+                if !self.producer_ids.lock().is_empty() {
+                    return Ok(ControllerResult::of([]));
+                }
+                let end = image
+                    .producer_ids_end
+                    .checked_add(PRODUCER_ID_BLOCK)
+                    .ok_or(AdminError::OutOfProducerIds)?;
+                Ok(ControllerResult::of([MetadataRecord::ProducerIds(end)]))
+            })
+            .await?;
+        }
+    }
+
+    async fn write<T>(
+        &self,
+        validate_only: bool,
+        decide: impl FnOnce(&MetadataImage) -> Result<ControllerResult<T>, AdminError>,
+    ) -> Result<T, AdminError> {
+        self.journal
+            .change(
+                |record| self.apply(record),
+                |change| {
+                    let ControllerResult { records, response } = decide(&self.cache.image())?;
+                    if !validate_only {
+                        change.commit(records)?;
+                    }
+                    Ok(response)
+                },
+            )
+            .await
+    }
+
+    /// Stores the decisions on `count` items under one sync. If that fails, so does each item that was accepted.
+    async fn write_each<T>(
+        &self,
+        count: usize,
+        validate_only: bool,
+        decide: impl FnOnce(&MetadataImage) -> ControllerResult<Outcomes<T>>,
+    ) -> Outcomes<T> {
+        let mut outcomes = None;
+        let stored = self.write(validate_only, |image| {
+            let ControllerResult { records, response } = decide(image);
+            outcomes = Some(response);
+            Ok(ControllerResult::of(records))
+        });
+        let stored = stored.await;
+        match (stored, outcomes) {
+            (Ok(()), outcomes) => outcomes.unwrap_or_default(),
+            (Err(error), Some(outcomes)) => {
+                outcomes.into_iter().map(|outcome| outcome.and(Err(error.clone()))).collect()
+            }
+            (Err(error), None) => (0..count).map(|_| Err(error.clone())).collect(),
+        }
+    }
+
+    /// Runs after each sync, and for each record at start-up.
+    fn apply(&self, record: MetadataRecord) {
+        self.cache.image.update(|image| {
+            let delta = image.apply(record);
+            self.publisher.publish(image, delta);
+            self.producer_ids.lock().end = image.producer_ids_end;
+        });
+    }
+}

@@ -1,0 +1,81 @@
+//! The metadata as of one record. It is a value: a clone is cheap, and never changes under its holder.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::Brokers;
+use super::group_settings::GroupSettings;
+use super::records::MetadataRecord;
+use super::topics::{TopicImage, TopicsImage};
+use crate::config::{BrokerConfig, Overrides};
+
+#[derive(Clone)]
+pub(crate) struct MetadataImage {
+    pub config: Arc<BrokerConfig>,
+    /// Which brokers are live is not stored, since all of them are live again after a restart.
+    pub brokers: Brokers,
+    pub topics: TopicsImage,
+    pub group_settings: GroupSettings,
+    /// Producer ids below this may have been given out.
+    pub(super) producer_ids_end: i64,
+}
+
+/// What one record has changed, for those who mirror a part of the image.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum MetadataDelta {
+    /// The topic was created, altered or deleted.
+    Topic(Uuid),
+    /// The broker's settings have changed, and with them perhaps those that every topic inherits.
+    BrokerConfig,
+    Other,
+}
+
+impl MetadataImage {
+    /// The image of an empty metadata log.
+    pub fn new(config: BrokerConfig) -> Self {
+        Self {
+            brokers: Brokers::new(&config),
+            topics: TopicsImage::default(),
+            group_settings: GroupSettings::new(&config.layers),
+            producer_ids_end: 0,
+            config: config.into(),
+        }
+    }
+
+    /// The only way that the stored part of an image changes.
+    pub(super) fn apply(&mut self, record: MetadataRecord) -> MetadataDelta {
+        match record {
+            MetadataRecord::Topic(id, Some(stored)) => {
+                self.topics.put(TopicImage::new(id, stored));
+                MetadataDelta::Topic(id)
+            }
+            MetadataRecord::Topic(id, None) => {
+                self.topics.remove(id);
+                MetadataDelta::Topic(id)
+            }
+            MetadataRecord::BrokerSettings(broker, overrides) => self.put_broker_settings(broker, overrides),
+            MetadataRecord::GroupSettings(group_id, own) => {
+                self.group_settings.put(group_id, own, &self.config.layers);
+                MetadataDelta::Other
+            }
+            MetadataRecord::ProducerIds(end) => {
+                self.producer_ids_end = end;
+                MetadataDelta::Other
+            }
+        }
+    }
+
+    fn put_broker_settings(&mut self, broker: Option<i32>, overrides: Overrides) -> MetadataDelta {
+        let mut layers = self.config.layers.clone();
+        match broker {
+            None => layers.all_brokers = overrides,
+            Some(id) if id == self.config.node_id => layers.this_broker = overrides,
+            // The folder was used under another node.id.
+            Some(_) => return MetadataDelta::Other,
+        }
+        self.group_settings = self.group_settings.over(&layers);
+        self.config = BrokerConfig::new(layers).into();
+        MetadataDelta::BrokerConfig
+    }
+}

@@ -1,0 +1,148 @@
+//! The controller's decisions on leaders and replicas. They read an image and change nothing.
+//!
+//! A partition gets a new leader epoch whenever it gets a new leader or loses a replica.
+
+use std::collections::BTreeMap;
+
+use super::controller::{ControllerResult, Outcomes};
+use super::placement::{Home, Replicas, StoredPartition};
+use super::records::MetadataRecord;
+use super::{AdminError, Brokers, MetadataImage};
+
+/// A topic's name, and a partition's index.
+pub(crate) type TopicPartition<'a> = (&'a str, i32);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Election {
+    /// Makes the first replica the leader.
+    Preferred,
+    /// Makes any live replica the leader of a partition that has none.
+    Unclean,
+}
+
+/// The response is the set of brokers afterwards.
+#[cfg(any(feature = "http", test))]
+pub(super) fn set_broker_live(
+    image: &MetadataImage,
+    id: i32,
+    is_live: bool,
+) -> Result<ControllerResult<Brokers>, AdminError> {
+    let slot = image
+        .brokers
+        .slot_of(id)
+        .ok_or_else(|| AdminError::InvalidRequest(format!("There is no broker {id}.")))?;
+    let brokers = image.brokers.with(slot, is_live);
+    Ok(ControllerResult {
+        records: edit_all(image, brokers, StoredPartition::mend_leader),
+        response: brokers,
+    })
+}
+
+pub(super) fn elect_preferred_leaders(image: &MetadataImage) -> ControllerResult<()> {
+    ControllerResult::of(edit_all(image, image.brokers, |partition, home| {
+        // A partition that needs no election, or cannot have one, stays as it is.
+        let _ = elect(partition, home, Election::Preferred);
+    }))
+}
+
+pub(super) fn elect_leaders(
+    image: &MetadataImage,
+    election: Election,
+    partitions: &[TopicPartition<'_>],
+) -> ControllerResult<Outcomes<()>> {
+    let items = partitions.iter().map(|partition| (*partition, ()));
+    edit_each(image, items, |partition, home, ()| elect(partition, home, election))
+}
+
+pub(super) fn bump_leader_epochs(
+    image: &MetadataImage,
+    partitions: &[TopicPartition<'_>],
+) -> ControllerResult<()> {
+    let bumped = edit_each(image, partitions.iter().map(|partition| (*partition, ())), |partition, _, ()| {
+        partition.epoch = partition.epoch.next();
+        Ok(())
+    });
+    ControllerResult::of(bumped.records)
+}
+
+/// The brokers share one copy of the data, so a reassignment is complete at once, and there is never one to cancel.
+pub(super) fn reassign(
+    image: &MetadataImage,
+    moves: &[(TopicPartition<'_>, Option<Vec<i32>>)],
+    may_change_factor: bool,
+) -> ControllerResult<Outcomes<()>> {
+    edit_each(image, moves.iter().map(|(partition, ids)| (*partition, ids)), |partition, home, ids| {
+        let slots = image.check_assignment(ids.as_ref().ok_or(AdminError::NoReassignment)?)?;
+        let (old_slots, old_epoch) = (partition.slots(home), partition.epoch);
+        if !may_change_factor && slots.len() != old_slots.len() {
+            let problem =
+                format!("The replication factor is changed from {} to {}", old_slots.len(), slots.len());
+            return Err(AdminError::InvalidReplicationFactor(problem));
+        }
+        let drops_one = old_slots.iter().any(|old| !slots.contains(old));
+        partition.replicas = Replicas::Chosen(slots);
+        partition.mend_leader(home);
+        if drops_one {
+            partition.epoch = old_epoch.next();
+        }
+        Ok(())
+    })
+}
+
+/// Edits every partition, and returns the records of the topics that this changes.
+fn edit_all(
+    image: &MetadataImage,
+    brokers: Brokers,
+    edit: impl Fn(&mut StoredPartition, Home),
+) -> Vec<MetadataRecord> {
+    let mut records = Vec::new();
+    for topic in image.topics.iter() {
+        let mut stored = topic.stored();
+        for (index, partition) in stored.partitions.iter_mut().enumerate() {
+            edit(partition, Home::of(&stored.name, index, brokers));
+        }
+        if stored.partitions != topic.partitions {
+            records.push(MetadataRecord::Topic(topic.id, Some(stored)));
+        }
+    }
+    records
+}
+
+/// Edits the named partitions, each of which succeeds or fails on its own.
+fn edit_each<'a, T>(
+    image: &MetadataImage,
+    items: impl Iterator<Item = (TopicPartition<'a>, T)>,
+    edit: impl Fn(&mut StoredPartition, Home, T) -> Result<(), AdminError>,
+) -> ControllerResult<Outcomes<()>> {
+    let (mut edited, mut outcomes) = (BTreeMap::new(), Vec::new());
+    for ((name, index), item) in items {
+        let topic = image.topics.by_name(name);
+        let Some(topic) = topic.filter(|topic| (0..topic.partitions.len() as i32).contains(&index)) else {
+            outcomes.push(Err(AdminError::UnknownTopic));
+            continue;
+        };
+        let (_, stored) = edited.entry(topic.id).or_insert_with(|| (topic, topic.stored()));
+        let index = index as usize;
+        outcomes.push(edit(&mut stored.partitions[index], Home::of(name, index, image.brokers), item));
+    }
+    let changed = edited.into_values().filter(|(topic, stored)| stored.partitions != topic.partitions);
+    let records = changed.map(|(topic, stored)| MetadataRecord::Topic(topic.id, Some(stored))).collect();
+    ControllerResult { records, response: outcomes }
+}
+
+fn elect(partition: &mut StoredPartition, home: Home, election: Election) -> Result<(), AdminError> {
+    let preferred = partition.slots(home).first().copied();
+    match election {
+        Election::Preferred if partition.leader == preferred => Err(AdminError::ElectionNotNeeded),
+        Election::Preferred if partition.first_live(home) != preferred => {
+            Err(AdminError::PreferredLeaderStopped)
+        }
+        Election::Preferred => {
+            partition.elect(preferred);
+            Ok(())
+        }
+        Election::Unclean if partition.leader.is_some() => Err(AdminError::ElectionNotNeeded),
+        // Any live replica would be leading already.
+        Election::Unclean => Err(AdminError::NoLiveReplica),
+    }
+}

@@ -1,0 +1,38 @@
+//! The cluster's metadata: topics, their settings and leaders, the settings of brokers and groups, and producer ids.
+//!
+//! - The [`MetadataImage`] is an immutable value. Anyone may take the latest from the [`MetadataCache`] and keep it.
+//! - The [`Controller`] is the only writer. It decides on records by looking at the image, stores them in the
+//!   metadata log, and applies them to make the next image. Start-up replays the log through the same `apply`.
+//! - The decisions are pure functions of an image, in the three `*_control` modules.
+//!
+//! Nothing here knows of logs or partitions. The layer above hears of each change as a [`MetadataPublisher`].
+
+mod brokers;
+mod cache;
+mod config_control;
+mod controller;
+mod error;
+mod group_settings;
+mod image;
+mod leader_control;
+mod patterns;
+mod placement;
+mod records;
+#[cfg(test)]
+mod tests;
+mod topic_control;
+mod topics;
+
+pub(crate) use brokers::Brokers;
+pub(crate) use cache::MetadataCache;
+pub(crate) use controller::{Controller, MetadataPublisher};
+pub(crate) use error::AdminError;
+pub(crate) use group_settings::{DeadLetterRoute, DeadLetterSetters, Setter};
+pub(crate) use image::{MetadataDelta, MetadataImage};
+pub(crate) use leader_control::Election;
+pub(crate) use placement::{Layout, Placement, java_hash};
+pub(crate) use topic_control::{MAX_NEW_PARTITIONS, NewTopic};
+pub(crate) use topics::{
+    MAX_NAME_LENGTH, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC, TopicImage, check_topic_name,
+    is_internal,
+};

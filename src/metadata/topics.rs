@@ -1,0 +1,151 @@
+//! The topics of an image, and the rules for their names.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use rpds::RedBlackTreeMapSync;
+use uuid::Uuid;
+
+use super::Brokers;
+use super::placement::{Home, Placement, StoredPartition};
+use super::records::StoredTopic;
+use crate::config::Overrides;
+use crate::protocol::StrBytes;
+
+pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub(crate) const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+pub(crate) const SHARE_STATE_TOPIC: &str = "__share_group_state";
+const INTERNAL_TOPICS: [&str; 3] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPIC];
+pub(crate) const MAX_NAME_LENGTH: usize = 249;
+
+pub(crate) fn is_internal(name: &str) -> bool {
+    INTERNAL_TOPICS.contains(&name)
+}
+
+/// Kafka's rule, which also keeps a name from reaching outside the data folder.
+pub(crate) fn check_topic_name(name: &str) -> Result<(), &'static str> {
+    if name.is_empty() {
+        Err("the empty string is not allowed")
+    } else if name == "." || name == ".." {
+        Err("'.' and '..' are not allowed")
+    } else if name.len() > MAX_NAME_LENGTH {
+        Err("it is longer than 249 characters")
+    } else if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+        Err("it has characters other than ASCII alphanumerics, '.', '_' and '-'")
+    } else {
+        Ok(())
+    }
+}
+
+pub(crate) struct TopicImage {
+    pub id: Uuid,
+    pub name: StrBytes,
+    /// The settings that the topic has of its own.
+    pub overrides: Overrides,
+    pub(super) partitions: Vec<StoredPartition>,
+}
+
+impl TopicImage {
+    pub(super) fn new(id: Uuid, StoredTopic { name, overrides, partitions }: StoredTopic) -> Self {
+        Self { id, name: name.into(), overrides, partitions }
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.partitions.len()
+    }
+
+    /// Where each partition is, among these brokers.
+    pub fn placements(&self, brokers: Brokers) -> impl Iterator<Item = Placement> {
+        let partitions = self.partitions.iter().enumerate();
+        partitions.map(move |(index, partition)| partition.placement(Home::of(&self.name, index, brokers)))
+    }
+
+    /// A copy to edit, which becomes the topic's next record.
+    pub(super) fn stored(&self) -> StoredTopic {
+        StoredTopic {
+            name: self.name.to_string(),
+            overrides: self.overrides.clone(),
+            partitions: self.partitions.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct TopicsImage {
+    /// Each with the version that created it.
+    by_id: RedBlackTreeMapSync<Uuid, (Arc<TopicImage>, u64)>,
+    /// Kafka's metric names cannot tell '.' from '_', so it refuses topics that differ only there. This key has '_' for both.
+    by_metric_name: RedBlackTreeMapSync<String, Uuid>,
+    /// The names by the version that created them, so that a pattern need only look at the new ones.
+    by_creation: RedBlackTreeMapSync<u64, StrBytes>,
+    partition_count: usize,
+    version: u64,
+}
+
+impl TopicsImage {
+    pub fn by_id(&self, id: Uuid) -> Option<&TopicImage> {
+        self.by_id.get(&id).map(|(topic, _)| &**topic)
+    }
+
+    pub fn by_name(&self, name: &str) -> Option<&TopicImage> {
+        self.colliding_with(name).filter(|topic| topic.name.as_str() == name)
+    }
+
+    /// The topic that has this name, or one that differs from it only in '.' and '_'.
+    pub(super) fn colliding_with(&self, name: &str) -> Option<&TopicImage> {
+        self.by_id(*self.by_metric_name.get(metric_name(name).as_str())?)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &TopicImage> {
+        self.by_id.values().map(|(topic, _)| topic.borrow())
+    }
+
+    /// It rises whenever a topic changes.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(super) fn partition_count(&self) -> usize {
+        self.partition_count
+    }
+
+    /// The topics that were created in this version or a later one, each with its version.
+    pub(super) fn created_since(&self, version: u64) -> impl Iterator<Item = (u64, &StrBytes)> {
+        self.by_creation.range(version..).map(|(created, name)| (*created, name))
+    }
+
+    /// The name of the topic that this version created, unless it has been deleted since.
+    pub(super) fn created_in(&self, version: u64) -> Option<&StrBytes> {
+        self.by_creation.get(&version)
+    }
+
+    pub(super) fn put(&mut self, topic: TopicImage) {
+        self.version += 1;
+        self.partition_count += topic.partitions.len();
+        let created = match self.by_id.get(&topic.id) {
+            Some((before, created)) => {
+                self.partition_count -= before.partitions.len();
+                *created
+            }
+            None => {
+                self.by_metric_name.insert_mut(metric_name(&topic.name), topic.id);
+                self.by_creation.insert_mut(self.version, topic.name.clone());
+                self.version
+            }
+        };
+        self.by_id.insert_mut(topic.id, (topic.into(), created));
+    }
+
+    pub(super) fn remove(&mut self, id: Uuid) {
+        let Some((topic, created)) = self.by_id.get(&id).cloned() else { return };
+        self.version += 1;
+        self.partition_count -= topic.partitions.len();
+        self.by_id.remove_mut(&id);
+        self.by_metric_name.remove_mut(&metric_name(&topic.name));
+        self.by_creation.remove_mut(&created);
+    }
+}
+
+fn metric_name(topic: &str) -> String {
+    topic.replace('.', "_")
+}

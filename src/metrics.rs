@@ -1,0 +1,132 @@
+//! What the broker counts of its requests and clients. A request costs two atomic additions here.
+
+#![cfg_attr(not(feature = "http"), allow(dead_code, reason = "the HTTP port shows what is recorded here"))]
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::clock::Timestamp;
+use crate::security::Principal;
+
+/// The upper bounds of the latency buckets. One more has none.
+pub(crate) const BUCKET_MICROS: [u64; 11] =
+    [100, 250, 1_000, 2_500, 10_000, 25_000, 100_000, 250_000, 1_000_000, 10_000_000, 60_000_000];
+const API_KEYS: usize = 128;
+const MAX_NAME_CHARS: usize = 200;
+
+#[derive(Default)]
+struct Latencies {
+    buckets: [AtomicU64; BUCKET_MICROS.len() + 1],
+    sum_micros: AtomicU64,
+}
+
+pub(crate) struct ApiReading {
+    pub key: i16,
+    /// Each counts only those above the bound before it.
+    pub buckets: Vec<u64>,
+    pub sum: Duration,
+}
+
+/// One connection.
+#[derive(Clone)]
+pub(crate) struct Client {
+    pub address: IpAddr,
+    pub since: Timestamp,
+    pub id: String,
+    pub software: String,
+    pub principal: Option<Principal>,
+}
+
+pub(crate) struct Metrics {
+    latencies: Box<[Latencies]>,
+    /// By API key and error code.
+    errors: Mutex<BTreeMap<(i16, i16), u64>>,
+    /// By connection id.
+    clients: Mutex<BTreeMap<u64, Client>>,
+    /// The lines that stderr did not take. An embedded broker has no such count, as it does not write the log itself.
+    pub dropped_lines: OnceLock<Arc<AtomicU64>>,
+}
+
+/// Keeps a connection listed.
+pub(crate) struct Connected<'a>(&'a Metrics, u64);
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let latencies = (0..API_KEYS).map(|_| Latencies::default()).collect();
+        Self {
+            latencies,
+            errors: Mutex::default(),
+            clients: Mutex::default(),
+            dropped_lines: OnceLock::new(),
+        }
+    }
+}
+
+impl Metrics {
+    pub fn count_request(&self, key: i16, took: Duration, error_codes: &[i16]) {
+        let (Some(latencies), micros) = (self.latencies.get(key as usize), took.as_micros() as u64) else {
+            return;
+        };
+        latencies.buckets[BUCKET_MICROS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
+        latencies.sum_micros.fetch_add(micros, Relaxed);
+        error_codes.iter().for_each(|code| *self.errors.lock().entry((key, *code)).or_default() += 1);
+    }
+
+    /// Of the APIs that have been used.
+    pub fn requests(&self) -> impl Iterator<Item = ApiReading> {
+        let readings = (0..).zip(&self.latencies).map(|(key, latencies)| ApiReading {
+            key,
+            buckets: latencies.buckets.iter().map(|count| count.load(Relaxed)).collect(),
+            sum: Duration::from_micros(latencies.sum_micros.load(Relaxed)),
+        });
+        readings.filter(|reading| reading.buckets.iter().any(|count| *count > 0))
+    }
+
+    pub fn errors(&self) -> BTreeMap<(i16, i16), u64> {
+        self.errors.lock().clone()
+    }
+
+    pub fn connect(&self, connection_id: u64, address: IpAddr, since: Timestamp) -> Connected<'_> {
+        let (id, software) = (String::new(), String::new());
+        self.clients.lock().insert(connection_id, Client { address, since, id, software, principal: None });
+        Connected(self, connection_id)
+    }
+
+    pub fn name_client(&self, connection_id: u64, id: &str, principal: Option<&Principal>) {
+        if let Some(client) = self.clients.lock().get_mut(&connection_id) {
+            (client.id, client.principal) = (id.chars().take(MAX_NAME_CHARS).collect(), principal.cloned());
+        }
+    }
+
+    pub fn name_software(&self, connection_id: u64, name: &str, version: &str) {
+        if let Some(client) = self.clients.lock().get_mut(&connection_id) {
+            client.software = format!("{name:.100} {version:.100}");
+        }
+    }
+
+    /// Its name and version, or nothing if the client has not told them.
+    pub fn software_of(&self, connection_id: u64) -> String {
+        self.clients.lock().get(&connection_id).map(|client| client.software.clone()).unwrap_or_default()
+    }
+
+    pub fn connection_count(&self) -> usize {
+        self.clients.lock().len()
+    }
+
+    /// The oldest first.
+    pub fn clients(&self) -> Vec<Client> {
+        self.clients.lock().values().cloned().collect()
+    }
+}
+
+impl Drop for Connected<'_> {
+    fn drop(&mut self) {
+        self.0.clients.lock().remove(&self.1);
+    }
+}

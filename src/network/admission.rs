@@ -1,0 +1,109 @@
+//! Limits connections, so that they can never use up the descriptors that the logs need.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
+
+use crate::clock::Clock;
+use crate::config::BrokerConfig;
+use crate::rate_limited_log::RateLimitedLog;
+
+/// Whatever the settings and the descriptor limit allow.
+const MAX_CONNECTIONS: usize = 20_000;
+const MAX_OPEN_FILES: usize = 16_384;
+/// For the runtime, checkpoints, folders being synced, and connections being refused.
+const SPARE_DESCRIPTORS: usize = 96;
+
+/// How the process's descriptors are shared out.
+#[derive(Clone, Copy)]
+pub(crate) struct Descriptors {
+    pub files: usize,
+    pub connections: usize,
+}
+
+impl Descriptors {
+    pub fn of_this_process() -> Self {
+        let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
+        let usable = limit - SPARE_DESCRIPTORS.min(limit / 3);
+        let files = (usable / 4).clamp(2, MAX_OPEN_FILES);
+        Self { files, connections: usable.saturating_sub(files).min(MAX_CONNECTIONS) }
+    }
+}
+
+pub(super) struct Admission {
+    capacity: usize,
+    counts: Mutex<Counts>,
+    warnings: RateLimitedLog,
+}
+
+#[derive(Default)]
+struct Counts {
+    total: usize,
+    by_address: HashMap<IpAddr, usize>,
+    by_listener: HashMap<String, usize>,
+}
+
+/// A connection's place, given back on drop.
+pub(super) struct Place<'a> {
+    admission: &'a Admission,
+    ip: IpAddr,
+    listener: Option<&'a str>,
+}
+
+impl Admission {
+    pub fn new(capacity: usize, clock: Clock) -> Self {
+        Self { capacity, counts: Mutex::default(), warnings: RateLimitedLog::new(clock) }
+    }
+
+    /// `listener` is `None` for the HTTP port.
+    pub fn admit<'a>(
+        &'a self,
+        address: SocketAddr,
+        listener: Option<&'a str>,
+        config: &BrokerConfig,
+    ) -> Option<Place<'a>> {
+        let (ip, allowed) = (address.ip().to_canonical(), &config.max_connections);
+        let (ip_limit, ip_setting) = allowed.of_address(ip);
+        let listener_limit = listener.map_or(usize::MAX, |name| allowed.of_listener(name));
+        let mut counts = self.counts.lock();
+        let listener_count = listener.and_then(|name| counts.by_listener.get(name)).copied().unwrap_or(0);
+        let limits = [
+            (counts.by_address.get(&ip).copied().unwrap_or(0), ip_limit, ip_setting),
+            (listener_count, listener_limit, "its listener's max.connections"),
+            (counts.total, allowed.total, "max.connections"),
+            (counts.total, self.capacity, "the limit on open files (ulimit -n)"),
+        ];
+        if let Some((_, limit, name)) = limits.into_iter().find(|(count, limit, _)| count >= limit) {
+            drop(counts);
+            self.warn(format_args!("refused a connection from {address}: {name} allows {limit}"));
+            return None;
+        }
+        counts.total += 1;
+        *counts.by_address.entry(ip).or_default() += 1;
+        if let Some(name) = listener {
+            counts.by_listener.insert(name.into(), listener_count + 1);
+        }
+        Some(Place { admission: self, ip, listener })
+    }
+
+    pub fn warn(&self, message: fmt::Arguments<'_>) {
+        self.warnings.warn(message);
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut counts = self.admission.counts.lock();
+        counts.total -= 1;
+        if let Some(count) = self.listener.and_then(|name| counts.by_listener.get_mut(name)) {
+            *count -= 1;
+        }
+        match counts.by_address.get_mut(&self.ip) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(counts.by_address.remove(&self.ip)),
+        }
+    }
+}

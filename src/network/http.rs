@@ -1,0 +1,113 @@
+//! The HTTP port's connections. They count towards the same limits as Kafka's.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::handshake::shake_hands;
+use super::{Bound, Server};
+use crate::config::Listener;
+use crate::http::HttpState;
+use crate::security::tls::Acceptor;
+use crate::security::{Caller, Principal};
+
+const MAX_CONNECTIONS: usize = 512;
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// For the next request's head to arrive whole.
+const MAX_IDLE: Duration = Duration::from_secs(120);
+/// Then it is closed between two requests. This is what bounds a client that reads no answers.
+const MAX_AGE: Duration = Duration::from_secs(600);
+
+struct Port {
+    state: Arc<HttpState>,
+    /// Made for the first request, so that start-up does not pay for it.
+    router: OnceLock<Router>,
+    places: Semaphore,
+    acceptor: Option<Arc<Acceptor>>,
+}
+
+impl Server {
+    /// Serves the HTTP port until the runtime ends, with the TLS of Kafka's `first` listener.
+    pub fn listen_for_http(
+        self: &Arc<Self>,
+        mut bound: Bound,
+        first: &Listener,
+        state: Arc<HttpState>,
+    ) -> std::io::Result<()> {
+        let port = Arc::new(Port {
+            state,
+            router: OnceLock::new(),
+            places: Semaphore::new(MAX_CONNECTIONS),
+            acceptor: self.tls.acceptor(first).cloned(),
+        });
+        self.accept(bound.listen()?, move |server, stream, address| {
+            server.serve_http(stream, address, port.clone())
+        })
+        .map(drop)
+    }
+
+    async fn serve_http(self: Arc<Self>, stream: TcpStream, address: SocketAddr, port: Arc<Port>) {
+        let config = self.apis.shared.metadata.config();
+        let Ok(_place) = port.places.try_acquire() else {
+            return self
+                .admission
+                .warn(format_args!("refused {address}: the HTTP port allows {MAX_CONNECTIONS} connections"));
+        };
+        let Some(_place) = self.admission.admit(address, None, &config) else { return };
+        let _ = stream.set_nodelay(true);
+        let caller = |principal: Option<Principal>| Caller {
+            principal: principal.unwrap_or_else(|| Principal::anonymous().clone()),
+            address: address.ip().to_canonical(),
+        };
+        let Some(acceptor) = &port.acceptor else {
+            return port.converse(stream, caller(None), config.max_stall).await;
+        };
+        match shake_hands(acceptor, stream, config.max_stall).await {
+            Ok((stream, principal)) => port.converse(stream, caller(principal), config.max_stall).await,
+            Err(closed) => self.log(address, closed),
+        }
+    }
+}
+
+impl Port {
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        caller: Caller,
+        max_stall: Duration,
+    ) {
+        let router = TowerToHyperService::new(self.router.get_or_init(|| self.state.router()).clone());
+        let has_asked = AtomicBool::new(false);
+        let service = service_fn(|mut request: Request<Incoming>| {
+            has_asked.store(true, Relaxed);
+            request.extensions_mut().insert(caller.clone());
+            router.call(request)
+        });
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(MAX_IDLE).max_buf_size(MAX_HEAD_BYTES);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+        // Nobody has logged in before the first request, so that must come soon.
+        if timeout(max_stall, &mut connection).await.is_ok() || !has_asked.load(Relaxed) {
+            return;
+        }
+        if timeout(MAX_AGE.saturating_sub(max_stall), &mut connection).await.is_err() {
+            connection.as_mut().graceful_shutdown();
+            let _ = timeout(max_stall, connection).await;
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Sends responses: small ones together, and large ranges of files without passing through our memory,
+//! unless they have to be encrypted.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+use tokio::net::tcp::WriteHalf;
+use tokio::time::timeout;
+
+use super::connection::Closed;
+use super::stream::Writer;
+use super::tls_session::TlsSession;
+use crate::api::{Frame, KafkaApis};
+use crate::platform;
+use crate::storage::FileSlice;
+
+/// Responses wait for one another up to this size.
+const COALESCE_BYTES: usize = 64 * 1024;
+/// What is read at a time where the system cannot send from a file.
+const COPY_BYTES: u64 = 256 * 1024;
+/// What is encrypted ahead of the socket: whole TLS records, and few enough to stay in the processor's cache.
+const ENCRYPT_BYTES: usize = 7 * 16 * 1024;
+
+pub(super) struct Outbox<'a> {
+    socket: WriteHalf<'a>,
+    session: Option<&'a TlsSession>,
+    apis: &'a KafkaApis,
+    /// How long a client may take nothing.
+    patience: Duration,
+    bytes: Vec<u8>,
+    sent: usize,
+    /// Each with the position in `bytes` that it goes before.
+    files: VecDeque<(usize, FileSlice)>,
+    /// Read from the first of `files`, and not yet sent.
+    copied: VecDeque<u8>,
+    /// Where files are read to be encrypted.
+    scratch: Vec<u8>,
+}
+
+impl<'a> Outbox<'a> {
+    pub fn new(Writer { socket, session }: Writer<'a>, apis: &'a KafkaApis, patience: Duration) -> Self {
+        Self {
+            socket,
+            session,
+            apis,
+            patience,
+            bytes: Vec::new(),
+            sent: 0,
+            files: VecDeque::new(),
+            copied: VecDeque::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    pub fn push(&mut self, frame: Frame) {
+        if let Some(tally) = &frame.tally {
+            let shared = &self.apis.shared;
+            shared.metrics.count_request(
+                tally.key,
+                shared.clock().real_elapsed(tally.began),
+                &tally.error_codes,
+            );
+        }
+        let start = self.bytes.len();
+        self.files.extend(frame.files.into_iter().map(|(position, slice)| (start + position, slice)));
+        if start == 0 { self.bytes = frame.bytes } else { self.bytes.extend(frame.bytes) }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes.len() >= COALESCE_BYTES || !self.files.is_empty()
+    }
+
+    /// Sends everything. It may be dropped at any point and called again.
+    pub async fn flush(&mut self) -> Result<(), Closed> {
+        while self.has_more() || self.session.is_some_and(TlsSession::has_unsent) {
+            match self.send_some().await {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    timeout(self.patience, self.socket.writable())
+                        .await
+                        .or(Err(Closed::NotReading(self.patience)))??;
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                sent => sent?,
+            }
+        }
+        (self.bytes, self.sent, self.copied, self.scratch) = Default::default();
+        Ok(())
+    }
+
+    fn has_more(&self) -> bool {
+        self.sent < self.bytes.len() || !self.files.is_empty()
+    }
+
+    async fn encrypt_some(&mut self, session: &TlsSession) -> io::Result<()> {
+        let mut room = ENCRYPT_BYTES;
+        while room > 0 && self.has_more() {
+            let end = self.files.front().map_or(self.bytes.len(), |(position, _)| *position);
+            let plaintext = match self.files.front_mut().filter(|_| self.sent == end) {
+                Some((_, slice)) => {
+                    let size = slice.size.min(room as u64);
+                    self.scratch.resize(size as usize, 0);
+                    self.apis
+                        .shared
+                        .gate()
+                        .read(|| slice.file.read_at(&mut self.scratch, slice.position))
+                        .await?;
+                    (slice.position, slice.size) = (slice.position + size, slice.size - size);
+                    if slice.size == 0 {
+                        self.files.pop_front();
+                    }
+                    &self.scratch[..]
+                }
+                None => {
+                    let part = &self.bytes[self.sent..end.min(self.sent + room)];
+                    self.sent += part.len();
+                    part
+                }
+            };
+            session.encrypt(plaintext)?;
+            room -= plaintext.len();
+        }
+        Ok(())
+    }
+
+    async fn send_some(&mut self) -> io::Result<()> {
+        if let Some(session) = self.session {
+            if !session.has_unsent() {
+                // Encrypting is slow enough for a fast reader to keep the socket writable, and the thread ours.
+                tokio::task::coop::consume_budget().await;
+                self.encrypt_some(session).await?;
+            }
+            return session.send(self.socket.as_ref());
+        }
+        let socket: &TcpStream = self.socket.as_ref();
+        match self.files.front_mut() {
+            None => self.sent += socket.try_write(&self.bytes[self.sent..])?,
+            Some((position, _)) if self.sent < *position => {
+                let before = &self.bytes[self.sent..*position];
+                self.sent +=
+                    socket.try_io(Interest::WRITABLE, || platform::send_more(socket.as_fd(), before))?;
+            }
+            Some(_) if !self.copied.is_empty() => {
+                drop(self.copied.drain(..socket.try_write(self.copied.as_slices().0)?))
+            }
+            Some((_, slice)) if slice.size == 0 => drop(self.files.pop_front()),
+            Some((_, slice)) => {
+                let taken =
+                    self.apis.shared.gate().read(|| take_from_file(socket, slice, &mut self.copied)).await?;
+                (slice.position, slice.size) = (slice.position + taken, slice.size - taken);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sends some of the slice, or else reads some into `copied`, and returns how much.
+fn take_from_file(socket: &TcpStream, slice: &FileSlice, copied: &mut VecDeque<u8>) -> io::Result<u64> {
+    let sent = slice.file.descriptor().map_or(Err(io::ErrorKind::Unsupported.into()), |file| {
+        socket.try_io(Interest::WRITABLE, || {
+            platform::send_file(socket.as_fd(), file, slice.position, slice.size as usize)
+        })
+    });
+    match sent {
+        Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+        // Not every system, nor every file system, can do it.
+        Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput) => {
+            *copied = FileSlice { size: slice.size.min(COPY_BYTES), ..slice.clone() }.read()?.into();
+            Ok(copied.len() as u64)
+        }
+        sent => sent.map(|sent| sent as u64),
+    }
+}

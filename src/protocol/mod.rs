@@ -1,0 +1,20 @@
+//! Kafka's protocol: every message type, guarded decoding, and the primitive types of messages and stored records.
+//!
+//! The message types are the kafka-protocol crate's. No other module names that crate, so a message that is newer than
+//! the crate can be put in its place here. Which versions the broker serves is stated in the table in `api`.
+
+mod guard;
+mod pattern;
+mod reader;
+mod types;
+mod writer;
+
+pub(crate) use guard::{DecodeError, decode};
+#[cfg(feature = "cli")]
+pub(crate) use kafka_protocol::protocol::VersionRange;
+pub(crate) use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message, Request, StrBytes};
+pub(crate) use kafka_protocol::{ResponseError, messages};
+pub(crate) use pattern::whole_match;
+pub(crate) use reader::{Malformed, Reader};
+pub(crate) use types::{LeaderEpoch, Offset, Producer, own, random_id, read_id, spell_id};
+pub(crate) use writer::{StringTooLong, Writer};

@@ -1,0 +1,81 @@
+//! The numbers that every layer speaks of. They come from clients and disks, so arithmetic saturates.
+
+use std::fmt;
+use std::ops::{Add, Sub};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+/// The place of a record in its partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Offset(pub i64);
+
+impl Add<i64> for Offset {
+    type Output = Self;
+
+    fn add(self, records: i64) -> Self {
+        Self(self.0.saturating_add(records))
+    }
+}
+
+impl Sub for Offset {
+    type Output = i64;
+
+    fn sub(self, earlier: Self) -> i64 {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+impl fmt::Display for Offset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LeaderEpoch(pub i32);
+
+impl LeaderEpoch {
+    pub const NONE: Self = Self(-1);
+
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+/// One incarnation of an idempotent producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Producer {
+    pub id: i64,
+    pub epoch: i16,
+}
+
+impl Producer {
+    pub const NONE: Self = Self { id: -1, epoch: -1 };
+}
+
+/// A topic or cluster id. Kafka avoids those spelt with a dash, which tools take for an option.
+pub(crate) fn random_id() -> Uuid {
+    loop {
+        let id = Uuid::new_v4();
+        if !spell_id(id).contains('-') {
+            return id;
+        }
+    }
+}
+
+/// An id as Kafka prints it.
+pub(crate) fn spell_id(id: Uuid) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(id)
+}
+
+/// The reverse of [`spell_id`].
+pub(crate) fn read_id(text: &str) -> Option<Uuid> {
+    Uuid::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()
+}
+
+/// A copy to keep. A decoded string points into its frame, and would hold all of it in memory.
+pub(crate) fn own(text: &str) -> StrBytes {
+    StrBytes::from_string(text.into())
+}

@@ -1,0 +1,160 @@
+//! The ways in which records reach a partition's log.
+
+use std::sync::Arc;
+
+use super::Partition;
+use crate::clock::Timestamp;
+use crate::config::{SchemaRules, TopicConfig};
+use crate::protocol::ResponseError;
+use crate::record::{self, Batch, BatchError, RecordError};
+use crate::storage::{Appended, BatchSource, LogError};
+
+/// A batch that holds more than this is checked off the runtime's threads.
+const QUICK_CHECK_BYTES: usize = 4 << 20;
+
+/// A batch that a client has sent, or that the broker writes on a user's behalf.
+pub(crate) struct LeaderAppend {
+    pub batch: Batch,
+    /// The broker that the writer has come to, or `None` for a writer in this process, which reaches any leader.
+    pub broker_id: Option<i32>,
+    /// As in Produce: -1 for all in-sync replicas, 1 for the leader, and 0 for none.
+    pub required_acks: i16,
+}
+
+/// The transaction coordinator's word that a batch may be written. While `guard` lives, the transaction cannot end.
+pub(crate) struct Verified<G> {
+    pub guard: G,
+    /// Transaction version 2 begins each epoch at sequence 0, so any other first sequence is out of order.
+    pub starts_at_zero: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AppendError {
+    #[error("the partition is not led by this broker")]
+    NotLeader,
+    #[error("fewer replicas are in sync than min.insync.replicas")]
+    NotEnoughReplicas,
+    #[error("acks must be -1, 0 or 1")]
+    InvalidRequiredAcks,
+    #[error("the transaction coordinator refuses it with {0}")]
+    Transaction(ResponseError),
+    #[error(transparent)]
+    Batch(#[from] BatchError),
+    #[error(transparent)]
+    Log(#[from] LogError),
+}
+
+impl LeaderAppend {
+    /// A write from inside the broker, such as a dead letter or a record typed into the console.
+    pub fn from_this_process(batch: Batch) -> Self {
+        Self { batch, broker_id: None, required_acks: -1 }
+    }
+}
+
+/// The `verify` of a batch that belongs to no transaction.
+async fn outside_transaction() -> Result<Verified<()>, ResponseError> {
+    Ok(Verified { guard: (), starts_at_zero: false })
+}
+
+impl Partition {
+    /// [`Self::append_as_leader`], for a batch that belongs to no transaction.
+    pub async fn append_outside_transaction(
+        self: &Arc<Self>,
+        append: LeaderAppend,
+    ) -> Result<Appended, AppendError> {
+        self.append_as_leader(append, outside_transaction()).await
+    }
+
+    /// The one way for a user's records into a log. It checks, in Kafka's order: leadership, the in-sync minimum, the
+    /// transaction, and then the batch with its schemas.
+    ///
+    /// `verify` asks the transaction coordinator. It is awaited only after the batch has been examined, so that the
+    /// transaction is not locked meanwhile. The caller must wait for [`Appended::must_sync_to`] before it acknowledges.
+    pub async fn append_as_leader<G>(
+        self: &Arc<Self>,
+        append: LeaderAppend,
+        verify: impl Future<Output = Result<Verified<G>, ResponseError>>,
+    ) -> Result<Appended, AppendError> {
+        let LeaderAppend { batch, broker_id, required_acks } = append;
+        let (leader, _) = self.leader();
+        if leader.is_none() || broker_id.is_some_and(|id| Some(id) != leader) {
+            return Err(AppendError::NotLeader);
+        }
+        if required_acks == -1 && !self.has_enough_replicas() {
+            return Err(AppendError::NotEnoughReplicas);
+        }
+        let now = self.context.clock.timestamp();
+        let checked = self.check(&batch, &self.config(), now).await;
+        let Verified { guard: _guard, starts_at_zero } = verify.await.map_err(AppendError::Transaction)?;
+        if !(-1..=1).contains(&required_acks) {
+            return Err(AppendError::InvalidRequiredAcks);
+        }
+        let batch = checked?;
+
+        let (records, bytes) = (batch.header.record_count as u64, batch.header.size);
+        let write = || {
+            let appended = self.announce(self.log.append(batch, starts_at_zero, now))?;
+            self.traffic.count_in(records, bytes);
+            Ok(appended)
+        };
+        let _turn = self.write_turn.acquire().await;
+        self.gate().write(write).await
+    }
+
+    /// Appends a transaction's marker, which no check may refuse.
+    pub async fn append_marker(
+        self: &Arc<Self>,
+        marker: record::Marker,
+        now: Timestamp,
+    ) -> Result<Appended, LogError> {
+        let batch = marker.batch_under(&self.config().batch_rules, now);
+        let _turn = self.write_turn.acquire().await;
+        self.gate().write(|| self.append_as_coordinator(batch, now)).await
+    }
+
+    /// Appends a batch that the broker made, and blocks meanwhile. It is for a coordinator's shard, which is the only
+    /// writer of its partition and is already inside the gate.
+    pub fn append_as_coordinator(
+        self: &Arc<Self>,
+        batch: Batch,
+        now: Timestamp,
+    ) -> Result<Appended, LogError> {
+        self.announce(self.log.append_own(batch, now))
+    }
+
+    /// Returns the batch as it is to be stored: in the topic's codec, and with its timestamps put right.
+    async fn check(&self, batch: &Batch, config: &TopicConfig, now: Timestamp) -> Result<Batch, BatchError> {
+        let (rules, schema_rules) = (&config.batch_rules, config.schema_rules.as_ref());
+        let check_within = |inflate_limit: usize| {
+            let checked = record::check(batch, rules, now, inflate_limit)?;
+            if let Some(schema_rules) = schema_rules {
+                self.context.schemas.validate(&self.topic_name, schema_rules, batch, inflate_limit)?;
+            }
+            Ok(checked)
+        };
+        let is_too_large =
+            |checked: &Result<_, _>| matches!(checked, Err(BatchError::Records(RecordError::InflatesTooFar)));
+        let keeps_codec = rules.codec.is_none() || rules.codec == batch.header.codec();
+        let mut least_bytes = batch.payload.len();
+        if keeps_codec && least_bytes <= QUICK_CHECK_BYTES && !schema_rules.is_some_and(SchemaRules::compiles)
+        {
+            let checked = check_within(QUICK_CHECK_BYTES);
+            if !is_too_large(&checked) {
+                return checked;
+            }
+            least_bytes = QUICK_CHECK_BYTES + 1;
+        }
+        self.gate().inflate(BatchSource::Request, least_bytes, check_within, is_too_large).await
+    }
+
+    fn announce(self: &Arc<Self>, appended: Result<Appended, LogError>) -> Result<Appended, LogError> {
+        match &appended {
+            Ok(_) => {
+                self.wake_readers();
+                self.schedule_flush();
+            }
+            Err(error) => self.report(error),
+        }
+        appended
+    }
+}

@@ -1,0 +1,156 @@
+//! The ways to read a partition. The asynchronous ones wait for a turn, and hold no thread meanwhile.
+
+use std::ops::ControlFlow;
+
+use super::Partition;
+use crate::protocol::{LeaderEpoch, Offset, Producer};
+use crate::record::{Batch, Marker};
+use crate::storage::{
+    BatchSource, Bounds, Entry, FileSlice, Found, Log, LogError, Outlined, ProducerState, Read, ReadLimit,
+    StoredRecord, TimeQuery, replay,
+};
+
+/// A lookup by time in a batch of up to this size is as quick as any other read.
+const QUICK_LOOKUP_BYTES: usize = 256 << 10;
+
+impl Partition {
+    /// The log start offset, the last stable offset and the high watermark. It never waits.
+    pub fn bounds(&self) -> Result<Bounds, LogError> {
+        self.log.bounds()
+    }
+
+    /// Under `--fsync` it may be above the high watermark. It never waits.
+    pub fn log_end_offset(&self) -> Result<Offset, LogError> {
+        self.log.end_offset()
+    }
+
+    /// Fetch. A reader that has caught up is answered without a turn, and so without waiting for a write.
+    pub async fn read(&self, offset: Offset, limit: ReadLimit) -> Result<Read, LogError> {
+        match self.log.read_at_end(offset, limit.isolation) {
+            Some(read) => Ok(read),
+            None => self.in_turn(|log| log.read(offset, limit)).await,
+        }
+    }
+
+    /// The headers of the batches that [`Self::read`] would give, until they span `reach` offsets.
+    pub async fn read_batches(
+        &self,
+        offset: Offset,
+        reach: i64,
+        limit: ReadLimit,
+    ) -> Result<Vec<Outlined>, LogError> {
+        match self.log.read_at_end(offset, limit.isolation) {
+            Some(_) => Ok(Vec::new()),
+            None => self.in_turn(|log| log.outline(offset, reach, limit)).await,
+        }
+    }
+
+    /// Copies records that a read has found into memory.
+    pub async fn copy(&self, records: &FileSlice) -> std::io::Result<Vec<u8>> {
+        self.in_turn(|_| records.read()).await
+    }
+
+    pub async fn find_by_time(&self, query: TimeQuery) -> Result<Option<Found>, LogError> {
+        let is_too_large = |found: &Result<_, _>| matches!(found, Err(LogError::InflatesTooFar));
+        let found = self.in_turn(|log| log.find_within(query, QUICK_LOOKUP_BYTES)).await;
+        if !is_too_large(&found) {
+            return found;
+        }
+        let find = |max_bytes| self.log.find_within(query, max_bytes);
+        self.gate().inflate(BatchSource::Log, QUICK_LOOKUP_BYTES + 1, find, is_too_large).await
+    }
+
+    pub async fn earliest_epoch(&self) -> Result<LeaderEpoch, LogError> {
+        self.in_turn(Log::earliest_epoch).await
+    }
+
+    /// The greatest leader epoch that is not above `epoch`, and the offset after its last record.
+    pub async fn end_of_epoch(&self, epoch: LeaderEpoch) -> Result<Option<(LeaderEpoch, Offset)>, LogError> {
+        self.in_turn(|log| log.end_of_epoch(epoch)).await
+    }
+
+    /// The bytes in the log's segments.
+    pub async fn size(&self) -> u64 {
+        self.in_turn(Log::size).await
+    }
+
+    pub async fn producers(&self) -> Result<Vec<(i64, ProducerState)>, LogError> {
+        self.in_turn(Log::producers).await
+    }
+
+    /// The producers whose transactions have records here, and no marker yet.
+    pub async fn open_transactions(&self) -> Vec<Producer> {
+        self.in_turn(Log::open_transactions).await
+    }
+
+    /// Whether the partition has seen a later epoch of this producer.
+    pub async fn has_fenced(&self, producer: Producer) -> bool {
+        self.in_turn(|log| log.has_fenced(producer)).await
+    }
+
+    /// Refuses a marker from a producer or a coordinator that has been fenced.
+    pub async fn check_marker(&self, marker: Marker) -> Result<(), LogError> {
+        self.in_turn(|log| log.check_marker(marker)).await
+    }
+
+    /// For callers that are on a thread which may block, and that bound how many of them there are.
+    pub fn blocking(&self) -> BlockingReader<'_> {
+        BlockingReader(&self.log)
+    }
+
+    async fn in_turn<T>(&self, read: impl FnOnce(&Log) -> T) -> T {
+        let _turn = self.read_turns.acquire().await;
+        self.gate().read(|| read(&self.log)).await
+    }
+}
+
+/// Long reads, for loading a shard, copying dead letters and the console. Each blocks on the disk.
+#[derive(Clone, Copy)]
+pub(crate) struct BlockingReader<'a>(&'a Log);
+
+impl BlockingReader<'_> {
+    /// Visits every record and marker of a coordinator's partition, in order.
+    pub fn replay<R: StoredRecord>(self, apply: impl FnMut(Entry<R>)) -> Result<(), LogError> {
+        replay(self.0, apply)
+    }
+
+    /// Visits the batches that end after `from`, in order. A batch that `visit` cannot make sense of is reported as damage.
+    pub fn scan<E>(
+        self,
+        from: Offset,
+        visit: impl FnMut(Batch) -> Result<ControlFlow<()>, E>,
+    ) -> Result<(), LogError> {
+        self.0.scan(from, visit).inspect_err(|error| self.0.report(error))
+    }
+}
+
+#[cfg(feature = "http")]
+impl BlockingReader<'_> {
+    pub fn size(self) -> u64 {
+        self.0.size()
+    }
+
+    pub fn read_batches(
+        self,
+        offset: Offset,
+        reach: i64,
+        limit: ReadLimit,
+    ) -> Result<Vec<Outlined>, LogError> {
+        self.0.outline(offset, reach, limit)
+    }
+
+    /// The first record whose timestamp is at least `time`.
+    pub fn find_by_time(self, time: crate::clock::Timestamp) -> Result<Option<Found>, LogError> {
+        self.0.find_within(TimeQuery::AtOrAfter(time), crate::record::MAX_INFLATED_BYTES)
+    }
+
+    /// Whether readers of committed records get this batch.
+    pub fn fate_of(self, header: &crate::record::BatchHeader) -> Result<crate::storage::Fate, LogError> {
+        self.0.fate_of(header)
+    }
+
+    /// Where this producer's open transaction begins.
+    pub fn transaction_start(self, producer_id: i64) -> Option<Offset> {
+        self.0.transaction_start(producer_id)
+    }
+}

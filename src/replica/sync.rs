@@ -1,0 +1,77 @@
+//! Syncing a partition for those who wait for it. One sync runs at a time, and serves all who appended before it began.
+
+use std::sync::Arc;
+
+use super::Partition;
+use crate::protocol::Offset;
+use crate::storage::LogError;
+
+#[derive(Default)]
+pub(super) struct GroupCommit {
+    is_running: bool,
+    wanted: Offset,
+    reached: Offset,
+    /// How many syncs have failed. A waiter that sees this rise knows that its own has.
+    failures: u64,
+}
+
+impl Partition {
+    /// Ends when all that has been appended is synced.
+    pub async fn sync(self: &Arc<Self>) -> Result<(), LogError> {
+        self.sync_to(self.log.end_offset()?).await
+    }
+
+    /// Starts syncing up to `offset` at once. The future tells when that is done.
+    pub fn sync_to(
+        self: &Arc<Self>,
+        offset: Offset,
+    ) -> impl Future<Output = Result<(), LogError>> + Send + use<> {
+        let mut commit = self.commit.lock();
+        let failures = commit.failures;
+        commit.wanted = commit.wanted.max(offset);
+        let must_start = commit.reached < offset && !commit.is_running;
+        commit.is_running |= must_start;
+        drop(commit);
+        if must_start {
+            let partition = self.clone();
+            // Each sync takes a turn at the gate, so that busy partitions cannot keep the threads from the others.
+            self.gate().spawn(async move { while partition.gate().sync(|| partition.sync_once()).await {} });
+        }
+        let partition = self.clone();
+        async move {
+            loop {
+                let next_sync = partition.committed.notified();
+                match &*partition.commit.lock() {
+                    commit if commit.reached >= offset => return Ok(()),
+                    commit if commit.failures > failures => break,
+                    _ => {}
+                }
+                next_sync.await;
+            }
+            match partition.log.require_in_service() {
+                Err(LogError::Deleted) => Err(LogError::Deleted),
+                _ => Err(LogError::NotSynced),
+            }
+        }
+    }
+
+    /// Returns whether another sync is wanted.
+    fn sync_once(&self) -> bool {
+        let synced = self.log.sync().and_then(|()| self.log.synced_offset());
+        match &synced {
+            // Under `--fsync`, this is what moves the high watermark.
+            Ok(_) => self.wake_readers(),
+            Err(error) => self.report(error),
+        }
+        let mut commit = self.commit.lock();
+        match &synced {
+            Ok(offset) => commit.reached = *offset,
+            Err(_) => commit.failures += 1,
+        }
+        commit.is_running = synced.is_ok() && commit.reached < commit.wanted;
+        let is_running = commit.is_running;
+        drop(commit);
+        self.committed.notify_waiters();
+        is_running
+    }
+}

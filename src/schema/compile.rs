@@ -1,0 +1,160 @@
+//! Compiles a definition together with all that it refers to, and keeps the results.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::formats::{Import, Schema};
+use super::{Definition, Reference, RegistryError, Schemas, StoredSchema, Visible};
+
+/// Direct and indirect ones together.
+pub(super) const MAX_REFERENCES: usize = 100;
+const MAX_IMPORTED_BYTES: usize = 4 << 20;
+/// By weight. A schema that is heavier than this is kept alone.
+pub(super) const MAX_CACHED_BYTES: usize = 128 << 20;
+
+#[derive(Default)]
+pub(super) struct Cache(Mutex<Kept>);
+
+/// A schema, and about how many bytes of memory it holds.
+type Weighed = (Arc<Schema>, usize);
+
+#[derive(Default)]
+struct Kept {
+    by_id: HashMap<i32, Weighed>,
+    oldest_first: VecDeque<i32>,
+    weight: usize,
+}
+
+impl Kept {
+    fn keep(&mut self, id: i32, (schema, weight): Weighed) {
+        // Two threads may have compiled it at once.
+        if self.by_id.contains_key(&id) {
+            return;
+        }
+        while self.weight + weight > MAX_CACHED_BYTES
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.weight -= self.by_id.remove(&oldest).map_or(0, |(_, weight)| weight);
+        }
+        self.weight += weight;
+        self.oldest_first.push_back(id);
+        self.by_id.insert(id, (schema, weight));
+    }
+}
+
+impl Schemas {
+    pub fn compiled(&self, stored: &StoredSchema) -> Result<Arc<Schema>, RegistryError> {
+        self.weighed(stored).map(|(schema, _)| schema)
+    }
+
+    pub(super) fn weighed(&self, stored: &StoredSchema) -> Result<Weighed, RegistryError> {
+        if let Some(weighed) = self.compiled.0.lock().by_id.get(&stored.id) {
+            return Ok(weighed.clone());
+        }
+        let (schema, source_bytes) = self.compile_with(&stored.definition, Visible::All)?;
+        let weight = schema.weight(source_bytes);
+        let weighed = (Arc::new(schema), weight);
+        self.compiled.0.lock().keep(stored.id, weighed.clone());
+        Ok(weighed)
+    }
+
+    /// Also gives the size of all its sources. `visible` says which versions it may refer to directly.
+    pub(super) fn compile_with(
+        &self,
+        definition: &Definition,
+        visible: Visible,
+    ) -> Result<(Schema, usize), RegistryError> {
+        let mut walk = Walk { schemas: self, root: definition, path: Vec::new(), imports: Vec::new() };
+        definition.references.iter().try_for_each(|reference| walk.import(reference, visible))?;
+        let imported_bytes: usize = walk.imports.iter().map(|import| import.text.len()).sum();
+        if imported_bytes > MAX_IMPORTED_BYTES {
+            return Err(RegistryError::TooLarge(format!(
+                "The references hold more than {MAX_IMPORTED_BYTES} bytes"
+            )));
+        }
+        let schema = Schema::compile(definition.format, &definition.text, &walk.imports)?;
+        Ok((schema, definition.text.len() + imported_bytes))
+    }
+}
+
+struct Walk<'a> {
+    schemas: &'a Schemas,
+    root: &'a Definition,
+    /// The references that are being followed.
+    path: Vec<&'a Reference>,
+    imports: Vec<Import<'a>>,
+}
+
+impl<'a> Walk<'a> {
+    fn import(&mut self, reference: &'a Reference, visible: Visible) -> Result<(), RegistryError> {
+        let Reference { name, subject, version } = reference;
+        let refuse = |problem: &str| {
+            RegistryError::invalid(format!(
+                "the reference {name:?} to version {version} of the subject {subject:?} {problem}"
+            ))
+        };
+        let entry = self.schemas.entry(subject, *version, visible).ok_or_else(|| refuse("is not found"))?;
+        let definition = &entry.schema.definition;
+        if self.path.iter().any(|outer| (&outer.subject, outer.version) == (subject, *version)) {
+            return Err(refuse("is circular"));
+        }
+        if definition.format != self.root.format {
+            return Err(refuse("is of another schema type"));
+        }
+        // As in Confluent's registry, the first reference with a name is the one that counts.
+        if self.imports.iter().any(|import| import.name == name) {
+            return Ok(());
+        }
+        if self.imports.len() + self.path.len() >= MAX_REFERENCES {
+            return Err(refuse(&format!(
+                "is one too many: a schema may have {MAX_REFERENCES}, direct or not"
+            )));
+        }
+        self.path.push(reference);
+        definition.references.iter().try_for_each(|inner| self.import(inner, Visible::All))?;
+        self.path.pop();
+        self.imports.push(Import { name, text: &definition.text });
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::schema::Format;
+    use crate::schema::records::RegistryRecord;
+    use crate::schema::schemas::Version;
+
+    /// Ids from 1 under `t-value`. Each is under 1 KB of text, with a pattern that is charged 30 MiB.
+    pub fn heavy_schemas(count: i32) -> Schemas {
+        let mut schemas = Schemas::default();
+        for id in 1..=count {
+            let text = json!({"pattern": format!("(?=a)[{}]{id}", "a|".repeat(315))}).to_string();
+            let definition = Definition { format: Format::Json, text, references: Vec::new() };
+            schemas.apply(RegistryRecord::Schema(id, Some(definition)));
+            let version = Version { id, is_deleted: false };
+            schemas.apply(RegistryRecord::Version("t-value".into(), id, Some(version)));
+        }
+        schemas
+    }
+
+    #[test]
+    fn short_schemas_with_heavy_patterns_push_the_oldest_out() {
+        let schemas = heavy_schemas(6);
+        let compile = |id| Arc::downgrade(&schemas.compiled(schemas.by_id(id).unwrap()).unwrap());
+        let compiled = [1, 2, 3, 4, 5, 6].map(compile);
+        assert_eq!(compiled.map(|schema| schema.strong_count()), [0, 0, 1, 1, 1, 1]);
+    }
+
+    #[test]
+    fn avro_aliases_weigh_with_the_namespace_that_each_gets() {
+        let aliases = Vec::from_iter((0..1000).map(|number| format!("a{number}")));
+        let fixed = json!({"type": "fixed", "size": 1, "name": "F", "namespace": "n".repeat(1000), "aliases": aliases});
+        let text = fixed.to_string();
+        assert!(Schema::compile(Format::Avro, &text, &[]).unwrap().weight(text.len()) > 1_000_000);
+    }
+}

@@ -1,0 +1,219 @@
+//! The authorizer, with the rules of Kafka's StandardAuthorizer. Its ACLs are records in a private, synced log.
+//!
+//! Checks and searches work on a snapshot of the rules, so they wait neither for a change nor for each other.
+
+mod acl;
+mod denials;
+mod filter;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub(crate) use acl::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permission, Resource, ResourceType};
+pub(crate) use filter::{AclFilter, PatternFilter};
+use tracing::warn;
+
+use self::acl::AclRecord;
+use self::denials::Denials;
+use self::rules::Rules;
+use super::{Caller, Principal};
+use crate::clock::Clock;
+use crate::config::AuthorizerConfig;
+use crate::protocol::ResponseError;
+use crate::published::Published;
+use crate::storage::{Journal, JournalError, LastStop, LogError, Role, Store};
+
+const MAX_ACLS: usize = 100_000;
+/// For one request, as in Kafka.
+const MAX_CHANGES: usize = 10_000;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AclError {
+    #[error("There can be at most {MAX_ACLS} ACLs.")]
+    Full,
+    #[error("One request can create at most {MAX_CHANGES} ACLs.")]
+    TooManyNew,
+    #[error("One request can have at most {MAX_CHANGES} filters, and they can match at most as many ACLs.")]
+    TooManyMatches,
+    #[error(transparent)]
+    Storage(#[from] JournalError),
+}
+
+pub(crate) struct Authorizer {
+    is_on: bool,
+    super_users: HashSet<String>,
+    /// What goes for a resource that no ACL is about.
+    allows_by_default: bool,
+    journal: Journal<AclRecord>,
+    rules: Published<Rules>,
+    version: AtomicU64,
+    denials: Denials,
+    clock: Clock,
+}
+
+impl Authorizer {
+    pub fn open(
+        store: &Arc<Store>,
+        last_stop: LastStop,
+        config: &AuthorizerConfig,
+    ) -> Result<Self, LogError> {
+        // It has the metadata's role, because a right must be revocable on a full disk.
+        let journal = Journal::open(store, "acls", Role::Metadata, last_stop)?;
+        let mut rules = Rules::default();
+        journal.replay(|record| rules.apply(record))?;
+        let AuthorizerConfig { is_on, allows_by_default, .. } = *config;
+        let super_users = HashSet::from_iter(config.super_users.iter().cloned());
+        if !is_on && rules.len() > 0 {
+            warn!("{} ACLs are stored, but none is enforced: authorizer.class.name is not set", rules.len());
+        } else if is_on && rules.len() == 0 && super_users.is_empty() && !allows_by_default {
+            warn!("ACLs are on, and nobody may do anything, not even add one: name a user in super.users");
+        } else if !is_on && !super_users.is_empty() {
+            warn!("every user may do everything but inject faults: super.users needs authorizer.class.name");
+        }
+        let (rules, version, denials) = (Published::new(rules), AtomicU64::new(0), Denials::default());
+        Ok(Self {
+            is_on,
+            super_users,
+            allows_by_default,
+            journal,
+            rules,
+            version,
+            denials,
+            clock: store.clock.clone(),
+        })
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    /// With neither ACLs nor super users, all are equal.
+    #[cfg(feature = "http")]
+    pub fn has_ranks(&self) -> bool {
+        self.is_on || !self.super_users.is_empty()
+    }
+
+    pub fn is_super_user(&self, principal: &Principal) -> bool {
+        self.super_users.contains(principal.as_str())
+    }
+
+    /// Rises whenever the ACLs change.
+    pub fn version(&self) -> u64 {
+        self.version.load(Acquire)
+    }
+
+    /// Logs a denial.
+    pub fn authorize(
+        &self,
+        caller: &Caller,
+        operation: Operation,
+        resource: Resource<'_>,
+    ) -> Result<(), ResponseError> {
+        if self.allows(caller, operation, resource) {
+            return Ok(());
+        }
+        self.denials.note(caller, operation, resource, self.clock.real_instant());
+        Err(match resource {
+            Resource::Cluster => ResponseError::ClusterAuthorizationFailed,
+            Resource::Topic(_) => ResponseError::TopicAuthorizationFailed,
+            Resource::Group(_) => ResponseError::GroupAuthorizationFailed,
+            Resource::TransactionalId(_) => ResponseError::TransactionalIdAuthorizationFailed,
+        })
+    }
+
+    /// Logs nothing: it is for filtering a list, or for a right that another can stand in for.
+    pub fn allows(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> bool {
+        !self.is_on
+            || self.is_super_user(&caller.principal)
+            || self.rules.snapshot().decide(caller, operation, resource).unwrap_or(self.allows_by_default)
+    }
+
+    /// Whether there could be a topic that the caller may write to (KIP-679).
+    pub fn allows_writing_some_topic(&self, caller: &Caller) -> bool {
+        // Kafka tries this very name, which covers super users and the default.
+        self.allows(caller, Operation::Write, Resource::Topic("hardcode"))
+            || self.rules.snapshot().allows_some(caller, Operation::Write, ResourceType::Topic)
+    }
+
+    /// Those of one pattern come together.
+    pub fn find(&self, filter: &AclFilter<'_>) -> Vec<Acl> {
+        self.rules.snapshot().find(filter)
+    }
+
+    /// Adds all of them or none. It waits for a sync.
+    pub async fn create(&self, mut acls: BTreeSet<Acl>) -> Result<(), AclError> {
+        self.journal
+            .change(
+                |record| self.apply(record),
+                |change| {
+                    acls.retain(|acl| !self.rules.snapshot().contains(acl));
+                    if acls.len() > MAX_CHANGES {
+                        return Err(AclError::TooManyNew);
+                    }
+                    if self.rules.snapshot().len() + acls.len() > MAX_ACLS {
+                        return Err(AclError::Full);
+                    }
+                    // One at a time they come into force, and no request in between may get more than it will after.
+                    let mut records =
+                        Vec::from_iter(acls.into_iter().map(|acl| AclRecord { acl, exists: true }));
+                    records.sort_by_key(|record| record.acl.permission == Permission::Allow);
+                    Ok(change.commit(records)?)
+                },
+            )
+            .await
+    }
+
+    /// Gives what each filter matched. It waits for a sync.
+    pub async fn delete(&self, filters: &[AclFilter<'_>]) -> Result<Vec<Vec<Acl>>, AclError> {
+        if filters.len() > MAX_CHANGES {
+            return Err(AclError::TooManyMatches);
+        }
+        // The filters must also see a change whose sync failed, which this finishes.
+        self.journal.change(|record| self.apply(record), |_| Ok::<_, AclError>(())).await?;
+        // Each filter may read every ACL, so other changes go on meanwhile. An ACL that they add counts as added later.
+        let rules = self.rules.snapshot();
+        let (mut matched, mut count) = (Vec::new(), 0);
+        for filter in filters {
+            let acls = self.journal.gate().compute(|| rules.find(filter)).await;
+            count += acls.len();
+            if count > MAX_CHANGES {
+                return Err(AclError::TooManyMatches);
+            }
+            matched.push(acls);
+        }
+
+        self.journal
+            .change(
+                |record| self.apply(record),
+                |change| {
+                    let rules = self.rules.snapshot();
+                    for acls in &mut matched {
+                        acls.retain(|acl| rules.contains(acl));
+                    }
+                    let doomed = BTreeSet::from_iter(matched.iter().flatten().cloned());
+                    let mut records =
+                        Vec::from_iter(doomed.into_iter().map(|acl| AclRecord { acl, exists: false }));
+                    // As above: a denial outlasts what it restricts.
+                    records.sort_by_key(|record| record.acl.permission == Permission::Deny);
+                    change.commit(records)?;
+                    Ok(matched)
+                },
+            )
+            .await
+    }
+
+    fn apply(&self, record: AclRecord) {
+        self.rules.update(|rules| rules.apply(record));
+        self.version.fetch_add(1, Release);
+    }
+}
+
+/// As many whole characters as fit.
+fn start_of(text: &str, max_bytes: usize) -> &str {
+    (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}

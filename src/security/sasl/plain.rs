@@ -1,0 +1,24 @@
+//! PLAIN (RFC 4616): one token, which holds the password.
+
+use super::{ListenerLogins, Mechanism, Rejection, Step};
+use crate::security::users::Users;
+
+pub(super) fn check(token: &str, users: &Users, listener: &ListenerLogins) -> Result<Step, Rejection> {
+    let malformed = |message: &str| Err(Rejection::new("its PLAIN token is malformed").saying(message));
+    match Vec::from_iter(token.split('\0').take(4))[..] {
+        [_, "", _] => malformed("Authentication failed: username not specified"),
+        [_, _, ""] => malformed("Authentication failed: password not specified"),
+        [_, name, password] if !users.accepts_plain(listener, name, password) => {
+            let is_known = users.settings.users.has(name) | listener.users.has(name);
+            Err(Rejection::bad_credentials(Mechanism::Plain, name, is_known)
+                .saying("Authentication failed: Invalid username or password"))
+        }
+        [acting_as, name, _] if !acting_as.is_empty() && acting_as != name => {
+            Err(Rejection::other_identity(name))
+        }
+        [_, name, _] => Ok(Step { token: Vec::new(), user: Some(name.into()) }),
+        ref parts => {
+            malformed(&format!("Invalid SASL/PLAIN response: expected 3 tokens, got {}", parts.len()))
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! What the settings say about logins. Whatever we could not honour is an error.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::jaas::LoginModule;
+use super::{Mechanism, jaas_file};
+use crate::config::{ConfigError, Layers, Listener, ListenerSasl, Scoped};
+use crate::security::users::Passwords;
+
+const JAAS: &str = "sasl.jaas.config";
+const MECHANISMS: &str = "sasl.enabled.mechanisms";
+pub(super) const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
+pub(super) const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
+
+pub(crate) struct LoginSettings {
+    /// Those of `--user`.
+    pub(in crate::security) users: Passwords,
+    /// The ones with SASL, in the order of `listeners`.
+    pub(in crate::security) listeners: Vec<ListenerLogins>,
+    is_on_every_listener: bool,
+}
+
+pub(crate) struct ListenerLogins {
+    name: String,
+    /// Each with how long its logins last, if not for ever.
+    pub mechanisms: Vec<(Mechanism, Option<Duration>)>,
+    /// Those of its JAAS setting, or of the JAAS file.
+    pub(in crate::security) users: Passwords,
+    pub max_frame_bytes: usize,
+    pub failure_delay: Duration,
+}
+
+impl LoginSettings {
+    pub fn read(layers: &Layers) -> Result<Self, ConfigError> {
+        let list = layers.start_up_users();
+        let users = list.map(|list| Passwords::from_list(&list)).transpose().map_err(|fault| {
+            ConfigError::Other(format!(
+                "Cannot read OTTLA_USER or ottla.users: {fault}. Write a list as in alice:secret,bob:\"a,b\""
+            ))
+        })?;
+        let (users, all) = (users.unwrap_or_default(), Listener::all(layers)?);
+        let with_sasl = Vec::from_iter(all.iter().filter(|listener| listener.protocol.has_sasl));
+        for (name, value) in &layers.start_up {
+            if let Ok(scoped) = Scoped::parse(name)
+                && scoped.is_in_use(layers, &all)
+            {
+                check(scoped, value)
+                    .map_err(|cause| ConfigError::Other(format!("Cannot use {name}: {cause}")))?;
+            }
+        }
+        let listeners = with_sasl.iter().map(|listener| ListenerLogins::read(layers, &listener.name, &users));
+        Ok(Self {
+            listeners: listeners.collect::<Result<_, _>>()?,
+            is_on_every_listener: with_sasl.len() == all.len(),
+            users,
+        })
+    }
+
+    /// `None` if that listener has no SASL.
+    pub fn of(&self, listener: &str) -> Option<&ListenerLogins> {
+        self.listeners.iter().find(|logins| logins.name == listener)
+    }
+
+    pub(in crate::security) fn admits_only_stored_users(&self) -> bool {
+        self.is_on_every_listener
+            && self.users.is_empty()
+            && self.listeners.iter().all(|listener| listener.users.is_empty())
+    }
+}
+
+impl ListenerLogins {
+    fn read(layers: &Layers, listener: &str, start_up_users: &Passwords) -> Result<Self, ConfigError> {
+        let config = ListenerSasl::read(layers, listener);
+        let mut mechanisms = Vec::new();
+        for mechanism in Mechanism::ALL {
+            if let Some((_, lifetime)) = config.mechanisms.iter().find(|(name, _)| name == mechanism.name()) {
+                mechanisms.push((mechanism, *lifetime));
+            }
+        }
+        let enabled = Vec::from_iter(mechanisms.iter().map(|(mechanism, _)| *mechanism));
+        let users = if enabled.contains(&Mechanism::Plain) {
+            jaas_users(&config, listener)?
+        } else {
+            Passwords::default()
+        };
+        if enabled
+            .iter()
+            .all(|mechanism| *mechanism == Mechanism::Plain && users.is_empty() && start_up_users.is_empty())
+        {
+            let cure = if enabled.is_empty() {
+                "name one in sasl.enabled.mechanisms"
+            } else {
+                "PLAIN needs a --user, or a user_NAME in the KafkaServer section of a JAAS file"
+            };
+            return Err(ConfigError::Other(format!(
+                "The listener {listener} has no usable SASL mechanism: {cure}"
+            )));
+        }
+        let ListenerSasl { max_frame_bytes, failure_delay, .. } = config;
+        Ok(Self { name: listener.into(), mechanisms, users, max_frame_bytes, failure_delay })
+    }
+}
+
+/// Checks a setting that a listener with SASL uses.
+fn check(scoped: Scoped<'_>, value: &str) -> Result<(), &'static str> {
+    let is_known = |name: &str| name.is_empty() || Mechanism::ALL.iter().any(|known| known.name() == name);
+    let is_for_scram = scoped.mechanism.is_some_and(|name| name.to_lowercase().starts_with("scram-"));
+    match scoped.setting.name {
+        JAAS if !users_of_setting(value)?.is_empty() && is_for_scram => {
+            Err("its users are for PLAIN, so set it for that mechanism")
+        }
+        MECHANISMS if !value.split(',').map(str::trim).all(is_known) => {
+            Err("the SASL mechanisms are PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512, with no Kerberos or OAuth")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The PLAIN users of a listener. As in Kafka, its own setting for that mechanism comes before the file.
+fn jaas_users(config: &ListenerSasl, listener: &str) -> Result<Passwords, ConfigError> {
+    if let Some(path) = &config.jaas_file
+        && let Some(modules) = jaas_file::modules_for(path, listener)?
+    {
+        return plain_users(modules)
+            .map_err(|cause| ConfigError::Other(format!("Cannot use the JAAS file {path}: {cause}")));
+    }
+    let Some(setting) = &config.plain_jaas else { return Ok(Passwords::default()) };
+    users_of_setting(setting).map_err(|cause| ConfigError::Other(format!("Cannot use {JAAS}: {cause}")))
+}
+
+fn users_of_setting(setting: &str) -> Result<Passwords, &'static str> {
+    plain_users(vec![LoginModule::parse(setting)?])
+}
+
+/// A module's `username` and `password` are what one broker tells another, and so name no user. Modules of other
+/// classes may stand beside Kafka's, for mechanisms that this listener does not have.
+fn plain_users(modules: Vec<LoginModule>) -> Result<Passwords, &'static str> {
+    if !modules.iter().any(|module| [PLAIN_MODULE, SCRAM_MODULE].contains(&module.class.as_str())) {
+        return Err(
+            "the login modules are Kafka's PlainLoginModule and ScramLoginModule, with no Kerberos, OAuth or plug-ins",
+        );
+    }
+    let mut users = BTreeMap::new();
+    // In reverse, since Kafka takes a user's password from the first module that has one.
+    for module in modules.into_iter().rev().filter(|module| module.class == PLAIN_MODULE) {
+        for (key, password) in module.options {
+            if let Some(name) = key.strip_prefix("user_") {
+                users.insert(name.to_owned(), password);
+            }
+        }
+    }
+    Ok(users.into_iter().filter(|(_, password)| !password.is_empty()).collect())
+}

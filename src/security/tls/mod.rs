@@ -1,0 +1,31 @@
+//! TLS: Kafka's key and trust stores, a CA of our own for `--tls`, and certificates as principals.
+//!
+//! Every configuration is given its own crypto provider, since the program around us may have chosen another.
+
+mod advice;
+mod authority;
+mod ciphers;
+#[cfg(feature = "cli")]
+mod client;
+mod der;
+mod jks;
+mod keys;
+mod listeners;
+mod mapping;
+mod names;
+mod pem;
+mod stores;
+mod subject;
+mod trust;
+
+pub(crate) use ciphers::Ciphers;
+#[cfg(feature = "cli")]
+pub(crate) use client::client_config;
+pub(crate) use listeners::{Acceptor, Tls, TlsPlan};
+pub(crate) use stores::{Identity, read_key_store, read_trust_store};
+use trust::TrustStore;
+
+/// One sentence, which never quotes a key or a password.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct TlsError(String);

@@ -1,0 +1,156 @@
+//! Who may log in: the users of `--user`, of each listener's JAAS setting, and of the `users` log.
+//!
+//! A user of `--user` has every mechanism, and hides a stored user of the same name. As in Kafka, a JAAS
+//! user has PLAIN on its own listener, and a stored user has SCRAM. No check takes a shorter path for a
+//! name that is unknown. The lock order is: journal, stored users.
+
+mod alter;
+mod credential;
+#[cfg(feature = "cli")]
+mod first;
+mod passwords;
+mod record;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+pub(crate) use alter::{AlterError, Alteration, SaltedPassword};
+pub(crate) use credential::{Credential, ScramHash};
+#[cfg(feature = "cli")]
+pub(crate) use first::FirstUser;
+use parking_lot::RwLock;
+pub(crate) use passwords::Passwords;
+use ring::hmac;
+use ring::rand::SystemRandom;
+use tokio::sync::OnceCell;
+use tracing::warn;
+
+use self::record::{Stored, UserRecord};
+use super::sasl::{ListenerLogins, LoginSettings};
+use crate::config::{ConfigError, Layers};
+use crate::storage::{DiskGate, Journal, LastStop, LogError, Role, Store};
+
+/// The fewest that Kafka allows, and its tools' default.
+const ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UsersError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("Cannot load the users: {0}")]
+    Log(#[from] LogError),
+    #[error("Every listener needs a SASL login, and there is no user: add one with --user NAME:PASSWORD")]
+    Nobody,
+    #[error("Cannot start: the system gives no random numbers")]
+    NoRandomness,
+}
+
+pub(crate) struct Users {
+    pub settings: LoginSettings,
+    journal: Journal<UserRecord>,
+    stored: RwLock<Stored>,
+    salt_key: [u8; 32],
+    /// Of the start-up users, for each hash. The first login derives them all, so that its cost tells nothing.
+    derived: [OnceCell<BTreeMap<String, Credential>>; 2],
+}
+
+impl Users {
+    pub fn open(store: &Arc<Store>, last_stop: LastStop, layers: &Layers) -> Result<Self, UsersError> {
+        let settings = LoginSettings::read(layers)?;
+        let (journal, mut stored) =
+            (Journal::open(store, "users", Role::Metadata, last_stop)?, Stored::default());
+        journal.replay(|record| stored.apply(record))?;
+        if stored.users.is_empty() && settings.admits_only_stored_users() {
+            return Err(UsersError::Nobody);
+        }
+        for name in stored.users.keys().filter(|name| settings.users.has(name)) {
+            warn!(
+                "the stored credentials of {name:?} do not count while --user or ottla.users names that user"
+            );
+        }
+        let salt_key = stored.salt_key.or_else(random_bytes).ok_or(UsersError::NoRandomness)?;
+        Ok(Self { settings, journal, stored: RwLock::new(stored), salt_key, derived: Default::default() })
+    }
+
+    /// For HTTP, where every kind of user has a password. The JAAS users are those of the first SASL listener.
+    /// It takes milliseconds, but for the right password of a user that the settings name.
+    #[cfg(feature = "http")]
+    pub fn verify(&self, name: &str, password: &str) -> Option<super::Principal> {
+        let fits_stored = |hash| {
+            let stored = self.stored.read().credential(name, hash).cloned();
+            stored
+                .filter(|_| !self.settings.users.has(name))
+                .unwrap_or_else(|| self.decoy(name, hash))
+                .fits(password)
+        };
+        let is_plain =
+            self.settings.listeners.first().is_some_and(|first| self.accepts_plain(first, name, password));
+        let mechanisms = || self.settings.listeners.iter().flat_map(|listener| &listener.mechanisms);
+        let is_enabled = |hash: &ScramHash| {
+            mechanisms().any(|(mechanism, _)| *mechanism == super::Mechanism::Scram(*hash))
+        };
+        (is_plain || ScramHash::ALL.into_iter().filter(is_enabled).any(fits_stored))
+            .then(|| super::Principal::user(name))
+    }
+
+    pub(super) fn accepts_plain(&self, listener: &ListenerLogins, name: &str, password: &str) -> bool {
+        self.settings.users.accepts(name, password) | listener.users.accepts(name, password)
+    }
+
+    /// What to challenge this name with, and whether that is a real user's.
+    pub(super) async fn credential(
+        &self,
+        name: &str,
+        hash: ScramHash,
+        gate: &DiskGate,
+    ) -> (Credential, bool) {
+        let derive = |(name, password): (&str, &str)| {
+            (name.to_owned(), Credential::derive(hash, self.salt(name, hash), ITERATIONS, password))
+        };
+        let derive_all = || gate.compute(|| self.settings.users.iter().map(derive).collect());
+        let derived = self.derived[hash as usize - 1].get_or_init(derive_all).await;
+        let (decoy, stored) = (self.decoy(name, hash), self.stored.read());
+        let real = derived.get(name).or(stored.credential(name, hash));
+        (real.unwrap_or(&decoy).clone(), real.is_some())
+    }
+
+    fn decoy(&self, name: &str, hash: ScramHash) -> Credential {
+        Credential::decoy(hash, self.salt(name, hash), ITERATIONS)
+    }
+
+    /// Always the same for a name.
+    fn salt(&self, name: &str, hash: ScramHash) -> Vec<u8> {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &self.salt_key);
+        let tag = hmac::sign(&key, &[&[hash as u8], name.as_bytes()].concat());
+        spell_salt(tag.as_ref())
+    }
+
+    pub fn scram_names(&self) -> BTreeSet<String> {
+        let from_start_up = self.settings.users.iter().map(|(name, _)| name.to_owned());
+        from_start_up.chain(self.stored.read().users.keys().cloned()).collect()
+    }
+
+    /// The iterations of each of a user's SCRAM credentials.
+    pub fn describe(&self, name: &str) -> Vec<(ScramHash, NonZeroU32)> {
+        if self.settings.users.has(name) {
+            return ScramHash::ALL.map(|hash| (hash, ITERATIONS)).into();
+        }
+        let stored = self.stored.read();
+        let credentials = stored.users.get(name).into_iter().flatten();
+        credentials.map(|(hash, credential)| (*hash, credential.iterations)).collect()
+    }
+}
+
+/// A salt in the shape of those that Kafka's tools make, so that no user's stands out.
+fn spell_salt(random: &[u8]) -> Vec<u8> {
+    random
+        .iter()
+        .take(25)
+        .map(|byte| b"0123456789abcdefghijklmnopqrstuvwxyz"[usize::from(byte % 36)])
+        .collect()
+}
+
+pub(super) fn random_bytes() -> Option<[u8; 32]> {
+    ring::rand::generate(&SystemRandom::new()).ok().map(|random| random.expose())
+}

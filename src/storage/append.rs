@@ -1,0 +1,174 @@
+//! Appending: check, write, and only then update memory, so that a failed write leaves nothing to undo.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::segment::{Segment, Summary};
+use super::{At, Durability, Log, LogError, Role, State};
+use crate::clock::Timestamp;
+use crate::protocol::Offset;
+use crate::record::{Batch, BatchHeader};
+
+const RECENT_BATCHES: usize = 8;
+/// An append checks that its file still exists at most this often, since that takes system calls. The data folder as
+/// a whole is checked in every millisecond that has an append.
+const FILE_CHECK_INTERVAL_MS: i64 = 1000;
+/// A log that start-up replays rolls at this size, which bounds the part that is not compacted.
+const STATE_SEGMENT_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Appended {
+    pub base_offset: Offset,
+    pub log_start_offset: Offset,
+    pub log_append_time: Timestamp,
+    /// The log must be synced up to here before the batch is acknowledged.
+    pub must_sync_to: Option<Offset>,
+}
+
+impl Log {
+    /// Appends a client's checked batch, unless it repeats one that is already stored.
+    pub fn append(&self, batch: Batch, starts_at_zero: bool, now: Timestamp) -> Result<Appended, LogError> {
+        let mut state = self.lock()?;
+        let header = batch.header;
+        if header.size > state.config.segment_bytes {
+            return Err(LogError::LargerThanSegment { size: header.size, limit: state.config.segment_bytes });
+        }
+        if let Some(original) = state.producers.original_of(&header) {
+            return Ok(Appended {
+                log_append_time: original.max_timestamp,
+                ..self.receipt(&state, original.base_offset)
+            });
+        }
+        state.producers.check(&header, starts_at_zero)?;
+        self.write(&mut state, batch, now)
+    }
+
+    /// Appends a batch that the broker made.
+    pub fn append_own(&self, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
+        self.write(&mut *self.lock()?, batch, now)
+    }
+
+    fn write(&self, state: &mut State, mut batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
+        if self.store.folder_seen_at.load(Relaxed) != now.0 {
+            self.require_present(self.store.require_folder())?;
+            self.store.folder_seen_at.store(now.0, Relaxed);
+        }
+        if self.role != Role::Metadata {
+            self.store.require_reserve().at(&self.store.root)?;
+        }
+        batch.header.base_offset = state.end_offset;
+        batch.header.leader_epoch = state.epochs.latest();
+        let has_rolled = state
+            .segments
+            .last()
+            .is_some_and(|active| self.is_due_to_roll(state, active, &batch.header, now));
+        if has_rolled || state.segments.is_empty() {
+            self.roll(state, now)?;
+        }
+        let active = state.segments.last_mut().expect("a segment has just been made");
+        let file = active.open(&self.store)?;
+        if !(0..FILE_CHECK_INTERVAL_MS).contains(&(now - state.file_seen_at)) {
+            self.require_present(file.require_named(active.path()))?;
+            state.file_seen_at = now;
+        }
+        let write = || file.write_at([&batch.header.encode(), &batch.payload], active.summary.size);
+        if let Err(error) = if self.role == Role::Metadata { self.store.with_reserve(write) } else { write() }
+        {
+            if let Err(stuck) = file.truncate(active.summary.size).at(active.path()) {
+                self.take_offline(&stuck);
+            }
+            return Err(error).at(active.path());
+        }
+        active.summary.last_written = now;
+        state.publish(&batch);
+        // Start-up replays such a log, so its old segments should not wait for the cleaner's next round.
+        if has_rolled && self.role != Role::Data {
+            self.store.compaction_wanted.notify_one();
+        }
+
+        let log_append_time =
+            if batch.header.is_log_append_time() { batch.header.max_timestamp } else { Timestamp::NONE };
+        Ok(Appended { log_append_time, ..self.receipt(state, batch.header.base_offset) })
+    }
+
+    fn receipt(&self, state: &State, base_offset: Offset) -> Appended {
+        let unsynced = state.end_offset - state.synced_offset;
+        let must_sync = match self.store.durability {
+            Durability::Fsync => unsynced > 0,
+            Durability::Background => unsynced >= state.config.flush_messages,
+            Durability::Ephemeral => false,
+        };
+        Appended {
+            base_offset,
+            log_start_offset: state.start_offset,
+            log_append_time: Timestamp::NONE,
+            must_sync_to: must_sync.then_some(state.end_offset),
+        }
+    }
+
+    fn is_due_to_roll(&self, state: &State, active: &Segment, next: &BatchHeader, now: Timestamp) -> bool {
+        let (config, summary) = (&state.config, &active.summary);
+        let max_bytes = if self.role == Role::Data {
+            config.segment_bytes
+        } else {
+            config.segment_bytes.min(STATE_SEGMENT_BYTES)
+        };
+        let max_age = if config.compacts {
+            config.segment_ms.min(config.max_compaction_lag_ms)
+        } else {
+            config.segment_ms
+        };
+        let jitter = match config.segment_jitter_ms.min(max_age) {
+            0 => 0,
+            most => i64::from(crc32c::crc32c(active.path().as_os_str().as_encoded_bytes())) % most,
+        };
+        // As in Kafka, a segment's age is measured by its records' timestamps if they have any.
+        let age = if summary.first_timestamp.0 >= 0 {
+            next.max_timestamp - summary.first_timestamp
+        } else {
+            now - active.opened
+        };
+        summary.size > 0 && (summary.size + next.size > max_bytes || age > max_age - jitter)
+    }
+
+    /// Starts a new segment at the log's end.
+    pub(super) fn roll(&self, state: &mut State, now: Timestamp) -> Result<(), LogError> {
+        // Making the file would also make a removed data folder again, with nothing else in it.
+        self.require_present(self.store.require_folder())?;
+        let segment = Segment::new(&self.folder, Summary::empty(state.end_offset, 0, now), now);
+        if state.names_synced == 0
+            && matches!(&state.segments[..], [only] if only.summary.base_offset == Offset(0))
+        {
+            // Recovery relies on a young log having its first segment.
+            self.must_hold(self.store.disk.sync_folder(&self.folder), &self.folder)?;
+        }
+        let create = || {
+            if state.segments.is_empty() {
+                self.store.disk.create_folder(&self.folder)?;
+            }
+            self.store.files.create(&segment.file)
+        };
+        self.store.with_reserve(create).at(segment.path())?;
+        state.segments.push(segment);
+        state.recent.clear();
+        state.names_made += 1;
+        state.outdate_checkpoint(0);
+        Ok(())
+    }
+}
+
+impl State {
+    /// Takes in a batch that is at the end of the last segment's file: after an append, and in recovery.
+    pub(super) fn publish(&mut self, batch: &Batch) {
+        let header = &batch.header;
+        let active = self.segments.last_mut().expect("a batch lies in a segment");
+        if self.recent.len() == RECENT_BATCHES {
+            self.recent.pop_front();
+        }
+        self.recent.push_back((header.base_offset, active.summary.size));
+        active.extend(header);
+        self.end_offset = header.next_offset();
+        self.epochs.begin(header.leader_epoch, header.base_offset);
+        self.producers.apply(batch);
+        self.outdate_checkpoint(header.size);
+    }
+}

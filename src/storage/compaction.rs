@@ -1,0 +1,322 @@
+//! Compaction: keeping only the latest record of each key, without renumbering any.
+//!
+//! A pass maps the keys of the dirty records, as many as its memory allows, then rewrites the segments up to
+//! there in groups. A group becomes one staged file, and a checkpoint puts that in force in one step.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::MutexGuard;
+use twox_hash::XxHash3_128;
+
+use super::producers::{AbortedTransaction, Producers};
+use super::scan::Batches;
+use super::segment::{Segment, Summary};
+use super::{At, Log, LogError, Role, State};
+use crate::clock::Timestamp;
+use crate::config::TopicConfig;
+use crate::protocol::Offset;
+use crate::record::{Batch, BatchBuilder, BatchHeader, Codec, Record, RecordError};
+
+/// What a mapped key costs at worst, which is while the map doubles.
+const BYTES_PER_KEY: usize = 96;
+const WRITE_BYTES: usize = 256 * 1024;
+/// Replaying less than this costs start-up too little to be worth a pass.
+const NEGLIGIBLE_TAIL_BYTES: u64 = 64 * 1024;
+/// A log that was written more recently than this will soon roll by size.
+const AT_REST_MS: i64 = 5000;
+
+impl Log {
+    /// Runs one pass if the log is due for it, and returns whether it did.
+    pub fn compact(&self, memory_bytes: usize, now: Timestamp) -> Result<bool, LogError> {
+        let Some(upkeep) = self.upkeep.try_lock() else { return Ok(false) };
+        let Some(dirty) = self.dirty_range(now)? else { return Ok(false) };
+        // A record may only be dropped for a successor that will survive a power cut.
+        self.sync()?;
+
+        let state = self.lock()?;
+        let mut pass = Pass::new(&state, dirty.start, now);
+        drop(state);
+        self.scan(dirty.start, |batch| {
+            let is_full = pass.latest.len() * BYTES_PER_KEY > memory_bytes;
+            if is_full || batch.header.base_offset >= dirty.end || self.must_give_way() {
+                return Ok(ControlFlow::Break(()));
+            }
+            pass.map_keys(&batch).map(ControlFlow::Continue)
+        })?;
+        if pass.latest.len() * BYTES_PER_KEY <= memory_bytes {
+            pass.end = dirty.end;
+        }
+
+        let mut first = 0;
+        while let Some(group) = self.next_group(first, &pass)? {
+            if !self.rewrite(first..first + group.len(), &group, &mut pass, &upkeep)? {
+                return Ok(false);
+            }
+            first += 1;
+        }
+        Ok(true)
+    }
+
+    fn must_give_way(&self) -> bool {
+        self.upkeep_waiters.load(Relaxed) > 0
+            || self.store.is_stopping()
+            || self.require_in_service().is_err()
+    }
+
+    /// The offsets whose keys a pass should map, if one is due.
+    fn dirty_range(&self, now: Timestamp) -> Result<Option<std::ops::Range<Offset>>, LogError> {
+        let mut state = self.lock()?;
+        let config = state.config.clone();
+        let is_overdue = |segment: &Segment| {
+            let first = segment.summary.first_timestamp;
+            first.0 > 0 && now - first > config.max_compaction_lag_ms
+        };
+        if !config.compacts {
+            return Ok(None);
+        }
+        if state.segments.last().is_some_and(is_overdue) || self.rests_on_a_long_tail(&state, now) {
+            self.roll(&mut state, now)?;
+        }
+        let start = state.first_dirty_offset.max(state.start_offset);
+        let stable = self.bounds_of(&state).last_stable_offset;
+        let (mut end, mut clean_bytes, mut dirty_bytes, mut is_urgent) = (start, 0, 0, false);
+        for pair in state.segments.windows(2) {
+            let (segment, next_offset) = (&pair[0], pair[1].summary.base_offset);
+            if next_offset <= start {
+                clean_bytes += segment.summary.size;
+                continue;
+            }
+            let lag = config.min_compaction_lag_ms;
+            if next_offset > stable || lag > 0 && now - segment.summary.latest_time() < lag {
+                break;
+            }
+            // A pass that ran out of memory in the middle of a segment carries on.
+            is_urgent |= is_overdue(segment) || segment.summary.base_offset < state.first_dirty_offset;
+            dirty_bytes += segment.summary.size;
+            end = next_offset;
+        }
+        let is_dirty_enough =
+            dirty_bytes as f64 > config.min_dirty_ratio * (clean_bytes + dirty_bytes) as f64;
+        Ok((dirty_bytes > 0 && (is_urgent || is_dirty_enough)).then_some(start..end))
+    }
+
+    /// Whether start-up would replay more history than live state, with no roll in sight to change that.
+    fn rests_on_a_long_tail(&self, state: &State, now: Timestamp) -> bool {
+        let Some((active, earlier)) = state.segments.split_last() else { return false };
+        let earlier_bytes: u64 = earlier.iter().map(|segment| segment.summary.size).sum();
+        self.role != Role::Data
+            && now - active.summary.last_written >= AT_REST_MS
+            && active.summary.size > earlier_bytes.max(NEGLIGIBLE_TAIL_BYTES)
+    }
+
+    /// The segments, from index `first`, that fit in one.
+    fn next_group(&self, first: usize, pass: &Pass) -> Result<Option<Vec<Summary>>, LogError> {
+        let state = self.lock()?;
+        let mut group: Vec<Summary> = Vec::new();
+        let mut size = 0;
+        for summary in state.segments[first..state.segments.len() - 1].iter().map(|segment| segment.summary) {
+            size += summary.size;
+            if summary.base_offset >= pass.end || !group.is_empty() && size > pass.config.segment_bytes {
+                break;
+            }
+            group.push(summary);
+        }
+        Ok(Some(group).filter(|group| !group.is_empty()))
+    }
+
+    /// Returns false if it had to give way.
+    fn rewrite(
+        &self,
+        indexes: std::ops::Range<usize>,
+        group: &[Summary],
+        pass: &mut Pass,
+        upkeep: &MutexGuard<'_, ()>,
+    ) -> Result<bool, LogError> {
+        let generation = fastrand::u32(1..);
+        let empty = Summary::empty(group[0].base_offset, generation, group[group.len() - 1].last_written);
+        let mut cleaned = Segment::new(&self.folder, empty, pass.now);
+        let written = self.write_cleaned(indexes.clone(), &mut cleaned, pass);
+        if !matches!(written, Ok(true)) {
+            // If this fails too, the next tidying removes it.
+            let _ = self.store.disk.remove(&self.folder.join(empty.staging_name()));
+            return written;
+        }
+        let mut state = self.lock()?;
+        let done = state.segments[indexes.end].summary.base_offset.min(pass.end);
+        let first_dirty_offset = if done == pass.end { pass.end } else { state.first_dirty_offset };
+        state.names_made += 1;
+        drop(state);
+        let summary = cleaned.summary;
+        let has_records = |aborted: &AbortedTransaction| !pass.empty_markers.contains(&aborted.marker_offset);
+        self.checkpoint_change(
+            upkeep,
+            |checkpoint| {
+                checkpoint.segments.splice(indexes.clone(), [summary]);
+                checkpoint.producers.aborted.retain(has_records);
+                checkpoint.first_dirty_offset = first_dirty_offset;
+            },
+            |state| {
+                state.segments.splice(indexes.clone(), [cleaned]);
+                state.producers.aborted.retain(has_records);
+                state.first_dirty_offset = first_dirty_offset;
+                state.has_leftovers = true;
+            },
+        )?;
+        Ok(true)
+    }
+
+    fn write_cleaned(
+        &self,
+        sources: std::ops::Range<usize>,
+        cleaned: &mut Segment,
+        pass: &mut Pass,
+    ) -> Result<bool, LogError> {
+        let path = self.folder.join(cleaned.summary.staging_name());
+        self.store.require_reserve().at(&self.store.root)?;
+        let output = self.store.files.create(&cleaned.file).at(&path)?;
+        let mut buffer = Vec::new();
+        let write = |buffer: &mut Vec<u8>, end: u64| {
+            output.write_at([buffer, &[]], end - buffer.len() as u64).at(&path).map(|()| buffer.clear())
+        };
+        for index in sources {
+            let state = self.lock()?;
+            let source = &state.segments[index];
+            let (file, source_path, size) =
+                (source.open(&self.store)?, source.path().to_owned(), source.summary.size);
+            drop(state);
+            for batch in Batches::new(&file, &source_path, 0..size) {
+                let (position, batch) = batch?;
+                if self.must_give_way() {
+                    return Ok(false);
+                }
+                let damage = |_| LogError::Damaged { path: source_path.clone(), position };
+                let Some(kept) = pass.filter(batch).map_err(damage)? else { continue };
+                buffer.extend(kept.header.encode());
+                buffer.extend_from_slice(&kept.payload);
+                cleaned.extend(&kept.header);
+                if buffer.len() >= WRITE_BYTES {
+                    write(&mut buffer, cleaned.summary.size)?;
+                }
+            }
+        }
+        write(&mut buffer, cleaned.summary.size)?;
+        output.sync().at(&path).map(|()| true)
+    }
+}
+
+/// Decides what stays. It sees the log's batches in order.
+struct Pass {
+    config: std::sync::Arc<TopicConfig>,
+    now: Timestamp,
+    seed: u64,
+    /// The last offset of each key, by a hash of 128 bits.
+    latest: HashMap<[u64; 2], Offset>,
+    /// Keys are mapped up to here, and later batches stay as they are.
+    end: Offset,
+    log_end: Offset,
+    producers: Producers,
+    aborted: HashMap<i64, Vec<AbortedTransaction>>,
+    /// The producers whose current transaction has had a batch in this pass.
+    with_data: HashSet<i64>,
+    /// The offsets of the markers whose transactions are gone.
+    empty_markers: HashSet<Offset>,
+}
+
+impl Pass {
+    fn new(state: &State, start: Offset, now: Timestamp) -> Self {
+        let mut aborted: HashMap<i64, Vec<AbortedTransaction>> = HashMap::new();
+        for transaction in &state.producers.aborted {
+            aborted.entry(transaction.producer_id).or_default().push(*transaction);
+        }
+        Self {
+            config: state.config.clone(),
+            now,
+            seed: fastrand::u64(..),
+            latest: HashMap::new(),
+            end: start,
+            log_end: state.end_offset,
+            producers: state.producers.clone(),
+            aborted,
+            with_data: HashSet::new(),
+            empty_markers: HashSet::new(),
+        }
+    }
+
+    fn hash(&self, key: &[u8]) -> [u64; 2] {
+        let hash = XxHash3_128::oneshot_with_seed(self.seed, key);
+        [(hash >> 64) as u64, hash as u64]
+    }
+
+    fn is_aborted(&self, header: &BatchHeader) -> bool {
+        header.is_transactional()
+            && self.aborted.get(&header.producer.id).is_some_and(|transactions| {
+                let next = transactions.partition_point(|aborted| aborted.marker_offset < header.base_offset);
+                transactions.get(next).is_some_and(|aborted| aborted.first_offset <= header.base_offset)
+            })
+    }
+
+    fn map_keys(&mut self, batch: &Batch) -> Result<(), RecordError> {
+        if !batch.header.is_control() && !self.is_aborted(&batch.header) {
+            for record in batch.records()?.iter() {
+                if let Record { key: Some(key), offset, .. } = record? {
+                    self.latest.insert(self.hash(key), offset);
+                }
+            }
+        }
+        self.end = batch.header.next_offset();
+        Ok(())
+    }
+
+    /// What remains of a batch.
+    fn filter(&mut self, batch: Batch) -> Result<Option<Batch>, RecordError> {
+        let header = batch.header;
+        if header.base_offset >= self.end {
+            return Ok(Some(batch));
+        }
+        // A marker outlives its transaction's records, and a tombstone its key's, by delete.retention.ms.
+        let is_empty_marker = header.is_control() && !self.with_data.remove(&header.producer.id);
+        if is_empty_marker {
+            self.empty_markers.insert(header.base_offset);
+        } else if header.is_transactional() && !header.is_control() {
+            self.with_data.insert(header.producer.id);
+        }
+        let is_past_horizon = header.delete_horizon().is_some_and(|horizon| horizon <= self.now);
+        let is_aborted = self.is_aborted(&header);
+        let stays = |record: &Record<'_>| match record.key {
+            _ if header.is_control() => !(is_empty_marker && is_past_horizon),
+            Some(key) if !is_aborted => {
+                let is_latest =
+                    self.latest.get(&self.hash(key)).is_none_or(|latest| record.offset >= *latest);
+                is_latest && (record.value.is_some() || !is_past_horizon)
+            }
+            _ => false,
+        };
+
+        let records = batch.records()?;
+        let (mut kept_count, mut has_tombstone) = (0, false);
+        for record in records.iter() {
+            let record = record?;
+            if stays(&record) {
+                kept_count += 1;
+                has_tombstone |= record.value.is_none();
+            }
+        }
+        // An empty header still tells of its producer's sequence, or lets a reader reach the log's end.
+        if kept_count == 0 && !self.producers.is_last_word(&header) && header.next_offset() != self.log_end {
+            return Ok(None);
+        }
+        let needs_horizon =
+            kept_count > 0 && (has_tombstone || is_empty_marker) && header.delete_horizon().is_none();
+        if kept_count == header.record_count && !needs_horizon {
+            return Ok(Some(batch));
+        }
+        let mut builder = BatchBuilder::replacing(header);
+        if needs_horizon {
+            builder.set_delete_horizon(self.now + self.config.delete_retention_ms);
+        }
+        records.iter().flatten().filter(stays).for_each(|record| builder.copy(&record));
+        builder.compress(header.codec().unwrap_or(Codec::None), self.config.batch_rules.levels).map(Some)
+    }
+}

@@ -1,0 +1,135 @@
+//! Keeps a bounded number of segment files open, closing those that were not used lately.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::disk::{Disk, DiskFile, if_found};
+use super::{At, LogError};
+
+pub(super) struct FileCache {
+    disk: Arc<dyn Disk>,
+    capacity: usize,
+    /// Counts the files that only a response still holds, too.
+    open_count: Arc<AtomicUsize>,
+    /// The oldest first. One that was used since its last turn gets another.
+    queue: Mutex<VecDeque<Weak<CachedFile>>>,
+}
+
+/// A file that may be closed, and is then opened again by name.
+pub(super) struct CachedFile {
+    pub path: PathBuf,
+    /// The name that a compacted segment has until it is renamed over its predecessor.
+    staging_path: Option<PathBuf>,
+    handle: Mutex<Option<Arc<OpenFile>>>,
+    is_used: AtomicBool,
+}
+
+pub(crate) struct OpenFile {
+    file: Box<dyn DiskFile>,
+    open_count: Arc<AtomicUsize>,
+}
+
+/// Published bytes of a segment. They never change, and stay readable after the segment is deleted.
+#[derive(Clone)]
+pub(crate) struct FileSlice {
+    pub file: Arc<OpenFile>,
+    pub position: u64,
+    pub size: u64,
+}
+
+impl FileSlice {
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.size as usize];
+        self.file.read_at(&mut bytes, self.position).map(|()| bytes)
+    }
+}
+
+impl CachedFile {
+    pub fn new(path: PathBuf, staging_path: Option<PathBuf>) -> Arc<Self> {
+        Arc::new(Self { path, staging_path, handle: Mutex::new(None), is_used: AtomicBool::new(false) })
+    }
+}
+
+impl FileCache {
+    pub fn new(disk: Arc<dyn Disk>, capacity: usize) -> Self {
+        Self { disk, capacity, open_count: Arc::default(), queue: Mutex::default() }
+    }
+
+    pub fn open(&self, cached: &Arc<CachedFile>) -> io::Result<Arc<OpenFile>> {
+        self.get_or(cached, |path| {
+            let staged = cached.staging_path.as_ref().map(|staged| if_found(self.disk.open(staged)));
+            staged.transpose()?.flatten().map_or_else(|| self.disk.open(path), Ok)
+        })
+    }
+
+    pub fn create(&self, cached: &Arc<CachedFile>) -> io::Result<Arc<OpenFile>> {
+        self.get_or(cached, |path| self.disk.create(cached.staging_path.as_deref().unwrap_or(path)))
+    }
+
+    /// False while responses that nobody reads hold so many files that closing our own does not help.
+    pub fn has_room(&self) -> bool {
+        self.open_count.load(Relaxed) <= self.capacity
+    }
+
+    fn get_or(
+        &self,
+        cached: &Arc<CachedFile>,
+        open: impl FnOnce(&Path) -> io::Result<Box<dyn DiskFile>>,
+    ) -> io::Result<Arc<OpenFile>> {
+        let mut handle = cached.handle.lock();
+        if let Some(file) = &*handle {
+            cached.is_used.store(true, Relaxed);
+            return Ok(file.clone());
+        }
+        self.make_room();
+        let file = Arc::new(OpenFile { file: open(&cached.path)?, open_count: self.open_count.clone() });
+        self.open_count.fetch_add(1, Relaxed);
+        self.queue.lock().push_back(Arc::downgrade(cached));
+        Ok(handle.insert(file).clone())
+    }
+
+    fn make_room(&self) {
+        let mut queue = self.queue.lock();
+        if queue.len() > 2 * self.open_count.load(Relaxed) {
+            queue.retain(|cached| cached.strong_count() > 0);
+        }
+        for _ in 0..2 * queue.len() {
+            if self.open_count.load(Relaxed) < self.capacity {
+                break;
+            }
+            let Some(oldest) = queue.pop_front().and_then(|cached| cached.upgrade()) else { continue };
+            match oldest.handle.try_lock() {
+                Some(mut handle) if !oldest.is_used.swap(false, Relaxed) => *handle = None,
+                _ => queue.push_back(Arc::downgrade(&oldest)),
+            }
+        }
+    }
+}
+
+impl dyn DiskFile {
+    /// Fails if the file, which was opened at `path`, has been removed or moved since.
+    pub(super) fn require_named(&self, path: &Path) -> Result<(), LogError> {
+        if self.is_at(path).at(path)? { Ok(()) } else { Err(LogError::Removed(path.into())) }
+    }
+}
+
+impl Deref for OpenFile {
+    type Target = dyn DiskFile;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.file
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        self.open_count.fetch_sub(1, Relaxed);
+    }
+}

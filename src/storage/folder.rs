@@ -1,0 +1,201 @@
+//! The data folder: its lock, its format version, its cluster id, and how its last user stopped.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::disk::{Disk, create_data_folder, if_found};
+use super::{Durability, LogError, Store};
+use crate::protocol::{random_id, spell_id};
+
+const FORMAT: u32 = 1;
+pub(crate) const IDENTITY_FILE: &str = "ottla.properties";
+pub(crate) const KAFKAS_IDENTITY_FILE: &str = "meta.properties";
+const STATE_FILE: &str = "state";
+/// Every state is written at this size, over the last one, so that it needs no free space.
+const STATE_BYTES: usize = 64;
+const STOPPED: &str = "stopped";
+const SUSPECT: &str = "suspect";
+/// Follows a state in which all that was acknowledged has been synced.
+const FSYNC: &str = " fsync";
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FolderError {
+    #[error("Cannot use the data folder {} ({source}): choose another with --data-dir", .path.display())]
+    Unusable { path: PathBuf, source: io::Error },
+    #[error("Another ottla is using the data folder {}: stop it, or choose another with --data-dir", .0.display())]
+    Locked(PathBuf),
+    #[error("The folder {} holds Apache Kafka's data, which ottla cannot open: choose another with --data-dir", .0.display())]
+    BelongsToKafka(PathBuf),
+    #[error("The data folder {} has format {found}, and this ottla knows up to {FORMAT}: upgrade ottla", .path.display())]
+    Newer { path: PathBuf, found: u32 },
+    #[error("{} is damaged: restore it, with its lines format={FORMAT} and cluster.id=...", .0.display())]
+    DamagedIdentity(PathBuf),
+    #[cfg(feature = "cli")]
+    #[error("{} is not an ottla data folder: name one with --data-dir", .0.display())]
+    NotOurs(PathBuf),
+    #[error("The data folder {} belongs to the cluster {found}, not {wanted}: ask for that id or none, or choose another folder with --data-dir", .path.display())]
+    OtherCluster { path: PathBuf, found: String, wanted: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LastStop {
+    /// Stopped or killed, with the operating system still holding every write.
+    WritesKept,
+    /// Writes that were not synced may be gone, in any order.
+    PowerLost { had_acknowledged_them: bool },
+}
+
+impl LastStop {
+    pub fn is_power_loss(self) -> bool {
+        self != Self::WritesKept
+    }
+}
+
+/// Held for as long as the folder is in use.
+pub(crate) struct FolderLock(#[expect(dead_code, reason = "closing it unlocks the folder")] File);
+
+impl FolderLock {
+    /// Locks the folder itself, so that a folder which turns out not to be ours is left untouched.
+    pub fn acquire(path: &Path) -> Result<Self, FolderError> {
+        let unusable = |source: io::Error| FolderError::Unusable { path: path.into(), source };
+        create_data_folder(path).map_err(unusable)?;
+        let folder = File::open(path).map_err(unusable)?;
+        match folder.try_lock() {
+            Ok(()) => Ok(Self(folder)),
+            Err(TryLockError::WouldBlock) => Err(FolderError::Locked(path.into())),
+            Err(TryLockError::Error(error)) => Err(unusable(error)),
+        }
+    }
+}
+
+impl Store {
+    /// The folder's cluster id, or `None` if it is new.
+    pub fn read_identity(&self) -> Result<Option<String>, FolderError> {
+        let path = self.root.join(IDENTITY_FILE);
+        let Some(bytes) = self.disk.read(&path).map_err(|error| self.unusable(error))? else {
+            let is_kafkas = self.disk.size(&self.root.join(KAFKAS_IDENTITY_FILE)).is_ok();
+            return if is_kafkas { Err(FolderError::BelongsToKafka(self.root.clone())) } else { Ok(None) };
+        };
+        let mut properties = java_properties::read(&bytes[..]).unwrap_or_default();
+        match (
+            properties.get("format").and_then(|format| format.parse().ok()),
+            properties.remove("cluster.id"),
+        ) {
+            (Some(found), _) if found > FORMAT => Err(FolderError::Newer { path: self.root.clone(), found }),
+            (Some(FORMAT), Some(cluster_id)) => Ok(Some(cluster_id)),
+            _ => Err(FolderError::DamagedIdentity(path)),
+        }
+    }
+
+    /// The folder's cluster id. A new folder is made ours, with the `wanted` id or a random one.
+    pub fn establish_identity(&self, wanted: Option<String>) -> Result<String, FolderError> {
+        let cluster_id = match (self.read_identity()?, wanted) {
+            (Some(found), Some(wanted)) if found != wanted => {
+                return Err(FolderError::OtherCluster { path: self.root.clone(), found, wanted });
+            }
+            (Some(found), _) => found,
+            (None, wanted) => self.create_identity(wanted.unwrap_or_else(|| spell_id(random_id())))?,
+        };
+        let file = self.disk.open(&self.root.join(IDENTITY_FILE)).map_err(|error| self.unusable(error))?;
+        self.identity_file.get_or_init(|| file);
+        Ok(cluster_id)
+    }
+
+    /// Fails once the data folder has been removed, moved or emptied. Whatever is at its path then is not ours to write to.
+    pub fn require_folder(&self) -> Result<(), LogError> {
+        self.identity_file.get().map_or(Ok(()), |file| file.require_named(&self.root.join(IDENTITY_FILE)))
+    }
+
+    fn create_identity(&self, cluster_id: String) -> Result<String, FolderError> {
+        let create = |disk: &dyn Disk| {
+            let staged = self.root.join(format!("{IDENTITY_FILE}.new"));
+            disk.write(&staged, format!("format={FORMAT}\ncluster.id={cluster_id}\n").as_bytes())?.sync()?;
+            disk.rename(&staged, &self.root.join(IDENTITY_FILE))?;
+            // The folder is new too. We may not be allowed into its parent, which is then not new.
+            let _ = self.root.parent().map(|parent| disk.sync_folder(parent));
+            disk.sync_folder(&self.root)
+        };
+        create(&*self.disk).map_err(|error| self.unusable(error))?;
+        Ok(cluster_id)
+    }
+
+    pub fn last_stop(&self) -> Result<LastStop, FolderError> {
+        let (state, is_all_synced) = self.read_state().map_err(|error| self.unusable(error))?;
+        let is_kept = state == STOPPED || self.running_state() == Some(state);
+        Ok(if is_kept {
+            LastStop::WritesKept
+        } else {
+            LastStop::PowerLost { had_acknowledged_them: !is_all_synced }
+        })
+    }
+
+    /// Must come after recovery has dealt with the last stop, and before any record is written.
+    pub fn mark_running(&self) -> Result<(), FolderError> {
+        let state = self.running_state().unwrap_or(SUSPECT.into());
+        self.write_state(&state, self.durability == Durability::Fsync)
+            .map_err(|error| self.unusable(error))?;
+        self.is_running.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Must come after everything has been synced. It leaves a suspect folder so.
+    pub fn mark_stopped(&self) -> io::Result<()> {
+        if self.is_running.load(Relaxed) { self.write_state(STOPPED, false) } else { Ok(()) }
+    }
+
+    /// Makes the next start act as after a power cut.
+    pub(super) fn mark_suspect(&self) -> io::Result<()> {
+        self.is_running.store(false, Relaxed);
+        self.write_state(SUSPECT, self.read_state().is_ok_and(|(_, is_all_synced)| is_all_synced))
+    }
+
+    /// Stands in for [`Self::mark_running`] while a log has yet to be recovered from a power cut.
+    pub fn stay_suspect(&self) -> Result<(), FolderError> {
+        let is_all_synced = self.durability == Durability::Fsync
+            && self.read_state().is_ok_and(|(_, is_all_synced)| is_all_synced);
+        self.write_state(SUSPECT, is_all_synced).map_err(|error| self.unusable(error))
+    }
+
+    /// Makes the next start bump the leader epochs. It leaves transactions to finish, unless the coordinators'
+    /// own logs have lost records, or others may have.
+    #[cfg(any(feature = "cli", test, fuzzing))]
+    pub(super) fn mark_repaired(&self, has_lost_state: bool) -> io::Result<()> {
+        let is_rest_whole = !has_lost_state
+            && self
+                .last_stop()
+                .is_ok_and(|last_stop| last_stop != LastStop::PowerLost { had_acknowledged_them: true })
+            && self.disk.sync_everything(&self.root).is_ok();
+        self.write_state(SUSPECT, is_rest_whole)
+    }
+
+    /// Also tells whether all that was acknowledged had been synced.
+    fn read_state(&self) -> io::Result<(String, bool)> {
+        let line = self.disk.read(&self.root.join(STATE_FILE))?.unwrap_or(STOPPED.into());
+        let line = String::from_utf8_lossy(&line);
+        let state = line.trim().trim_end_matches(FSYNC);
+        Ok((state.into(), state == STOPPED || state != line.trim()))
+    }
+
+    fn running_state(&self) -> Option<String> {
+        self.disk.boot_id().map(|boot| format!("running {boot}"))
+    }
+
+    fn write_state(&self, state: &str, is_all_synced: bool) -> io::Result<()> {
+        self.require_folder().map_err(io::Error::other)?;
+        let path = self.root.join(STATE_FILE);
+        let state = [state, if is_all_synced { FSYNC } else { "" }].concat();
+        let line = format!("{state:width$}\n", width = STATE_BYTES - 1);
+        self.with_reserve(|| {
+            let file = if_found(self.disk.open(&path))?.map_or_else(|| self.disk.create(&path), Ok)?;
+            file.write_at([line.as_bytes(), &[]], 0)?;
+            file.sync()
+        })?;
+        self.disk.sync_folder(&self.root)
+    }
+
+    fn unusable(&self, source: io::Error) -> FolderError {
+        FolderError::Unusable { path: self.root.clone(), source }
+    }
+}

@@ -1,0 +1,78 @@
+//! Reading by whole batches, for a reader that chooses among them by their headers.
+
+use std::collections::HashSet;
+
+use super::scan::Headers;
+use super::{FileSlice, Log, LogError, ReadLimit};
+use crate::protocol::Offset;
+use crate::record::BatchHeader;
+
+pub(crate) struct Outlined {
+    pub header: BatchHeader,
+    pub slice: FileSlice,
+    /// Never set for a reader of uncommitted records.
+    pub is_aborted: bool,
+}
+
+/// What readers of committed records make of a batch.
+#[cfg(feature = "http")]
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    Kept,
+    Aborted,
+    Undecided,
+}
+
+impl Log {
+    /// Where this producer's open transaction begins.
+    #[cfg(feature = "http")]
+    pub fn transaction_start(&self, producer_id: i64) -> Option<Offset> {
+        self.lock().ok()?.producers.transaction_start(producer_id)
+    }
+
+    #[cfg(feature = "http")]
+    pub fn fate_of(&self, header: &BatchHeader) -> Result<Fate, LogError> {
+        if !header.is_transactional() {
+            return Ok(Fate::Kept);
+        }
+        let (state, id) = (self.lock()?, header.producer.id);
+        let aborted = state.producers.aborted_between(header.base_offset, header.next_offset());
+        Ok(match state.producers.transaction_start(id) {
+            _ if aborted.iter().any(|(producer_id, _)| *producer_id == id) => Fate::Aborted,
+            Some(start) if start <= header.base_offset => Fate::Undecided,
+            _ => Fate::Kept,
+        })
+    }
+
+    /// The whole batches that [`Self::read`] gives. It stops once they span `reach` offsets, not counting
+    /// a gap before the first.
+    pub fn outline(&self, offset: Offset, reach: i64, limit: ReadLimit) -> Result<Vec<Outlined>, LogError> {
+        let read = self.read(offset, limit)?;
+        let Some(FileSlice { file, position, size }) = read.records else { return Ok(Vec::new()) };
+        let mut aborted = read.aborted;
+        aborted.sort_unstable_by_key(|(_, first_offset)| *first_offset);
+        let (mut aborted, mut aborting) = (aborted.into_iter().peekable(), HashSet::new());
+        let mut batches = Vec::new();
+        for header in Headers::new(&file, &self.folder, position..position + size) {
+            let (position, header) = match header {
+                Ok(found) => found,
+                Err(error) if batches.is_empty() => return Err(error),
+                // The read may end in the middle of a batch. Real damage is met again by the next one.
+                Err(_) => break,
+            };
+            while let Some((producer_id, _)) = aborted.next_if(|(_, first)| *first < header.next_offset()) {
+                aborting.insert(producer_id);
+            }
+            if header.is_control() {
+                aborting.remove(&header.producer.id);
+            }
+            let is_aborted = header.is_transactional() && aborting.contains(&header.producer.id);
+            let slice = FileSlice { file: file.clone(), position, size: header.size };
+            batches.push(Outlined { header, slice, is_aborted });
+            if header.next_offset() - batches[0].header.base_offset.max(offset) >= reach {
+                break;
+            }
+        }
+        Ok(batches)
+    }
+}
