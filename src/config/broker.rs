@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::connections::check_connection_limits;
+use super::connections::{ResolvedOverrides, check_connection_limits};
 use super::group::check_group_defaults;
 use super::providers::PROVIDER_PREFIX;
 use super::scope::LISTENER_PREFIX;
@@ -47,6 +47,8 @@ pub(crate) struct Layers {
     pub this_broker: Overrides,
     pub all_brokers: Overrides,
     pub start_up: Overrides,
+    /// Not a layer, but the DNS answers that the next `BrokerConfig` built from a clone of these layers can reuse.
+    pub resolved_overrides: ResolvedOverrides,
 }
 
 impl std::fmt::Debug for Layers {

@@ -56,7 +56,8 @@ pub(crate) struct BrokerConfig {
 }
 
 impl BrokerConfig {
-    pub fn new(layers: Layers) -> Self {
+    pub fn new(mut layers: Layers) -> Self {
+        let max_connections = ConnectionLimits::new(&mut layers);
         let size = |name: &str| layers.integer(name).max(0) as usize;
         let has_only_old_id = !layers.start_up.contains_key("node.id") && layers.int("broker.id") >= 0;
         Self {
@@ -72,7 +73,7 @@ impl BrokerConfig {
             max_fetch_sessions: size("max.incremental.fetch.session.cache.slots"),
             max_request_bytes: size("socket.request.max.bytes"),
             max_offset_metadata_bytes: size("offset.metadata.max.bytes"),
-            max_connections: ConnectionLimits::new(&layers),
+            max_connections,
             max_idle: (layers.integer("connections.max.idle.ms") >= 0)
                 .then(|| layers.duration("connections.max.idle.ms")),
             max_stall: layers.duration("ottla.connections.max.stall.ms"),
