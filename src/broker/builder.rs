@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::error::Cause;
+use super::error::StartError;
 use super::log_dirs::choose_data_dir;
 use super::start::start;
 use super::{Broker, DeclaredTopic, Error};
@@ -20,10 +20,10 @@ pub(crate) const FREE_PORT_LISTENER: &str = "PLAINTEXT://127.0.0.1:0";
 #[must_use]
 pub struct Builder {
     settings: Overrides,
-    /// `log.dirs` is a list of trimmed texts, and so cannot spell every path.
+    /// The exact path of the data folder. `log.dirs` is a list of trimmed strings, and so cannot express every path.
     data_dir: Option<PathBuf>,
     topics: Vec<DeclaredTopic>,
-    /// Only the program has an HTTP port unasked.
+    /// Whether the `ottla` program is starting this broker. Only then is the HTTP port on by default.
     is_program: bool,
 }
 
@@ -94,11 +94,12 @@ impl Builder {
         self.try_start().map_err(|cause| Error(cause.into()))
     }
 
-    fn try_start(mut self) -> Result<Broker, Cause> {
+    fn try_start(mut self) -> Result<Broker, StartError> {
         self.settings.entry("listeners".into()).or_insert_with(|| FREE_PORT_LISTENER.into());
         if !self.is_program {
             self.settings.entry("ottla.http".into()).or_insert_with(|| HttpPort::Off.to_string());
         }
+        // The exact path applies only if no later call has set `log.dirs` to something else.
         let exact_dir =
             self.data_dir.filter(|path| self.settings.get("log.dirs") == Some(&path.display().to_string()));
         let mut layers = Layers { start_up: self.settings, ..Layers::default() };

@@ -13,10 +13,11 @@ use crate::storage::JournalError;
 
 /// Why a broker could not start. It prints as one sentence that says what to do.
 #[derive(Debug)]
-pub struct Error(pub(super) Box<Cause>);
+pub struct Error(pub(super) Box<StartError>);
 
+/// The private cause behind an [`Error`].
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Cause {
+pub(super) enum StartError {
     #[error(transparent)]
     Config(#[from] ConfigError),
     #[error(transparent)]

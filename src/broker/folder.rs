@@ -1,19 +1,19 @@
-//! Takes a data folder, or makes a temporary one.
+//! Locks the data folder, or makes a temporary one, and opens the store in it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::error::Cause;
+use super::error::StartError;
 use super::temporary::{self, TemporaryFolder};
 use crate::clock::Clock;
 use crate::config::ConfigError;
 use crate::storage::disk::{Disk, OsDisk};
 use crate::storage::{Durability, FolderLock, Store};
 
-/// What keeps a data folder ours.
+/// Keeps other brokers out of the data folder until it is dropped.
 #[expect(dead_code, reason = "each does its work on drop")]
-pub(super) enum Folder {
-    Kept(FolderLock),
+pub(super) enum FolderGuard {
+    Persistent(FolderLock),
     Temporary(TemporaryFolder),
 }
 
@@ -22,14 +22,14 @@ pub(super) fn open_folder(
     fsync: bool,
     max_open_files: usize,
     wrap_disk: impl FnOnce(OsDisk) -> Arc<dyn Disk>,
-) -> Result<(Folder, Arc<Store>), Cause> {
+) -> Result<(FolderGuard, Arc<Store>), StartError> {
     let (root, folder, durability) = match data_dir {
         Some(path) => {
             let lock = FolderLock::acquire(&path)?;
-            temporary::keep_for_good(&path)?;
+            temporary::remove_marker(&path)?;
             (
                 std::path::absolute(path)?,
-                Folder::Kept(lock),
+                FolderGuard::Persistent(lock),
                 if fsync { Durability::Fsync } else { Durability::Background },
             )
         }
@@ -39,11 +39,11 @@ pub(super) fn open_folder(
             );
         }
         None => {
-            let temporary = TemporaryFolder::create().map_err(Cause::Temporary)?;
-            (temporary.path().into(), Folder::Temporary(temporary), Durability::Ephemeral)
+            let temporary = TemporaryFolder::create().map_err(StartError::Temporary)?;
+            (temporary.path().into(), FolderGuard::Temporary(temporary), Durability::Ephemeral)
         }
     };
-    // Only now that our own folder is locked, since it may be one that a killed broker left behind.
+    // This comes after locking our own folder, which may itself be a temporary one that a killed broker left behind.
     temporary::remove_abandoned(&std::env::temp_dir());
     let disk = wrap_disk(OsDisk { syncs: durability != Durability::Ephemeral });
     Ok((folder, Arc::new(Store::new(root, disk, durability, max_open_files, Clock::system()))))

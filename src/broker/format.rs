@@ -1,9 +1,9 @@
-//! Gives a data folder its first users, without serving it.
+//! Gives a data folder its first SCRAM users without serving it, as `kafka-storage format --add-scram` does.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::error::Cause;
+use super::error::StartError;
 use super::folder::open_folder;
 use super::log_dirs::choose_data_dir;
 use super::{Error, Parts};
@@ -12,7 +12,8 @@ use crate::network::Descriptors;
 use crate::security::FirstUser;
 use crate::storage::{IDENTITY_FILE, complete_now};
 
-/// A broker with SASL does not open a folder that has no user yet, so what turns SASL on is left out.
+/// The settings that can turn SASL on. Formatting ignores them, because a broker with SASL does not open a folder that
+/// has no user yet.
 const LISTENER_SETTINGS: [&str; 5] = [
     "listeners",
     "advertised.listeners",
@@ -23,11 +24,11 @@ const LISTENER_SETTINGS: [&str; 5] = [
 
 pub(crate) struct Formatted {
     pub data_dir: PathBuf,
-    /// False if the folder has had users before, and so keeps those.
+    /// Whether the given users were stored. It is false if the folder has had users before, and so keeps those.
     pub has_stored_users: bool,
 }
 
-/// A new folder takes `cluster_id`, unless the settings have one.
+/// Stores the first users. A new folder takes `cluster_id`, unless the settings have `ottla.cluster.id`.
 pub(crate) fn format(
     settings: Overrides,
     cluster_id: Option<String>,
@@ -40,15 +41,16 @@ fn try_format(
     settings: Overrides,
     cluster_id: Option<String>,
     users: Vec<FirstUser>,
-) -> Result<Formatted, Cause> {
+) -> Result<Formatted, StartError> {
     let mut layers = Layers { start_up: settings, ..Layers::default() };
     layers.start_up.retain(|name, _| !LISTENER_SETTINGS.contains(&name.as_str()));
-    // Whether these name another node depends on the listeners, so the broker's start checks them.
+    // Whether the cluster settings name another node depends on the listeners, which were just removed. They are
+    // checked when the broker starts.
     layers.start_up.retain(|name, _| !CLUSTER_SETTINGS.contains(&name.as_str()));
     layers.fill_in_placeholders()?;
     let data_dir = choose_data_dir(&layers)?
         .ok_or_else(|| ConfigError::Other("Users need a data folder: name one with --data-dir".into()))?;
-    // Start scripts make up another id each time, so it counts only for a new folder.
+    // Start scripts generate a new cluster id each time, so the id applies only to a new folder.
     if let Some(id) = cluster_id.filter(|_| !data_dir.join(IDENTITY_FILE).exists()) {
         layers.start_up.entry("ottla.cluster.id".into()).or_insert(id);
     }
@@ -61,5 +63,5 @@ fn try_format(
     let parts = Parts::open(store, config)?;
     let stored = complete_now(parts.users.store_first(users));
     parts.close();
-    Ok(Formatted { data_dir, has_stored_users: stored.map_err(Cause::Users)? })
+    Ok(Formatted { data_dir, has_stored_users: stored.map_err(StartError::Users)? })
 }

@@ -7,7 +7,8 @@ use tracing::warn;
 use crate::config::{ConfigError, Layers};
 use crate::storage::{IDENTITY_FILE, KAFKAS_IDENTITY_FILE};
 
-/// The folder that has the data, wherever it stands in the list, or else the first. `None` if no folder is named.
+/// Returns the folder that has the data, wherever it stands in the list, or else the first. Returns `None` if the
+/// settings name no folder.
 pub(super) fn choose_data_dir(layers: &Layers) -> Result<Option<PathBuf>, ConfigError> {
     let folders = layers.data_dirs()?;
     let holding = |file: &'static str| folders.iter().filter(move |folder| folder.join(file).exists());
@@ -18,7 +19,8 @@ pub(super) fn choose_data_dir(layers: &Layers) -> Result<Option<PathBuf>, Config
             other.display()
         )));
     }
-    // Starting empty beside Apache Kafka's data would look like its loss. That folder is refused when it is opened.
+    // A folder with Apache Kafka's data comes before an empty one, and is then refused when it is opened. Starting
+    // empty beside that data would make it look lost.
     let chosen = holding(IDENTITY_FILE).chain(holding(KAFKAS_IDENTITY_FILE)).chain(&folders).next();
     if let Some(chosen) = chosen.filter(|_| folders.len() > 1) {
         warn!("of the folders in log.dirs, ottla uses only {}", chosen.display());

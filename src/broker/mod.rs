@@ -1,4 +1,7 @@
-//! The public [`Broker`], which holds all the parts until it stops them.
+//! The public [`Broker`], which owns every part of a running broker, and its start-up and shutdown.
+//!
+//! Dropping a broker first stops the runtime, so that no task can still write, and then syncs and closes the logs. The
+//! data folder is released last.
 
 mod builder;
 mod error;
@@ -31,19 +34,20 @@ pub(crate) use parts::Parts;
 pub(crate) use start::DeclaredTopic;
 use tokio::runtime::Runtime;
 
-use self::folder::Folder;
+use self::folder::FolderGuard;
 use crate::config::Address;
 use crate::storage::{Durability, Watchdog};
 
 /// A running broker. It stops when it is dropped, and leaves no thread, descriptor or temporary file.
 ///
-/// Each has a port and data of its own, so tests can run side by side:
+/// Each broker has a port and data of its own, so tests can run side by side:
 ///
 /// ```
 /// use std::net::TcpStream;
 ///
 /// let brokers: Vec<_> = (0..100).map(|_| ottla::Broker::builder().start()).collect::<Result<_, _>>()?;
-/// let addresses: std::collections::HashSet<_> = brokers.iter().map(|broker| broker.bootstrap_servers().to_owned()).collect();
+/// let addresses: std::collections::HashSet<_> =
+///     brokers.iter().map(|broker| broker.bootstrap_servers().to_owned()).collect();
 /// assert_eq!(addresses.iter().filter(|address| TcpStream::connect(address).is_ok()).count(), 100);
 /// # Ok::<(), ottla::Error>(())
 /// ```
@@ -56,10 +60,11 @@ pub struct Broker {
     runtime: Option<Runtime>,
     _watchdog: Option<Watchdog>,
     parts: Arc<Parts>,
-    _folder: Folder,
+    _folder: FolderGuard,
 }
 
 impl Broker {
+    /// Begins to describe a broker, which [`Builder::start`] then starts.
     pub fn builder() -> Builder {
         Builder::default()
     }
@@ -87,7 +92,7 @@ impl Broker {
         &self.addresses
     }
 
-    /// Adds the program's count of the lines that stderr did not take to the metrics.
+    /// Adds to the metrics the program's count of the log lines that it dropped because stderr did not take them.
     #[cfg(feature = "cli")]
     pub(crate) fn show_dropped_lines(&self, count: Arc<AtomicU64>) {
         self.parts.metrics.dropped_lines.get_or_init(|| count);
@@ -111,7 +116,7 @@ impl fmt::Debug for Broker {
 impl Drop for Broker {
     fn drop(&mut self) {
         self.parts.store.begin_stopping();
-        // On a thread of its own, as tokio forbids this inside the caller's runtime.
+        // The runtime is dropped on a thread of its own, as tokio forbids dropping one inside the caller's runtime.
         if let Some(runtime) = self.runtime.take() {
             let _ = thread::spawn(move || drop(runtime)).join();
         }

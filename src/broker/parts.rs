@@ -1,4 +1,5 @@
-//! The parts of a running broker, opened from a data folder in the order of their layers, and wired together.
+//! The parts of a running broker, opened from a data folder in the order of their layers, and wired together. Kafka
+//! does this in `BrokerServer.startup`.
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ pub(crate) enum OpenError {
     Schemas(crate::schema::LoadError),
 }
 
+/// Everything that a broker has apart from its sockets and threads.
 pub(crate) struct Parts {
     pub store: Arc<Store>,
     pub authorizer: Arc<Authorizer>,
@@ -91,7 +93,8 @@ impl Parts {
         })
     }
 
-    /// Syncs everything. If some records cannot be synced, this stop is to the next start what a kill would be.
+    /// Syncs all logs, and records a clean stop. If some records cannot be synced, the stop is not recorded, so the
+    /// next start recovers as it would after a kill.
     pub fn close(&self) {
         if self.store.durability == Durability::Ephemeral {
             return;
@@ -134,6 +137,8 @@ impl Parts {
     }
 }
 
+/// Finishes topic deletions, recovers the logs, and bumps the leader epoch of each partition that may have lost
+/// records.
 async fn recover_partitions(
     controller: &Controller,
     replicas: &ReplicaManager,
@@ -144,7 +149,7 @@ async fn recover_partitions(
     controller
         .bump_leader_epochs(&Vec::from_iter(suspects.iter().map(|(name, index)| (name.as_str(), *index))))
         .await?;
-    // Every broker is live again, and there may be more or fewer of them.
+    // After a restart every broker is live again, and their number may have changed, so leaders are elected anew.
     controller.elect_preferred_leaders().await?;
     replicas.flush_recovered();
     Ok(())

@@ -1,4 +1,5 @@
-//! The broker's background work. Each task sleeps until it is due, and ends with the runtime.
+//! The broker's background work, which Kafka gives to `KafkaScheduler` and the log cleaner's threads. Each task sleeps
+//! until it is due, and ends with the runtime.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use crate::replica::ReplicaManager;
 
 /// The work that is done at a fixed interval.
 #[derive(Clone, Copy)]
-enum Periodic {
+enum PeriodicTask {
     Retention,
     OffsetExpiry,
     ProducerExpiry,
@@ -22,36 +23,36 @@ enum Periodic {
 pub(super) fn spawn_tasks(parts: &Arc<Parts>) {
     let config = parts.metadata.config();
     let every =
-        |interval: Duration, work: Periodic| tokio::spawn(repeat(parts.clone(), interval, interval, work));
+        |interval: Duration, work: PeriodicTask| tokio::spawn(repeat(parts.clone(), interval, interval, work));
     let logs = &config.log_manager;
     // Retention also runs early, or a broker that is restarted often would never get to it.
-    let soon = logs.initial_task_delay.min(logs.retention_check_interval);
-    tokio::spawn(repeat(parts.clone(), soon, logs.retention_check_interval, Periodic::Retention));
-    every(logs.producer_id_check_interval, Periodic::ProducerExpiry);
-    every(config.groups.offsets_check_interval, Periodic::OffsetExpiry);
-    every(config.transactions.expiry_check_interval, Periodic::TransactionalIdExpiry);
+    let initial_delay = logs.initial_task_delay.min(logs.retention_check_interval);
+    tokio::spawn(repeat(parts.clone(), initial_delay, logs.retention_check_interval, PeriodicTask::Retention));
+    every(logs.producer_id_check_interval, PeriodicTask::ProducerExpiry);
+    every(config.groups.offsets_check_interval, PeriodicTask::OffsetExpiry);
+    every(config.transactions.expiry_check_interval, PeriodicTask::TransactionalIdExpiry);
     if let Some(interval) = config.leader_rebalance_interval.filter(|_| config.broker_count > 1) {
-        every(interval, Periodic::LeaderRebalance);
+        every(interval, PeriodicTask::LeaderRebalance);
     }
     tokio::spawn(flush(parts.replicas.clone()));
     tokio::spawn(compact(parts.clone()));
     parts.coordinators.spawn_tasks();
 }
 
-async fn repeat(parts: Arc<Parts>, first: Duration, interval: Duration, work: Periodic) {
+async fn repeat(parts: Arc<Parts>, first: Duration, interval: Duration, work: PeriodicTask) {
     let Parts { replicas, coordinators, controller, .. } = &*parts;
     sleep(first).await;
     loop {
         match work {
-            Periodic::Retention => replicas.gate().blocking(|| replicas.enforce_retention()).await,
-            Periodic::ProducerExpiry => replicas.gate().blocking(|| replicas.expire_producers()).await,
-            Periodic::OffsetExpiry => {
+            PeriodicTask::Retention => replicas.gate().blocking(|| replicas.enforce_retention()).await,
+            PeriodicTask::ProducerExpiry => replicas.gate().blocking(|| replicas.expire_producers()).await,
+            PeriodicTask::OffsetExpiry => {
                 coordinators.finish_topic_deletions().await;
                 coordinators.groups.expire_offsets().await;
             }
-            Periodic::TransactionalIdExpiry => coordinators.transactions.expire_transactional_ids().await,
-            Periodic::LeaderRebalance => {
-                // The log has named any fault, and the next round tries again.
+            PeriodicTask::TransactionalIdExpiry => coordinators.transactions.expire_transactional_ids().await,
+            PeriodicTask::LeaderRebalance => {
+                // Any failure has already been logged, and the next round tries again.
                 let _ = controller.elect_preferred_leaders().await;
             }
         }
@@ -71,7 +72,7 @@ async fn compact(parts: Arc<Parts>) {
     loop {
         let next_round = store.clock.real_instant() + metadata.config().log_manager.cleaner_backoff;
         wait_until(Some(next_round), &store.compaction_wanted).await;
-        // A pass may run out of memory before the end of a log, so passes follow each other until none is due.
+        // A pass may fill its map of keys before the end of a log, so passes follow each other until none is due.
         while store.gate.blocking(|| replicas.compact()).await {}
     }
 }

@@ -1,8 +1,8 @@
 //! The temporary data folder, and the removal of those that killed brokers have left behind.
 //!
-//! A broker locks its folder, and then puts a mark in it. So a marked folder that can be locked has lost its broker.
-//! The mark names the very folder that it was written in, so a folder that somebody has copied or renamed is left
-//! alone. A broker that is given the folder as its data folder removes the mark.
+//! A broker locks its folder, and then puts a marker file in it. So a marked folder that can be locked has lost its
+//! broker. The marker names the very folder that it was written in, so a folder that somebody has copied or renamed is
+//! left alone. A broker that is given the folder as its data folder removes the marker.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
@@ -15,10 +15,10 @@ use crate::platform;
 use crate::storage::disk::if_found;
 
 const PREFIX: &str = "ottla-";
-const MARK_FILE: &str = "ephemeral";
-const MARK_HEADING: &str =
+const MARKER_FILE: &str = "ephemeral";
+const MARKER_HEADING: &str =
     "# ottla removes this folder once no broker uses it. To keep it, delete this file.";
-const MAX_MARK_BYTES: u64 = 1024;
+const MAX_MARKER_BYTES: u64 = 1024;
 
 /// A private folder that is removed on drop.
 pub(super) struct TemporaryFolder {
@@ -32,9 +32,9 @@ impl TemporaryFolder {
             tempfile::Builder::new().prefix(PREFIX).permissions(Permissions::from_mode(0o700)).tempdir()?;
         let lock = File::open(folder.path())?;
         lock.try_lock()?;
-        let mut mark =
-            File::options().write(true).create_new(true).mode(0o600).open(folder.path().join(MARK_FILE))?;
-        mark.write_all(mark_for(folder.path())?.as_bytes())?;
+        let mut marker =
+            File::options().write(true).create_new(true).mode(0o600).open(folder.path().join(MARKER_FILE))?;
+        marker.write_all(marker_for(folder.path())?.as_bytes())?;
         Ok(Self { path: folder.keep(), _lock: lock })
     }
 
@@ -52,10 +52,10 @@ impl Drop for TemporaryFolder {
 }
 
 /// Makes sure that this data folder is never taken for an abandoned one. The caller holds its lock.
-pub(super) fn keep_for_good(folder: &Path) -> io::Result<()> {
-    let mark = folder.join(MARK_FILE);
-    if mark.is_file() && read_mark(folder)?.starts_with(MARK_HEADING.as_bytes()) {
-        fs::remove_file(mark)?;
+pub(super) fn remove_marker(folder: &Path) -> io::Result<()> {
+    let marker = folder.join(MARKER_FILE);
+    if marker.is_file() && read_marker(folder)?.starts_with(MARKER_HEADING.as_bytes()) {
+        fs::remove_file(marker)?;
         File::open(folder)?.sync_all()?;
     }
     Ok(())
@@ -77,12 +77,13 @@ pub(super) fn remove_abandoned(parent: &Path) {
 }
 
 fn remove_if_abandoned(folder: &Path) -> io::Result<bool> {
-    // Without a mark, its broker may be just about to lock it, and must not find our lock in the way.
+    // If the folder has no marker, its broker may be just about to lock it, and must not find our lock in the way.
     if !is_marked(folder)? {
         return Ok(false);
     }
     let lock = File::open(folder)?;
-    // A broker may have taken it as its data folder, and stopped again, since the first look at the mark.
+    // Check the marker again under the lock: since the first check, a broker may have taken the folder as its data
+    // folder and stopped.
     if lock.try_lock().is_err() || !is_marked(folder)? {
         return Ok(false);
     }
@@ -94,30 +95,31 @@ fn is_marked(folder: &Path) -> io::Result<bool> {
     // Anyone can make a name in /tmp, so neither a link nor another user's folder proves anything.
     let found = fs::symlink_metadata(folder)?;
     let is_ours = found.is_dir() && found.uid() == rustix::process::geteuid().as_raw();
-    Ok(is_ours && folder.join(MARK_FILE).is_file() && read_mark(folder)? == mark_for(folder)?.as_bytes())
+    Ok(is_ours && folder.join(MARKER_FILE).is_file() && read_marker(folder)? == marker_for(folder)?.as_bytes())
 }
 
-fn read_mark(folder: &Path) -> io::Result<Vec<u8>> {
-    let mut mark = Vec::new();
-    File::open(folder.join(MARK_FILE))?.take(MAX_MARK_BYTES).read_to_end(&mut mark)?;
-    Ok(mark)
+fn read_marker(folder: &Path) -> io::Result<Vec<u8>> {
+    let mut marker = Vec::new();
+    File::open(folder.join(MARKER_FILE))?.take(MAX_MARKER_BYTES).read_to_end(&mut marker)?;
+    Ok(marker)
 }
 
-/// It names the host too, because a lock on a network's file system may not show on another machine.
-fn mark_for(folder: &Path) -> io::Result<String> {
+/// Returns the marker's text for a folder. It includes the host name, because a lock on a network file system may not
+/// be visible from another machine.
+fn marker_for(folder: &Path) -> io::Result<String> {
     let name = folder.file_name().unwrap_or_default().display();
     let inode = fs::metadata(folder)?.ino();
     let host = platform::host_name().unwrap_or_default();
-    Ok(format!("{MARK_HEADING}\nname={name}\ninode={inode}\nhost={host}\n"))
+    Ok(format!("{MARKER_HEADING}\nname={name}\ninode={inode}\nhost={host}\n"))
 }
 
-/// The mark goes last, so that a later start can finish a removal that was cut short.
+/// Removes the folder. The marker goes last, so that a later start can finish a removal that was cut short.
 fn remove(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if entry.file_type()?.is_dir() {
             if_found(fs::remove_dir_all(entry.path()))?;
-        } else if entry.file_name() != MARK_FILE {
+        } else if entry.file_name() != MARKER_FILE {
             if_found(fs::remove_file(entry.path()))?;
         }
     }

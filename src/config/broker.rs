@@ -1,4 +1,5 @@
-//! The broker's settings: what the admin APIs set, over what it was started with, over the defaults.
+//! The layers of the broker's settings, and their validation. What the admin APIs set overrides the start-up settings,
+//! which override the defaults. Kafka's counterpart is `DynamicBrokerConfig`.
 
 use std::path::PathBuf;
 
@@ -15,10 +16,10 @@ use super::{
 };
 
 const GROUP_PROTOCOLS: &str = "group.coordinator.rebalance.protocols";
-/// How the names begin that Kafka can change while it runs, and that ottla reads only once.
+/// The prefixes of the settings that Kafka can change while it runs, but that ottla reads only at start-up.
 const READ_AT_START_UP: [&str; 4] = ["config.providers", "listener", "ssl.", "sasl."];
 
-/// Where a value comes from. The numbers are those of DescribeConfigs.
+/// Where a value comes from, like Kafka's `ConfigSource`. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Topic = 1,
@@ -29,6 +30,7 @@ pub(crate) enum Source {
     Group = 8,
 }
 
+/// One value that could apply to a setting, as DescribeConfigs lists it among the synonyms.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Synonym<'a> {
     pub name: &'a str,
@@ -37,15 +39,19 @@ pub(crate) struct Synonym<'a> {
 }
 
 impl Synonym<'_> {
-    pub(super) fn is_chosen(&self) -> bool {
+    pub(super) fn is_explicit(&self) -> bool {
         self.source != Source::Default
     }
 }
 
+/// The broker's settings as text, from the strongest layer to the weakest.
 #[derive(Clone, Default)]
 pub(crate) struct Layers {
+    /// The dynamic settings for this broker alone.
     pub this_broker: Overrides,
+    /// The dynamic defaults for the whole cluster.
     pub all_brokers: Overrides,
+    /// The static settings, which the broker was started with.
     pub start_up: Overrides,
     /// Not a layer, but the DNS answers that the next `BrokerConfig` built from a clone of these layers can reuse.
     pub resolved_overrides: ResolvedOverrides,
@@ -57,7 +63,7 @@ impl std::fmt::Debug for Layers {
     }
 }
 
-/// The broker settings, fit for printing. One that we do not know may be a secret too.
+/// Returns broker settings that are safe to print. The value of an unknown name is hidden too, as it may be a secret.
 pub(crate) fn without_secrets(settings: &Overrides) -> Overrides {
     let is_plain = |name| BROKER_SETTINGS.find(name).is_some_and(|setting| setting.kind != Kind::Password);
     let shown = settings.iter().map(|(name, value)| (name, if is_plain(name) { value } else { "[hidden]" }));
@@ -86,7 +92,7 @@ impl Layers {
         self.text(setting.name)
     }
 
-    /// The names that say the same as `name` in other units, itself included.
+    /// Returns the synonyms of `name`, itself included, such as `log.retention.ms` and `log.retention.hours`.
     pub fn family(name: &str) -> Option<&'static [&'static str]> {
         // The flush scheduler's interval stands in for the flush interval, but not the reverse.
         let is_member =
@@ -119,7 +125,7 @@ impl Layers {
                 unused.push(name.as_str());
             }
         }
-        self.check_together()?;
+        self.check_consistency()?;
 
         let mut warnings = Vec::new();
         if !without_effect.is_empty() {
@@ -151,7 +157,7 @@ impl Layers {
             }
             setting.parse(value)?;
         }
-        self.check_together()
+        self.check_consistency()
     }
 
     /// The folders that the settings name for the data, if any.
@@ -172,10 +178,11 @@ impl Layers {
         self.list(GROUP_PROTOCOLS).iter().any(|name| name.eq_ignore_ascii_case(protocol))
     }
 
-    fn check_together(&self) -> Result<(), ConfigError> {
-        let (least, most) = ("group.min.session.timeout.ms", "group.max.session.timeout.ms");
-        if self.integer(least) > self.integer(most) {
-            return Err(ConfigError::Other(format!("{least} must not be greater than {most}")));
+    /// Checks the rules that validating each value alone does not cover.
+    fn check_consistency(&self) -> Result<(), ConfigError> {
+        let (min, max) = ("group.min.session.timeout.ms", "group.max.session.timeout.ms");
+        if self.integer(min) > self.integer(max) {
+            return Err(ConfigError::Other(format!("{min} must not be greater than {max}")));
         }
         if self.optional_integer("log.retention.ms").is_none()
             && TopicValues::defaults(self).integer("retention.ms") == 0
@@ -193,7 +200,7 @@ impl Layers {
         if !self.has_group_protocol("classic") {
             return Err(ConfigError::Other(format!("{GROUP_PROTOCOLS} must include classic")));
         }
-        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.+/=".contains(letter);
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_.+/=".contains(character);
         if self
             .text("ottla.cluster.id")
             .is_some_and(|id| !(1..=255).contains(&id.len()) || !id.chars().all(is_plain))
@@ -228,7 +235,7 @@ pub(crate) fn require_known(name: &str) -> Result<(), ConfigError> {
     }
 }
 
-/// Kafka 4 has dropped these, and older set-ups still have them.
+/// Whether this is a setting of the ZooKeeper era. Kafka 4 has dropped these, but older set-ups still have them.
 fn is_for_zookeeper(name: &str) -> bool {
     let others = [
         "broker.id.generation.enable",

@@ -1,4 +1,4 @@
-//! The broker's settings as typed values. A dynamic change makes a new [`BrokerConfig`].
+//! The broker's settings as typed values, like Kafka's `KafkaConfig`. A dynamic change makes a new [`BrokerConfig`].
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 #[derive(Debug)]
 pub(crate) struct BrokerConfig {
     pub layers: Layers,
-    /// Of the first broker. The others follow it.
+    /// The id of the first broker. Any others have the ids that follow it.
     pub node_id: i32,
     pub broker_count: usize,
     pub allows_faults: bool,
@@ -20,7 +20,8 @@ pub(crate) struct BrokerConfig {
     pub fsync: bool,
     pub has_published_port: bool,
     pub auto_create_topics: bool,
-    /// Whether the protocol of KIP-848 is on. As in Kafka, share groups do not depend on that setting.
+    /// Whether `group.coordinator.rebalance.protocols` enables the consumer protocol of KIP-848. As in Kafka, share
+    /// groups do not depend on that setting.
     pub has_consumer_protocol: bool,
     pub max_fetch_bytes: u64,
     pub max_fetch_sessions: usize,
@@ -29,12 +30,13 @@ pub(crate) struct BrokerConfig {
     pub max_connections: ConnectionLimits,
     /// `None` if a connection may idle for ever.
     pub max_idle: Option<Duration>,
+    /// How long a TLS handshake, a login or a pause within a request may take.
     pub max_stall: Duration,
     /// The memory for large requests that are arriving or being handled.
     pub max_queued_request_bytes: i64,
     #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "Kafka listeners have their own"))]
     pub failed_login_delay: Duration,
-    /// The id that a new data folder gets, and that an old one must have.
+    /// The cluster id that a new data folder gets, and that an existing folder must have.
     pub cluster_id: Option<String>,
     pub default_partitions: i32,
     pub default_replication_factor: i32,
@@ -109,7 +111,7 @@ pub(crate) struct LogManagerConfig {
     pub retention_check_interval: Duration,
     pub is_cleaner_enabled: bool,
     pub cleaner_backoff: Duration,
-    /// The memory for the keys of one pass of compaction.
+    /// The memory for the map of keys that one pass of compaction builds.
     pub dedupe_buffer_bytes: usize,
     pub producer_id_expiration_ms: i64,
     pub producer_id_check_interval: Duration,

@@ -1,4 +1,4 @@
-//! `--command-config`: a file of settings for Kafka's Java client. A value may be a secret, so none is shown.
+//! `--command-config`: a file of settings for Kafka's Java client. A value may be a secret, so no error quotes one.
 
 use super::{Overrides, Protocol, SslConfig};
 
@@ -23,6 +23,7 @@ const PROTOCOL: &str = "security.protocol";
 const MECHANISM: &str = "sasl.mechanism";
 const JAAS: &str = "sasl.jaas.config";
 
+/// The settings in the file that ottla's tools use.
 #[derive(Default)]
 pub(crate) struct CommandConfig {
     pub bootstrap_servers: Option<String>,
@@ -47,7 +48,7 @@ pub(crate) struct ClientSasl {
 
 impl ClientSsl {
     fn of(properties: &Overrides) -> Result<Self, String> {
-        // Gives the place of the setting's value among the choices. The first is the default.
+        // Returns the index of the setting's value among the choices. The first choice is the default.
         let choose = |name: &str, choices: &[&str]| {
             let Some(value) = properties.get(name) else { return Ok(0) };
             let chosen = choices.iter().position(|choice| choice.eq_ignore_ascii_case(value));
@@ -65,7 +66,8 @@ impl ClientSsl {
 }
 
 impl CommandConfig {
-    /// Whatever else is there is for producers and consumers, or tunes what a tool does not have.
+    /// Reads the settings that the tools use. Any others, apart from security settings, are ignored: they are for
+    /// producers and consumers, or tune something that the tools do not have.
     pub fn of(properties: &Overrides) -> Result<Self, String> {
         let get = |name: &str| properties.get(name).map(String::as_str);
         let unknown = format!("{PROTOCOL} must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL");
@@ -88,7 +90,8 @@ impl CommandConfig {
     }
 }
 
-/// As in Kafka, a protocol that is named decides whether the `ssl.` and `sasl.` settings apply.
+/// Refuses a security setting that the tools would otherwise silently ignore. As in Kafka, `security.protocol` decides
+/// whether the `ssl.` and `sasl.` settings apply.
 fn check(name: &str, protocol: Option<Protocol>) -> Result<(), &'static str> {
     let (applies, is_known) = match name.split_once('.') {
         Some(("ssl", _)) => (protocol.map(|it| it.has_tls), SSL_SETTINGS.contains(&name)),

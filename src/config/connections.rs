@@ -65,7 +65,7 @@ impl ConnectionLimits {
         let by_address = layers.resolved_overrides.by_address.clone();
 
         let mut by_listener = HashMap::new();
-        // From the weakest layer to the strongest.
+        // Read from the weakest layer to the strongest, so that the strongest value is the one that stays.
         for (name, value) in layers.start_up.iter().chain(&layers.all_brokers).chain(&layers.this_broker) {
             if let Some((listener, "max.connections")) =
                 name.strip_prefix(LISTENER_PREFIX).and_then(|rest| rest.split_once('.'))
@@ -78,7 +78,7 @@ impl ConnectionLimits {
         Self { total, per_ip, by_address, by_listener }
     }
 
-    /// The limit, and the setting that it comes from.
+    /// Returns the limit for a client's address, and the name of the setting that the limit comes from.
     pub fn of_address(&self, address: IpAddr) -> (usize, &'static str) {
         self.by_address.get(&address).map_or((self.per_ip, PER_IP), |limit| (*limit, OVERRIDES))
     }
@@ -88,6 +88,7 @@ impl ConnectionLimits {
     }
 }
 
+/// Refuses malformed overrides, and limits that would let no client connect.
 pub(super) fn check_connection_limits(layers: &Layers) -> Result<(), ConfigError> {
     let text = layers.text(OVERRIDES).unwrap_or_default();
     let Some(overrides) = parse_overrides(&text) else {
@@ -104,10 +105,10 @@ pub(super) fn check_connection_limits(layers: &Layers) -> Result<(), ConfigError
     Ok(())
 }
 
-/// `None` if the setting is malformed.
+/// Parses `HOST:COUNT,HOST:COUNT`. Returns `None` if the text is malformed.
 fn parse_overrides(text: &str) -> Option<Vec<(String, usize)>> {
     let parse = |entry: &str| {
-        // The last colon, since an IPv6 address has some of its own.
+        // Split at the last colon, since an IPv6 address has colons of its own.
         let (host, count) = entry.rsplit_once(':')?;
         let host = host.trim().trim_matches(['[', ']']);
         let count: i32 = count.trim().parse().ok()?;

@@ -13,7 +13,7 @@ pub(crate) const MAX_GROUP_MEMBERS: usize = 10_000;
 pub(crate) enum Assignor {
     Uniform,
     Range,
-    /// The only one for share groups.
+    /// The only assignor for share groups.
     Simple,
 }
 
@@ -37,9 +37,11 @@ pub(crate) struct GroupCoordinatorConfig {
     pub max_share_size: usize,
     /// No consumer or share group's session timeout is shorter.
     pub least_session_timeout_ms: i32,
-    /// The default first.
+    /// The assignors that consumer groups may use. The first is the default.
     pub assignors: Vec<Assignor>,
+    /// Whether `group.consumer.migration.policy` lets a classic group become a consumer group.
     pub may_upgrade: bool,
+    /// Whether that policy lets a consumer group become a classic group.
     pub may_downgrade: bool,
     pub offsets_retention_ms: i64,
     pub offsets_check_interval: Duration,
@@ -93,6 +95,7 @@ impl TransactionConfig {
     }
 }
 
+/// The broker's settings for the dead-letter topics of share groups.
 #[derive(Debug)]
 pub(crate) struct DeadLetterConfig {
     /// What the name of a dead-letter topic must begin with.
@@ -144,7 +147,7 @@ impl InternalTopicConfig {
         Self::new(layers, prefix, &own).with_min_in_sync(layers, prefix)
     }
 
-    /// `prefix` is what the names of the broker's settings for this topic begin with.
+    /// `prefix` begins the names of the broker's settings for this topic, and `own` holds the topic's fixed settings.
     fn new(layers: &Layers, prefix: &str, own: &[(&str, &str)]) -> Self {
         let mut overrides = overrides_of(own);
         overrides.insert("cleanup.policy".into(), "compact".into());

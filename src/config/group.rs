@@ -1,4 +1,5 @@
-//! A group's settings: its own, over those that it inherits from the broker, within the broker's bounds.
+//! A group's settings: its own overrides, and otherwise what it inherits from the broker, within the broker's bounds.
+//! Kafka's counterpart is `GroupConfig`.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use regex_lite::Regex;
 use super::setting::Value;
 use super::{BROKER_SETTINGS, ConfigError, GROUP_SETTINGS, Layers, Overrides, Setting, Values};
 
+/// Reads a group's settings by name, from its overrides and the broker's layers.
 #[derive(Clone, Copy)]
 pub(crate) struct GroupValues<'a> {
     pub overrides: &'a Overrides,
@@ -33,14 +35,14 @@ impl GroupValues<'_> {
                 _ => {}
             }
         }
-        ["consumer", "share", "streams"].into_iter().try_for_each(|kind| {
+        for kind in ["consumer", "share", "streams"] {
             let (session, heartbeat) =
                 (format!("{kind}.session.timeout.ms"), format!("{kind}.heartbeat.interval.ms"));
             if self.integer(&session) <= self.integer(&heartbeat) {
                 return Err(ConfigError::Other(format!("{session} must be greater than {heartbeat}")));
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }
 
@@ -49,26 +51,27 @@ fn has_duplicates(list: &str) -> bool {
     !list.split(',').all(|item| seen.insert(item.trim()))
 }
 
-/// Checks what the broker's own settings say of all groups.
+/// Checks the broker settings that give every group its defaults and bounds.
 pub(super) fn check_group_defaults(broker: &Layers) -> Result<(), ConfigError> {
     for setting in GROUP_SETTINGS.iter().filter(|setting| !setting.name.starts_with("streams.")) {
-        let (least, most) = bounds(setting, broker);
-        if least > most {
+        let (min, max) = bounds(setting, broker);
+        if min > max {
             return Err(ConfigError::Other(format!("The minimum of {} is above its maximum", setting.name)));
         }
-        // A default that nobody chose follows the bounds.
-        let chosen = broker.synonyms(setting.inherits).find(|synonym| synonym.is_chosen());
+        // Only a value that was set explicitly must be within the bounds. A built-in default is clamped to them.
+        let chosen = broker.synonyms(setting.inherits).find(|synonym| synonym.is_explicit());
         if let Some(inherited) = chosen.and_then(|synonym| BROKER_SETTINGS.find(synonym.name))
             && let Some(Value::Integer(number)) = broker.value(inherited.name)
-            && !(least..=most).contains(&number)
+            && !(min..=max).contains(&number)
         {
-            return Err(out_of_bounds(inherited, number, (least, most)));
+            return Err(out_of_bounds(inherited, number, (min, max)));
         }
     }
     GroupValues { overrides: &Overrides::new(), broker }.check()
 }
 
-/// The broker bounds `share.delivery.count.limit` by `group.share.min.delivery.count.limit`, and so on.
+/// Returns the broker's minimum and maximum for a group setting. For example, `share.delivery.count.limit` has its
+/// minimum in `group.share.min.delivery.count.limit`.
 fn bounds(setting: &Setting, broker: &Layers) -> (i64, i64) {
     let (kind, rest) = setting.name.split_once('.').unwrap_or_default();
     let bound = |side: &str| {
@@ -79,24 +82,24 @@ fn bounds(setting: &Setting, broker: &Layers) -> (i64, i64) {
 }
 
 fn check_bounds(setting: &Setting, number: i64, broker: &Layers) -> Result<(), ConfigError> {
-    let (least, most) = bounds(setting, broker);
-    if (least..=most).contains(&number) { Ok(()) } else { Err(out_of_bounds(setting, number, (least, most))) }
+    let (min, max) = bounds(setting, broker);
+    if (min..=max).contains(&number) { Ok(()) } else { Err(out_of_bounds(setting, number, (min, max))) }
 }
 
-fn out_of_bounds(setting: &Setting, number: i64, (least, most): (i64, i64)) -> ConfigError {
-    let bound = if number < least { format!("at least {least}") } else { format!("no more than {most}") };
+fn out_of_bounds(setting: &Setting, number: i64, (min, max): (i64, i64)) -> ConfigError {
+    let bound = if number < min { format!("at least {min}") } else { format!("no more than {max}") };
     setting
         .invalid(&number.to_string(), format!("Under the broker's group settings it must be {bound}"))
         .into()
 }
 
 impl Values for GroupValues<'_> {
-    /// The bounds may have moved since a value was stored.
+    /// Clamps a number to the broker's bounds, which may have changed since the value was stored.
     fn value(&self, name: &str) -> Option<Value> {
         let setting = GROUP_SETTINGS.find(name).unwrap_or_else(|| panic!("{name} is not a group setting"));
-        let (least, most) = bounds(setting, self.broker);
+        let (min, max) = bounds(setting, self.broker);
         self.broker.resolve(self.overrides, setting).map(|value| match value {
-            Value::Integer(number) => Value::Integer(number.max(least).min(most)),
+            Value::Integer(number) => Value::Integer(number.max(min).min(max)),
             other => other,
         })
     }
@@ -110,6 +113,7 @@ pub(crate) struct GroupConfig {
     pub share: ShareConfig,
 }
 
+/// The timeouts and intervals of a consumer group or a share group.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Timing {
     pub session_timeout_ms: i32,
@@ -157,7 +161,7 @@ impl GroupConfig {
 pub(crate) enum OffsetReset {
     Earliest,
     Latest,
-    /// At the first record that is no older than this.
+    /// Start at the first record that is no older than this.
     ByDuration(Duration),
 }
 
@@ -171,7 +175,7 @@ impl OffsetReset {
     }
 }
 
-/// The part of ISO 8601 that Java's `Duration` reads: days, hours, minutes and seconds.
+/// Parses the part of ISO 8601 that Java's `Duration` reads: days, hours, minutes and seconds.
 pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     let form = r"(?i)^\+?P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:[.,]\d{0,9})?)S)?)?$";
     let parts = Regex::new(form).ok()?.captures(text).filter(|_| !text.ends_with(['P', 'p', 'T', 't']))?;

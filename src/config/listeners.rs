@@ -9,7 +9,7 @@ const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
-    /// Empty for every interface.
+    /// An empty host means every interface.
     pub host: String,
     pub port: u16,
 }
@@ -27,7 +27,7 @@ impl FromStr for Address {
         let expected = "expected HOST:PORT, such as localhost:9092";
         let (host, port) = text.rsplit_once(':').ok_or(expected)?;
         let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-        if !host.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._%:".contains(letter)) {
+        if !host.chars().all(|character| character.is_ascii_alphanumeric() || "-._%:".contains(character)) {
             return Err(expected);
         }
         Ok(Self { host: host.into(), port: port.parse().or(Err("the port must be a number up to 65535"))? })
@@ -41,23 +41,24 @@ impl fmt::Display for Address {
     }
 }
 
+/// One entry of `listeners`, with its advertised address and its security protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Listener {
     pub name: String,
     pub address: Address,
-    /// Without one, each client is told the address that it reached us on.
+    /// The entry of `advertised.listeners`. Without one, each client is told the address that it connected to.
     pub advertised: Option<Address>,
     pub protocol: Protocol,
 }
 
 impl Listener {
-    /// The names that clients may know it by.
+    /// The host names that clients may know this listener by.
     #[cfg(feature = "tls")]
     pub fn hosts(&self) -> impl Iterator<Item = &str> {
         [&self.address].into_iter().chain(&self.advertised).map(|address| address.host.as_str())
     }
 
-    /// Whether its clients need SASL or a certificate.
+    /// Whether this listener's clients must authenticate, with SASL or a certificate.
     pub fn needs_login(&self, layers: &Layers) -> bool {
         let client_auth =
             ListenerValues { layers, listener: &self.name, mechanism: None }.text("ssl.client.auth");
@@ -65,7 +66,8 @@ impl Listener {
             || self.protocol.has_tls && client_auth.is_some_and(|text| text.eq_ignore_ascii_case("required"))
     }
 
-    /// The listeners for clients. There is no controller, so nothing listens for one.
+    /// Returns the listeners for clients. Those in `controller.listener.names` are left out, as ottla has no controller
+    /// quorum to serve.
     pub fn all(layers: &Layers) -> Result<Vec<Self>, ConfigError> {
         let controllers = layers.list("controller.listener.names");
         let for_clients = |setting: &str| -> Result<Vec<(String, Address)>, ConfigError> {
@@ -97,12 +99,13 @@ impl Listener {
         if listeners.is_empty() {
             return Err(invalid(layers, "listeners", "it has no listener for clients".into()));
         }
-        // --tls and --user secure every listener, unless the settings say which.
+        // --tls and --user secure every listener, unless the settings already give some listener TLS or SASL,
+        // respectively.
         let adds_tls =
             layers.is_on("ottla.tls") && !listeners.iter().any(|listener| listener.protocol.has_tls);
         let may_add_sasl = !listeners.iter().any(|listener| listener.protocol.has_sasl);
         for Self { protocol, .. } in &mut listeners {
-            protocol.has_sasl |= may_add_sasl && users_lock(layers, *protocol);
+            protocol.has_sasl |= may_add_sasl && users_require_sasl(layers, *protocol);
             protocol.has_tls |= adds_tls;
         }
         Ok(listeners)
@@ -113,7 +116,7 @@ impl Listener {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum HttpPort {
     Off,
-    /// Beside the first listener, or on a free port.
+    /// Listen beside the first Kafka listener, or on a free port.
     Auto,
     At(Address),
 }
@@ -147,6 +150,7 @@ impl fmt::Display for HttpPort {
     }
 }
 
+/// Parses a list of `NAME://HOST:PORT`, and puts the names in upper case.
 pub(super) fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, Address)>, ConfigError> {
     let parse = |endpoint: &String| {
         let (name, address) = endpoint.split_once("://").ok_or("expected NAME://HOST:PORT")?;
@@ -158,8 +162,9 @@ pub(super) fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, A
     parsed.map_err(|reason| invalid(layers, setting, reason.into()))
 }
 
-/// Whether the users in the settings call for a login on a listener that has this protocol.
-fn users_lock(layers: &Layers, protocol: Protocol) -> bool {
+/// Whether the users in the settings turn SASL on for a listener with this protocol. `ottla.users` always does.
+/// `ottla.client.users` spares a listener that an explicit protocol map leaves as PLAINTEXT.
+fn users_require_sasl(layers: &Layers, protocol: Protocol) -> bool {
     let is_plain_by_choice = protocol == Protocol::default() && layers.start_up.contains_key(PROTOCOL_MAP);
     layers.text("ottla.users").is_some() || layers.text("ottla.client.users").is_some() && !is_plain_by_choice
 }

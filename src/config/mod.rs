@@ -2,6 +2,8 @@
 //!
 //! Only this module reads a setting by its name. The rest of the broker reads a field of [`BrokerConfig`],
 //! [`TopicConfig`], [`GroupConfig`] or the like, so that a mistyped name cannot get past the compiler.
+//!
+//! The typed views are immutable, and a dynamic change builds new ones, so this module has no locks.
 
 mod broker;
 mod broker_config;
@@ -51,9 +53,10 @@ pub(crate) use topology::CLUSTER_SETTINGS;
 use self::security::ListenerValues;
 use self::setting::Values;
 
-/// Values by name, as the user typed them.
+/// Settings by name, with their values as the user typed them.
 pub(crate) type Overrides = BTreeMap<String, String>;
 
+/// Why settings are refused, like Kafka's `ConfigException`.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConfigError {
     #[error("Unknown setting {name:?}: did you mean {nearest}?")]
@@ -65,6 +68,7 @@ pub(crate) enum ConfigError {
 }
 
 impl Table {
+    /// Finds a setting, or fails with the name that was most likely meant.
     pub fn require(self, name: &str) -> Result<&'static Setting, ConfigError> {
         self.find(name).ok_or_else(|| ConfigError::Unknown {
             name: name.chars().take(200).collect(),

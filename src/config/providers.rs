@@ -1,6 +1,6 @@
 //! Kafka's config providers (KIP-421), which fill in a `${NAME:PATH:KEY}` from a file or a variable.
 //!
-//! Only the settings of start-up are filled in. If the admin APIs could use a provider, a client could read any file.
+//! Only start-up settings are filled in. If the admin APIs could use a provider, a client could read any file.
 
 use std::path::{Path, PathBuf};
 
@@ -8,14 +8,15 @@ use regex_lite::{Captures, Regex};
 
 use super::{ConfigError, Effect, Layers, Listener, Scoped, Values, read_properties};
 
-/// How the names of one provider's settings begin.
+/// The prefix of a provider's own settings, as in `config.providers.NAME.class`.
 pub(super) const PROVIDER_PREFIX: &str = "config.providers.";
 const PACKAGE: &str = "org.apache.kafka.common.config.provider.";
-/// The provider's name, a path if there is one, and the key.
+/// Captures the provider's name, the path if there is one, and the key.
 const PLACEHOLDER: &str = r"\$\{([^}:]*):(?:([^}:]*):)?([^}]*)\}";
 
 impl Layers {
-    /// Fails if a setting that is in use cannot be filled in. Kafka would keep the placeholder, even as a password.
+    /// Replaces the placeholders in the start-up settings. Fails if a setting that is in use cannot be filled in, where
+    /// Kafka would keep the placeholder, even as a password.
     pub fn fill_in_placeholders(&mut self) -> Result<(), ConfigError> {
         let providers = self.list("config.providers");
         if providers.is_empty() {
@@ -51,6 +52,7 @@ impl Layers {
     }
 }
 
+/// One of the providers that `config.providers` names.
 struct Provider<'a> {
     layers: &'a Layers,
     name: &'a str,
@@ -87,11 +89,12 @@ impl Provider<'_> {
                 return Err("the provider's allowlist.pattern leaves that variable out".into());
             }
         }
-        // The error of `var` would show the value.
+        // The error from `env::var` is dropped, because it would show the variable's value.
         std::env::var(name).map_err(|_| "that variable is not set, or is not UTF-8".into())
     }
 
-    /// The file's real path, so that neither a link nor `..` leads out of the allowed folders.
+    /// Checks the file against `allowed.paths`, and returns its real path. Real paths are compared, so that neither a
+    /// link nor `..` leads out of the allowed folders.
     fn allowed(&self, file: &Path) -> Result<PathBuf, String> {
         let file = file.canonicalize().map_err(|error| error.to_string())?;
         let is_below =

@@ -1,4 +1,4 @@
-//! What a topic demands of its records' schemas.
+//! A topic's settings for validating its records against the schema registry.
 
 use super::table::SUBJECT_STRATEGIES;
 use super::{TopicValues, Values};
@@ -11,6 +11,7 @@ pub(crate) enum SubjectStrategy {
     TopicAndRecord,
 }
 
+/// Which parts of a topic's records are validated, and how.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SchemaRules {
     /// `None` if keys are not validated.
@@ -20,6 +21,7 @@ pub(crate) struct SchemaRules {
 }
 
 impl SchemaRules {
+    /// Returns `None` if the topic validates neither keys nor values.
     pub(super) fn of(values: TopicValues<'_>) -> Option<Self> {
         let strategy = |setting: &str| match values.text(setting) {
             Some(class) if class == SUBJECT_STRATEGIES[1] => SubjectStrategy::Record,
@@ -28,7 +30,7 @@ impl SchemaRules {
         };
         let checks_payload = values.is_on("ottla.schema.validation.payload");
         let checks_key = values.is_on("confluent.key.schema.validation");
-        // Set alone, the payload check would otherwise do nothing.
+        // The payload check implies value validation when it is set alone, since it would otherwise do nothing.
         let checks_value = values.is_on("confluent.value.schema.validation")
             || checks_payload
                 && !checks_key
@@ -40,7 +42,7 @@ impl SchemaRules {
         })
     }
 
-    /// Whether it takes more than looking an id up.
+    /// Whether validation has to compile the schema, rather than only look its id up.
     pub fn compiles(&self) -> bool {
         self.checks_payload
             || self.key.iter().chain(&self.value).any(|strategy| *strategy != SubjectStrategy::Topic)

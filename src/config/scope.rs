@@ -1,7 +1,7 @@
 //! Which listeners a broker setting is for, and whether any of them would use it.
 //!
-//! Kafka starts with settings that nothing uses, such as a key store where no listener has TLS, and so must we.
-//! Only a setting that is in use can ask for something that ottla lacks.
+//! Kafka starts with settings that nothing uses, such as a key store where no listener has TLS, and so must ottla. A
+//! setting that asks for a feature that ottla lacks is therefore refused only if it is in use.
 
 use super::{BROKER_SETTINGS, ConfigError, Effect, Layers, Listener, ListenerValues, Setting, Values};
 
@@ -18,8 +18,8 @@ pub(crate) struct Scoped<'a> {
 
 /// What a listener must have for a setting to mean anything to it.
 #[derive(Clone, Copy, PartialEq)]
-enum Needs {
-    Nothing,
+enum RequiredProtocol {
+    Any,
     Tls,
     Sasl,
     TlsOrSasl,
@@ -46,66 +46,64 @@ impl<'a> Scoped<'a> {
         })
     }
 
-    /// A prefix takes the effect from a setting that a listener or a mechanism cannot have for itself.
+    /// What ottla does with the setting under this name. A setting that cannot be set per listener or per mechanism has
+    /// no effect when it carries such a prefix.
     pub fn effect(self) -> Effect {
         let fits_its_prefix = match (self.listener, self.mechanism) {
             (None, _) => true,
             (Some(_), None) => {
                 self.setting.name.starts_with("ssl.")
-                    || self.is_for_logins()
+                    || self.is_sasl_setting()
                     || ["max.connections", "principal.builder.class"].contains(&self.setting.name)
             }
-            (Some(_), Some(_)) => self.is_for_logins(),
+            (Some(_), Some(_)) => self.is_sasl_setting(),
         };
         if fits_its_prefix { self.setting.effect } else { Effect::None }
     }
 
-    /// `listeners` are those for clients, so a setting for the controller's listener alone is not in use.
+    /// Whether the broker or any of `listeners` would use the setting. These are the listeners for clients, so a
+    /// setting for the controller's listener alone is not in use.
     pub fn is_in_use(self, layers: &Layers, listeners: &[Listener]) -> bool {
-        if self.listener.is_none() && self.needs() == Needs::Nothing {
+        if self.listener.is_none() && self.required_protocol() == RequiredProtocol::Any {
             return true;
         }
         listeners.iter().any(|listener| self.applies_to(layers, listener))
     }
 
     fn applies_to(self, layers: &Layers, listener: &Listener) -> bool {
-        let has_own = |setting: &str| {
-            let own = format!("{LISTENER_PREFIX}{}.{setting}", listener.name);
-            layers.start_up.keys().any(|name| name.eq_ignore_ascii_case(&own))
-        };
-        let is_for_it = match self.listener {
+        let values = ListenerValues { layers, listener: &listener.name, mechanism: None };
+        let is_for_listener = match self.listener {
             Some(name) => name.eq_ignore_ascii_case(&listener.name),
-            None => !has_own(self.setting.name),
+            None => !values.has_own(self.setting.name),
         };
-        let has_protocol = match self.needs() {
-            Needs::Nothing => true,
-            Needs::Tls => listener.protocol.has_tls,
-            Needs::Sasl => listener.protocol.has_sasl,
-            Needs::TlsOrSasl => listener.protocol.has_tls || listener.protocol.has_sasl,
+        let has_protocol = match self.required_protocol() {
+            RequiredProtocol::Any => true,
+            RequiredProtocol::Tls => listener.protocol.has_tls,
+            RequiredProtocol::Sasl => listener.protocol.has_sasl,
+            RequiredProtocol::TlsOrSasl => listener.protocol.has_tls || listener.protocol.has_sasl,
         };
         let has_mechanism = self.mechanism.is_none_or(|mechanism| {
-            let mut enabled =
-                ListenerValues { layers, listener: &listener.name, mechanism: None }.list(MECHANISMS);
-            // Kafka's default is Kerberos, so whoever names no mechanism may be counting on that one.
-            if !has_own(MECHANISMS) && !layers.start_up.contains_key(MECHANISMS) {
+            let mut enabled = values.list(MECHANISMS);
+            // Kafka's default mechanism is Kerberos, so a configuration that names none may be relying on it.
+            if !values.has_own(MECHANISMS) && !layers.start_up.contains_key(MECHANISMS) {
                 enabled.push("GSSAPI".into());
             }
             enabled.iter().any(|name| name.eq_ignore_ascii_case(mechanism))
         });
-        is_for_it && has_protocol && has_mechanism
+        is_for_listener && has_protocol && has_mechanism
     }
 
-    fn is_for_logins(self) -> bool {
+    fn is_sasl_setting(self) -> bool {
         self.setting.name.starts_with("sasl.") || self.setting.name == "connections.max.reauth.ms"
     }
 
-    fn needs(self) -> Needs {
+    fn required_protocol(self) -> RequiredProtocol {
         match self.setting.name {
-            name if name.starts_with("ssl.") => Needs::Tls,
-            _ if self.is_for_logins() => Needs::Sasl,
-            "delegation.token.secret.key" | "ottla.client.users" | "ottla.jaas.file" => Needs::Sasl,
-            "security.providers" => Needs::TlsOrSasl,
-            _ => Needs::Nothing,
+            name if name.starts_with("ssl.") => RequiredProtocol::Tls,
+            _ if self.is_sasl_setting() => RequiredProtocol::Sasl,
+            "delegation.token.secret.key" | "ottla.client.users" | "ottla.jaas.file" => RequiredProtocol::Sasl,
+            "security.providers" => RequiredProtocol::TlsOrSasl,
+            _ => RequiredProtocol::Any,
         }
     }
 }

@@ -30,12 +30,12 @@ impl Protocol {
     }
 }
 
-/// A listener's own settings over the broker's.
+/// Reads a listener's `listener.name.NAME.*` settings, and falls back to the broker's.
 #[derive(Clone, Copy)]
 pub(super) struct ListenerValues<'a> {
     pub layers: &'a Layers,
     pub listener: &'a str,
-    /// A SASL mechanism, which may have settings of its own in turn.
+    /// A SASL mechanism, whose own settings override the listener's.
     pub mechanism: Option<&'a str>,
 }
 
@@ -53,7 +53,7 @@ impl Values for ListenerValues<'_> {
 
 impl ListenerValues<'_> {
     /// Whether the listener has this setting for itself, and not only from the broker.
-    fn has_own(self, setting: &str) -> bool {
+    pub fn has_own(self, setting: &str) -> bool {
         let own = format!("{LISTENER_PREFIX}{}.{setting}", self.listener);
         self.layers.start_up.keys().any(|name| name.eq_ignore_ascii_case(&own))
     }
@@ -99,11 +99,11 @@ impl ListenerTls {
 
 /// One listener's settings for SASL.
 pub(crate) struct ListenerSasl {
-    /// The names of the enabled mechanisms, each with how long its logins last, if not for ever.
+    /// The names of the enabled mechanisms, each with the lifetime of its sessions, or `None` if they do not expire.
     pub mechanisms: Vec<(String, Option<Duration>)>,
     /// The `sasl.jaas.config` that applies to PLAIN.
     pub plain_jaas: Option<String>,
-    /// The JAAS file. As in Kafka, it does not count for a listener that has a setting of its own for PLAIN.
+    /// The path of the JAAS file. As in Kafka, a listener with its own `plain.sasl.jaas.config` ignores the file.
     pub jaas_file: Option<String>,
     pub max_frame_bytes: usize,
     pub failure_delay: Duration,
@@ -129,7 +129,7 @@ impl ListenerSasl {
 }
 
 impl Layers {
-    /// The list of names and passwords that `--user` or the image's variables give.
+    /// The list of names and passwords that `--user` or the container image's variables give.
     pub fn start_up_users(&self) -> Option<String> {
         self.text("ottla.users").or_else(|| self.text("ottla.client.users"))
     }
@@ -153,19 +153,20 @@ impl AuthorizerConfig {
     }
 }
 
-/// Semicolons part them, since a certificate's name has commas.
+/// Parses `super.users`. Semicolons separate the names, since a certificate's subject contains commas.
 fn super_users(values: &impl Values) -> Vec<String> {
     let text = values.text("super.users").unwrap_or_default();
     text.split(';').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
 pub(super) fn check_super_users(values: &impl Values) -> Result<(), ConfigError> {
-    // Only the authorizer and the routes for faults ask who is a super user.
+    // Only the authorizer and the HTTP routes that inject faults ask who is a super user.
     if values.text("authorizer.class.name").unwrap_or_default().is_empty() && !values.is_on("ottla.faults") {
         return Ok(());
     }
     let is_malformed = |name: &String| !name.contains(':') || name.replace(' ', "").contains(",User:");
-    super_users(values).into_iter().find(is_malformed).map_or(Ok(()), |name| {
-        Err(ConfigError::Other(format!("super.users has {name:?}: write it as User:NAME;User:NAME")))
-    })
+    if let Some(name) = super_users(values).into_iter().find(is_malformed) {
+        return Err(ConfigError::Other(format!("super.users has {name:?}: write it as User:NAME;User:NAME")));
+    }
+    Ok(())
 }

@@ -1,11 +1,12 @@
-//! What a setting is: its type, its default, the values it allows, and what ottla does with it.
+//! What a setting is: its type, its default, the values it allows, and what ottla does with it. Kafka's counterpart is
+//! `ConfigDef`.
 
 use std::fmt;
 use std::time::Duration;
 
 use super::{Overrides, Scoped};
 
-/// The numbers are those of DescribeConfigs.
+/// A setting's type, like Kafka's `ConfigDef.Type`. The numbers are those of DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Boolean = 1,
@@ -19,17 +20,20 @@ pub(crate) enum Kind {
     Password = 9,
 }
 
+/// What ottla does with a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Honoured,
-    /// Tunes something that ottla does not have. Accepted, and named in the log.
+    /// The setting tunes something that ottla does not have. It is accepted, and named in the log.
     None,
-    /// Turns on this feature, which ottla lacks. Ignoring it would mislead, so only the default is accepted.
+    /// The setting turns on this feature, which ottla lacks. Ignoring it would mislead, so only the default is
+    /// accepted.
     Lacking(&'static str),
 }
 
+/// The values that a setting allows, like Kafka's `ConfigDef.Validator`.
 #[derive(Clone, Copy, Debug)]
-enum Allowed {
+enum Validator {
     Anything,
     Between(i64, i64),
     OneOf(&'static [&'static str]),
@@ -38,16 +42,17 @@ enum Allowed {
     Replicas,
 }
 
+/// The definition of one setting, like Kafka's `ConfigDef.ConfigKey`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Setting {
     pub name: &'static str,
     pub kind: Kind,
     pub default: Option<&'static str>,
-    allowed: Allowed,
+    validator: Validator,
     pub effect: Effect,
-    /// Whether a running broker lets it be changed.
+    /// Whether the admin APIs may change the setting while the broker runs.
     pub is_dynamic: bool,
-    /// Left out of listings unless it is set.
+    /// Whether the setting is left out of listings unless it is set.
     pub is_internal: bool,
     /// For a topic or group setting, the broker settings that give its default, the strongest first.
     pub inherits: &'static [&'static str],
@@ -67,7 +72,7 @@ impl Setting {
             name,
             kind,
             default: None,
-            allowed: Allowed::Anything,
+            validator: Validator::Anything,
             effect: Effect::None,
             is_dynamic: false,
             is_internal: false,
@@ -79,39 +84,40 @@ impl Setting {
         Self { default: Some(default), ..self }
     }
 
-    pub(super) const fn at_least(self, least: i64) -> Self {
-        self.between(least, i64::MAX)
+    pub(super) const fn at_least(self, min: i64) -> Self {
+        self.between(min, i64::MAX)
     }
 
-    pub(super) const fn between(self, least: i64, most: i64) -> Self {
-        Self { allowed: Allowed::Between(least, most), ..self }
+    pub(super) const fn between(self, min: i64, max: i64) -> Self {
+        Self { validator: Validator::Between(min, max), ..self }
     }
 
     pub(super) const fn one_of(self, choices: &'static [&'static str]) -> Self {
-        Self { allowed: Allowed::OneOf(choices), ..self }
+        Self { validator: Validator::OneOf(choices), ..self }
     }
 
     pub(super) const fn one_of_any_case(self, choices: &'static [&'static str]) -> Self {
-        Self { allowed: Allowed::OneOfAnyCase(choices), ..self }
+        Self { validator: Validator::OneOfAnyCase(choices), ..self }
     }
 
     pub(super) const fn gzip_level(self) -> Self {
-        Self { allowed: Allowed::GzipLevel, ..self }
+        Self { validator: Validator::GzipLevel, ..self }
     }
 
     pub(super) const fn replicas(self) -> Self {
-        Self { allowed: Allowed::Replicas, ..self }
+        Self { validator: Validator::Replicas, ..self }
     }
 
     pub(super) const fn honoured(self) -> Self {
         Self { effect: Effect::Honoured, ..self }
     }
 
+    /// Marks the setting as one that turns on a feature that ottla lacks.
     pub(super) const fn turns_on(self, feature: &'static str) -> Self {
         Self { effect: Effect::Lacking(feature), ..self }
     }
 
-    /// Honoured, unless the cargo feature is left out.
+    /// Marks the setting as honoured in a build with the cargo feature `http`, and as unsupported in any other.
     pub(super) const fn needs_http(self) -> Self {
         if cfg!(feature = "http") {
             self.honoured()
@@ -132,10 +138,11 @@ impl Setting {
         Self { inherits, ..self }
     }
 
+    /// Parses and validates a value for this setting.
     pub fn parse(&self, text: &str) -> Result<Value, InvalidValue> {
         let invalid = |reason: String| self.invalid(text, reason);
         let value = Value::parse(self.kind, text.trim()).map_err(|reason| invalid(reason.into()))?;
-        self.allowed.check(&value).map_err(invalid)?;
+        self.validator.check(&value).map_err(invalid)?;
         if let Effect::Lacking(feature) = self.effect
             && value.to_string() != self.default.unwrap_or_default()
         {
@@ -144,18 +151,19 @@ impl Setting {
         Ok(value)
     }
 
+    /// Builds the error for a bad value. It hides a password, and shortens a long value.
     pub fn invalid(&self, text: &str, reason: impl Into<String>) -> InvalidValue {
         let value = if self.kind == Kind::Password { "[hidden]" } else { text };
         InvalidValue { name: self.name, value: value.chars().take(200).collect(), reason: reason.into() }
     }
 }
 
-impl Allowed {
+impl Validator {
     fn check(self, value: &Value) -> Result<(), String> {
         let (is_low, is_high) = match (self, value) {
-            (Self::Between(least, most), Value::Integer(number)) => (*number < least, *number > most),
-            (Self::Between(least, most), Value::Double(number)) => {
-                (*number < least as f64, *number > most as f64)
+            (Self::Between(min, max), Value::Integer(number)) => (*number < min, *number > max),
+            (Self::Between(min, max), Value::Double(number)) => {
+                (*number < min as f64, *number > max as f64)
             }
             _ => (false, false),
         };
@@ -165,8 +173,8 @@ impl Allowed {
                 || numbers.is_some_and(|pair| pair.concat().bytes().all(|byte| byte.is_ascii_digit()))
         };
         match (self, value) {
-            (Self::Between(least, _), _) if is_low => Err(format!("Value must be at least {least}")),
-            (Self::Between(_, most), _) if is_high => Err(format!("Value must be no more than {most}")),
+            (Self::Between(min, _), _) if is_low => Err(format!("Value must be at least {min}")),
+            (Self::Between(_, max), _) if is_high => Err(format!("Value must be no more than {max}")),
             (Self::OneOf(choices), _)
                 if !value.items().iter().all(|item| choices.contains(&item.as_str())) =>
             {
@@ -187,6 +195,7 @@ impl Allowed {
     }
 }
 
+/// A parsed value.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
     Boolean(bool),
@@ -234,7 +243,7 @@ impl Value {
     }
 }
 
-/// As Java prints it, since tools show it as it comes.
+/// Prints a value as Java does, since Kafka's tools show the broker's text unchanged.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -252,7 +261,7 @@ impl fmt::Display for Value {
     }
 }
 
-/// A set of values that have all been checked, read by name. A wrong name or type is our own mistake.
+/// A set of validated values, read by name. A wrong name or type is a bug in ottla, and so panics.
 pub(super) trait Values {
     fn value(&self, name: &str) -> Option<Value>;
 
@@ -271,7 +280,7 @@ pub(super) trait Values {
         self.integer(name).try_into().unwrap_or_else(|_| panic!("{name} is not an INT"))
     }
 
-    /// At most some thirty years, so that it can be added to any instant.
+    /// Reads milliseconds. The result is capped at some thirty years, so that it can be added to any instant.
     fn duration(&self, name: &str) -> Duration {
         Duration::from_millis(self.integer(name).clamp(0, 1 << 40) as u64)
     }
@@ -296,7 +305,7 @@ pub(super) trait Values {
     }
 }
 
-/// Settings in name order.
+/// Definitions of settings, sorted by name for binary search.
 #[derive(Clone, Copy)]
 pub(crate) struct Table(pub(super) &'static [Setting]);
 
@@ -309,7 +318,7 @@ impl Table {
         self.0.iter()
     }
 
-    /// The names that have a new value `after`, to no effect.
+    /// Returns the names whose value in `after` is new or changed, but which ottla does not honour.
     pub fn changed_without_effect(self, before: &Overrides, after: &Overrides) -> Vec<String> {
         let is_honoured = |name: &str| match self.find(name) {
             Some(setting) => setting.effect == Effect::Honoured,
@@ -320,7 +329,7 @@ impl Table {
         changed.map(|(name, _)| name.clone()).filter(|name| !is_honoured(name)).collect()
     }
 
-    /// The name that was most likely meant.
+    /// Returns the known name that is closest to a misspelt one.
     pub fn nearest(self, name: &str) -> &'static str {
         let name: String = name.chars().take(100).flat_map(char::to_lowercase).collect();
         let distance = |known: &&str| strsim::damerau_levenshtein(known, &name);

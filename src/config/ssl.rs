@@ -1,6 +1,7 @@
 //! The `ssl.*` settings that Kafka's brokers and clients share.
 
-/// Each field is the setting of that name, or `None` if it is unset or empty. It holds secrets, so it cannot be printed.
+/// Each field is the setting of that name, or `None` if it is unset or empty. Some are secrets, so this type does not
+/// implement `Debug`.
 #[derive(Clone, Default)]
 #[cfg_attr(not(feature = "tls"), expect(dead_code, reason = "only TLS reads these"))]
 pub(crate) struct SslConfig {

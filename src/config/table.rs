@@ -1,7 +1,7 @@
 //! Every setting of Apache Kafka 4.4, with its type, default and bounds, and ottla's own.
 //!
-//! A setting that is not marked `honoured` has no effect here. Those that tune Kerberos or OAuth are among them,
-//! since it is the mechanism that turns these on, and that is refused.
+//! A setting that is not marked `honoured` has no effect here. That includes the settings that tune Kerberos or OAuth:
+//! they matter only once such a mechanism is enabled, and enabling one is refused.
 
 use super::setting::Kind::{self, Boolean, Class, Double, Int, List, Long, Password, Short, String};
 use super::setting::{Setting, Table};

@@ -1,4 +1,5 @@
-//! A topic's settings: its own, over those that it inherits from the broker.
+//! A topic's settings: its own overrides, and otherwise what it inherits from the broker. Kafka's counterpart is
+//! `LogConfig`.
 
 use super::setting::Value;
 use super::{
@@ -8,6 +9,7 @@ use crate::record::{BatchRules, Codec, Levels};
 
 static NO_OVERRIDES: Overrides = Overrides::new();
 
+/// Reads a topic's settings by name, from its overrides and the broker's layers.
 #[derive(Clone, Copy)]
 pub(crate) struct TopicValues<'a> {
     pub overrides: &'a Overrides,
@@ -15,6 +17,7 @@ pub(crate) struct TopicValues<'a> {
 }
 
 impl<'a> TopicValues<'a> {
+    /// The values for a topic that has no overrides.
     pub fn defaults(broker: &'a Layers) -> Self {
         Self { overrides: &NO_OVERRIDES, broker }
     }
@@ -35,10 +38,10 @@ impl<'a> TopicValues<'a> {
         for (name, value) in self.overrides {
             TOPIC_SETTINGS.require(name)?.parse(value)?;
         }
-        let (least, most) = (self.integer("min.compaction.lag.ms"), self.integer("max.compaction.lag.ms"));
-        if least > most {
+        let (min, max) = (self.integer("min.compaction.lag.ms"), self.integer("max.compaction.lag.ms"));
+        if min > max {
             let conflict =
-                format!("min.compaction.lag.ms ({least}) is greater than max.compaction.lag.ms ({most})");
+                format!("min.compaction.lag.ms ({min}) is greater than max.compaction.lag.ms ({max})");
             return Err(ConfigError::Other(conflict));
         }
         Ok(())
@@ -52,7 +55,7 @@ impl Layers {
         let inherited = || {
             self.synonyms(setting.inherits).find_map(|synonym| {
                 let value = BROKER_SETTINGS.find(synonym.name)?.parse(synonym.value).ok()?;
-                Some(in_topic_terms(synonym.name, value))
+                Some(to_topic_units(synonym.name, value))
             })
         };
         overrides
@@ -63,8 +66,8 @@ impl Layers {
     }
 }
 
-/// Topics count in milliseconds, and spell "for ever" as -1 only.
-fn in_topic_terms(broker_name: &str, value: Value) -> Value {
+/// Converts a broker setting's value for a topic, which counts in milliseconds and has only -1 for "for ever".
+fn to_topic_units(broker_name: &str, value: Value) -> Value {
     match value {
         Value::Integer(..0)
             if broker_name.starts_with("log.retention.") && !broker_name.ends_with(".bytes") =>
@@ -159,7 +162,7 @@ impl TopicConfig {
         }
     }
 
-    /// These settings over Kafka's defaults, whatever the broker's own are.
+    /// Applies these settings to Kafka's defaults, whatever the broker's own settings are.
     pub fn with(settings: &[(&str, &str)]) -> Self {
         let overrides = settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         Self::new(TopicValues { overrides: &overrides, broker: &Layers::default() })

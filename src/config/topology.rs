@@ -1,4 +1,4 @@
-//! Recognises the settings of one node among several.
+//! Recognises settings that were written for one node of a multi-node Kafka cluster.
 //!
 //! ottla cannot join other nodes. If each of them started, each would be a cluster of its own, and clients would
 //! spread their records over clusters that know nothing of each other. So such a node must not start.
@@ -16,17 +16,18 @@ const AUTO_JOIN: &str = "controller.quorum.auto.join.enable";
 const ROLES: &str = "process.roles";
 const ZOOKEEPER: &str = "zookeeper.connect";
 
-/// Kafka cannot serve groups or new topics with fewer brokers than these ask for.
+/// Replication factors. Kafka cannot serve groups or new topics with fewer brokers than these ask for.
 const BROKER_COUNTS: [&str; 2] = ["offsets.topic.replication.factor", "default.replication.factor"];
 
-/// Why the settings are taken for those of one node among several, and the setting that says so.
-struct Sign {
+/// Why the settings appear to be those of one node among several, and the setting that shows it.
+struct Evidence {
     cause: String,
     setting: &'static str,
 }
 
+/// Fails if the settings expect other nodes to form a cluster with this one.
 pub(super) fn refuse_other_nodes(layers: &Layers) -> Result<(), ConfigError> {
-    let Some(Sign { cause, setting }) = sign_in_quorum(layers).or_else(|| sign_in_zookeeper(layers)) else {
+    let Some(Evidence { cause, setting }) = evidence_in_quorum(layers).or_else(|| evidence_in_zookeeper(layers)) else {
         return Ok(());
     };
     Err(ConfigError::Other(format!(
@@ -36,40 +37,41 @@ pub(super) fn refuse_other_nodes(layers: &Layers) -> Result<(), ConfigError> {
     )))
 }
 
-fn sign_in_quorum(layers: &Layers) -> Option<Sign> {
+/// Looks for other nodes in the KRaft settings.
+fn evidence_in_quorum(layers: &Layers) -> Option<Evidence> {
     for setting in [VOTERS, BOOTSTRAP_SERVERS] {
         let count = entries(layers, setting).len();
         if count > 1 {
-            return Some(Sign { cause: format!("{setting} names {count} controllers"), setting });
+            return Some(Evidence { cause: format!("{setting} names {count} controllers"), setting });
         }
     }
-    // A broker cannot tell how many others share its controller, so even a pair is refused.
+    // A broker cannot tell how many others share its controller, so even one broker with one controller is refused.
     if let [role] = &entries(layers, ROLES)[..]
         && ["broker", "controller"].contains(&role.as_str())
     {
-        return Some(Sign { cause: format!("{ROLES} makes this node only a {role}"), setting: ROLES });
+        return Some(Evidence { cause: format!("{ROLES} makes this node only a {role}"), setting: ROLES });
     }
     let controller: Address = entries(layers, BOOTSTRAP_SERVERS).first()?.parse().ok()?;
     let is_elsewhere = !["localhost", "127.0.0.1", "::1"].contains(&controller.host.as_str())
         && !own_hosts(layers).iter().any(|host| host.eq_ignore_ascii_case(&controller.host));
-    (layers.is_on(AUTO_JOIN) && is_elsewhere).then(|| Sign {
+    (layers.is_on(AUTO_JOIN) && is_elsewhere).then(|| Evidence {
         cause: format!("{AUTO_JOIN} has this node join the controller at {controller}"),
         setting: AUTO_JOIN,
     })
 }
 
-/// Under ZooKeeper no setting lists the other brokers, so this goes by what only makes sense if there are some.
-fn sign_in_zookeeper(layers: &Layers) -> Option<Sign> {
+/// Under ZooKeeper no setting lists the other brokers, so this looks for values that make sense only if there are some.
+fn evidence_in_zookeeper(layers: &Layers) -> Option<Evidence> {
     let zookeeper = layers.start_up.get(ZOOKEEPER).filter(|hosts| !hosts.trim().is_empty())?;
     // A node with roles runs KRaft, and has the setting only as a leftover.
     if layers.start_up.contains_key(ROLES) {
         return None;
     }
-    let sign = |cause| Some(Sign { cause, setting: ZOOKEEPER });
+    let evidence = |cause| Some(Evidence { cause, setting: ZOOKEEPER });
     for setting in BROKER_COUNTS {
         let count = layers.integer(setting);
         if layers.start_up.contains_key(setting) && count > layers.integer("ottla.brokers") {
-            return sign(format!("{setting} expects {count} brokers at {ZOOKEEPER}"));
+            return evidence(format!("{setting} expects {count} brokers at {ZOOKEEPER}"));
         }
     }
     // An id alone says little, since a lone broker may have any. But `kafka2` with the id 2 follows a `kafka1`,
@@ -81,13 +83,13 @@ fn sign_in_zookeeper(layers: &Layers) -> Option<Sign> {
     if id < 2 || has_own_zookeeper {
         return None;
     }
-    sign(format!("{host} is broker {id} of those at {ZOOKEEPER}"))
+    evidence(format!("{host} is broker {id} of those at {ZOOKEEPER}"))
 }
 
 /// The number at the end of a host's first label, as in `kafka-2.example.com:9092`. An IP address has none.
 fn number_of(host: &str) -> Option<i64> {
     let label = host.split(['.', ':']).next()?;
-    let stem = label.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let stem = label.trim_end_matches(|character: char| character.is_ascii_digit());
     if stem.is_empty() { None } else { label[stem.len()..].parse().ok() }
 }
 
@@ -95,7 +97,7 @@ fn entries(layers: &Layers, setting: &str) -> Vec<String> {
     layers.list(setting).into_iter().filter(|entry| !entry.is_empty()).collect()
 }
 
-/// A list of listeners that cannot be read gives no hosts here. It is refused when the listeners are made.
+/// Returns the hosts of this node's listeners. A malformed list gives none here, and `Listener::all` refuses it.
 fn own_hosts(layers: &Layers) -> Vec<String> {
     let lists = ["advertised.listeners", "listeners"].map(|setting| endpoints(layers, setting));
     lists.into_iter().flatten().flatten().map(|(_, address)| address.host).collect()

@@ -1,4 +1,7 @@
-//! Who a client is, and what it may do.
+//! Authentication and authorization: who a client is, and what it may do.
+//!
+//! `tls` and `sasl` establish a client's [`Principal`], `users` holds the credentials that SASL checks, and `acls`
+//! decides what a principal may do. No error or log line from here quotes a password, a key or a token.
 
 mod acls;
 mod principal;

@@ -1,11 +1,11 @@
-//! A client's identity, as ACLs name it.
+//! A client's identity, as ACLs name it. Kafka's counterpart is `KafkaPrincipal`.
 
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
 static ANONYMOUS: LazyLock<Principal> = LazyLock::new(|| Principal::user("ANONYMOUS"));
 
-/// `User:NAME`. The name is a client's own text.
+/// A principal in the form `User:NAME`. The name comes from the client, and so is untrusted text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Principal(Arc<str>);
 
@@ -14,7 +14,7 @@ impl Principal {
         Self(format!("User:{name}").into())
     }
 
-    /// Of a client that has not logged in, where it need not.
+    /// The principal of a client on a listener that requires no authentication.
     pub fn anonymous() -> &'static Self {
         &ANONYMOUS
     }
@@ -29,7 +29,7 @@ impl Principal {
     }
 }
 
-/// Whoever makes a request, on either front.
+/// The principal and address behind a request, whether it came over the Kafka protocol or HTTP.
 #[derive(Clone, Debug)]
 pub(crate) struct Caller {
     pub principal: Principal,

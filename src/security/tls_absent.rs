@@ -24,7 +24,7 @@ impl TlsPlan {
         }
     }
 
-    pub fn carry_out(self, _: &Path, _: bool, _: Option<&Listener>, _: &Clock) -> Result<Tls, TlsError> {
+    pub fn build(self, _: &Path, _: bool, _: Option<&Listener>, _: &Clock) -> Result<Tls, TlsError> {
         Ok(Tls { ca_file: None })
     }
 }

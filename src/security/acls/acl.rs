@@ -1,4 +1,4 @@
-//! What an ACL is, and its record. The numbers are those of the protocol.
+//! What an ACL is, and how it is stored. The enums' numbers are the codes of the Kafka protocol.
 
 use std::net::IpAddr;
 
@@ -8,10 +8,11 @@ use crate::protocol::{Malformed, Reader, StringTooLong, Writer};
 use crate::storage::StoredRecord;
 
 pub(crate) const CLUSTER_NAME: &str = "kafka-cluster";
-/// As a literal name or a host.
+/// Matches every resource when it is a literal pattern's name, and every address when it is a host.
 pub(super) const WILDCARD: &str = "*";
 const RECORD_VERSION: i16 = 0;
 
+/// Defines an enum whose variants have the protocol's codes, with a `from_code` to parse them.
 macro_rules! coded {
     ($name:ident: $($variant:ident = $code:literal),+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,7 +37,7 @@ coded!(
     TwoPhaseCommit = 15
 );
 
-/// What a request wants to use. It need not exist.
+/// The resource that a request wants to use. It need not exist.
 #[derive(Clone, Copy, Debug, Hash)]
 pub(crate) enum Resource<'a> {
     Cluster,
@@ -56,6 +57,7 @@ impl<'a> Resource<'a> {
     }
 }
 
+/// A resource pattern with one access control entry, like Kafka's `AclBinding`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Acl {
     pub resource_type: ResourceType,
@@ -89,7 +91,7 @@ impl Host {
     }
 }
 
-/// The whole ACL is the key, so the log compacts.
+/// The creation or deletion of an ACL. The whole ACL is the record's key, so that the log can be compacted.
 pub(super) struct AclRecord {
     pub acl: Acl,
     pub exists: bool,

@@ -1,8 +1,8 @@
-//! Which ACLs a request to describe or delete them means.
+//! Selects the ACLs for DescribeAcls and DeleteAcls, like Kafka's `AclBindingFilter`.
 
 use super::acl::{Acl, Operation, PatternType, Permission, ResourceType, WILDCARD};
 
-/// `None` lets everything through. Principals and hosts are compared as text: `*` finds only `*`.
+/// A field that is `None` matches every ACL. Principals and hosts are compared as text: `*` finds only `*`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct AclFilter<'a> {
     pub resource_type: Option<ResourceType>,
@@ -18,13 +18,13 @@ pub(crate) struct AclFilter<'a> {
 pub(crate) enum PatternFilter {
     #[default]
     Any,
-    /// Every pattern that applies to a resource of that name.
+    /// Matches every pattern that applies to a resource of the filter's name: literal, wildcard or prefixed.
     Match,
     Only(PatternType),
 }
 
 impl AclFilter<'_> {
-    pub(super) fn passes(&self, acl: &Acl) -> bool {
+    pub(super) fn matches(&self, acl: &Acl) -> bool {
         let has_name = self.name.is_none_or(|name| match (self.pattern, acl.pattern_type) {
             (PatternFilter::Match, PatternType::Literal) => acl.name == name || acl.name == WILDCARD,
             (PatternFilter::Match, PatternType::Prefixed) => name.starts_with(&acl.name),

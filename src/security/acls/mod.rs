@@ -19,8 +19,8 @@ pub(crate) use filter::{AclFilter, PatternFilter};
 use tracing::warn;
 
 use self::acl::AclRecord;
-use self::denials::Denials;
-use self::rules::Rules;
+use self::denials::DenialLog;
+use self::rules::AclCache;
 use super::{Caller, Principal};
 use crate::clock::Clock;
 use crate::config::AuthorizerConfig;
@@ -29,7 +29,7 @@ use crate::published::Published;
 use crate::storage::{Journal, JournalError, LastStop, LogError, Role, Store};
 
 const MAX_ACLS: usize = 100_000;
-/// For one request, as in Kafka.
+/// The most ACLs that one request may create or delete, as in Kafka.
 const MAX_CHANGES: usize = 10_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,12 +47,12 @@ pub(crate) enum AclError {
 pub(crate) struct Authorizer {
     is_on: bool,
     super_users: HashSet<String>,
-    /// What goes for a resource that no ACL is about.
+    /// Whether a resource that has no ACL is open to everyone: `allow.everyone.if.no.acl.found`.
     allows_by_default: bool,
     journal: Journal<AclRecord>,
-    rules: Published<Rules>,
+    rules: Published<AclCache>,
     version: AtomicU64,
-    denials: Denials,
+    denials: DenialLog,
     clock: Clock,
 }
 
@@ -62,9 +62,9 @@ impl Authorizer {
         last_stop: LastStop,
         config: &AuthorizerConfig,
     ) -> Result<Self, LogError> {
-        // It has the metadata's role, because a right must be revocable on a full disk.
+        // The log has the metadata's role, so that a permission can be revoked even on a full disk.
         let journal = Journal::open(store, "acls", Role::Metadata, last_stop)?;
-        let mut rules = Rules::default();
+        let mut rules = AclCache::default();
         journal.replay(|record| rules.apply(record))?;
         let AuthorizerConfig { is_on, allows_by_default, .. } = *config;
         let super_users = HashSet::from_iter(config.super_users.iter().cloned());
@@ -75,7 +75,7 @@ impl Authorizer {
         } else if !is_on && !super_users.is_empty() {
             warn!("every user may do everything but inject faults: super.users needs authorizer.class.name");
         }
-        let (rules, version, denials) = (Published::new(rules), AtomicU64::new(0), Denials::default());
+        let (rules, version, denials) = (Published::new(rules), AtomicU64::new(0), DenialLog::default());
         Ok(Self {
             is_on,
             super_users,
@@ -92,7 +92,7 @@ impl Authorizer {
         self.is_on
     }
 
-    /// With neither ACLs nor super users, all are equal.
+    /// Whether some users may do more than others, which needs either ACLs or super users.
     #[cfg(feature = "http")]
     pub fn has_ranks(&self) -> bool {
         self.is_on || !self.super_users.is_empty()
@@ -102,12 +102,12 @@ impl Authorizer {
         self.super_users.contains(principal.as_str())
     }
 
-    /// Rises whenever the ACLs change.
+    /// A counter that rises whenever the ACLs change.
     pub fn version(&self) -> u64 {
         self.version.load(Acquire)
     }
 
-    /// Logs a denial.
+    /// Checks a permission. A denial is logged, and returned as the error code for that type of resource.
     pub fn authorize(
         &self,
         caller: &Caller,
@@ -117,7 +117,7 @@ impl Authorizer {
         if self.allows(caller, operation, resource) {
             return Ok(());
         }
-        self.denials.note(caller, operation, resource, self.clock.real_instant());
+        self.denials.log(caller, operation, resource, self.clock.real_instant());
         Err(match resource {
             Resource::Cluster => ResponseError::ClusterAuthorizationFailed,
             Resource::Topic(_) => ResponseError::TopicAuthorizationFailed,
@@ -126,7 +126,8 @@ impl Authorizer {
         })
     }
 
-    /// Logs nothing: it is for filtering a list, or for a right that another can stand in for.
+    /// Checks a permission without logging a denial. It is for filtering a list, or for a permission that another can
+    /// stand in for.
     pub fn allows(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> bool {
         !self.is_on
             || self.is_super_user(&caller.principal)
@@ -135,17 +136,17 @@ impl Authorizer {
 
     /// Whether there could be a topic that the caller may write to (KIP-679).
     pub fn allows_writing_some_topic(&self, caller: &Caller) -> bool {
-        // Kafka tries this very name, which covers super users and the default.
+        // Kafka's `authorizeByResourceType` tries this very name, which covers super users and the default.
         self.allows(caller, Operation::Write, Resource::Topic("hardcode"))
             || self.rules.snapshot().allows_some(caller, Operation::Write, ResourceType::Topic)
     }
 
-    /// Those of one pattern come together.
+    /// Returns the ACLs that match the filter. Those of one resource pattern are adjacent.
     pub fn find(&self, filter: &AclFilter<'_>) -> Vec<Acl> {
         self.rules.snapshot().find(filter)
     }
 
-    /// Adds all of them or none. It waits for a sync.
+    /// Adds all of these ACLs or none, and waits until they are synced.
     pub async fn create(&self, mut acls: BTreeSet<Acl>) -> Result<(), AclError> {
         self.journal
             .change(
@@ -158,7 +159,8 @@ impl Authorizer {
                     if self.rules.snapshot().len() + acls.len() > MAX_ACLS {
                         return Err(AclError::Full);
                     }
-                    // One at a time they come into force, and no request in between may get more than it will after.
+                    // Records take effect one at a time. Denials go first, so that no request in between is allowed
+                    // more than it will be afterwards.
                     let mut records =
                         Vec::from_iter(acls.into_iter().map(|acl| AclRecord { acl, exists: true }));
                     records.sort_by_key(|record| record.acl.permission == Permission::Allow);
@@ -168,14 +170,15 @@ impl Authorizer {
             .await
     }
 
-    /// Gives what each filter matched. It waits for a sync.
+    /// Deletes the matching ACLs, waits until that is synced, and returns what each filter matched.
     pub async fn delete(&self, filters: &[AclFilter<'_>]) -> Result<Vec<Vec<Acl>>, AclError> {
         if filters.len() > MAX_CHANGES {
             return Err(AclError::TooManyMatches);
         }
-        // The filters must also see a change whose sync failed, which this finishes.
+        // An empty change finishes any earlier change whose sync failed, which the filters must also see.
         self.journal.change(|record| self.apply(record), |_| Ok::<_, AclError>(())).await?;
-        // Each filter may read every ACL, so other changes go on meanwhile. An ACL that they add counts as added later.
+        // Each filter may read every ACL, so the search runs outside the journal's lock, and other changes go on. An
+        // ACL that they add counts as added after this deletion.
         let rules = self.rules.snapshot();
         let (mut matched, mut count) = (Vec::new(), 0);
         for filter in filters {
@@ -195,10 +198,11 @@ impl Authorizer {
                     for acls in &mut matched {
                         acls.retain(|acl| rules.contains(acl));
                     }
-                    let doomed = BTreeSet::from_iter(matched.iter().flatten().cloned());
+                    let to_delete = BTreeSet::from_iter(matched.iter().flatten().cloned());
                     let mut records =
-                        Vec::from_iter(doomed.into_iter().map(|acl| AclRecord { acl, exists: false }));
-                    // As above: a denial outlasts what it restricts.
+                        Vec::from_iter(to_delete.into_iter().map(|acl| AclRecord { acl, exists: false }));
+                    // Denials are deleted last, so that no request in between gains a permission that a denial had
+                    // restricted.
                     records.sort_by_key(|record| record.acl.permission == Permission::Deny);
                     change.commit(records)?;
                     Ok(matched)
@@ -213,7 +217,7 @@ impl Authorizer {
     }
 }
 
-/// As many whole characters as fit.
-fn start_of(text: &str, max_bytes: usize) -> &str {
+/// Returns the longest prefix of whole characters that fits in `max_bytes`.
+fn truncate(text: &str, max_bytes: usize) -> &str {
     (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }

@@ -1,4 +1,5 @@
-//! The ACLs in force, by pattern and then by principal, so that a check reads only those that concern it.
+//! The ACLs in force, indexed by resource pattern and then by principal, so that a check reads only the ACLs that
+//! concern it. Kafka's counterparts are `AclCache` and `StandardAuthorizerData`.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
@@ -6,25 +7,25 @@ use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 
 use super::acl::{Acl, AclRecord, Operation, PatternType, Permission, Resource, ResourceType, WILDCARD};
 use super::filter::AclFilter;
-use super::start_of;
+use super::truncate;
 use crate::security::Caller;
 
-const EVERYONE: &str = "User:*";
+const WILDCARD_PRINCIPAL: &str = "User:*";
 
-/// The ACLs of one pattern. It is never empty, nor are its sets.
+/// The ACLs of one resource pattern. Neither the map nor any of its sets is ever empty.
 type ByPrincipal = Map<String, Set<Acl>>;
 type ByName = Map<String, ByPrincipal>;
 
-/// A clone is cheap, as it shares its structure with the original.
+/// Every stored ACL. A clone is cheap, as it shares its structure with the original.
 #[derive(Clone, Default)]
-pub(super) struct Rules {
+pub(super) struct AclCache {
     patterns: Map<(ResourceType, PatternType), ByName>,
     /// For each principal and type of resource, the patterns that have an ACL for it.
     by_principal: Set<(String, ResourceType, PatternType, String)>,
     count: usize,
 }
 
-impl Rules {
+impl AclCache {
     pub fn len(&self) -> usize {
         self.count
     }
@@ -58,33 +59,33 @@ impl Rules {
         self.patterns.insert_mut(kind, names);
     }
 
-    /// `None` if no ACL, whoever it is for, is about the resource.
+    /// Returns whether the operation is allowed, or `None` if the resource has no ACL for any principal. A denial wins.
     pub fn decide(&self, caller: &Caller, operation: Operation, resource: Resource<'_>) -> Option<bool> {
         let (resource_type, name) = resource.parts();
-        let mut patterns = self.applying_to(resource_type, name).peekable();
+        let mut patterns = self.matching_patterns(resource_type, name).peekable();
         patterns.peek()?;
         let mut is_allowed = false;
-        for acl in patterns.flat_map(|pattern| concerning(pattern, caller)) {
+        for acl in patterns.flat_map(|pattern| acls_for_caller(pattern, caller)) {
             match acl.permission {
-                Permission::Deny if names(acl, operation) => return Some(false),
+                Permission::Deny if covers_operation(acl, operation) => return Some(false),
                 Permission::Deny => {}
-                Permission::Allow => is_allowed |= names(acl, operation) || implies(acl.operation, operation),
+                Permission::Allow => is_allowed |= covers_operation(acl, operation) || implies(acl.operation, operation),
             }
         }
         Some(is_allowed)
     }
 
-    /// Whether some pattern is allowed that no denial covers whole.
+    /// Whether the caller is allowed the operation on some pattern that no denial covers entirely.
     pub fn allows_some(&self, caller: &Caller, operation: Operation, resource_type: ResourceType) -> bool {
         let has = |permission: Permission, pattern: &ByPrincipal| {
-            concerning(pattern, caller).any(|acl| acl.permission == permission && names(acl, operation))
+            acls_for_caller(pattern, caller).any(|acl| acl.permission == permission && covers_operation(acl, operation))
         };
         let is_denied = |pattern: &ByPrincipal| has(Permission::Deny, pattern);
         let wildcard = self.pattern(resource_type, PatternType::Literal, WILDCARD);
         if wildcard.is_some_and(is_denied) {
             return false;
         }
-        let principals = [caller.principal.as_str(), EVERYONE].into_iter();
+        let principals = [caller.principal.as_str(), WILDCARD_PRINCIPAL].into_iter();
         let mut own_patterns = principals.flat_map(|principal| self.patterns_for(principal, resource_type));
         wildcard.is_some_and(|pattern| has(Permission::Allow, pattern))
             || own_patterns.any(|(name, pattern)| {
@@ -96,11 +97,11 @@ impl Rules {
 
     pub fn find(&self, filter: &AclFilter<'_>) -> Vec<Acl> {
         let patterns: Vec<&ByPrincipal> = match filter.resource_type.zip(filter.name) {
-            Some((resource_type, name)) => self.applying_to(resource_type, name).collect(),
+            Some((resource_type, name)) => self.matching_patterns(resource_type, name).collect(),
             None => self.patterns.values().flat_map(Map::values).collect(),
         };
         let acls = patterns.into_iter().flat_map(Map::values).flatten();
-        acls.filter(|acl| filter.passes(acl)).cloned().collect()
+        acls.filter(|acl| filter.matches(acl)).cloned().collect()
     }
 
     fn pattern(&self, kind: ResourceType, pattern_type: PatternType, name: &str) -> Option<&ByPrincipal> {
@@ -126,14 +127,15 @@ impl Rules {
         self.patterns.get(&(kind, PatternType::Prefixed)).into_iter().flat_map(move |all| prefixes(all, name))
     }
 
-    fn applying_to<'a>(&'a self, kind: ResourceType, name: &'a str) -> impl Iterator<Item = &'a ByPrincipal> {
+    fn matching_patterns<'a>(&'a self, kind: ResourceType, name: &'a str) -> impl Iterator<Item = &'a ByPrincipal> {
         let literal = self.pattern(kind, PatternType::Literal, name);
         let wildcard = self.pattern(kind, PatternType::Literal, WILDCARD).filter(|_| name != WILDCARD);
         literal.into_iter().chain(wildcard).chain(self.prefixes_of(kind, name))
     }
 }
 
-/// The patterns that `name` begins with, the longest first. Each search skips all that share no more with it.
+/// Yields the prefixed patterns that `name` begins with, the longest first. After a candidate that does not match, the
+/// search jumps to the prefix that the candidate shares with `name`.
 fn prefixes<'a>(patterns: &'a ByName, name: &'a str) -> impl Iterator<Item = &'a ByPrincipal> {
     let mut end = Included(name);
     std::iter::from_fn(move || {
@@ -144,23 +146,23 @@ fn prefixes<'a>(patterns: &'a ByName, name: &'a str) -> impl Iterator<Item = &'a
                 return Some(pattern);
             }
             let shared = name.bytes().zip(candidate.bytes()).take_while(|(one, other)| one == other).count();
-            end = Included(start_of(name, shared));
+            end = Included(truncate(name, shared));
         }
     })
 }
 
-fn concerning<'a>(pattern: &'a ByPrincipal, caller: &'a Caller) -> impl Iterator<Item = &'a Acl> {
+fn acls_for_caller<'a>(pattern: &'a ByPrincipal, caller: &'a Caller) -> impl Iterator<Item = &'a Acl> {
     let acls =
-        [caller.principal.as_str(), EVERYONE].into_iter().filter_map(|principal| pattern.get(principal));
+        [caller.principal.as_str(), WILDCARD_PRINCIPAL].into_iter().filter_map(|principal| pattern.get(principal));
     acls.flatten().filter(|acl| acl.host.covers(caller.address))
 }
 
-fn names(acl: &Acl, operation: Operation) -> bool {
+fn covers_operation(acl: &Acl, operation: Operation) -> bool {
     acl.operation == operation || acl.operation == Operation::All
 }
 
-/// Only what is allowed implies anything.
-fn implies(allowed: Operation, asked: Operation) -> bool {
+/// Whether being allowed one operation implies another. A denial implies nothing.
+fn implies(allowed: Operation, requested: Operation) -> bool {
     use Operation::{Alter, AlterConfigs, Delete, Describe, DescribeConfigs, Read, Write};
-    matches!((allowed, asked), (Read | Write | Delete | Alter, Describe) | (AlterConfigs, DescribeConfigs))
+    matches!((allowed, requested), (Read | Write | Delete | Alter, Describe) | (AlterConfigs, DescribeConfigs))
 }

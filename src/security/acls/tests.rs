@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::acl::AclRecord;
-use super::denials::Denials;
-use super::rules::Rules;
+use super::denials::DenialLog;
+use super::rules::AclCache;
 use super::*;
 use crate::storage::StoredRecord;
 
@@ -20,8 +20,8 @@ fn acl(line: &str) -> Acl {
     }
 }
 
-fn rules(lines: &[&str]) -> Rules {
-    let mut rules = Rules::default();
+fn rules(lines: &[&str]) -> AclCache {
+    let mut rules = AclCache::default();
     lines.iter().for_each(|line| rules.apply(AclRecord { acl: acl(line), exists: true }));
     rules
 }
@@ -90,7 +90,7 @@ fn the_index_finds_what_a_scan_of_every_acl_does() {
     let word = |rng: &mut fastrand::Rng| -> String {
         (0..rng.usize(1..5)).map(|_| ['a', 'b', 'é', 'è', '*'][rng.usize(..5)]).collect()
     };
-    let (mut rules, mut all) = (Rules::default(), BTreeSet::new());
+    let (mut rules, mut all) = (AclCache::default(), BTreeSet::new());
     for _ in 0..3000 {
         let (acl, exists) = (acl(&format!("allow User:ann * Read Topic:{}", word(rng))), rng.bool());
         let acl = Acl { pattern_type: [PatternType::Literal, PatternType::Prefixed][rng.usize(..2)], ..acl };
@@ -132,7 +132,7 @@ fn some_topic_is_writable_unless_a_denial_covers_all_that_is_allowed() {
 fn some_topic_is_writable_only_through_the_callers_own_acls_or_everyones() {
     let others =
         ["allow User:an * Write Topic:a", "allow User:anna * Write Topic:a", "allow User:ann * All Group:a"];
-    let may_write = |rules: &Rules| rules.allows_some(&ann_at("::1"), Operation::Write, ResourceType::Topic);
+    let may_write = |rules: &AclCache| rules.allows_some(&ann_at("::1"), Operation::Write, ResourceType::Topic);
     let without = rules(&others);
     for line in
         ["allow User:ann * Write Topic:b", "allow User:ann * All Topic:b*", "allow User:* * Write Topic:a"]
@@ -158,7 +158,7 @@ fn a_record_reads_back_and_a_cut_one_is_refused() {
 
 #[test]
 fn a_denial_is_logged_once_a_minute_and_nobody_can_crowd_out_another() {
-    let (denials, start) = (Denials::default(), Instant::now());
+    let (denials, start) = (DenialLog::default(), Instant::now());
     let [ann, bob] = ["ann", "bob"].map(Principal::user);
     assert_eq!([0, 0].map(|hash| denials.admit(&ann, hash, start)), [Some(false), None]);
     let rest = Vec::from_iter((1..1000).filter_map(|hash| denials.admit(&ann, hash, start)));

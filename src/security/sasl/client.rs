@@ -1,4 +1,4 @@
-//! The client's side, for the tools. No error quotes a password or a token.
+//! The client's side of SASL, for the command-line tools. No error quotes a password or a token.
 
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
@@ -11,9 +11,11 @@ use super::jaas::LoginModule;
 use super::settings::{PLAIN_MODULE, SCRAM_MODULE};
 use crate::security::users::{ScramHash, random_bytes};
 
-/// Fewer would make a stolen proof cheap to crack, and more would let a broker keep us busy.
+/// The SCRAM iterations that a broker may ask for. Fewer would make a stolen proof cheap to crack, and more would let a
+/// broker keep the tool busy.
 const ITERATIONS: RangeInclusive<u32> = 4096..=100_000;
 
+/// The mechanism and credentials that a tool logs in with.
 #[derive(Clone)]
 pub(crate) struct Login {
     pub mechanism: Mechanism,
@@ -22,7 +24,7 @@ pub(crate) struct Login {
 }
 
 impl Login {
-    /// From the values of `sasl.mechanism` and `sasl.jaas.config`.
+    /// Reads the values of `sasl.mechanism` and `sasl.jaas.config`.
     pub fn read(mechanism: Option<&str>, jaas: Option<&str>) -> Result<Self, &'static str> {
         let mechanism = Mechanism::ALL.into_iter().find(|known| Some(known.name()) == mechanism);
         let mechanism = mechanism.ok_or("sasl.mechanism must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")?;
@@ -41,7 +43,7 @@ impl Login {
         }
     }
 
-    /// `exchange` sends a token to the broker, and returns the broker's.
+    /// Logs in. `exchange` sends a token to the broker, and returns the broker's answer.
     pub fn converse(
         &self,
         mut exchange: impl FnMut(String) -> Result<Vec<u8>, String>,
@@ -60,7 +62,7 @@ impl Login {
         Ok(())
     }
 
-    /// Our last message, and the answer that it must get.
+    /// Returns SCRAM's client-final message, and the server-final message that the broker must answer with.
     fn prove(&self, hash: ScramHash, first: &str, nonce: &str, challenge: &[u8]) -> Option<(String, String)> {
         let challenge = str::from_utf8(challenge).ok()?;
         let mut fields = challenge.split(',');
@@ -68,11 +70,11 @@ impl Login {
         let both_nonces = field("r=").filter(|both| both.starts_with(nonce))?;
         let salt = STANDARD.decode(field("s=")?).ok()?;
         let iterations = field("i=")?.parse().ok().filter(|count| ITERATIONS.contains(count))?;
-        let unproven = format!("c=biws,r={both_nonces}");
-        let messages = format!("{first},{challenge},{unproven}");
-        let (proof, signature) = hash.prove(&salt, NonZeroU32::new(iterations)?, &self.password, &messages);
+        let without_proof = format!("c=biws,r={both_nonces}");
+        let auth_message = format!("{first},{challenge},{without_proof}");
+        let (proof, signature) = hash.prove(&salt, NonZeroU32::new(iterations)?, &self.password, &auth_message);
         Some((
-            format!("{unproven},p={}", STANDARD.encode(proof)),
+            format!("{without_proof},p={}", STANDARD.encode(proof)),
             format!("v={}", STANDARD.encode(signature)),
         ))
     }

@@ -26,14 +26,14 @@ pub(super) struct SyntaxError {
 #[derive(PartialEq)]
 enum Token {
     Text(String),
-    Sign(char),
+    Symbol(char),
 }
 
 impl LoginModule {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let mut parser = Parser::new(text).or(Err(SHAPE))?;
         let module = parser.module().or(Err(SHAPE))?;
-        // The semicolon is optional, because OTTLA_SET takes it for its own.
+        // The final semicolon is optional, because OTTLA_SET uses semicolons to separate settings.
         parser.skip(';').or(Err(SHAPE))?;
         if parser.next.is_some() { Err(SHAPE) } else { Ok(module) }
     }
@@ -58,11 +58,11 @@ pub(super) fn parse_file(text: &str) -> Result<Sections, SyntaxError> {
     Ok(sections)
 }
 
-/// Cuts tokens as Java's `StreamTokenizer` does, and looks one ahead.
+/// Splits the text into tokens as Java's `StreamTokenizer` does, and looks one token ahead.
 struct Parser<'a> {
     text: &'a str,
-    letters: Chars<'a>,
-    /// `None` at the end of the text.
+    chars: Chars<'a>,
+    /// The next token, or `None` at the end of the text.
     next: Option<Token>,
     /// Where `next` begins in the text.
     position: usize,
@@ -70,7 +70,7 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str) -> Result<Self, SyntaxError> {
-        let mut parser = Self { text, letters: text.chars(), next: None, position: 0 };
+        let mut parser = Self { text, chars: text.chars(), next: None, position: 0 };
         parser.advance()?;
         Ok(parser)
     }
@@ -96,13 +96,13 @@ impl<'a> Parser<'a> {
         Ok(text)
     }
 
-    fn require(&mut self, sign: char, expected: &'static str) -> Result<(), SyntaxError> {
-        if self.skip(sign)? { Ok(()) } else { Err(self.error(expected)) }
+    fn require(&mut self, symbol: char, expected: &'static str) -> Result<(), SyntaxError> {
+        if self.skip(symbol)? { Ok(()) } else { Err(self.error(expected)) }
     }
 
-    /// Moves past this sign if it comes next, and says whether it did.
-    fn skip(&mut self, sign: char) -> Result<bool, SyntaxError> {
-        let is_next = self.next == Some(Token::Sign(sign));
+    /// Moves past this symbol if it comes next, and returns whether it did.
+    fn skip(&mut self, symbol: char) -> Result<bool, SyntaxError> {
+        let is_next = self.next == Some(Token::Symbol(symbol));
         if is_next {
             self.advance()?;
         }
@@ -115,19 +115,19 @@ impl<'a> Parser<'a> {
 
     fn advance(&mut self) -> Result<(), SyntaxError> {
         self.skip_blanks_and_comments()?;
-        let is_in_word = |letter: char| letter.is_alphanumeric() || "._-$*".contains(letter);
-        let rest = self.letters.as_str();
-        self.next = match self.letters.next() {
+        let is_in_word = |character: char| character.is_alphanumeric() || "._-$*".contains(character);
+        let rest = self.chars.as_str();
+        self.next = match self.chars.next() {
             None => None,
-            Some(sign @ ('=' | ';' | '{' | '}')) => Some(Token::Sign(sign)),
+            Some(symbol @ ('=' | ';' | '{' | '}')) => Some(Token::Symbol(symbol)),
             Some(quote @ ('"' | '\'')) => {
-                let text = quoted(&mut self.letters, quote);
+                let text = quoted(&mut self.chars, quote);
                 Some(Token::Text(text.ok_or_else(|| self.error("a closing quote"))?))
             }
-            Some(letter) if is_in_word(letter) => {
+            Some(character) if is_in_word(character) => {
                 let (word, after) =
-                    rest.split_at(rest.find(|letter| !is_in_word(letter)).unwrap_or(rest.len()));
-                self.letters = after.chars();
+                    rest.split_at(rest.find(|character| !is_in_word(character)).unwrap_or(rest.len()));
+                self.chars = after.chars();
                 Some(Token::Text(word.into()))
             }
             Some('#') => return Err(self.error("// in place of #, or quotes around the value")),
@@ -137,7 +137,7 @@ impl<'a> Parser<'a> {
     }
 
     fn skip_blanks_and_comments(&mut self) -> Result<(), SyntaxError> {
-        let mut rest = self.letters.as_str();
+        let mut rest = self.chars.as_str();
         loop {
             rest = rest.trim_start();
             self.position = self.text.len() - rest.len();
@@ -146,36 +146,38 @@ impl<'a> Parser<'a> {
             } else if let Some(comment) = rest.strip_prefix("/*") {
                 (_, rest) = comment.split_once("*/").ok_or_else(|| self.error("an end to the comment"))?;
             } else {
-                self.letters = rest.chars();
+                self.chars = rest.chars();
                 return Ok(());
             }
         }
     }
 }
 
-fn quoted(letters: &mut Chars<'_>, quote: char) -> Option<String> {
+/// Reads a string up to its closing quote. Returns `None` if the line or the text ends first.
+fn quoted(chars: &mut Chars<'_>, quote: char) -> Option<String> {
     let mut text = String::new();
     loop {
-        text.push(match letters.next()? {
-            letter if letter == quote => return Some(text),
+        text.push(match chars.next()? {
+            character if character == quote => return Some(text),
             '\r' | '\n' => return None,
-            '\\' => escaped(letters)?,
-            letter => letter,
+            '\\' => escaped(chars)?,
+            character => character,
         });
     }
 }
 
-fn escaped(letters: &mut Chars<'_>) -> Option<char> {
-    let rest = letters.as_str();
-    Some(match letters.next()? {
+/// Reads what follows a backslash: an octal code, a letter such as `n`, or a literal character.
+fn escaped(chars: &mut Chars<'_>) -> Option<char> {
+    let rest = chars.as_str();
+    Some(match chars.next()? {
         first @ '0'..='7' => {
             let most = if first <= '3' { 3 } else { 2 };
             let (digits, after) =
                 rest.split_at(rest.chars().take(most).take_while(|it| it.is_digit(8)).count());
-            *letters = after.chars();
+            *chars = after.chars();
             u8::from_str_radix(digits, 8).ok()?.into()
         }
-        letter => "abfnrtv".find(letter).map_or(letter, |index| b"\x07\x08\x0c\n\r\t\x0b"[index].into()),
+        character => "abfnrtv".find(character).map_or(character, |index| b"\x07\x08\x0c\n\r\t\x0b"[index].into()),
     })
 }
 

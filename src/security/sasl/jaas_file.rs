@@ -5,7 +5,8 @@ use crate::config::ConfigError;
 
 const SECTION: &str = "KafkaServer";
 
-/// The login modules for a listener: those of its own section, or else the broker's. `None` if there is neither.
+/// Returns the login modules of the section `LISTENER.KafkaServer`, or else of `KafkaServer`. Returns `None` if the
+/// file has neither.
 pub(super) fn modules_for(path: &str, listener: &str) -> Result<Option<Vec<LoginModule>>, ConfigError> {
     let failed = |cause: &dyn std::fmt::Display| {
         ConfigError::Other(format!("Cannot read the JAAS file {path}: {cause}"))
@@ -18,7 +19,8 @@ pub(super) fn modules_for(path: &str, listener: &str) -> Result<Option<Vec<Login
 
     let options = modules.iter().flat_map(|module| &module.options);
     for (key, password) in options.filter(|(key, _)| key.starts_with("user_")) {
-        // Java would put a system property in its place. Taken as it stands, it would be a password that anyone can guess.
+        // Java would replace `${...}` with a system property. Taken literally, it would be a password that anyone can
+        // guess.
         if password.split_once("${").is_some_and(|(_, rest)| rest.contains('}')) {
             return Err(failed(&format!(
                 "{key:?} refers to a Java system property, so write the password there"

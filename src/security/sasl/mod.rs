@@ -1,4 +1,7 @@
-//! The SASL mechanisms: tokens go in, and out come tokens and at last a user. None of them knows of frames.
+//! The SASL mechanisms PLAIN and SCRAM, and their settings.
+//!
+//! An [`Exchange`] takes the client's tokens, and returns the broker's tokens and finally the user's name. It knows
+//! nothing of sockets or of how tokens are framed.
 
 #[cfg(feature = "cli")]
 mod client;
@@ -17,7 +20,7 @@ pub(crate) use settings::{ListenerLogins, LoginSettings};
 use super::users::{ScramHash, Users};
 use crate::storage::DiskGate;
 
-const OTHER_IDENTITY: &str =
+const AUTHORIZATION_ID_MISMATCH: &str =
     "Authentication failed: Client requested an authorization id that is different from username";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +30,7 @@ pub(crate) enum Mechanism {
 }
 
 impl Mechanism {
-    /// In the order in which Kafka lists them.
+    /// Every supported mechanism, in the order in which Kafka lists them.
     const ALL: [Self; 3] = [Self::Plain, Self::Scram(ScramHash::Sha512), Self::Scram(ScramHash::Sha256)];
 
     pub fn name(self) -> &'static str {
@@ -45,12 +48,12 @@ impl fmt::Display for Mechanism {
     }
 }
 
-/// Why a login failed. Neither part holds any of a token but a user's name.
+/// Why a login failed. Apart from the user's name, neither field quotes any part of a token.
 #[derive(Debug)]
 pub(crate) struct Rejection {
-    /// For the log alone.
+    /// The reason for the broker's log. It is never sent to the client.
     pub cause: String,
-    /// For the client, where Kafka says more than that the credentials are invalid.
+    /// The message for the client, in the cases where Kafka says more than that the credentials are invalid.
     pub message: Option<String>,
 }
 
@@ -67,16 +70,16 @@ impl Rejection {
         })
     }
 
-    fn other_identity(name: &str) -> Self {
-        Self::new(format!("{} asked to act as another user", Quoted(name))).saying(OTHER_IDENTITY)
+    fn authorization_id_mismatch(name: &str) -> Self {
+        Self::new(format!("{} asked to act as another user", Quoted(name))).with_message(AUTHORIZATION_ID_MISMATCH)
     }
 
-    fn saying(self, message: impl Into<String>) -> Self {
+    fn with_message(self, message: impl Into<String>) -> Self {
         Self { message: Some(message.into()), ..self }
     }
 }
 
-/// A client's text, fit for the log.
+/// Prints a client's text safely in the log: quoted, escaped and cut to 100 characters.
 pub(crate) struct Quoted<'a>(pub &'a str);
 
 impl fmt::Display for Quoted<'_> {
@@ -85,12 +88,13 @@ impl fmt::Display for Quoted<'_> {
     }
 }
 
-/// One login, from its first token to its last.
+/// One login, from its first token to its last, like Java's `SaslServer`.
 pub(crate) struct Exchange {
     pub mechanism: Mechanism,
     challenge: Option<scram::Challenge>,
 }
 
+/// The broker's answer to one of the client's tokens.
 pub(crate) struct Step {
     pub token: Vec<u8>,
     /// Who has logged in, if this was the last step.

@@ -1,4 +1,5 @@
-//! SCRAM (RFC 5802) as Kafka's clients speak it: with no channel binding, and no SASLprep.
+//! SCRAM (RFC 5802) as Kafka's clients speak it: with no channel binding, and no SASLprep. Kafka's counterpart is
+//! `ScramSaslServer`.
 //!
 //! An unknown user is challenged like any other, and fails where a wrong password does.
 
@@ -12,17 +13,17 @@ fn malformed() -> Rejection {
     Rejection::new("its SCRAM message is malformed")
 }
 
-/// `n,[a=NAME],n=NAME,r=NONCE[,KEY=VALUE]...`
+/// The client-first message: `n,[a=NAME],n=NAME,r=NONCE[,KEY=VALUE]...`
 pub(super) struct ClientFirst<'a> {
     pub name: String,
     nonce: &'a str,
-    /// From the name on.
+    /// The message from `n=NAME` on, which the RFC calls `client-first-message-bare`.
     bare: &'a str,
 }
 
 impl<'a> ClientFirst<'a> {
     pub fn parse(message: &'a str) -> Result<Self, Rejection> {
-        let (acting_as, bare) =
+        let (authorization_id, bare) =
             message.strip_prefix("n,").and_then(|rest| rest.split_once(',')).ok_or_else(malformed)?;
         let mut fields = bare.split(',');
         let mut field = |key| fields.next().and_then(|field| field.strip_prefix(key)).ok_or_else(malformed);
@@ -36,8 +37,8 @@ impl<'a> ClientFirst<'a> {
                 return Err(Rejection::new("it offered a delegation token, and ottla has none"));
             }
         }
-        if !acting_as.is_empty() && unescape(acting_as.strip_prefix("a=").ok_or_else(malformed)?)? != name {
-            return Err(Rejection::other_identity(&name));
+        if !authorization_id.is_empty() && unescape(authorization_id.strip_prefix("a=").ok_or_else(malformed)?)? != name {
+            return Err(Rejection::authorization_id_mismatch(&name));
         }
         Ok(Self { name, nonce, bare })
     }
@@ -68,30 +69,31 @@ fn unescape(name: &str) -> Result<String, Rejection> {
         .ok_or_else(malformed)
 }
 
+/// The server-first message, with all that is needed to check the client's answer to it.
 pub(super) struct Challenge {
     pub server_first: String,
     client_first: String,
     client_nonce: String,
     name: String,
-    /// The client's, then ours.
+    /// The client's nonce followed by the broker's.
     nonce: String,
     credential: Credential,
     is_known: bool,
 }
 
 impl Challenge {
-    /// `c=BINDING,r=NONCE[,KEY=VALUE]...,p=PROOF`
+    /// Checks the client-final message: `c=BINDING,r=NONCE[,KEY=VALUE]...,p=PROOF`
     pub fn check(self, message: &str) -> Result<Step, Rejection> {
         let (signed, proof) = message.rsplit_once(",p=").ok_or_else(malformed)?;
         let proof = STANDARD.decode(proof).map_err(|_| malformed())?;
         let nonce = signed.strip_prefix("c=").and_then(|rest| rest.split(',').nth(1)?.strip_prefix("r="));
         let nonce = nonce.ok_or_else(malformed)?;
-        // Older librdkafka, which Debian's kcat has, repeats its own nonce before the whole.
+        // Older librdkafka, which Debian's kcat has, repeats its own nonce before the combined one.
         if nonce != self.nonce && nonce.strip_prefix(&self.client_nonce) != Some(&self.nonce) {
             return Err(Rejection::new("its SCRAM proof is for another nonce"));
         }
-        let messages = format!("{},{},{signed}", self.client_first, self.server_first);
-        match self.credential.countersign(&messages, &proof).filter(|_| self.is_known) {
+        let auth_message = format!("{},{},{signed}", self.client_first, self.server_first);
+        match self.credential.verify_proof(&auth_message, &proof).filter(|_| self.is_known) {
             Some(signature) => {
                 Ok(Step { token: format!("v={}", STANDARD.encode(signature)).into(), user: Some(self.name) })
             }

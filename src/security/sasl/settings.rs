@@ -1,4 +1,4 @@
-//! What the settings say about logins. Whatever we could not honour is an error.
+//! Reads the SASL settings of every listener. A setting that is in use and cannot be honoured is an error.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,18 +14,19 @@ pub(super) const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.Pl
 pub(super) const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
 
 pub(crate) struct LoginSettings {
-    /// Those of `--user`.
+    /// The start-up users, from `--user`.
     pub(in crate::security) users: Passwords,
-    /// The ones with SASL, in the order of `listeners`.
+    /// The listeners that have SASL, in the order of the setting `listeners`.
     pub(in crate::security) listeners: Vec<ListenerLogins>,
     is_on_every_listener: bool,
 }
 
+/// How clients log in on one SASL listener.
 pub(crate) struct ListenerLogins {
     name: String,
-    /// Each with how long its logins last, if not for ever.
+    /// The enabled mechanisms, each with the lifetime of its sessions (KIP-368), or `None` if they do not expire.
     pub mechanisms: Vec<(Mechanism, Option<Duration>)>,
-    /// Those of its JAAS setting, or of the JAAS file.
+    /// The PLAIN users from this listener's JAAS setting, or from the JAAS file.
     pub(in crate::security) users: Passwords,
     pub max_frame_bytes: usize,
     pub failure_delay: Duration,
@@ -57,11 +58,12 @@ impl LoginSettings {
         })
     }
 
-    /// `None` if that listener has no SASL.
+    /// Returns the settings of the listener with this name, or `None` if it has no SASL.
     pub fn of(&self, listener: &str) -> Option<&ListenerLogins> {
         self.listeners.iter().find(|logins| logins.name == listener)
     }
 
+    /// Whether every listener needs SASL and the settings name no user, so that only a stored user could log in.
     pub(in crate::security) fn admits_only_stored_users(&self) -> bool {
         self.is_on_every_listener
             && self.users.is_empty()
@@ -88,13 +90,13 @@ impl ListenerLogins {
             .iter()
             .all(|mechanism| *mechanism == Mechanism::Plain && users.is_empty() && start_up_users.is_empty())
         {
-            let cure = if enabled.is_empty() {
+            let advice = if enabled.is_empty() {
                 "name one in sasl.enabled.mechanisms"
             } else {
                 "PLAIN needs a --user, or a user_NAME in the KafkaServer section of a JAAS file"
             };
             return Err(ConfigError::Other(format!(
-                "The listener {listener} has no usable SASL mechanism: {cure}"
+                "The listener {listener} has no usable SASL mechanism: {advice}"
             )));
         }
         let ListenerSasl { max_frame_bytes, failure_delay, .. } = config;
@@ -133,8 +135,9 @@ fn users_of_setting(setting: &str) -> Result<Passwords, &'static str> {
     plain_users(vec![LoginModule::parse(setting)?])
 }
 
-/// A module's `username` and `password` are what one broker tells another, and so name no user. Modules of other
-/// classes may stand beside Kafka's, for mechanisms that this listener does not have.
+/// Collects the `user_NAME` options of the PLAIN modules. A module's `username` and `password` are what one broker
+/// presents to another, and so define no user. Modules of other classes may stand beside Kafka's, for mechanisms that
+/// this listener does not have.
 fn plain_users(modules: Vec<LoginModule>) -> Result<Passwords, &'static str> {
     if !modules.iter().any(|module| [PLAIN_MODULE, SCRAM_MODULE].contains(&module.class.as_str())) {
         return Err(
@@ -142,7 +145,7 @@ fn plain_users(modules: Vec<LoginModule>) -> Result<Passwords, &'static str> {
         );
     }
     let mut users = BTreeMap::new();
-    // In reverse, since Kafka takes a user's password from the first module that has one.
+    // Go in reverse, since Kafka takes a user's password from the first module that has one.
     for module in modules.into_iter().rev().filter(|module| module.class == PLAIN_MODULE) {
         for (key, password) in module.options {
             if let Some(name) = key.strip_prefix("user_") {

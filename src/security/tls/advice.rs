@@ -1,10 +1,10 @@
-//! What a user pastes: the clients' settings for our own CA.
+//! Sample client settings for trusting ottla's own CA, which the broker logs for the user to paste.
 
 use std::path::Path;
 
 use crate::config::Protocol;
 
-/// `mechanism` is that of a listener with SASL.
+/// Returns the settings for Java, librdkafka and kcat. `mechanism` is the listener's SASL mechanism, if it has one.
 pub(super) fn client_settings(ca_file: &Path, mechanism: Option<&str>) -> String {
     let path = ca_file.display().to_string();
     let protocol =
@@ -12,7 +12,7 @@ pub(super) fn client_settings(ca_file: &Path, mechanism: Option<&str>) -> String
     let mut java = vec![
         protocol.clone(),
         "ssl.truststore.type=PEM".into(),
-        format!("ssl.truststore.location={}", java_value(&path)),
+        format!("ssl.truststore.location={}", escape_java_property(&path)),
     ];
     let mut librdkafka = vec![protocol, format!("ssl.ca.location={path}")];
     if let Some(mechanism) = mechanism {
@@ -25,22 +25,22 @@ pub(super) fn client_settings(ca_file: &Path, mechanism: Option<&str>) -> String
         ]);
         librdkafka.extend([mechanism, "sasl.username=NAME".into(), "sasl.password=PASSWORD".into()]);
     }
-    let kcat = Vec::from_iter(librdkafka.iter().map(|setting| format!("-X {}", shell_word(setting))));
+    let kcat = Vec::from_iter(librdkafka.iter().map(|setting| format!("-X {}", shell_quote(setting))));
     let sections =
         [("Java", java.join("\n    ")), ("librdkafka", librdkafka.join("\n    ")), ("kcat", kcat.join(" "))];
     sections.map(|(client, lines)| format!("\n  # {client}\n    {lines}")).concat()
 }
 
-/// Java reads a properties file as Latin-1.
-fn java_value(text: &str) -> String {
-    let spell = |unit: u16| match u8::try_from(unit) {
+/// Escapes backslashes and all but printable ASCII, since Java reads a properties file as Latin-1.
+fn escape_java_property(text: &str) -> String {
+    let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ b' '..=b'~') if byte != b'\\' => char::from(byte).to_string(),
         _ => format!("\\u{unit:04x}"),
     };
-    text.encode_utf16().map(spell).collect()
+    text.encode_utf16().map(escape).collect()
 }
 
-pub(super) fn shell_word(text: &str) -> String {
-    let is_plain = text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_./=".contains(letter));
+pub(super) fn shell_quote(text: &str) -> String {
+    let is_plain = text.chars().all(|character| character.is_ascii_alphanumeric() || "-_./=".contains(character));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

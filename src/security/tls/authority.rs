@@ -1,6 +1,6 @@
 //! The CA that `--tls` makes, and the certificate that it issues to the broker.
 //!
-//! Each key shares a file with its certificate, and files are replaced whole, so no crash can part the two.
+//! Each key shares a file with its certificate, and files are replaced whole, so no crash can separate the two.
 
 use std::collections::BTreeSet;
 use std::error::Error;
@@ -30,40 +30,42 @@ const CA_KEY_FILE: &str = "ca-key.pem";
 const BROKER_KEY_FILE: &str = "broker-key.pem";
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const CA_DAYS: u32 = 20 * 365;
-/// Apple's systems refuse more than 825.
+/// The lifetime of the broker's certificate. Apple's systems refuse more than 825 days.
 const BROKER_DAYS: u32 = 820;
-/// It is only issued at start-up, so this is how long a broker can surely run.
+/// A certificate with fewer days left is replaced. That happens only at start-up, so this is how long a broker can run
+/// without its certificate expiring.
 const MIN_DAYS_LEFT: u32 = 730;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
-pub(super) struct Issued {
+pub(super) struct IssuedCertificate {
     pub ca_file: PathBuf,
     pub identity: Identity,
-    /// The CA alone.
+    /// A trust store that holds only this CA.
     pub roots: TrustStore,
 }
 
-struct Folder {
+struct CertificateFolder {
     path: PathBuf,
     syncs: bool,
 }
 
-/// Keeps what the folder has for as long as it serves. `now` counts from 1970.
+/// Returns the broker's certificate, and makes the CA if there is none. A stored certificate is reused for as long as
+/// it fits `names` and has enough time left. `now` is the time since the Unix epoch.
 pub(super) fn issue(
     data_dir: &Path,
     syncs: bool,
     names: &BTreeSet<String>,
     now: Duration,
-) -> Result<Issued, TlsError> {
-    let folder = Folder { path: data_dir.join(FOLDER), syncs };
+) -> Result<IssuedCertificate, TlsError> {
+    let folder = CertificateFolder { path: data_dir.join(FOLDER), syncs };
     folder.issue(names, now).map_err(|error| {
         TlsError(format!("Cannot keep the certificates in {}: {error}", folder.path.display()))
     })
 }
 
-impl Folder {
-    fn issue(&self, names: &BTreeSet<String>, now: Duration) -> Outcome<Issued> {
+impl CertificateFolder {
+    fn issue(&self, names: &BTreeSet<String>, now: Duration) -> Outcome<IssuedCertificate> {
         let lost = |what: &str| {
             format!(
                 "{CA_KEY_FILE} {what}, so restore it, or remove the folder and give clients the new {CA_FILE}"
@@ -81,11 +83,11 @@ impl Folder {
             return Err(lost("is not valid at this date").into());
         }
         if published.and_then(|text| pem::certificates(&text).ok()).as_ref() != Some(&ca.cert) {
-            self.write(CA_FILE, 0o644, pem::spell_certificate(&ca.cert[0]))?;
+            self.write(CA_FILE, 0o644, pem::encode_certificate(&ca.cert[0]))?;
         }
 
         let kept = self.read(BROKER_KEY_FILE)?.and_then(|text| identity_in_pem(&text, None).ok());
-        let identity = match kept.filter(|kept| still_serves(&kept.cert[0], &ca_certificate, names, now)) {
+        let identity = match kept.filter(|kept| is_reusable(&kept.cert[0], &ca_certificate, names, now)) {
             Some(kept) => kept,
             None => {
                 let key = KeyPair::try_from(&pem::private_key(&ca_text, None)?)?;
@@ -93,13 +95,14 @@ impl Folder {
                 identity_in_pem(&self.write(BROKER_KEY_FILE, 0o600, text)?, None)?
             }
         };
-        Ok(Issued { ca_file: self.path.join(CA_FILE), identity, roots: trust_store_of(ca.cert.clone())? })
+        Ok(IssuedCertificate { ca_file: self.path.join(CA_FILE), identity, roots: trust_store_of(ca.cert.clone())? })
     }
 
     fn read(&self, name: &str) -> io::Result<Option<String>> {
         Ok(if_found(fs::read(self.path.join(name)))?.map(|bytes| String::from_utf8_lossy(&bytes).into()))
     }
 
+    /// Replaces a file atomically, and returns the text that it wrote.
     fn write(&self, name: &str, mode: u32, text: String) -> io::Result<String> {
         let sync = |path: &Path| if self.syncs { File::open(path)?.sync_all() } else { Ok(()) };
         let staged = self.path.join(format!("{name}.new"));
@@ -147,7 +150,8 @@ fn is_valid_at(certificate: &X509Certificate<'_>, time: Duration) -> bool {
     ASN1Time::from_timestamp(time.as_secs() as i64).is_ok_and(|time| certificate.validity().is_valid_at(time))
 }
 
-fn still_serves(der: &[u8], ca: &X509Certificate<'_>, names: &BTreeSet<String>, now: Duration) -> bool {
+/// Whether a stored certificate has exactly these names, has enough days left, and is signed by this CA.
+fn is_reusable(der: &[u8], ca: &X509Certificate<'_>, names: &BTreeSet<String>, now: Duration) -> bool {
     let Ok((_, certificate)) = parse_x509_certificate(der) else { return false };
     let Ok(Some(alternatives)) = certificate.subject_alternative_name() else { return false };
     let carried = alternatives.value.general_names.iter().filter_map(|name| match *name {

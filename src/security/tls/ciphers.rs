@@ -10,10 +10,11 @@ use super::TlsError;
 use crate::config::SslConfig;
 
 /// Java accepts these in `ssl.enabled.protocols`, where many guides list them, but never uses them.
-const RETIRED_VERSIONS: [&str; 4] = ["TLSv1.1", "TLSv1", "SSLv3", "SSLv2Hello"];
+const OBSOLETE_VERSIONS: [&str; 4] = ["TLSv1.1", "TLSv1", "SSLv3", "SSLv2Hello"];
 
+/// The TLS versions and cipher suites that the settings enable.
 pub(crate) struct Ciphers {
-    /// With at least one suite, and only those of `versions`.
+    /// The provider has at least one cipher suite, and only suites for `versions`.
     pub provider: Arc<CryptoProvider>,
     pub versions: Vec<&'static SupportedProtocolVersion>,
 }
@@ -22,7 +23,7 @@ impl Ciphers {
     pub fn read(ssl: &SslConfig) -> Result<Self, TlsError> {
         let (protocols, suites) = ("ssl.enabled.protocols", "ssl.cipher.suites");
         let known = vec![("TLSv1.3".into(), &TLS13), ("TLSv1.2".into(), &TLS12)];
-        let versions = choose(ssl.enabled_protocols.as_deref(), protocols, known, &RETIRED_VERSIONS)?;
+        let versions = choose(ssl.enabled_protocols.as_deref(), protocols, known, &OBSOLETE_VERSIONS)?;
         let named =
             |suite: &SupportedCipherSuite| (format!("{:?}", suite.suite()).replace("TLS13_", "TLS_"), *suite);
         let mut cipher_suites = choose(
@@ -41,13 +42,13 @@ impl Ciphers {
     }
 }
 
-/// Those that the setting lists, in its order, or all if it lists none. The `retired` ones are passed over, unless
-/// it lists no other.
+/// Returns the items of `known` that the setting lists, in its order, or all of them if it lists none. The `obsolete`
+/// names are skipped, unless the setting lists no other, which is an error.
 fn choose<T: Copy>(
     list: Option<&str>,
     setting: &str,
     known: Vec<(String, T)>,
-    retired: &[&str],
+    obsolete: &[&str],
 ) -> Result<Vec<T>, TlsError> {
     let list = list.unwrap_or_default();
     let names = Vec::from_iter(known.iter().map(|(name, _)| name.as_str()));
@@ -55,8 +56,8 @@ fn choose<T: Copy>(
     if wanted.is_empty() {
         wanted.clone_from(&names);
     }
-    if wanted.iter().any(|name| !retired.contains(name)) {
-        wanted.retain(|name| !retired.contains(name));
+    if wanted.iter().any(|name| !obsolete.contains(name)) {
+        wanted.retain(|name| !obsolete.contains(name));
     }
     let find = |name: &str| {
         let found = known.iter().find(|(known, _)| known == name).map(|(_, item)| *item);

@@ -1,4 +1,4 @@
-//! The client's side, for the tools, from the `ssl.*` settings of Kafka's Java client.
+//! The client's side of TLS, for the command-line tools, from the `ssl.*` settings of Kafka's Java client.
 
 use std::sync::Arc;
 

@@ -49,7 +49,7 @@ impl Jks {
 }
 
 impl KeyEntry {
-    /// Gives `None` if the password is wrong.
+    /// Decrypts the private key. Returns `None` if the password is wrong.
     ///
     /// The encrypted form is a salt, the key XORed with a chain of digests that starts from the salt, and a digest of
     /// the plain key.

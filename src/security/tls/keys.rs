@@ -1,15 +1,16 @@
-//! Private keys in the forms that ring does not take as they are.
+//! Converts private keys that ring does not accept as they are: encrypted keys, and EC keys without a public half.
 
 use p12_keystore::Pkcs12Archive;
 use p12_keystore::error::Error as Pkcs12Error;
-// For its feature `3des`, which is what `openssl req` encrypts a key with.
+// This dependency is here to enable its feature `3des`, which is what `openssl req` encrypts a key with.
 use pkcs5 as _;
 use rustls::pki_types::PrivateKeyDer;
 use x509_parser::der_parser::parse_der;
 
 pub(super) const CONVERT: &str = "convert it with `openssl pkcs8 -topk8 -v2 aes256`";
 
-/// keytool leaves an EC key's public half out, and ring needs it. ring checks that the halves belong together.
+/// Adds the public half to an EC key, since keytool leaves it out and ring needs it. ring checks that the halves belong
+/// together.
 pub(super) fn with_public_half(key: &PrivateKeyDer<'_>, public: &[u8]) -> Option<PrivateKeyDer<'static>> {
     let field = |sequence: &[u8], index: usize| {
         let (_, parsed) = parse_der(sequence).ok()?;
@@ -23,8 +24,8 @@ pub(super) fn with_public_half(key: &PrivateKeyDer<'_>, public: &[u8]) -> Option
     Some(PrivateKeyDer::Sec1(der(0x30, &[der(0x02, &[1]), der(0x04, &private), public].concat()).into()))
 }
 
-/// Kafka's users encrypt keys with PKCS12's schemes as often as with PKCS5's. The PKCS12 reader knows both, so
-/// the key is handed to it as a store's only entry.
+/// Decrypts a PKCS8 key. Kafka's users encrypt keys with PKCS12's schemes as often as with PKCS5's. The PKCS12 reader
+/// knows both, so the key is handed to it as a store's only entry.
 pub(super) fn decrypt(encrypted: &[u8], password: &str) -> Result<PrivateKeyDer<'static>, String> {
     const DATA: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01";
     const SHROUDED_KEY: &[u8] = b"\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x02";
@@ -42,6 +43,7 @@ pub(super) fn decrypt(encrypted: &[u8], password: &str) -> Result<PrivateKeyDer<
     }
 }
 
+/// Encodes one DER element: its tag, its length and its content.
 fn der(tag: u8, content: &[u8]) -> Vec<u8> {
     let size = content.len().to_be_bytes();
     let size = &size[content.len().leading_zeros() as usize / 8..];

@@ -1,4 +1,4 @@
-//! Each listener's TLS, from its settings.
+//! Builds each listener's TLS configuration from its settings, like Kafka's `SslFactory`.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,8 +10,8 @@ use rustls::{ServerConfig, ServerConnection, SignatureAlgorithm};
 use tracing::{info, warn};
 
 use super::advice::client_settings;
-use super::authority::{self, Issued};
-use super::mapping::Rules;
+use super::authority::{self, IssuedCertificate};
+use super::mapping::PrincipalMapper;
 use super::names::names_for;
 use super::subject::subject_of;
 use super::trust::{ClientVerifier, TrustStore};
@@ -22,44 +22,49 @@ use crate::security::{LoginSettings, Principal};
 
 const CLIENT_AUTH: &str = "ssl.client.auth";
 
-/// The settings and their stores, read before the data folder is touched.
-pub(crate) struct TlsPlan(Vec<Planned>);
+/// The TLS settings and stores of every listener. They are read before the data folder is touched, and `build` adds any
+/// certificate that has to be kept in that folder.
+pub(crate) struct TlsPlan(Vec<ListenerPlan>);
 
-struct Planned {
+struct ListenerPlan {
     listener: Listener,
     ciphers: Ciphers,
-    /// `None` for a certificate from our own CA.
+    /// The listener's key store, or `None` if it uses a certificate from ottla's own CA.
     identity: Option<Identity>,
-    /// `None` for our own CA.
+    /// The listener's trust store, or `None` if it trusts ottla's own CA.
     roots: Option<TrustStore>,
     client_auth: ClientAuth,
-    rules: Rules,
-    /// The one to suggest, if the listener has SASL.
+    rules: PrincipalMapper,
+    /// The mechanism to suggest in the sample settings for clients, if the listener has SASL.
     mechanism: Option<&'static str>,
 }
 
+/// The TLS configuration of every listener that has one.
 pub(crate) struct Tls {
     acceptors: HashMap<String, Arc<Acceptor>>,
     pub ca_file: Option<PathBuf>,
 }
 
+/// What one listener needs to accept a TLS connection and name its client.
 pub(crate) struct Acceptor {
     pub config: Arc<ServerConfig>,
-    /// `None` where SASL says who the client is.
-    rules: Option<Rules>,
+    /// Maps a certificate to a principal. It is `None` on a SASL_SSL listener, where SASL says who the client is.
+    rules: Option<PrincipalMapper>,
 }
 
 impl TlsPlan {
     pub fn read(layers: &Layers, listeners: &[Listener], logins: &LoginSettings) -> Result<Self, TlsError> {
-        let secured = Vec::from_iter(listeners.iter().filter(|listener| listener.protocol.has_tls));
-        let plan = |listener: &Listener| {
-            Planned::read(layers, listener, logins).map_err(|error| of(listener, error))
-        };
-        secured.into_iter().map(plan).collect::<Result<_, _>>().map(Self)
+        let mut plans = Vec::new();
+        for listener in listeners.iter().filter(|listener| listener.protocol.has_tls) {
+            let plan = ListenerPlan::read(layers, listener, logins);
+            plans.push(plan.map_err(|error| listener_error(listener, error))?);
+        }
+        Ok(Self(plans))
     }
 
-    /// `http` shares the first listener's certificate.
-    pub fn carry_out(
+    /// Issues a certificate for the listeners that have no key store, and builds every acceptor. The `http` listener
+    /// shares the first listener's certificate.
+    pub fn build(
         self,
         data_dir: &Path,
         syncs: bool,
@@ -81,18 +86,18 @@ impl TlsPlan {
         let mut acceptors = HashMap::new();
         for planned in self.0 {
             let listener = planned.listener.clone();
-            let acceptor = planned.into_acceptor(issued.as_ref()).map_err(|error| of(&listener, error))?;
+            let acceptor = planned.into_acceptor(issued.as_ref()).map_err(|error| listener_error(&listener, error))?;
             acceptors.insert(listener.name, Arc::new(acceptor));
         }
         Ok(Tls { acceptors, ca_file: issued.map(|issued| issued.ca_file) })
     }
 }
 
-fn of(listener: &Listener, error: TlsError) -> TlsError {
+fn listener_error(listener: &Listener, error: TlsError) -> TlsError {
     TlsError(format!("The listener {} cannot have TLS. {error}", listener.name))
 }
 
-impl Planned {
+impl ListenerPlan {
     fn read(layers: &Layers, listener: &Listener, logins: &LoginSettings) -> Result<Self, TlsError> {
         let config = ListenerTls::read(layers, &listener.name);
         let identity = read_key_store(&config.ssl)?;
@@ -110,7 +115,7 @@ impl Planned {
         {
             return Err(TlsError(format!("ssl.cipher.suites names no suite for an {algorithm:?} key")));
         }
-        let rules = Rules::parse(&config.principal_mapping_rules)
+        let rules = PrincipalMapper::parse(&config.principal_mapping_rules)
             .map_err(|reason| TlsError(format!("Cannot use ssl.principal.mapping.rules: {reason}")))?;
         Ok(Self {
             listener: listener.clone(),
@@ -123,7 +128,7 @@ impl Planned {
         })
     }
 
-    fn into_acceptor(self, issued: Option<&Issued>) -> Result<Acceptor, TlsError> {
+    fn into_acceptor(self, issued: Option<&IssuedCertificate>) -> Result<Acceptor, TlsError> {
         let ours = || issued.expect("a CA, as this listener has no key store");
         let identity = self.identity.unwrap_or_else(|| ours().identity.clone());
         let Ciphers { provider, versions } = self.ciphers;
@@ -160,14 +165,14 @@ fn client_auth(config: &ListenerTls, listener: &Listener) -> ClientAuth {
 }
 
 impl Tls {
-    /// `None` for a listener without TLS.
+    /// Returns `None` for a listener without TLS.
     pub fn acceptor(&self, listener: &Listener) -> Option<&Arc<Acceptor>> {
         listener.protocol.has_tls.then(|| &self.acceptors[&listener.name])
     }
 }
 
 impl Acceptor {
-    /// Who the client's certificate says that it is, if that is what counts here.
+    /// Returns the principal from the client's certificate, or `None` if it sent none or if the listener has SASL.
     pub fn principal(&self, session: &ServerConnection) -> Result<Option<Principal>, String> {
         let (Some(rules), Some([certificate, ..])) = (&self.rules, session.peer_certificates()) else {
             return Ok(None);

@@ -1,25 +1,26 @@
-//! `ssl.principal.mapping.rules`: from a certificate's subject to a user's name.
+//! `ssl.principal.mapping.rules`: from a certificate's subject to a user's name. Kafka's counterpart is
+//! `SslPrincipalMapper`.
 
 use regex_lite::{Captures, Regex};
 
-/// One rule and the comma after it.
+/// Matches one rule and the comma after it.
 const RULE: &str = r"^\s*(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,\s*|$)";
 
-pub(super) struct Rules(Vec<Rule>);
+pub(super) struct PrincipalMapper(Vec<Rule>);
 
 enum Rule {
     Default,
-    Replace { whole: Regex, anywhere: Regex, replacement: Vec<Piece>, change_case: fn(&str) -> String },
+    Replace { whole: Regex, anywhere: Regex, replacement: Vec<ReplacementPart>, change_case: fn(&str) -> String },
 }
 
-enum Piece {
-    Letter(char),
+enum ReplacementPart {
+    Literal(char),
     Group(usize),
 }
 
-impl Rules {
+impl PrincipalMapper {
     pub fn parse(text: &str) -> Result<Self, String> {
-        // The usual value should not cost start-up a pattern.
+        // The usual value is recognised without compiling a regular expression, which would slow start-up down.
         if text == "DEFAULT" {
             return Ok(Self(vec![Rule::Default]));
         }
@@ -34,7 +35,7 @@ impl Rules {
         Ok(Self(rules))
     }
 
-    /// By the first rule that matches all of the subject.
+    /// Maps a subject by the first rule that matches all of it. Returns `None` if no rule does.
     pub fn apply(&self, subject: &str) -> Option<String> {
         self.0.iter().find_map(|rule| match rule {
             Rule::Default => Some(subject.into()),
@@ -52,7 +53,7 @@ impl Rule {
         let anywhere = compile(pattern)?;
         Ok(Self::Replace {
             whole: compile(&format!("^(?:{pattern})$"))?,
-            replacement: pieces(&found[2], &anywhere)?,
+            replacement: parse_replacement(&found[2], &anywhere)?,
             anywhere,
             change_case: match &found[3] {
                 "L" => str::to_lowercase,
@@ -63,14 +64,14 @@ impl Rule {
     }
 }
 
-/// Java's syntax, in which `$12` is group 1 and a digit unless there are twelve. Kafka keeps `$3` as it stands
-/// if there is no such group.
-fn pieces(replacement: &str, pattern: &Regex) -> Result<Vec<Piece>, String> {
-    let (mut letters, mut pieces) = (replacement.chars(), Vec::new());
-    while let Some(letter) = letters.next() {
-        let rest = letters.as_str();
-        pieces.push(match letter {
-            '\\' => Piece::Letter(letters.next().unwrap_or(letter)),
+/// Parses a replacement in Java's syntax, in which `$12` is group 1 and a digit unless there are twelve groups. Kafka
+/// keeps `$3` as it stands if there is no such group.
+fn parse_replacement(replacement: &str, pattern: &Regex) -> Result<Vec<ReplacementPart>, String> {
+    let (mut chars, mut parts) = (replacement.chars(), Vec::new());
+    while let Some(character) = chars.next() {
+        let rest = chars.as_str();
+        parts.push(match character {
+            '\\' => ReplacementPart::Literal(chars.next().unwrap_or(character)),
             '$' => {
                 let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
                 let numbered = (1..=digits).rev().find_map(|size| {
@@ -83,34 +84,34 @@ fn pieces(replacement: &str, pattern: &Regex) -> Result<Vec<Piece>, String> {
                     });
                 match numbered.or(named) {
                     Some((group, after)) => {
-                        letters = after.chars();
-                        Piece::Group(group)
+                        chars = after.chars();
+                        ReplacementPart::Group(group)
                     }
-                    None if digits > 0 => Piece::Letter(letter),
+                    None if digits > 0 => ReplacementPart::Literal(character),
                     None => return Err(format!("a $ in {replacement:?} names no group")),
                 }
             }
-            _ => Piece::Letter(letter),
+            _ => ReplacementPart::Literal(character),
         });
     }
-    Ok(pieces)
+    Ok(parts)
 }
 
-/// As Java does it, where an empty match may directly follow another match.
-fn replace_all(pattern: &Regex, text: &str, replacement: &[Piece]) -> String {
+/// Replaces every match as Java's `replaceAll` does, where an empty match may directly follow another match.
+fn replace_all(pattern: &Regex, text: &str, replacement: &[ReplacementPart]) -> String {
     let (mut result, mut copied, mut next) = (String::new(), 0, Some(0));
     while let Some(found) = next.and_then(|start| pattern.captures_at(text, start)) {
         let range = found.get(0).map_or(0..0, |whole| whole.range());
         result.push_str(&text[copied..range.start]);
-        for piece in replacement {
-            match piece {
-                Piece::Letter(letter) => result.push(*letter),
-                Piece::Group(group) => result.push_str(found.get(*group).map_or("", |group| group.as_str())),
+        for part in replacement {
+            match part {
+                ReplacementPart::Literal(character) => result.push(*character),
+                ReplacementPart::Group(group) => result.push_str(found.get(*group).map_or("", |group| group.as_str())),
             }
         }
         copied = range.end;
-        let after_a_letter = text[copied..].chars().next().map(|letter| copied + letter.len_utf8());
-        next = if range.is_empty() { after_a_letter } else { Some(copied) };
+        let after_next_char = text[copied..].chars().next().map(|character| copied + character.len_utf8());
+        next = if range.is_empty() { after_next_char } else { Some(copied) };
     }
     result + &text[copied..]
 }

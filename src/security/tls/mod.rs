@@ -1,6 +1,7 @@
 //! TLS: Kafka's key and trust stores, a CA of our own for `--tls`, and certificates as principals.
 //!
-//! Every configuration is given its own crypto provider, since the program around us may have chosen another.
+//! Every rustls configuration is given its own crypto provider, since a program that embeds ottla may have installed
+//! another as the default.
 
 mod advice;
 mod authority;
@@ -25,7 +26,7 @@ pub(crate) use listeners::{Acceptor, Tls, TlsPlan};
 pub(crate) use stores::{Identity, read_key_store, read_trust_store};
 use trust::TrustStore;
 
-/// One sentence, which never quotes a key or a password.
+/// Why TLS cannot be set up. The message never quotes a key or a password.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct TlsError(String);

@@ -1,4 +1,4 @@
-//! The names and addresses that our own certificate must carry.
+//! The host names and addresses that the certificate from ottla's own CA must carry.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, ToSocketAddrs};
@@ -8,12 +8,14 @@ use tracing::warn;
 use crate::config::Listener;
 use crate::platform;
 
-/// A client checks the name that it was given, and then the one that it is told. Unless a host is advertised,
-/// that is the IP address that it reached.
+/// A client checks the certificate against its bootstrap address, and then against the address in the metadata. Unless
+/// a host is advertised, the latter is the IP address that the client connected to.
 pub(super) fn names_for<'a>(listeners: impl Iterator<Item = &'a Listener>) -> BTreeSet<String> {
     let mut names = Vec::from(["localhost", "127.0.0.1", "::1"].map(String::from));
     for Listener { address, advertised, .. } in listeners {
-        names.extend(advertised.iter().map(|advertised| advertised.host.clone()));
+        if let Some(advertised) = advertised {
+            names.push(advertised.host.clone());
+        }
         if address.is_wildcard() {
             names.extend(platform::host_name());
             match if_addrs::get_if_addrs() {
@@ -31,7 +33,8 @@ pub(super) fn names_for<'a>(listeners: impl Iterator<Item = &'a Listener>) -> BT
     names.iter().filter_map(|name| normalize(name)).collect()
 }
 
-/// As it reads when it comes back from a certificate. One bad name would make verifiers refuse them all.
+/// Returns a name in the form in which it is read back from a certificate, or `None` if it is not valid there. One bad
+/// name would make verifiers refuse them all.
 fn normalize(name: &str) -> Option<String> {
     let name = name.split('%').next()?.trim_end_matches('.');
     if let Ok(address) = name.parse::<IpAddr>() {

@@ -8,20 +8,20 @@ use super::keys::{CONVERT, decrypt};
 
 pub(super) const BEGIN: &str = "-----BEGIN ";
 
-/// The label and the Base64 of each block.
+/// Yields the label of each block, and the text that follows the label.
 fn blocks(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split(BEGIN).skip(1).map(|block| block.split_once("-----").unwrap_or((block, "")))
 }
 
 fn decode(label: &str, body: &str) -> Result<Vec<u8>, String> {
     let digits = body.split_once("-----END").map(|(digits, _)| String::from_iter(digits.split_whitespace()));
-    // A variable often spells its line breaks out.
+    // An environment variable often has a literal `\n` in place of each line break.
     digits
         .and_then(|digits| BASE64_STANDARD.decode(digits.replace("\\n", "").replace("\\r", "")).ok())
         .ok_or_else(|| format!("its {label} is cut short, or is not Base64"))
 }
 
-/// At least one, in their order.
+/// Returns the certificates in their order. It is an error if there is none.
 pub(super) fn certificates(text: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     let found = blocks(text).filter(|(label, _)| *label == "CERTIFICATE");
     let found: Vec<_> =
@@ -49,7 +49,7 @@ pub(super) fn private_key(text: &str, password: Option<&str>) -> Result<PrivateK
     }
 }
 
-pub(super) fn spell_certificate(der: &[u8]) -> String {
+pub(super) fn encode_certificate(der: &[u8]) -> String {
     let lines = String::from_iter(der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n"));
     format!("{BEGIN}CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }

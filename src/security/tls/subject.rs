@@ -1,4 +1,4 @@
-//! A certificate's subject as Java's `X500Principal` prints it (RFC 2253), since ACLs name it so.
+//! A certificate's subject as Java's `X500Principal` prints it (RFC 2253), since that is the form that ACLs use.
 
 use x509_parser::asn1_rs::{Tag, ToDer};
 use x509_parser::x509::AttributeTypeAndValue;
@@ -46,10 +46,10 @@ fn attribute(attribute: &AttributeTypeAndValue<'_>) -> Option<String> {
 fn escape(text: &str) -> String {
     let blanks = [' ', '\r'];
     let inner = text.len() - text.trim_start_matches(blanks).len()..text.trim_end_matches(blanks).len();
-    let escaped = text.char_indices().map(|(index, letter)| match letter {
+    let escaped = text.char_indices().map(|(index, character)| match character {
         '\0' => "\\00".into(),
-        _ if ",=+<>#;\"\\".contains(letter) || !inner.contains(&index) => format!("\\{letter}"),
-        _ => letter.to_string(),
+        _ if ",=+<>#;\"\\".contains(character) || !inner.contains(&index) => format!("\\{character}"),
+        _ => character.to_string(),
     });
     escaped.collect()
 }

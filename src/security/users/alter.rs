@@ -1,22 +1,24 @@
-//! Stores and deletes SCRAM credentials, by Kafka's rules.
+//! Stores and deletes SCRAM credentials for AlterUserScramCredentials (KIP-554), by the rules of Kafka's
+//! `ScramControlManager`.
 
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
 
-use super::record::{Stored, UserRecord};
+use super::record::{StoredUsers, UserRecord};
 use super::{Credential, ITERATIONS, ScramHash, Users};
 use crate::storage::JournalError;
 
 pub(super) const MAX_ITERATIONS: u32 = 16_384;
 const MAX_USERS: usize = 10_000;
-/// Of a name, and of a salt.
+/// The longest name, and the longest salt.
 pub(super) const MAX_BYTES: usize = 1024;
 
+/// One upsertion or deletion of a user's credential.
 pub(crate) struct Alteration<'a> {
     pub name: &'a str,
     pub mechanism: i8,
-    /// `None` to delete.
+    /// The new secret, or `None` to delete the credential.
     pub secret: Option<SaltedPassword<'a>>,
 }
 
@@ -45,7 +47,7 @@ pub(crate) enum AlterError {
 type Outcomes<'a, T> = IndexMap<&'a str, Result<T, AlterError>>;
 
 impl Users {
-    /// Each name succeeds or fails on its own. It waits for the disk.
+    /// Applies the alterations, and waits until they are on disk. Each user name succeeds or fails on its own.
     pub async fn alter<'a>(&self, alterations: &[Alteration<'a>]) -> Result<Outcomes<'a, ()>, JournalError> {
         self.journal
             .change(
@@ -66,28 +68,37 @@ impl Users {
                     for (name, decision) in decided {
                         let is_new = decision.is_ok() && !stored.users.contains_key(name);
                         count += usize::from(is_new);
-                        let decision =
-                            if is_new && count > MAX_USERS { Err(AlterError::TooMany) } else { decision };
-                        outcomes.insert(name, decision.map(|record| records.push(record)));
+                        let outcome = match decision {
+                            Ok(_) if is_new && count > MAX_USERS => Err(AlterError::TooMany),
+                            Ok(record) => {
+                                records.push(record);
+                                Ok(())
+                            }
+                            Err(error) => Err(error),
+                        };
+                        outcomes.insert(name, outcome);
                     }
                     if !records.is_empty() && stored.salt_key.is_none() {
                         records.push(UserRecord::SaltKey(self.salt_key));
                     }
                     drop(stored);
-                    change.commit(records).map(|()| outcomes)
+                    change.commit(records)?;
+                    Ok(outcomes)
                 },
             )
             .await
     }
 
-    fn decide(&self, stored: &Stored, alteration: &Alteration<'_>) -> Result<UserRecord, AlterError> {
+    /// Validates one alteration, and returns the record that carries it out.
+    fn decide(&self, stored: &StoredUsers, alteration: &Alteration<'_>) -> Result<UserRecord, AlterError> {
         let name = alteration.name;
         if name.is_empty() {
             return Err(AlterError::Unacceptable("Username must not be empty"));
         }
-        let hash = ScramHash::numbered(alteration.mechanism).ok_or(AlterError::UnknownMechanism)?;
+        let hash = ScramHash::from_code(alteration.mechanism).ok_or(AlterError::UnknownMechanism)?;
         let credential = match &alteration.secret {
-            // Also one that a start-up user hides, which would otherwise come back when that user goes.
+            // A stored credential can be deleted even while a start-up user hides it. Otherwise it would come back when
+            // that user is removed.
             None if stored.credential(name, hash).is_some() => None,
             _ if self.settings.users.has(name) => return Err(AlterError::FromStartUp),
             None => return Err(AlterError::NotFound),

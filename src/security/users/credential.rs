@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use ring::{digest, hmac, pbkdf2};
 use subtle::ConstantTimeEq;
 
-/// The numbers are those of the admin APIs.
+/// The hash function of a SCRAM mechanism. The numbers are the mechanism codes of the admin APIs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ScramHash {
     Sha256 = 1,
@@ -15,7 +15,7 @@ pub(crate) enum ScramHash {
 impl ScramHash {
     pub const ALL: [Self; 2] = [Self::Sha256, Self::Sha512];
 
-    pub fn numbered(number: i8) -> Option<Self> {
+    pub fn from_code(number: i8) -> Option<Self> {
         Self::ALL.into_iter().find(|hash| *hash as i8 == number)
     }
 
@@ -26,23 +26,24 @@ impl ScramHash {
         }
     }
 
-    /// A client's proof that it has the password, and the signature by which the server shows the same.
+    /// Returns the client's proof that it has the password, and the signature that it must expect from the server.
     #[cfg(feature = "cli")]
     pub fn prove(
         self,
         salt: &[u8],
         iterations: NonZeroU32,
         password: &str,
-        messages: &str,
+        auth_message: &str,
     ) -> (Vec<u8>, Vec<u8>) {
-        let salted_password = self.salt(salt, iterations, password);
+        let salted_password = self.salt_password(salt, iterations, password);
         let client_key = self.sign(&salted_password, b"Client Key");
-        let mask = self.sign(&self.digest(&client_key), messages.as_bytes());
+        let mask = self.sign(&self.digest(&client_key), auth_message.as_bytes());
         let proof = client_key.iter().zip(mask).map(|(key, mask)| key ^ mask).collect();
-        (proof, self.sign(&self.sign(&salted_password, b"Server Key"), messages.as_bytes()))
+        (proof, self.sign(&self.sign(&salted_password, b"Server Key"), auth_message.as_bytes()))
     }
 
-    fn salt(self, salt: &[u8], iterations: NonZeroU32, password: &str) -> Vec<u8> {
+    /// Computes the `SaltedPassword` of RFC 5802.
+    fn salt_password(self, salt: &[u8], iterations: NonZeroU32, password: &str) -> Vec<u8> {
         let (hmac, pbkdf2) = self.algorithms();
         let mut salted_password = vec![0; hmac.digest_algorithm().output_len()];
         pbkdf2::derive(pbkdf2, iterations, salt, password.as_bytes(), &mut salted_password);
@@ -58,6 +59,7 @@ impl ScramHash {
     }
 }
 
+/// One user's keys for one SCRAM mechanism, like Kafka's `ScramCredential`.
 #[derive(Clone)]
 pub(crate) struct Credential {
     pub hash: ScramHash,
@@ -68,9 +70,10 @@ pub(crate) struct Credential {
 }
 
 impl Credential {
-    /// Takes milliseconds. As in Kafka, the password's bytes count as they are, without SASLprep.
+    /// Derives a credential from a password, which takes milliseconds. As in Kafka, the password's bytes are used as
+    /// they are, without SASLprep.
     pub(super) fn derive(hash: ScramHash, salt: Vec<u8>, iterations: NonZeroU32, password: &str) -> Self {
-        let salted_password = hash.salt(&salt, iterations, password);
+        let salted_password = hash.salt_password(&salt, iterations, password);
         Self::new(hash, salt, iterations, &salted_password)
     }
 
@@ -84,25 +87,25 @@ impl Credential {
         Self { hash, salt, iterations, stored_key, server_key: hash.sign(salted_password, b"Server Key") }
     }
 
-    /// One that no password fits, as no digest is known to be all zeros.
+    /// Makes a credential for an unknown user. No password matches it, as no digest is known to be all zeros.
     pub(super) fn decoy(hash: ScramHash, salt: Vec<u8>, iterations: NonZeroU32) -> Self {
         let zeros = vec![0; hash.algorithms().0.digest_algorithm().output_len()];
         Self { hash, salt, iterations, stored_key: zeros.clone(), server_key: zeros }
     }
 
-    /// Takes milliseconds.
+    /// Checks a plain password by deriving its keys, which takes milliseconds.
     #[cfg(feature = "http")]
-    pub(super) fn fits(&self, password: &str) -> bool {
+    pub(super) fn matches_password(&self, password: &str) -> bool {
         let derived = Self::derive(self.hash, self.salt.clone(), self.iterations, password);
         derived.stored_key.ct_eq(&self.stored_key).into()
     }
 
-    /// Our signature of the messages so far, if the proof shows that the client has the password.
-    pub fn countersign(&self, messages: &str, proof: &[u8]) -> Option<Vec<u8>> {
-        let signature = self.hash.sign(&self.stored_key, messages.as_bytes());
+    /// Returns the server's signature of `auth_message`, if the proof shows that the client has the password.
+    pub fn verify_proof(&self, auth_message: &str, proof: &[u8]) -> Option<Vec<u8>> {
+        let signature = self.hash.sign(&self.stored_key, auth_message.as_bytes());
         let client_key = Vec::from_iter(signature.iter().zip(proof).map(|(ours, theirs)| ours ^ theirs));
-        let fits = bool::from(self.hash.digest(&client_key).ct_eq(&self.stored_key));
-        (fits && proof.len() == signature.len())
-            .then(|| self.hash.sign(&self.server_key, messages.as_bytes()))
+        let is_valid = bool::from(self.hash.digest(&client_key).ct_eq(&self.stored_key));
+        (is_valid && proof.len() == signature.len())
+            .then(|| self.hash.sign(&self.server_key, auth_message.as_bytes()))
     }
 }

@@ -8,18 +8,19 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::alter::{MAX_BYTES, MAX_ITERATIONS};
 use super::record::UserRecord;
-use super::{Credential, ITERATIONS, ScramHash, Users, random_bytes, spell_salt};
+use super::{Credential, ITERATIONS, ScramHash, Users, random_bytes, printable_salt};
 use crate::storage::JournalError;
 
 const SHAPE: &str = "expected SCRAM-SHA-256=[name=NAME,password=PASSWORD], or the same with SCRAM-SHA-512";
 
+/// A user from one `--add-scram` option.
 pub(crate) struct FirstUser {
     name: String,
     credential: Credential,
 }
 
 impl FirstUser {
-    /// No error quotes any of the text, since it holds a password.
+    /// Parses an `--add-scram` value. No error quotes any of the text, since it holds a password.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (hash, fields) = match text.trim().split_once('=') {
             Some(("SCRAM-SHA-256", fields)) => (ScramHash::Sha256, fields),
@@ -48,7 +49,7 @@ impl FirstUser {
             ((Some(password), _), Some(salt)) => Credential::derive(hash, salt, iterations, password),
             ((Some(password), _), None) => {
                 let random = random_bytes().ok_or("the system gives no random numbers")?;
-                Credential::derive(hash, spell_salt(&random), iterations, password)
+                Credential::derive(hash, printable_salt(&random), iterations, password)
             }
             ((None, Some(salted)), Some(salt)) => Credential::new(hash, salt, iterations, &decode(salted)?),
             ((None, _), _) => return Err("expected a password, or a salt and a saltedpassword"),
@@ -72,8 +73,8 @@ fn parse_fields(text: &str) -> Option<BTreeMap<&str, &str>> {
 }
 
 impl Users {
-    /// Stores them all, unless the folder has ever stored a user, and says whether it did. Start scripts ask for
-    /// this at every start, which must not bring back a deleted user or an old password.
+    /// Stores all these users, unless the folder has ever stored a user, and returns whether it did. Start scripts ask
+    /// for this at every start, which must not bring back a deleted user or an old password.
     pub async fn store_first(&self, users: Vec<FirstUser>) -> Result<bool, JournalError> {
         let mut records = vec![UserRecord::SaltKey(self.salt_key)];
         for FirstUser { name, credential } in users {
@@ -85,7 +86,8 @@ impl Users {
             if self.stored.read().salt_key.is_some() {
                 return Ok(false);
             }
-            change.commit(records).map(|()| true)
+            change.commit(records)?;
+            Ok(true)
         });
         stored.await
     }

@@ -1,8 +1,10 @@
 //! Who may log in: the users of `--user`, of each listener's JAAS setting, and of the `users` log.
 //!
-//! A user of `--user` has every mechanism, and hides a stored user of the same name. As in Kafka, a JAAS
-//! user has PLAIN on its own listener, and a stored user has SCRAM. No check takes a shorter path for a
-//! name that is unknown. The lock order is: journal, stored users.
+//! A start-up user (from `--user`) has every mechanism, and hides a stored user of the same name. As in Kafka, a JAAS
+//! user has PLAIN on its own listener, and a stored user has SCRAM. No check takes a shorter path for an unknown name,
+//! so that timing does not reveal which users exist.
+//!
+//! The lock order is: the journal, then the stored users.
 
 mod alter;
 mod credential;
@@ -26,12 +28,12 @@ use ring::rand::SystemRandom;
 use tokio::sync::OnceCell;
 use tracing::warn;
 
-use self::record::{Stored, UserRecord};
+use self::record::{StoredUsers, UserRecord};
 use super::sasl::{ListenerLogins, LoginSettings};
 use crate::config::{ConfigError, Layers};
 use crate::storage::{DiskGate, Journal, LastStop, LogError, Role, Store};
 
-/// The fewest that Kafka allows, and its tools' default.
+/// The fewest SCRAM iterations that Kafka allows, which is also the default of its tools.
 const ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 
 #[derive(Debug, thiserror::Error)]
@@ -41,28 +43,31 @@ pub(crate) enum UsersError {
     #[error("Cannot load the users: {0}")]
     Log(#[from] LogError),
     #[error("Every listener needs a SASL login, and there is no user: add one with --user NAME:PASSWORD")]
-    Nobody,
+    NoUsers,
     #[error("Cannot start: the system gives no random numbers")]
     NoRandomness,
 }
 
+/// Every user's credentials. For SCRAM, Kafka's counterpart is `CredentialCache`.
 pub(crate) struct Users {
     pub settings: LoginSettings,
     journal: Journal<UserRecord>,
-    stored: RwLock<Stored>,
+    stored: RwLock<StoredUsers>,
+    /// The secret from which the salts of start-up users and unknown names are derived.
     salt_key: [u8; 32],
-    /// Of the start-up users, for each hash. The first login derives them all, so that its cost tells nothing.
+    /// The SCRAM credentials of the start-up users, for each hash. The first login derives them all, so that the time
+    /// it takes does not reveal whether its name is among them.
     derived: [OnceCell<BTreeMap<String, Credential>>; 2],
 }
 
 impl Users {
     pub fn open(store: &Arc<Store>, last_stop: LastStop, layers: &Layers) -> Result<Self, UsersError> {
         let settings = LoginSettings::read(layers)?;
-        let (journal, mut stored) =
-            (Journal::open(store, "users", Role::Metadata, last_stop)?, Stored::default());
+        let journal = Journal::open(store, "users", Role::Metadata, last_stop)?;
+        let mut stored = StoredUsers::default();
         journal.replay(|record| stored.apply(record))?;
         if stored.users.is_empty() && settings.admits_only_stored_users() {
-            return Err(UsersError::Nobody);
+            return Err(UsersError::NoUsers);
         }
         for name in stored.users.keys().filter(|name| settings.users.has(name)) {
             warn!(
@@ -73,16 +78,16 @@ impl Users {
         Ok(Self { settings, journal, stored: RwLock::new(stored), salt_key, derived: Default::default() })
     }
 
-    /// For HTTP, where every kind of user has a password. The JAAS users are those of the first SASL listener.
-    /// It takes milliseconds, but for the right password of a user that the settings name.
+    /// Checks a password for HTTP, where every kind of user logs in with one. The JAAS users are those of the first
+    /// SASL listener. It takes milliseconds, unless it is given the right password of a user that the settings name.
     #[cfg(feature = "http")]
     pub fn verify(&self, name: &str, password: &str) -> Option<super::Principal> {
-        let fits_stored = |hash| {
+        let matches_stored = |hash| {
             let stored = self.stored.read().credential(name, hash).cloned();
             stored
                 .filter(|_| !self.settings.users.has(name))
                 .unwrap_or_else(|| self.decoy(name, hash))
-                .fits(password)
+                .matches_password(password)
         };
         let is_plain =
             self.settings.listeners.first().is_some_and(|first| self.accepts_plain(first, name, password));
@@ -90,15 +95,16 @@ impl Users {
         let is_enabled = |hash: &ScramHash| {
             mechanisms().any(|(mechanism, _)| *mechanism == super::Mechanism::Scram(*hash))
         };
-        (is_plain || ScramHash::ALL.into_iter().filter(is_enabled).any(fits_stored))
+        (is_plain || ScramHash::ALL.into_iter().filter(is_enabled).any(matches_stored))
             .then(|| super::Principal::user(name))
     }
 
     pub(super) fn accepts_plain(&self, listener: &ListenerLogins, name: &str, password: &str) -> bool {
+        // `|` does not short-circuit, so both lists are always checked.
         self.settings.users.accepts(name, password) | listener.users.accepts(name, password)
     }
 
-    /// What to challenge this name with, and whether that is a real user's.
+    /// Returns the SCRAM credential to challenge this name with, and whether it is a real user's rather than a decoy.
     pub(super) async fn credential(
         &self,
         name: &str,
@@ -119,13 +125,14 @@ impl Users {
         Credential::decoy(hash, self.salt(name, hash), ITERATIONS)
     }
 
-    /// Always the same for a name.
+    /// Derives a salt that is always the same for a name, as a stored user's is.
     fn salt(&self, name: &str, hash: ScramHash) -> Vec<u8> {
         let key = hmac::Key::new(hmac::HMAC_SHA256, &self.salt_key);
         let tag = hmac::sign(&key, &[&[hash as u8], name.as_bytes()].concat());
-        spell_salt(tag.as_ref())
+        printable_salt(tag.as_ref())
     }
 
+    /// The names of all users that have a SCRAM credential.
     pub fn scram_names(&self) -> BTreeSet<String> {
         let from_start_up = self.settings.users.iter().map(|(name, _)| name.to_owned());
         from_start_up.chain(self.stored.read().users.keys().cloned()).collect()
@@ -142,8 +149,8 @@ impl Users {
     }
 }
 
-/// A salt in the shape of those that Kafka's tools make, so that no user's stands out.
-fn spell_salt(random: &[u8]) -> Vec<u8> {
+/// Turns random bytes into a salt like those that Kafka's tools make, so that a salt does not reveal the kind of user.
+fn printable_salt(random: &[u8]) -> Vec<u8> {
     random
         .iter()
         .take(25)

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use ring::digest::{SHA256, digest};
 use subtle::ConstantTimeEq;
 
-/// No variant holds any of the text, as a misplaced password could be anywhere in it.
+/// Why a list of users is refused. No variant holds any of the text, as a misplaced password could be anywhere in it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum BadUser {
+pub(crate) enum UserListError {
     #[error("expected NAME:PASSWORD")]
     Shape,
     #[error("a name must not hold commas or control characters, nor begin or end with a blank")]
@@ -23,6 +23,7 @@ pub(crate) enum BadUser {
     Twice,
 }
 
+/// Plain passwords, by user name.
 #[derive(Default)]
 pub(crate) struct Passwords(BTreeMap<String, String>);
 
@@ -33,21 +34,21 @@ impl FromIterator<(String, String)> for Passwords {
 }
 
 impl Passwords {
-    /// From one `NAME:PASSWORD` each, in which all that follows the first colon is the password.
+    /// Reads options of the form `NAME:PASSWORD`, in which all that follows the first colon is the password.
     #[cfg(feature = "cli")]
-    pub fn from_options(options: &[String]) -> Result<Self, BadUser> {
+    pub fn from_options(options: &[String]) -> Result<Self, UserListError> {
         let mut passwords = Self::default();
         for option in options {
-            let (name, password) = option.split_once(':').ok_or(BadUser::Shape)?;
+            let (name, password) = option.split_once(':').ok_or(UserListError::Shape)?;
             passwords.add(name, password.into())?;
         }
         Ok(passwords)
     }
 
-    pub fn from_list(list: &str) -> Result<Self, BadUser> {
+    pub fn from_list(list: &str) -> Result<Self, UserListError> {
         let (mut passwords, mut rest) = (Self::default(), list);
         loop {
-            let (name, after) = rest.split_once(':').ok_or(BadUser::Shape)?;
+            let (name, after) = rest.split_once(':').ok_or(UserListError::Shape)?;
             let (password, after) = match after.trim_start().strip_prefix('"') {
                 Some(quoted) => unquote(quoted)?,
                 None => {
@@ -58,7 +59,7 @@ impl Passwords {
             passwords.add(name.trim(), password)?;
             rest = match after.trim() {
                 "" | "," => return Ok(passwords),
-                more => more.strip_prefix(',').ok_or(BadUser::Quotes)?,
+                more => more.strip_prefix(',').ok_or(UserListError::Quotes)?,
             };
         }
     }
@@ -70,16 +71,21 @@ impl Passwords {
         Vec::from_iter(entries).join(",")
     }
 
-    fn add(&mut self, name: &str, password: String) -> Result<(), BadUser> {
+    fn add(&mut self, name: &str, password: String) -> Result<(), UserListError> {
         if name.is_empty() || password.is_empty() {
-            Err(BadUser::Shape)
-        } else if name.contains(|letter: char| letter == ',' || letter.is_control()) || name != name.trim() {
-            Err(BadUser::Name)
-        } else if password.contains(char::is_control) {
-            Err(BadUser::Password)
-        } else {
-            self.0.insert(name.into(), password).map_or(Ok(()), |_| Err(BadUser::Twice))
+            return Err(UserListError::Shape);
         }
+        if name.contains(|character: char| character == ',' || character.is_control()) || name != name.trim() {
+            return Err(UserListError::Name);
+        }
+        if password.contains(char::is_control) {
+            return Err(UserListError::Password);
+        }
+        if self.has(name) {
+            return Err(UserListError::Twice);
+        }
+        self.0.insert(name.into(), password);
+        Ok(())
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -94,7 +100,7 @@ impl Passwords {
         self.0.contains_key(name)
     }
 
-    /// Does the same work for a name that it does not have.
+    /// Checks a password in constant time. It does the same work for an unknown name.
     pub fn accepts(&self, name: &str, password: &str) -> bool {
         let expected = self.0.get(name);
         let [ours, theirs] =
@@ -103,11 +109,11 @@ impl Passwords {
     }
 }
 
-/// Splits what follows an opening quote at the closing one.
-fn unquote(mut rest: &str) -> Result<(String, &str), BadUser> {
+/// Takes the text after an opening quote, and returns the password and what follows the closing quote.
+fn unquote(mut rest: &str) -> Result<(String, &str), UserListError> {
     let mut password = String::new();
     loop {
-        let (part, after) = rest.split_once('"').ok_or(BadUser::Quotes)?;
+        let (part, after) = rest.split_once('"').ok_or(UserListError::Quotes)?;
         password.push_str(part);
         let Some(more) = after.strip_prefix('"') else { return Ok((password, after)) };
         password.push('"');
@@ -128,16 +134,16 @@ fn a_list_holds_any_password_that_an_option_can() {
 #[test]
 fn a_list_that_could_be_misread_is_refused() {
     for (list, fault) in [
-        ("", BadUser::Shape),
-        ("a", BadUser::Shape),
-        ("a:", BadUser::Shape),
-        (":x", BadUser::Shape),
-        ("a:x,y", BadUser::Shape),
-        ("a:x,y,b:z", BadUser::Name),
-        ("a:x\nb:y", BadUser::Password),
-        ("a:\"x", BadUser::Quotes),
-        ("a:\"x\"y\"", BadUser::Quotes),
-        ("a:x,a:y", BadUser::Twice),
+        ("", UserListError::Shape),
+        ("a", UserListError::Shape),
+        ("a:", UserListError::Shape),
+        (":x", UserListError::Shape),
+        ("a:x,y", UserListError::Shape),
+        ("a:x,y,b:z", UserListError::Name),
+        ("a:x\nb:y", UserListError::Password),
+        ("a:\"x", UserListError::Quotes),
+        ("a:\"x\"y\"", UserListError::Quotes),
+        ("a:x,a:y", UserListError::Twice),
     ] {
         assert_eq!(Passwords::from_list(list).err(), Some(fault), "{list}");
     }

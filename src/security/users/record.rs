@@ -1,4 +1,4 @@
-//! The records of the `users` log, and what they add up to.
+//! The records of the `users` log, and the state that replaying them builds.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -11,18 +11,20 @@ const CREDENTIAL: i16 = 0;
 const SALT_KEY: i16 = 1;
 
 pub(super) enum UserRecord {
+    /// Sets a user's credential for one hash, or deletes it if there is `None`.
     Credential(String, ScramHash, Option<Credential>),
-    /// Behind the salts that we make up. If those changed at a restart, the stored users would stand out.
+    /// The key from which the salts of start-up users and unknown names are derived. It is stored because, if those
+    /// salts changed at a restart, a client could tell the stored users from the rest.
     SaltKey([u8; 32]),
 }
 
 #[derive(Default)]
-pub(super) struct Stored {
+pub(super) struct StoredUsers {
     pub users: BTreeMap<String, BTreeMap<ScramHash, Credential>>,
     pub salt_key: Option<[u8; 32]>,
 }
 
-impl Stored {
+impl StoredUsers {
     pub fn apply(&mut self, record: UserRecord) {
         match record {
             UserRecord::Credential(name, hash, Some(credential)) => {
@@ -71,7 +73,7 @@ impl StoredRecord for UserRecord {
         match key.i16()? {
             CREDENTIAL => {
                 let name = key.string()?.into();
-                let hash = key.i16()?.try_into().ok().and_then(ScramHash::numbered).ok_or(Malformed)?;
+                let hash = key.i16()?.try_into().ok().and_then(ScramHash::from_code).ok_or(Malformed)?;
                 let read = |mut value: Reader<'_>| {
                     Ok(Credential {
                         hash,

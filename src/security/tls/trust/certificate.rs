@@ -1,4 +1,4 @@
-//! One certificate, and the checks that need no other.
+//! A parsed X.509 certificate, and the checks that involve only it or its direct signer.
 
 use std::ops::Deref;
 
@@ -8,7 +8,7 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::ParsedExtension;
 use x509_parser::x509::X509Version;
 
-use super::{Flaw, Role};
+use super::{TrustError, Role};
 use crate::security::tls::der;
 
 pub(super) type Algorithms = &'static [&'static dyn SignatureVerificationAlgorithm];
@@ -77,18 +77,18 @@ impl<'a> Certificate<'a> {
         };
         let has_unknown = self.iter_extensions().any(|it| it.critical && !is_honoured(it.parsed_extension()));
         if has_unknown || !matches!(self.policy_constraints(), Ok(None)) {
-            return Err(Flaw::UnknownExtension.into());
+            return Err(TrustError::UnknownExtension.into());
         }
         Ok(())
     }
 
-    /// An extension that is absent allows every use.
-    pub fn check_fit_for(&self, role: Role) -> Result<(), Flaw> {
+    /// Checks that the usage extensions allow this role. An extension that is absent allows every use.
+    pub fn check_usage(&self, role: Role) -> Result<(), TrustError> {
         let is_client = role == Role::Client;
         for extension in self.iter_extensions() {
             let fits_role = match extension.parsed_extension() {
                 ParsedExtension::KeyUsage(usage) if !usage.digital_signature() => {
-                    return Err(Flaw::NotForSignatures);
+                    return Err(TrustError::NotForSignatures);
                 }
                 ParsedExtension::ExtendedKeyUsage(usage) if is_client => usage.any || usage.client_auth,
                 ParsedExtension::ExtendedKeyUsage(usage) => usage.any || usage.server_auth,
@@ -97,19 +97,19 @@ impl<'a> Certificate<'a> {
                 _ => true,
             };
             if !fits_role {
-                return Err(if is_client { Flaw::NotForClients } else { Flaw::NotForServers });
+                return Err(if is_client { TrustError::NotForClients } else { TrustError::NotForServers });
             }
         }
         Ok(())
     }
 
-    /// For a certificate of version 3.
-    pub fn check_may_sign(&self) -> Result<(), Flaw> {
+    /// Checks that a certificate of version 3 is a CA's, and may sign other certificates.
+    pub fn check_may_sign(&self) -> Result<(), TrustError> {
         if !self.is_ca() {
-            return Err(Flaw::SignerIsNoCa);
+            return Err(TrustError::SignerIsNoCa);
         }
         let may_sign = self.key_usage().is_ok_and(|usage| usage.is_none_or(|it| it.value.key_cert_sign()));
-        if may_sign { Ok(()) } else { Err(Flaw::SignerMayNotSign) }
+        if may_sign { Ok(()) } else { Err(TrustError::SignerMayNotSign) }
     }
 
     /// How many more CAs may come below this one, if it sets a limit.
@@ -137,7 +137,7 @@ impl<'a> Certificate<'a> {
         let key = self.public_key();
         let [key_type, _] = der::fields(key.raw).ok_or(CertificateError::BadEncoding)?;
         let algorithm = algorithms.find(|known| known.public_key_alg_id().as_ref() == key_type);
-        let algorithm = algorithm.ok_or(Flaw::UnknownAlgorithm)?;
+        let algorithm = algorithm.ok_or(TrustError::UnknownAlgorithm)?;
         let verified = algorithm.verify_signature(&key.subject_public_key.data, message, signature);
         verified.or(Err(CertificateError::BadSignature))
     }

@@ -7,11 +7,11 @@ use std::net::IpAddr;
 
 use x509_parser::extensions::{GeneralName, GeneralSubtree};
 
-use super::Flaw;
+use super::TrustError;
 use super::certificate::Certificate;
 use super::hosts::{alternative_names, common_name, octets};
 
-/// Both lists come from the peer, so their product needs a bound.
+/// Both the names and the constraints can come from the peer, so the number of comparisons needs a bound.
 const MAX_COMPARISONS: usize = 4096;
 
 /// Whether a subject's common name stands in for an alternative name that the certificate lacks.
@@ -21,13 +21,14 @@ pub(super) enum CommonName {
     IsText,
 }
 
-/// `path` holds the certificates below `ca`, with the leaf first.
+/// Checks every name in `path` against the constraints of `ca`. `path` holds the certificates below `ca`, with the leaf
+/// first.
 pub(super) fn check_names(
     ca: &Certificate<'_>,
     path: &[&Certificate<'_>],
     reading: CommonName,
-) -> Result<(), Flaw> {
-    let Some(constraints) = ca.name_constraints().or(Err(Flaw::UnknownExtension))? else { return Ok(()) };
+) -> Result<(), TrustError> {
+    let Some(constraints) = ca.name_constraints().or(Err(TrustError::UnknownExtension))? else { return Ok(()) };
     let permitted = constraints.value.permitted_subtrees.as_deref().unwrap_or_default();
     let excluded = constraints.value.excluded_subtrees.as_deref().unwrap_or_default();
     let mut comparisons = 0;
@@ -54,10 +55,10 @@ pub(super) fn check_names(
 
         comparisons += names.len() * (permitted.len() + excluded.len());
         if comparisons > MAX_COMPARISONS {
-            return Err(Flaw::TooComplex);
+            return Err(TrustError::TooComplex);
         }
         if !names.iter().all(|name| is_allowed(name, permitted, excluded)) {
-            return Err(Flaw::NameNotAllowed);
+            return Err(TrustError::NameNotAllowed);
         }
     }
     Ok(())
@@ -74,7 +75,8 @@ fn is_allowed(
     is_permitted && excluded.iter().filter(is_same_kind).all(|it| covers(&it.base, name) == Some(false))
 }
 
-/// Gives `None` if the answer is not known, or if the subtree has only a part of what a wildcard stands for.
+/// Whether a name lies within a subtree. Returns `None` if the answer is not known, or if the subtree has only a part
+/// of what a wildcard stands for.
 fn covers(subtree: &GeneralName<'_>, name: &GeneralName<'_>) -> Option<bool> {
     match (subtree, name) {
         (GeneralName::DNSName(domain), GeneralName::DNSName(host)) => {
@@ -97,5 +99,5 @@ fn covers(subtree: &GeneralName<'_>, name: &GeneralName<'_>) -> Option<bool> {
 }
 
 fn is_host_name(text: &str) -> bool {
-    text.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.*".contains(letter))
+    text.chars().all(|character| character.is_ascii_alphanumeric() || "-_.*".contains(character))
 }

@@ -1,4 +1,4 @@
-//! The hosts that a server's certificate is for.
+//! Host name verification: whether a server's certificate is for the host that the client connected to.
 
 use std::net::IpAddr;
 
@@ -22,8 +22,10 @@ pub(super) fn check_host(
             _ => {}
         }
     }
-    if patterns.is_empty() {
-        patterns.extend(common_name(certificate));
+    if patterns.is_empty()
+        && let Some(name) = common_name(certificate)
+    {
+        patterns.push(name);
     }
     let is_named = match host {
         ServerName::DnsName(host) => patterns.iter().any(|pattern| matches(pattern, host.as_ref())),
@@ -54,7 +56,7 @@ pub(super) fn alternative_names<'a>(certificate: &'a Certificate<'a>) -> &'a [Ge
     }
 }
 
-/// The most specific one, if the subject has several.
+/// Returns the subject's common name, or the most specific one if it has several.
 pub(super) fn common_name<'a>(certificate: &'a Certificate<'a>) -> Option<&'a str> {
     certificate.subject().iter_common_name().last()?.as_str().ok()
 }

@@ -55,7 +55,7 @@ impl TrustStore {
     }
 }
 
-/// What the peer uses its certificate as.
+/// Whether the peer presents its certificate as a client or as a server.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Role {
     Client,
@@ -64,7 +64,7 @@ enum Role {
 
 /// The reasons to refuse a certificate that rustls has no name for.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-enum Flaw {
+enum TrustError {
     #[error("it is signed with a certificate that is not a CA's, which needs basicConstraints=CA:TRUE")]
     SignerIsNoCa,
     #[error("it is signed by a CA whose keyUsage lacks keyCertSign")]
@@ -87,8 +87,8 @@ enum Flaw {
     TooComplex,
 }
 
-impl From<Flaw> for CertificateError {
-    fn from(flaw: Flaw) -> Self {
-        Self::Other(OtherError(Arc::new(flaw)))
+impl From<TrustError> for CertificateError {
+    fn from(error: TrustError) -> Self {
+        Self::Other(OtherError(Arc::new(error)))
     }
 }

@@ -5,7 +5,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 
 use super::certificate::{Algorithms, Certificate};
 use super::constraints::{CommonName, check_names};
-use super::{Flaw, Role, TrustStore};
+use super::{TrustError, Role, TrustStore};
 
 /// The default of Java's `jdk.tls.maxCertificateChainLength`.
 const MAX_CHAIN_LENGTH: usize = 10;
@@ -13,17 +13,18 @@ const MAX_CHAIN_LENGTH: usize = 10;
 const MAX_SIGNATURE_CHECKS: usize = 32;
 
 impl TrustStore {
-    /// `others` are the rest of what the peer has sent. They may come in any order, and some may be of no use.
+    /// Checks that `leaf` is trusted. `intermediates` are the rest of what the peer has sent. They may come in any
+    /// order, and some may be of no use.
     pub(super) fn verify(
         &self,
         leaf: &Certificate<'_>,
-        others: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         role: Role,
         now: UnixTime,
         algorithms: Algorithms,
     ) -> Result<(), CertificateError> {
-        if others.len() >= MAX_CHAIN_LENGTH {
-            return Err(Flaw::TooComplex.into());
+        if intermediates.len() >= MAX_CHAIN_LENGTH {
+            return Err(TrustError::TooComplex.into());
         }
         // Java checks nothing of a certificate that is itself in the trust store, not even its dates.
         if self.contains(leaf.as_raw()) {
@@ -31,52 +32,55 @@ impl TrustStore {
         }
         leaf.check_dates(now)?;
         leaf.check_extensions()?;
-        leaf.check_fit_for(role)?;
-        let others = Vec::from_iter(others.iter().filter_map(|der| Certificate::parse(der).ok()));
+        leaf.check_usage(role)?;
+        let intermediates = Vec::from_iter(intermediates.iter().filter_map(|der| Certificate::parse(der).ok()));
         let mut search =
-            Search { store: self, others: &others, role, now, algorithms, checks_left: MAX_SIGNATURE_CHECKS };
+            PathBuilder { store: self, intermediates: &intermediates, role, now, algorithms, checks_left: MAX_SIGNATURE_CHECKS };
         search.complete(&[leaf])
     }
 }
 
-struct Search<'a> {
+/// A depth-first search for a certification path, with a budget of signature checks.
+struct PathBuilder<'a> {
     store: &'a TrustStore,
-    others: &'a [Certificate<'a>],
+    intermediates: &'a [Certificate<'a>],
     role: Role,
     now: UnixTime,
     algorithms: Algorithms,
     checks_left: usize,
 }
 
-impl Search<'_> {
-    /// `path` starts with the leaf, and each certificate in it has been found to be signed by the next.
+impl PathBuilder<'_> {
+    /// Extends `path` until it reaches the trust store. It starts with the leaf, and each certificate in it has been
+    /// found to be signed by the next.
     fn complete(&mut self, path: &[&Certificate<'_>]) -> Result<(), CertificateError> {
         let last = path[path.len() - 1];
         let issuer = last.issuer().as_raw();
-        let mut first_refusal = None;
+        let mut first_error = None;
         for anchor in self.store.with_subject(issuer) {
-            match self.end_at(&anchor, path) {
+            match self.try_anchor(&anchor, path) {
                 Ok(()) => return Ok(()),
-                Err(refusal) => first_refusal = first_refusal.or(Some(refusal)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
         // A CA of version 1 that the peer has sent counts only if the trust store vouches for it directly.
         let may_go_on = path.len() == 1 || !last.predates_extensions();
-        for signer in self.others {
+        for signer in self.intermediates {
             let is_used = path.iter().any(|used| used.as_raw() == signer.as_raw());
             if !may_go_on || is_used || signer.subject().as_raw() != issuer {
                 continue;
             }
-            match self.go_through(signer, path) {
+            match self.try_intermediate(signer, path) {
                 Ok(()) => return Ok(()),
-                Err(refusal) => first_refusal = first_refusal.or(Some(refusal)),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        Err(first_refusal.unwrap_or(CertificateError::UnknownIssuer))
+        Err(first_error.unwrap_or(CertificateError::UnknownIssuer))
     }
 
-    /// As in Java, a trusted CA's own dates and path length do not count, and one of version 1 may sign.
-    fn end_at(
+    /// Tries to end the path at a trusted CA. As in Java, that CA's own dates and path length do not count, and one of
+    /// version 1 may sign.
+    fn try_anchor(
         &mut self,
         anchor: &Certificate<'_>,
         path: &[&Certificate<'_>],
@@ -91,7 +95,8 @@ impl Search<'_> {
         Ok(check_names(anchor, path, common_name)?)
     }
 
-    fn go_through(
+    /// Tries to continue the path through a CA that the peer has sent.
+    fn try_intermediate(
         &mut self,
         signer: &Certificate<'_>,
         path: &[&Certificate<'_>],
@@ -103,11 +108,11 @@ impl Search<'_> {
             signer.check_may_sign()?;
         } else if !signer.is_self_issued() {
             // Otherwise every client of version 1 would be a CA. The exception is a CA's own new key.
-            return Err(Flaw::SignerIsNoCa.into());
+            return Err(TrustError::SignerIsNoCa.into());
         }
         let cas_below = path[1..].iter().filter(|below| !below.is_self_issued()).count();
         if signer.max_path_length().is_some_and(|limit| cas_below > limit) {
-            return Err(Flaw::PathTooLong.into());
+            return Err(TrustError::PathTooLong.into());
         }
         check_names(signer, path, CommonName::IsHost)?;
         self.complete(&[path, &[signer]].concat())
@@ -118,7 +123,7 @@ impl Search<'_> {
         signer: &Certificate<'_>,
         path: &[&Certificate<'_>],
     ) -> Result<(), CertificateError> {
-        self.checks_left = self.checks_left.checked_sub(1).ok_or(Flaw::TooComplex)?;
+        self.checks_left = self.checks_left.checked_sub(1).ok_or(TrustError::TooComplex)?;
         path[path.len() - 1].check_signed_by(signer, self.algorithms)
     }
 }

@@ -64,18 +64,18 @@ fn a_chain_is_trusted_exactly_where_kafka_trusts_it() {
         ("v1-wrong-signer", refused(BadSignature)),
         ("copy-of-trusted-ca", refused(BadSignature)),
         ("untrusted-ca", refused(UnknownIssuer)),
-        ("under-leaf", refused(Flaw::SignerIsNoCa)),
-        ("under-v1-leaf", refused(Flaw::SignerIsNoCa)),
-        ("under-trusted-leaf", refused(Flaw::SignerIsNoCa)),
-        ("under-root-that-cannot-sign", refused(Flaw::SignerMayNotSign)),
-        ("under-middle-that-cannot-sign", refused(Flaw::SignerMayNotSign)),
-        ("past-path-length", refused(Flaw::PathTooLong)),
-        ("not-for-signatures", refused(Flaw::NotForSignatures)),
-        ("unknown-critical", refused(Flaw::UnknownExtension)),
-        ("other-name", refused(Flaw::NameNotAllowed)),
-        ("excluded-name", refused(Flaw::NameNotAllowed)),
-        ("other-address", refused(Flaw::NameNotAllowed)),
-        ("v1-other-name", refused(Flaw::NameNotAllowed)),
+        ("under-leaf", refused(TrustError::SignerIsNoCa)),
+        ("under-v1-leaf", refused(TrustError::SignerIsNoCa)),
+        ("under-trusted-leaf", refused(TrustError::SignerIsNoCa)),
+        ("under-root-that-cannot-sign", refused(TrustError::SignerMayNotSign)),
+        ("under-middle-that-cannot-sign", refused(TrustError::SignerMayNotSign)),
+        ("past-path-length", refused(TrustError::PathTooLong)),
+        ("not-for-signatures", refused(TrustError::NotForSignatures)),
+        ("unknown-critical", refused(TrustError::UnknownExtension)),
+        ("other-name", refused(TrustError::NameNotAllowed)),
+        ("excluded-name", refused(TrustError::NameNotAllowed)),
+        ("other-address", refused(TrustError::NameNotAllowed)),
+        ("v1-other-name", refused(TrustError::NameNotAllowed)),
     ] {
         for role in [Role::Client, Role::Server] {
             assert_eq!(verify(&chain(name), role), expected, "{name} as {role:?}");
@@ -87,10 +87,10 @@ fn a_chain_is_trusted_exactly_where_kafka_trusts_it() {
 fn a_certificate_for_one_role_is_refused_in_the_other() {
     for name in ["for-servers", "for-netscape-servers"] {
         assert_eq!(verify(&chain(name), Role::Server), Ok(()));
-        assert_eq!(verify(&chain(name), Role::Client), refused(Flaw::NotForClients));
+        assert_eq!(verify(&chain(name), Role::Client), refused(TrustError::NotForClients));
     }
     assert_eq!(verify(&chain("for-clients"), Role::Client), Ok(()));
-    assert_eq!(verify(&chain("for-clients"), Role::Server), refused(Flaw::NotForServers));
+    assert_eq!(verify(&chain("for-clients"), Role::Server), refused(TrustError::NotForServers));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn the_rest_of_a_chain_may_be_in_any_order_but_not_missing_or_endless() {
 
     assert_eq!(verify(&vec![leaf.clone(), root.clone(), stray, middle.clone()], Role::Client), Ok(()));
     assert_eq!(verify(&vec![leaf.clone(), root], Role::Client), refused(UnknownIssuer));
-    assert_eq!(verify(&[vec![leaf], vec![middle; 10]].concat(), Role::Client), refused(Flaw::TooComplex));
+    assert_eq!(verify(&[vec![leaf], vec![middle; 10]].concat(), Role::Client), refused(TrustError::TooComplex));
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_trusted_cas_own_name_constraints_hold() {
         verify_with(vec![chain[1].clone()], &chain, Role::Client, UnixTime::now())
     };
     assert_eq!(under_limited("permitted-name"), Ok(()));
-    assert_eq!(under_limited("other-name"), refused(Flaw::NameNotAllowed));
+    assert_eq!(under_limited("other-name"), refused(TrustError::NameNotAllowed));
 }
 
 #[test]

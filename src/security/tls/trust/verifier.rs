@@ -1,4 +1,7 @@
-//! The trust store as rustls consults it during a handshake, on either side.
+//! Adapts the trust store to rustls, which consults it during a handshake.
+//!
+//! rustls has one trait for verifying clients and another for servers, and each declares the same three methods for the
+//! handshake's signature. Both implementations only forward those, so that each check is written once.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
@@ -14,7 +17,7 @@ use super::{Role, TrustStore};
 #[derive(Debug)]
 pub(in crate::security::tls) struct ClientVerifier {
     trusted: TrustStore,
-    /// A Java client offers only a certificate whose issuer is among these.
+    /// The subjects of the trusted certificates. A Java client offers only a certificate whose issuer is among these.
     subjects: Vec<DistinguishedName>,
     is_required: bool,
     algorithms: WebPkiSupportedAlgorithms,
@@ -38,10 +41,10 @@ impl ClientCertVerifier for ClientVerifier {
     fn verify_client_cert(
         &self,
         leaf: &CertificateDer<'_>,
-        others: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.trusted.verify(&Certificate::parse(leaf)?, others, Role::Client, now, self.algorithms.all)?;
+        self.trusted.verify(&Certificate::parse(leaf)?, intermediates, Role::Client, now, self.algorithms.all)?;
         Ok(ClientCertVerified::assertion())
     }
 
@@ -80,13 +83,13 @@ impl ServerCertVerifier for ServerVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
-        others: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         host: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let leaf = Certificate::parse(leaf)?;
-        self.trusted.verify(&leaf, others, Role::Server, now, self.algorithms.all)?;
+        self.trusted.verify(&leaf, intermediates, Role::Server, now, self.algorithms.all)?;
         if self.checks_name {
             check_host(&leaf, host)?;
         }
@@ -130,6 +133,7 @@ fn check_tls12_signature(
     Ok(HandshakeSignatureValid::assertion())
 }
 
+/// rustls checks the signature against the bare public key, so this too works for a certificate of version 1.
 fn check_tls13_signature(
     message: &[u8],
     leaf: &CertificateDer<'_>,
