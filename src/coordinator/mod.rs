@@ -24,7 +24,8 @@ use crate::replica::ReplicaManager;
 use crate::security::Authorizer;
 use crate::storage::LastStop;
 
-/// All three, for the work that concerns each of them.
+/// The group, transaction and share coordinators together, for work that involves all of them, such as recovery and
+/// topic deletion.
 pub(crate) struct Coordinators {
     pub groups: Arc<GroupCoordinator>,
     pub transactions: Arc<TransactionCoordinator>,
@@ -60,9 +61,9 @@ impl Coordinators {
 
     /// Starts the tasks that act on the coordinators' deadlines, and the one that sends dead letters.
     pub fn spawn_tasks(&self) {
-        tokio::spawn(runtime::keep_time(self.groups.clone()));
-        tokio::spawn(runtime::keep_time(self.transactions.clone()));
-        tokio::spawn(runtime::keep_time(self.shares.clone()));
+        tokio::spawn(runtime::run_timers(self.groups.clone()));
+        tokio::spawn(runtime::run_timers(self.transactions.clone()));
+        tokio::spawn(runtime::run_timers(self.shares.clone()));
         tokio::spawn(self.shares.clone().keep_sending_dead_letters());
     }
 

@@ -1,4 +1,4 @@
-//! A group of any kind as people look at it: who is in it, and who holds what.
+//! Describes a group of any kind for the console and the rebalance history: its members, and their partitions.
 
 #![cfg_attr(not(feature = "http"), allow(dead_code, reason = "the HTTP port shows what is recorded here"))]
 
@@ -11,12 +11,12 @@ use crate::protocol::StrBytes;
 
 const MAX_NAME_CHARS: usize = 100;
 
-/// A member, in few enough bytes to be remembered.
+/// Identifies a member to a person, in few enough bytes to be kept in the rebalance history.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Who {
-    /// Its instance id, or else its client id.
+    /// The member's instance id, or else its client id.
     pub name: Arc<str>,
-    /// The end of its member id, which tells namesakes apart. A static member needs none.
+    /// The end of the member id, which tells members of the same name apart. It is empty for a static member.
     pub mark: Arc<str>,
     pub host: Arc<str>,
 }
@@ -46,7 +46,7 @@ pub(crate) struct MemberDescription {
     pub who: Who,
     pub topics: BTreeSet<StrBytes>,
     pub held: BTreeMap<StrBytes, Vec<i32>>,
-    /// Its group is settled, and has given it nothing.
+    /// Whether the group is stable and has assigned this member no partition.
     pub is_idle: bool,
 }
 

@@ -11,7 +11,8 @@ pub(super) fn version(mut bytes: &[u8]) -> Option<i16> {
     bytes.try_get_i16().ok().filter(|version| *version >= 0)
 }
 
-/// Each version begins as the one before it does, so a message can be read as any older one.
+/// Decodes a message as version `highest` at most. Each version only appends fields to the one before, so a message can
+/// be read as any older version.
 pub(super) fn read_up_to<T: Decodable>(bytes: &Bytes, highest: i16) -> Option<T> {
     let version = version(bytes)?.min(highest);
     protocol::decode(&mut bytes.slice(2..), version).ok()
@@ -24,5 +25,6 @@ pub(super) fn read<T: Decodable + Message>(bytes: &Bytes) -> Option<T> {
 pub(super) fn write<T: Encodable + Message>(message: &T, version: i16) -> Option<Bytes> {
     let version = version.min(T::VERSIONS.max);
     let mut bytes = version.to_be_bytes().to_vec();
-    message.encode(&mut bytes, version).ok().map(|()| bytes.into())
+    message.encode(&mut bytes, version).ok()?;
+    Some(bytes.into())
 }

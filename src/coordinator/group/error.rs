@@ -1,4 +1,4 @@
-//! Why a consumer or share group refuses a request. Their APIs have room for a message.
+//! The errors with which a consumer or share group refuses a request. Their responses carry the message too.
 
 use super::Kind;
 use crate::protocol::{ResponseError, StrBytes};
@@ -47,7 +47,7 @@ impl From<&GroupError> for ResponseError {
     }
 }
 
-/// For the classic APIs, which have only the code.
+/// For the classic APIs, whose responses have an error code and no message.
 impl From<GroupError> for ResponseError {
     fn from(error: GroupError) -> Self {
         Self::from(&error)

@@ -1,4 +1,4 @@
-//! What a test may do to a group from outside. Each takes the path of the event that it stands for.
+//! Lets a client's test force a rebalance or a session timeout over HTTP. Each takes the same path as the real event.
 
 use super::{ClusterView, GroupRecord, Groups, Members, RebalanceCause};
 use crate::clock::Now;
@@ -40,10 +40,12 @@ impl Groups {
         let cause = format_args!("it was told to");
         let (records, ()) = self.step(id, cluster, now, |members, step| match (members, forced) {
             (Members::Classic(group), ForcedRebalance::Rebalance) => {
-                (Vec::new(), group.rebalance(cause, 0, now))
+                group.rebalance(cause, 0, now);
+                (Vec::new(), ())
             }
             (Members::Classic(group), ForcedRebalance::Expire(member)) => {
-                (Vec::new(), group.time_out(std::slice::from_ref(member), now))
+                group.time_out(std::slice::from_ref(member), now);
+                (Vec::new(), ())
             }
             (Members::Modern(group), ForcedRebalance::Rebalance) => (group.rebalance(cause, step), ()),
             (Members::Modern(group), ForcedRebalance::Expire(member)) => {

@@ -1,4 +1,5 @@
-//! The latest rebalances of a shard's groups: why each began, how long it took, and what moved. In memory only.
+//! Remembers the latest rebalances of a shard's groups: why each began, how long it took, and which partitions moved.
+//! The history is kept in memory only.
 //!
 //! A step of a membership protocol opens a rebalance by noting a cause. It ends once stored records have left the
 //! group settled, and what moved is worked out before the group's next step, or at the next report on it.
@@ -12,14 +13,15 @@ use super::{ClusterView, Groups, Members};
 use crate::clock::{Now, Timestamp};
 use crate::protocol::{StrBytes, own};
 
-/// For all the groups of one shard.
+/// How many rebalances are remembered, for all the groups of one shard together.
 const MAX_REBALANCES: usize = 100;
-/// Of one group. Past it, what moved is known only in part.
-const MAX_HOLDINGS: usize = 20_000;
+/// How many assigned partitions are tracked for one group. Beyond this, the moves are known only in part.
+const MAX_ASSIGNMENTS: usize = 20_000;
 const MAX_CAUSES: usize = 20;
 const MAX_MOVES: usize = 50;
 const MAX_MOVED_PARTITIONS: usize = 32;
 
+/// What a member did to cause a rebalance.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum RebalanceCause {
     Joined,
@@ -27,7 +29,7 @@ pub(crate) enum RebalanceCause {
     Restarted,
     Resubscribed,
     Left,
-    /// With what it failed to do.
+    /// The coordinator removed the member. The text says why.
     Evicted(&'static str),
 }
 
@@ -35,7 +37,7 @@ impl RebalanceCause {
     pub const TIMED_OUT: Self = Self::Evicted("timed out: it sent no heartbeat in time");
     pub const STOPPED_POLLING: Self = Self::Evicted("left, as it did not poll within max.poll.interval.ms");
 
-    /// The rest of a sentence about the member.
+    /// Describes the cause, as the rest of a sentence whose subject is the member.
     pub fn told(self) -> &'static str {
         match self {
             Self::Joined => "joined",
@@ -43,29 +45,32 @@ impl RebalanceCause {
             Self::Restarted => "restarted",
             Self::Resubscribed => "changed its subscription",
             Self::Left => "left",
-            Self::Evicted(fault) => fault,
+            Self::Evicted(failure) => failure,
         }
     }
 }
 
+/// One reason for a rebalance.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Cause {
     Member(Who, RebalanceCause),
-    /// With how many of its partitions the group had, and has.
+    /// A topic changed. The numbers are how many of its partitions the group had before, and has now.
     Topic(StrBytes, usize, usize),
     Other(String),
 }
 
+/// Partitions of one topic that went from one member to another.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Move {
     pub topic: StrBytes,
-    /// The first few of `count`.
+    /// The first `MAX_MOVED_PARTITIONS` of the `count` partitions that moved.
     pub partitions: Vec<i32>,
     pub count: usize,
     pub from: Option<Who>,
     pub to: Option<Who>,
 }
 
+/// One rebalance of a group, which may still be under way.
 #[derive(Clone, Debug)]
 pub(crate) struct Rebalance {
     group: StrBytes,
@@ -73,37 +78,39 @@ pub(crate) struct Rebalance {
     pub began: Timestamp,
     pub ended: Option<Timestamp>,
     pub causes: Vec<Cause>,
-    /// The first few.
+    /// The first `MAX_MOVES` moves.
     pub moves: Vec<Move>,
     pub moved_count: usize,
 }
 
-/// A topic, a partition, and a member that holds it.
-type Holdings = BTreeSet<(StrBytes, i32, Who)>;
+/// A group's assignment. Each entry is a topic, a partition, and a member that holds it.
+type Assignments = BTreeSet<(StrBytes, i32, Who)>;
 
-/// One group's part.
+/// What the history keeps for each group, in order to work out what its next rebalance moves.
 #[derive(Default)]
-pub(super) struct Thread {
-    /// The rebalance whose moves are not yet known, and whether it has ended.
+pub(super) struct GroupHistory {
+    /// The number of the rebalance whose moves are not yet known, and whether it has ended.
     pending: Option<(u64, bool)>,
-    /// Before that one.
-    holdings: Option<Holdings>,
-    /// The most partitions of each topic that it has held. A cooperative rebalance holds fewer for a while.
-    widest: BTreeMap<StrBytes, usize>,
+    /// The group's assignment before the pending rebalance.
+    assignments: Option<Assignments>,
+    /// The most partitions of each topic that the group has held. In a cooperative rebalance it holds fewer for a
+    /// while.
+    partition_counts: BTreeMap<StrBytes, usize>,
 }
 
+/// The latest rebalances of one shard, with the oldest first.
 #[derive(Default)]
 pub(super) struct RebalanceHistory {
     rebalances: VecDeque<Rebalance>,
     count: u64,
-    /// By kind of group.
+    /// How many rebalances have ended, by kind of group.
     counts: BTreeMap<&'static str, u64>,
-    /// The groups in mid-rebalance that the decision at hand has touched, each with its rebalance.
+    /// The rebalancing groups that the current decision has touched, each with the number of its rebalance.
     touched: HashMap<StrBytes, u64>,
 }
 
 impl RebalanceHistory {
-    /// Unless the group is only turning into one of another kind.
+    /// Forgets a deleted group's rebalances, unless the group is only being converted to another kind.
     pub fn forget(&mut self, id: &StrBytes) {
         if !self.touched.contains_key(id) {
             self.rebalances.retain(|rebalance| rebalance.group != *id);
@@ -116,30 +123,34 @@ impl RebalanceHistory {
 }
 
 impl Groups {
+    /// Works out the moves of a rebalance that has ended, and keeps the assignment to compare the next one with.
     pub(super) fn before_step(&mut self, id: &StrBytes, cluster: &dyn ClusterView) {
         let Some(group) = self.groups.get_mut(id) else { return };
-        let ended = group.thread.pending.take_if(|(_, has_ended)| *has_ended);
-        if ended.is_none() && group.thread.holdings.is_some() {
+        let ended = group.history.pending.take_if(|(_, has_ended)| *has_ended);
+        if ended.is_none() && group.history.assignments.is_some() {
             return;
         }
-        let after = holdings(group.members.description(&self.config, cluster));
-        let changed_topics = group.thread.follow_topics(&after, cluster);
+        let after = assignments(group.members.description(&self.config, cluster));
+        let changed_topics = group.history.follow_topics(&after, cluster);
         if let Some(rebalance) = ended.and_then(|(number, _)| self.history.find(number)) {
-            rebalance.compare(&group.thread.holdings.take().unwrap_or_default(), &after);
+            rebalance.compare(&group.history.assignments.take().unwrap_or_default(), &after);
             // A classic group's leader does not say why it asks, so a topic's change shows only in its assignment.
             let is_of_members =
-                |cause: &Cause| matches!(cause, Cause::Member(_, deed) if *deed != RebalanceCause::Rejoined);
+                |cause: &Cause| matches!(cause, Cause::Member(_, reason) if *reason != RebalanceCause::Rejoined);
             if !rebalance.causes.iter().any(is_of_members) {
-                changed_topics.into_iter().for_each(|cause| rebalance.note(cause));
+                for cause in changed_topics {
+                    rebalance.note(cause);
+                }
             }
         }
-        group.thread.holdings = Some(after);
+        group.history.assignments = Some(after);
     }
 
+    /// Adds a step's causes to the group's pending rebalance, and opens one if there is none.
     pub(super) fn after_step(&mut self, id: &StrBytes, causes: Vec<Cause>, now: Now) {
-        let (history, mut founding) = (&mut self.history, Thread::default());
-        let thread = self.groups.get_mut(id).map_or(&mut founding, |group| &mut group.thread);
-        if thread.pending.is_none() && !causes.is_empty() {
+        let (history, mut of_new_group) = (&mut self.history, GroupHistory::default());
+        let of_group = self.groups.get_mut(id).map_or(&mut of_new_group, |group| &mut group.history);
+        if of_group.pending.is_none() && !causes.is_empty() {
             history.count += 1;
             if history.rebalances.len() == MAX_REBALANCES {
                 history.rebalances.pop_front();
@@ -155,47 +166,49 @@ impl Groups {
                 moved_count: 0,
             };
             history.rebalances.push_back(rebalance);
-            thread.pending = Some((number, false));
+            of_group.pending = Some((number, false));
         }
-        if let Some((number, _)) = thread.pending {
+        if let Some((number, _)) = of_group.pending {
             history.touched.insert(own(id), number);
             if let Some(rebalance) = history.find(number) {
-                causes.into_iter().for_each(|cause| rebalance.note(cause));
+                for cause in causes {
+                    rebalance.note(cause);
+                }
             }
         }
     }
 
+    /// Ends the rebalance of each group that the last decision has left stable or empty.
     pub(super) fn end_settled_rebalances(&mut self, now: Now) {
         for (id, number) in std::mem::take(&mut self.history.touched) {
             let Some(group) = self.groups.get_mut(&id) else { continue };
-            // The decision may have made the group.
-            group.thread.holdings.get_or_insert_default();
-            group.thread.pending = Some((number, group.members.is_settled()));
+            // The decision may have created the group, which then had no assignment before.
+            group.history.assignments.get_or_insert_default();
+            group.history.pending = Some((number, group.members.is_settled()));
             if group.members.is_settled() {
-                *self
-                    .history
-                    .counts
-                    .entry(group.members.kind().map_or("classic", |kind| kind.name()))
-                    .or_default() += 1;
-                self.history.find(number).into_iter().for_each(|rebalance| rebalance.ended = Some(now.wall));
+                let kind = group.members.kind().map_or("classic", |kind| kind.name());
+                *self.history.counts.entry(kind).or_default() += 1;
+                if let Some(rebalance) = self.history.find(number) {
+                    rebalance.ended = Some(now.wall);
+                }
             }
         }
     }
 
     /// Works out what the last rebalance moved. Once a topic is deleted, its partitions no longer count as held.
     pub fn conclude_rebalance(&mut self, id: &StrBytes, cluster: &dyn ClusterView) {
-        if self.groups.get(id).is_some_and(|group| group.thread.pending.is_some()) {
+        if self.groups.get(id).is_some_and(|group| group.history.pending.is_some()) {
             self.before_step(id, cluster);
         }
     }
 
-    /// The newest first.
+    /// The group's remembered rebalances, with the newest first.
     pub fn rebalances(&mut self, id: &StrBytes, cluster: &dyn ClusterView) -> Vec<Rebalance> {
         self.conclude_rebalance(id, cluster);
         self.history.rebalances.iter().rev().filter(|rebalance| rebalance.group == *id).cloned().collect()
     }
 
-    /// How many have ended, by kind of group.
+    /// How many rebalances have ended, by kind of group.
     pub fn rebalance_counts(&self) -> &BTreeMap<&'static str, u64> {
         &self.history.counts
     }
@@ -211,7 +224,8 @@ impl Members {
 }
 
 impl Rebalance {
-    /// Evictions push the other causes out, as they are the ones that people come for.
+    /// Adds a cause. When the list is full, an eviction replaces another cause, since evictions are what people look
+    /// for.
     fn note(&mut self, cause: Cause) {
         let is_eviction = |cause: &Cause| matches!(cause, Cause::Member(_, RebalanceCause::Evicted(_)));
         if self.causes.len() < MAX_CAUSES {
@@ -223,11 +237,13 @@ impl Rebalance {
         }
     }
 
-    fn compare(&mut self, before: &Holdings, after: &Holdings) {
+    /// Sets `moves` from the assignments before and after the rebalance.
+    fn compare(&mut self, before: &Assignments, after: &Assignments) {
         let mut changes = BTreeMap::<(&StrBytes, i32), [Vec<&Who>; 2]>::new();
         for (side, (one, other)) in [(before, after), (after, before)].into_iter().enumerate() {
-            one.difference(other)
-                .for_each(|(topic, index, who)| changes.entry((topic, *index)).or_default()[side].push(who));
+            for (topic, index, who) in one.difference(other) {
+                changes.entry((topic, *index)).or_default()[side].push(who);
+            }
         }
         self.moved_count = changes.len();
         let mut moves = BTreeMap::<_, Vec<i32>>::new();
@@ -250,27 +266,30 @@ impl Rebalance {
     }
 }
 
-impl Thread {
-    fn follow_topics(&mut self, holdings: &Holdings, cluster: &dyn ClusterView) -> Vec<Cause> {
+impl GroupHistory {
+    /// Updates `partition_counts`, and returns a cause for each topic that has grown or been deleted.
+    fn follow_topics(&mut self, assignments: &Assignments, cluster: &dyn ClusterView) -> Vec<Cause> {
         let deleted: BTreeMap<_, _>;
-        (self.widest, deleted) = std::mem::take(&mut self.widest)
+        (self.partition_counts, deleted) = std::mem::take(&mut self.partition_counts)
             .into_iter()
             .partition(|(topic, _)| cluster.find_topic(topic).is_some());
-        let held_before = BTreeSet::from_iter(self.holdings.iter().flatten().map(|(topic, ..)| topic));
+        let held_before = BTreeSet::from_iter(self.assignments.iter().flatten().map(|(topic, ..)| topic));
         let lost = deleted.into_iter().filter(|(topic, _)| held_before.contains(topic));
         let mut changes = Vec::from_iter(lost.map(|(topic, had)| Cause::Topic(topic, had, 0)));
         let sizes: BTreeMap<_, _> =
-            holdings.iter().map(|(topic, index, _)| (topic, *index as usize + 1)).collect();
+            assignments.iter().map(|(topic, index, _)| (topic, *index as usize + 1)).collect();
         for (topic, has) in sizes {
-            let had = self.widest.entry(topic.clone()).or_default();
-            changes.extend((has > *had).then(|| Cause::Topic(topic.clone(), *had, has)));
-            *had = has.max(*had);
+            let had = self.partition_counts.entry(topic.clone()).or_default();
+            if has > *had {
+                changes.push(Cause::Topic(topic.clone(), *had, has));
+                *had = has;
+            }
         }
         changes
     }
 }
 
-fn holdings(description: GroupDescription) -> Holdings {
+fn assignments(description: GroupDescription) -> Assignments {
     let held = description
         .members
         .iter()
@@ -278,16 +297,16 @@ fn holdings(description: GroupDescription) -> Holdings {
     let all = held.flat_map(|(member, topic, indexes)| {
         indexes.iter().map(move |index| (topic.clone(), *index, member.who.clone()))
     });
-    all.take(MAX_HOLDINGS).collect()
+    all.take(MAX_ASSIGNMENTS).collect()
 }
 
-/// What a step has found out. Of causes that name no member, only a first one is of use.
+/// The rebalance causes that one step has noted. A cause that names no member is kept only if it is the first.
 #[derive(Default)]
 pub(super) struct Causes(std::cell::RefCell<Vec<Cause>>);
 
 impl Causes {
-    pub fn note(&self, who: Who, deed: RebalanceCause) {
-        self.0.borrow_mut().push(Cause::Member(who, deed));
+    pub fn note(&self, who: Who, reason: RebalanceCause) {
+        self.0.borrow_mut().push(Cause::Member(who, reason));
     }
 
     pub fn note_unless_explained(&self, cause: std::fmt::Arguments<'_>) {

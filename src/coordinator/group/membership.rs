@@ -1,4 +1,5 @@
-//! Takes each request of a member, and each deadline, to the kind of group that has the name.
+//! Routes each membership request, and each deadline, to the classic or modern group that has the group id. Kafka's
+//! counterpart is `GroupMetadataManager`.
 
 use super::modern::Step;
 use super::records::StoredGroup;
@@ -11,11 +12,12 @@ use crate::coordinator::Decision;
 use crate::protocol::messages::SyncGroupRequest;
 use crate::protocol::{ResponseError, StrBytes};
 
-/// That one member may offer. Choosing among them takes time by the square.
+/// The most protocols that one member may offer. Choosing among them takes quadratic time.
 const MAX_PROTOCOLS: usize = 32;
 
 impl Groups {
-    /// Comes before [`Self::join`], in a write of its own: a classic newcomer ends an empty consumer group.
+    /// Validates JoinGroup. It runs before [`Self::join`], in a write of its own, because a new classic member deletes
+    /// an empty consumer group of the same name.
     pub fn admit_join(&self, id: &StrBytes, join: &Join) -> Decision<GroupRecord, ()> {
         if !self.config.session_timeouts_ms.contains(&join.session_timeout_ms) {
             return Err(ResponseError::InvalidSessionTimeout);
@@ -30,6 +32,7 @@ impl Groups {
         }
     }
 
+    /// Handles JoinGroup. The response goes to `reply`, which a classic group may park until all members have joined.
     pub fn join(
         &mut self,
         id: &StrBytes,
@@ -47,17 +50,22 @@ impl Groups {
             });
         }
         let (more, ()) = self.step(id, cluster, now, |members, step| match members {
-            Members::Classic(group) => (Vec::new(), group.join(join, reply, step.config, now)),
+            Members::Classic(group) => {
+                group.join(join, reply, step.config, now);
+                (Vec::new(), ())
+            }
             Members::Modern(group) => {
                 let refuse = |error| (Vec::new(), join_refusal(error, StrBytes::new()));
                 let (records, response) = group.classic_join(join, step).unwrap_or_else(refuse);
-                (records, drop(reply.send(response)))
+                let _ = reply.send(response);
+                (records, ())
             }
         })?;
         records.extend(more);
         Ok((records, ()))
     }
 
+    /// Handles SyncGroup. The response goes to `reply`, which a classic group parks until the assignment is stored.
     pub fn sync(
         &mut self,
         request: &SyncGroupRequest,
@@ -69,43 +77,50 @@ impl Groups {
             match members {
                 Members::Classic(group) => group.sync(request, reply, now),
                 Members::Modern(group) => {
-                    drop(reply.send(group.classic_sync(request, step).unwrap_or_else(sync_refusal)))
+                    let response = group.classic_sync(request, step).unwrap_or_else(sync_refusal);
+                    let _ = reply.send(response);
                 }
             }
             (Vec::new(), ())
         })
     }
 
+    /// Handles LeaveGroup, with a result for each pair of member id and instance id.
     pub fn leave(
         &mut self,
         id: &StrBytes,
-        leavers: &[(StrBytes, Option<StrBytes>)],
-        deed: RebalanceCause,
+        leaving: &[(StrBytes, Option<StrBytes>)],
+        reason: RebalanceCause,
         cluster: &dyn ClusterView,
         now: Now,
     ) -> Decision<GroupRecord, Vec<Result<(), ResponseError>>> {
-        let unknown = || (Vec::new(), vec![Err(ResponseError::UnknownMemberId); leavers.len()]);
+        let unknown = || (Vec::new(), vec![Err(ResponseError::UnknownMemberId); leaving.len()]);
         let left = self.step(id, cluster, now, |members, step| match members {
-            Members::Classic(group) => (Vec::new(), group.leave(leavers, deed, now)),
+            Members::Classic(group) => (Vec::new(), group.leave(leaving, reason, now)),
             Members::Modern(group) if group.kind() == Kind::Consumer => {
-                group.classic_leave(leavers, deed, step)
+                group.classic_leave(leaving, reason, step)
             }
             Members::Modern(_) => unknown(),
         });
         Ok(left.unwrap_or_else(|_| unknown()))
     }
 
-    /// The classic one. It writes nothing, but in a consumer group it may start a deadline.
+    /// Handles the classic Heartbeat. It writes nothing, but in a consumer group it may start a deadline.
     pub fn heartbeat(&mut self, id: &StrBytes, caller: Caller<'_>, now: Now) -> Result<(), ResponseError> {
         match &mut self.groups.get_mut(id).ok_or(ResponseError::UnknownMemberId)?.members {
             Members::Classic(group) => group.heartbeat(caller, now),
             Members::Modern(group) => {
-                group.classic_heartbeat(caller, now).inspect_err(|_| self.reschedule(id))
+                let result = group.classic_heartbeat(caller, now);
+                if result.is_err() {
+                    self.reschedule(id);
+                }
+                result
             }
         }
     }
 
-    /// Answers a heartbeat of a settled consumer or share group, which needs no right to write.
+    /// Answers a ConsumerGroupHeartbeat or ShareGroupHeartbeat that changes nothing, without the shard's write lock.
+    /// Returns `None` if the heartbeat has to go through [`Self::beat`].
     pub fn renew(
         &mut self,
         id: &StrBytes,
@@ -115,10 +130,11 @@ impl Groups {
     ) -> Option<HeartbeatResult> {
         let Group { members: Members::Modern(group), .. } = self.groups.get_mut(id)? else { return None };
         let step = Step::new(id, &self.config, cluster, now);
-        check_assignor(heartbeat, &step).ok().and_then(|()| group.renew(heartbeat, &step))
+        check_assignor(heartbeat, &step).ok()?;
+        group.renew(heartbeat, &step)
     }
 
-    /// Any heartbeat of a consumer or share group.
+    /// Handles any ConsumerGroupHeartbeat or ShareGroupHeartbeat.
     pub fn beat(
         &mut self,
         id: &StrBytes,
@@ -132,33 +148,42 @@ impl Groups {
         let decided = check_assignor(heartbeat, &step).and_then(|()| match (members, heartbeat.epoch) {
             (Some(Members::Modern(group)), _) if group.kind() == kind => group.heartbeat(heartbeat, &step),
             (Some(Members::Classic(group)), 0) if kind == Kind::Consumer => {
-                ModernGroup::found(Some(group), heartbeat, &step)
+                ModernGroup::create_with_member(Some(group), heartbeat, &step)
             }
             (Some(_), _) => Err(GroupError::OtherType(kind)),
-            (None, 0) => ModernGroup::found(None, heartbeat, &step),
+            (None, 0) => ModernGroup::create_with_member(None, heartbeat, &step),
             (None, _) => Err(GroupError::NotFound(kind)),
         });
         let causes = step.causes.take();
         self.after_step(id, if decided.is_ok() { causes } else { Vec::new() }, now);
         self.reschedule(id);
-        Ok(decided
-            .map_or_else(|error| (Vec::new(), Err(error)), |(records, standing)| (records, Ok(standing))))
+        match decided {
+            Ok((records, result)) => Ok((records, Ok(result))),
+            Err(error) => Ok((Vec::new(), Err(error))),
+        }
     }
 
     /// Acts on the deadlines that have passed.
     pub fn expire(&mut self, cluster: &dyn ClusterView, now: Now) -> Vec<GroupRecord> {
-        let due = self.wake_ups.iter().take_while(|(deadline, _)| *deadline <= now.instant);
+        let due = self.deadlines.iter().take_while(|(deadline, _)| *deadline <= now.instant);
         let due: Vec<StrBytes> = due.map(|(_, id)| id.clone()).collect();
-        let expire = |id: &StrBytes| {
-            self.step(id, cluster, now, |members, step| match members {
-                Members::Classic(group) => (Vec::new(), group.expire(now)),
+        let mut records = Vec::new();
+        for id in &due {
+            let decision = self.step(id, cluster, now, |members, step| match members {
+                Members::Classic(group) => {
+                    group.expire(now);
+                    (Vec::new(), ())
+                }
                 Members::Modern(group) => (group.expire(step), ()),
-            })
-        };
-        due.iter().flat_map(expire).flat_map(|(records, ())| records).collect()
+            });
+            if let Ok((decided, ())) = decision {
+                records.extend(decided);
+            }
+        }
+        records
     }
 
-    /// Runs a step of a membership protocol, then adds the record of a classic generation that it finished.
+    /// Runs one step of a membership protocol, then adds the record of any classic generation that the step finished.
     pub(super) fn step<T>(
         &mut self,
         id: &StrBytes,
@@ -173,10 +198,9 @@ impl Groups {
         let mut causes = step.causes.take();
         if let Members::Classic(group) = members {
             causes = group.causes.take();
-            let finished = group.take_record();
-            records.extend(
-                finished.map(|stored| GroupRecord::Classic { group: id.clone(), stored: Some(stored) }),
-            );
+            if let Some(stored) = group.take_record() {
+                records.push(GroupRecord::Classic { group: id.clone(), stored: Some(stored) });
+            }
         }
         self.after_step(id, causes, now);
         self.reschedule(id);

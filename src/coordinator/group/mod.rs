@@ -1,7 +1,8 @@
 //! The group coordinator: the groups of one partition of `__consumer_offsets`, with their offsets.
 //!
-//! [`Groups`] is a [`Machine`]. Its methods decide on records and leave durable state alone, and only `apply`
-//! changes that. Parked requests, classic members in mid-rebalance and deadlines are soft state.
+//! [`Groups`] is a [`Machine`], and the counterpart of Kafka's `GroupCoordinatorShard`. Its methods decide on records,
+//! and `apply` puts them into effect once they are stored. Parked requests, deadlines and a classic group's rebalance
+//! are soft state: they change in memory at once, and a restart loses them.
 //!
 //! All three kinds of group share one map, since a name is of one kind at a time, and classic and consumer
 //! groups turn into each other and keep their offsets.
@@ -44,7 +45,7 @@ pub(crate) use service::GroupCoordinator;
 pub(crate) use view::ClusterView;
 
 use self::classic::{ClassicGroup, State};
-use self::history::{RebalanceHistory, Thread};
+use self::history::{RebalanceHistory, GroupHistory};
 use self::modern::Change;
 use crate::clock::Now;
 use crate::config::GroupCoordinatorConfig;
@@ -56,17 +57,20 @@ use crate::protocol::{ResponseError, StrBytes, own};
 use crate::record::Marker;
 use crate::storage::Origin;
 
+/// Everything that is kept under one group id.
 struct Group {
     members: Members,
     offsets: Offsets,
-    /// Its entry in `wake_ups`. Heartbeats put deadlines off without moving it, so it may be early.
-    wake_up: Option<Instant>,
-    thread: Thread,
+    /// The group's entry in [`Groups::deadlines`]. Heartbeats postpone deadlines without moving it, so it may be early.
+    scheduled_deadline: Option<Instant>,
+    history: GroupHistory,
 }
 
+/// A group's membership, under the protocol that the group uses.
 enum Members {
-    /// Also for a group that only stores offsets.
+    /// A classic group, or a group that only stores offsets.
     Classic(Box<ClassicGroup>),
+    /// A consumer group (KIP-848) or a share group (KIP-932).
     Modern(ModernGroup),
 }
 
@@ -82,7 +86,7 @@ impl Members {
         }
     }
 
-    /// `None` for classic.
+    /// The kind of a modern group, or `None` for a classic one.
     fn kind(&self) -> Option<Kind> {
         if let Self::Modern(group) = self { Some(group.kind()) } else { None }
     }
@@ -102,10 +106,11 @@ impl Members {
     }
 }
 
+/// The groups of one shard.
 pub(crate) struct Groups {
     config: GroupCoordinatorConfig,
     groups: HashMap<StrBytes, Group>,
-    wake_ups: BTreeSet<(Instant, StrBytes)>,
+    deadlines: BTreeSet<(Instant, StrBytes)>,
     /// The groups that have pending offsets, by producer id.
     in_transaction: HashMap<i64, HashSet<StrBytes>>,
     history: RebalanceHistory,
@@ -116,12 +121,13 @@ impl Groups {
         Self {
             config,
             groups: HashMap::new(),
-            wake_ups: BTreeSet::new(),
+            deadlines: BTreeSet::new(),
             in_transaction: HashMap::new(),
             history: RebalanceHistory::default(),
         }
     }
 
+    /// Returns the tombstones that delete an empty group and its offsets.
     pub fn delete(&self, id: &StrBytes) -> Result<Vec<GroupRecord>, ResponseError> {
         let group = self.groups.get(id).ok_or(ResponseError::GroupIdNotFound)?;
         if !group.members.is_empty() {
@@ -130,11 +136,12 @@ impl Groups {
         Ok([group.offsets.tombstones(id, |_, _, _| true), group.members.tombstones(id)].concat())
     }
 
-    /// Makes an empty share group, unless there is one.
+    /// Decides on the records that create an empty share group, unless the group exists already.
     pub fn create_share_group(&self, id: &StrBytes) -> Decision<GroupRecord, ()> {
         match self.share_group(id) {
             Err(GroupError::NotFound(kind)) => Ok((ModernGroup::create(id, kind), ())),
-            found => Ok((Vec::new(), found.map(drop)?)),
+            Err(error) => Err(error.into()),
+            Ok(_) => Ok((Vec::new(), ())),
         }
     }
 
@@ -154,7 +161,7 @@ impl Groups {
         }
     }
 
-    /// `None` unless it is a classic group.
+    /// Describes a classic group for DescribeGroups. Returns `None` if there is no classic group of this name.
     pub fn describe(&self, id: &StrBytes) -> Option<DescribedGroup> {
         if let Members::Classic(group) = &self.groups.get(id)?.members {
             Some(group.describe())
@@ -168,7 +175,7 @@ impl Groups {
         id: &StrBytes,
         cluster: &dyn ClusterView,
     ) -> Result<consumer_group_describe_response::DescribedGroup, GroupError> {
-        Ok(self.modern_group(id, Kind::Consumer)?.describe_consumers(&self.config, cluster))
+        Ok(self.modern_group(id, Kind::Consumer)?.describe_consumer_group(&self.config, cluster))
     }
 
     pub fn describe_share_group(
@@ -176,7 +183,7 @@ impl Groups {
         id: &StrBytes,
         cluster: &dyn ClusterView,
     ) -> Result<share_group_describe_response::DescribedGroup, GroupError> {
-        Ok(self.share_group(id)?.describe_sharers(&self.config, cluster))
+        Ok(self.share_group(id)?.describe_share_group(&self.config, cluster))
     }
 
     pub fn list(&self) -> impl Iterator<Item = ListedGroup> {
@@ -200,8 +207,8 @@ impl Groups {
             let group = Group {
                 members: Members::none(id, now),
                 offsets: Offsets::default(),
-                wake_up: None,
-                thread: Thread::default(),
+                scheduled_deadline: None,
+                history: GroupHistory::default(),
             };
             self.groups.insert(own(id), group);
         }
@@ -215,35 +222,39 @@ impl Groups {
             Members::Classic(members) => members.next_deadline(),
             Members::Modern(members) => members.next_deadline(),
         };
-        if deadline != group.wake_up {
-            if let Some(old) = std::mem::replace(&mut group.wake_up, deadline) {
-                self.wake_ups.remove(&(old, id.clone()));
+        if deadline != group.scheduled_deadline {
+            if let Some(old) = std::mem::replace(&mut group.scheduled_deadline, deadline) {
+                self.deadlines.remove(&(old, id.clone()));
             }
-            self.wake_ups.extend(deadline.map(|deadline| (deadline, own(id))));
+            if let Some(deadline) = deadline {
+                self.deadlines.insert((deadline, own(id)));
+            }
         }
     }
 
-    /// The group of this kind is deleted, or is about to be of another. Any offsets stay for that one.
-    fn dissolve(&mut self, id: &StrBytes, kind: Option<Kind>, now: Now) {
+    /// Applies the tombstone of a group of this kind, where `None` means classic. The group is being deleted, or
+    /// converted to another kind, so its entry stays if it has offsets.
+    fn remove_members(&mut self, id: &StrBytes, kind: Option<Kind>, now: Now) {
         let Some(group) = self.groups.get_mut(id).filter(|group| group.members.kind() == kind) else {
             return;
         };
         if let Members::Classic(classic) = std::mem::replace(&mut group.members, Members::none(id, now)) {
-            classic.dismiss();
+            classic.refuse_parked_requests();
         }
-        let is_spent = group.offsets.is_empty();
+        let is_unused = group.offsets.is_empty();
         self.reschedule(id);
-        if is_spent {
+        if is_unused {
             self.groups.remove(id);
-            // A map keeps its largest size unless it is told. This moves its entries only once it is mostly empty.
+            // A map never shrinks by itself. This call moves the entries only once the map is mostly empty.
             self.groups.shrink_to(2 * self.groups.len());
             self.history.forget(id);
         }
     }
 
+    /// Applies one record of a consumer or share group, and creates the group if need be.
     fn apply_change(&mut self, id: &StrBytes, kind: Kind, change: Change, now: Now) {
         if change == Change::Epoch(None) {
-            return self.dissolve(id, Some(kind), now);
+            return self.remove_members(id, Some(kind), now);
         }
         if self.modern_group(id, kind).is_err() && !change.is_tombstone() {
             self.get_or_create(id, now).members = Members::Modern(ModernGroup::new(kind, &self.config));
@@ -269,10 +280,9 @@ impl Machine for Groups {
                 }
             }
             GroupRecord::Offset { group, topic, partition, committed: None } => {
-                self.groups
-                    .get_mut(&group)
-                    .into_iter()
-                    .for_each(|group| group.offsets.remove(&topic, partition));
+                if let Some(group) = self.groups.get_mut(&group) {
+                    group.offsets.remove(&topic, partition);
+                }
             }
             GroupRecord::Classic { group, stored: Some(stored) } => {
                 let members = &mut self.get_or_create(&group, now).members;
@@ -284,7 +294,7 @@ impl Machine for Groups {
                 }
                 self.reschedule(&group);
             }
-            GroupRecord::Classic { group, stored: None } => self.dissolve(&group, None, now),
+            GroupRecord::Classic { group, stored: None } => self.remove_members(&group, None, now),
             GroupRecord::Modern { group, kind, change } => self.apply_change(&group, kind, change, now),
         }
     }
@@ -312,7 +322,7 @@ impl Machine for Groups {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.wake_ups.first().map(|(deadline, _)| *deadline)
+        self.deadlines.first().map(|(deadline, _)| *deadline)
     }
 }
 

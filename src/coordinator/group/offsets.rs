@@ -1,4 +1,4 @@
-//! Committed offsets: storing, deleting and expiring them.
+//! Stores, deletes and expires committed offsets, as Kafka's `OffsetMetadataManager` does.
 //!
 //! An offset that is committed in a transaction stays pending until the transaction's marker. Between two
 //! commits, the one whose record is later in the log wins, which is also what compaction keeps.
@@ -13,25 +13,27 @@ use crate::protocol::{Offset, ResponseError, StrBytes, own};
 use crate::record::Outcome;
 use crate::storage::Origin;
 
+/// An offset that a request asks to commit.
 pub(crate) struct NewOffset {
     pub topic: StrBytes,
     pub partition: i32,
     pub committed: Committed,
 }
 
-/// By topic and partition, each with the offset of its record.
+/// Committed offsets by topic and partition, each with the offset of its own record in `__consumer_offsets`.
 #[derive(Default)]
-struct Table(BTreeMap<StrBytes, BTreeMap<i32, (Offset, Committed)>>);
+struct OffsetTable(BTreeMap<StrBytes, BTreeMap<i32, (Offset, Committed)>>);
 
-impl Table {
+impl OffsetTable {
     fn get(&self, topic: &StrBytes, partition: i32) -> Option<&(Offset, Committed)> {
         self.0.get(topic)?.get(&partition)
     }
 
     fn insert(&mut self, topic: &StrBytes, partition: i32, entry: (Offset, Committed)) {
-        match self.0.get_mut(topic) {
-            Some(partitions) => drop(partitions.insert(partition, entry)),
-            None => drop(self.0.insert(own(topic), BTreeMap::from([(partition, entry)]))),
+        if let Some(partitions) = self.0.get_mut(topic) {
+            partitions.insert(partition, entry);
+        } else {
+            self.0.insert(own(topic), BTreeMap::from([(partition, entry)]));
         }
     }
 
@@ -51,11 +53,12 @@ impl Table {
     }
 }
 
+/// One group's committed offsets.
 #[derive(Default)]
 pub(crate) struct Offsets {
-    stable: Table,
-    /// By producer id.
-    pending: BTreeMap<i64, Table>,
+    stable: OffsetTable,
+    /// The offsets of open transactions, by producer id.
+    pending: BTreeMap<i64, OffsetTable>,
 }
 
 impl Offsets {
@@ -77,36 +80,43 @@ impl Offsets {
     }
 
     pub(super) fn insert(&mut self, topic: &StrBytes, partition: i32, committed: Committed, origin: Origin) {
-        let table = origin
-            .transaction
-            .map_or(&mut self.stable, |producer_id| self.pending.entry(producer_id).or_default());
+        let table = match origin.transaction {
+            Some(producer_id) => self.pending.entry(producer_id).or_default(),
+            None => &mut self.stable,
+        };
         table.insert(topic, partition, (origin.offset, committed));
     }
 
     pub(super) fn remove(&mut self, topic: &StrBytes, partition: i32) {
         self.stable.remove(topic, partition);
-        self.pending.values_mut().for_each(|pending| pending.remove(topic, partition));
+        for pending in self.pending.values_mut() {
+            pending.remove(topic, partition);
+        }
     }
 
+    /// Makes the producer's pending offsets stable if its transaction committed, and otherwise drops them.
     pub(super) fn end_transaction(&mut self, producer_id: i64, outcome: Outcome) {
-        let committed = self.pending.remove(&producer_id).filter(|_| outcome == Outcome::Commit);
-        for (topic, partition, entry) in committed.iter().flat_map(Table::iter) {
+        let Some(pending) = self.pending.remove(&producer_id) else { return };
+        if outcome != Outcome::Commit {
+            return;
+        }
+        for (topic, partition, entry) in pending.iter() {
             if self.stable.get(topic, partition).is_none_or(|stable| stable.0 < entry.0) {
                 self.stable.insert(topic, partition, entry.clone());
             }
         }
     }
 
-    /// For the offsets that `go`, pending ones too.
+    /// Returns tombstones for the offsets that `should_delete` selects, pending ones included.
     pub(super) fn tombstones(
         &self,
         group: &StrBytes,
-        goes: impl Fn(&StrBytes, i32, &Committed) -> bool,
+        should_delete: impl Fn(&StrBytes, i32, &Committed) -> bool,
     ) -> Vec<GroupRecord> {
-        let all = self.pending.values().chain([&self.stable]).flat_map(Table::iter);
-        let going = all.filter(|(topic, partition, (_, committed))| goes(topic, *partition, committed));
-        let going: BTreeSet<_> = going.map(|(topic, partition, _)| (topic, partition)).collect();
-        going.into_iter().map(|(topic, partition)| tombstone(group, topic, partition)).collect()
+        let all = self.pending.values().chain([&self.stable]).flat_map(OffsetTable::iter);
+        let deleted = all.filter(|(topic, partition, (_, committed))| should_delete(topic, *partition, committed));
+        let deleted: BTreeSet<_> = deleted.map(|(topic, partition, _)| (topic, partition)).collect();
+        deleted.into_iter().map(|(topic, partition)| tombstone(group, topic, partition)).collect()
     }
 }
 
@@ -119,7 +129,7 @@ impl Groups {
         self.groups.get(id).map(|group| &group.offsets)
     }
 
-    /// A member of a consumer group says who it is when it fetches offsets.
+    /// Validates OffsetFetch, in which a member of a consumer group sends its member id and epoch.
     pub fn admit_fetch(
         &self,
         id: &StrBytes,
@@ -132,6 +142,7 @@ impl Groups {
         }
     }
 
+    /// Decides on OffsetCommit. `knows_member_epochs` says whether the request's version supports KIP-848.
     pub fn commit(
         &mut self,
         id: &StrBytes,
@@ -151,6 +162,7 @@ impl Groups {
         })
     }
 
+    /// Decides on TxnOffsetCommit.
     pub fn commit_in_transaction(
         &mut self,
         id: &StrBytes,
@@ -171,7 +183,8 @@ impl Groups {
         })
     }
 
-    /// A commit from outside any generation creates the group if need be.
+    /// Returns the offsets' records if `admit` accepts the caller. A commit with a negative generation creates the
+    /// group if need be.
     fn commit_if(
         &mut self,
         id: &StrBytes,
@@ -194,7 +207,8 @@ impl Groups {
         Ok((offsets.into_iter().map(record).collect(), ()))
     }
 
-    /// Answers with the topics whose offsets must stay, because the group is reading them.
+    /// Decides on OffsetDelete. The answer lists the topics whose offsets must stay, because the group subscribes to
+    /// them.
     pub fn delete_offsets(
         &self,
         id: &StrBytes,
@@ -221,7 +235,7 @@ impl Groups {
         Ok((records, in_use))
     }
 
-    /// Drops these groups' offsets of topics that have been deleted.
+    /// Returns tombstones for these groups' offsets in topics that have been deleted.
     pub fn forget_topics(
         &self,
         ids: &[StrBytes],
@@ -233,8 +247,8 @@ impl Groups {
         ids.iter().filter_map(|id| self.groups.get_key_value(id)).flat_map(tombstones).collect()
     }
 
-    /// Of these groups, drops the offsets that have outlived `offsets.retention.minutes`, and the empty groups that
-    /// have none.
+    /// Returns tombstones for these groups' offsets that have outlived `offsets.retention.minutes`, and for the empty
+    /// groups that have no offsets left.
     pub fn expire_offsets(&self, ids: &[StrBytes], now: Timestamp) -> Vec<GroupRecord> {
         let mut records = Vec::new();
         for (id, Group { members, offsets, .. }) in ids.iter().filter_map(|id| self.groups.get_key_value(id))
@@ -255,12 +269,12 @@ impl Groups {
                 now >= committed.expires_at.unwrap_or(unused_since + self.config.offsets_retention_ms)
             });
             // A share group's progress is kept elsewhere, and never expires.
-            let is_spent = members.is_empty()
+            let is_unused = members.is_empty()
                 && members.kind() != Some(Kind::Share)
                 && offsets.pending.is_empty()
                 && expired.len() == offsets.stable.iter().count();
             records.extend(expired);
-            if is_spent {
+            if is_unused {
                 records.extend(members.tombstones(id));
             }
         }

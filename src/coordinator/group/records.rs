@@ -16,6 +16,7 @@ const OFFSET_VALUE: i16 = 4;
 const TOPIC_ID_TAG: usize = 0;
 const GROUP_VALUE: i16 = 3;
 
+/// A committed offset, like Kafka's `OffsetAndMetadata`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Committed {
     pub offset: Offset,
@@ -23,16 +24,17 @@ pub(crate) struct Committed {
     pub metadata: StrBytes,
     pub committed_at: Timestamp,
     pub expires_at: Option<Timestamp>,
-    /// Nil if unknown.
+    /// The nil UUID if the topic's id is unknown.
     pub topic_id: Uuid,
 }
 
+/// A finished generation of a classic group, as in Kafka's `GroupMetadataValue`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StoredGroup {
     pub protocol_type: StrBytes,
     pub generation: i32,
     pub protocol: Option<StrBytes>,
-    /// Members without one come from a consumer group that was not settled, and have to rebalance.
+    /// A group with members and no leader was downgraded from a consumer group that was not stable, and must rebalance.
     pub leader: Option<StrBytes>,
     pub since: Timestamp,
     pub members: Vec<StoredMember>,
@@ -50,7 +52,7 @@ pub(crate) struct StoredMember {
     pub assignment: Bytes,
 }
 
-/// In each, `None` is a tombstone.
+/// One record of `__consumer_offsets`. In each variant, a value of `None` is a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum GroupRecord {
     Offset { group: StrBytes, topic: StrBytes, partition: i32, committed: Option<Committed> },
@@ -92,7 +94,7 @@ impl StoredRecord for GroupRecord {
 }
 
 impl Committed {
-    /// Whether it belongs to the topic that now has its name, if any, and not to a deleted one.
+    /// Whether this offset belongs to the topic that now has the name, whose id is given, and not to a deleted topic.
     pub fn is_for(&self, topic_id: Option<Uuid>) -> bool {
         topic_id.is_some_and(|topic_id| self.topic_id.is_nil() || self.topic_id == topic_id)
     }
@@ -135,7 +137,7 @@ impl Committed {
 }
 
 impl StoredGroup {
-    /// It only says that the group exists.
+    /// The record of a group that has had no generation yet. It only says that the group exists.
     pub fn unused(since: Timestamp) -> Self {
         Self {
             protocol_type: StrBytes::new(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Committed, GroupRecord, Groups};
 use crate::clock::Now;
-use crate::coordinator::runtime::Timed;
+use crate::coordinator::runtime::HasDeadlines;
 use crate::coordinator::{CoordinatorRuntime, Shard};
 use crate::metadata::{Controller, MetadataCache, OFFSETS_TOPIC};
 use crate::protocol::StrBytes;
@@ -13,6 +13,7 @@ use crate::replica::ReplicaManager;
 /// A sweep looks at this many groups at a time, and lets requests have the shard in between.
 const GROUPS_PER_SLICE: usize = 256;
 
+/// The counterpart of Kafka's `GroupCoordinatorService`.
 pub(crate) struct GroupCoordinator {
     pub runtime: CoordinatorRuntime<Groups>,
     metadata: Arc<MetadataCache>,
@@ -44,6 +45,7 @@ impl GroupCoordinator {
         self.sweep(|groups, ids| groups.forget_topics(ids, is_gone)).await;
     }
 
+    /// Visits every group, a slice at a time, and stores the records that `tombstones` returns.
     async fn sweep(&self, tombstones: impl Fn(&Groups, &[StrBytes]) -> Vec<GroupRecord>) {
         for shard in self.runtime.shards() {
             // This waits for any write that is under way, which may be the first commit of a group.
@@ -51,7 +53,7 @@ impl GroupCoordinator {
             let ids = shard.machine().map(|groups| Vec::from_iter(groups.ids().cloned())).unwrap_or_default();
             drop(writing);
             for ids in ids.chunks(GROUPS_PER_SLICE) {
-                // The log has named any fault, and the next sweep finds the same things to drop.
+                // Any storage error has been logged already, and the next sweep finds the same things to drop.
                 let _ = shard.sweep(self.replicas.clock().now(), |groups| Ok(tombstones(groups, ids))).await;
                 self.replicas.gate().yield_now().await;
             }
@@ -59,7 +61,7 @@ impl GroupCoordinator {
     }
 }
 
-impl Timed for GroupCoordinator {
+impl HasDeadlines for GroupCoordinator {
     type Machine = Groups;
 
     fn runtime(&self) -> &CoordinatorRuntime<Groups> {
@@ -67,7 +69,7 @@ impl Timed for GroupCoordinator {
     }
 
     async fn on_deadline(&self, shard: &Shard<Groups>, now: Now) {
-        // The groups hear of a failed write through `abandon`.
+        // The groups learn of a failed write through `Machine::abandon`.
         let _ = shard.write(now, |groups| Ok((groups.expire(&*self.metadata, now), ()))).await;
     }
 }

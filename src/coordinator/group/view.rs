@@ -1,4 +1,4 @@
-//! What the coordinator reads of the rest of the broker.
+//! The metadata that the group coordinator reads, behind a trait so that tests need no broker.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,12 +9,13 @@ use crate::config::GroupConfig;
 use crate::metadata::MetadataCache;
 use crate::protocol::StrBytes;
 
+/// The cluster's topics and each group's settings.
 pub(crate) trait ClusterView {
-    /// Changes whenever a topic does.
+    /// A number that changes whenever a topic does.
     fn topics_version(&self) -> u64;
-    /// The names that a subscription pattern matches, or else what is wrong with it.
+    /// The topics that a subscription pattern matches, or a message that says why the pattern is invalid.
     fn topics_matching(&self, pattern: &str) -> Result<BTreeSet<StrBytes>, String>;
-    /// Its id, and how many partitions it has.
+    /// The topic's id and partition count.
     fn find_topic(&self, name: &str) -> Option<(Uuid, i32)>;
     fn topic_name(&self, id: Uuid) -> Option<StrBytes>;
     fn group_config(&self, group_id: &str) -> Arc<GroupConfig>;

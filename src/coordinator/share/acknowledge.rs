@@ -1,4 +1,5 @@
-//! What a member says of the records that it holds.
+//! Applies a member's acknowledgements to the records that it has acquired, as Kafka's `SharePartition.acknowledge`
+//! does.
 
 use std::ops::Range;
 
@@ -6,6 +7,7 @@ use super::window::{Cause, State, Window};
 use crate::config::ShareConfig;
 use crate::protocol::{Offset, StrBytes};
 
+/// How a member acknowledges a record. Kafka calls this `AcknowledgeType`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Verdict {
     /// The offset holds no record, or a transaction's marker.
@@ -15,7 +17,7 @@ pub(crate) enum Verdict {
     Reject,
 }
 
-/// One verdict for all of the offsets, or one for each.
+/// One acknowledgement batch of a request. It has either one verdict for all of its offsets, or one for each.
 #[derive(Clone, Debug)]
 pub(crate) struct Acknowledgement {
     pub offsets: Range<Offset>,
@@ -31,7 +33,8 @@ pub(crate) enum AcknowledgeError {
 }
 
 impl Window {
-    /// The window after all of these, or why none of them counts. Offsets below the start are passed over.
+    /// Returns the window with all these acknowledgements applied. If one is invalid, none takes effect. Offsets below
+    /// the start of the window are ignored.
     pub fn acknowledge(
         &self,
         member: &StrBytes,
@@ -55,7 +58,7 @@ impl Window {
                 from = to;
             }
         }
-        next.tidy();
+        next.normalize();
         Ok(next)
     }
 

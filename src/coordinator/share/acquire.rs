@@ -1,7 +1,8 @@
-//! Hands records to a member: first those that came back, then new ones.
+//! Acquires records for a member, as Kafka's `SharePartition.acquire` does: first released records, then new ones.
 //!
-//! As in Kafka, the limits on records are soft. A batch of the log is not divided to meet them, nor is a lot that
-//! comes back, until its records have failed often enough for one of them to be suspect.
+//! A lot is a range of offsets that were first acquired together. As in Kafka, the limits on records are soft. A batch
+//! of the log is not divided to meet them. Nor is a released lot, until its deliveries have failed often enough to
+//! suspect one of its records.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use crate::clock::Now;
 use crate::config::ShareConfig;
 use crate::protocol::{Offset, StrBytes};
 
-/// A batch in the log.
+/// The offsets of one batch in the log.
 #[derive(Clone, Debug)]
 pub(crate) struct Span {
     pub offsets: Range<Offset>,
@@ -18,6 +19,7 @@ pub(crate) struct Span {
     pub is_aborted: bool,
 }
 
+/// What one member asks to acquire from a partition.
 #[derive(Clone, Copy)]
 pub(crate) struct Demand<'a> {
     pub member: &'a StrBytes,
@@ -26,6 +28,7 @@ pub(crate) struct Demand<'a> {
     pub lot_size: i64,
 }
 
+/// A range of offsets that a member has acquired, with their delivery count.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Acquired {
     pub offsets: Range<Offset>,
@@ -43,16 +46,17 @@ impl Window {
         self.runs.iter().filter(|run| run.state == State::Available)
     }
 
+    /// How many more offsets may be in flight before the limit on record locks is reached.
     fn room(&self, config: &ShareConfig) -> i64 {
         i64::from(config.max_record_locks) - (self.end() - self.start)
     }
 
-    /// Where to read from. `None` while the window is full of records that are held or done with.
+    /// The offset to read from next. `None` while the window is full of records that are acquired or finished.
     pub fn next_offset(&self, config: &ShareConfig) -> Option<Offset> {
         self.available().next().map(|run| run.offsets.start).or((self.room(config) > 0).then(|| self.end()))
     }
 
-    /// How many offsets, from [`Self::next_offset`] on, it can take to find that many records.
+    /// How many offsets, from [`Self::next_offset`] on, may have to be read to find `max_records` available records.
     pub fn reach(&self, max_records: i64, config: &ShareConfig) -> i64 {
         let from = self.available().next().map_or(self.end(), |run| run.offsets.start);
         let mut wanted = max_records;
@@ -65,7 +69,7 @@ impl Window {
         self.end() + wanted.min(self.room(config)).max(0) - from
     }
 
-    /// `batches` are those that the log has from [`Self::next_offset`] on.
+    /// Locks records for a member. `batches` are those that the log has from [`Self::next_offset`] on.
     pub fn acquire(
         &mut self,
         batches: &[Span],
@@ -77,10 +81,10 @@ impl Window {
         // Compaction has removed what lay before the first batch.
         self.archive_if(self.start..first.offsets.start, |state| *state == State::Available);
         self.pass_over(first.offsets.start);
-        self.tidy();
+        self.normalize();
 
         let room = self.room(config);
-        let mut taking = Taking {
+        let mut selection = Selection {
             batches,
             lock: Lock { member: demand.member.clone(), expiry: now.after(config.record_lock_ms) },
             lot_size: demand.lot_size,
@@ -97,18 +101,19 @@ impl Window {
             .collect();
         for lot in returned.chunk_by(|one, next| one.lot == next.lot) {
             match lot {
-                _ if taking.wanted <= 0 => break,
-                // A restart has forgotten its first delivery.
-                [run] if run.deliveries == 0 => taking.take_new(run.offsets.clone()),
-                _ => taking.take_again(lot, config.delivery_count_limit),
+                _ if selection.wanted <= 0 => break,
+                // A restart has forgotten the first delivery of these records, so they count as new.
+                [run] if run.deliveries == 0 => selection.take_new(run.offsets.clone()),
+                _ => selection.take_again(lot, config.delivery_count_limit),
             }
         }
         if room > 0 {
-            taking.take_new(self.end()..last.offsets.end);
+            selection.take_new(self.end()..last.offsets.end);
         }
-        self.lock(taking.taken, batches)
+        self.lock(selection.taken, batches)
     }
 
+    /// Puts the selected runs in the window, archives the aborted batches among them, and returns the rest.
     fn lock(&mut self, taken: Vec<Run>, batches: &[Span]) -> Vec<Acquired> {
         let mut acquired = Vec::new();
         for run in taken {
@@ -132,14 +137,14 @@ impl Window {
             }
             acquired.push(Acquired { offsets: from..offsets.end, deliveries });
         }
-        self.tidy();
+        self.normalize();
         acquired.retain(|acquired| acquired.len() > 0);
         acquired
     }
 }
 
-/// The choice of records for one member.
-struct Taking<'a> {
+/// The records that have been selected for one member so far.
+struct Selection<'a> {
     batches: &'a [Span],
     lock: Lock,
     lot_size: i64,
@@ -147,12 +152,13 @@ struct Taking<'a> {
     taken: Vec<Run>,
 }
 
-impl Taking<'_> {
+impl Selection<'_> {
     fn take(&mut self, offsets: Range<Offset>, deliveries: i16, lot: Range<Offset>) {
         self.wanted -= offsets.end - offsets.start;
         self.taken.push(Run { offsets, state: State::Acquired(self.lock.clone()), deliveries, lot });
     }
 
+    /// Selects records for their first delivery, up to the end of the batch in which the demand is met.
     fn take_new(&mut self, offsets: Range<Offset>) {
         if self.wanted <= 0 || offsets.is_empty() {
             return;
@@ -170,8 +176,9 @@ impl Taking<'_> {
         self.take(from..end, 1, from..end);
     }
 
-    /// From half of the limit on, each delivery has half as many of a lot's records, and the last has just one. So
-    /// a record that kills its consumer does not take its neighbours to the dead-letter topic.
+    /// Selects released records for another delivery. From half of the delivery count limit on, each delivery has half
+    /// as many of a lot's records, and the last has just one. So a record that crashes its consumer does not take its
+    /// neighbours to the dead-letter topic.
     fn take_again(&mut self, lot: &[Run], limit: i16) {
         let suspect_from = ((limit + 1) / 2).max(2);
         let is_suspect = lot.iter().any(|run| run.deliveries >= suspect_from);

@@ -1,4 +1,5 @@
-//! Share delivery as it spans a group's state and the partitions that it reads.
+//! Serves share fetches and acknowledgements, which involve both a group's state and the partitions that it reads.
+//! Kafka's counterpart is `SharePartitionManager`.
 //!
 //! Every change to a group's state, soft or durable, holds its shard's write lock, so a decided record never
 //! overwrites a lock that was taken meanwhile. Lock order: group shard, share shard, partition.
@@ -31,18 +32,19 @@ pub(crate) enum ShareError {
     Coordinator(#[from] ResponseError),
 }
 
-/// What a member gets of one partition.
+/// The records that one fetch has acquired from one partition.
 #[derive(Default)]
 pub(crate) struct Delivery {
     pub acquired: Vec<Acquired>,
     /// The batches from the first acquired record to the last.
     pub records: Option<FileSlice>,
-    /// Whether it passed over aborted records, so that the next attempt may find more at once.
+    /// Whether aborted or deleted records were skipped, so that the next attempt may find more at once.
     pub has_skipped: bool,
 }
 
 impl ShareCoordinator {
-    /// A group that is ahead of a log goes back to its end. If the log lost its tail, other records get those offsets.
+    /// Loads the shards at start-up, and moves any group that is ahead of a log back to the log's end. If the log has
+    /// lost its tail, other records will get those offsets.
     pub(in crate::coordinator) async fn recover(&self) {
         self.runtime.load_existing();
         let now = self.replicas.clock().now();
@@ -59,15 +61,17 @@ impl ShareCoordinator {
             else {
                 continue;
             };
-            if !records.is_empty()
-                && (shard.lock().await.write_all(now, records).await.is_err()
-                    || shard.partition().sync().await.is_err())
-            {
+            if records.is_empty() {
+                continue;
+            }
+            let written = shard.lock().await.write_all(now, records).await;
+            if written.is_err() || shard.partition().sync().await.is_err() {
                 shard.partition().take_offline(&LogError::NotSynced);
             }
         }
     }
 
+    /// The topic partition that `key` refers to, if it still exists.
     pub(super) fn shared_partition(&self, key: &ShareKey) -> Option<Arc<Partition>> {
         self.replicas.topic_by_id(key.topic)?.partition(key.index).cloned()
     }
@@ -75,7 +79,7 @@ impl ShareCoordinator {
     pub(in crate::coordinator) async fn forget_deleted_topics(&self) {
         let now = self.replicas.clock().now();
         for shard in self.runtime.shards() {
-            // The log has named the fault, and the next sweep finds the same things to drop.
+            // Any storage error has been logged already, and the next sweep finds the same partitions to drop.
             let _ = shard
                 .sweep(now, |shares| {
                     let deleted = shares.keys().filter(|key| self.replicas.topic_by_id(key.topic).is_none());
@@ -85,7 +89,8 @@ impl ShareCoordinator {
         }
     }
 
-    /// The age at which the group is to start in this partition, if it has yet to. Never waits for the disk.
+    /// The duration of a `by_duration` offset reset, if the group has no start offset in this partition yet. Never
+    /// waits for the disk.
     pub fn starting_age(&self, key: &ShareKey) -> Option<Duration> {
         let OffsetReset::ByDuration(age) = self.metadata.group_config(&key.group).share.offset_reset else {
             return None;
@@ -94,7 +99,7 @@ impl ShareCoordinator {
         (shares.has(key) && shares.window(key).is_none()).then_some(age)
     }
 
-    /// Starts the group at the first record that is no older than this, or else at the end. It may decompress a batch.
+    /// Starts the group at the first record that is no older than `age`, or else at the end. It may decompress a batch.
     pub async fn start_by_age(
         &self,
         key: &ShareKey,
@@ -105,7 +110,7 @@ impl ShareCoordinator {
         let end = partition.bounds()?.high_watermark;
         let found = partition.find_by_time(TimeQuery::AtOrAfter(now.wall.earlier_by(age))).await?;
         let window = Window::new(found.map_or(end, |found| found.offset));
-        self.change_share(key, now, |shares, _| {
+        self.write_share_partition(key, now, |shares, _| {
             (shares.has(key) && shares.window(key).is_none()).then(|| shares.record(key, window, now))
         })
         .await
@@ -133,7 +138,7 @@ impl ShareCoordinator {
         }
     }
 
-    /// Locks records for a member. `None` while the window is full.
+    /// Acquires records for a member. Returns `None` while the window is full, or has no start offset yet.
     pub async fn acquire(
         &self,
         key: &ShareKey,
@@ -180,6 +185,7 @@ impl ShareCoordinator {
         Ok(Some(Delivery { has_skipped: acquired.is_empty(), acquired, records }))
     }
 
+    /// Stores a member's acknowledgements for one partition. If one is invalid, none takes effect.
     pub async fn acknowledge(
         &self,
         key: &ShareKey,
@@ -188,7 +194,7 @@ impl ShareCoordinator {
         now: Now,
     ) -> Result<(), ShareError> {
         let mut outcome = Ok(());
-        self.change_share(key, now, |shares, config| {
+        self.write_share_partition(key, now, |shares, config| {
             let window = shares.window(key).ok_or(ShareError::NotFetched);
             match window.and_then(|window| Ok(window.acknowledge(member, acknowledgements, config)?)) {
                 Ok(window) => return Some(shares.record(key, window, now)),
@@ -200,7 +206,7 @@ impl ShareCoordinator {
         outcome
     }
 
-    /// Frees what a member holds of these partitions, as its session has ended.
+    /// Releases the records that a member has acquired in these partitions, because its share session has ended.
     pub async fn release_shares(
         &self,
         keys: Vec<ShareKey>,
@@ -209,9 +215,9 @@ impl ShareCoordinator {
         now: Now,
     ) {
         for key in keys {
-            // The log has named any fault, and the records are free all the same.
+            // Any storage error has been logged already, and the records are released even if the write fails.
             let _ = self
-                .change_share(&key, now, |shares, config| {
+                .write_share_partition(&key, now, |shares, config| {
                     if is_still_due() { shares.release(&key, member, config, now) } else { None }
                 })
                 .await;
@@ -221,13 +227,13 @@ impl ShareCoordinator {
     pub(super) async fn expire_share_locks(&self, shard: &Shard<Shares>, now: Now) {
         let due = shard.machine().map(|shares| shares.due(now)).unwrap_or_default();
         for key in due {
-            // As above.
-            let _ = self.change_share(&key, now, |shares, config| shares.expire(&key, config, now)).await;
+            // The locks expire even if the write fails, and any storage error has been logged already.
+            let _ = self.write_share_partition(&key, now, |shares, config| shares.expire(&key, config, now)).await;
         }
     }
 
-    /// Stores a decision on one partition, and wakes whoever it makes work for.
-    pub(super) async fn change_share(
+    /// Stores a decision on one partition, then wakes the waiting fetches and the dead-letter task if they have work.
+    pub(super) async fn write_share_partition(
         &self,
         key: &ShareKey,
         now: Now,
@@ -238,7 +244,7 @@ impl ShareCoordinator {
         let next_offset = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));
         let writing = shard.lock().await;
         let before = next_offset(&*shard.machine()?);
-        // This runs even if the request is cancelled as its write ends, or waiting members would miss the news.
+        // This runs even if the request is cancelled as its write ends, or waiting fetches would not be woken.
         let _announce = OnDrop(|| {
             let Ok(shares) = shard.machine() else { return };
             if shares.with_dead_letters().next().is_some() {
@@ -254,6 +260,7 @@ impl ShareCoordinator {
     }
 }
 
+/// Runs a closure when it goes out of scope.
 struct OnDrop<F: FnMut()>(F);
 
 impl<F: FnMut()> Drop for OnDrop<F> {
@@ -266,7 +273,8 @@ fn isolation(config: &ShareConfig) -> Isolation {
     if config.read_committed { Isolation::ReadCommitted } else { Isolation::ReadUncommitted }
 }
 
-/// Where the group reads next, once it has been given a start and has caught up with retention.
+/// Returns the offset that the group reads next. It first gives the group a start offset if it has none, and skips the
+/// records that retention has deleted.
 async fn next_offset(
     shard: &Shard<Shares>,
     writing: &Writing<'_, Shares>,
@@ -278,21 +286,25 @@ async fn next_offset(
     let bounds = partition.bounds()?;
     let start = {
         let shares = shard.machine()?;
-        shares.has(key).then(|| shares.window(key).map(Window::start)).ok_or(ShareError::NotSubscribed)?
+        if !shares.has(key) {
+            return Err(ShareError::NotSubscribed);
+        }
+        shares.window(key).map(Window::start)
     };
     if start.is_none() {
         let start = match config.offset_reset {
             OffsetReset::Earliest => bounds.log_start_offset,
             OffsetReset::Latest => bounds.high_watermark,
-            // That search is too slow for here. The next fetch calls `start_by_age`.
+            // A search by time is too slow to run here. The next fetch calls `start_by_age`.
             OffsetReset::ByDuration(_) => return Ok(None),
         };
-        // Stored at once: were `latest` chosen again after a restart, the records in between would be missed.
+        // The start is stored at once. If `latest` were resolved again after a restart, the records in between would be
+        // missed.
         writing.write(now, |shares| Ok((vec![shares.record(key, Window::new(start), now)], ()))).await?;
     }
     let mut shares = shard.machine()?;
     let next = |shares: &Shares| shares.window(key).and_then(|window| window.next_offset(config));
-    // Members that hold deleted records may still give their verdicts, as long as nobody has to wait for that.
+    // Members may still acknowledge deleted records, so those are skipped only once they hold up the next read.
     if next(&shares).is_some_and(|next| next < bounds.log_start_offset) {
         shares.change(key, |window| window.skip_to(bounds.log_start_offset));
     }

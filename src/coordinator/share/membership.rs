@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::dead_letters::Loss;
+use super::dead_letters::DropReason;
 use super::{ShareCoordinator, ShareKey, ShareRecord, Shares};
 use crate::clock::Now;
 use crate::config::OffsetReset;
@@ -13,9 +13,10 @@ use crate::coordinator::group::GroupError;
 use crate::protocol::{ResponseError, StrBytes, own};
 use crate::replica::Topic;
 
-/// How long members have to join a group that finds work waiting. Processes that start together do so within this.
-const GATHERING_MS: i32 = 2000;
+/// How long members have to join a new group that has a backlog. Processes that start together join within this time.
+const INITIAL_JOIN_DELAY_MS: i32 = 2000;
 
+/// What [`ShareCoordinator::change_idle_share_group`] does if the group does not exist.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum IfMissing {
     Create,
@@ -43,7 +44,7 @@ impl ShareCoordinator {
         shares.is_ok_and(|shares| shares.partition_count(group, topic.id) >= topic.partitions.len())
     }
 
-    /// Whether it is a share group with a member that subscribes to this topic. Never waits for the disk.
+    /// Whether `group` is a share group with a member that subscribes to this topic. Never waits for the disk.
     pub fn is_share_subscription(&self, group: &StrBytes, topic: &Topic) -> bool {
         let groups = self.groups.runtime.shard(group).and_then(|shard| shard.machine().ok());
         groups.is_some_and(|groups| {
@@ -64,17 +65,17 @@ impl ShareCoordinator {
             return None;
         }
         // The member sends no heartbeat while it waits, and must not lose its session over that.
-        let gathering_ms = i64::from(GATHERING_MS.min(config.share_timing.session_timeout_ms / 2));
+        let delay_ms = i64::from(INITIAL_JOIN_DELAY_MS.min(config.share_timing.session_timeout_ms / 2));
         let shard = self.share_shard(group).ok()?;
         for topic in topics {
             for (index, partition) in (0..).zip(&topic.partitions) {
                 let key = ShareKey { group: group.clone(), topic: topic.id, index };
                 let Some(since) = shard.machine().ok()?.unread_since(&key) else { continue };
                 let age_ms = now.wall - since;
-                if (0..gathering_ms).contains(&age_ms)
+                if (0..delay_ms).contains(&age_ms)
                     && partition.bounds().is_ok_and(|bounds| bounds.high_watermark > bounds.log_start_offset)
                 {
-                    return Some(Duration::from_millis((gathering_ms - age_ms) as u64));
+                    return Some(Duration::from_millis((delay_ms - age_ms) as u64));
                 }
             }
         }
@@ -99,7 +100,7 @@ impl ShareCoordinator {
             .await
     }
 
-    /// Changes the state of a share group that has no members. None can join meanwhile.
+    /// Changes the state of a share group that has no members. The group's shard stays locked, so no member can join.
     pub async fn change_idle_share_group(
         &self,
         group: &StrBytes,
@@ -124,7 +125,8 @@ impl ShareCoordinator {
             .await?)
     }
 
-    /// Deletes a group of any kind. Its share state goes first, so that a crash leaves none for a namesake.
+    /// Deletes a group of any kind. Its share state is deleted first, so that a crash leaves none for a later group of
+    /// the same name.
     pub async fn delete_group(&self, group: &StrBytes, now: Now) -> Result<(), ResponseError> {
         let shard = self.groups.runtime.shard(group).ok_or(ResponseError::CoordinatorNotAvailable)?;
         let writing = shard.lock().await;
@@ -144,14 +146,15 @@ impl ShareCoordinator {
         writing.write_all(now, tombstones).await
     }
 
-    /// These records replace all that was in flight, which includes the dead letters that have yet to be written.
+    /// Reports the unwritten dead letters that `records` will discard, since each record replaces all that was in
+    /// flight in its partition. Returns `records` unchanged.
     fn noting_lost_letters(&self, shares: &Shares, records: Vec<ShareRecord>, now: Now) -> Vec<ShareRecord> {
         let waiting: BTreeSet<&ShareKey> = shares.with_dead_letters().collect();
         for key in records.iter().map(|record| &record.key).filter(|key| waiting.contains(key)) {
             if let (Some(source), Some(window)) = (self.replicas.topic_by_id(key.topic), shares.window(key)) {
                 let config = self.metadata.group_config(&key.group);
                 let letters = Vec::from_iter(window.dead_letters(&config.share));
-                self.undelivered.note_loss(key, &source, &letters, Loss::Reset, now);
+                self.undelivered.note_dropped(key, &source, &letters, DropReason::Reset, now);
             }
         }
         records

@@ -1,7 +1,7 @@
-//! Share groups' delivery (KIP-932): which member holds which record, and which records are done with.
+//! Record delivery for share groups (KIP-932): which member has acquired which record, and which records are finished.
 //!
-//! One shard holds all the partitions of a group. What became of a record is durable. Who holds it is soft
-//! state, so after a restart it is free again, and that delivery does not count.
+//! One shard holds all the partitions of a group. The outcome of a record is durable. Its acquisition lock is kept only
+//! in memory, so after a restart the record is available again, and that delivery does not count.
 
 mod acknowledge;
 mod acquire;
@@ -35,7 +35,7 @@ use crate::coordinator::Machine;
 use crate::protocol::{Offset, ResponseError, StrBytes};
 use crate::storage::Origin;
 
-/// One group's view of one partition.
+/// Identifies one group's state in one partition, like Kafka's `SharePartitionKey`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ShareKey {
     pub group: StrBytes,
@@ -43,6 +43,7 @@ pub(crate) struct ShareKey {
     pub index: i32,
 }
 
+/// One group's delivery state in one partition.
 #[derive(Clone, Debug)]
 pub(crate) struct SharePartition {
     created: Timestamp,
@@ -52,11 +53,13 @@ pub(crate) struct SharePartition {
 
 type Topics = BTreeMap<Uuid, BTreeMap<i32, SharePartition>>;
 
+/// The share partitions of one shard of `__share_group_state`.
 #[derive(Default)]
 pub(crate) struct Shares {
     groups: HashMap<StrBytes, Topics>,
-    /// The earliest lock of each partition that has one.
+    /// The expiry of the earliest acquisition lock, for each partition that has a lock.
     locks: BTreeSet<(Instant, ShareKey)>,
+    /// The partitions that have records waiting to be written to a dead-letter topic.
     with_dead_letters: BTreeSet<ShareKey>,
 }
 
@@ -73,7 +76,7 @@ impl Shares {
         self.get(key)?.window.as_ref()
     }
 
-    /// When the group took this partition up, if no member has fetched from it since.
+    /// When the group's state for this partition was created, if no member has fetched from it since.
     pub fn unread_since(&self, key: &ShareKey) -> Option<Timestamp> {
         self.get(key).filter(|partition| partition.window.is_none()).map(|partition| partition.created)
     }
@@ -101,22 +104,23 @@ impl Shares {
         self.with_dead_letters.iter()
     }
 
-    /// Takes up the partitions of a subscribed topic that are new to the group. Those that were added to a topic
-    /// that it already reads start at 0, or it would miss what came before it heard of them.
+    /// Returns records that initialize the partitions of a subscribed topic that are new to the group. Partitions added
+    /// to a topic that the group already reads start at offset 0, or the group would miss the records that were
+    /// produced before it learned of them.
     pub fn subscribe(&self, group: &StrBytes, topic: Uuid, partitions: i32, now: Now) -> Vec<ShareRecord> {
         let start = (self.partition_count(group, topic) > 0).then_some(Offset(0));
         let keys = (0..partitions).map(|index| ShareKey { group: group.clone(), topic, index });
         keys.filter(|key| !self.has(key)).map(|key| ShareRecord::starting_at(key, start, now)).collect()
     }
 
-    /// The record that makes this the partition's window.
+    /// Builds the record that stores `window` as the partition's state.
     pub fn record(&self, key: &ShareKey, window: Window, now: Now) -> ShareRecord {
         let created = self.get(key).map_or(now.wall, |partition| partition.created);
         let partition = Some(SharePartition { created, window: Some(window) });
         ShareRecord { key: key.clone(), partition, written: now.wall }
     }
 
-    /// A change that a restart may undo.
+    /// Changes the partition's window in memory only, so a restart may undo the change.
     pub fn change<T>(&mut self, key: &ShareKey, change: impl FnOnce(&mut Window) -> T) -> Option<T> {
         let window =
             self.groups.get_mut(&key.group)?.get_mut(&key.topic)?.get_mut(&key.index)?.window.as_mut()?;
@@ -126,7 +130,8 @@ impl Shares {
         Some(answer)
     }
 
-    /// Frees the records that this member holds. Like an expiry, it stands even if its record cannot be stored.
+    /// Releases the records that this member has acquired, and returns the record to store. As with [`Self::expire`],
+    /// the release takes effect at once, even if that record cannot be stored.
     pub fn release(
         &mut self,
         key: &ShareKey,
@@ -146,6 +151,7 @@ impl Shares {
             .collect()
     }
 
+    /// Releases the records whose locks have expired, and returns the record to store.
     pub fn expire(&mut self, key: &ShareKey, config: &ShareConfig, now: Now) -> Option<ShareRecord> {
         self.free(key, config, now, |lock| lock.expiry <= now.instant)
     }
@@ -157,17 +163,25 @@ impl Shares {
         now: Now,
         is_over: impl Fn(&Lock) -> bool,
     ) -> Option<ShareRecord> {
-        let freed = self.change(key, |window| window.free(config, is_over).then(|| window.clone()));
-        Some(self.record(key, freed??, now))
+        let has_freed = self.change(key, |window| window.free(config, is_over))?;
+        if !has_freed {
+            return None;
+        }
+        Some(self.record(key, self.window(key)?.clone(), now))
     }
 
+    /// Brings `locks` and `with_dead_letters` up to date after a change to the partition's window.
     fn reindex(&mut self, key: &ShareKey, lock_before: Option<Instant>) {
         let window = self.window(key);
         let (lock, has_dead_letters) =
             (window.and_then(Window::first_expiry), window.is_some_and(Window::has_dead_letters));
         if lock != lock_before {
-            lock_before.into_iter().for_each(|expiry| _ = self.locks.remove(&(expiry, key.clone())));
-            self.locks.extend(lock.map(|expiry| (expiry, key.clone())));
+            if let Some(expiry) = lock_before {
+                self.locks.remove(&(expiry, key.clone()));
+            }
+            if let Some(expiry) = lock {
+                self.locks.insert((expiry, key.clone()));
+            }
         }
         if has_dead_letters {
             self.with_dead_letters.insert(key.clone());
@@ -193,13 +207,13 @@ impl Machine for Shares {
         }
         if topics.is_empty() {
             self.groups.remove(&key.group);
-            // A map keeps its largest size unless it is told. This moves its entries only once it is mostly empty.
+            // A map never shrinks by itself. This call moves the entries only once the map is mostly empty.
             self.groups.shrink_to(2 * self.groups.len());
         }
         self.reindex(&key, lock_before);
     }
 
-    /// Whoever decided on it gets the error from the write.
+    /// No request is parked in this machine, and the caller gets the error from the write.
     fn abandon(&mut self, _: ShareRecord, _: ResponseError, _: Now) {}
 
     fn next_deadline(&self) -> Option<Instant> {

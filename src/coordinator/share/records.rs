@@ -1,6 +1,6 @@
 //! The records of `__share_group_state`, in Kafka's ShareSnapshot format.
 //!
-//! Each holds all of a partition's state, so compaction bounds the log. Kafka's ShareUpdate is never written.
+//! Each record holds all of a partition's state, so compaction bounds the log. Kafka's ShareUpdate is never written.
 
 use super::window::{Run, State, Window};
 use super::{ShareKey, SharePartition};
@@ -17,7 +17,7 @@ const ACCEPTED: u8 = 2;
 const ARCHIVING: u8 = 3;
 const ARCHIVED: u8 = 4;
 
-/// In memory it carries the partition's locks too. They are left out of the log.
+/// A snapshot of one share partition. In memory it carries the acquisition locks too, but they are not stored.
 #[derive(Clone, Debug)]
 pub(crate) struct ShareRecord {
     pub key: ShareKey,
@@ -26,7 +26,8 @@ pub(crate) struct ShareRecord {
 }
 
 impl ShareRecord {
-    /// Forgets all that was in flight. Without an offset, the next fetch chooses one.
+    /// A record that resets the partition to `start`, and forgets all that was in flight. Without a start offset, the
+    /// next fetch chooses one.
     pub fn starting_at(key: ShareKey, start: Option<Offset>, now: Now) -> Self {
         let partition = SharePartition { created: now.wall, window: start.map(Window::new) };
         Self { key, partition: Some(partition), written: now.wall }
@@ -88,7 +89,7 @@ fn write_partition(partition: &SharePartition, written: Timestamp) -> Result<Vec
 
     let mut out = Writer::new();
     out.i16(VALUE_VERSION).flexible = true;
-    // Kafka's snapshot, state and leader epochs fence its brokers off from each other.
+    // Kafka's snapshot, state and leader epochs fence its brokers off from each other. They are always 0 here.
     out.i32(0).i32(0).i32(0);
     out.i64(partition.window.as_ref().map_or(-1, |window| window.start.0))
         .i64(partition.created.0)
@@ -118,7 +119,7 @@ fn read_run(value: &mut Reader<'_>) -> Result<Run, Malformed> {
     }
 }
 
-/// What the runs leave out has no delivery on record.
+/// Rebuilds a window from its stored runs. Offsets between the runs are available, and have no delivery on record.
 fn window_of(start: Offset, runs: Vec<Run>) -> Result<Window, Malformed> {
     let mut window = Window::new(start);
     for run in runs {

@@ -8,22 +8,23 @@ use super::Shares;
 use super::dead_letters::UndeliveredLetters;
 use crate::clock::Now;
 use crate::coordinator::group::GroupCoordinator;
-use crate::coordinator::runtime::Timed;
+use crate::coordinator::runtime::HasDeadlines;
 use crate::coordinator::{CoordinatorRuntime, Shard};
 use crate::metadata::{Controller, MetadataCache, SHARE_STATE_TOPIC};
 use crate::replica::ReplicaManager;
 use crate::security::Authorizer;
 
+/// Does the work of both Kafka's `ShareCoordinator` and its `SharePartitionManager`.
 pub(crate) struct ShareCoordinator {
     pub runtime: CoordinatorRuntime<Shares>,
     pub undelivered: UndeliveredLetters,
     pub(super) metadata: Arc<MetadataCache>,
     pub(super) controller: Arc<Controller>,
     pub(super) replicas: Arc<ReplicaManager>,
-    /// A share group's members are the group coordinator's.
+    /// The group coordinator keeps the members of share groups.
     pub(super) groups: Arc<GroupCoordinator>,
     pub(super) authorizer: Arc<Authorizer>,
-    /// Told when a share group has given records up.
+    /// Notified when a share group has records for its dead-letter topic.
     pub(super) dead_letters: Notify,
 }
 
@@ -48,7 +49,7 @@ impl ShareCoordinator {
     }
 }
 
-impl Timed for ShareCoordinator {
+impl HasDeadlines for ShareCoordinator {
     type Machine = Shares;
 
     fn runtime(&self) -> &CoordinatorRuntime<Shares> {

@@ -1,7 +1,7 @@
 //! The records of one partition that a group has in flight.
 //!
-//! Everything below `start` is done with, and nothing from `end` on has been delivered. The offsets between lie in
-//! runs of one state, without holes, so the cost of a change follows the number of runs and not of records.
+//! Everything below `start` is finished, and nothing from `end` on has been delivered. The offsets between lie in runs
+//! of one state, without holes, so the cost of a change follows the number of runs and not of records.
 
 use std::ops::Range;
 use std::time::Instant;
@@ -9,43 +9,50 @@ use std::time::Instant;
 use crate::config::ShareConfig;
 use crate::protocol::{Offset, StrBytes};
 
+/// The offsets from Kafka's share-partition start offset (SPSO) up to its end offset (SPEO).
 #[derive(Clone, Debug)]
 pub(crate) struct Window {
     pub(super) start: Offset,
     pub(super) runs: Vec<Run>,
 }
 
+/// Consecutive offsets that have the same state and delivery count.
 #[derive(Clone, Debug)]
 pub(super) struct Run {
     pub offsets: Range<Offset>,
     pub state: State,
     pub deliveries: i16,
-    /// The offsets that it was first acquired with. They are delivered again together.
+    /// The range that these offsets were first acquired in. Its records are delivered again together.
     pub lot: Range<Offset>,
 }
 
+/// Kafka's `RecordState`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum State {
     Available,
     Acquired(Lock),
     Accepted,
-    /// Given up, and not yet in the dead-letter topic. The log does not keep the cause.
+    /// Given up, and not yet written to the dead-letter topic. The cause is not stored, so it is `None` after a
+    /// restart.
     Archiving(Option<Cause>),
     Archived,
 }
 
+/// A member's acquisition lock on a run.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Lock {
     pub member: StrBytes,
     pub expiry: Instant,
 }
 
+/// Why a group gave a record up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cause {
     Rejected,
     OutOfDeliveries,
 }
 
+/// A record that is waiting to be written to the dead-letter topic.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct DeadLetter {
     pub offset: Offset,
@@ -66,6 +73,7 @@ impl Run {
         matches!(self.state, State::Accepted | State::Archived)
     }
 
+    /// Makes the run available again, or gives it up if it has reached the delivery count limit.
     pub fn release(&mut self, config: &ShareConfig) {
         if self.deliveries < config.delivery_count_limit {
             self.state = State::Available;
@@ -74,6 +82,7 @@ impl Run {
         }
     }
 
+    /// Ends the run's deliveries. It is archived at once, unless the group has a dead-letter topic.
     pub fn give_up(&mut self, cause: Cause, config: &ShareConfig) {
         self.state =
             if config.dead_letter_topic.is_some() { State::Archiving(Some(cause)) } else { State::Archived };
@@ -116,7 +125,7 @@ impl Window {
         self.runs.iter().filter_map(letters).flatten()
     }
 
-    /// These have reached the dead-letter topic.
+    /// Archives records whose dead letters have been written or dropped.
     pub fn archive(&mut self, letters: &[DeadLetter]) {
         for adjacent in letters.chunk_by(|one, next| one.offset + 1 == next.offset) {
             let first = adjacent[0].offset;
@@ -124,14 +133,14 @@ impl Window {
                 matches!(state, State::Archiving(_))
             });
         }
-        self.tidy();
+        self.normalize();
     }
 
-    /// Passes over the records that retention has deleted. Those that were given up still get their dead letters.
+    /// Skips the records that retention has deleted. Those that were given up still get their dead letters.
     pub fn skip_to(&mut self, log_start: Offset) {
         self.archive_if(self.start..log_start, |state| !matches!(state, State::Archiving(_)));
         self.pass_over(log_start);
-        self.tidy();
+        self.normalize();
     }
 
     /// Forgets the offsets that a power cut took from the log, since other records will get them.
@@ -141,7 +150,7 @@ impl Window {
         self.start = self.start.min(log_end);
     }
 
-    /// Releases the records under these locks. Returns whether there were any.
+    /// Releases the records whose locks satisfy `is_over`. Returns whether there were any.
     pub(super) fn free(&mut self, config: &ShareConfig, is_over: impl Fn(&Lock) -> bool) -> bool {
         let mut has_freed = false;
         for run in &mut self.runs {
@@ -150,12 +159,12 @@ impl Window {
                 has_freed = true;
             }
         }
-        self.tidy();
+        self.normalize();
         has_freed
     }
 
-    pub(super) fn archive_if(&mut self, offsets: Range<Offset>, is_meant: impl Fn(&State) -> bool) {
-        for run in self.runs_in(offsets).iter_mut().filter(|run| is_meant(&run.state)) {
+    pub(super) fn archive_if(&mut self, offsets: Range<Offset>, should_archive: impl Fn(&State) -> bool) {
+        for run in self.runs_in(offsets).iter_mut().filter(|run| should_archive(&run.state)) {
             run.state = State::Archived;
         }
     }
@@ -167,14 +176,14 @@ impl Window {
         }
     }
 
-    /// The runs that make up as much of this range as is in flight.
+    /// Splits runs at both ends of `offsets`, and returns the runs that lie inside it.
     pub(super) fn runs_in(&mut self, offsets: Range<Offset>) -> &mut [Run] {
         let first = self.split_at(offsets.start);
         let end = self.split_at(offsets.end.max(offsets.start));
         &mut self.runs[first..end]
     }
 
-    /// Returns how many runs lie below `offset`, now that none lies across it.
+    /// Splits the run that spans `offset`, if there is one, and returns how many runs lie below `offset`.
     fn split_at(&mut self, offset: Offset) -> usize {
         let index = self.runs.partition_point(|run| run.offsets.end <= offset);
         let Some(run) = self.runs.get_mut(index).filter(|run| run.offsets.start < offset) else {
@@ -186,8 +195,8 @@ impl Window {
         index + 1
     }
 
-    /// Ends every change: moves the start past what is done with, and joins the runs that are alike.
-    pub(super) fn tidy(&mut self) {
+    /// Moves the start past the finished records, and merges adjacent runs that are alike. Call this after a change.
+    pub(super) fn normalize(&mut self) {
         let done = self.runs.iter().take_while(|run| run.is_done()).count();
         self.start = self.runs.drain(..done).next_back().map_or(self.start, |run| run.offsets.end);
         self.runs.dedup_by(|next, run| {

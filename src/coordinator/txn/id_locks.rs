@@ -1,4 +1,4 @@
-//! A lock for each transactional id that is in use, so that one which waits for a slow partition holds up no other.
+//! A lock for each transactional id that is in use, so that an id which waits for a slow partition delays no other.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use crate::protocol::StrBytes;
 #[derive(Default)]
 pub(super) struct IdLocks(Mutex<HashMap<StrBytes, Arc<tokio::sync::Mutex<()>>>>);
 
+/// Holds the lock of one id. Dropping it removes the id's entry, unless another caller is waiting.
 pub(super) struct IdGuard<'a> {
     locks: &'a IdLocks,
     id: StrBytes,

@@ -20,16 +20,17 @@ use crate::coordinator::Machine;
 use crate::protocol::{ResponseError, StrBytes, own};
 use crate::storage::Origin;
 
-/// After a write has failed.
+/// How long to wait before a timeout or a transaction's markers are tried again, after a write has failed.
 const RETRY_MS: i32 = 500;
 
 struct Entry {
     id: StrBytes,
     transaction: Transaction,
-    /// When it times out, or when to try its markers again.
+    /// When the transaction times out, or when to try writing its markers again.
     deadline: Option<Instant>,
 }
 
+/// The transactional ids of one shard, with their deadlines. Kafka keeps these in `TransactionStateManager`.
 #[derive(Default)]
 pub(crate) struct Transactions {
     entries: HashMap<StrBytes, Entry>,
@@ -45,15 +46,18 @@ impl Transactions {
         self.entries.iter().map(|(id, entry)| (id, &entry.transaction))
     }
 
-    /// The ids that have timed out or lack markers. Each comes up again shortly, unless it has moved on.
+    /// Returns the ids whose transactions have timed out or lack markers. Each becomes due again after `RETRY_MS`,
+    /// unless a new record changes its state first.
     pub fn take_due(&mut self, now: Now) -> Vec<StrBytes> {
         let due = self.deadlines.iter().take_while(|(deadline, _)| *deadline <= now.instant);
         let due: Vec<StrBytes> = due.map(|(_, id)| id.clone()).collect();
-        due.iter().for_each(|id| self.set_deadline(id, Some(now.after(RETRY_MS))));
+        for id in &due {
+            self.set_deadline(id, Some(now.after(RETRY_MS)));
+        }
         due
     }
 
-    /// Tombstones for the ids that have not been used since then.
+    /// Returns tombstones for the ids that have no open transaction and have not been updated after `idle_since`.
     pub fn expire_ids(&self, idle_since: Timestamp) -> Vec<TxnRecord> {
         let idle = self
             .iter()
@@ -66,7 +70,9 @@ impl Transactions {
         if let Some(old) = std::mem::replace(&mut entry.deadline, deadline) {
             self.deadlines.remove(&(old, entry.id.clone()));
         }
-        self.deadlines.extend(deadline.map(|deadline| (deadline, entry.id.clone())));
+        if let Some(deadline) = deadline {
+            self.deadlines.insert((deadline, entry.id.clone()));
+        }
     }
 }
 
@@ -77,7 +83,7 @@ impl Machine for Transactions {
         let Some(transaction) = transaction else {
             self.set_deadline(&id, None);
             self.entries.remove(&id);
-            // A map keeps its largest size unless it is told. This moves its entries only once it is mostly empty.
+            // A map never shrinks by itself. This call moves the entries only once the map is mostly empty.
             self.entries.shrink_to(2 * self.entries.len());
             return;
         };
@@ -91,12 +97,14 @@ impl Machine for Transactions {
         };
         match self.entries.get_mut(&id) {
             Some(entry) => entry.transaction = transaction,
-            None => drop(self.entries.insert(own(&id), Entry { id: own(&id), transaction, deadline: None })),
+            None => {
+                self.entries.insert(own(&id), Entry { id: own(&id), transaction, deadline: None });
+            }
         }
         self.set_deadline(&id, deadline);
     }
 
-    /// Nobody waits in here: the request that failed gets the error, and a deadline comes up again.
+    /// No request is parked in this machine: the failed request gets the error, and a due id is retried anyway.
     fn abandon(&mut self, _: TxnRecord, _: ResponseError, _: Now) {}
 
     fn next_deadline(&self) -> Option<Instant> {

@@ -11,21 +11,23 @@ const KEY_VERSION: i16 = 0;
 const VALUE_VERSION: i16 = 1;
 const PREVIOUS_ID_TAG: usize = 0;
 const NEXT_ID_TAG: usize = 1;
-const FLOW_TAG: usize = 2;
-/// Ours. Kafka forgets the last epoch when it restarts, and so fences a producer that only missed a reply.
+const TRANSACTION_VERSION_TAG: usize = 2;
+/// A tag that Kafka does not have. Kafka forgets the last epoch when it restarts, and so fences a producer that only
+/// missed a reply.
 const LAST_EPOCH_TAG: usize = 100;
 
+/// Kafka's `TransactionState`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
     Empty,
     Ongoing,
-    /// Decided for good. Its markers may not all be written yet.
+    /// The outcome is final, but its markers may not all be written yet.
     Preparing(Outcome),
     Complete(Outcome),
 }
 
 impl State {
-    /// In the order of Kafka's status numbers.
+    /// Every state with its Kafka name, in the order of Kafka's status numbers.
     pub const ALL: [(Self, &'static str); 6] = [
         (Self::Empty, "Empty"),
         (Self::Ongoing, "Ongoing"),
@@ -48,7 +50,7 @@ impl State {
     }
 }
 
-/// The two protocols, which run side by side.
+/// The two transaction protocols, which the broker serves side by side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TransactionVersion {
     /// The client adds each partition before it writes there, and keeps its epoch.
@@ -61,10 +63,11 @@ pub(crate) enum TransactionVersion {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Transaction {
     pub producer: Producer,
-    /// The epoch before the last bump, if its owner may still ask about it. Otherwise -1.
+    /// The epoch before the last bump, if the producer may still retry with it. Otherwise -1.
     pub(super) last_epoch: i16,
-    /// The producer id whose epochs ran out, and the one that takes over when this transaction is complete.
+    /// The earlier producer id, whose epochs ran out.
     pub(super) previous_id: Option<i64>,
+    /// The producer id that takes over when this transaction is complete.
     pub(super) next_id: Option<i64>,
     pub timeout_ms: i32,
     pub state: State,
@@ -74,6 +77,7 @@ pub(crate) struct Transaction {
     pub(super) txn_version: TransactionVersion,
 }
 
+/// One record of `__transaction_state`, which holds the whole state of a transactional id.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TxnRecord {
     pub id: StrBytes,
@@ -122,7 +126,7 @@ impl Transaction {
         let fields = [
             previous_id.as_ref().map(|bytes| (PREVIOUS_ID_TAG, &bytes[..])),
             next_id.as_ref().map(|bytes| (NEXT_ID_TAG, &bytes[..])),
-            txn_version.as_ref().map(|bytes| (FLOW_TAG, &bytes[..])),
+            txn_version.as_ref().map(|bytes| (TRANSACTION_VERSION_TAG, &bytes[..])),
             last_epoch.as_ref().map(|bytes| (LAST_EPOCH_TAG, &bytes[..])),
         ];
         out.tagged_fields(&Vec::from_iter(fields.into_iter().flatten()));
@@ -141,7 +145,8 @@ impl Transaction {
             state: State::ALL.get(input.i8()? as usize).ok_or(Malformed)?.0,
             partitions: input.array(|input| {
                 let topic = (own(input.string()?), input.array(Reader::i32)?);
-                input.skip_tagged_fields().map(|()| topic)
+                input.skip_tagged_fields()?;
+                Ok(topic)
             })?,
             updated: Timestamp(input.i64()?),
             started: Timestamp(input.i64()?),
@@ -154,7 +159,7 @@ impl Transaction {
             match tag as usize {
                 PREVIOUS_ID_TAG => transaction.previous_id = Some(field.i64()?),
                 NEXT_ID_TAG => transaction.next_id = Some(field.i64()?),
-                FLOW_TAG if field.i16()? == TransactionVersion::V2 as i16 => {
+                TRANSACTION_VERSION_TAG if field.i16()? == TransactionVersion::V2 as i16 => {
                     transaction.txn_version = TransactionVersion::V2
                 }
                 LAST_EPOCH_TAG => transaction.last_epoch = field.i16()?,

@@ -1,4 +1,5 @@
-//! Transactions as they span the coordinator, the partitions and the groups.
+//! Carries out transactions across the coordinator, the partitions and the groups, as Kafka's `TransactionCoordinator`
+//! does.
 //!
 //! All that is done for a transactional id is done under that id's lock, appends to partitions
 //! included. So a write either lands before its transaction ends and gets a marker, or is refused: none can
@@ -16,7 +17,7 @@ use super::id_locks::{IdGuard, IdLocks};
 use super::{State, Step, Transaction, TransactionVersion, Transactions, TxnRecord};
 use crate::clock::Now;
 use crate::coordinator::group::GroupCoordinator;
-use crate::coordinator::runtime::Timed;
+use crate::coordinator::runtime::HasDeadlines;
 use crate::coordinator::{CoordinatorRuntime, Shard};
 use crate::metadata::{Controller, MetadataCache, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::protocol::{Producer, ResponseError, StrBytes};
@@ -34,7 +35,7 @@ pub(crate) struct TransactionCoordinator {
     groups: Arc<GroupCoordinator>,
 }
 
-/// One transactional id, locked.
+/// A transactional id whose lock is held. Every operation on a transaction goes through this guard.
 pub(crate) struct LockedTransaction<'a> {
     coordinator: &'a TransactionCoordinator,
     shard: &'a Shard<Transactions>,
@@ -43,7 +44,7 @@ pub(crate) struct LockedTransaction<'a> {
     now: Now,
 }
 
-impl Timed for TransactionCoordinator {
+impl HasDeadlines for TransactionCoordinator {
     type Machine = Transactions;
 
     fn runtime(&self) -> &CoordinatorRuntime<Transactions> {
@@ -72,7 +73,8 @@ impl TransactionCoordinator {
         }
     }
 
-    /// The coordinator must have been started.
+    /// Locks a transactional id. The internal topic must have been loaded, or this fails with
+    /// COORDINATOR_NOT_AVAILABLE.
     pub async fn transaction(&self, id: &StrBytes, now: Now) -> Result<LockedTransaction<'_>, ResponseError> {
         if id.is_empty() {
             return Err(ResponseError::InvalidRequest);
@@ -97,7 +99,7 @@ impl TransactionCoordinator {
         now: Now,
     ) -> Result<impl Future<Output = Result<(), LogError>> + Send + use<>, LogError> {
         let partition = topic.partition(index).ok_or(LogError::Deleted)?;
-        // Pending offsets take effect, or are dropped, with it.
+        // A marker in `__consumer_offsets` goes through the group shard, which commits or drops the pending offsets.
         let shard =
             self.groups.runtime.shards().get(index as usize).filter(|_| topic.name.as_str() == OFFSETS_TOPIC);
         let appended = match shard {
@@ -113,22 +115,23 @@ impl TransactionCoordinator {
             let ids = transactions.take_due(now).into_iter();
             Vec::from_iter(ids.map(|id| (transactions.get(&id).cloned(), id)))
         });
-        for (as_it_was, id) in due.unwrap_or_default() {
+        for (when_due, id) in due.unwrap_or_default() {
             let locked =
                 LockedTransaction { coordinator: self, shard, _guard: self.locks.lock(&id).await, id, now };
             // A transaction that has moved on while we waited for its lock has a new deadline.
-            if locked.current() == Ok(as_it_was) {
-                // The log has named any fault, and the id will come up again.
+            if locked.current() == Ok(when_due) {
+                // Any storage error has been logged already, and the id will become due again.
                 let _ = locked.time_out().await;
             }
         }
     }
 
+    /// Deletes the ids that have been idle for longer than `transactional.id.expiration.ms`.
     pub async fn expire_transactional_ids(&self) {
         let now = self.replicas.clock().now();
         let idle_since = now.wall + -self.metadata.config().transactions.id_expiration_ms;
         for shard in self.runtime.shards() {
-            // The next sweep finds the same ids.
+            // If this write fails, the next sweep finds the same ids.
             let _ = shard.sweep(now, |transactions| Ok(transactions.expire_ids(idle_since))).await;
         }
     }
@@ -146,7 +149,7 @@ impl TransactionCoordinator {
                 Ok(transactions) => {
                     known.extend(transactions.iter().map(|(id, known)| (id.clone(), known.clone())))
                 }
-                // Its transactions stay as they are until it has been repaired.
+                // A shard is offline. Recovery stops here, and open transactions stay as they are until it is repaired.
                 Err(_) if !may_have_lost_writes => return,
                 Err(_) => {}
             }
@@ -162,9 +165,9 @@ impl TransactionCoordinator {
         for (id, transaction) in &known {
             let Ok(locked) = self.transaction(id, now).await else { continue };
             if !may_have_lost_writes {
-                // If this fails, its deadline comes up.
+                // If this fails, the id's deadline brings another attempt.
                 let _ = locked.finish(true).await;
-            } else if locked.start_afresh(transaction.timeout_ms).await.is_err() {
+            } else if locked.reset_with_new_producer_id(transaction.timeout_ms).await.is_err() {
                 locked.shard.partition().take_offline(&LogError::NotSynced);
             }
         }
@@ -177,6 +180,7 @@ impl TransactionCoordinator {
         }
     }
 
+    /// Writes a marker for each transaction that is open in a partition, unless `outcome_of` returns `None` for it.
     async fn end_open_transactions(&self, now: Now, outcome_of: impl Fn(Producer) -> Option<Outcome>) {
         for topic in self.replicas.topics() {
             for (index, partition) in (0..).zip(&topic.partitions) {
@@ -218,8 +222,9 @@ impl LockedTransaction<'_> {
         self.shard.write(self.now, |_| Ok((vec![record], ()))).await
     }
 
-    /// It syncs also when there is nothing to store, as the request that did store it may have failed to sync.
-    async fn take_step(&self, step: impl FnOnce(&Transaction) -> Step) -> Result<(), ResponseError> {
+    /// Stores the state that `step` returns, and syncs. It syncs even when there is nothing to store, because the
+    /// earlier request that stored the state may have failed to sync.
+    async fn transition(&self, step: impl FnOnce(&Transaction) -> Step) -> Result<(), ResponseError> {
         if let Some(next) = self.existing(step)? {
             self.store(next).await?;
         }
@@ -230,8 +235,8 @@ impl LockedTransaction<'_> {
         self.coordinator.controller.new_producer_id().await.or(Err(ResponseError::CoordinatorLoadInProgress))
     }
 
-    /// A new producer id, if the present one has used up its epochs.
-    async fn spare_id(&self) -> Result<Option<i64>, ResponseError> {
+    /// Allocates a new producer id, if the current one has used up its epochs.
+    async fn next_producer_id(&self) -> Result<Option<i64>, ResponseError> {
         if self.existing(|transaction| Ok(transaction.is_exhausted()))? {
             self.new_producer_id().await.map(Some)
         } else {
@@ -239,18 +244,18 @@ impl LockedTransaction<'_> {
         }
     }
 
-    async fn start_afresh(&self, timeout_ms: i32) -> Result<(), ResponseError> {
+    async fn reset_with_new_producer_id(&self, timeout_ms: i32) -> Result<(), ResponseError> {
         self.store(Transaction::new(self.new_producer_id().await?, timeout_ms, self.now.wall)).await
     }
 
-    /// InitProducerId. It fences whoever had the id before.
-    pub async fn init(&self, was: Option<Producer>, timeout_ms: i32) -> Result<Producer, ResponseError> {
+    /// Handles InitProducerId, which fences the previous producer of this id.
+    pub async fn init(&self, expected: Option<Producer>, timeout_ms: i32) -> Result<Producer, ResponseError> {
         if !(1..=self.coordinator.metadata.config().transactions.max_timeout_ms).contains(&timeout_ms) {
             return Err(ResponseError::InvalidTransactionTimeout);
         }
         let next = match self.current()? {
             None => Transaction::new(self.new_producer_id().await?, timeout_ms, self.now.wall),
-            Some(current) => current.init(was, timeout_ms, self.spare_id().await?, self.now.wall)?,
+            Some(current) => current.init(expected, timeout_ms, self.next_producer_id().await?, self.now.wall)?,
         };
         let (producer, state) = (next.producer, next.state);
         self.store(next).await?;
@@ -262,16 +267,18 @@ impl LockedTransaction<'_> {
         Err(ResponseError::ConcurrentTransactions)
     }
 
+    /// Adds partitions to the producer's transaction, and syncs.
     pub async fn add(
         &self,
         producer: Producer,
         partitions: &[(StrBytes, i32)],
         txn_version: TransactionVersion,
     ) -> Result<(), ResponseError> {
-        self.take_step(|transaction| transaction.add(producer, partitions, txn_version, self.now.wall)).await
+        self.transition(|transaction| transaction.add(producer, partitions, txn_version, self.now.wall)).await
     }
 
-    /// Whether the producer may write to this partition, for as long as this lock is held.
+    /// Checks that the producer may write to this partition, and in version 2 adds it to the transaction. The answer
+    /// holds for as long as this lock does.
     pub async fn admit(
         &self,
         producer: Producer,
@@ -281,36 +288,41 @@ impl LockedTransaction<'_> {
     ) -> Result<(), ResponseError> {
         match txn_version {
             TransactionVersion::V1 => {
-                self.take_step(|transaction| transaction.verify(producer, topic, index).map(|()| None)).await
+                self.transition(|transaction| {
+                    transaction.verify(producer, topic, index)?;
+                    Ok(None)
+                })
+                .await
             }
             TransactionVersion::V2 => self.add(producer, &[(topic.clone(), index)], txn_version).await,
         }
     }
 
-    /// EndTxn. Returns who the producer is from now on.
+    /// Handles EndTxn. Returns the id and epoch that the producer must use from now on.
     pub async fn end(
         &self,
         producer: Producer,
         outcome: Outcome,
         txn_version: TransactionVersion,
     ) -> Result<Producer, ResponseError> {
-        let spare_id = if txn_version == TransactionVersion::V2 { self.spare_id().await? } else { None };
-        self.take_step(|transaction| {
-            transaction.end(producer, outcome, txn_version, spare_id, self.now.wall)
+        let next_producer_id = if txn_version == TransactionVersion::V2 { self.next_producer_id().await? } else { None };
+        self.transition(|transaction| {
+            transaction.end(producer, outcome, txn_version, next_producer_id, self.now.wall)
         })
         .await?;
         let successor =
             self.existing(|transaction| Ok(transaction.complete(outcome, self.now.wall).producer))?;
-        // The outcome stands even if a marker has to wait.
+        // The outcome is final, even if a marker cannot be written yet.
         let _ = self.finish(false).await;
         Ok(successor)
     }
 
+    /// Aborts the transaction if it is still ongoing, and writes any markers that are missing.
     async fn time_out(&self) -> Result<(), ResponseError> {
         let is_ongoing = self.existing(|transaction| Ok(transaction.state == State::Ongoing))?;
         if is_ongoing {
-            let spare_id = self.spare_id().await?;
-            self.take_step(|transaction| Ok(Some(transaction.fence(spare_id, self.now.wall)))).await?;
+            let next_producer_id = self.next_producer_id().await?;
+            self.transition(|transaction| Ok(Some(transaction.fence(next_producer_id, self.now.wall)))).await?;
             info!("the transaction of {:?} timed out, and is aborted", self.id);
         }
         self.finish(!is_ongoing).await

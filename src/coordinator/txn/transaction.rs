@@ -1,4 +1,5 @@
-//! The rules of one transactional id. Each gives its next state, and changes nothing.
+//! The state transitions of one transactional id, as in Kafka's `TransactionMetadata`. Each method returns the next
+//! state and changes nothing.
 //!
 //! ```text
 //! Empty ─add→ Ongoing ─end, timeout or a new producer→ Preparing ─markers written→ Complete ─add→ Ongoing
@@ -11,10 +12,10 @@ use crate::clock::Timestamp;
 use crate::protocol::{Producer, ResponseError, StrBytes, own};
 use crate::record::Outcome;
 
-/// The one epoch above it is kept for fencing.
+/// The highest epoch that a producer is given. The one epoch above it is reserved for fencing.
 const LAST_EPOCH: i16 = i16::MAX - 1;
 
-/// `None` if the request repeats one that has already had its effect.
+/// The next state, or `None` if the request repeats one that has already had its effect.
 pub(crate) type Step = Result<Option<Transaction>, ResponseError>;
 
 impl Transaction {
@@ -33,29 +34,29 @@ impl Transaction {
         }
     }
 
-    /// Whether its next bump needs a fresh producer id, which the methods below then take as `spare_id`.
+    /// Whether the next epoch bump needs a new producer id, which the methods below then take as `next_producer_id`.
     pub fn is_exhausted(&self) -> bool {
         self.producer.epoch >= LAST_EPOCH
     }
 
-    /// InitProducerId. A producer that is recovering from an error says who it was (KIP-360). If the result is
-    /// not Empty, a transaction was open and must be aborted first.
+    /// Handles InitProducerId. A producer that is recovering from an error sends its current id and epoch as `expected`
+    /// (KIP-360). If the result is not Empty, a transaction was open and must be aborted first.
     pub fn init(
         &self,
-        was: Option<Producer>,
+        expected: Option<Producer>,
         timeout_ms: i32,
-        spare_id: Option<i64>,
+        next_producer_id: Option<i64>,
         now: Timestamp,
     ) -> Result<Self, ResponseError> {
-        let is_ours = |was: Producer| {
-            was.id == self.producer.id || Some(was.id) == self.previous_id && was.epoch >= LAST_EPOCH
+        let is_ours = |expected: Producer| {
+            expected.id == self.producer.id || Some(expected.id) == self.previous_id && expected.epoch >= LAST_EPOCH
         };
-        if was.is_some_and(|was| !is_ours(was)) {
+        if expected.is_some_and(|expected| !is_ours(expected)) {
             return Err(ResponseError::ProducerFenced);
         }
         match self.state {
             State::Preparing(_) => return Err(ResponseError::ConcurrentTransactions),
-            State::Ongoing => return Ok(self.fence(spare_id, now)),
+            State::Ongoing => return Ok(self.fence(next_producer_id, now)),
             State::Empty | State::Complete(_) => {}
         }
         let empty = Self {
@@ -63,21 +64,22 @@ impl Transaction {
             txn_version: self.txn_version,
             ..Self::new(self.producer.id, timeout_ms, now)
         };
-        match was {
-            Some(was) if was.epoch == self.producer.epoch => {
-                Ok(Self { last_epoch: was.epoch, ..self.bump(empty, spare_id) })
+        match expected {
+            Some(expected) if expected.epoch == self.producer.epoch => {
+                Ok(Self { last_epoch: expected.epoch, ..self.bump(empty, next_producer_id) })
             }
-            // It missed the reply to the last bump.
-            Some(was) if was.epoch == self.last_epoch => {
+            // The producer missed the reply to the last bump, and is retrying.
+            Some(expected) if expected.epoch == self.last_epoch => {
                 Ok(Self { producer: self.producer, last_epoch: self.last_epoch, ..empty })
             }
             Some(_) => Err(ResponseError::ProducerFenced),
-            None => Ok(self.bump(empty, spare_id)),
+            None => Ok(self.bump(empty, next_producer_id)),
         }
     }
 
-    fn bump(&self, next: Self, spare_id: Option<i64>) -> Self {
-        match spare_id {
+    /// Gives `next` the following epoch, or epoch 0 of `next_producer_id` if there is one.
+    fn bump(&self, next: Self, next_producer_id: Option<i64>) -> Self {
+        match next_producer_id {
             Some(id) => {
                 Self { producer: Producer { id, epoch: 0 }, previous_id: Some(self.producer.id), ..next }
             }
@@ -101,13 +103,14 @@ impl Transaction {
         self.partitions.get(topic).is_some_and(|indexes| indexes.contains(&index))
     }
 
-    /// Whether the producer may write to this partition. If it has not been added, no marker would ever come.
+    /// Checks that the producer may write to this partition. A partition that has not been added to the transaction
+    /// would never get a marker.
     pub fn verify(&self, producer: Producer, topic: &StrBytes, index: i32) -> Result<(), ResponseError> {
         self.check_owner(producer)?;
         if self.contains(topic, index) { Ok(()) } else { Err(ResponseError::TransactionAbortable) }
     }
 
-    /// Begins a transaction if none is open.
+    /// Adds partitions to the transaction, and begins one if none is open.
     pub fn add(
         &self,
         producer: Producer,
@@ -128,17 +131,17 @@ impl Transaction {
         Ok(Some(next))
     }
 
-    /// EndTxn.
+    /// Handles EndTxn, by preparing the commit or the abort.
     pub fn end(
         &self,
         producer: Producer,
         outcome: Outcome,
         txn_version: TransactionVersion,
-        spare_id: Option<i64>,
+        next_producer_id: Option<i64>,
         now: Timestamp,
     ) -> Step {
         let has_ended = matches!(self.state, State::Preparing(_) | State::Complete(_));
-        // In version 2, a client that missed the reply is still at the epoch before.
+        // In transaction version 2, a client that missed the reply is still at the previous epoch.
         let is_before_new_id =
             Some(producer.id) == self.previous_id && producer.epoch == LAST_EPOCH && self.producer.epoch == 0;
         let is_epoch_before = producer.id == self.producer.id
@@ -158,35 +161,35 @@ impl Transaction {
                 Err(ResponseError::InvalidProducerIdMapping)
             }
             _ if !is_current && !is_repeat => Err(ResponseError::ProducerFenced),
-            State::Ongoing => Ok(Some(self.prepare(outcome, txn_version, spare_id, now))),
+            State::Ongoing => Ok(Some(self.prepare(outcome, txn_version, next_producer_id, now))),
             State::Preparing(decided) if decided == outcome => Err(ResponseError::ConcurrentTransactions),
             State::Complete(decided) if decided == outcome && is_repeat => Ok(None),
-            // A version 2 client cannot know whether any of its writes arrived, so it may abort nothing.
+            // A version 2 client cannot know whether any of its writes arrived, so it may abort an empty transaction.
             State::Empty | State::Complete(_)
                 if txn_version == TransactionVersion::V2 && outcome == Outcome::Abort && !is_repeat =>
             {
-                Ok(Some(Self { started: now, ..self.prepare(outcome, txn_version, spare_id, now) }))
+                Ok(Some(Self { started: now, ..self.prepare(outcome, txn_version, next_producer_id, now) }))
             }
             State::Empty | State::Preparing(_) | State::Complete(_) => Err(ResponseError::InvalidTxnState),
         }
     }
 
     /// Aborts the open transaction under a new epoch, so that its producer can do no more.
-    pub fn fence(&self, spare_id: Option<i64>, now: Timestamp) -> Self {
-        self.prepare(Outcome::Abort, TransactionVersion::V2, spare_id, now)
+    pub fn fence(&self, next_producer_id: Option<i64>, now: Timestamp) -> Self {
+        self.prepare(Outcome::Abort, TransactionVersion::V2, next_producer_id, now)
     }
 
     fn prepare(
         &self,
         outcome: Outcome,
         txn_version: TransactionVersion,
-        spare_id: Option<i64>,
+        next_producer_id: Option<i64>,
         now: Timestamp,
     ) -> Self {
         let mut next = Self { state: State::Preparing(outcome), updated: now, txn_version, ..self.clone() };
         if txn_version == TransactionVersion::V2 {
             next.producer.epoch = self.producer.epoch.saturating_add(1);
-            (next.last_epoch, next.next_id) = (self.producer.epoch, spare_id);
+            (next.last_epoch, next.next_id) = (self.producer.epoch, next_producer_id);
         }
         next
     }
@@ -199,7 +202,7 @@ impl Transaction {
             && writer == Producer { epoch: self.last_epoch, ..self.producer }
     }
 
-    /// Once every partition has its marker.
+    /// The state to store once every partition has its marker.
     pub fn complete(&self, outcome: Outcome, now: Timestamp) -> Self {
         let next = Self {
             state: State::Complete(outcome),

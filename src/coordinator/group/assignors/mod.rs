@@ -1,4 +1,5 @@
-//! The broker's assignors. Each is a function of its input alone, in which topics and members are indexes.
+//! The server-side assignors of consumer and share groups. Each is a function of its input alone, in which topics and
+//! members are indexes.
 
 mod range;
 mod simple;
@@ -7,18 +8,19 @@ mod uniform;
 use crate::config::Assignor;
 
 /// A topic's index, and a partition of it.
-pub(super) type Slot = (usize, i32);
+pub(super) type PartitionRef = (usize, i32);
 
-pub(super) struct Candidate<'a> {
-    /// In ascending order.
+/// One member, as an assignor sees it.
+pub(super) struct MemberSpec<'a> {
+    /// The topics that the member subscribes to, in ascending order.
     pub topics: &'a [usize],
-    /// What it was last given, as far as that still exists and is subscribed to.
-    pub previous: Vec<Slot>,
+    /// The member's previous target, without the partitions that no longer exist or are no longer subscribed to.
+    pub previous: Vec<PartitionRef>,
 }
 
 impl Assignor {
-    /// The partitions of each member, given how many each topic has.
-    pub(super) fn assign(self, topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>> {
+    /// Returns the partitions of each member, given the partition count of each topic.
+    pub(super) fn assign(self, topics: &[i32], members: &[MemberSpec<'_>]) -> Vec<Vec<PartitionRef>> {
         match self {
             Self::Uniform => uniform::assign(topics, members),
             Self::Range => range::assign(topics, members),
@@ -28,10 +30,12 @@ impl Assignor {
 }
 
 /// For each topic, the members that read it.
-fn subscribers(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<usize>> {
+fn subscribers(topics: &[i32], members: &[MemberSpec<'_>]) -> Vec<Vec<usize>> {
     let mut subscribers = vec![Vec::new(); topics.len()];
     for (index, member) in members.iter().enumerate() {
-        member.topics.iter().for_each(|topic| subscribers[*topic].push(index));
+        for topic in member.topics {
+            subscribers[*topic].push(index);
+        }
     }
     subscribers
 }

@@ -1,8 +1,8 @@
 //! `range`: each topic is cut into consecutive runs, so topics of one size can be joined partition by partition.
 
-use super::{Candidate, Slot, subscribers};
+use super::{MemberSpec, PartitionRef, subscribers};
 
-pub(super) fn assign(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>> {
+pub(super) fn assign(topics: &[i32], members: &[MemberSpec<'_>]) -> Vec<Vec<PartitionRef>> {
     let mut assigned = vec![Vec::new(); members.len()];
     for (topic, readers) in subscribers(topics, members).iter().enumerate() {
         let (count, mut partitions) = (topics[topic] as usize, 0..topics[topic]);

@@ -4,9 +4,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Candidate, Slot, subscribers};
+use super::{MemberSpec, PartitionRef, subscribers};
 
-pub(super) fn assign(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>> {
+pub(super) fn assign(topics: &[i32], members: &[MemberSpec<'_>]) -> Vec<Vec<PartitionRef>> {
     let pools: Vec<(Vec<usize>, Vec<usize>)> = match members {
         [first, rest @ ..] if rest.iter().all(|member| member.topics == first.topics) => {
             vec![(first.topics.to_vec(), (0..members.len()).collect())]
@@ -27,11 +27,11 @@ pub(super) fn assign(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>
     assigned
 }
 
-/// Turns what each reader had into what it gets. `sharers` counts each partition's readers, from zero.
+/// Turns each reader's previous partitions into its new ones. `sharers` has every partition, with a reader count of 0.
 fn share_out(
-    mut sharers: BTreeMap<Slot, usize>,
-    mut readers: Vec<(usize, BTreeSet<Slot>)>,
-) -> Vec<(usize, BTreeSet<Slot>)> {
+    mut sharers: BTreeMap<PartitionRef, usize>,
+    mut readers: Vec<(usize, BTreeSet<PartitionRef>)>,
+) -> Vec<(usize, BTreeSet<PartitionRef>)> {
     if sharers.is_empty() {
         return Vec::new();
     }
@@ -40,12 +40,21 @@ fn share_out(
     let quota = |rank: usize| seats / count + usize::from(rank < seats % count);
     readers.sort_by_key(|(_, held)| Reverse(held.len()));
     for (rank, (_, held)) in readers.iter_mut().enumerate() {
-        let has_seat = |slot: &Slot| {
-            sharers.get_mut(slot).filter(|count| **count < sharing).map(|count| *count += 1).is_some()
-        };
-        *held = held.iter().copied().filter(has_seat).take(quota(rank)).collect();
+        let mut kept = BTreeSet::new();
+        for slot in held.iter() {
+            if kept.len() == quota(rank) {
+                break;
+            }
+            if let Some(count) = sharers.get_mut(slot)
+                && *count < sharing
+            {
+                *count += 1;
+                kept.insert(*slot);
+            }
+        }
+        *held = kept;
     }
-    let mut least_shared: BTreeSet<(usize, Slot)> =
+    let mut least_shared: BTreeSet<(usize, PartitionRef)> =
         sharers.into_iter().map(|(slot, count)| (count, slot)).collect();
     for (rank, (_, held)) in readers.iter_mut().enumerate() {
         let others = least_shared.iter().copied().filter(|(_, slot)| !held.contains(slot));

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::{Assignor, Candidate, Slot};
+use super::{Assignor, MemberSpec, PartitionRef};
 
 struct Round {
     topics: Vec<i32>,
     subscriptions: Vec<Vec<usize>>,
-    before: Vec<Vec<Slot>>,
-    after: Vec<Vec<Slot>>,
+    before: Vec<Vec<PartitionRef>>,
+    after: Vec<Vec<PartitionRef>>,
 }
 
 impl Round {
     /// The partitions that somebody subscribes to.
-    fn wanted(&self) -> Vec<Slot> {
+    fn wanted(&self) -> Vec<PartitionRef> {
         let topics: BTreeSet<usize> = self.subscriptions.concat().into_iter().collect();
         topics
             .into_iter()
@@ -23,7 +23,7 @@ impl Round {
             .collect()
     }
 
-    fn assigned(&self) -> Vec<Slot> {
+    fn assigned(&self) -> Vec<PartitionRef> {
         let mut assigned = self.after.concat();
         assigned.sort();
         assigned
@@ -39,7 +39,7 @@ fn for_each_round(assignor: Assignor, are_alike: bool, check: impl Fn(&Round)) {
     for seed in 0..150 {
         let mut rng = Rng::with_seed(seed);
         let mut topics: Vec<i32> = (0..rng.usize(1..5)).map(|_| rng.i32(1..12)).collect();
-        let (mut subscriptions, mut after): (Vec<Vec<usize>>, Vec<Vec<Slot>>) = (Vec::new(), Vec::new());
+        let (mut subscriptions, mut after): (Vec<Vec<usize>>, Vec<Vec<PartitionRef>>) = (Vec::new(), Vec::new());
         for _ in 0..20 {
             match rng.u8(0..6) {
                 0 | 1 if after.len() > 1 => {
@@ -54,10 +54,10 @@ fn for_each_round(assignor: Assignor, are_alike: bool, check: impl Fn(&Round)) {
                     after.insert(place, Vec::new());
                 }
             }
-            let assign = |before: &[Vec<Slot>]| {
+            let assign = |before: &[Vec<PartitionRef>]| {
                 let members = subscriptions.iter().zip(before);
                 let members =
-                    members.map(|(topics, previous)| Candidate { topics, previous: previous.clone() });
+                    members.map(|(topics, previous)| MemberSpec { topics, previous: previous.clone() });
                 assignor.assign(&topics, &Vec::from_iter(members))
             };
             let before = std::mem::take(&mut after);
@@ -107,14 +107,14 @@ fn uniform_leaves_no_partition_that_a_lighter_subscriber_could_take() {
 
 #[test]
 fn uniform_mends_a_partition_that_was_given_twice() {
-    let member = || Candidate { topics: &[0], previous: vec![(0, 0)] };
+    let member = || MemberSpec { topics: &[0], previous: vec![(0, 0)] };
     assert_eq!(Assignor::Uniform.assign(&[2], &[member(), member()]), [[(0, 0)], [(0, 1)]]);
 }
 
 #[test]
 fn range_gives_a_member_the_same_run_of_topics_of_one_size() {
     for_each_round(Assignor::Range, false, |round| assert_eq!(round.assigned(), round.wanted()));
-    let member = || Candidate { topics: &[0, 1], previous: Vec::new() };
+    let member = || MemberSpec { topics: &[0, 1], previous: Vec::new() };
     let assigned = Assignor::Range.assign(&[3, 3], &[member(), member()]);
     assert_eq!(assigned, [vec![(0, 0), (0, 1), (1, 0), (1, 1)], vec![(0, 2), (1, 2)]]);
 }

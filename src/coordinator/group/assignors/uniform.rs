@@ -1,22 +1,23 @@
-//! `uniform`: balanced first, and then sticky.
+//! The `uniform` assignor, which puts balance first and stickiness second. Kafka's counterpart is `UniformAssignor`.
 //!
 //! In the end no partition could go to another of its subscribers that has at least two fewer. Where all
 //! members read the same topics, their loads differ by one at most, and no fewer partitions could have moved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Candidate, Slot};
+use super::{MemberSpec, PartitionRef};
 
+/// The assignment as it is being built, with the members ranked by how many partitions they have.
 struct Loads<'a> {
-    members: &'a [Candidate<'a>],
+    members: &'a [MemberSpec<'a>],
     /// Each member's partitions, by topic.
     held: Vec<BTreeMap<usize, Vec<i32>>>,
     counts: Vec<usize>,
-    /// Each member after its count.
+    /// Pairs of partition count and member, so that the least loaded member comes first.
     ranking: BTreeSet<(usize, usize)>,
 }
 
-pub(super) fn assign(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>> {
+pub(super) fn assign(topics: &[i32], members: &[MemberSpec<'_>]) -> Vec<Vec<PartitionRef>> {
     let mut loads = Loads {
         members,
         held: vec![BTreeMap::new(); members.len()],
@@ -26,13 +27,17 @@ pub(super) fn assign(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>
     let mut is_free: Vec<Vec<bool>> = topics.iter().map(|count| vec![true; *count as usize]).collect();
     let mut reader_counts = vec![0; topics.len()];
     for (index, member) in members.iter().enumerate() {
-        let kept = member.previous.iter().filter(|(topic, partition)| {
+        for &(topic, partition) in &member.previous {
             // A classic leader may have given a partition to two members.
-            std::mem::take(&mut is_free[*topic][*partition as usize])
-        });
-        kept.for_each(|(topic, partition)| loads.held[index].entry(*topic).or_default().push(*partition));
+            if is_free[topic][partition as usize] {
+                is_free[topic][partition as usize] = false;
+                loads.held[index].entry(topic).or_default().push(partition);
+            }
+        }
         loads.counts.push(loads.held[index].values().map(Vec::len).sum());
-        member.topics.iter().for_each(|topic| reader_counts[*topic] += 1);
+        for topic in member.topics {
+            reader_counts[*topic] += 1;
+        }
     }
     loads.ranking = loads.counts.iter().copied().zip(0..).collect();
 
@@ -42,7 +47,9 @@ pub(super) fn assign(topics: &[i32], members: &[Candidate<'_>]) -> Vec<Vec<Slot>
     for topic in order {
         for partition in (0..topics[topic]).filter(|partition| is_free[topic][*partition as usize]) {
             let lightest = loads.ranking.iter().find(|(_, member)| loads.reads(*member, topic)).copied();
-            lightest.into_iter().for_each(|(_, member)| loads.give(member, (topic, partition)));
+            if let Some((_, member)) = lightest {
+                loads.give(member, (topic, partition));
+            }
         }
     }
     while loads.level() {}
@@ -57,7 +64,7 @@ impl Loads<'_> {
         self.members[member].topics.binary_search(&topic).is_ok()
     }
 
-    /// The last that the giver holds and the taker reads, sought among whichever are fewer.
+    /// The last topic that the giver holds and the taker subscribes to. The shorter of the two lists is searched.
     fn topic_to_pass(&self, giver: usize, taker: usize) -> Option<usize> {
         let (held, read) = (&self.held[giver], self.members[taker].topics);
         if held.len() <= read.len() {
@@ -72,12 +79,12 @@ impl Loads<'_> {
         self.ranking.insert((count, member));
     }
 
-    fn give(&mut self, member: usize, (topic, partition): Slot) {
+    fn give(&mut self, member: usize, (topic, partition): PartitionRef) {
         self.held[member].entry(topic).or_default().push(partition);
         self.recount(member, self.counts[member] + 1);
     }
 
-    /// One pass, in which the heaviest member always gives first. Returns whether anything moved.
+    /// Makes one balancing pass, in which the most loaded member always gives first. Returns whether anything moved.
     fn level(&mut self) -> bool {
         let (mut givers, mut has_moved) = (self.ranking.clone(), false);
         while let Some((_, giver)) = givers.pop_last() {
@@ -87,8 +94,12 @@ impl Loads<'_> {
                 .find_map(|taker| Some((taker, self.topic_to_pass(giver, taker)?)));
             let Some((taker, topic)) = wanted else { continue };
             let mut partitions = self.held[giver].remove(&topic).unwrap_or_default();
-            partitions.pop().into_iter().for_each(|partition| self.give(taker, (topic, partition)));
-            self.held[giver].extend((!partitions.is_empty()).then_some((topic, partitions)));
+            if let Some(partition) = partitions.pop() {
+                self.give(taker, (topic, partition));
+            }
+            if !partitions.is_empty() {
+                self.held[giver].insert(topic, partitions);
+            }
             self.recount(giver, self.counts[giver] - 1);
             givers.insert((self.counts[giver], giver));
             has_moved = true;

@@ -1,4 +1,4 @@
-//! The first phase of a rebalance: collecting joins, then choosing a protocol and a leader.
+//! JoinGroup, the first phase of a rebalance: the group collects joins, then chooses a protocol and a leader.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tracing::info;
 use uuid::Uuid;
 
-use super::{ClassicGroup, HastyLeader, InitialDelay, Member, State};
+use super::{ClassicGroup, PrematureLeader, InitialDelay, Member, State};
 use crate::clock::Now;
 use crate::config::{GroupCoordinatorConfig, MAX_GROUP_MEMBERS};
 use crate::coordinator::group::RebalanceCause;
@@ -21,10 +21,12 @@ use crate::protocol::{ResponseError, StrBytes};
 /// How long a new member may wait for its first generation.
 const NEW_MEMBER_TIMEOUT_MS: i32 = 5 * 60 * 1000;
 
+/// Where the response to a JoinGroup goes, at once or after the request has been parked.
 pub(crate) type JoinReply = oneshot::Sender<JoinGroupResponse>;
 
+/// A JoinGroup request, with what the handler knows of its client.
 pub(crate) struct Join {
-    /// Empty for a newcomer.
+    /// Empty for a member that has no id yet.
     pub member_id: StrBytes,
     pub instance_id: Option<StrBytes>,
     pub client_id: StrBytes,
@@ -39,7 +41,7 @@ pub(crate) struct Join {
     pub can_skip_assignment: bool,
     /// Whether the client is known to assign without waiting for its topics' metadata.
     pub is_hasty: bool,
-    /// Makes a new member id unique.
+    /// A random value that makes a new member id unique. It is passed in, so that the group needs no randomness.
     pub nonce: Uuid,
 }
 
@@ -58,13 +60,14 @@ impl ClassicGroup {
             let prefix = join.instance_id.as_ref().unwrap_or(&join.client_id);
             join.member_id = format!("{prefix}-{}", join.nonce).into();
             self.join_without_id(join, reply, config, now);
-        } else if self.promised_ids.remove(&join.member_id).is_some() {
+        } else if self.pending_members.remove(&join.member_id).is_some() {
             self.add(join, reply, config, now);
         } else {
             self.rejoin(join, reply, now);
         }
     }
 
+    /// Validates a join. An error comes with the member id for the response. A member that finds no room is removed.
     fn admit(
         &mut self,
         join: &Join,
@@ -73,7 +76,7 @@ impl ClassicGroup {
         let member = self.members.get(&join.member_id);
         let has_room = match self.state {
             State::Empty => true,
-            // Those who have not rejoined may never do so, and hold no place.
+            // Members that have not rejoined may never do so, and do not count towards the limit.
             State::PreparingRebalance => {
                 member.is_some_and(|member| member.parked_join.is_some())
                     || self.joined_count() < config.max_classic_size
@@ -82,9 +85,9 @@ impl ClassicGroup {
                 member.is_some() || self.members.len() < config.max_classic_size
             }
         };
-        if !has_room || join.member_id.is_empty() && self.promised_ids.len() >= MAX_GROUP_MEMBERS {
+        if !has_room || join.member_id.is_empty() && self.pending_members.len() >= MAX_GROUP_MEMBERS {
             self.remove(&join.member_id, RebalanceCause::Evicted("was turned away: the group is full"));
-            self.promised_ids.remove(&join.member_id);
+            self.pending_members.remove(&join.member_id);
             return Err((ResponseError::GroupMaxSizeReached, StrBytes::new()));
         }
         let is_compatible = if self.state == State::Empty {
@@ -98,9 +101,9 @@ impl ClassicGroup {
         };
         let checked = if !is_compatible {
             Err(ResponseError::InconsistentGroupProtocol)
-        } else if self.promised_ids.contains_key(&join.member_id) {
-            // Only a dynamic member is promised an id.
-            join.instance_id.as_ref().map_or(Ok(()), |_| Err(ResponseError::UnknownMemberId))
+        } else if self.pending_members.contains_key(&join.member_id) {
+            // Only a dynamic member can be pending.
+            if join.instance_id.is_some() { Err(ResponseError::UnknownMemberId) } else { Ok(()) }
         } else if join.member_id.is_empty() {
             Ok(())
         } else {
@@ -113,11 +116,11 @@ impl ClassicGroup {
         match join.instance_id.as_ref().map(|instance_id| self.static_members.get(instance_id).cloned()) {
             Some(Some(old_id)) => self.replace_static_member(&old_id, join, reply, now),
             None if join.can_learn_id => {
-                let lapses = now.after(join.session_timeout_ms);
+                let expiry = now.after(join.session_timeout_ms);
                 let earlier =
-                    self.first_lapse.filter(|first| *first < lapses && !self.promised_ids.is_empty());
-                self.first_lapse = earlier.or(Some(lapses));
-                self.promised_ids.insert(join.member_id.clone(), lapses);
+                    self.first_pending_expiry.filter(|first| *first < expiry && !self.pending_members.is_empty());
+                self.first_pending_expiry = earlier.or(Some(expiry));
+                self.pending_members.insert(join.member_id.clone(), expiry);
                 let _ = reply.send(refusal(ResponseError::MemberIdRequired, join.member_id));
             }
             _ => self.add(join, reply, config, now),
@@ -130,11 +133,13 @@ impl ClassicGroup {
             self.static_members.insert(instance_id.clone(), id.clone());
         }
         if self.state == State::Empty {
-            self.hasty_leader = join.is_hasty.then(|| HastyLeader::new(id.clone()));
+            self.premature_leader = join.is_hasty.then(|| PrematureLeader::new(id.clone()));
         }
         self.protocol_type = Some(join.protocol_type);
         self.leader.get_or_insert_with(|| id.clone());
-        self.initial_delay.iter_mut().for_each(|delay| delay.has_new_member = true);
+        if let Some(delay) = &mut self.initial_delay {
+            delay.has_new_member = true;
+        }
         let member = Member {
             instance_id: join.instance_id,
             client_id: join.client_id,
@@ -145,7 +150,7 @@ impl ClassicGroup {
             assignment: Bytes::new(),
             parked_join: Some(reply),
             parked_sync: None,
-            owes_sync: false,
+            is_sync_pending: false,
             is_new: true,
             session_deadline: now.after(NEW_MEMBER_TIMEOUT_MS),
         };
@@ -167,16 +172,17 @@ impl ClassicGroup {
             let _ = reply.send(self.generation_for(&id));
         } else {
             let topics = self.members[&id].topics(self);
-            self.update(join).parked_join.replace(reply).into_iter().for_each(|superseded| {
+            let member = self.update(join);
+            if let Some(superseded) = member.parked_join.replace(reply) {
                 let _ = superseded.send(refusal(ResponseError::RebalanceInProgress, id.clone()));
-            });
+            }
             if self.state != State::PreparingRebalance {
-                let deed = if self.members[&id].topics(self) == topics {
+                let reason = if self.members[&id].topics(self) == topics {
                     RebalanceCause::Rejoined
                 } else {
                     RebalanceCause::Resubscribed
                 };
-                self.causes.note(self.members[&id].who(&id), deed);
+                self.causes.note(self.members[&id].who(&id), reason);
             }
             self.rebalance(format_args!("member {id:?} rejoined"), 0, now);
         }
@@ -190,14 +196,16 @@ impl ClassicGroup {
         member
     }
 
-    /// A static member has restarted (KIP-345). It gets a new id, and its old self is fenced.
+    /// Handles a static member that has restarted (KIP-345). It gets a new member id, and the old id is fenced.
     fn replace_static_member(&mut self, old_id: &StrBytes, join: Join, reply: JoinReply, now: Now) {
         let (id, old_leader, can_skip_assignment) =
             (join.member_id.clone(), self.leader.clone(), join.can_skip_assignment);
         let Some((index, _, mut member)) = self.members.shift_remove_full(old_id) else { return };
         member.refuse(ResponseError::FencedInstanceId, old_id.clone());
         member.is_new = false;
-        self.static_members.extend(member.instance_id.clone().map(|instance_id| (instance_id, id.clone())));
+        if let Some(instance_id) = &member.instance_id {
+            self.static_members.insert(instance_id.clone(), id.clone());
+        }
         self.members.shift_insert(index, id.clone(), member);
         if old_leader.as_ref() == Some(old_id) {
             self.leader = Some(id.clone());
@@ -213,22 +221,24 @@ impl ClassicGroup {
         if can_skip_assignment {
             response.skip_assignment = self.leader.as_ref() == Some(&id);
         } else {
-            // Shown the old leader's id, a returning leader does not try to assign.
+            // A returning leader that is shown its old id as the leader does not try to assign.
             response = response.with_leader(old_leader.unwrap_or_default()).with_members(Vec::new());
         }
         self.held_join = Some((reply, response));
-        self.unstored = Some(self.snapshot());
+        self.pending_record = Some(self.snapshot());
     }
 
-    /// Starts a rebalance, or sees whether the one under way can go on.
+    /// Starts a rebalance unless the group is collecting joins already, and ends the join phase if all have joined.
     pub fn rebalance(&mut self, cause: fmt::Arguments<'_>, initial_delay_ms: i32, now: Now) {
         if self.state != State::PreparingRebalance {
             info!("group {:?} is rebalancing: {cause}", self.id);
             self.causes.note_unless_explained(cause);
             self.refuse_syncs(ResponseError::RebalanceInProgress, now);
             if self.state == State::CompletingRebalance {
-                // They are of the generation before the one that is being given up.
-                self.members.values_mut().for_each(|member| member.assignment = Bytes::new());
+                // These assignments belong to the generation before the one that is being abandoned.
+                for member in self.members.values_mut() {
+                    member.assignment = Bytes::new();
+                }
             }
             let is_first = self.state == State::Empty;
             self.enter(State::PreparingRebalance, now);
@@ -256,11 +266,12 @@ impl ClassicGroup {
 
     pub(super) fn complete_join_if_all_are_in(&mut self, now: Now) {
         let is_collecting = self.state == State::PreparingRebalance && self.initial_delay.is_none();
-        if is_collecting && self.promised_ids.is_empty() && self.joined_count() == self.members.len() {
+        if is_collecting && self.pending_members.is_empty() && self.joined_count() == self.members.len() {
             self.complete_join(now);
         }
     }
 
+    /// Ends the join phase at its deadline, or extends the initial delay if a new member has joined during it.
     pub(super) fn stop_waiting_for_joins(&mut self, now: Now) {
         match &mut self.initial_delay {
             Some(delay) if delay.has_new_member && delay.remaining_ms > 0 => {
@@ -272,16 +283,17 @@ impl ClassicGroup {
         }
     }
 
+    /// Removes the dynamic members that have not rejoined, starts the next generation, and answers the parked joins.
     fn complete_join(&mut self, now: Now) {
         self.initial_delay = None;
         // Static members keep their place until their session ends.
         let absent = self.member_ids(|member| member.parked_join.is_none() && member.instance_id.is_none());
-        absent.iter().for_each(|member_id| {
-            self.remove(member_id, RebalanceCause::Evicted("timed out: it did not rejoin in time"))
-        });
+        for member_id in &absent {
+            self.remove(member_id, RebalanceCause::Evicted("timed out: it did not rejoin in time"));
+        }
         let joined = self.member_ids(|member| member.parked_join.is_some());
         if joined.is_empty() && !self.members.is_empty() {
-            // At least a moment, or a timeout of 0 would spin.
+            // Wait at least 100 ms, or a rebalance timeout of 0 would spin.
             self.phase_deadline = Some(now.after(self.rebalance_timeout_ms().max(100)));
             return;
         }
@@ -292,7 +304,7 @@ impl ClassicGroup {
         self.announce_generation();
         if self.members.is_empty() {
             self.enter(State::Empty, now);
-            (self.phase_deadline, self.unstored) = (None, Some(self.snapshot()));
+            (self.phase_deadline, self.pending_record) = (None, Some(self.snapshot()));
             return;
         }
         self.enter(State::CompletingRebalance, now);
@@ -300,7 +312,7 @@ impl ClassicGroup {
         for id in self.member_ids(|_| true) {
             let response = self.generation_for(&id);
             let member = &mut self.members[&id];
-            (member.is_new, member.owes_sync) = (false, true);
+            (member.is_new, member.is_sync_pending) = (false, true);
             member.renew_session(now);
             if let Some(reply) = member.parked_join.take() {
                 let _ = reply.send(response);
@@ -312,7 +324,7 @@ impl ClassicGroup {
         vote(self.members.values().map(|member| member.protocols.as_slice()))
     }
 
-    /// Only the leader is shown the members.
+    /// Builds a member's JoinGroup response for the current generation. Only the leader's response lists the members.
     fn generation_for(&self, member_id: &StrBytes) -> JoinGroupResponse {
         let listed = |(id, member): (&StrBytes, &Member)| {
             JoinGroupResponseMember::default()
@@ -331,7 +343,7 @@ impl ClassicGroup {
     }
 }
 
-/// Each member votes for its favourite among the protocols that all offer.
+/// Chooses the group's protocol. Each member votes for its favourite among the protocols that all members offer.
 pub(in crate::coordinator::group) fn vote<'a>(
     offers: impl Iterator<Item = &'a [(StrBytes, Bytes)]> + Clone,
 ) -> Option<StrBytes> {

@@ -1,4 +1,4 @@
-//! A member of a classic group.
+//! A member of a classic group, like Kafka's `ClassicGroupMember`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -20,20 +20,20 @@ pub(super) struct Member {
     pub client_host: StrBytes,
     pub rebalance_timeout_ms: i32,
     pub session_timeout_ms: i32,
-    /// Names and metadata, the preferred first.
+    /// The name and metadata of each protocol that the member offers, with the preferred one first.
     pub protocols: Vec<(StrBytes, Bytes)>,
     pub assignment: Bytes,
     pub parked_join: Option<JoinReply>,
     pub parked_sync: Option<SyncReply>,
-    /// Has been told of this generation, and has not yet asked for its assignment.
-    pub owes_sync: bool,
-    /// Has never been told of a generation.
+    /// Whether the member has been told of this generation, and has not yet sent SyncGroup.
+    pub is_sync_pending: bool,
+    /// Whether the member is still waiting for its first generation.
     pub is_new: bool,
     pub session_deadline: Instant,
 }
 
 impl Member {
-    /// A stored member, keeping the soft state that it has if it is `known`.
+    /// Builds a member from its record. If the member is `known` in memory already, it keeps its soft state.
     pub fn restore(stored: StoredMember, known: Option<Self>, protocol: StrBytes, now: Now) -> Self {
         let chosen = (protocol, stored.subscription);
         let mut member = Self {
@@ -46,13 +46,13 @@ impl Member {
             assignment: stored.assignment,
             parked_join: None,
             parked_sync: None,
-            owes_sync: false,
+            is_sync_pending: false,
             is_new: false,
             session_deadline: now.after(stored.session_timeout_ms),
         };
         if let Some(known) = known {
             (member.protocols, member.parked_sync) = (known.protocols, known.parked_sync);
-            (member.owes_sync, member.session_deadline) = (known.owes_sync, known.session_deadline);
+            (member.is_sync_pending, member.session_deadline) = (known.is_sync_pending, known.session_deadline);
         }
         if !member.protocols.contains(&chosen) {
             member.protocols = vec![chosen];
@@ -87,7 +87,8 @@ impl Member {
         Who::new(id, self.instance_id.as_ref(), &self.client_id, &self.client_host)
     }
 
-    /// None, if it is not a consumer: Kafka Connect's workers, for one, share other things than partitions.
+    /// The topics that the member subscribes to. There are none if it is not a consumer: Kafka Connect's workers, for
+    /// example, share other things than partitions.
     pub fn topics(&self, group: &ClassicGroup) -> BTreeSet<StrBytes> {
         let metadata = group.has_consumers().then(|| self.metadata(group.protocol.as_ref()));
         let subscription =
@@ -106,12 +107,14 @@ impl Member {
             .then(|| embedded::read_up_to::<ConsumerProtocolAssignment>(&self.assignment, 0));
         let mut held = BTreeMap::new();
         for mut topic in assignment.flatten().unwrap_or_default().assigned_partitions {
-            // The leader may have written anything.
+            // The leader's assignment may name partitions that do not exist, or repeat them.
             let count = cluster.find_topic(&topic.topic).map_or(0, |(_, count)| count);
             topic.partitions.retain(|index| (0..count).contains(index));
             topic.partitions.sort_unstable();
             topic.partitions.dedup();
-            held.extend((!topic.partitions.is_empty()).then_some((topic.topic.0, topic.partitions)));
+            if !topic.partitions.is_empty() {
+                held.insert(topic.topic.0, topic.partitions);
+            }
         }
         let is_idle = group.has_consumers() && group.state == State::Stable && held.is_empty();
         MemberDescription { id: id.clone(), who: self.who(id), topics: self.topics(group), held, is_idle }
@@ -130,13 +133,14 @@ impl Member {
         self.session_deadline = now.after(self.session_timeout_ms);
     }
 
-    /// A member that waits for our answer sends no heartbeats. A new one may have given up long ago.
+    /// When the session expires. A member with a parked request sends no heartbeats, so it has no deadline, unless it
+    /// is new: a new member's client may have given up long ago.
     pub fn deadline(&self) -> Option<Instant> {
         let is_waiting = self.parked_join.is_some() || self.parked_sync.is_some();
         (self.is_new || !is_waiting).then_some(self.session_deadline)
     }
 
-    /// Answers whatever it waits for with an error.
+    /// Answers the member's parked JoinGroup and SyncGroup, if any, with an error.
     pub fn refuse(&mut self, error: ResponseError, member_id: StrBytes) {
         if let Some(reply) = self.parked_join.take() {
             let _ = reply.send(join::refusal(error, member_id));

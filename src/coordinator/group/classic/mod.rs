@@ -9,7 +9,7 @@
 //! Only a finished generation is durable: Stable or Empty. All that happens in between is soft state, and a
 //! restart goes back to the last finished one. Protocols, metadata and assignments are opaque.
 
-mod hasty_leader;
+mod premature_leader;
 mod join;
 mod member;
 mod sync;
@@ -24,7 +24,7 @@ pub(crate) use join::{Join, JoinReply, refusal as join_refusal};
 pub(crate) use sync::{SyncReply, refusal as sync_refusal};
 use tracing::info;
 
-use self::hasty_leader::HastyLeader;
+use self::premature_leader::PrematureLeader;
 use self::member::Member;
 use super::description::GroupDescription;
 use super::history::Causes;
@@ -35,6 +35,7 @@ use crate::protocol::messages::describe_groups_response::DescribedGroup;
 use crate::protocol::messages::{ConsumerProtocolSubscription, JoinGroupResponse};
 use crate::protocol::{ResponseError, StrBytes};
 
+/// Kafka's `ClassicGroupState`, without Dead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Empty,
@@ -71,40 +72,43 @@ impl Caller<'_> {
     }
 }
 
-/// The wait for more members when an empty group gets its first.
+/// The wait for more members when an empty group gets its first (`group.initial.rebalance.delay.ms`).
 struct InitialDelay {
     step_ms: i32,
     remaining_ms: i32,
     has_new_member: bool,
 }
 
+/// The counterpart of Kafka's `ClassicGroup`.
 pub(super) struct ClassicGroup {
     id: StrBytes,
     pub state: State,
+    /// When the group entered its current state.
     pub since: Timestamp,
     generation: i32,
     /// `None` for a group that only stores offsets.
     pub protocol_type: Option<StrBytes>,
     protocol: Option<StrBytes>,
     leader: Option<StrBytes>,
-    /// The oldest first.
+    /// The members by id, with the oldest first.
     members: IndexMap<StrBytes, Member>,
+    /// The current member id of each instance id.
     static_members: HashMap<StrBytes, StrBytes>,
-    /// Ids that were handed out with MEMBER_ID_REQUIRED, and when they lapse.
-    promised_ids: HashMap<StrBytes, Instant>,
-    /// No promised id lapses before this. It spares each join a look at all of them.
-    first_lapse: Option<Instant>,
+    /// The member ids that were handed out with MEMBER_ID_REQUIRED, and when each expires.
+    pending_members: HashMap<StrBytes, Instant>,
+    /// No pending member expires before this. Keeping it saves each join a scan of all the pending members.
+    first_pending_expiry: Option<Instant>,
     /// When to stop waiting for joins, or for syncs.
     phase_deadline: Option<Instant>,
     initial_delay: Option<InitialDelay>,
-    hasty_leader: Option<HastyLeader>,
+    premature_leader: Option<PrematureLeader>,
     /// The answer to a returning static member, held until its new id is stored.
     held_join: Option<(JoinReply, JoinGroupResponse)>,
     /// `None` if the members are not consumers, or their subscriptions cannot be read.
     subscribed_topics: Option<HashSet<StrBytes>>,
-    /// Set when a generation is finished, until the caller takes its record.
-    unstored: Option<StoredGroup>,
-    /// Until the caller takes them.
+    /// The record of a generation that has just finished, until the caller takes it with `take_record`.
+    pending_record: Option<StoredGroup>,
+    /// The rebalance causes that have been noted since the caller last took them.
     pub causes: Causes,
 }
 
@@ -120,14 +124,14 @@ impl ClassicGroup {
             leader: None,
             members: IndexMap::new(),
             static_members: HashMap::new(),
-            promised_ids: HashMap::new(),
-            first_lapse: None,
+            pending_members: HashMap::new(),
+            first_pending_expiry: None,
             phase_deadline: None,
             initial_delay: None,
-            hasty_leader: None,
+            premature_leader: None,
             held_join: None,
             subscribed_topics: None,
-            unstored: None,
+            pending_record: None,
             causes: Causes::default(),
         }
     }
@@ -182,24 +186,26 @@ impl ClassicGroup {
         }
     }
 
-    /// Each leaves by its member id, or by its instance id alone.
+    /// Removes members, each named by its member id or by its instance id alone, and starts a rebalance.
     pub fn leave(
         &mut self,
-        leavers: &[(StrBytes, Option<StrBytes>)],
-        deed: RebalanceCause,
+        leaving: &[(StrBytes, Option<StrBytes>)],
+        reason: RebalanceCause,
         now: Now,
     ) -> Vec<Result<(), ResponseError>> {
         let mut leave = |(member_id, instance_id): &(StrBytes, Option<StrBytes>)| {
-            if self.promised_ids.remove(member_id).is_some() {
+            if self.pending_members.remove(member_id).is_some() {
                 return Ok(());
             }
             let by_instance =
                 instance_id.as_ref().and_then(|instance_id| self.static_members.get(instance_id));
             let member_id = by_instance.filter(|_| member_id.is_empty()).unwrap_or(member_id).clone();
-            self.check_member(&member_id, instance_id.as_ref()).map(|()| self.remove(&member_id, deed))
+            self.check_member(&member_id, instance_id.as_ref())?;
+            self.remove(&member_id, reason);
+            Ok(())
         };
-        let results: Vec<_> = leavers.iter().map(&mut leave).collect();
-        if let Some(((member_id, _), _)) = leavers.iter().zip(&results).find(|(_, result)| result.is_ok())
+        let results: Vec<_> = leaving.iter().map(&mut leave).collect();
+        if let Some(((member_id, _), _)) = leaving.iter().zip(&results).find(|(_, result)| result.is_ok())
             && self.state != State::Empty
         {
             self.rebalance(format_args!("member {member_id:?} left"), 0, now);
@@ -207,11 +213,13 @@ impl ClassicGroup {
         results
     }
 
-    fn remove(&mut self, member_id: &StrBytes, deed: RebalanceCause) {
+    fn remove(&mut self, member_id: &StrBytes, reason: RebalanceCause) {
         if let Some(mut member) = self.members.shift_remove(member_id) {
-            self.causes.note(member.who(member_id), deed);
+            self.causes.note(member.who(member_id), reason);
             member.refuse(ResponseError::UnknownMemberId, StrBytes::new());
-            member.instance_id.iter().for_each(|instance_id| drop(self.static_members.remove(instance_id)));
+            if let Some(instance_id) = &member.instance_id {
+                self.static_members.remove(instance_id);
+            }
         }
         if self.leader.as_ref() == Some(member_id) {
             self.leader = self.members.keys().next().cloned();
@@ -220,13 +228,14 @@ impl ClassicGroup {
 
     pub fn next_deadline(&self) -> Option<Instant> {
         let sessions = self.members.values().filter_map(Member::deadline);
-        let first_lapse = self.first_lapse.filter(|_| !self.promised_ids.is_empty());
-        sessions.chain(first_lapse).chain(self.phase_deadline).min()
+        let first_pending_expiry = self.first_pending_expiry.filter(|_| !self.pending_members.is_empty());
+        sessions.chain(first_pending_expiry).chain(self.phase_deadline).min()
     }
 
+    /// Acts on the deadlines that have passed: those of pending members, of sessions, and of the join or sync phase.
     pub fn expire(&mut self, now: Now) {
-        self.promised_ids.retain(|_, lapses| *lapses > now.instant);
-        self.first_lapse = self.promised_ids.values().copied().min();
+        self.pending_members.retain(|_, expiry| *expiry > now.instant);
+        self.first_pending_expiry = self.pending_members.values().copied().min();
         let silent =
             self.member_ids(|member| member.deadline().is_some_and(|deadline| deadline <= now.instant));
         self.time_out(&silent, now);
@@ -243,8 +252,11 @@ impl ClassicGroup {
         }
     }
 
+    /// Removes members whose sessions have expired, and starts a rebalance if there are any.
     pub fn time_out(&mut self, silent: &[StrBytes], now: Now) {
-        silent.iter().for_each(|member_id| self.remove(member_id, RebalanceCause::TIMED_OUT));
+        for member_id in silent {
+            self.remove(member_id, RebalanceCause::TIMED_OUT);
+        }
         if let Some(member_id) = silent.first() {
             self.rebalance(format_args!("the session of member {member_id:?} timed out"), 0, now);
         }
@@ -258,9 +270,9 @@ impl ClassicGroup {
         self.members.iter().filter(|(_, member)| is_wanted(member)).map(|(id, _)| id.clone()).collect()
     }
 
-    /// The record of a generation that has just been finished.
+    /// Takes the record of a generation that has just finished, for the caller to store.
     pub fn take_record(&mut self) -> Option<StoredGroup> {
-        self.unstored.take()
+        self.pending_record.take()
     }
 
     pub fn snapshot(&self) -> StoredGroup {
@@ -278,7 +290,7 @@ impl ClassicGroup {
         }
     }
 
-    /// Puts a stored generation in force, and answers those who waited for it.
+    /// Puts a stored generation into effect, and answers the requests that were waiting for it to be stored.
     pub fn apply(&mut self, stored: StoredGroup, now: Now) {
         if stored.generation == 0 {
             return;
@@ -311,8 +323,8 @@ impl ClassicGroup {
         }
     }
 
-    /// The group has become one of another kind. Whoever waits is told to join again.
-    pub fn dismiss(self) {
+    /// Tells every waiting member to join again, because the group has been deleted or converted to another kind.
+    pub fn refuse_parked_requests(self) {
         for (id, mut member) in self.members {
             member.refuse(ResponseError::RebalanceInProgress, id);
         }
@@ -322,7 +334,7 @@ impl ClassicGroup {
         self.members.get(member_id).map_or(&[], |member| &member.protocols)
     }
 
-    /// A finished generation could not be stored.
+    /// Fails the requests that were waiting for a generation whose record could not be stored.
     pub fn abandon(&mut self, error: ResponseError, now: Now) {
         if let Some((reply, _)) = self.held_join.take() {
             let _ = reply.send(join::refusal(error, StrBytes::new()));
@@ -340,7 +352,7 @@ impl ClassicGroup {
         self.subscribed_topics.is_some()
     }
 
-    /// Consumers whose subscriptions we cannot read are taken to read everything.
+    /// Whether a member subscribes to the topic. Consumers with unreadable subscriptions count as subscribed to all.
     pub fn is_subscribed_to(&self, topic: &StrBytes) -> bool {
         self.subscribed_topics.as_ref().map_or(self.has_consumers(), |topics| topics.contains(topic))
     }

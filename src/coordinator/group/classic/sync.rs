@@ -1,4 +1,4 @@
-//! The second phase of a rebalance: the leader's assignment is stored, then handed out.
+//! SyncGroup, the second phase of a rebalance: the leader's assignment is stored, then handed out.
 
 use std::collections::HashMap;
 
@@ -11,6 +11,7 @@ use crate::coordinator::group::RebalanceCause;
 use crate::protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use crate::protocol::{ResponseError, StrBytes};
 
+/// Where the response to a SyncGroup goes, at once or after the request has been parked.
 pub(crate) type SyncReply = oneshot::Sender<SyncGroupResponse>;
 
 pub(crate) fn refusal(error: ResponseError) -> SyncGroupResponse {
@@ -24,7 +25,7 @@ impl ClassicGroup {
             return;
         }
         let member = &mut self.members[&request.member_id];
-        member.owes_sync = false;
+        member.is_sync_pending = false;
         if let Some(superseded) = member.parked_sync.replace(reply) {
             let _ = superseded.send(refusal(ResponseError::RebalanceInProgress));
         }
@@ -33,15 +34,15 @@ impl ClassicGroup {
         } else if self.leader.as_ref() == Some(&request.member_id) {
             let assignments: HashMap<&StrBytes, &Bytes> =
                 request.assignments.iter().map(|entry| (&entry.member_id, &entry.assignment)).collect();
-            if self.refuse_hasty_assignment(&assignments, now) {
+            if self.refuse_premature_assignment(&assignments, now) {
                 return;
             }
             let mut stored = self.snapshot();
             for member in &mut stored.members {
-                // One that the leader left out gets nothing, and no error.
+                // A member that the leader left out gets an empty assignment, and no error.
                 member.assignment = assignments.get(&member.id).copied().cloned().unwrap_or_default();
             }
-            self.unstored = Some(stored);
+            self.pending_record = Some(stored);
         }
     }
 
@@ -62,9 +63,9 @@ impl ClassicGroup {
     }
 
     pub(super) fn answer_syncs(&mut self, now: Now) {
-        self.member_ids(|member| member.parked_sync.is_some())
-            .iter()
-            .for_each(|id| self.answer_sync(id, now));
+        for id in self.member_ids(|member| member.parked_sync.is_some()) {
+            self.answer_sync(&id, now);
+        }
     }
 
     fn answer_sync(&mut self, member_id: &StrBytes, now: Now) {
@@ -81,7 +82,7 @@ impl ClassicGroup {
 
     pub(super) fn refuse_syncs(&mut self, error: ResponseError, now: Now) {
         for member in self.members.values_mut() {
-            member.owes_sync = false;
+            member.is_sync_pending = false;
             if let Some(reply) = member.parked_sync.take() {
                 member.renew_session(now);
                 let _ = reply.send(refusal(error));
@@ -89,11 +90,12 @@ impl ClassicGroup {
         }
     }
 
+    /// Removes the members that have sent no SyncGroup by the deadline, and rebalances if there are any.
     pub(super) fn stop_waiting_for_syncs(&mut self, now: Now) {
-        let absent = self.member_ids(|member| member.owes_sync);
-        absent.iter().for_each(|member_id| {
-            self.remove(member_id, RebalanceCause::Evicted("timed out: it never asked for its assignment"))
-        });
+        let absent = self.member_ids(|member| member.is_sync_pending);
+        for member_id in &absent {
+            self.remove(member_id, RebalanceCause::Evicted("timed out: it never asked for its assignment"));
+        }
         if let Some(member_id) = absent.first() {
             self.rebalance(format_args!("member {member_id:?} never asked for its assignment"), 0, now);
         }

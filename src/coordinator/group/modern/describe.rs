@@ -1,4 +1,4 @@
-//! What admin clients see of consumer and share groups.
+//! Describes consumer and share groups for ConsumerGroupDescribe, ShareGroupDescribe and the console.
 
 use uuid::Uuid;
 
@@ -29,7 +29,7 @@ impl ModernGroup {
         let is_settled = self.is_settled();
         let members = self.state.members.iter().map(|(id, member)| {
             let held: Partitions =
-                member.holding.assigned.keys().chain(member.holding.revoking.keys()).copied().collect();
+                member.current.assigned.keys().chain(member.current.revoking.keys()).copied().collect();
             MemberDescription {
                 id: id.clone(),
                 who: member.who(id),
@@ -47,7 +47,7 @@ impl ModernGroup {
         }
     }
 
-    pub(in crate::coordinator::group) fn describe_consumers(
+    pub(in crate::coordinator::group) fn describe_consumer_group(
         &self,
         config: &GroupCoordinatorConfig,
         cluster: &dyn ClusterView,
@@ -62,18 +62,18 @@ impl ModernGroup {
             consumer::Assignment::default().with_topic_partitions(topics.collect())
         };
         let members = self.state.members.iter().map(|(id, member)| {
-            let Member { subscription, target, holding } = member;
+            let Member { subscription, target, current } = member;
             consumer::Member::default()
                 .with_member_id(id.clone())
                 .with_instance_id(subscription.instance_id.clone())
                 .with_rack_id(subscription.rack_id.clone())
-                .with_member_epoch(holding.epoch)
+                .with_member_epoch(current.epoch)
                 .with_client_id(subscription.client_id.clone())
                 .with_client_host(subscription.client_host.clone())
                 .with_subscribed_topic_names(subscription.topics.iter().cloned().map(TopicName).collect())
                 .with_subscribed_topic_regex(Some(subscription.pattern.clone()))
                 .with_assignment(assignment(
-                    &holding.assigned.keys().chain(holding.revoking.keys()).copied().collect(),
+                    &current.assigned.keys().chain(current.revoking.keys()).copied().collect(),
                 ))
                 .with_target_assignment(assignment(target))
                 .with_member_type((!member.is_classic()).into())
@@ -86,13 +86,13 @@ impl ModernGroup {
             .with_members(members.collect())
     }
 
-    pub(in crate::coordinator::group) fn describe_sharers(
+    pub(in crate::coordinator::group) fn describe_share_group(
         &self,
         config: &GroupCoordinatorConfig,
         cluster: &dyn ClusterView,
     ) -> share::DescribedGroup {
-        let members = self.state.members.iter().map(|(id, Member { subscription, holding, .. })| {
-            let topics = named(holding.assigned.keys().copied(), cluster).map(|(id, name, partitions)| {
+        let members = self.state.members.iter().map(|(id, Member { subscription, current, .. })| {
+            let topics = named(current.assigned.keys().copied(), cluster).map(|(id, name, partitions)| {
                 share::TopicPartitions::default()
                     .with_topic_id(id)
                     .with_topic_name(name)
@@ -101,7 +101,7 @@ impl ModernGroup {
             share::Member::default()
                 .with_member_id(id.clone())
                 .with_rack_id(subscription.rack_id.clone())
-                .with_member_epoch(holding.epoch)
+                .with_member_epoch(current.epoch)
                 .with_client_id(subscription.client_id.clone())
                 .with_client_host(subscription.client_host.clone())
                 .with_subscribed_topic_names(subscription.topics.iter().cloned().map(TopicName).collect())
@@ -116,7 +116,7 @@ impl ModernGroup {
     }
 }
 
-/// Leaves out the topics that have been deleted.
+/// Groups partitions by topic and adds each topic's name. Topics that have been deleted are left out.
 fn named(
     partitions: impl Iterator<Item = TopicPartition>,
     cluster: &dyn ClusterView,

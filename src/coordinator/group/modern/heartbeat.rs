@@ -1,24 +1,26 @@
-//! The one request by which a member joins, stays, reports, learns its partitions, and leaves.
+//! Handles ConsumerGroupHeartbeat and ShareGroupHeartbeat, by which a member joins, keeps its session, reports what it
+//! owns, learns its partitions, and leaves.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::state::{
-    GroupState, Held, Holding, Kind, LEAVE_GROUP_MEMBER_EPOCH, LEAVE_GROUP_STATIC_MEMBER_EPOCH, Member,
-    Partitions, Progress, Subscription,
+    GroupState, PartitionEpochs, CurrentAssignment, Kind, LEAVE_GROUP_MEMBER_EPOCH, LEAVE_GROUP_STATIC_MEMBER_EPOCH, Member,
+    Partitions, MemberState, Subscription,
 };
 use super::{ModernGroup, Step};
 use crate::coordinator::group::{GroupError, GroupRecord, RebalanceCause};
 use crate::protocol::StrBytes;
 
-/// Each is matched against every new topic.
+/// The most distinct patterns in one group. They are limited because each is matched against every new topic.
 const MAX_PATTERNS: usize = 100;
 
-/// A field that is `None` has not changed. Its strings are kept, so they must not point into a frame.
+/// A heartbeat request, in which a field that is `None` has not changed. The group keeps these strings, so they must
+/// not point into a request's frame.
 pub(crate) struct Heartbeat {
     pub kind: Kind,
     pub member_id: StrBytes,
-    /// 0 to join.
+    /// The member epoch: 0 to join, and negative to leave.
     pub epoch: i32,
     pub instance_id: Option<StrBytes>,
     pub rack_id: Option<StrBytes>,
@@ -36,7 +38,7 @@ pub(crate) struct Heartbeat {
 pub(crate) struct HeartbeatResult {
     pub epoch: i32,
     pub heartbeat_interval_ms: i32,
-    /// `None` if the member knows them already.
+    /// The member's partitions, or `None` if it knows them already.
     pub partitions: Option<Partitions>,
 }
 
@@ -63,7 +65,7 @@ impl Heartbeat {
         self.epoch == 0 || has_subscription && (self.kind == Kind::Share || has_the_rest)
     }
 
-    fn check_epoch(&self, held: &Holding) -> Result<(), GroupError> {
+    fn check_epoch(&self, held: &CurrentAssignment) -> Result<(), GroupError> {
         let owns_no_more = self.kind == Kind::Share
             || self.owned.as_ref().is_some_and(|owned| owned.iter().all(|it| held.assigned.contains_key(it)));
         let has_missed_answer = self.epoch < held.epoch && self.epoch == held.previous_epoch && owns_no_more;
@@ -74,7 +76,7 @@ impl Heartbeat {
         }
     }
 
-    fn answer(&self, held: &Holding, has_moved: bool, step: &Step<'_>) -> HeartbeatResult {
+    fn answer(&self, held: &CurrentAssignment, has_moved: bool, step: &Step<'_>) -> HeartbeatResult {
         HeartbeatResult {
             epoch: held.epoch,
             heartbeat_interval_ms: step.timing(self.kind).heartbeat_interval_ms,
@@ -84,7 +86,7 @@ impl Heartbeat {
 }
 
 impl ModernGroup {
-    /// Answers a heartbeat that brings no news and gets none. It writes nothing, and only puts a deadline off.
+    /// Answers a heartbeat that changes nothing and only extends the session. Returns `None` for any other heartbeat.
     pub(in crate::coordinator::group) fn renew(
         &mut self,
         heartbeat: &Heartbeat,
@@ -93,16 +95,17 @@ impl ModernGroup {
         let (state, member) = (&self.state, self.state.members.get(&heartbeat.member_id)?);
         let is_routine = heartbeat.kind == state.kind
             && heartbeat.epoch > 0
-            && heartbeat.epoch == member.holding.epoch
+            && heartbeat.epoch == member.current.epoch
             && state.is_target_current()
             && state.has_reached_target(member)
             && self.topics_seen == Some(step.cluster.topics_version())
             && self.timers.session_timeout_ms == step.timing(state.kind).session_timeout_ms
             && heartbeat.update(&member.subscription) == *member.subscription;
-        is_routine.then(|| {
-            self.timers.hear(&heartbeat.member_id, step.now);
-            heartbeat.answer(&member.holding, false, step)
-        })
+        if !is_routine {
+            return None;
+        }
+        self.timers.renew_session(&heartbeat.member_id, step.now);
+        Some(heartbeat.answer(&member.current, false, step))
     }
 
     pub(in crate::coordinator::group) fn heartbeat(
@@ -111,20 +114,20 @@ impl ModernGroup {
         step: &Step<'_>,
     ) -> Result<(Vec<GroupRecord>, HeartbeatResult), GroupError> {
         if heartbeat.epoch < 0 {
-            let standing =
+            let result =
                 HeartbeatResult { epoch: heartbeat.epoch, heartbeat_interval_ms: 0, partitions: None };
-            return Ok((self.leave(heartbeat, step)?, standing));
+            return Ok((self.leave(heartbeat, step)?, result));
         }
         let (mut draft, topics_version) = (self.state.clone(), step.cluster.topics_version());
-        let standing = draft.hear(heartbeat, self.topics_seen != Some(topics_version), step)?;
+        let result = draft.handle_heartbeat(heartbeat, self.topics_seen != Some(topics_version), step)?;
         let records = self.records_for(&draft, step);
-        // Records may yet fail to be stored, and then the topics have to be looked at again.
+        // The records may yet fail to be stored, and then the next heartbeat has to check the topics again.
         if records.is_empty() {
             self.topics_seen = Some(topics_version);
         }
         self.timers.set_session_timeout(step.timing(draft.kind).session_timeout_ms, &self.state);
-        self.timers.hear(&heartbeat.member_id, step.now);
-        Ok((records, standing))
+        self.timers.renew_session(&heartbeat.member_id, step.now);
+        Ok((records, result))
     }
 
     fn leave(&self, heartbeat: &Heartbeat, step: &Step<'_>) -> Result<Vec<GroupRecord>, GroupError> {
@@ -133,22 +136,23 @@ impl ModernGroup {
         if heartbeat.epoch == LEAVE_GROUP_MEMBER_EPOCH {
             return Ok(self.remove(&[(id.clone(), RebalanceCause::Left)], step));
         }
-        // Its successor starts again at epoch 0, and must be able to commit for these partitions.
-        let assigned = member.holding.assigned.keys().map(|partition| (*partition, 0)).collect();
-        let holding = Holding {
+        // The static member returns at epoch 0, and must then be able to commit for these partitions.
+        let assigned = member.current.assigned.keys().map(|partition| (*partition, 0)).collect();
+        let current = CurrentAssignment {
             epoch: LEAVE_GROUP_STATIC_MEMBER_EPOCH,
             assigned,
-            revoking: Held::new(),
-            ..*member.holding
+            revoking: PartitionEpochs::new(),
+            ..*member.current
         };
         let mut draft = self.state.clone();
-        draft.members.insert(id.clone(), Member { holding: Arc::new(holding), ..member.clone() });
+        draft.members.insert(id.clone(), Member { current: Arc::new(current), ..member.clone() });
         Ok(self.records_for(&draft, step))
     }
 }
 
 impl GroupState {
-    pub(super) fn hear(
+    /// Applies a heartbeat that is not a leave to this draft of the state, and returns the answer.
+    pub(super) fn handle_heartbeat(
         &mut self,
         heartbeat: &Heartbeat,
         have_topics_changed: bool,
@@ -156,23 +160,24 @@ impl GroupState {
     ) -> Result<HeartbeatResult, GroupError> {
         let (id, instance_id) = (&heartbeat.member_id, heartbeat.instance_id.as_ref());
         self.check_room(id, instance_id, step)?;
-        let was = if heartbeat.epoch == 0 {
+        let previous = if heartbeat.epoch == 0 {
             if let Some((owner, member)) = instance_id.and_then(|instance_id| self.static_member(instance_id))
-                && member.holding.epoch != LEAVE_GROUP_STATIC_MEMBER_EPOCH
+                && member.current.epoch != LEAVE_GROUP_STATIC_MEMBER_EPOCH
                 && !member.is_classic()
             {
                 return Err(GroupError::UnreleasedInstance(owner.clone()));
             }
-            self.enrol(id, instance_id)
+            self.get_or_add_member(id, instance_id)
         } else {
             self.find(id, instance_id)?.clone()
         };
-        heartbeat.check_epoch(&was.holding)?;
-        self.subscribe(id, heartbeat.update(&was.subscription), have_topics_changed, true, step)?;
+        heartbeat.check_epoch(&previous.current)?;
+        self.subscribe(id, heartbeat.update(&previous.subscription), have_topics_changed, true, step)?;
         let held = self.advance(id, heartbeat.owned.as_ref(), step);
-        Ok(heartbeat.answer(&held, held.assigned != was.holding.assigned, step))
+        Ok(heartbeat.answer(&held, held.assigned != previous.current.assigned, step))
     }
 
+    /// Looks a member up, and checks that the instance id, if one is given, belongs to it.
     pub(super) fn find(&self, id: &StrBytes, instance_id: Option<&StrBytes>) -> Result<&Member, GroupError> {
         match instance_id.map(|instance_id| self.static_member(instance_id)) {
             Some(Some((owner, _))) if owner != id => Err(GroupError::FencedInstance(owner.clone())),
@@ -194,13 +199,13 @@ impl GroupState {
         if has_place { Ok(()) } else { Err(GroupError::Full(limit)) }
     }
 
-    /// Adds a member, unless it is there. A static one takes the place of its old self.
-    pub(super) fn enrol(&mut self, id: &StrBytes, instance_id: Option<&StrBytes>) -> Member {
+    /// Returns the member, which is added if it is new. A static member replaces the one that had its instance id.
+    pub(super) fn get_or_add_member(&mut self, id: &StrBytes, instance_id: Option<&StrBytes>) -> Member {
         let old_id =
             instance_id.and_then(|instance_id| self.static_member(instance_id)).map(|(id, _)| id.clone());
         if let Some(mut member) = old_id.and_then(|old_id| self.members.remove(&old_id)) {
-            let holding = Arc::make_mut(&mut member.holding);
-            (holding.epoch, holding.previous_epoch) = (0, 0);
+            let current = Arc::make_mut(&mut member.current);
+            (current.epoch, current.previous_epoch) = (0, 0);
             self.members.insert(id.clone(), member);
         }
         self.members.entry(id.clone()).or_default().clone()
@@ -216,7 +221,7 @@ impl GroupState {
         step: &Step<'_>,
     ) -> Result<(), GroupError> {
         let (old, old_assignor) = (self.members[id].subscription.clone(), self.assignor(step.config));
-        // A pattern that is new to the group counts once it matches something.
+        // A pattern that is new to the group raises the epoch only once it matches a topic.
         let is_unmatched = !new.pattern.is_empty() && !self.patterns.contains_key(&new.pattern);
         if is_unmatched {
             step.cluster.topics_matching(&new.pattern).map_err(GroupError::InvalidPattern)?;
@@ -229,13 +234,13 @@ impl GroupState {
         self.members.entry(id.clone()).or_default().subscription = Arc::new(new);
         let has_new_matches = self.match_patterns(have_topics_changed, step);
         if has_new_topics || has_new_matches && is_unmatched {
-            let deed = if self.members[id].holding.epoch == 0 {
+            let reason = if self.members[id].current.epoch == 0 {
                 RebalanceCause::Joined
             } else {
                 RebalanceCause::Resubscribed
             };
-            step.causes.note(self.members[id].who(id), deed);
-            self.refresh(Some(format_args!("member {id:?} {}", deed.told())), may_assign, step);
+            step.causes.note(self.members[id].who(id), reason);
+            self.refresh(Some(format_args!("member {id:?} {}", reason.told())), may_assign, step);
         } else if has_new_matches {
             self.refresh(Some(format_args!("a pattern matches other topics")), may_assign, step);
         } else if self.assignor(step.config) != old_assignor {
@@ -252,14 +257,14 @@ impl GroupState {
         id: &StrBytes,
         owned: Option<&Partitions>,
         step: &Step<'_>,
-    ) -> Arc<Holding> {
-        let (held, next) = (&self.members[id].holding, self.reconcile(&self.members[id], owned, step));
+    ) -> Arc<CurrentAssignment> {
+        let (held, next) = (&self.members[id].current, self.reconcile(&self.members[id], owned, step));
         // With nothing new, a stable member keeps its previous epoch. As in Kafka, one that waits does not.
         let previous_epoch =
-            if held.progress == Progress::Stable { next.previous_epoch } else { held.previous_epoch };
-        if next != (Holding { previous_epoch, ..Holding::clone(held) }) {
-            self.members.entry(id.clone()).or_default().holding = Arc::new(next);
+            if held.state == MemberState::Stable { next.previous_epoch } else { held.previous_epoch };
+        if next != (CurrentAssignment { previous_epoch, ..CurrentAssignment::clone(held) }) {
+            self.members.entry(id.clone()).or_default().current = Arc::new(next);
         }
-        self.members[id].holding.clone()
+        self.members[id].current.clone()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tracing::info;
 
 use super::mixed::by_id;
-use super::state::{ClassicTerms, GroupState, Held, Holding, Kind, Member, Progress, Subscription};
+use super::state::{ClassicMemberMetadata, GroupState, PartitionEpochs, CurrentAssignment, Kind, Member, MemberState, Subscription};
 use super::{ModernGroup, Step};
 use crate::config::GroupCoordinatorConfig;
 use crate::coordinator::group::classic::{ClassicGroup, State, vote};
@@ -16,6 +16,7 @@ use crate::coordinator::group::{GroupError, GroupRecord};
 use crate::protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription};
 
 impl GroupState {
+    /// Converts a classic group into the state of a consumer group.
     pub(super) fn upgrade(classic: &ClassicGroup, step: &Step<'_>) -> Result<Self, GroupError> {
         let mut state = Self::new(Kind::Consumer);
         if classic.state == State::Empty {
@@ -31,12 +32,12 @@ impl GroupState {
         }
         for member in stored.members {
             let (id, protocols) = (member.id.clone(), classic.protocols_of(&member.id).to_vec());
-            let terms = ClassicTerms { session_timeout_ms: member.session_timeout_ms, protocols };
-            state.members.insert(id, Member::upgrade(member, terms, stored.generation, step)?);
+            let classic_member = ClassicMemberMetadata { session_timeout_ms: member.session_timeout_ms, protocols };
+            state.members.insert(id, Member::upgrade(member, classic_member, stored.generation, step)?);
         }
         let number = stored.generation.max(1);
         (state.epoch.number, state.target_epoch.number) = (number, number);
-        // In mid-rebalance the assignments may leave partitions out. Without the hash, they are made anew.
+        // In mid-rebalance the assignments may leave partitions out. Leaving the hash unset forces a new assignment.
         if classic.state == State::Stable {
             state.epoch.topics_hash = state.topics_hash(step);
         }
@@ -48,7 +49,7 @@ impl GroupState {
         Self::could_be_classic(self.members.values(), self.members.len(), config)
     }
 
-    /// Whether a group of `size` could be classic, as far as these of its `members` go.
+    /// Whether a group of `size` members could be downgraded, judging by the given `members`, which may be only some.
     pub(super) fn could_be_classic<'a>(
         mut members: impl Iterator<Item = &'a Member>,
         size: usize,
@@ -63,14 +64,14 @@ impl GroupState {
 impl Member {
     fn upgrade(
         stored: StoredMember,
-        terms: ClassicTerms,
+        classic_member: ClassicMemberMetadata,
         epoch: i32,
         step: &Step<'_>,
     ) -> Result<Self, GroupError> {
         let malformed = || GroupError::CannotUpgrade("a member's metadata or assignment cannot be read");
         // Before its first generation, a group has not chosen a protocol.
         let metadata =
-            terms.protocols.first().map(|(_, first)| first).filter(|_| stored.subscription.is_empty());
+            classic_member.protocols.first().map(|(_, first)| first).filter(|_| stored.subscription.is_empty());
         let embedded: ConsumerProtocolSubscription =
             embedded::read(metadata.unwrap_or(&stored.subscription)).ok_or_else(malformed)?;
         let assignment: ConsumerProtocolAssignment = match &stored.assignment {
@@ -82,7 +83,7 @@ impl Member {
         }
         let target =
             by_id(assignment.assigned_partitions.iter().map(|it| (&it.topic, &it.partitions)), step.cluster);
-        // A cooperative member reads on what it last said it owns, until it rejoins without it.
+        // A cooperative member keeps reading the partitions that it last reported, until it rejoins without them.
         let owned =
             by_id(embedded.owned_partitions.iter().map(|it| (&it.topic, &it.partitions)), step.cluster);
         let subscription = Subscription {
@@ -90,41 +91,41 @@ impl Member {
             client_id: stored.client_id,
             client_host: stored.client_host,
             rebalance_timeout_ms: stored.rebalance_timeout_ms,
-            classic: Some(terms),
+            classic: Some(classic_member),
             ..Subscription::embedded(&embedded)
         };
         let [assigned, revoking] = [&target, &(&owned - &target)]
-            .map(|some| Held::from_iter(some.iter().map(|partition| (*partition, epoch))));
-        let progress = if revoking.is_empty() { Progress::Stable } else { Progress::Revoking };
-        let holding = Holding { epoch, previous_epoch: epoch, progress, assigned, revoking };
+            .map(|some| PartitionEpochs::from_iter(some.iter().map(|partition| (*partition, epoch))));
+        let state = if revoking.is_empty() { MemberState::Stable } else { MemberState::UnrevokedPartitions };
+        let current = CurrentAssignment { epoch, previous_epoch: epoch, state, assigned, revoking };
         Ok(Self {
             subscription: Arc::new(subscription),
             target: Arc::new(target),
-            holding: Arc::new(holding),
+            current: Arc::new(current),
         })
     }
 }
 
 impl ModernGroup {
-    /// Ends this group, and stores the members of `draft` as a classic generation.
+    /// Returns the records that delete this group, and store the members of `draft` as a classic generation.
     pub(super) fn downgrade(
         &self,
         draft: &GroupState,
         must_rebalance: bool,
         step: &Step<'_>,
     ) -> Vec<GroupRecord> {
-        let protocol = vote(draft.classic_terms().map(|terms| terms.protocols.as_slice()));
+        let protocol = vote(draft.classic_members().map(|classic_member| classic_member.protocols.as_slice()));
         let members = draft.members.iter().filter_map(|(id, member)| {
-            let (subscription, terms) = (&member.subscription, member.subscription.classic.as_ref()?);
+            let (subscription, classic_member) = (&member.subscription, member.subscription.classic.as_ref()?);
             let metadata =
-                protocol.as_ref().and_then(|protocol| terms.metadata(protocol)).cloned().unwrap_or_default();
+                protocol.as_ref().and_then(|protocol| classic_member.metadata(protocol)).cloned().unwrap_or_default();
             Some(StoredMember {
                 id: id.clone(),
                 instance_id: subscription.instance_id.clone(),
                 client_id: subscription.client_id.clone(),
                 client_host: subscription.client_host.clone(),
                 rebalance_timeout_ms: subscription.rebalance_timeout_ms,
-                session_timeout_ms: terms.session_timeout_ms,
+                session_timeout_ms: classic_member.session_timeout_ms,
                 assignment: member.embedded_assignment(&metadata, step.cluster),
                 subscription: metadata,
             })

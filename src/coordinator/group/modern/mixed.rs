@@ -1,13 +1,13 @@
-//! Classic members in a consumer group, as during an upgrade.
+//! Serves members of the classic protocol in a consumer group, as during an online upgrade (KIP-848).
 //!
-//! A join stands in for a heartbeat that reports what the member owns, and a sync fetches what it is assigned. Its
-//! generation is its epoch. It is told that a rebalance is in progress whenever it could move towards its target.
+//! JoinGroup stands in for a heartbeat that reports what the member owns, and SyncGroup fetches its assignment. The
+//! member's generation is its epoch. It gets REBALANCE_IN_PROGRESS whenever it could move towards its target.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::state::{ClassicTerms, GroupState, Kind, Member, Partitions, Progress, Subscription, by_topic};
+use super::state::{ClassicMemberMetadata, GroupState, Kind, Member, Partitions, MemberState, Subscription, by_topic};
 use super::{LEAVE_GROUP_STATIC_MEMBER_EPOCH, MAX_SUBSCRIPTION_BYTES, ModernGroup, Step};
 use crate::clock::Now;
 use crate::coordinator::group::embedded::{self, PROTOCOL_TYPE};
@@ -35,7 +35,7 @@ impl ModernGroup {
         let id = if is_new { spell_id(join.nonce).into() } else { own(&join.member_id) };
         self.state.check_room(&id, instance_id, step)?;
         let is_common =
-            |name: &StrBytes| self.state.classic_terms().all(|terms| terms.metadata(name).is_some());
+            |name: &StrBytes| self.state.classic_members().all(|classic_member| classic_member.metadata(name).is_some());
         if &*join.protocol_type != PROTOCOL_TYPE || !join.protocols.iter().any(|(name, _)| is_common(name)) {
             return Err(ResponseError::InconsistentGroupProtocol);
         }
@@ -43,21 +43,21 @@ impl ModernGroup {
             return Ok((Vec::new(), join_refusal(ResponseError::MemberIdRequired, id)));
         }
         let mut draft = self.state.clone();
-        let was = match instance_id {
+        let previous = match instance_id {
             Some(_) if !is_new => draft.find(&id, instance_id)?.clone(),
-            _ => draft.enrol(&id, instance_id),
+            _ => draft.get_or_add_member(&id, instance_id),
         };
-        let replaces_modern_member = was.subscription.instance_id.is_some() && !was.is_classic();
+        let replaces_modern_member = previous.subscription.instance_id.is_some() && !previous.is_classic();
         let (protocol, metadata) = join.protocols[0].clone();
         let embedded: ConsumerProtocolSubscription =
             embedded::read(&metadata).ok_or(ResponseError::InconsistentGroupProtocol)?;
         let subscription = Subscription {
-            instance_id: join.instance_id.or(was.subscription.instance_id.clone()),
+            instance_id: join.instance_id.or(previous.subscription.instance_id.clone()),
             client_id: join.client_id,
             client_host: join.client_host,
             rebalance_timeout_ms: join.rebalance_timeout_ms,
-            assignor: was.subscription.assignor.clone(),
-            classic: Some(ClassicTerms {
+            assignor: previous.subscription.assignor.clone(),
+            classic: Some(ClassicMemberMetadata {
                 session_timeout_ms: join.session_timeout_ms,
                 protocols: join.protocols,
             }),
@@ -78,9 +78,9 @@ impl ModernGroup {
         if downgrades {
             return Ok((self.downgrade(&draft, !draft.is_settled(), step), response));
         }
-        self.timers.hear(&id, step.now);
-        self.timers.excuse(&id);
-        self.timers.ask(&id, &draft.members[&id], step.now);
+        self.timers.renew_session(&id, step.now);
+        self.timers.cancel_rebalance_timeout(&id);
+        self.timers.start_rebalance_timeout(&id, &draft.members[&id], step.now);
         Ok((self.records_for(&draft, step), response))
     }
 
@@ -95,22 +95,22 @@ impl ModernGroup {
             instance_id: request.group_instance_id.as_ref(),
             generation: request.generation_id,
         };
-        let (member, terms) = self.state.find_classic(caller)?;
-        let (protocol, metadata) = terms.protocols.first().ok_or(ResponseError::InconsistentGroupProtocol)?;
+        let (member, classic_member) = self.state.find_classic(caller)?;
+        let (protocol, metadata) = classic_member.protocols.first().ok_or(ResponseError::InconsistentGroupProtocol)?;
         if request.protocol_type.as_deref().is_some_and(|claimed| claimed != PROTOCOL_TYPE)
             || request.protocol_name.as_ref().is_some_and(|claimed| claimed != protocol)
         {
             return Err(ResponseError::InconsistentGroupProtocol);
         }
-        // One that must revoke learns from this answer what.
-        if member.holding.epoch < self.state.target_epoch.number
-            && member.holding.progress != Progress::Revoking
+        // A member that is behind must rejoin, unless it has partitions to revoke: this response tells it which ones.
+        if member.current.epoch < self.state.target_epoch.number
+            && member.current.state != MemberState::UnrevokedPartitions
         {
-            self.timers.ask(id, member, step.now);
+            self.timers.start_rebalance_timeout(id, member, step.now);
             return Err(ResponseError::RebalanceInProgress);
         }
-        self.timers.hear(id, step.now);
-        self.timers.excuse(id);
+        self.timers.renew_session(id, step.now);
+        self.timers.cancel_rebalance_timeout(id);
         Ok(SyncGroupResponse::default()
             .with_protocol_type(request.protocol_type.clone())
             .with_protocol_name(request.protocol_name.clone())
@@ -123,11 +123,11 @@ impl ModernGroup {
         now: Now,
     ) -> Result<(), ResponseError> {
         let (member, _) = self.state.find_classic(caller)?;
-        self.timers.hear(caller.member_id, now);
-        let held = &member.holding;
+        self.timers.renew_session(caller.member_id, now);
+        let held = &member.current;
         let is_present_and_modern =
-            |member: &Member| !member.is_classic() && member.holding.epoch != LEAVE_GROUP_STATIC_MEMBER_EPOCH;
-        let can_move = match held.progress {
+            |member: &Member| !member.is_classic() && member.current.epoch != LEAVE_GROUP_STATIC_MEMBER_EPOCH;
+        let can_move = match held.state {
             _ if held.epoch < self.state.target_epoch.number => true,
             // Only a join or a heartbeat of the new protocol runs the assignor.
             _ if !self.state.is_target_current()
@@ -135,22 +135,22 @@ impl ModernGroup {
             {
                 true
             }
-            Progress::Stable => false,
-            Progress::Revoking => true,
-            Progress::Awaiting => member.target.iter().all(|it| held.has(it) || !self.state.is_held(it)),
+            MemberState::Stable => false,
+            MemberState::UnrevokedPartitions => true,
+            MemberState::UnreleasedPartitions => member.target.iter().all(|it| held.has(it) || !self.state.is_held(it)),
         };
         if can_move {
-            self.timers.ask(caller.member_id, member, now);
+            self.timers.start_rebalance_timeout(caller.member_id, member, now);
             return Err(ResponseError::RebalanceInProgress);
         }
         Ok(())
     }
 
-    /// Admin clients remove members of either protocol this way, static ones by their instance id alone.
+    /// Handles LeaveGroup. Admin clients remove members of either protocol with it, static ones by instance id alone.
     pub(in crate::coordinator::group) fn classic_leave(
         &self,
-        leavers: &[(StrBytes, Option<StrBytes>)],
-        deed: RebalanceCause,
+        leaving: &[(StrBytes, Option<StrBytes>)],
+        reason: RebalanceCause,
         step: &Step<'_>,
     ) -> (Vec<GroupRecord>, Vec<Result<(), ResponseError>>) {
         let mut ids = Vec::new();
@@ -158,38 +158,38 @@ impl ModernGroup {
             let owner = instance_id.as_ref().and_then(|instance_id| self.state.static_member(instance_id));
             let id = owner.filter(|_| id.is_empty()).map_or(id, |(owner, _)| owner);
             self.state.find(id, instance_id.as_ref())?;
-            ids.push((id.clone(), deed));
+            ids.push((id.clone(), reason));
             Ok(())
         };
-        let results = leavers.iter().map(&mut leave).collect();
+        let results = leaving.iter().map(&mut leave).collect();
         (self.remove(&ids, step), results)
     }
 }
 
 impl GroupState {
-    pub(super) fn classic_terms(&self) -> impl Iterator<Item = &ClassicTerms> + Clone {
+    pub(super) fn classic_members(&self) -> impl Iterator<Item = &ClassicMemberMetadata> + Clone {
         self.members.values().filter_map(|member| member.subscription.classic.as_ref())
     }
 
-    fn find_classic(&self, caller: Caller<'_>) -> Result<(&Member, &ClassicTerms), ResponseError> {
+    fn find_classic(&self, caller: Caller<'_>) -> Result<(&Member, &ClassicMemberMetadata), ResponseError> {
         let member = self.find(caller.member_id, caller.instance_id)?;
-        let terms = member.subscription.classic.as_ref().ok_or(ResponseError::UnknownMemberId)?;
-        if caller.generation == member.holding.epoch {
-            Ok((member, terms))
+        let classic_member = member.subscription.classic.as_ref().ok_or(ResponseError::UnknownMemberId)?;
+        if caller.generation == member.current.epoch {
+            Ok((member, classic_member))
         } else {
             Err(ResponseError::IllegalGeneration)
         }
     }
 }
 
-impl ClassicTerms {
+impl ClassicMemberMetadata {
     pub(super) fn metadata(&self, protocol: &StrBytes) -> Option<&Bytes> {
         self.protocols.iter().find(|(name, _)| name == protocol).map(|(_, metadata)| metadata)
     }
 }
 
 impl Subscription {
-    /// As much as a classic member's metadata says.
+    /// The parts of a subscription that a classic member's embedded metadata gives: its rack and its topics.
     pub(super) fn embedded(embedded: &ConsumerProtocolSubscription) -> Self {
         Self {
             rack_id: embedded.rack_id.clone().filter(|rack| !rack.is_empty()),
@@ -200,10 +200,10 @@ impl Subscription {
 }
 
 impl Member {
-    /// In the version of the `metadata` that the member sent.
+    /// Encodes the member's assignment in the consumer protocol, in the version of the `metadata` that the member sent.
     pub(super) fn embedded_assignment(&self, metadata: &[u8], cluster: &dyn ClusterView) -> Bytes {
         let topics =
-            by_topic(self.holding.assigned.keys().copied()).into_iter().filter_map(|(id, partitions)| {
+            by_topic(self.current.assigned.keys().copied()).into_iter().filter_map(|(id, partitions)| {
                 Some(
                     NamedPartitions::default()
                         .with_topic(TopicName(cluster.topic_name(id)?))
@@ -215,7 +215,7 @@ impl Member {
     }
 }
 
-/// Leaves out the topics that do not exist.
+/// Converts partitions from topic names to topic ids, and leaves out the topics that do not exist.
 pub(super) fn by_id<'a>(
     topics: impl Iterator<Item = (&'a TopicName, &'a Vec<i32>)>,
     cluster: &dyn ClusterView,

@@ -25,7 +25,7 @@ pub(crate) use state::{
     Change, Kind, LEAVE_GROUP_MEMBER_EPOCH, LEAVE_GROUP_STATIC_MEMBER_EPOCH, TopicPartition, by_topic,
 };
 
-use self::state::{GroupState, Member, Progress, TargetEpoch};
+use self::state::{GroupState, Member, MemberState, TargetEpoch};
 use self::timers::Timers;
 use super::classic::ClassicGroup;
 use super::history::Causes;
@@ -34,10 +34,10 @@ use crate::clock::{Now, Timestamp};
 use crate::config::{GroupCoordinatorConfig, Timing};
 use crate::protocol::{ResponseError, StrBytes};
 
-/// Of what one member subscribes to. Kafka's limit is that of the record which holds it.
+/// The size limit of one member's subscription. Kafka's limit is that of the record which holds the subscription.
 pub(crate) const MAX_SUBSCRIPTION_BYTES: usize = 1 << 20;
 
-/// What one decision about one group may look at.
+/// The inputs of one decision about one group, and the rebalance causes that the decision notes.
 pub(super) struct Step<'a> {
     pub id: &'a StrBytes,
     pub config: &'a GroupCoordinatorConfig,
@@ -62,10 +62,11 @@ impl<'a> Step<'a> {
     }
 }
 
+/// A consumer group or a share group, like Kafka's `ModernGroup`.
 pub(crate) struct ModernGroup {
     state: GroupState,
     timers: Timers,
-    /// The version of the topics that the state is known to agree with.
+    /// The [`ClusterView::topics_version`] that the state is known to agree with.
     topics_seen: Option<u64>,
 }
 
@@ -83,19 +84,21 @@ impl ModernGroup {
         records(id, kind, None, Some(&GroupState::new(kind)))
     }
 
-    /// Makes a group for its first member, from a classic group if one has the name.
-    pub(super) fn found(
+    /// Decides on the records that create a group for its first member, by upgrading any classic group of that name.
+    pub(super) fn create_with_member(
         classic: Option<&ClassicGroup>,
         heartbeat: &Heartbeat,
         step: &Step<'_>,
     ) -> Result<(Vec<GroupRecord>, HeartbeatResult), GroupError> {
-        let mut draft = classic
-            .map_or(Ok(GroupState::new(heartbeat.kind)), |classic| GroupState::upgrade(classic, step))?;
-        let standing = draft.hear(heartbeat, true, step)?;
+        let mut draft = match classic {
+            Some(classic) => GroupState::upgrade(classic, step)?,
+            None => GroupState::new(heartbeat.kind),
+        };
+        let result = draft.handle_heartbeat(heartbeat, true, step)?;
         let tombstone = classic.map(|_| GroupRecord::Classic { group: step.id.clone(), stored: None });
         Ok((
             tombstone.into_iter().chain(records(step.id, draft.kind, None, Some(&draft))).collect(),
-            standing,
+            result,
         ))
     }
 
@@ -123,22 +126,26 @@ impl ModernGroup {
         records(id, self.kind(), Some(&self.state), None)
     }
 
+    /// The records that turn the group's state into `draft`.
     fn records_for(&self, draft: &GroupState, step: &Step<'_>) -> Vec<GroupRecord> {
         records(step.id, self.kind(), Some(&self.state), Some(draft))
     }
 
-    /// The others hear of it at their next heartbeat. If they are all classic, so is the group from now on.
-    pub(super) fn remove(&self, leavers: &[(StrBytes, RebalanceCause)], step: &Step<'_>) -> Vec<GroupRecord> {
-        let Some((first, deed)) = leavers.first() else { return Vec::new() };
+    /// Returns the records that remove these members. The others learn of it at their next heartbeat. If they all use
+    /// the classic protocol, the group is downgraded where the settings allow.
+    pub(super) fn remove(&self, leaving: &[(StrBytes, RebalanceCause)], step: &Step<'_>) -> Vec<GroupRecord> {
+        let Some((first, reason)) = leaving.first() else { return Vec::new() };
         let mut draft = self.state.clone();
-        for (id, deed) in leavers {
-            draft.members.remove(id).into_iter().for_each(|member| step.causes.note(member.who(id), *deed));
+        for (id, reason) in leaving {
+            if let Some(member) = draft.members.remove(id) {
+                step.causes.note(member.who(id), *reason);
+            }
         }
         if draft.can_downgrade(step.config) {
             return self.downgrade(&draft, true, step);
         }
         draft.match_patterns(false, step);
-        draft.refresh(Some(format_args!("member {first:?} {}", deed.told())), false, step);
+        draft.refresh(Some(format_args!("member {first:?} {}", reason.told())), false, step);
         if draft.members.is_empty() {
             draft.target_epoch = TargetEpoch { number: draft.epoch.number, made_at: Timestamp(0) };
         }
@@ -159,36 +166,40 @@ impl ModernGroup {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.timers.first.filter(|_| !self.is_empty())
+        self.timers.earliest_deadline.filter(|_| !self.is_empty())
     }
 
+    /// Returns the records that remove the members whose session or rebalance timeout has passed.
     pub(super) fn expire(&mut self, step: &Step<'_>) -> Vec<GroupRecord> {
         self.timers.set_session_timeout(step.timing(self.kind()).session_timeout_ms, &self.state);
         let overdue = self.timers.overdue(&self.state, step.now);
         self.remove(&overdue, step)
     }
 
+    /// Applies a stored record, and starts or stops the timers of the member that it concerns.
     pub(super) fn apply(&mut self, change: Change, now: Now) {
         let (id, has_moved) = match &change {
             Change::Subscription(id, _) => (id.clone(), false),
-            Change::Holding(id, Some(_)) => (id.clone(), true),
+            Change::CurrentAssignment(id, Some(_)) => (id.clone(), true),
             _ => return self.state.apply(change),
         };
         self.state.apply(change);
         let Some(member) = self.state.members.get(&id) else { return self.timers.stop(&id) };
         self.timers.start(&id, member, now);
-        // Each revocation gets the whole rebalance timeout. A classic member's requests keep its clock.
+        // Each revocation gets the whole rebalance timeout. For a classic member, its requests start and stop that
+        // timer.
         if has_moved && !member.is_classic() {
-            self.timers.excuse(&id);
-            if member.holding.progress == Progress::Revoking
-                && member.holding.epoch != LEAVE_GROUP_STATIC_MEMBER_EPOCH
+            self.timers.cancel_rebalance_timeout(&id);
+            if member.current.state == MemberState::UnrevokedPartitions
+                && member.current.epoch != LEAVE_GROUP_STATIC_MEMBER_EPOCH
             {
-                self.timers.ask(&id, member, now);
+                self.timers.start_rebalance_timeout(&id, member, now);
             }
         }
     }
 
-    /// A member may commit at an older epoch too, for the partitions that it had then and still has.
+    /// Validates an offset commit. A member may also commit at an older epoch, for the partitions that it had at that
+    /// epoch and still has.
     pub(super) fn admit_commit(
         &self,
         caller: Caller<'_>,
@@ -205,15 +216,15 @@ impl ModernGroup {
         if !member.is_classic() && !knows_member_epochs {
             return Err(ResponseError::UnsupportedVersion);
         }
-        let (held, epoch) = (&member.holding, caller.generation);
-        let had_then = |offset: &NewOffset| {
+        let (held, epoch) = (&member.current, caller.generation);
+        let was_assigned_at_epoch = |offset: &NewOffset| {
             let partition = (offset.committed.topic_id, offset.partition);
             held.assigned
                 .get(&partition)
                 .or(held.revoking.get(&partition))
                 .is_some_and(|since| *since <= epoch)
         };
-        let is_current = epoch == held.epoch || epoch < held.epoch && offsets.iter().all(had_then);
+        let is_current = epoch == held.epoch || epoch < held.epoch && offsets.iter().all(was_assigned_at_epoch);
         if is_current { Ok(()) } else { Err(stale(member)) }
     }
 
@@ -223,10 +234,11 @@ impl ModernGroup {
         }
         let member =
             member_id.and_then(|id| self.state.members.get(id)).ok_or(ResponseError::UnknownMemberId)?;
-        if epoch == member.holding.epoch { Ok(()) } else { Err(stale(member)) }
+        if epoch == member.current.epoch { Ok(()) } else { Err(stale(member)) }
     }
 }
 
+/// The error for a request with the wrong epoch, in the protocol that the member speaks.
 fn stale(member: &Member) -> ResponseError {
     if member.is_classic() { ResponseError::IllegalGeneration } else { ResponseError::StaleMemberEpoch }
 }

@@ -1,22 +1,22 @@
-//! Moving one member towards its target.
+//! Moves one member towards its target assignment, as Kafka's `CurrentAssignmentBuilder` does.
 //!
-//! In a consumer group a member first gives up what it must, then reaches the target's epoch, and gets each new
-//! partition once no other member holds it. What stays with it is never touched. Members of a share group
-//! own nothing, so they go straight to their target.
+//! In a consumer group a member first revokes what it must, then reaches the target's epoch, and gets each new
+//! partition once no other member holds it. The partitions that it keeps are never touched. Members of a share group
+//! own no partition exclusively, so they go straight to their target.
 
 use uuid::Uuid;
 
 use super::Step;
-use super::state::{GroupState, Held, Holding, Kind, Member, Partitions, Progress, TopicPartition, by_topic};
+use super::state::{GroupState, PartitionEpochs, CurrentAssignment, Kind, Member, Partitions, MemberState, TopicPartition, by_topic};
 
 impl GroupState {
-    /// `owned` is what the member says it has, if it says.
-    pub(super) fn reconcile(&self, member: &Member, owned: Option<&Partitions>, step: &Step<'_>) -> Holding {
-        let (held, epoch) = (&*member.holding, self.target_epoch.number);
-        let next = |epoch, progress, assigned, revoking| Holding {
+    /// Returns the member's next assignment. `owned` is what the member reports that it owns, if its request says.
+    pub(super) fn reconcile(&self, member: &Member, owned: Option<&Partitions>, step: &Step<'_>) -> CurrentAssignment {
+        let (held, epoch) = (&*member.current, self.target_epoch.number);
+        let next = |epoch, state, assigned, revoking| CurrentAssignment {
             epoch,
             previous_epoch: held.epoch,
-            progress,
+            state,
             assigned,
             revoking,
         };
@@ -32,27 +32,27 @@ impl GroupState {
         if self.kind == Kind::Share {
             return next(
                 epoch,
-                Progress::Stable,
+                MemberState::Stable,
                 wanted.into_iter().map(|it| (it, 0)).collect(),
-                Held::new(),
+                PartitionEpochs::new(),
             );
         }
 
-        let still_owns = |some: &Held| some.keys().any(|it| owned.is_none_or(|owned| owned.contains(it)));
-        let all_but = |stays: &dyn Fn(&TopicPartition) -> bool| -> (Held, Held) {
+        let still_owns = |some: &PartitionEpochs| some.keys().any(|it| owned.is_none_or(|owned| owned.contains(it)));
+        let all_but = |stays: &dyn Fn(&TopicPartition) -> bool| -> (PartitionEpochs, PartitionEpochs) {
             held.assigned.iter().partition(|(partition, _)| stays(partition))
         };
-        if held.progress == Progress::Revoking && (owned.is_none() || still_owns(&held.revoking)) {
+        if held.state == MemberState::UnrevokedPartitions && (owned.is_none() || still_owns(&held.revoking)) {
             let (assigned, mut revoking) = all_but(&|(topic, _)| is_subscribed(*topic));
             if revoking.is_empty() {
                 return held.clone();
             }
             revoking.extend(&held.revoking);
-            return next(held.epoch, Progress::Revoking, assigned, revoking);
+            return next(held.epoch, MemberState::UnrevokedPartitions, assigned, revoking);
         }
         let (mut assigned, revoking) = all_but(&|partition| wanted.contains(partition));
         if still_owns(&revoking) {
-            return next(held.epoch, Progress::Revoking, assigned, revoking);
+            return next(held.epoch, MemberState::UnrevokedPartitions, assigned, revoking);
         }
         let (taken, free): (Vec<_>, Vec<_>) = wanted
             .into_iter()
@@ -61,13 +61,13 @@ impl GroupState {
         assigned.extend(free.into_iter().map(|partition| (partition, epoch)));
         next(
             epoch,
-            if taken.is_empty() { Progress::Stable } else { Progress::Awaiting },
+            if taken.is_empty() { MemberState::Stable } else { MemberState::UnreleasedPartitions },
             assigned,
-            Held::new(),
+            PartitionEpochs::new(),
         )
     }
 
     pub(super) fn is_held(&self, partition: &TopicPartition) -> bool {
-        self.members.values().any(|member| member.holding.has(partition))
+        self.members.values().any(|member| member.current.has(partition))
     }
 }

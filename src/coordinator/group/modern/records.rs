@@ -1,11 +1,11 @@
-//! The records of consumer and share groups, in Kafka's formats. A share group's leave some fields out.
+//! The records of consumer and share groups, in Kafka's formats. A share group's records leave some fields out.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::state::{
-    Change, ClassicTerms, GroupEpoch, Held, Holding, Kind, Matches, Partitions, Progress, Subscription,
+    Change, ClassicMemberMetadata, GroupEpoch, PartitionEpochs, CurrentAssignment, Kind, ResolvedRegex, Partitions, MemberState, Subscription,
     TargetEpoch, by_topic,
 };
 use crate::clock::Timestamp;
@@ -16,27 +16,28 @@ const VERSION: i16 = 0;
 const TAG: usize = 0;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum RecordType {
     Epoch,
     TargetEpoch,
     Subscription,
     Target,
-    Holding,
+    CurrentAssignment,
     Pattern,
 }
 
-const KEYS: [(i16, Kind, Part); 11] = [
-    (3, Kind::Consumer, Part::Epoch),
-    (5, Kind::Consumer, Part::Subscription),
-    (6, Kind::Consumer, Part::TargetEpoch),
-    (7, Kind::Consumer, Part::Target),
-    (8, Kind::Consumer, Part::Holding),
-    (10, Kind::Share, Part::Subscription),
-    (11, Kind::Share, Part::Epoch),
-    (12, Kind::Share, Part::TargetEpoch),
-    (13, Kind::Share, Part::Target),
-    (14, Kind::Share, Part::Holding),
-    (16, Kind::Consumer, Part::Pattern),
+/// Kafka's number for each type of record, which begins the record's key.
+const KEYS: [(i16, Kind, RecordType); 11] = [
+    (3, Kind::Consumer, RecordType::Epoch),
+    (5, Kind::Consumer, RecordType::Subscription),
+    (6, Kind::Consumer, RecordType::TargetEpoch),
+    (7, Kind::Consumer, RecordType::Target),
+    (8, Kind::Consumer, RecordType::CurrentAssignment),
+    (10, Kind::Share, RecordType::Subscription),
+    (11, Kind::Share, RecordType::Epoch),
+    (12, Kind::Share, RecordType::TargetEpoch),
+    (13, Kind::Share, RecordType::Target),
+    (14, Kind::Share, RecordType::CurrentAssignment),
+    (16, Kind::Consumer, RecordType::Pattern),
 ];
 
 impl Change {
@@ -45,32 +46,34 @@ impl Change {
         let mut value = Writer::new();
         value.i16(VERSION).flexible = true;
         let out = &mut value;
-        let (part, name, written) = match self {
-            Self::Epoch(epoch) => (Part::Epoch, None, epoch.map(|epoch| epoch.write(kind, out))),
-            Self::TargetEpoch(epoch) => (Part::TargetEpoch, None, epoch.map(|epoch| epoch.write(out))),
+        let (record_type, name, written) = match self {
+            Self::Epoch(epoch) => (RecordType::Epoch, None, epoch.map(|epoch| epoch.write(kind, out))),
+            Self::TargetEpoch(epoch) => (RecordType::TargetEpoch, None, epoch.map(|epoch| epoch.write(out))),
             Self::Subscription(id, it) => {
-                (Part::Subscription, Some(id), it.as_ref().map(|it| it.write(kind, out)))
+                (RecordType::Subscription, Some(id), it.as_ref().map(|it| it.write(kind, out)))
             }
-            Self::Target(id, it) => (Part::Target, Some(id), it.as_ref().map(|it| write_target(it, out))),
-            Self::Holding(id, it) => (Part::Holding, Some(id), it.as_ref().map(|it| it.write(kind, out))),
-            Self::Pattern(pattern, it) => (Part::Pattern, Some(pattern), it.as_ref().map(|it| it.write(out))),
+            Self::Target(id, it) => (RecordType::Target, Some(id), it.as_ref().map(|it| write_target(it, out))),
+            Self::CurrentAssignment(id, it) => (RecordType::CurrentAssignment, Some(id), it.as_ref().map(|it| it.write(kind, out))),
+            Self::Pattern(pattern, it) => (RecordType::Pattern, Some(pattern), it.as_ref().map(|it| it.write(out))),
         };
         let (number, ..) = KEYS
             .iter()
-            .find(|key| (key.1, key.2) == (kind, part))
+            .find(|key| (key.1, key.2) == (kind, record_type))
             .expect("only consumer groups have patterns");
         key.i16(*number).string(group);
-        name.into_iter().for_each(|name| _ = key.string(name));
+        if let Some(name) = name {
+            key.string(name);
+        }
         written.map(|()| value)
     }
 
-    /// `key` has been read up to the end of the group id.
+    /// Decodes a record whose key has the type `number`. `key` has been read up to the end of the group id.
     pub fn decode(
         number: i16,
         mut key: Reader<'_>,
         mut value: Option<Reader<'_>>,
     ) -> Result<(Kind, Self), Malformed> {
-        let (_, kind, part) = *KEYS.iter().find(|key| key.0 == number).ok_or(Malformed)?;
+        let (_, kind, record_type) = *KEYS.iter().find(|key| key.0 == number).ok_or(Malformed)?;
         if let Some(value) = &mut value {
             value.flexible = true;
             if value.i16()? != VERSION {
@@ -78,15 +81,15 @@ impl Change {
             }
         }
         let (mut name, value) = (|| key.string().map(own), value.as_mut());
-        let change = match part {
-            Part::Epoch => Self::Epoch(value.map(|input| GroupEpoch::read(kind, input)).transpose()?),
-            Part::TargetEpoch => Self::TargetEpoch(value.map(TargetEpoch::read).transpose()?),
-            Part::Subscription => {
+        let change = match record_type {
+            RecordType::Epoch => Self::Epoch(value.map(|input| GroupEpoch::read(kind, input)).transpose()?),
+            RecordType::TargetEpoch => Self::TargetEpoch(value.map(TargetEpoch::read).transpose()?),
+            RecordType::Subscription => {
                 Self::Subscription(name()?, shared(value.map(|it| Subscription::read(kind, it)))?)
             }
-            Part::Target => Self::Target(name()?, shared(value.map(read_target))?),
-            Part::Holding => Self::Holding(name()?, shared(value.map(|it| Holding::read(kind, it)))?),
-            Part::Pattern => Self::Pattern(name()?, shared(value.map(Matches::read))?),
+            RecordType::Target => Self::Target(name()?, shared(value.map(read_target))?),
+            RecordType::CurrentAssignment => Self::CurrentAssignment(name()?, shared(value.map(|it| CurrentAssignment::read(kind, it)))?),
+            RecordType::Pattern => Self::Pattern(name()?, shared(value.map(ResolvedRegex::read))?),
         };
         Ok((kind, change))
     }
@@ -96,7 +99,7 @@ fn shared<T>(value: Option<Result<T, Malformed>>) -> Result<Option<Arc<T>>, Malf
     Ok(value.transpose()?.map(Arc::new))
 }
 
-/// Ends a structure, and gives its tagged field.
+/// Reads the tagged fields that end a structure, and returns the one with tag `TAG`, if it is there.
 fn read_tagged<T>(
     input: &mut Reader<'_>,
     read: impl Fn(&mut Reader<'_>) -> Result<T, Malformed>,
@@ -153,7 +156,7 @@ impl Subscription {
                 .nullable_string(self.assignor.as_deref());
         }
         match &self.classic {
-            Some(terms) => out.tagged_fields(&[(TAG, &Writer::field(|out| terms.write(out)))]),
+            Some(classic_member) => out.tagged_fields(&[(TAG, &Writer::field(|out| classic_member.write(out)))]),
             None => out.tagged_fields(&[]),
         };
     }
@@ -171,15 +174,15 @@ impl Subscription {
             subscription.pattern = own(input.nullable_string()?.unwrap_or_default());
             subscription.rebalance_timeout_ms = input.i32()?;
             subscription.assignor = input.nullable_string()?.map(own);
-            subscription.classic = read_tagged(input, ClassicTerms::read)?.flatten();
+            subscription.classic = read_tagged(input, ClassicMemberMetadata::read)?.flatten();
         }
         Ok(subscription)
     }
 }
 
-impl ClassicTerms {
+impl ClassicMemberMetadata {
     fn write(&self, out: &mut Writer) {
-        // A structure that may be null begins with whether it is there.
+        // A nullable structure begins with a byte that says whether it is present.
         out.raw(&[1]).i32(self.session_timeout_ms);
         out.array(&self.protocols, |out, (name, metadata)| {
             _ = out.string(name).bytes(metadata).tagged_fields(&[])
@@ -193,22 +196,23 @@ impl ClassicTerms {
         let session_timeout_ms = input.i32()?;
         let protocols = input.array(|input| {
             let protocol: (StrBytes, Bytes) = (own(input.string()?), Bytes::copy_from_slice(input.bytes()?));
-            input.skip_tagged_fields().map(|()| protocol)
+            input.skip_tagged_fields()?;
+            Ok(protocol)
         })?;
         Ok(Some(Self { session_timeout_ms, protocols }))
     }
 }
 
 fn write_target(target: &Partitions, out: &mut Writer) {
-    write_held(target.iter().map(|partition| (partition, &0)), false, out);
+    write_partitions(target.iter().map(|partition| (partition, &0)), false, out);
     out.tagged_fields(&[]);
 }
 
 fn read_target(input: &mut Reader<'_>) -> Result<Partitions, Malformed> {
-    Ok(read_held(input)?.into_keys().collect())
+    Ok(read_partitions(input)?.into_keys().collect())
 }
 
-fn write_held<'a>(
+fn write_partitions<'a>(
     held: impl IntoIterator<Item = (&'a super::TopicPartition, &'a i32)>,
     has_epochs: bool,
     out: &mut Writer,
@@ -226,7 +230,7 @@ fn write_held<'a>(
     });
 }
 
-fn read_held(input: &mut Reader<'_>) -> Result<Held, Malformed> {
+fn read_partitions(input: &mut Reader<'_>) -> Result<PartitionEpochs, Malformed> {
     let topics: Vec<_> = input.array(|input| {
         let (topic, indexes): (_, Vec<i32>) = (input.uuid()?, input.array(|input| input.i32())?);
         let epochs: Vec<i32> =
@@ -239,12 +243,12 @@ fn read_held(input: &mut Reader<'_>) -> Result<Held, Malformed> {
     Ok(topics.into_iter().flatten().collect())
 }
 
-impl Holding {
+impl CurrentAssignment {
     fn write(&self, kind: Kind, out: &mut Writer) {
-        out.i32(self.epoch).i32(self.previous_epoch).raw(&[self.progress as u8]);
-        write_held(&self.assigned, kind == Kind::Consumer, out);
+        out.i32(self.epoch).i32(self.previous_epoch).raw(&[self.state as u8]);
+        write_partitions(&self.assigned, kind == Kind::Consumer, out);
         if kind == Kind::Consumer {
-            write_held(&self.revoking, true, out);
+            write_partitions(&self.revoking, true, out);
         }
         out.tagged_fields(&[]);
     }
@@ -253,29 +257,29 @@ impl Holding {
         Ok(Self {
             epoch: input.i32()?,
             previous_epoch: input.i32()?,
-            progress: match input.i8()? {
-                0 => Progress::Stable,
-                1 => Progress::Revoking,
-                2 => Progress::Awaiting,
+            state: match input.i8()? {
+                0 => MemberState::Stable,
+                1 => MemberState::UnrevokedPartitions,
+                2 => MemberState::UnreleasedPartitions,
                 _ => return Err(Malformed),
             },
-            assigned: read_held(input)?,
-            revoking: if kind == Kind::Consumer { read_held(input)? } else { Held::new() },
+            assigned: read_partitions(input)?,
+            revoking: if kind == Kind::Consumer { read_partitions(input)? } else { PartitionEpochs::new() },
         })
     }
 }
 
-impl Matches {
+impl ResolvedRegex {
     fn write(&self, out: &mut Writer) {
         // The second field is an offset in Kafka's metadata log.
         out.array(&self.topics, |out, topic| _ = out.string(topic))
             .i64(0)
-            .i64(self.found_at.0)
+            .i64(self.resolved_at.0)
             .tagged_fields(&[]);
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self, Malformed> {
         let (topics, _) = (input.array(|input| input.string().map(own))?, input.i64()?);
-        Ok(Self { topics, found_at: Timestamp(input.i64()?) })
+        Ok(Self { topics, resolved_at: Timestamp(input.i64()?) })
     }
 }

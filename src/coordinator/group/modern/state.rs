@@ -1,4 +1,4 @@
-//! All that is durable of a consumer or share group, and the changes that lead from one such state to another.
+//! The durable state of a consumer or share group, and the changes that lead from one such state to another.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,14 +14,15 @@ use crate::protocol::StrBytes;
 
 pub(crate) type TopicPartition = (Uuid, i32);
 pub(crate) type Partitions = BTreeSet<TopicPartition>;
-/// Each with the epoch at which its member got it.
-pub(super) type Held = BTreeMap<TopicPartition, i32>;
+/// Partitions, each with the member epoch at which it was assigned.
+pub(super) type PartitionEpochs = BTreeMap<TopicPartition, i32>;
 
 /// The epoch of a member that leaves for good.
 pub(crate) const LEAVE_GROUP_MEMBER_EPOCH: i32 = -1;
 /// The epoch of a static member that has left, and whose partitions wait for its return.
 pub(crate) const LEAVE_GROUP_STATIC_MEMBER_EPOCH: i32 = -2;
 
+/// The type of a group whose partitions the broker assigns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Consumer,
@@ -50,25 +51,25 @@ impl fmt::Display for Kind {
     }
 }
 
-/// Cheap to copy, since the large parts are shared.
+/// All that is stored of a group. It is cheap to clone, since the large parts are shared.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct GroupState {
     pub kind: Kind,
     pub epoch: GroupEpoch,
     pub target_epoch: TargetEpoch,
     pub members: BTreeMap<StrBytes, Member>,
-    pub patterns: BTreeMap<StrBytes, Arc<Matches>>,
+    pub patterns: BTreeMap<StrBytes, Arc<ResolvedRegex>>,
 }
 
-/// Rises whenever the partitions have to be assigned anew.
+/// The group epoch, which rises whenever the partitions have to be assigned anew.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct GroupEpoch {
     pub number: i32,
-    /// Of the subscribed topics and their sizes.
+    /// A hash of the subscribed topics' ids and partition counts.
     pub topics_hash: i64,
 }
 
-/// The group epoch for which the members' targets were made.
+/// The group epoch for which the target assignment was made. Kafka calls this the assignment epoch.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct TargetEpoch {
     pub number: i32,
@@ -78,11 +79,12 @@ pub(crate) struct TargetEpoch {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Member {
     pub subscription: Arc<Subscription>,
-    /// What the assignor wants it to have.
+    /// The member's part of the target assignment.
     pub target: Arc<Partitions>,
-    pub holding: Arc<Holding>,
+    pub current: Arc<CurrentAssignment>,
 }
 
+/// What a member has said about itself, as in Kafka's `ConsumerGroupMemberMetadataValue`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Subscription {
     pub instance_id: Option<StrBytes>,
@@ -90,58 +92,61 @@ pub(crate) struct Subscription {
     pub client_id: StrBytes,
     pub client_host: StrBytes,
     pub topics: Arc<BTreeSet<StrBytes>>,
-    /// Empty for none.
+    /// The subscribed regular expression, which is empty if there is none.
     pub pattern: StrBytes,
     pub rebalance_timeout_ms: i32,
     pub assignor: Option<StrBytes>,
-    /// For a member of a consumer group that speaks the classic protocol.
-    pub classic: Option<ClassicTerms>,
+    /// Set for a member of a consumer group that speaks the classic protocol.
+    pub classic: Option<ClassicMemberMetadata>,
 }
 
+/// What a classic member's JoinGroup says beyond its subscription.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ClassicTerms {
+pub(crate) struct ClassicMemberMetadata {
     pub session_timeout_ms: i32,
-    /// Names and metadata, the preferred first.
+    /// The name and metadata of each protocol that the member offers, with the preferred one first.
     pub protocols: Vec<(StrBytes, Bytes)>,
 }
 
-/// How far a member has come towards its target. Nobody else gets a partition that is in here.
+/// How far a member has come towards its target. In a consumer group, no other member gets a partition that is assigned
+/// or being revoked here.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Holding {
+pub(crate) struct CurrentAssignment {
     pub epoch: i32,
-    /// Still accepted, in case the answer with the new one was lost.
+    /// The epoch before `epoch`. It is still accepted, in case the response with the new one was lost.
     pub previous_epoch: i32,
-    pub progress: Progress,
-    pub assigned: Held,
-    pub revoking: Held,
+    pub state: MemberState,
+    pub assigned: PartitionEpochs,
+    pub revoking: PartitionEpochs,
 }
 
-/// The numbers are those of the stored record.
+/// Kafka's `MemberState`. The numbers are those of the stored record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum MemberState {
     #[default]
     Stable = 0,
-    /// It has been told to give partitions up, and stays at its epoch until it has.
-    Revoking = 1,
-    /// Some of its target is still with other members.
-    Awaiting = 2,
+    /// The member has been told to revoke partitions, and stays at its epoch until it has done so.
+    UnrevokedPartitions = 1,
+    /// Other members have yet to release some partitions of this member's target.
+    UnreleasedPartitions = 2,
 }
 
+/// The topics that a pattern matched, like Kafka's `ResolvedRegularExpression`.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Matches {
+pub(crate) struct ResolvedRegex {
     pub topics: BTreeSet<StrBytes>,
-    pub found_at: Timestamp,
+    pub resolved_at: Timestamp,
 }
 
-/// One record. In each, `None` is a tombstone.
+/// One record of a consumer or share group. In each variant, a value of `None` is a tombstone.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Change {
     Epoch(Option<GroupEpoch>),
     TargetEpoch(Option<TargetEpoch>),
     Subscription(StrBytes, Option<Arc<Subscription>>),
     Target(StrBytes, Option<Arc<Partitions>>),
-    Holding(StrBytes, Option<Arc<Holding>>),
-    Pattern(StrBytes, Option<Arc<Matches>>),
+    CurrentAssignment(StrBytes, Option<Arc<CurrentAssignment>>),
+    Pattern(StrBytes, Option<Arc<ResolvedRegex>>),
 }
 
 impl Change {
@@ -152,13 +157,13 @@ impl Change {
                 | Self::TargetEpoch(None)
                 | Self::Subscription(_, None)
                 | Self::Target(_, None)
-                | Self::Holding(_, None)
+                | Self::CurrentAssignment(_, None)
                 | Self::Pattern(_, None)
         )
     }
 }
 
-impl Holding {
+impl CurrentAssignment {
     pub fn has(&self, partition: &TopicPartition) -> bool {
         self.assigned.contains_key(partition) || self.revoking.contains_key(partition)
     }
@@ -190,7 +195,7 @@ impl GroupState {
         self.members.iter().find(|(_, member)| member.subscription.instance_id.as_ref() == Some(instance_id))
     }
 
-    /// By name or by pattern.
+    /// The topics that a subscription covers, by name or by pattern.
     pub fn topics_of<'a>(&'a self, subscription: &'a Subscription) -> impl Iterator<Item = &'a StrBytes> {
         let matches = self.patterns.get(&subscription.pattern);
         subscription.topics.iter().chain(matches.into_iter().flat_map(|matches| &matches.topics))
@@ -206,14 +211,15 @@ impl GroupState {
     }
 
     pub fn has_reached_target(&self, member: &Member) -> bool {
-        member.holding.progress == Progress::Stable && member.holding.epoch == self.target_epoch.number
+        member.current.state == MemberState::Stable && member.current.epoch == self.target_epoch.number
     }
 
     pub fn is_settled(&self) -> bool {
         self.is_target_current() && self.members.values().all(|member| self.has_reached_target(member))
     }
 
-    /// What turns `before` into `after`, where `None` is no group. The order is the one that Kafka keeps.
+    /// The changes that turn `before` into `after`, where `None` means no group. They are in the order that Kafka
+    /// keeps.
     pub fn changes(before: Option<&Self>, after: Option<&Self>) -> Vec<Change> {
         let (no_members, no_patterns) = (BTreeMap::new(), BTreeMap::new());
         let [old, new] = [before, after].map(|state| state.map_or(&no_members, |state| &state.members));
@@ -221,7 +227,7 @@ impl GroupState {
             [before, after].map(|state| state.map_or(&no_patterns, |state| &state.patterns));
         let mut changes = Vec::new();
         for id in old.keys().filter(|id| !new.contains_key(*id)) {
-            changes.push(Change::Holding(id.clone(), None));
+            changes.push(Change::CurrentAssignment(id.clone(), None));
             changes.push(Change::Target(id.clone(), None));
             changes.push(Change::Subscription(id.clone(), None));
         }
@@ -240,30 +246,31 @@ impl GroupState {
         if before.is_none_or(|before| before.target_epoch != after.target_epoch) {
             changes.push(Change::TargetEpoch(Some(after.target_epoch)));
         }
-        changes.extend(differing(old, new, |member| &member.holding, Change::Holding));
+        changes.extend(differing(old, new, |member| &member.current, Change::CurrentAssignment));
         changes
     }
 
-    /// Compaction leaves a member's records in any order, so each of them may be the first.
+    /// Applies one record. Compaction leaves a member's records in any order, so any of them may create the member.
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Epoch(Some(epoch)) => self.epoch = epoch,
             Change::TargetEpoch(Some(epoch)) => self.target_epoch = epoch,
             Change::Subscription(id, Some(value)) => self.members.entry(id).or_default().subscription = value,
             Change::Target(id, Some(value)) => self.members.entry(id).or_default().target = value,
-            Change::Holding(id, Some(value)) => self.members.entry(id).or_default().holding = value,
+            Change::CurrentAssignment(id, Some(value)) => self.members.entry(id).or_default().current = value,
             Change::Pattern(pattern, Some(matches)) => drop(self.patterns.insert(pattern, matches)),
             Change::Pattern(pattern, None) => drop(self.patterns.remove(&pattern)),
             Change::Subscription(id, None) => drop(self.members.remove(&id)),
-            // These come only in one batch with the end of their member or group.
+            // These tombstones come only in a batch that also removes their member or group.
             Change::Target(_, None)
-            | Change::Holding(_, None)
+            | Change::CurrentAssignment(_, None)
             | Change::TargetEpoch(None)
             | Change::Epoch(None) => {}
         }
     }
 }
 
+/// Returns a change for each entry of `new` whose `part` is missing from `old` or differs there.
 fn differing<'a, V, P: Eq + 'a>(
     old: &'a BTreeMap<StrBytes, V>,
     new: &'a BTreeMap<StrBytes, V>,
@@ -274,7 +281,7 @@ fn differing<'a, V, P: Eq + 'a>(
     differing.map(move |(key, value)| change(key.clone(), Some(part(value).clone())))
 }
 
-/// Groups partitions that come in order, with whatever goes with each.
+/// Groups values by topic id. The input must have each topic's values next to each other.
 pub(crate) fn by_topic<T>(partitions: impl IntoIterator<Item = (Uuid, T)>) -> Vec<(Uuid, Vec<T>)> {
     let mut topics: Vec<(Uuid, Vec<T>)> = Vec::new();
     for (topic, partition) in partitions {

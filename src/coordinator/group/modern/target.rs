@@ -1,4 +1,5 @@
-//! From subscriptions to targets: matching patterns, noticing changed topics, and running the assignor.
+//! Computes the target assignment, as Kafka's `TargetAssignmentBuilder` does: it matches patterns, notices changed
+//! topics, and runs the assignor.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,14 +11,14 @@ use twox_hash::XxHash3_128;
 use uuid::Uuid;
 
 use super::Step;
-use super::state::{GroupState, Kind, Matches, Member, Partitions, Subscription, TargetEpoch};
+use super::state::{GroupState, Kind, ResolvedRegex, Member, Partitions, Subscription, TargetEpoch};
 use crate::config::{Assignor, GroupCoordinatorConfig};
-use crate::coordinator::group::assignors::Candidate;
+use crate::coordinator::group::assignors::MemberSpec;
 use crate::protocol::StrBytes;
 
 /// The subscribed topics that exist, read once so that one decision sees one state of them.
-struct Layout<'a> {
-    /// Id and partition count, in name order.
+struct SubscribedTopics<'a> {
+    /// The id and partition count of each topic, in name order.
     topics: Vec<(Uuid, i32)>,
     /// For each different subscription, its indexes into `topics`. Most groups have only one.
     subscriptions: Vec<Vec<usize>>,
@@ -26,7 +27,7 @@ struct Layout<'a> {
 }
 
 impl GroupState {
-    /// Drops the patterns that nobody has, and matches the new ones, or all if topics have changed. Returns
+    /// Drops the patterns that no member uses, and matches the new ones, or all of them if topics have changed. Returns
     /// whether a pattern has gained or lost topics.
     pub(super) fn match_patterns(&mut self, have_topics_changed: bool, step: &Step<'_>) -> bool {
         let in_use = self.members.values().map(|member| &member.subscription.pattern);
@@ -41,17 +42,17 @@ impl GroupState {
             let topics = step.cluster.topics_matching(pattern).unwrap_or_default();
             if known.is_none_or(|known| known.topics != topics) {
                 has_changed |= known.is_some() || !topics.is_empty();
-                self.patterns.insert(pattern.clone(), Arc::new(Matches { topics, found_at: step.now.wall }));
+                self.patterns.insert(pattern.clone(), Arc::new(ResolvedRegex { topics, resolved_at: step.now.wall }));
             }
         }
         has_changed
     }
 
-    /// Raises the group epoch for `cause`, or because the subscribed topics have changed. With `may_assign`,
-    /// the targets catch up, unless the last ones are too recent.
+    /// Raises the group epoch if there is a `cause`, or if the subscribed topics have changed. With `may_assign`, it
+    /// also computes a new target assignment if one is due, unless the last one is too recent.
     pub(super) fn refresh(&mut self, cause: Option<fmt::Arguments<'_>>, may_assign: bool, step: &Step<'_>) {
-        let layout = Layout::new(self, step);
-        let (mut epoch, topics_hash) = (self.epoch, layout.hash());
+        let subscribed = SubscribedTopics::new(self, step);
+        let (mut epoch, topics_hash) = (self.epoch, subscribed.hash());
         if cause.is_some() || topics_hash != epoch.topics_hash {
             let cause = cause.unwrap_or(format_args!("its topics changed"));
             info!("group {:?} is rebalancing: {cause}", step.id);
@@ -62,7 +63,7 @@ impl GroupState {
         // A clock that was set back must not hold the group up.
         let is_too_soon = (0..step.timing(self.kind).assignment_interval_ms.into()).contains(&age_ms);
         if may_assign && self.target_epoch.number < epoch.number && !is_too_soon {
-            for (id, target) in layout.assign(self.assignor(step.config)) {
+            for (id, target) in subscribed.assign(self.assignor(step.config)) {
                 self.members.entry(id).or_default().target = Arc::new(target);
             }
             self.target_epoch = TargetEpoch { number: epoch.number, made_at: step.now.wall };
@@ -71,33 +72,37 @@ impl GroupState {
     }
 
     pub(super) fn topics_hash(&self, step: &Step<'_>) -> i64 {
-        Layout::new(self, step).hash()
+        SubscribedTopics::new(self, step).hash()
     }
 
-    /// The one that most members ask for.
+    /// The assignor that most members ask for, or else the first that is configured.
     pub(super) fn assignor(&self, config: &GroupCoordinatorConfig) -> Assignor {
         if self.kind == Kind::Share {
             return Assignor::Simple;
         }
         let mut votes: BTreeMap<Assignor, usize> = BTreeMap::new();
         let names = self.members.values().filter_map(|member| member.subscription.assignor.as_ref());
-        names.filter_map(|name| config.find_assignor(name)).for_each(|it| *votes.entry(it).or_default() += 1);
+        for assignor in names.filter_map(|name| config.find_assignor(name)) {
+            *votes.entry(assignor).or_default() += 1;
+        }
         let favourite = votes.into_iter().min_by_key(|(assignor, votes)| (Reverse(*votes), *assignor));
         favourite.map_or(config.assignors[0], |(assignor, _)| assignor)
     }
 }
 
-impl<'a> Layout<'a> {
+impl<'a> SubscribedTopics<'a> {
     fn new(state: &'a GroupState, step: &Step<'_>) -> Self {
         let (mut distinct, mut indexes): (Vec<&Subscription>, _) = (Vec::new(), BTreeMap::new());
-        let members = state.members.iter().map(|(id, member)| {
+        let mut members = Vec::with_capacity(state.members.len());
+        for (id, member) in &state.members {
             let subscription = &*member.subscription;
             let index =
                 *indexes.entry((&subscription.pattern, &subscription.topics)).or_insert(distinct.len());
-            distinct.extend((index == distinct.len()).then_some(subscription));
-            (id, member, index)
-        });
-        let members = members.collect();
+            if index == distinct.len() {
+                distinct.push(subscription);
+            }
+            members.push((id, member, index));
+        }
         let names: BTreeSet<&StrBytes> = distinct.iter().flat_map(|it| state.topics_of(it)).collect();
         let (names, topics): (Vec<&StrBytes>, _) =
             names.into_iter().filter_map(|name| Some((name, step.cluster.find_topic(name)?))).unzip();
@@ -115,7 +120,7 @@ impl<'a> Layout<'a> {
     }
 
     fn assign(mut self, assignor: Assignor) -> Vec<(StrBytes, Partitions)> {
-        // Static members go first and by instance id, so that `range` gives them the same after a restart.
+        // Static members go first, by instance id, so that `range` gives them the same partitions after a restart.
         self.members.sort_by_key(|(_, member, _)| {
             let instance_id = member.subscription.instance_id.as_ref();
             (instance_id.is_none(), instance_id)
@@ -129,7 +134,7 @@ impl<'a> Layout<'a> {
             let previous = previous.filter(|(topic, partition)| {
                 (0..counts[*topic]).contains(partition) && topics.binary_search(topic).is_ok()
             });
-            Candidate { topics, previous: previous.collect() }
+            MemberSpec { topics, previous: previous.collect() }
         }));
         let targets = assignor.assign(&counts, &candidates).into_iter().map(|slots| {
             slots.into_iter().map(|(topic, partition)| (self.topics[topic].0, partition)).collect()

@@ -12,66 +12,77 @@ use crate::protocol::StrBytes;
 const RETRY_MS: i32 = 1000;
 
 #[derive(Clone, Copy)]
-struct Clock {
-    heard: Now,
-    /// Since when it owes us something: revoked partitions or, from a classic member, its next request.
-    asked: Option<Now>,
+struct MemberTimer {
+    last_heartbeat: Now,
+    /// When the member's rebalance timeout began to run, if it has yet to revoke partitions or, as a classic member, to
+    /// send its next request.
+    rebalance_started: Option<Now>,
 }
 
+/// The session and rebalance timeouts of one group's members.
 pub(super) struct Timers {
-    /// Until the group's own setting is known, the least that it can be.
+    /// The group's session timeout. Until its own setting is known, this is the least that the setting can be.
     pub session_timeout_ms: i32,
-    clocks: HashMap<StrBytes, Clock>,
-    /// No deadline is before this. It spares each heartbeat a look at all of them.
-    pub first: Option<Instant>,
+    by_member: HashMap<StrBytes, MemberTimer>,
+    /// No deadline is before this. Keeping it saves each heartbeat a scan of all the members.
+    pub earliest_deadline: Option<Instant>,
 }
 
 impl Timers {
     pub fn new(session_timeout_ms: i32) -> Self {
-        Self { session_timeout_ms, clocks: HashMap::new(), first: None }
+        Self { session_timeout_ms, by_member: HashMap::new(), earliest_deadline: None }
     }
 
     pub fn set_session_timeout(&mut self, timeout_ms: i32, state: &GroupState) {
-        if std::mem::replace(&mut self.session_timeout_ms, timeout_ms) > timeout_ms {
-            state.members.iter().for_each(|(id, member)| self.watch(id, member));
+        let is_shorter = timeout_ms < self.session_timeout_ms;
+        self.session_timeout_ms = timeout_ms;
+        if is_shorter {
+            for (id, member) in &state.members {
+                self.note_deadline(id, member);
+            }
         }
     }
 
-    /// Starts a new member's clock, and notes a deadline that has moved up.
+    /// Starts the session of a new member, and notes a deadline that has become earlier.
     pub fn start(&mut self, id: &StrBytes, member: &Member, now: Now) {
-        self.clocks.entry(id.clone()).or_insert(Clock { heard: now, asked: None });
-        self.watch(id, member);
+        self.by_member.entry(id.clone()).or_insert(MemberTimer { last_heartbeat: now, rebalance_started: None });
+        self.note_deadline(id, member);
     }
 
     pub fn stop(&mut self, id: &StrBytes) {
-        self.clocks.remove(id);
+        self.by_member.remove(id);
     }
 
-    pub fn hear(&mut self, id: &StrBytes, now: Now) {
-        self.clocks.get_mut(id).into_iter().for_each(|clock| clock.heard = now);
+    pub fn renew_session(&mut self, id: &StrBytes, now: Now) {
+        if let Some(timer) = self.by_member.get_mut(id) {
+            timer.last_heartbeat = now;
+        }
     }
 
-    /// Gives the member its rebalance timeout to act, unless that is running.
-    pub fn ask(&mut self, id: &StrBytes, member: &Member, now: Now) {
-        self.clocks.entry(id.clone()).or_insert(Clock { heard: now, asked: None }).asked.get_or_insert(now);
-        self.watch(id, member);
+    /// Starts the member's rebalance timeout, unless it is running already.
+    pub fn start_rebalance_timeout(&mut self, id: &StrBytes, member: &Member, now: Now) {
+        let timer = self.by_member.entry(id.clone()).or_insert(MemberTimer { last_heartbeat: now, rebalance_started: None });
+        timer.rebalance_started.get_or_insert(now);
+        self.note_deadline(id, member);
     }
 
-    pub fn excuse(&mut self, id: &StrBytes) {
-        self.clocks.get_mut(id).into_iter().for_each(|clock| clock.asked = None);
+    pub fn cancel_rebalance_timeout(&mut self, id: &StrBytes) {
+        if let Some(timer) = self.by_member.get_mut(id) {
+            timer.rebalance_started = None;
+        }
     }
 
-    fn watch(&mut self, id: &StrBytes, member: &Member) {
-        self.first =
-            self.first.into_iter().chain(self.deadline(id, member).map(|(deadline, _)| deadline)).min();
+    fn note_deadline(&mut self, id: &StrBytes, member: &Member) {
+        self.earliest_deadline =
+            self.earliest_deadline.into_iter().chain(self.deadline(id, member).map(|(deadline, _)| deadline)).min();
     }
 
-    /// With what the member has failed to do by then.
+    /// The member's next deadline, with the reason for removing the member if it passes.
     fn deadline(&self, id: &StrBytes, member: &Member) -> Option<(Instant, RebalanceCause)> {
-        let (clock, terms) = (self.clocks.get(id)?, member.subscription.classic.as_ref());
+        let (timer, classic_member) = (self.by_member.get(id)?, member.subscription.classic.as_ref());
         let session =
-            clock.heard.after(terms.map_or(self.session_timeout_ms, |terms| terms.session_timeout_ms));
-        let rebalance = clock.asked.map(|asked| asked.after(member.subscription.rebalance_timeout_ms));
+            timer.last_heartbeat.after(classic_member.map_or(self.session_timeout_ms, |classic_member| classic_member.session_timeout_ms));
+        let rebalance = timer.rebalance_started.map(|rebalance_started| rebalance_started.after(member.subscription.rebalance_timeout_ms));
         let rebalance = rebalance.map(|deadline| {
             (deadline, RebalanceCause::Evicted("timed out: it did not finish a rebalance in time"))
         });
@@ -81,15 +92,15 @@ impl Timers {
             .min_by_key(|(deadline, _)| *deadline)
     }
 
-    /// The members whose time is up, each with its fault.
+    /// Returns the members whose deadlines have passed, each with the reason, and recomputes `earliest_deadline`.
     pub fn overdue(&mut self, state: &GroupState, now: Now) -> Vec<(StrBytes, RebalanceCause)> {
-        self.clocks.retain(|id, _| state.members.contains_key(id));
+        self.by_member.retain(|id, _| state.members.contains_key(id));
         let deadlines =
             state.members.iter().filter_map(|(id, member)| Some((id, self.deadline(id, member)?)));
         let (overdue, others): (Vec<_>, Vec<_>) =
             deadlines.partition(|(_, (deadline, _))| *deadline <= now.instant);
         let retry = overdue.first().map(|_| now.after(RETRY_MS));
-        self.first = others.iter().map(|(_, (deadline, _))| *deadline).chain(retry).min();
-        overdue.into_iter().map(|(id, (_, fault))| (id.clone(), fault)).collect()
+        self.earliest_deadline = others.iter().map(|(_, (deadline, _))| *deadline).chain(retry).min();
+        overdue.into_iter().map(|(id, (_, reason))| (id.clone(), reason)).collect()
     }
 }

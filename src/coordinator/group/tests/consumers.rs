@@ -31,13 +31,13 @@ pub(super) fn heartbeat(member_id: &str, epoch: i32, owned: &Owned) -> Heartbeat
 impl Sim {
     /// As the handler does it.
     pub(super) fn beat(&mut self, heartbeat: &Heartbeat) -> Result<HeartbeatResult, ResponseError> {
-        if let Some(standing) = self.groups.renew(&GROUP, heartbeat, &self.cluster, self.now) {
-            return Ok(standing);
+        if let Some(result) = self.groups.renew(&GROUP, heartbeat, &self.cluster, self.now) {
+            return Ok(result);
         }
         let decision = self.groups.beat(&GROUP, heartbeat, &self.cluster, self.now);
         let is_lost = self.is_disk_full && decision.as_ref().is_ok_and(|(records, _)| !records.is_empty());
-        let standing = self.store(None, decision)??;
-        if is_lost { Err(ResponseError::CoordinatorNotAvailable) } else { Ok(standing) }
+        let result = self.store(None, decision)??;
+        if is_lost { Err(ResponseError::CoordinatorNotAvailable) } else { Ok(result) }
     }
 
     /// The member's epoch and partition numbers.
@@ -48,9 +48,9 @@ impl Sim {
         owned: &[i32],
     ) -> Result<(i32, Vec<i32>), ResponseError> {
         let (topic, _) = self.cluster.find_topic("orders").unwrap();
-        let standing =
+        let result =
             self.beat(&heartbeat(member_id, epoch, &owned.iter().map(|it| (topic, *it)).collect()))?;
-        Ok((standing.epoch, standing.partitions.unwrap_or_default().into_iter().map(|(_, it)| it).collect()))
+        Ok((result.epoch, result.partitions.unwrap_or_default().into_iter().map(|(_, it)| it).collect()))
     }
 
     /// A classic group of one on four partitions, at generation 1.

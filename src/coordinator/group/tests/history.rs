@@ -37,15 +37,15 @@ impl Sim {
     fn latest(&mut self) -> (Vec<String>, usize) {
         let rebalance = self.groups.rebalances(&GROUP, &self.cluster).remove(0);
         let told = rebalance.causes.iter().map(|cause| match cause {
-            Cause::Member(_, deed) => deed.told().into(),
+            Cause::Member(_, reason) => reason.told().into(),
             Cause::Topic(topic, had, has) => format!("{} from {had} to {has}", topic.as_str()),
             Cause::Other(text) => text.clone(),
         });
         (told.collect(), rebalance.moved_count)
     }
 
-    fn leave_as(&mut self, id: &StrBytes, deed: RebalanceCause) {
-        let decision = self.groups.leave(&GROUP, &[(id.clone(), None)], deed, &self.cluster, self.now);
+    fn leave_as(&mut self, id: &StrBytes, reason: RebalanceCause) {
+        let decision = self.groups.leave(&GROUP, &[(id.clone(), None)], reason, &self.cluster, self.now);
         assert_eq!(self.store(None, decision), Ok(vec![Ok(())]));
     }
 }

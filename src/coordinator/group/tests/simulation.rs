@@ -82,9 +82,9 @@ impl Client {
         *must_send_all = answer.is_err() || loses_answer;
         match answer {
             _ if loses_answer => {}
-            Ok(standing) => {
-                self.epoch = standing.epoch;
-                standing.partitions.into_iter().for_each(|partitions| *assigned = partitions);
+            Ok(result) => {
+                self.epoch = result.epoch;
+                result.partitions.into_iter().for_each(|partitions| *assigned = partitions);
                 self.owned.retain(|partition| is_slow || assigned.contains(partition));
                 self.owned.extend(assigned.iter());
             }

@@ -1,10 +1,10 @@
-//! Makes one batch that the dead-letter topic accepts out of a partition's first waiting letters.
+//! Builds one batch for the dead-letter topic out of a partition's first waiting letters.
 //!
 //! Compression can enlarge a record, so an estimate only chooses how much to try. The topic's own check decides.
 
 use std::ops::ControlFlow;
 
-use super::Loss;
+use super::DropReason;
 use crate::clock::Timestamp;
 use crate::coordinator::share::{Cause, DeadLetter, ShareKey};
 use crate::record::{
@@ -17,49 +17,51 @@ const MAX_BATCH_BYTES: usize = 1 << 20;
 /// The most that a record's lengths and deltas can add to it.
 const FRAMING_BYTES: usize = 64;
 
-/// A letter with as much of its record as it is to carry.
-struct Envelope {
+/// A letter, with the key and value that it copies from the original record, if any.
+struct PendingLetter {
     letter: DeadLetter,
     key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
 }
 
 /// Collects letters in their order, until they would fill a batch.
-pub(super) struct Mailbag<'a> {
+pub(super) struct DeadLetterBatcher<'a> {
     key: &'a ShareKey,
     source: &'a Topic,
     rules: &'a BatchRules,
     letters: &'a [DeadLetter],
-    /// One for each of the first letters.
-    envelopes: Vec<Envelope>,
+    /// The letters collected so far, which are a prefix of `letters`.
+    pending: Vec<PendingLetter>,
     bytes: usize,
     is_full: bool,
 }
 
+/// The batch to write, and what became of the letters.
 pub(super) struct Packed {
     pub batch: Option<Batch>,
     /// How many of the first letters are either in the batch or refused.
     pub settled: usize,
-    /// How many letters in the batch had to leave their records behind.
+    /// How many letters in the batch go without a copy of their record.
     pub without_copy: usize,
-    pub refused: Option<(Vec<DeadLetter>, Loss)>,
+    pub refused: Option<(Vec<DeadLetter>, DropReason)>,
 }
 
-impl<'a> Mailbag<'a> {
+impl<'a> DeadLetterBatcher<'a> {
     pub fn new(
         key: &'a ShareKey,
         source: &'a Topic,
         letters: &'a [DeadLetter],
         rules: &'a BatchRules,
     ) -> Self {
-        Self { key, source, rules, letters, envelopes: Vec::new(), bytes: HEADER_SIZE, is_full: false }
+        Self { key, source, rules, letters, pending: Vec::new(), bytes: HEADER_SIZE, is_full: false }
     }
 
+    /// The next letter to collect, unless the batch is full.
     fn next(&self) -> Option<DeadLetter> {
-        if self.is_full { None } else { self.letters.get(self.envelopes.len()).copied() }
+        if self.is_full { None } else { self.letters.get(self.pending.len()).copied() }
     }
 
-    /// Adds letters with their records, for as far as the log has any.
+    /// Adds letters with copies of their records, until the batch is full or the log has no more of them.
     pub fn copy_from(&mut self, log: BlockingReader<'_>) -> Result<(), LogError> {
         while let Some(first) = self.next() {
             let scanned = log.scan(first.offset, |batch| {
@@ -76,7 +78,7 @@ impl<'a> Mailbag<'a> {
                 })
             });
             match scanned {
-                // Damage will not get better, and the letter still tells where its record was.
+                // The damage is permanent, so the letter goes without its record. Its headers still say where that was.
                 Err(LogError::Damaged { .. }) if self.next() == Some(first) => self.add(first, None),
                 // The damage may lie between two letters.
                 Err(LogError::Damaged { .. }) => {}
@@ -86,14 +88,14 @@ impl<'a> Mailbag<'a> {
         Ok(())
     }
 
-    /// The letters before this record are for records that the log no longer has.
+    /// Adds the letters up to this record's offset. Those below it are for records that the log no longer has.
     fn offer(&mut self, record: &Record<'_>) {
         while let Some(letter) = self.next().filter(|letter| letter.offset <= record.offset) {
             self.add(letter, Some(record).filter(|record| record.offset == letter.offset));
         }
     }
 
-    /// The first letter is always taken, however large it is.
+    /// Adds a letter, or marks the batch as full. The first letter is always added, however large it is.
     fn add(&mut self, letter: DeadLetter, original: Option<&Record<'_>>) {
         let (key, value) = original.map_or((None, None), |record| (record.key, record.value));
         let header_bytes: usize =
@@ -101,10 +103,10 @@ impl<'a> Mailbag<'a> {
         self.bytes +=
             FRAMING_BYTES + header_bytes + key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len);
         let limit = MAX_BATCH_BYTES.min(self.rules.max_batch_bytes as usize);
-        if self.bytes > limit && !self.envelopes.is_empty() {
+        if self.bytes > limit && !self.pending.is_empty() {
             self.is_full = true;
         } else {
-            self.envelopes.push(Envelope { letter, key: key.map(Vec::from), value: value.map(Vec::from) });
+            self.pending.push(PendingLetter { letter, key: key.map(Vec::from), value: value.map(Vec::from) });
         }
     }
 
@@ -123,47 +125,48 @@ impl<'a> Mailbag<'a> {
         ]
     }
 
-    /// Settles at least the first letter.
+    /// Builds a batch that the topic accepts, by halving the letters and at last leaving out the record. At least the
+    /// first letter ends up either in the batch or refused.
     pub fn pack(&mut self, now: Timestamp) -> Packed {
         while let Some(letter) = self.next() {
             self.add(letter, None);
         }
-        while self.envelopes.len() > 1 {
-            match self.seal(now) {
+        while self.pending.len() > 1 {
+            match self.build_batch(now) {
                 Ok(packed) => return packed,
-                Err(_) => self.envelopes.truncate(self.envelopes.len() / 2),
+                Err(_) => self.pending.truncate(self.pending.len() / 2),
             }
         }
-        if let Ok(packed) = self.seal(now) {
+        if let Ok(packed) = self.build_batch(now) {
             return packed;
         }
         self.leave_out_records();
-        match self.seal(now) {
+        match self.build_batch(now) {
             Ok(packed) => Packed { without_copy: packed.settled, ..packed },
             Err(error) => {
-                let letters = Vec::from_iter(self.envelopes.iter().map(|envelope| envelope.letter));
-                let (settled, loss) = (letters.len(), Loss::Refused(error.to_string()));
-                Packed { batch: None, settled, without_copy: 0, refused: Some((letters, loss)) }
+                let letters = Vec::from_iter(self.pending.iter().map(|pending| pending.letter));
+                let (settled, reason) = (letters.len(), DropReason::Refused(error.to_string()));
+                Packed { batch: None, settled, without_copy: 0, refused: Some((letters, reason)) }
             }
         }
     }
 
-    /// The headers alone still say where the record is. A compacted topic needs the key as well.
+    /// Drops the copied records, since the headers alone still say where they are. Keys stay if the topic is compacted.
     pub fn leave_out_records(&mut self) {
         // `pack` may have set letters aside that did not fit, and they stay for the next batch.
         self.is_full = true;
-        for envelope in &mut self.envelopes {
-            envelope.value = None;
+        for pending in &mut self.pending {
+            pending.value = None;
             if !self.rules.needs_keys {
-                envelope.key = None;
+                pending.key = None;
             }
         }
     }
 
-    /// Builds the batch of all the envelopes, and checks it as a producer's would be checked.
-    fn seal(&self, now: Timestamp) -> Result<Packed, BatchError> {
+    /// Builds the batch of all the pending letters, and checks it as a producer's batch would be checked.
+    fn build_batch(&self, now: Timestamp) -> Result<Packed, BatchError> {
         let (mut builder, mut keyless) = (BatchBuilder::new(now), Vec::new());
-        for Envelope { letter, key, value } in &self.envelopes {
+        for PendingLetter { letter, key, value } in &self.pending {
             // A compacted topic would refuse the whole batch for this one letter.
             if key.is_none() && self.rules.needs_keys {
                 keyless.push(*letter);
@@ -173,13 +176,13 @@ impl<'a> Mailbag<'a> {
             let headers = headers.each_ref().map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())));
             builder.push_with_headers(key.as_deref(), value.as_deref(), &headers);
         }
-        let batch = if keyless.len() < self.envelopes.len() {
+        let batch = if keyless.len() < self.pending.len() {
             let batch = builder.compress(self.rules.codec.unwrap_or(Codec::None), self.rules.levels)?;
             Some(record::check(&batch, self.rules, now, usize::MAX)?)
         } else {
             None
         };
-        let refused = (!keyless.is_empty()).then_some((keyless, Loss::NoKey));
-        Ok(Packed { batch, settled: self.envelopes.len(), without_copy: 0, refused })
+        let refused = (!keyless.is_empty()).then_some((keyless, DropReason::NoKey));
+        Ok(Packed { batch, settled: self.pending.len(), without_copy: 0, refused })
     }
 }

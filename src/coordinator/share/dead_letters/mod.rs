@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use self::batch::{Mailbag, Packed};
-pub(crate) use self::undelivered::{Delay, Loss, UndeliveredLetters};
+use self::batch::{DeadLetterBatcher, Packed};
+pub(crate) use self::undelivered::{Delay, DropReason, UndeliveredLetters};
 use super::{DeadLetter, ShareCoordinator, ShareKey};
 use crate::clock::{Now, wait_until};
 use crate::metadata::{AdminError, DeadLetterRoute, NewTopic, Setter};
@@ -22,16 +22,16 @@ use crate::replica::{AppendError, LeaderAppend, Topic};
 use crate::security::{Caller, Operation, Principal, Resource};
 use crate::storage::Durability;
 
-/// How many letters one partition sends before the others get their turns.
+/// How many letters one partition may send before the other partitions get their turns.
 const MAX_LETTERS: usize = 1000;
 
 /// Why none of a partition's letters can be written.
-enum Obstacle {
+enum SendError {
     Wait(Delay),
-    Drop(Loss),
+    Drop(DropReason),
 }
 
-/// What a round of [`ShareCoordinator::send_dead_letters`] came to.
+/// The result of one call of [`ShareCoordinator::send_dead_letters`].
 #[derive(Clone, Copy, Default)]
 struct Round {
     pub has_progressed: bool,
@@ -39,7 +39,7 @@ struct Round {
 }
 
 impl ShareCoordinator {
-    /// Runs until the runtime ends.
+    /// Sends dead letters as they appear, until the runtime ends.
     pub(in crate::coordinator) async fn keep_sending_dead_letters(self: Arc<Self>) {
         let clock = self.replicas.clock();
         loop {
@@ -78,24 +78,24 @@ impl ShareCoordinator {
         Some(shares.window(key)?.dead_letters(&config.share).take(MAX_LETTERS).collect())
     }
 
-    /// Returns whether any letters are now done with.
+    /// Sends one batch of a partition's letters, and archives their records. Returns whether any were archived.
     async fn send_and_archive(&self, key: &ShareKey, now: Now) -> bool {
-        // The state of a deleted topic is about to go.
+        // If the topic has been deleted, its share state is about to be deleted too.
         let Some(source) = self.replicas.topic_by_id(key.topic) else { return false };
         let mut letters = self.waiting_letters(key).unwrap_or_default();
         let Some(first) = letters.first().map(|letter| letter.offset) else { return false };
         match self.send(key, &source, &letters, now).await {
             Ok(count) => letters.truncate(count),
-            Err(Obstacle::Wait(delay)) => {
+            Err(SendError::Wait(delay)) => {
                 self.undelivered.note_delay(key, &source, first, delay, now);
                 return false;
             }
-            Err(Obstacle::Drop(loss)) => self.undelivered.note_loss(key, &source, &letters, loss, now),
+            Err(SendError::Drop(reason)) => self.undelivered.note_dropped(key, &source, &letters, reason, now),
         }
         self.undelivered.end_delay(key);
         let archived = self
-            .change_share(key, now, |shares, _| {
-                // The letters are out whether or not this can be stored, and must not be sent again and again.
+            .write_share_partition(key, now, |shares, _| {
+                // Archive in memory first, so that the letters are not sent again and again if the write fails.
                 let window = shares.change(key, |window| {
                     window.archive(&letters);
                     window.clone()
@@ -106,24 +106,24 @@ impl ShareCoordinator {
         archived.is_ok()
     }
 
-    /// Sends as many of the first letters as fit in one batch, and returns how many that settles.
+    /// Sends as many of the first letters as fit in one batch, and returns how many were written or dropped.
     async fn send(
         &self,
         key: &ShareKey,
         source: &Topic,
         letters: &[DeadLetter],
         now: Now,
-    ) -> Result<usize, Obstacle> {
+    ) -> Result<usize, SendError> {
         let route = self.metadata.image().group_settings.dead_letter_route(&key.group);
-        let route = route.ok_or(Obstacle::Drop(Loss::NoTopic))?;
+        let route = route.ok_or(SendError::Drop(DropReason::NoTopic))?;
         let topic = self.dead_letter_topic(&route, source).await?;
         let origin = source.partition(key.index).filter(|_| route.copies_records);
-        let mut builder = Mailbag::new(key, source, letters, &topic.config.batch_rules);
+        let mut builder = DeadLetterBatcher::new(key, source, letters, &topic.config.batch_rules);
         let gate = self.replicas.gate();
         if let Some(origin) = origin {
             gate.blocking(|| builder.copy_from(origin.blocking()))
                 .await
-                .or(Err(Obstacle::Wait(Delay::Storage)))?;
+                .or(Err(SendError::Wait(Delay::Storage)))?;
         }
         let mut packed = gate.blocking(|| builder.pack(now.wall)).await;
         let mut written = self.write_letters(&topic, key, packed.batch.take()).await;
@@ -138,11 +138,11 @@ impl ShareCoordinator {
         match written {
             Ok(()) => {}
             Err(AppendError::NotLeader | AppendError::NotEnoughReplicas) => {
-                return Err(Obstacle::Wait(Delay::Replicas));
+                return Err(SendError::Wait(Delay::Replicas));
             }
-            Err(AppendError::Batch(error)) => return Err(Obstacle::Drop(Loss::Refused(error.to_string()))),
+            Err(AppendError::Batch(error)) => return Err(SendError::Drop(DropReason::Refused(error.to_string()))),
             Err(AppendError::Log(_) | AppendError::InvalidRequiredAcks | AppendError::Transaction(_)) => {
-                return Err(Obstacle::Wait(Delay::Storage));
+                return Err(SendError::Wait(Delay::Storage));
             }
         }
         if without_copy > 0 {
@@ -152,8 +152,8 @@ impl ShareCoordinator {
                 topic.name.as_str()
             );
         }
-        if let Some((letters, loss)) = refused {
-            self.undelivered.note_loss(key, source, &letters, loss, now);
+        if let Some((letters, reason)) = refused {
+            self.undelivered.note_dropped(key, source, &letters, reason, now);
         }
         Ok(settled)
     }
@@ -167,7 +167,7 @@ impl ShareCoordinator {
         let Some(batch) = batch else { return Ok(()) };
         let partition = &topic.partitions[key.index as usize % topic.partitions.len()];
         partition.append_outside_transaction(LeaderAppend::from_this_process(batch)).await?;
-        // Without this sync, a power cut could keep the archiving and take the letter.
+        // Without this sync, a power cut could keep the record that archives the letter, and lose the letter itself.
         if self.replicas.store.durability != Durability::Ephemeral {
             partition.sync().await?;
         }
@@ -179,29 +179,30 @@ impl ShareCoordinator {
         &self,
         route: &DeadLetterRoute,
         source: &Topic,
-    ) -> Result<Arc<Topic>, Obstacle> {
+    ) -> Result<Arc<Topic>, SendError> {
         let (config, name) = (self.metadata.config(), route.topic.as_str());
         if !name.starts_with(&config.dead_letters.topic_prefix) {
-            return Err(Obstacle::Drop(Loss::Prefix(name.into())));
+            return Err(SendError::Drop(DropReason::Prefix(name.into())));
         }
         let existing = self.replicas.topic(name);
         if let Some(topic) = &existing
             && !topic.config.takes_dead_letters
         {
-            return Err(Obstacle::Drop(Loss::NotEnabled(name.into())));
+            return Err(SendError::Drop(DropReason::NotEnabled(name.into())));
         }
         if existing.is_none() && !config.dead_letters.auto_creates_topics {
-            return Err(Obstacle::Drop(Loss::Missing(name.into())));
+            return Err(SendError::Drop(DropReason::Missing(name.into())));
         }
-        self.authorize_route(route, source, existing.is_none()).map_err(Obstacle::Wait)?;
+        self.authorize_route(route, source, existing.is_none()).map_err(SendError::Wait)?;
         match existing {
             Some(topic) => Ok(topic),
             None => self.create_dead_letter_topic(name).await,
         }
     }
 
-    /// The broker moves the records on behalf of those who made the group's settings. They need the rights to do so
-    /// by hand, and for every batch, because a group can take up further topics at any time.
+    /// Checks the ACLs of the principals who made the group's dead-letter settings, since the broker copies records on
+    /// their behalf. They need the rights to do so themselves. The check runs for every batch, because a group can
+    /// subscribe to further topics at any time.
     fn authorize_route(
         &self,
         route: &DeadLetterRoute,
@@ -226,11 +227,11 @@ impl ShareCoordinator {
         Ok(())
     }
 
-    async fn create_dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>, Obstacle> {
+    async fn create_dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>, SendError> {
         let image = self.metadata.image();
         let overrides = Ok(image.config.dead_letters.topic_overrides());
         let topic = NewTopic { name: name.into(), layout: image.spread(-1, -1), overrides };
-        let wait = |error: AdminError| Obstacle::Wait(Delay::NotCreated(name.into(), error.cause()));
+        let wait = |error: AdminError| SendError::Wait(Delay::NotCreated(name.into(), error.cause()));
         match self.controller.create_topic(topic).await {
             Ok(id) => self.replicas.topic_by_id(id).ok_or_else(|| wait(AdminError::UnknownTopic)),
             // If someone else has just created it, the next attempt checks its settings.
@@ -239,12 +240,13 @@ impl ShareCoordinator {
                 | AdminError::Storage(_)
                 | AdminError::TooManyPartitions(_)),
             ) => Err(wait(error)),
-            Err(error) => Err(Obstacle::Drop(Loss::NotCreated(name.into(), error.cause()))),
+            Err(error) => Err(SendError::Drop(DropReason::NotCreated(name.into(), error.cause()))),
         }
     }
 }
 
-/// A setting that was stored without its setter has only the rights that a stranger has from any address.
+/// The caller whose rights a setting carries. One that was stored without its setter counts as anonymous, from an
+/// unspecified address.
 fn caller_of(setter: Option<&Setter>) -> Caller {
     match setter {
         Some(setter) => Caller { principal: Principal::user(&setter.user), address: setter.address },

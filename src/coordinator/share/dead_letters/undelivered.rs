@@ -1,5 +1,5 @@
-//! Remembers the dead letters that are waiting or were dropped, so that the console and the metrics can say where
-//! their records still are. It is kept in memory only. The log has a line for each event.
+//! Remembers the dead letters that are waiting or were dropped, so that the console and the metrics can say where their
+//! records still are. This is kept in memory only, and the broker also logs each event.
 
 #![cfg_attr(not(feature = "http"), allow(dead_code, reason = "the HTTP port shows what is recorded here"))]
 
@@ -36,7 +36,7 @@ pub(crate) enum Delay {
 
 /// Why letters were dropped.
 #[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum Loss {
+pub(crate) enum DropReason {
     #[error("the group no longer has a dead-letter topic")]
     NoTopic,
     #[error("{0:?} does not begin with errors.deadletterqueue.topic.name.prefix")]
@@ -68,25 +68,25 @@ pub(crate) struct Waiting {
 #[derive(Clone)]
 pub(crate) struct Dropped {
     pub count: u64,
-    /// The offsets of the latest ones, with the newest last.
+    /// The offsets of the most recently dropped letters, with the newest last.
     pub runs: VecDeque<Range<Offset>>,
-    pub last_cause: Loss,
+    pub last_cause: DropReason,
     pub last_time: Timestamp,
 }
 
-/// By the group, and the partition that the records are in.
+/// The waiting and the dropped letters, keyed by group and source partition.
 #[derive(Clone, Default)]
 pub(crate) struct Undelivered {
     pub waiting: BTreeMap<ShareKey, Waiting>,
     pub dropped: BTreeMap<ShareKey, Dropped>,
 }
 
-/// Its lock is taken last, and is never held across I/O.
+/// The shared [`Undelivered`] state. Its lock is taken last, and is never held across I/O.
 #[derive(Default)]
 pub(crate) struct UndeliveredLetters(Mutex<Undelivered>);
 
 impl UndeliveredLetters {
-    /// How long waiting letters rest between two attempts.
+    /// The pause between two attempts to send a partition's waiting letters.
     pub const PAUSE: Duration = Duration::from_secs(1);
 
     pub fn snapshot(&self) -> Undelivered {
@@ -97,7 +97,8 @@ impl UndeliveredLetters {
         self.0.lock().waiting.get(key).is_none_or(|waiting| waiting.next_attempt <= now.instant)
     }
 
-    /// Logs a cause once, however many attempts it defeats.
+    /// Records a failed attempt, and schedules the next. A cause is logged once, however many attempts in a row it
+    /// fails.
     pub(super) fn note_delay(&self, key: &ShareKey, source: &Topic, first: Offset, cause: Delay, now: Now) {
         let mut undelivered = self.0.lock();
         let earlier = undelivered.waiting.remove(key);
@@ -119,18 +120,19 @@ impl UndeliveredLetters {
         self.0.lock().waiting.remove(key);
     }
 
-    /// Letters also stop waiting when their group or their topic is deleted.
+    /// Forgets the delays of all other partitions, whose letters may have gone with a deleted group or topic.
     pub(super) fn forget_delays_except(&self, keys: &[ShareKey]) {
         let keys = BTreeSet::from_iter(keys);
         self.0.lock().waiting.retain(|key, _| keys.contains(key));
     }
 
-    pub(in crate::coordinator::share) fn note_loss(
+    /// Logs that these letters are dropped, and remembers their offsets.
+    pub(in crate::coordinator::share) fn note_dropped(
         &self,
         key: &ShareKey,
         source: &Topic,
         letters: &[DeadLetter],
-        cause: Loss,
+        cause: DropReason,
         now: Now,
     ) {
         let (Some(first), Some(last)) = (letters.first(), letters.last()) else { return };

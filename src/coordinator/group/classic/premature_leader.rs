@@ -1,9 +1,9 @@
 //! Makes kafka-python assign again when it has assigned a new group before it knew the partitions.
 //!
-//! That client holds its first Metadata request back for `retry_backoff_ms`, and joins meanwhile. Kafka's initial delay
-//! hides this, and we have none. Given its empty assignment, the client joins again when the metadata comes. Version
-//! 3.0 then never takes the result up if a poll ends in the middle of that second join. A join that follows on
-//! REBALANCE_IN_PROGRESS has no such fault, so the leader gets that answer instead, after a pause.
+//! That client holds its first Metadata request back for `retry_backoff_ms`, and joins meanwhile. Kafka's initial
+//! rebalance delay hides this, but ottla has none by default. Given its empty assignment, the client joins again when
+//! the metadata comes. Version 3.0 then never takes the result up if a poll ends in the middle of that second join. A
+//! join that follows REBALANCE_IN_PROGRESS has no such fault, so the leader gets that error instead, after a pause.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,18 +15,19 @@ use crate::coordinator::group::embedded;
 use crate::protocol::StrBytes;
 use crate::protocol::messages::ConsumerProtocolAssignment;
 
-/// Together they are as long as Kafka's initial delay. After the last one, the topic is taken not to exist.
+/// The pause after each refused assignment. Together they are as long as Kafka's initial rebalance delay. After the
+/// last one, the topic is taken not to exist.
 const PAUSES_MS: [i32; 4] = [200, 400, 800, 1600];
 
-/// A group has one from its first join until its first assignment is accepted.
-pub(super) struct HastyLeader {
+/// Tracks a leader that may assign too early, from the group's first join until its first assignment is accepted.
+pub(super) struct PrematureLeader {
     member_id: StrBytes,
     pauses_taken: usize,
     /// The generation whose assignment was last turned down.
     refused_generation: Option<i32>,
 }
 
-impl HastyLeader {
+impl PrematureLeader {
     pub fn new(member_id: StrBytes) -> Self {
         Self { member_id, pauses_taken: 0, refused_generation: None }
     }
@@ -34,7 +35,7 @@ impl HastyLeader {
 
 impl ClassicGroup {
     /// Returns whether the leader's assignment is turned down. Its SyncGroup then waits for the phase's deadline.
-    pub(super) fn refuse_hasty_assignment(
+    pub(super) fn refuse_premature_assignment(
         &mut self,
         assignments: &HashMap<&StrBytes, &Bytes>,
         now: Now,
@@ -42,22 +43,22 @@ impl ClassicGroup {
         if self.has_refused_assignment() {
             return true;
         }
-        let Some(mut hasty) = self.hasty_leader.take() else { return false };
-        let Some(pause_ms) = PAUSES_MS.get(hasty.pauses_taken) else { return false };
-        if self.leader.as_ref() != Some(&hasty.member_id)
-            || !self.leaves_out_a_topic(&hasty.member_id, assignments)
+        let Some(mut premature) = self.premature_leader.take() else { return false };
+        let Some(pause_ms) = PAUSES_MS.get(premature.pauses_taken) else { return false };
+        if self.leader.as_ref() != Some(&premature.member_id)
+            || !self.leaves_out_a_topic(&premature.member_id, assignments)
         {
             return false;
         }
-        hasty.pauses_taken += 1;
-        hasty.refused_generation = Some(self.generation);
-        self.hasty_leader = Some(hasty);
+        premature.pauses_taken += 1;
+        premature.refused_generation = Some(self.generation);
+        self.premature_leader = Some(premature);
         self.phase_deadline = Some(now.after(*pause_ms));
         true
     }
 
     pub(super) fn has_refused_assignment(&self) -> bool {
-        self.hasty_leader.as_ref().is_some_and(|hasty| hasty.refused_generation == Some(self.generation))
+        self.premature_leader.as_ref().is_some_and(|premature| premature.refused_generation == Some(self.generation))
     }
 
     /// Whether nobody is given any partition of a topic that the leader subscribes to.

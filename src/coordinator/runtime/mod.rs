@@ -1,7 +1,8 @@
-//! Runs a state machine over each partition of an internal topic.
+//! Runs a state machine over each partition of an internal topic, as Kafka's `CoordinatorRuntime` does.
 //!
-//! A machine decides, its decision is appended as one batch, and only then is it applied. Start-up replays
-//! the log through the same `apply`, so a failed append leaves nothing to undo.
+//! A machine decides, its decision is appended as one batch, and only then is it applied. Start-up replays the log
+//! through the same `apply`. After a failed append nothing is applied, but what the machine changed in memory while it
+//! decided, such as a classic group's rebalance or a released share lock, is not rolled back.
 //!
 //! Lock order: a shard's `writer`, its `machine`, the partition. `machine` is never held across I/O, and waiting for
 //! `writer` holds no thread.
@@ -21,36 +22,39 @@ use crate::record::{Batch, Marker};
 use crate::replica::{Partition, ReplicaManager};
 use crate::storage::{Appended, DiskGate, Entry, LogError, Origin, StoredRecord, batch_of};
 
+/// The most records that [`Writing::write_all`] puts in one batch.
 const SWEEP_BATCH_RECORDS: usize = 500;
 
-/// Has no I/O, clock or randomness of its own.
+/// The state of one shard, like Kafka's `CoordinatorShard`. It reads no disk, clock or randomness of its own.
 pub(crate) trait Machine {
     type Record: StoredRecord;
 
-    /// The only way that durable state changes.
+    /// Applies a stored record, after an append or during replay.
     fn apply(&mut self, record: Self::Record, origin: Origin, now: Now);
-    /// All the records of a decision, if it had any, have been applied or abandoned.
+    /// Called once all the records of a decision, if it had any, have been applied or abandoned.
     fn finish_decision(&mut self, _: Now) {}
-    /// For a machine whose records can belong to transactions.
+    /// Applies a transaction marker. Only a machine whose records can belong to transactions needs this.
     fn apply_marker(&mut self, _: Marker) {}
-    /// A decided record could not be stored, and whoever waits for it must be told.
+    /// Called instead of `apply` for a record that could not be stored, so that any request waiting for it can fail.
     fn abandon(&mut self, record: Self::Record, error: ResponseError, now: Now);
+    /// The earliest time at which the machine may have a timeout to act on.
     fn next_deadline(&self) -> Option<Instant>;
 }
 
-/// The records to store, and what to answer once they are.
+/// The records to store, and the answer to give once they are stored. Kafka's counterpart is `CoordinatorResult`.
 pub(crate) type Decision<R, T> = Result<(Vec<R>, T), ResponseError>;
 
 /// The shards of one coordinator.
 pub(crate) struct CoordinatorRuntime<M> {
     topic: &'static str,
-    /// Made with the internal topic, whose partition count never changes.
+    /// Set once, when the internal topic is created or found, since its partition count never changes.
     shards: SetOnce<Vec<Shard<M>>>,
     new_machine: Box<dyn Fn() -> M + Send + Sync>,
     controller: Arc<Controller>,
     replicas: Arc<ReplicaManager>,
 }
 
+/// Wakes a shard's timer task when the machine gets a deadline that is earlier than the one the task sleeps until.
 #[derive(Default)]
 struct Alarm {
     set_for: Mutex<Option<Instant>>,
@@ -60,10 +64,11 @@ struct Alarm {
 /// One partition of the internal topic, with the state that its records add up to.
 pub(crate) struct Shard<M> {
     partition: Arc<Partition>,
-    /// Held from a decision until it is applied.
+    /// Held from the start of a decision until its records have been applied.
     writer: tokio::sync::Mutex<()>,
     /// `None` while the shard is not loaded.
     machine: Mutex<Option<M>>,
+    /// The offset up to which the partition must be synced before an answer goes out, or 0 if no sync is needed.
     must_sync_to: AtomicI64,
     alarm: Alarm,
 }
@@ -88,21 +93,21 @@ impl<M: Machine> CoordinatorRuntime<M> {
         for shard in &shards {
             shard.load((self.new_machine)(), self.replicas.clock().now());
         }
-        // Requests race to load only a topic that has just been made, so the losers have read nothing.
+        // Requests race to load only a topic that has just been created, so the shards that lose the race are empty.
         let _ = self.shards.set(shards);
     }
 
     /// The shard that holds this key. The first use of any key creates the internal topic.
     pub async fn shard_for(&self, key: &str) -> Result<&Shard<M>, ResponseError> {
         if !self.shards.initialized() {
-            // If this fails there is no shard below, and the client tries again.
+            // If the topic cannot be created, the lookup below finds no shard, and the client tries again.
             self.controller.auto_create_topics(&[self.topic]).await;
             self.load_existing();
         }
         self.shard(key).ok_or(ResponseError::CoordinatorNotAvailable)
     }
 
-    /// There are none until the internal topic exists.
+    /// The shards in partition order. There are none until the internal topic exists.
     pub fn shards(&self) -> &[Shard<M>] {
         self.shards.get().map_or(&[], Vec::as_slice)
     }
@@ -118,16 +123,17 @@ impl<M: Machine> CoordinatorRuntime<M> {
 }
 
 /// A coordinator whose machines have deadlines.
-pub(super) trait Timed: Send + Sync + 'static {
+pub(super) trait HasDeadlines: Send + Sync + 'static {
     type Machine: Machine + Send;
 
     fn runtime(&self) -> &CoordinatorRuntime<Self::Machine>;
+    /// Acts on the deadlines of `shard` that have passed.
     fn on_deadline(&self, shard: &Shard<Self::Machine>, now: Now) -> impl Future<Output = ()> + Send;
 }
 
 /// Acts on a coordinator's deadlines until the runtime ends. Each shard gets a task of its own, so that one which waits
 /// for the disk delays no other's deadlines.
-pub(super) async fn keep_time(coordinator: Arc<impl Timed>) {
+pub(super) async fn run_timers(coordinator: Arc<impl HasDeadlines>) {
     for index in 0..coordinator.runtime().shards.wait().await.len() {
         let coordinator = coordinator.clone();
         tokio::spawn(async move {
@@ -143,7 +149,7 @@ pub(super) async fn keep_time(coordinator: Arc<impl Timed>) {
     }
 }
 
-/// The right to write to a shard.
+/// A guard that holds a shard's write lock.
 pub(crate) struct Writing<'a, M> {
     shard: &'a Shard<M>,
     _writer: tokio::sync::MutexGuard<'a, ()>,
@@ -159,7 +165,7 @@ impl<M: Machine> Writing<'_, M> {
         self.write_in(None, now, decide).await
     }
 
-    /// The same, with the records belonging to a producer's transaction if one is given.
+    /// Like [`Self::write`], but the records belong to a producer's transaction if one is given.
     pub async fn write_in<T>(
         &self,
         transaction: Option<Producer>,
@@ -194,7 +200,7 @@ impl<M: Machine> Writing<'_, M> {
         stored.map(|_| answer)
     }
 
-    /// For records of which there may be too many for one batch. A crash may keep only the first few.
+    /// Stores records that may be too many for one batch. A crash may keep only the first few batches.
     pub async fn write_all(&self, now: Now, records: Vec<M::Record>) -> Result<(), ResponseError> {
         let mut records = records.into_iter().peekable();
         while records.peek().is_some() {
@@ -203,6 +209,7 @@ impl<M: Machine> Writing<'_, M> {
         Ok(())
     }
 
+    /// Appends the records as one batch, and returns its base offset.
     fn store(
         &self,
         records: &[M::Record],
@@ -218,6 +225,7 @@ impl<M: Machine> Writing<'_, M> {
             .or(Err(ResponseError::CoordinatorNotAvailable))
     }
 
+    /// Appends a transaction marker, and applies it to the machine if the shard is loaded.
     pub async fn write_marker(&self, marker: Marker, now: Now) -> Result<Appended, LogError> {
         let write = || {
             let appended = self.append(marker.batch(now.wall), now)?;
@@ -251,7 +259,8 @@ impl<M: Machine> Shard<M> {
         }
     }
 
-    /// Replays the partition into an empty machine, and serves from that. If it cannot be read, it goes offline.
+    /// Replays the partition into an empty machine, and serves from that machine. A partition that cannot be read is
+    /// taken offline.
     pub fn load(&self, mut machine: M, now: Now) {
         let replayed = self.partition.blocking().replay(|entry| match entry {
             Entry::Record(record, origin) => machine.apply(record, origin, now),
@@ -272,7 +281,10 @@ impl<M: Machine> Shard<M> {
         drop(machine);
     }
 
-    /// The machine, for reading and for soft changes. It never waits for the disk.
+    /// Locks the machine, for reading and for changes to state that is not stored. It never waits for the disk.
+    ///
+    /// Fails with NOT_COORDINATOR while the shard is unloaded, and with COORDINATOR_NOT_AVAILABLE if its partition is
+    /// offline.
     pub fn machine(&self) -> Result<MappedMutexGuard<'_, M>, ResponseError> {
         if self.partition.is_offline() {
             self.unload();
@@ -281,7 +293,7 @@ impl<M: Machine> Shard<M> {
         MutexGuard::try_map(self.machine.lock(), Option::as_mut).or(Err(ResponseError::NotCoordinator))
     }
 
-    /// After a change that may have moved a deadline up.
+    /// Wakes the timer task if need be. Call this after any change that may have made a deadline earlier.
     pub fn set_alarm(&self, machine: &M) {
         if let Some(deadline) = machine.next_deadline() {
             let mut set_for = self.alarm.set_for.lock();
@@ -297,7 +309,7 @@ impl<M: Machine> Shard<M> {
         let next_deadline = || self.machine().ok()?.next_deadline();
         loop {
             let earliest = next_deadline();
-            // The alarm stays set for a deadline that has gone away, so that its successors need not wake us.
+            // The alarm stays set for a deadline that has gone away, so that later deadlines need not wake this task.
             let deadline = {
                 let mut set_for = self.alarm.set_for.lock();
                 *set_for = earliest.into_iter().chain(*set_for).min();
@@ -312,6 +324,7 @@ impl<M: Machine> Shard<M> {
         }
     }
 
+    /// Takes the shard's write lock.
     pub async fn lock(&self) -> Writing<'_, M> {
         Writing { shard: self, _writer: self.writer.lock().await }
     }
@@ -335,8 +348,8 @@ impl<M: Machine> Shard<M> {
         writing.write_all(now, records).await
     }
 
-    /// Ends when all that has been written so far is as durable as the broker promises. No answer that
-    /// rests on the machine's state may go out before. The sync begins even if the future is dropped.
+    /// Completes when all that has been written so far is as durable as the broker promises. No answer that depends on
+    /// the machine's state may go out before then. The sync begins even if the future is dropped.
     pub fn synced(&self) -> impl Future<Output = Result<(), ResponseError>> + Send + use<M> {
         let offset = Some(Offset(self.must_sync_to.load(Relaxed))).filter(|offset| offset.0 > 0);
         let sync = offset.map(|offset| self.partition.sync_to(offset));
@@ -352,3 +365,6 @@ impl<M: Machine> Shard<M> {
         self.partition.gate()
     }
 }
+
+#[cfg(test)]
+mod tests;
