@@ -1,4 +1,5 @@
-//! What the broker counts of its requests and clients. A request costs two atomic additions here.
+//! The broker's counts of requests, latencies and errors, and its list of connected clients. A request without errors
+//! costs two atomic additions here. The two locks are never held together.
 
 #![cfg_attr(not(feature = "http"), allow(dead_code, reason = "the HTTP port shows what is recorded here"))]
 
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use crate::clock::Timestamp;
 use crate::security::Principal;
 
-/// The upper bounds of the latency buckets. One more has none.
+/// The upper bounds of the latency buckets. One more bucket, with no bound, follows them.
 pub(crate) const BUCKET_MICROS: [u64; 11] =
     [100, 250, 1_000, 2_500, 10_000, 25_000, 100_000, 250_000, 1_000_000, 10_000_000, 60_000_000];
 const API_KEYS: usize = 128;
@@ -26,14 +27,14 @@ struct Latencies {
     sum_micros: AtomicU64,
 }
 
-pub(crate) struct ApiReading {
+pub(crate) struct ApiLatencySnapshot {
     pub key: i16,
-    /// Each counts only those above the bound before it.
+    /// The requests in each bucket. Unlike Prometheus's buckets, these are not cumulative.
     pub buckets: Vec<u64>,
     pub sum: Duration,
 }
 
-/// One connection.
+/// What is known about the client on one connection.
 #[derive(Clone)]
 pub(crate) struct Client {
     pub address: IpAddr,
@@ -45,16 +46,20 @@ pub(crate) struct Client {
 
 pub(crate) struct Metrics {
     latencies: Box<[Latencies]>,
-    /// By API key and error code.
+    /// The number of responses with each error, keyed by API key and error code.
     errors: Mutex<BTreeMap<(i16, i16), u64>>,
-    /// By connection id.
+    /// The open connections, keyed by connection id.
     clients: Mutex<BTreeMap<u64, Client>>,
-    /// The lines that stderr did not take. An embedded broker has no such count, as it does not write the log itself.
+    /// How many log lines were dropped because stderr did not take them. An embedded broker has no such count, as it
+    /// does not write the log itself.
     pub dropped_lines: OnceLock<Arc<AtomicU64>>,
 }
 
-/// Keeps a connection listed.
-pub(crate) struct Connected<'a>(&'a Metrics, u64);
+/// Keeps a connection in the list of clients until it is dropped.
+pub(crate) struct ConnectionGuard<'a> {
+    metrics: &'a Metrics,
+    connection_id: u64,
+}
 
 impl Default for Metrics {
     fn default() -> Self {
@@ -70,17 +75,18 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn count_request(&self, key: i16, took: Duration, error_codes: &[i16]) {
-        let (Some(latencies), micros) = (self.latencies.get(key as usize), took.as_micros() as u64) else {
-            return;
-        };
+        let Some(latencies) = self.latencies.get(key as usize) else { return };
+        let micros = took.as_micros() as u64;
         latencies.buckets[BUCKET_MICROS.partition_point(|bound| *bound < micros)].fetch_add(1, Relaxed);
         latencies.sum_micros.fetch_add(micros, Relaxed);
-        error_codes.iter().for_each(|code| *self.errors.lock().entry((key, *code)).or_default() += 1);
+        for code in error_codes {
+            *self.errors.lock().entry((key, *code)).or_default() += 1;
+        }
     }
 
-    /// Of the APIs that have been used.
-    pub fn requests(&self) -> impl Iterator<Item = ApiReading> {
-        let readings = (0..).zip(&self.latencies).map(|(key, latencies)| ApiReading {
+    /// Returns the latencies of each API that has been used.
+    pub fn requests(&self) -> impl Iterator<Item = ApiLatencySnapshot> {
+        let readings = (0..).zip(&self.latencies).map(|(key, latencies)| ApiLatencySnapshot {
             key,
             buckets: latencies.buckets.iter().map(|count| count.load(Relaxed)).collect(),
             sum: Duration::from_micros(latencies.sum_micros.load(Relaxed)),
@@ -92,10 +98,10 @@ impl Metrics {
         self.errors.lock().clone()
     }
 
-    pub fn connect(&self, connection_id: u64, address: IpAddr, since: Timestamp) -> Connected<'_> {
+    pub fn connect(&self, connection_id: u64, address: IpAddr, since: Timestamp) -> ConnectionGuard<'_> {
         let (id, software) = (String::new(), String::new());
         self.clients.lock().insert(connection_id, Client { address, since, id, software, principal: None });
-        Connected(self, connection_id)
+        ConnectionGuard { metrics: self, connection_id }
     }
 
     pub fn name_client(&self, connection_id: u64, id: &str, principal: Option<&Principal>) {
@@ -110,7 +116,8 @@ impl Metrics {
         }
     }
 
-    /// Its name and version, or nothing if the client has not told them.
+    /// Returns the name and version of a connection's client software, or an empty string if the client has not sent
+    /// them.
     pub fn software_of(&self, connection_id: u64) -> String {
         self.clients.lock().get(&connection_id).map(|client| client.software.clone()).unwrap_or_default()
     }
@@ -119,14 +126,14 @@ impl Metrics {
         self.clients.lock().len()
     }
 
-    /// The oldest first.
+    /// Returns the open connections, the oldest first.
     pub fn clients(&self) -> Vec<Client> {
         self.clients.lock().values().cloned().collect()
     }
 }
 
-impl Drop for Connected<'_> {
+impl Drop for ConnectionGuard<'_> {
     fn drop(&mut self) {
-        self.0.clients.lock().remove(&self.1);
+        self.metrics.clients.lock().remove(&self.connection_id);
     }
 }

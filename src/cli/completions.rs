@@ -1,4 +1,4 @@
-//! `ottla completions`: a script that teaches a shell our options.
+//! `ottla completions`: prints a script with which a shell completes ottla's options.
 
 use std::process::ExitCode;
 
@@ -19,7 +19,7 @@ pub(super) struct Completions {
 
 impl Completions {
     pub fn run(self) -> ExitCode {
-        // Not straight to stdout: clap panics if a write fails.
+        // The script goes through a buffer, because clap panics if a write to stdout fails.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::Command::command(), "ottla", &mut script);
         super::print::write(&script);

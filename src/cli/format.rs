@@ -50,7 +50,7 @@ impl Format {
         } else {
             format!("{} has had users already, so none is added or changed", data_dir.display())
         };
-        // Nobody may be reading, and the work is done.
+        // A failed write is ignored, because the work is done and stdout may have no reader.
         let _ = writeln!(std::io::stdout(), "{outcome}");
         Ok(ExitCode::SUCCESS)
     }

@@ -20,35 +20,36 @@ use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 
 const MAX_WAITING_BYTES: usize = 1 << 20;
 /// How long the program waits for its last lines to be read.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
-/// A panic may end the process at once, so its message gets a moment. It is short, as the thread may serve clients.
-const PANIC_PATIENCE: Duration = Duration::from_millis(100);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a panic waits for its message to be written, since the process may end at once. The wait is short, because
+/// the panicking thread may be serving clients.
+const PANIC_FLUSH_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Set once the thread that writes to stderr runs. The tools never start it.
-static STDERR: OnceLock<Arc<Spool>> = OnceLock::new();
+static STDERR: OnceLock<Arc<LogBuffer>> = OnceLock::new();
 
 /// Sends the log and the messages of panics to stderr. Returns the count of the lines that have been dropped.
 pub(super) fn start(level: Level) -> io::Result<Arc<AtomicU64>> {
-    let spool = Spool::start(io::stderr())?;
-    let spool = STDERR.get_or_init(|| spool);
+    let buffer = LogBuffer::start(io::stderr())?;
+    let buffer = STDERR.get_or_init(|| buffer);
     tracing_subscriber::fmt()
-        .with_writer(spool.clone())
+        .with_writer(buffer.clone())
         .with_target(false)
         .with_max_level(level)
         .log_internal_errors(false)
         .init();
     std::panic::set_hook(Box::new(|panic| {
-        spool.push(describe(panic).as_bytes());
-        spool.wait_until_written(PANIC_PATIENCE);
+        buffer.push(describe(panic).as_bytes());
+        buffer.wait_until_written(PANIC_FLUSH_TIMEOUT);
     }));
-    Ok(spool.dropped_in_all.clone())
+    Ok(buffer.total_dropped.clone())
 }
 
-/// Says why the program fails, after all that it has logged.
+/// Writes the reason that the program fails, after all the lines that it has logged.
 pub(super) fn report_failure(reason: impl std::fmt::Display) {
     let line = format!("ottla: {reason}\n");
     match STDERR.get() {
-        Some(spool) => spool.push(line.as_bytes()),
+        Some(buffer) => buffer.push(line.as_bytes()),
         // There is nowhere left to report a failure of this write.
         None => _ = io::stderr().write_all(line.as_bytes()),
     }
@@ -56,12 +57,12 @@ pub(super) fn report_failure(reason: impl std::fmt::Display) {
 
 /// Waits until all lines so far have been written, or gives up if stderr does not take them.
 pub(super) fn flush() {
-    if let Some(spool) = STDERR.get() {
-        spool.wait_until_written(FLUSH_PATIENCE);
+    if let Some(buffer) = STDERR.get() {
+        buffer.wait_until_written(FLUSH_TIMEOUT);
     }
 }
 
-/// Says what the standard hook would, which writes to stderr directly.
+/// Formats a panic as the standard hook would. That hook cannot be used, because it writes to stderr directly.
 fn describe(panic: &PanicHookInfo<'_>) -> String {
     let mut text = format!("thread '{}' {panic}\n", thread::current().name().unwrap_or("<unnamed>"));
     let backtrace = Backtrace::capture();
@@ -71,30 +72,30 @@ fn describe(panic: &PanicHookInfo<'_>) -> String {
     text
 }
 
-/// Lines on their way to an output.
+/// A bounded buffer of lines, which one thread writes to an output.
 #[derive(Default)]
-struct Spool {
+struct LogBuffer {
     /// This lock is never held during a write.
     backlog: Mutex<Backlog>,
     has_lines: Condvar,
     is_drained: Condvar,
-    dropped_in_all: Arc<AtomicU64>,
+    total_dropped: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
 struct Backlog {
     text: Vec<u8>,
-    /// How many lines came after `text`, and found no room.
+    /// How many lines were dropped after `text`, because the buffer was full.
     dropped: u64,
     is_being_written: bool,
 }
 
-impl Spool {
+impl LogBuffer {
     fn start(output: impl Write + Send + 'static) -> io::Result<Arc<Self>> {
-        let spool = Arc::<Self>::default();
-        let drained = spool.clone();
+        let buffer = Arc::<Self>::default();
+        let drained = buffer.clone();
         thread::Builder::new().name("ottla-log".into()).spawn(move || drained.drain_into(output))?;
-        Ok(spool)
+        Ok(buffer)
     }
 
     fn push(&self, line: &[u8]) {
@@ -103,15 +104,15 @@ impl Spool {
             backlog.text.extend_from_slice(line);
         } else {
             backlog.dropped += 1;
-            self.dropped_in_all.fetch_add(1, Relaxed);
+            self.total_dropped.fetch_add(1, Relaxed);
         }
         drop(backlog);
         self.has_lines.notify_one();
     }
 
-    fn wait_until_written(&self, patience: Duration) {
+    fn wait_until_written(&self, timeout: Duration) {
         let is_pending = |backlog: &mut Backlog| backlog.is_being_written || !backlog.text.is_empty();
-        self.is_drained.wait_while_for(&mut self.backlog.lock(), is_pending, patience);
+        self.is_drained.wait_while_for(&mut self.backlog.lock(), is_pending, timeout);
     }
 
     fn drain_into(&self, mut output: impl Write) {
@@ -122,7 +123,7 @@ impl Spool {
             for line in text.split_inclusive(|byte| *byte == b'\n') {
                 if output.write_all(line).is_err() {
                     unreported += 1;
-                    self.dropped_in_all.fetch_add(1, Relaxed);
+                    self.total_dropped.fetch_add(1, Relaxed);
                 }
             }
             unreported += dropped;
@@ -132,7 +133,7 @@ impl Spool {
         }
     }
 
-    /// Waits until there is something to write.
+    /// Waits until there is something to write, and takes all of it.
     fn take_backlog(&self) -> Backlog {
         let mut backlog = self.backlog.lock();
         backlog.is_being_written = false;
@@ -145,7 +146,7 @@ impl Spool {
 }
 
 /// The subscriber hands over each event in one write.
-impl Write for &Spool {
+impl Write for &LogBuffer {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         self.push(line);
         Ok(line.len())
@@ -156,7 +157,7 @@ impl Write for &Spool {
     }
 }
 
-/// Looks like any warning, but does not go through the buffer, which may be full again.
+/// Formats the warning about dropped lines like any other. It bypasses the buffer, which may be full again.
 fn notice_of_dropped(count: u64) -> String {
     let mut time = String::new();
     // Writing to a string cannot fail.
@@ -174,12 +175,12 @@ mod tests {
     fn every_line_is_written_in_order_or_counted_where_it_is_missing() {
         const LINES: u64 = 5000;
         let (reader, writer) = io::pipe().unwrap();
-        let spool = Spool::start(writer).unwrap();
+        let buffer = LogBuffer::start(writer).unwrap();
 
         for number in 0..LINES {
-            spool.push(format!("{number} {}\n", ".".repeat(1000)).as_bytes());
+            buffer.push(format!("{number} {}\n", ".".repeat(1000)).as_bytes());
         }
-        spool.wait_until_written(Duration::from_millis(1));
+        buffer.wait_until_written(Duration::from_millis(1));
 
         let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
         let (mut next, mut reported) = (0, 0);
@@ -194,10 +195,10 @@ mod tests {
                 next += 1;
             }
         }
-        assert_eq!((next, spool.dropped_in_all.load(Relaxed)), (LINES, reported));
+        assert_eq!((next, buffer.total_dropped.load(Relaxed)), (LINES, reported));
         assert!(reported > 0);
 
-        spool.push(b"later\n");
+        buffer.push(b"later\n");
         assert_eq!(lines.next().unwrap(), "later");
     }
 
@@ -205,12 +206,12 @@ mod tests {
     fn lines_that_the_output_refuses_are_counted_too() {
         let mut full: &'static mut [u8] = &mut [];
         assert!(full.write_all(b"any").is_err());
-        let spool = Spool::start(full).unwrap();
+        let buffer = LogBuffer::start(full).unwrap();
 
-        spool.push(b"one\n");
-        spool.push(b"two\n");
-        spool.wait_until_written(testkit::PATIENCE);
+        buffer.push(b"one\n");
+        buffer.push(b"two\n");
+        buffer.wait_until_written(testkit::PATIENCE);
 
-        assert_eq!(spool.dropped_in_all.load(Relaxed), 2);
+        assert_eq!(buffer.total_dropped.load(Relaxed), 2);
     }
 }

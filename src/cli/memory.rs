@@ -21,12 +21,12 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// A release locks one arena after another, so it may take only one part in this many of the time.
 const SHARE_OF_TIME: u32 = 200;
 
-/// Must come before the first thread is started.
+/// Limits the freed memory that the allocator keeps. It must be called before the first thread is started.
 pub(super) fn limit_what_is_kept() {
     platform::limit_allocator(MAX_ARENAS, MAX_KEPT_BYTES);
 }
 
-/// Starts a thread that runs until the process ends.
+/// Starts the thread that returns free pages to the system, which runs until the process ends.
 pub(super) fn keep_releasing() -> io::Result<()> {
     let release_for_ever = || {
         let (mut pause, clock) = (MIN_PAUSE, Clock::system());

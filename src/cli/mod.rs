@@ -1,4 +1,8 @@
-//! The command line. Not part of the library's supported surface.
+//! The `ottla` program: the command line that starts a broker, and the tools that are its subcommands. It is not part
+//! of the library's supported API.
+//!
+//! Whatever concerns the whole process is set up here and never in the library: signal handlers, the log's subscriber,
+//! the allocator's limits and the limit on open files. Doc comments on clap types are the text of `--help`.
 
 mod action;
 mod check;
@@ -85,7 +89,8 @@ pub fn main() -> ExitCode {
     status
 }
 
-/// A bad value gets one line, like every other refusal. An unknown option keeps clap's hints.
+/// Parses the arguments, or exits. A bad value is reported in one line, like every other error, while an unknown option
+/// keeps clap's hints.
 fn parse() -> Command {
     Command::try_parse().unwrap_or_else(|error| {
         if may_quote_a_password(&error) {

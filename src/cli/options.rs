@@ -1,4 +1,5 @@
-//! The broker's options, and how options, variables and a file combine into settings.
+//! The broker's options, and how they combine into settings. Options override environment variables, which override the
+//! `--config` file.
 
 use std::path::PathBuf;
 
@@ -93,7 +94,7 @@ fn parse_topic(text: &str) -> Result<DeclaredTopic, &'static str> {
     })
 }
 
-/// Not for clap, which would repeat the text, and that may hold a secret.
+/// Parses `KEY=VALUE`. This is not a clap value parser, because clap would echo a bad value, which may hold a secret.
 fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').ok_or("--set and OTTLA_SET expect KEY=VALUE, as in num.partitions=4")?;
@@ -104,7 +105,7 @@ fn variable_of(option: &clap::Arg) -> String {
     format!("OTTLA_{}", option.get_id()).to_uppercase()
 }
 
-/// What is wrong, without clap's usage text.
+/// Returns clap's error as one line, without its usage text.
 pub(super) fn sentence(error: &clap::Error) -> String {
     let text = error.to_string();
     let problem = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
@@ -147,10 +148,10 @@ impl Options {
         })
     }
 
-    /// Lays these options over the settings from a weaker source.
+    /// Applies these options over `settings`, which come from sources of lower priority.
     fn apply(&self, settings: &mut Overrides) -> Outcome<()> {
         let mut own: Overrides = self.set.iter().map(|text| parse_setting(text)).collect::<Result<_, _>>()?;
-        // It becomes `log.dirs`, which would take it for a list.
+        // The path becomes `log.dirs`, in which a comma separates folders.
         if self.data_dir.as_ref().is_some_and(|path| path.contains(',')) {
             return Err("--data-dir must name one folder, with no comma in its path".into());
         }
@@ -207,7 +208,7 @@ fn settings(variables: &mut Options, options: &Options, purpose: Purpose) -> Out
     ]);
     if let Some(path) = options.config.as_ref().or(variables.config.as_ref()) {
         let mut file = read_properties(path)?;
-        // Kafka passes over names that it does not know, so files have gathered many.
+        // Kafka ignores names that it does not know, so existing files often have many. They get only a warning.
         file.retain(|name, _| match require_known(name) {
             Err(unknown) => {
                 warn!("ignoring a line of {}. {unknown}", path.display());
@@ -220,7 +221,8 @@ fn settings(variables: &mut Options, options: &Options, purpose: Purpose) -> Out
     variables.ephemeral &= !options.fsync;
     variables.apply(&mut settings)?;
     if purpose == Purpose::OneCommand {
-        // Those are meant for a broker that stays. Runs must not meet it, or each other.
+        // Addresses and folders from the file and the variables are meant for a long-running broker. The broker of
+        // `ottla run` must not collide with that one, or with another run's.
         let places =
             ["advertised.listeners", "listener.security.protocol.map", "log.dir", "log.dirs", "ottla.fsync"];
         settings

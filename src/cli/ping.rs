@@ -1,4 +1,5 @@
-//! `ottla ping`: whether a broker answers. It stays on the address that it is given, whatever the broker advertises.
+//! `ottla ping`: checks that a broker answers. It uses only the address that it is given, whatever the broker
+//! advertises.
 
 use std::process::ExitCode;
 
@@ -6,7 +7,7 @@ use clap::Args;
 
 use super::print::{report, say};
 use super::target::Bootstrap;
-use crate::client::{Attempt, Connection, Failure, Refusal, Settings};
+use crate::client::{ToolResult, Connection, ToolError, ApiError, Settings};
 use crate::protocol::messages::MetadataRequest;
 
 const EXAMPLES: &str = "\
@@ -24,18 +25,18 @@ pub(super) struct Ping {
 
 impl Ping {
     pub fn run(self) -> ExitCode {
-        self.ask().map_or_else(report, |()| ExitCode::SUCCESS)
+        self.ping().map_or_else(report, |()| ExitCode::SUCCESS)
     }
 
-    fn ask(&self) -> Attempt {
+    fn ping(&self) -> ToolResult {
         let usual = Settings::default();
         let settings = Settings { waits_for_start: false, request_timeout: usual.connect_timeout, ..usual };
         let (addresses, settings) = self.bootstrap.resolve(settings)?;
         let mut connection = Connection::to_any(&addresses, &settings)?;
         let cluster = connection.call(&MetadataRequest::default().with_topics(Some(Vec::new())))?;
-        Refusal::check(cluster.error_code, None)?;
+        ApiError::check(cluster.error_code, None)?;
         if cluster.brokers.is_empty() {
-            return Err(Failure::NoAnswer("the cluster is not ready: it lists no broker".into()));
+            return Err(ToolError::NoAnswer("the cluster is not ready: it lists no broker".into()));
         }
         say(format!("Cluster ID: {}", cluster.cluster_id.unwrap_or_default().as_str()));
         Ok(())

@@ -1,33 +1,40 @@
-//! What the tools print. Every line passes here, so no name from a broker can steer the terminal.
+//! The tools' output. Lines are printed with their control characters escaped, so that no name from a broker can
+//! control the terminal.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use crate::client::Failure;
+use crate::client::ToolError;
 
+/// Prints one line on stdout.
 pub(super) fn say(line: impl AsRef<str>) {
     say_fields(&[line]);
 }
 
-/// One line, with tabs between the fields.
+/// Prints one line, with tabs between the fields.
 pub(super) fn say_fields(fields: &[impl AsRef<str>]) {
     let fields = Vec::from_iter(fields.iter().map(|field| printable(field.as_ref())));
     write((fields.join("\t") + "\n").as_bytes());
 }
 
-/// A reader that has left, as `head` does, is no reason to stop halfway through a change.
+/// Writes to stdout. A broken pipe, such as `head` leaves, is ignored, so that a tool does not stop halfway through a
+/// change.
 pub(super) fn write(bytes: &[u8]) {
-    if let Some(error) = io::stdout().write_all(bytes).err().filter(|it| it.kind() != ErrorKind::BrokenPipe) {
+    if let Err(error) = io::stdout().write_all(bytes)
+        && error.kind() != ErrorKind::BrokenPipe
+    {
         warn(format!("ottla: cannot write the output: {error}"));
         std::process::exit(1);
     }
 }
 
+/// Prints one line on stderr.
 pub(super) fn warn(line: impl AsRef<str>) {
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{}", printable(line.as_ref()));
 }
 
+/// Escapes control characters, and the Unicode characters that change the direction of text.
 fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
@@ -52,7 +59,8 @@ impl Width {
     }
 }
 
-/// The rows are made twice and never held, since each may repeat a long name.
+/// Prints a table. The rows are generated twice, to measure and to print them, and are never collected, because each
+/// may repeat a long name.
 pub(super) fn table<const N: usize>(
     columns: [(&str, Width); N],
     rows: impl Iterator<Item = [String; N]> + Clone,
@@ -66,7 +74,7 @@ pub(super) fn table<const N: usize>(
         Width::AtLeast(width) => Some(width.max(longest[index])),
         Width::Hidden => None,
     });
-    // Not by `format!`, which panics at a width above 65,535.
+    // The padding does not use `format!`, which panics at a width above 65,535.
     let pad = |cell: &str, width: usize| cell.to_owned() + &" ".repeat(width.saturating_sub(length(cell)));
     for row in [columns.map(|(title, _)| title.to_owned())].into_iter().chain(rows) {
         let cells = row.iter().zip(widths).filter_map(|(cell, width)| Some(pad(cell, width?)));
@@ -74,7 +82,7 @@ pub(super) fn table<const N: usize>(
     }
 }
 
-/// A cell that may have no value.
+/// Formats a cell, with a dash for a missing or empty value.
 pub(super) fn or_dash(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
 }
@@ -84,7 +92,7 @@ pub(super) fn joined(items: impl IntoIterator<Item = impl ToString>, separator: 
 }
 
 /// Says why a tool has stopped, and gives its exit status.
-pub(super) fn report(failure: Failure) -> ExitCode {
+pub(super) fn report(failure: ToolError) -> ExitCode {
     warn(format!("ottla: {failure}"));
     ExitCode::FAILURE
 }

@@ -1,4 +1,4 @@
-//! Starting the broker as a program, with its log output and limits, and serving until a signal comes.
+//! Starts the broker as a program, with its log output and process limits, and serves until a signal arrives.
 
 use std::io::Write;
 use std::path::Path;
@@ -15,6 +15,7 @@ use super::signals::with_hangup;
 use super::{Outcome, logging, memory};
 use crate::Broker;
 
+/// Whether the broker runs until it is stopped, or only for the command of `ottla run`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     Service,
@@ -22,7 +23,7 @@ pub(super) enum Purpose {
 }
 
 pub(super) fn serve(options: Options) -> Outcome {
-    // Before the broker starts, so that no signal can find the default handler in place.
+    // The handlers are installed before the broker starts, so that no signal meets the default handler.
     let mut signals = Signals::new(with_hangup(&[SIGTERM, SIGINT]))?;
     let broker = start(options, Purpose::Service)?;
     let (version, folder) = (env!("CARGO_PKG_VERSION"), broker.data_dir());
@@ -37,11 +38,11 @@ pub(super) fn serve(options: Options) -> Outcome {
     }
     let addresses = broker.addresses().iter().map(ToString::to_string);
     let addresses = Vec::from_iter(addresses.chain(broker.http_url().map(|url| format!("and on {url}"))));
-    // stdout may be a full pipe, and this thread has to stay free for signals.
+    // Another thread prints the greeting, because stdout may be a full pipe and this thread must stay free for signals.
     thread::Builder::new().name("ottla-greeting".into()).spawn(move || {
-        // Whoever waits for this line can then read all that was logged during the start.
+        // The log is flushed first, so that whoever waits for the greeting can then read all that the start has logged.
         logging::flush();
-        // Nobody may be reading, and that is no reason to stop.
+        // A failed write is ignored: the broker keeps serving even if stdout has no reader.
         let _ = writeln!(std::io::stdout(), "ottla is listening on {}", addresses.join(", "));
     })?;
 
@@ -63,14 +64,15 @@ pub(super) fn start(options: Options, purpose: Purpose) -> Outcome<Broker> {
     Ok(broker)
 }
 
-/// Kafka's own `server.properties` names such a folder, which a reboot or a new container empties.
+/// Whether the folder is one that a reboot or a new container empties. Kafka's own `server.properties` names such a
+/// folder.
 fn is_temporary(folder: &Path) -> bool {
     [Path::new("/tmp"), Path::new("/var/tmp"), &std::env::temp_dir()]
         .iter()
         .any(|temporary| folder.starts_with(temporary))
 }
 
-/// As the JVM does. If it fails, the broker keeps within the limit that it has.
+/// Raises the soft limit on open files, as the JVM does. If that fails, the broker keeps within the limit that it has.
 fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(10_240).min(1 << 16);

@@ -1,4 +1,4 @@
-//! Which signals the program takes over.
+//! Decides which signals the program handles.
 
 use std::ffi::c_int;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use crate::client::{Attempt, Client, Failure, Settings};
+use crate::client::{ToolResult, Client, ToolError, Settings};
 use crate::clock::Clock;
 use crate::config::{Address, CommandConfig, Protocol, read_properties};
 use crate::security::Login;
@@ -49,12 +49,12 @@ pub(super) struct Bootstrap {
 }
 
 impl Bootstrap {
-    /// Where to connect, and `usual` with the file's settings over it.
-    pub fn resolve(&self, usual: Settings) -> Attempt<(Vec<Address>, Settings)> {
-        let unusable = |why: String| Failure::Usage(format!("--command-config: {why}"));
+    /// Returns the bootstrap addresses, and the `usual` settings overridden by those of `--command-config`.
+    pub fn resolve(&self, usual: Settings) -> ToolResult<(Vec<Address>, Settings)> {
+        let unusable = |why: String| ToolError::Usage(format!("--command-config: {why}"));
         let file = match &self.command_config {
             Some(path) => {
-                let properties = read_properties(path).map_err(|error| Failure::Usage(error.to_string()))?;
+                let properties = read_properties(path).map_err(|error| ToolError::Usage(error.to_string()))?;
                 CommandConfig::of(&properties).map_err(unusable)?
             }
             None => CommandConfig::default(),
@@ -84,11 +84,12 @@ fn bootstrap_variable() -> Option<String> {
     Some(list).filter(|list| !list.trim().is_empty())
 }
 
-/// `source` names where the list came from, for the message if it is malformed.
-fn addresses(source: &str, list: &str, protocol: Protocol) -> Attempt<Vec<Address>> {
-    let invalid = |why: &str| Failure::Usage(format!("{source} {list:?}: {why}"));
+/// Parses a list of bootstrap servers. `source` names where the list came from, for the error message.
+fn addresses(source: &str, list: &str, protocol: Protocol) -> ToolResult<Vec<Address>> {
+    let invalid = |why: &str| ToolError::Usage(format!("{source} {list:?}: {why}"));
     let parse = |entry: &str| {
-        // As in Kafka, the prefix is only a listener's name. It must not promise more than we would give.
+        // As in Kafka, a prefix such as `SSL://` is only a listener's name. It is refused if it suggests TLS or SASL
+        // that the connection would not have.
         let (listener, address) = entry.split_once("://").unwrap_or(("", entry));
         let promised = Protocol::parse(listener).unwrap_or_default();
         if promised.has_tls && !protocol.has_tls || promised.has_sasl && !protocol.has_sasl {
@@ -97,7 +98,7 @@ fn addresses(source: &str, list: &str, protocol: Protocol) -> Attempt<Vec<Addres
         address.parse().map_err(invalid)
     };
     let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-    let addresses: Vec<Address> = entries.map(parse).collect::<Attempt<_>>()?;
+    let addresses: Vec<Address> = entries.map(parse).collect::<ToolResult<_>>()?;
     if addresses.is_empty() { Err(invalid("it names no broker")) } else { Ok(addresses) }
 }
 
@@ -112,7 +113,7 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub fn connect(&self) -> Attempt<Client> {
+    pub fn connect(&self) -> ToolResult<Client> {
         let (addresses, settings) = self.bootstrap.resolve(Settings::default())?;
         Client::connect(&addresses, settings.with_timeout(self.timeout))
     }

@@ -1,4 +1,5 @@
-//! One blocking connection to a broker. Every wait has a deadline, and no size in an answer is believed.
+//! One blocking connection to a broker, with version negotiation and SASL. Every wait has a deadline, and no size in a
+//! response is trusted.
 
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, mpsc};
@@ -7,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use rustls::ClientConfig;
 
-use super::stream::{Stream, cause, lasting, not_kafka};
-use super::{Attempt, Failure, Refusal};
+use super::stream::{Stream, cause, permanent_error, not_kafka};
+use super::{ToolResult, ToolError, ApiError};
 use crate::clock::Clock;
 use crate::config::Address;
 use crate::protocol::messages::api_versions_response::ApiVersion;
@@ -18,12 +19,12 @@ use crate::protocol::messages::{
 use crate::protocol::{Encodable, HeaderVersion, Request, ResponseError, VersionRange, decode, own};
 use crate::security::Login;
 
-pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
+pub(super) const RETRY_BACKOFF: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub client_id: String,
-    /// For reaching a broker, hearing its versions and logging in.
+    /// The time allowed for connecting, the ApiVersions exchange and the login together.
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
     /// Whether to keep trying an address where nothing listens yet.
@@ -40,12 +41,13 @@ pub(crate) struct Connection {
     apis: Vec<ApiVersion>,
     correlation_id: i32,
     /// When to log in again, if the broker limits how long a login lasts.
-    renewal: Option<Instant>,
+    reauthenticate_at: Option<Instant>,
 }
 
 impl Connection {
-    /// The first of these to answer. Each is tried on a thread, since looking up a name has no timeout.
-    pub fn to_any(addresses: &[Address], settings: &Settings) -> Attempt<Self> {
+    /// Connects to whichever address answers first. Each is tried on its own thread, because a DNS lookup has no
+    /// timeout.
+    pub fn to_any(addresses: &[Address], settings: &Settings) -> ToolResult<Self> {
         let deadline = settings.clock.real_instant() + settings.connect_timeout;
         let (sender, results) = mpsc::channel();
         for (index, address) in addresses.iter().cloned().enumerate() {
@@ -55,15 +57,15 @@ impl Connection {
                     let result = Self::open(&address, &settings, deadline);
                     let again = result.as_ref().is_err_and(|error| error.kind() != ErrorKind::InvalidData)
                         && settings.waits_for_start
-                        && settings.clock.real_instant() + 2 * RETRY_PAUSE < deadline;
+                        && settings.clock.real_instant() + 2 * RETRY_BACKOFF < deadline;
                     if sender.send((index, result)).is_err() || !again {
                         return;
                     }
-                    thread::sleep(RETRY_PAUSE);
+                    thread::sleep(RETRY_BACKOFF);
                 }
             };
             let spawned = thread::Builder::new().spawn(keep_trying);
-            spawned.map_err(|error| Failure::NoAnswer(format!("cannot start a thread: {error}")))?;
+            spawned.map_err(|error| ToolError::NoAnswer(format!("cannot start a thread: {error}")))?;
         }
         drop(sender);
         let mut causes = vec![cause(&ErrorKind::TimedOut.into()); addresses.len()];
@@ -76,15 +78,15 @@ impl Connection {
             }
         }
         let each = addresses.iter().zip(causes).map(|(address, cause)| format!("{address}: {cause}"));
-        Err(Failure::NoAnswer(format!("cannot reach a broker at {}", Vec::from_iter(each).join("; "))))
+        Err(ToolError::NoAnswer(format!("cannot reach a broker at {}", Vec::from_iter(each).join("; "))))
     }
 
     fn open(address: &Address, settings: &Settings, deadline: Instant) -> io::Result<Self> {
         let stream = Stream::open(address, settings.tls.as_ref(), deadline, settings.clock.clone())?;
         let (address, settings) = (address.clone(), settings.clone());
         let mut connection =
-            Self { stream, address, settings, apis: Vec::new(), correlation_id: 0, renewal: None };
-        // Every broker takes version 0.
+            Self { stream, address, settings, apis: Vec::new(), correlation_id: 0, reauthenticate_at: None };
+        // Every broker supports version 0 of ApiVersions.
         connection.apis = connection.exchange(0, &ApiVersionsRequest::default(), deadline)?.api_keys;
         connection.log_in(deadline)?;
         Ok(connection)
@@ -93,9 +95,9 @@ impl Connection {
     fn log_in(&mut self, deadline: Instant) -> io::Result<()> {
         let Some(login) = self.settings.login.clone() else { return Ok(()) };
         let (mechanism, began) = (login.mechanism, self.settings.clock.real_instant());
-        let failed = |why: &str| lasting(format!("the {mechanism} login failed: {why}"));
+        let failed = |why: &str| permanent_error(format!("the {mechanism} login failed: {why}"));
         let handshake = SaslHandshakeRequest::default().with_mechanism(own(mechanism.name()));
-        let offer = self.ask(&handshake, deadline)?;
+        let offer = self.send(&handshake, deadline)?;
         match ResponseError::try_from_code(offer.error_code) {
             None => {}
             Some(ResponseError::UnsupportedSaslMechanism) => {
@@ -105,16 +107,16 @@ impl Connection {
         }
         let outcome = login.converse(|token| {
             let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
-            let answer = self.ask(&request, deadline).map_err(|error| cause(&error))?;
-            Refusal::check(answer.error_code, answer.error_message.as_ref()).map_err(|it| it.message)?;
-            let lifetime = u64::try_from(answer.session_lifetime_ms).ok().filter(|millis| *millis > 0);
-            self.renewal = lifetime.and_then(|millis| began.checked_add(Duration::from_millis(millis) / 2));
-            Ok(answer.auth_bytes.into())
+            let response = self.send(&request, deadline).map_err(|error| cause(&error))?;
+            ApiError::check(response.error_code, response.error_message.as_ref()).map_err(|it| it.message)?;
+            let lifetime = u64::try_from(response.session_lifetime_ms).ok().filter(|millis| *millis > 0);
+            self.reauthenticate_at = lifetime.and_then(|millis| began.checked_add(Duration::from_millis(millis) / 2));
+            Ok(response.auth_bytes.into())
         });
         outcome.map_err(|why| failed(&why))
     }
 
-    /// The newest version that both sides speak.
+    /// Returns the newest version of a request that both sides support, if there is one.
     pub fn version<R: Request>(&self) -> Option<i16> {
         let (min, max) = match ApiKey::try_from(R::KEY) {
             // Older versions create the topics that they are asked about, or cannot ask for all.
@@ -123,7 +125,7 @@ impl Connection {
             Ok(ApiKey::FindCoordinator) => (0, 3),
             Ok(ApiKey::OffsetFetch) => (2, 7),
             Ok(ApiKey::DeleteTopics) => (1, 5),
-            // After version 0, tokens go without a header.
+            // After a handshake of version 0, SASL tokens are sent bare, and not in SaslAuthenticate requests.
             Ok(ApiKey::SaslHandshake) => (1, R::VERSIONS.max),
             _ => (R::VERSIONS.min, R::VERSIONS.max),
         };
@@ -132,25 +134,26 @@ impl Connection {
         (!shared.is_empty()).then_some(shared.max)
     }
 
-    pub fn call<R: Request>(&mut self, request: &R) -> Attempt<R::Response> {
+    /// Sends a request and waits for its response. It logs in again first if half of the session's lifetime has passed.
+    pub fn call<R: Request>(&mut self, request: &R) -> ToolResult<R::Response> {
         let deadline = self.settings.clock.real_instant() + self.settings.request_timeout;
-        // Only ApiVersions has been sent, which a listener with SASL answers too.
+        // So far only ApiVersions has been sent, which a SASL listener answers even without a login.
         let may_need_login = self.correlation_id == 1;
-        let is_due = self.renewal.is_some_and(|renewal| renewal <= self.settings.clock.real_instant());
+        let is_due = self.reauthenticate_at.is_some_and(|reauthenticate_at| reauthenticate_at <= self.settings.clock.real_instant());
         let renewed = if is_due { self.log_in(deadline) } else { Ok(()) };
-        renewed.and_then(|()| self.ask(request, deadline)).map_err(|error| {
+        renewed.and_then(|()| self.send(request, deadline)).map_err(|error| {
             let api = ApiKey::try_from(R::KEY).map(|api| format!("{api:?}")).unwrap_or_default();
             let has_hung_up = error.kind() == ErrorKind::UnexpectedEof;
             let hint =
                 if may_need_login && has_hung_up { ", and may want a login (--command-config)" } else { "" };
-            Failure::NoAnswer(format!("{api} failed at {}: {}{hint}", self.address, cause(&error)))
+            ToolError::NoAnswer(format!("{api} failed at {}: {}{hint}", self.address, cause(&error)))
         })
     }
 
-    fn ask<R: Request>(&mut self, request: &R, deadline: Instant) -> io::Result<R::Response> {
+    fn send<R: Request>(&mut self, request: &R, deadline: Instant) -> io::Result<R::Response> {
         match self.version::<R>() {
             Some(version) => self.exchange(version, request, deadline),
-            None => Err(lasting("it has no version of that request in common with us")),
+            None => Err(permanent_error("it has no version of that request in common with us")),
         }
     }
 
@@ -172,12 +175,12 @@ impl Connection {
         let size = i32::try_from(frame.len() - 4).map_err(io::Error::other)?;
         frame[..4].copy_from_slice(&size.to_be_bytes());
 
-        let mut answer = self.stream.exchange(&frame, deadline)?;
+        let mut response = self.stream.exchange(&frame, deadline)?;
         let header: ResponseHeader =
-            decode(&mut answer, R::Response::header_version(version)).map_err(not_kafka)?;
+            decode(&mut response, R::Response::header_version(version)).map_err(not_kafka)?;
         if header.correlation_id != self.correlation_id {
             return Err(not_kafka("it answers another request"));
         }
-        decode(&mut answer, version).map_err(not_kafka)
+        decode(&mut response, version).map_err(not_kafka)
     }
 }

@@ -1,7 +1,10 @@
-//! A small blocking Kafka client for the tools. It sends each request to the broker that has to answer it.
+//! A small blocking Kafka client for the command-line tools, in the role of Kafka's `Admin`. It routes each request to
+//! the leader, coordinator or controller that has to answer it.
+//!
+//! A `Client` owns its bootstrap connection and at most one more to each broker. Every wait has a deadline.
 
 mod connection;
-mod failure;
+mod error;
 mod offsets;
 mod stream;
 
@@ -9,8 +12,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 pub(crate) use self::connection::{Connection, Settings};
-pub(crate) use self::failure::{Attempt, Failure, Refusal};
-pub(crate) use self::offsets::{EARLIEST, LATEST, Offsets, Partition, by_topic};
+pub(crate) use self::error::{ToolResult, ToolError, ApiError};
+pub(crate) use self::offsets::{EARLIEST, LATEST, Offsets, TopicPartition, by_topic};
 use crate::config::Address;
 use crate::protocol::messages::metadata_request::MetadataRequestTopic;
 use crate::protocol::messages::metadata_response::MetadataResponseTopic;
@@ -31,30 +34,30 @@ pub(crate) struct Coordinator {
 }
 
 impl Client {
-    pub fn connect(addresses: &[Address], settings: Settings) -> Attempt<Self> {
+    pub fn connect(addresses: &[Address], settings: Settings) -> ToolResult<Self> {
         let bootstrap = Connection::to_any(addresses, &settings)?;
         let (brokers, connections) = Default::default();
         Ok(Self { settings, bootstrap, brokers, controller: -1, connections })
     }
 
-    /// For the requests that tell the broker how long it may take.
+    /// Returns the timeout for the requests that tell the broker how long it may take.
     pub fn timeout_ms(&self) -> i32 {
         self.settings.request_timeout.as_millis().try_into().unwrap_or(i32::MAX)
     }
 
-    /// Repeats a step until the cluster has settled, or the time is up.
-    pub fn retry<T>(&mut self, mut step: impl FnMut(&mut Self) -> Attempt<T>) -> Attempt<T> {
+    /// Repeats `step` with fresh metadata while it fails with a retriable error, until the request timeout.
+    pub fn retry<T>(&mut self, mut step: impl FnMut(&mut Self) -> ToolResult<T>) -> ToolResult<T> {
         let deadline = self.settings.clock.real_instant() + self.settings.request_timeout;
         loop {
             match step(self) {
-                Err(Failure::Refused(refusal)) if refusal.will_pass() => {
+                Err(ToolError::Refused(refusal)) if refusal.is_retriable() => {
                     if self.settings.clock.real_instant() >= deadline {
-                        return Err(Failure::NoAnswer(format!(
+                        return Err(ToolError::NoAnswer(format!(
                             "the cluster is not ready: {}",
                             refusal.error
                         )));
                     }
-                    std::thread::sleep(connection::RETRY_PAUSE);
+                    std::thread::sleep(connection::RETRY_BACKOFF);
                     self.brokers.clear();
                 }
                 outcome => return outcome,
@@ -62,21 +65,21 @@ impl Client {
         }
     }
 
-    /// These topics, or all of them, by name. Each has an error code of its own.
-    pub fn topics(&mut self, names: Option<&[&str]>) -> Attempt<BTreeMap<String, MetadataResponseTopic>> {
+    /// Returns the metadata of the named topics, or of all topics. The caller must check each topic's error code.
+    pub fn topics(&mut self, names: Option<&[&str]>) -> ToolResult<BTreeMap<String, MetadataResponseTopic>> {
         let topics = self.retry(|client| client.metadata(names))?.topics;
         Ok(topics.into_iter().filter_map(|topic| Some((topic.name.as_ref()?.to_string(), topic))).collect())
     }
 
-    fn metadata(&mut self, names: Option<&[&str]>) -> Attempt<MetadataResponse> {
+    fn metadata(&mut self, names: Option<&[&str]>) -> ToolResult<MetadataResponse> {
         let topic = |name: &&str| MetadataRequestTopic::default().with_name(Some(own(name).into()));
         let topics = names.map(|names| names.iter().map(topic).collect());
         let request = MetadataRequest::default().with_topics(topics).with_allow_auto_topic_creation(false);
         let response = self.bootstrap.call(&request)?;
-        Refusal::check(response.error_code, None)?;
+        ApiError::check(response.error_code, None)?;
         // Apache Kafka lists no broker while it starts.
         if response.brokers.is_empty() {
-            return Err(Refusal::from(ResponseError::LeaderNotAvailable).into());
+            return Err(ApiError::from(ResponseError::LeaderNotAvailable).into());
         }
         let brokers = response.brokers.iter();
         self.brokers = brokers.map(|broker| (broker.node_id.0, address(&broker.host, broker.port))).collect();
@@ -84,12 +87,12 @@ impl Client {
         Ok(response)
     }
 
-    pub fn broker_ids(&mut self) -> Attempt<Vec<i32>> {
+    pub fn broker_ids(&mut self) -> ToolResult<Vec<i32>> {
         self.learn_brokers()?;
         Ok(self.brokers.keys().copied().collect())
     }
 
-    fn learn_brokers(&mut self) -> Attempt {
+    fn learn_brokers(&mut self) -> ToolResult {
         if self.brokers.is_empty() {
             self.metadata(Some(&[]))?;
         }
@@ -100,10 +103,11 @@ impl Client {
         &mut self.bootstrap
     }
 
-    pub fn broker(&mut self, id: i32) -> Attempt<&mut Connection> {
+    pub fn broker(&mut self, id: i32) -> ToolResult<&mut Connection> {
         self.learn_brokers()?;
-        let address = self.brokers.get(&id).ok_or(Refusal::from(ResponseError::LeaderNotAvailable))?;
-        // We have reached a lone broker already, and inside its container the advertised address may not work.
+        let address = self.brokers.get(&id).ok_or(ApiError::from(ResponseError::LeaderNotAvailable))?;
+        // A single broker is the one that the bootstrap connection reaches. That connection is reused, because the
+        // advertised address may not work from inside the broker's container.
         if self.brokers.len() == 1 {
             return Ok(&mut self.bootstrap);
         }
@@ -115,24 +119,24 @@ impl Client {
         })
     }
 
-    pub fn call_controller<R: Request>(&mut self, request: &R) -> Attempt<R::Response> {
+    pub fn call_controller<R: Request>(&mut self, request: &R) -> ToolResult<R::Response> {
         self.learn_brokers()?;
         self.broker(self.controller)?.call(request)
     }
 
-    pub fn coordinator(&mut self, group: &str) -> Attempt<Coordinator> {
+    pub fn coordinator(&mut self, group: &str) -> ToolResult<Coordinator> {
         let found = self.bootstrap.call(&FindCoordinatorRequest::default().with_key(own(group)))?;
-        Refusal::check(found.error_code, found.error_message.as_ref())?;
+        ApiError::check(found.error_code, found.error_message.as_ref())?;
         Ok(Coordinator { id: found.node_id.0, address: address(&found.host, found.port) })
     }
 
-    pub fn call_coordinator<R: Request>(&mut self, group: &str, request: &R) -> Attempt<R::Response> {
+    pub fn call_coordinator<R: Request>(&mut self, group: &str, request: &R) -> ToolResult<R::Response> {
         let id = self.coordinator(group)?.id;
         self.broker(id)?.call(request)
     }
 }
 
-/// Nothing listens on port 0, so an impossible port fails when it is used.
+/// A port that is out of range becomes 0. Nothing listens there, so the address fails only if it is used.
 fn address(host: &str, port: i32) -> Address {
     Address { host: host.into(), port: port.try_into().unwrap_or(0) }
 }

@@ -1,9 +1,9 @@
-//! The offsets of partitions, from their leaders, and of groups, from their coordinators.
+//! Reads partitions' offsets from their leaders, and reads and commits groups' offsets at their coordinators.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{Attempt, Client, Refusal};
+use super::{ToolResult, Client, ApiError};
 use crate::clock::Timestamp;
 use crate::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use crate::protocol::messages::offset_commit_request::{
@@ -15,35 +15,35 @@ use crate::protocol::{Offset, ResponseError, own};
 pub(crate) const LATEST: Timestamp = Timestamp(-1);
 pub(crate) const EARLIEST: Timestamp = Timestamp(-2);
 
-pub(crate) type Offsets = BTreeMap<Partition, Offset>;
+pub(crate) type Offsets = BTreeMap<TopicPartition, Offset>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Partition {
-    /// Shares the bytes of the answer that named it.
+pub(crate) struct TopicPartition {
+    /// The name shares the bytes of the response that it came from.
     pub topic: TopicName,
     pub index: i32,
 }
 
-impl Partition {
+impl TopicPartition {
     pub fn new(topic: &TopicName, index: i32) -> Self {
         Self { topic: topic.clone(), index }
     }
 }
 
-impl fmt::Display for Partition {
+impl fmt::Display for TopicPartition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.topic.as_str(), self.index)
     }
 }
 
-pub(crate) struct Commit {
+pub(crate) struct CommittedOffset {
     pub offset: Offset,
     pub leader_epoch: Option<i32>,
 }
 
-/// Nests entries under their topics, as requests want them.
+/// Groups entries by topic, as requests nest them.
 pub(crate) fn by_topic<'a, T>(
-    entries: impl IntoIterator<Item = (&'a Partition, T)>,
+    entries: impl IntoIterator<Item = (&'a TopicPartition, T)>,
 ) -> impl Iterator<Item = (TopicName, Vec<T>)> {
     let mut topics = BTreeMap::<TopicName, Vec<T>>::new();
     for (partition, entry) in entries {
@@ -53,27 +53,28 @@ pub(crate) fn by_topic<'a, T>(
 }
 
 impl Client {
-    /// The leader, if there is one, of each of these partitions that exists.
-    pub fn leaders(&mut self, partitions: &BTreeSet<Partition>) -> Attempt<BTreeMap<Partition, Option<i32>>> {
+    /// Returns the leader of each of these partitions that exists, or `None` for one that has no leader.
+    pub fn leaders(&mut self, partitions: &BTreeSet<TopicPartition>) -> ToolResult<BTreeMap<TopicPartition, Option<i32>>> {
         let names = BTreeSet::from_iter(partitions.iter().map(|partition| partition.topic.as_str()));
         let mut leaders = BTreeMap::new();
         for (name, topic) in self.topics(Some(&Vec::from_iter(names)))? {
             if topic.error_code != ResponseError::UnknownTopicOrPartition.code() {
-                Refusal::check(topic.error_code, None)?;
+                ApiError::check(topic.error_code, None)?;
             }
             let name = own(&name).into();
             leaders.extend(topic.partitions.iter().map(|found| {
-                (Partition::new(&name, found.partition_index), Some(found.leader_id.0).filter(|id| *id >= 0))
+                (TopicPartition::new(&name, found.partition_index), Some(found.leader_id.0).filter(|id| *id >= 0))
             }));
         }
         leaders.retain(|partition, _| partitions.contains(partition));
         Ok(leaders)
     }
 
-    /// The first offset at or after a time. A partition with no such record, or no leader, is left out.
-    pub fn offsets_at(&mut self, partitions: &BTreeSet<Partition>, time: Timestamp) -> Attempt<Offsets> {
+    /// Returns each partition's first offset at or after `time`. A partition with no such record, or no leader, is left
+    /// out.
+    pub fn offsets_at(&mut self, partitions: &BTreeSet<TopicPartition>, time: Timestamp) -> ToolResult<Offsets> {
         self.retry(|client| {
-            let mut led = BTreeMap::<i32, Vec<Partition>>::new();
+            let mut led = BTreeMap::<i32, Vec<TopicPartition>>::new();
             for (partition, leader) in client.leaders(partitions)? {
                 if let Some(leader) = leader {
                     led.entry(leader).or_default().push(partition);
@@ -88,7 +89,7 @@ impl Client {
         })
     }
 
-    fn list_offsets(&mut self, leader: i32, partitions: &[Partition], time: Timestamp) -> Attempt<Offsets> {
+    fn list_offsets(&mut self, leader: i32, partitions: &[TopicPartition], time: Timestamp) -> ToolResult<Offsets> {
         let entry =
             |index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(time.0);
         let topics = by_topic(partitions.iter().map(|partition| (partition, entry(partition.index))))
@@ -100,25 +101,25 @@ impl Client {
         let mut offsets = Offsets::new();
         for topic in self.broker(leader)?.call(&request)?.topics {
             for found in topic.partitions {
-                Refusal::check(found.error_code, None)?;
-                offsets.insert(Partition::new(&topic.name, found.partition_index), Offset(found.offset));
+                ApiError::check(found.error_code, None)?;
+                offsets.insert(TopicPartition::new(&topic.name, found.partition_index), Offset(found.offset));
             }
         }
         Ok(offsets)
     }
 
-    pub fn committed(&mut self, group: &str) -> Attempt<BTreeMap<Partition, Commit>> {
+    pub fn committed(&mut self, group: &str) -> ToolResult<BTreeMap<TopicPartition, CommittedOffset>> {
         let request = OffsetFetchRequest::default().with_group_id(own(group).into()).with_topics(None);
         self.retry(|client| {
             let response = client.call_coordinator(group, &request)?;
-            Refusal::check(response.error_code, None)?;
+            ApiError::check(response.error_code, None)?;
             let mut commits = BTreeMap::new();
             for topic in response.topics {
                 for found in topic.partitions {
-                    Refusal::check(found.error_code, None)?;
+                    ApiError::check(found.error_code, None)?;
                     let leader_epoch = Some(found.committed_leader_epoch).filter(|epoch| *epoch >= 0);
-                    let commit = Commit { offset: Offset(found.committed_offset), leader_epoch };
-                    commits.insert(Partition::new(&topic.name, found.partition_index), commit);
+                    let commit = CommittedOffset { offset: Offset(found.committed_offset), leader_epoch };
+                    commits.insert(TopicPartition::new(&topic.name, found.partition_index), commit);
                 }
             }
             commits.retain(|_, commit| commit.offset.0 >= 0);
@@ -126,8 +127,8 @@ impl Client {
         })
     }
 
-    /// For a group that has no members.
-    pub fn commit(&mut self, group: &str, offsets: &Offsets) -> Attempt {
+    /// Commits offsets for a group that has no members.
+    pub fn commit(&mut self, group: &str, offsets: &Offsets) -> ToolResult {
         let entries = offsets.iter().map(|(partition, offset)| {
             let entry = OffsetCommitRequestPartition::default().with_partition_index(partition.index);
             (partition, entry.with_committed_offset(offset.0))
@@ -140,7 +141,7 @@ impl Client {
         self.retry(|client| {
             let topics = client.call_coordinator(group, &request)?.topics;
             let mut results = topics.iter().flat_map(|topic| &topic.partitions);
-            Ok(results.try_for_each(|result| Refusal::check(result.error_code, None))?)
+            Ok(results.try_for_each(|result| ApiError::check(result.error_code, None))?)
         })
     }
 }

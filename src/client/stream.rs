@@ -21,7 +21,7 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    /// The TLS handshake comes with the first exchange.
+    /// Connects to the first of the host's addresses that accepts. The TLS handshake happens during the first exchange.
     pub fn open(
         address: &Address,
         tls: Option<&Arc<ClientConfig>>,
@@ -30,10 +30,12 @@ impl Stream {
     ) -> io::Result<Self> {
         let host = if address.host.is_empty() { "localhost" } else { &address.host };
         let candidates = Vec::from_iter((host, address.port).to_socket_addrs()?);
-        let mut socket = Err(ErrorKind::AddrNotAvailable.into());
+        let mut socket: io::Result<TcpStream> = Err(ErrorKind::AddrNotAvailable.into());
         for (tried, candidate) in candidates.iter().enumerate() {
             let share = time_left(deadline, &clock)? / (candidates.len() - tried) as u32;
-            socket = socket.or_else(|_: io::Error| TcpStream::connect_timeout(candidate, share));
+            if socket.is_err() {
+                socket = TcpStream::connect_timeout(candidate, share);
+            }
         }
         let socket = socket?;
         socket.set_nodelay(true)?;
@@ -46,7 +48,7 @@ impl Stream {
 
     /// Sends a frame, and reads one.
     pub fn exchange(&mut self, frame: &[u8], deadline: Instant) -> io::Result<Bytes> {
-        let mut socket = Timed { stream: &self.socket, deadline, clock: &self.clock };
+        let mut socket = DeadlineSocket { stream: &self.socket, deadline, clock: &self.clock };
         match &mut self.tls {
             Some(session) => exchange(&mut rustls::Stream::new(session, &mut socket), frame),
             None => exchange(&mut socket, frame),
@@ -54,7 +56,7 @@ impl Stream {
     }
 }
 
-/// The buffer grows as the bytes arrive.
+/// Sends a frame and reads the response. The buffer grows as bytes arrive, so that a false size allocates nothing.
 fn exchange(stream: &mut (impl Read + Write), frame: &[u8]) -> io::Result<Bytes> {
     stream.write_all(frame)?;
     stream.flush()?;
@@ -62,7 +64,7 @@ fn exchange(stream: &mut (impl Read + Write), frame: &[u8]) -> io::Result<Bytes>
     stream.read_exact(&mut start)?;
     let size = u32::from_be_bytes(start);
     if let [0x15, 3, ..] = start {
-        return Err(lasting(
+        return Err(permanent_error(
             "it speaks TLS, so --command-config must set security.protocol to SSL or SASL_SSL",
         ));
     } else if size > MAX_RESPONSE_BYTES {
@@ -75,15 +77,16 @@ fn exchange(stream: &mut (impl Read + Write), frame: &[u8]) -> io::Result<Bytes>
     Ok(frame.into())
 }
 
-/// An error that another try would not mend. rustls gives its own the same kind.
-pub(super) fn lasting(why: impl Into<String>) -> io::Error {
+/// Makes an error that a retry would not mend. Its kind is `InvalidData`, which rustls also gives its errors.
+pub(super) fn permanent_error(why: impl Into<String>) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, why.into())
 }
 
 pub(super) fn not_kafka(why: impl std::fmt::Display) -> io::Error {
-    lasting(format!("the answer is not Kafka's ({why})"))
+    permanent_error(format!("the answer is not Kafka's ({why})"))
 }
 
+/// Explains an I/O or TLS error to the user, naming the setting to change where there is one.
 pub(super) fn cause(error: &io::Error) -> String {
     match (error.kind(), error.get_ref().and_then(|inner| inner.downcast_ref())) {
         (ErrorKind::TimedOut | ErrorKind::WouldBlock, _) => "no answer in time".into(),
@@ -108,21 +111,22 @@ fn time_left(deadline: Instant, clock: &Clock) -> io::Result<Duration> {
     if left.is_zero() { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
 }
 
-/// A socket's own timeout starts again with each byte, so a slow peer could hold us for ever.
-struct Timed<'a> {
+/// A socket whose reads and writes share one deadline. A socket's own timeout restarts with each byte, so a slow peer
+/// could otherwise hold the tool for ever.
+struct DeadlineSocket<'a> {
     stream: &'a TcpStream,
     deadline: Instant,
     clock: &'a Clock,
 }
 
-impl Read for Timed<'_> {
+impl Read for DeadlineSocket<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.stream.set_read_timeout(Some(time_left(self.deadline, self.clock)?))?;
         self.stream.read(buffer)
     }
 }
 
-impl Write for Timed<'_> {
+impl Write for DeadlineSocket<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.stream.set_write_timeout(Some(time_left(self.deadline, self.clock)?))?;
         self.stream.write(bytes)

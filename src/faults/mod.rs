@@ -1,4 +1,5 @@
-//! The rules by which tests make requests fail, and how often each has fired. They live in memory only.
+//! Fault injection: the rules by which tests make requests fail, and how often each has fired. The rules live in memory
+//! only, behind one lock.
 //!
 //! A request meets at most one fault: that of the oldest rule which matches it and fires.
 
@@ -15,7 +16,7 @@ pub(crate) use rule::{Action, Facts, Filter, Rule, Subject};
 pub(crate) use rule::{Chance, MAX_DELAY};
 use tokio::sync::watch;
 
-/// Spent ones count too.
+/// The limit includes rules that have used up their `times`.
 const MAX_RULES: usize = 1000;
 
 #[derive(Debug, thiserror::Error)]
@@ -26,56 +27,60 @@ pub(crate) struct TooManyRules;
 pub(crate) struct Faults {
     /// Whether any rule can still fire. While none can, this is all that a request looks at.
     is_armed: AtomicBool,
-    book: Mutex<Book>,
+    table: Mutex<RuleTable>,
 }
 
 #[derive(Default)]
-struct Book {
+struct RuleTable {
     entries: Vec<Entry>,
     last_id: u64,
 }
 
 struct Entry {
-    listed: Listed,
-    /// Thrown once for each request that matches, so that a seed always picks the same ones.
-    dice: fastrand::Rng,
-    /// Never sends. Its end is the news.
-    presence: watch::Sender<()>,
+    status: RuleStatus,
+    /// Drawn from once for each request that matches, so that a seed always picks the same requests.
+    rng: fastrand::Rng,
+    /// Nothing is ever sent on this channel. Dropping it with the rule wakes the requests that the rule is delaying.
+    deletion: watch::Sender<()>,
 }
 
+/// A rule with its id, and how often it has fired.
 #[derive(Clone)]
-pub(crate) struct Listed {
+pub(crate) struct RuleStatus {
     pub id: u64,
     pub rule: Rule,
     pub hits: u64,
 }
 
-/// A rule has fired.
+/// A rule that has fired for one request.
 pub(crate) struct Fault {
     pub id: u64,
     pub rule: Rule,
-    presence: watch::Receiver<()>,
+    deletion: watch::Receiver<()>,
 }
 
 impl Fault {
-    /// Ends when its rule is deleted.
+    /// Completes when the rule is deleted.
     pub async fn lifted(&mut self) {
-        let _ = self.presence.changed().await;
+        let _ = self.deletion.changed().await;
     }
 }
 
 impl Entry {
     fn is_live(&self) -> bool {
-        self.listed.rule.times.is_none_or(|times| self.listed.hits < times.get())
+        self.status.rule.times.is_none_or(|times| self.status.hits < times.get())
     }
 
     fn fire(&mut self, facts: &Facts<'_>) -> Option<Fault> {
-        let rule = &self.listed.rule;
+        let rule = &self.status.rule;
         let fires = self.is_live()
             && rule.filter.matches(facts)
-            && rule.chance.is_none_or(|chance| self.dice.f64() < chance.probability);
-        self.listed.hits += u64::from(fires);
-        fires.then(|| Fault { id: self.listed.id, rule: rule.clone(), presence: self.presence.subscribe() })
+            && rule.chance.is_none_or(|chance| self.rng.f64() < chance.probability);
+        if !fires {
+            return None;
+        }
+        self.status.hits += 1;
+        Some(Fault { id: self.status.id, rule: rule.clone(), deletion: self.deletion.subscribe() })
     }
 }
 
@@ -84,38 +89,40 @@ impl Faults {
         self.is_armed.load(Acquire)
     }
 
+    /// Returns the fault that a request meets, if any, and counts the hit.
     pub fn fire(&self, facts: &Facts<'_>) -> Option<Fault> {
-        self.change(|book| book.entries.iter_mut().find_map(|entry| entry.fire(facts)))
+        self.change(|table| table.entries.iter_mut().find_map(|entry| entry.fire(facts)))
     }
 
-    pub fn add(&self, rule: Rule) -> Result<Listed, TooManyRules> {
-        self.change(|book| {
-            if book.entries.len() >= MAX_RULES {
+    pub fn add(&self, rule: Rule) -> Result<RuleStatus, TooManyRules> {
+        self.change(|table| {
+            if table.entries.len() >= MAX_RULES {
                 return Err(TooManyRules);
             }
-            book.last_id += 1;
-            let dice = fastrand::Rng::with_seed(rule.chance.map_or(0, |chance| chance.seed));
-            let listed = Listed { id: book.last_id, rule, hits: 0 };
-            book.entries.push(Entry { listed: listed.clone(), dice, presence: watch::Sender::new(()) });
-            Ok(listed)
+            table.last_id += 1;
+            let rng = fastrand::Rng::with_seed(rule.chance.map_or(0, |chance| chance.seed));
+            let status = RuleStatus { id: table.last_id, rule, hits: 0 };
+            table.entries.push(Entry { status: status.clone(), rng, deletion: watch::Sender::new(()) });
+            Ok(status)
         })
     }
 
-    pub fn list(&self) -> Vec<Listed> {
-        self.book.lock().entries.iter().map(|entry| entry.listed.clone()).collect()
+    pub fn list(&self) -> Vec<RuleStatus> {
+        self.table.lock().entries.iter().map(|entry| entry.status.clone()).collect()
     }
 
-    /// Returns the rules that it has removed.
-    pub fn remove(&self, is_meant: impl Fn(u64) -> bool) -> Vec<Listed> {
-        self.change(|book| {
-            book.entries.extract_if(.., |entry| is_meant(entry.listed.id)).map(|entry| entry.listed).collect()
+    /// Removes the rules whose id `should_remove` accepts, and returns them.
+    pub fn remove(&self, should_remove: impl Fn(u64) -> bool) -> Vec<RuleStatus> {
+        self.change(|table| {
+            table.entries.extract_if(.., |entry| should_remove(entry.status.id)).map(|entry| entry.status).collect()
         })
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut Book) -> T) -> T {
-        let mut book = self.book.lock();
-        let outcome = change(&mut book);
-        self.is_armed.store(book.entries.iter().any(Entry::is_live), Release);
+    /// Changes the table under its lock, and brings `is_armed` up to date.
+    fn change<T>(&self, change: impl FnOnce(&mut RuleTable) -> T) -> T {
+        let mut table = self.table.lock();
+        let outcome = change(&mut table);
+        self.is_armed.store(table.entries.iter().any(Entry::is_live), Release);
         outcome
     }
 }

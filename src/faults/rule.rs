@@ -1,23 +1,23 @@
-//! One rule: which requests it is for, what it does to them, and how often.
+//! One fault rule: which requests it matches, what it does to them, and how often.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
 
 use crate::protocol::{ResponseError, StrBytes};
 
-/// Longer than any client's default timeout.
+/// The longest delay that a rule may set, which is longer than any client's default timeout.
 pub(crate) const MAX_DELAY: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub(crate) struct Rule {
     pub filter: Filter,
     pub action: Action,
-    /// It is spent after this many hits.
+    /// The rule stops firing after this many hits.
     pub times: Option<NonZeroU64>,
     pub chance: Option<Chance>,
 }
 
-/// A request must match all that is given.
+/// Selects requests. A request must match every field that is set.
 #[derive(Clone)]
 pub(crate) struct Filter {
     pub api_key: Option<i16>,
@@ -30,28 +30,29 @@ pub(crate) struct Filter {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
-    /// The request has no effect.
+    /// The request is answered with this error, and has no effect.
     Error(ResponseError),
-    /// Before it is handled.
+    /// The request waits this long before it is handled.
     Delay(Duration),
-    /// Before it is handled.
+    /// The connection is closed before the request is handled.
     Disconnect,
     /// The request takes effect, and then its connection is closed.
     LoseReply,
 }
 
+/// Makes a rule fire for a random share of the requests that match it.
 #[derive(Clone, Copy)]
 pub(crate) struct Chance {
     pub probability: f64,
     pub seed: u64,
 }
 
-/// What a rule can know of a request.
+/// The parts of a request that a filter can match.
 pub(crate) struct Facts<'a> {
     pub api_key: i16,
     pub broker: i32,
     pub client_id: &'a str,
-    /// Each with a partition, unless the request is about the whole topic.
+    /// The topics that the request names, each with a partition unless the request is about the whole topic.
     pub topics: &'a [(StrBytes, Option<i32>)],
     pub groups: &'a [StrBytes],
 }
@@ -76,7 +77,7 @@ impl Filter {
     }
 }
 
-/// What a request can name, and a rule can therefore pick it by.
+/// A kind of resource that a request can name, and that a rule can therefore filter by.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Subject {
     Topic,

@@ -1,4 +1,5 @@
-//! Bounds on bodies: a request's size and time, and the memory of all requests, and of all answers, together.
+//! Bounds the size of a request's body and the time that it takes to arrive. Two budgets bound the memory that all
+//! request bodies, and all unread responses, hold together.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -10,96 +11,101 @@ use axum::http::StatusCode;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use super::Refusal;
+use super::HttpError;
 use crate::clock::Clock;
 use crate::schema::MAX_SCHEMA_BYTES;
 
-/// Room for the largest schema with its quotes escaped.
+/// Leaves room for the largest schema with its quotes escaped.
 const MAX_BODY_BYTES: usize = 2 * MAX_SCHEMA_BYTES;
-pub(super) const MAX_BODY_BYTES_IN_ALL: usize = 32 * MAX_BODY_BYTES;
+pub(super) const MAX_TOTAL_BODY_BYTES: usize = 32 * MAX_BODY_BYTES;
 pub(super) const MAX_UNREAD_BYTES: usize = 128 << 20;
-/// Any connection may send or get this much without a share of a budget, so stalled bodies hold up no usual request.
+/// A body of up to this size takes nothing from a budget, so that stalled large bodies do not hold up ordinary
+/// requests.
 const FREE_BYTES: usize = 64 * 1024;
 const MAX_DISCARD_TIME: Duration = Duration::from_secs(1);
 
-/// A large body comes with its share of the budget. It takes that whole, so that no two wait for each other.
+/// Reads a request's body. A large body is returned with its permit from `budget`. The permit covers the whole body and
+/// is taken in one step, so that two half-read bodies never wait for each other.
 pub(super) async fn receive<'a>(
     mut body: Body,
     budget: &'a Semaphore,
-    patience: Duration,
+    max_wait: Duration,
     clock: &Clock,
-) -> Result<(Vec<u8>, Option<SemaphorePermit<'a>>), Refusal> {
+) -> Result<(Vec<u8>, Option<SemaphorePermit<'a>>), HttpError> {
     let size = body.size_hint().exact().unwrap_or(MAX_BODY_BYTES as u64);
     if size <= MAX_BODY_BYTES as u64 {
         let (mut bytes, began) = (Vec::new(), clock.real_instant());
-        if ends_within(&mut body, &mut bytes, FREE_BYTES, patience).await? {
+        if read_up_to(&mut body, &mut bytes, FREE_BYTES, max_wait).await? {
             return Ok((bytes, None));
         }
-        let time_left = patience.saturating_sub(clock.real_elapsed(began));
-        let share = timeout(patience, budget.acquire_many(size as u32)).await;
-        let share = share.ok().and_then(Result::ok).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
+        let time_left = max_wait.saturating_sub(clock.real_elapsed(began));
+        let permit = timeout(max_wait, budget.acquire_many(size as u32)).await;
+        let permit = permit.ok().and_then(Result::ok).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
         bytes.reserve_exact((size as usize).saturating_sub(bytes.len()));
-        if ends_within(&mut body, &mut bytes, MAX_BODY_BYTES, time_left).await? {
-            return Ok((bytes, Some(share)));
+        if read_up_to(&mut body, &mut bytes, MAX_BODY_BYTES, time_left).await? {
+            return Ok((bytes, Some(permit)));
         }
     }
-    discard(body, patience).await;
-    Err(Refusal::new(413, format!("The request is too large: the limit is {MAX_BODY_BYTES} bytes")))
+    discard(body, max_wait).await;
+    Err(HttpError::new(413, format!("The request is too large: the limit is {MAX_BODY_BYTES} bytes")))
 }
 
-/// Reads until the body ends, or `bytes` is longer than `limit`.
-async fn ends_within(
+/// Reads until the body ends or `bytes` is longer than `limit`. Returns whether the body has ended.
+async fn read_up_to(
     body: &mut Body,
     bytes: &mut Vec<u8>,
     limit: usize,
-    patience: Duration,
-) -> Result<bool, Refusal> {
+    max_wait: Duration,
+) -> Result<bool, HttpError> {
     let read = async {
         while bytes.len() <= limit {
             match poll_fn(|cx| Pin::new(&mut *body).poll_frame(cx)).await {
                 None => return Ok(true),
                 Some(Ok(frame)) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
                 Some(Err(_)) => {
-                    return Err(Refusal::new(400, "The request's body is cut short, or wrongly chunked"));
+                    return Err(HttpError::new(400, "The request's body is cut short, or wrongly chunked"));
                 }
             }
         }
         Ok(false)
     };
-    timeout(patience, read).await.unwrap_or_else(|_| Err(StatusCode::REQUEST_TIMEOUT.into()))
+    timeout(max_wait, read).await.unwrap_or_else(|_| Err(StatusCode::REQUEST_TIMEOUT.into()))
 }
 
-/// Most clients read no answer until they have sent all, and would see only a reset connection.
-async fn discard(mut body: Body, patience: Duration) {
-    if body.size_hint().lower() <= MAX_BODY_BYTES_IN_ALL as u64 {
+/// Reads and drops an oversized body. Most clients read no response until they have sent everything, so without this
+/// they would see only a reset connection.
+async fn discard(mut body: Body, max_wait: Duration) {
+    if body.size_hint().lower() <= MAX_TOTAL_BODY_BYTES as u64 {
         let drain =
             async { while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {} };
-        let _ = timeout(patience.min(MAX_DISCARD_TIME), drain).await;
+        let _ = timeout(max_wait.min(MAX_DISCARD_TIME), drain).await;
     }
 }
 
-/// A large answer keeps its share of the budget until the socket has taken it. To wait for one would be to keep it too.
-pub(super) async fn charge(answer: Body, budget: &Arc<Semaphore>) -> Result<Body, Refusal> {
-    let size = answer.size_hint().lower().min(MAX_UNREAD_BYTES as u64);
+/// Charges a large response to `budget` until the socket has taken it. If the budget is spent, the request fails at
+/// once, because a response that waited for a permit would hold its memory all the same.
+pub(super) async fn charge(response: Body, budget: &Arc<Semaphore>) -> Result<Body, HttpError> {
+    let size = response.size_hint().lower().min(MAX_UNREAD_BYTES as u64);
     if size <= FREE_BYTES as u64 {
-        return Ok(answer);
+        return Ok(response);
     }
-    let _share = budget.clone().try_acquire_many_owned(size as u32).map_err(|_| {
-        Refusal::new(
+    let _permit = budget.clone().try_acquire_many_owned(size as u32).map_err(|_| {
+        HttpError::new(
             503,
             format!("Clients have yet to read large answers, of up to {MAX_UNREAD_BYTES} bytes in all"),
         )
     })?;
-    let bytes = to_bytes(answer, usize::MAX).await.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
-    Ok(Bytes::from_owner(Charged { bytes, _share }).into())
+    let bytes = to_bytes(response, usize::MAX).await.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
+    Ok(Bytes::from_owner(BudgetedBytes { bytes, _permit }).into())
 }
 
-struct Charged {
+/// A response body that returns its permit when it is dropped.
+struct BudgetedBytes {
     bytes: Bytes,
-    _share: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl AsRef<[u8]> for Charged {
+impl AsRef<[u8]> for BudgetedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }

@@ -1,4 +1,4 @@
-//! `/api/brokers`: stopping and starting them.
+//! `/api/brokers`: stops and starts brokers, by sending a command to the `network` module, which owns their ports.
 
 use axum::Json;
 use axum::extract::State;
@@ -8,33 +8,34 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::extract::Path;
-use super::{HttpState, Refusal, Shared};
+use super::{HttpState, HttpError, SharedState};
 
-/// For whoever owns the ports: a broker's id, whether it is to be live, and where to say that it is done.
-pub(crate) type Order = (i32, bool, oneshot::Sender<Result<(), String>>);
-pub(crate) type Orders = mpsc::Receiver<Order>;
+/// A broker's id, whether that broker should run, and the channel on which to report the outcome.
+pub(crate) type BrokerCommand = (i32, bool, oneshot::Sender<Result<(), String>>);
+pub(crate) type Orders = mpsc::Receiver<BrokerCommand>;
 
-pub(super) async fn stop(State(state): Shared, Path(id): Path<String>) -> Result<Json<Value>, Refusal> {
+pub(super) async fn stop(State(state): SharedState, Path(id): Path<String>) -> Result<Json<Value>, HttpError> {
     state.set_live(&id, false).await
 }
 
-pub(super) async fn start(State(state): Shared, Path(id): Path<String>) -> Result<Json<Value>, Refusal> {
+pub(super) async fn start(State(state): SharedState, Path(id): Path<String>) -> Result<Json<Value>, HttpError> {
     state.set_live(&id, true).await
 }
 
 impl HttpState {
-    pub(super) async fn set_live(&self, id: &str, is_live: bool) -> Result<Json<Value>, Refusal> {
+    /// Stops or starts a broker, and waits for that to be done.
+    pub(super) async fn set_live(&self, id: &str, is_live: bool) -> Result<Json<Value>, HttpError> {
         let ids = Vec::from_iter(self.services.metadata.brokers().ids());
         let known = id.parse().ok().filter(|id| ids.contains(id));
         let id = known
-            .ok_or_else(|| Refusal::new(404, format!("There is no broker {id}: the ids are {ids:?}")))?;
+            .ok_or_else(|| HttpError::new(404, format!("There is no broker {id}: the ids are {ids:?}")))?;
         let (done, outcome) = oneshot::channel();
-        let order = async {
-            self.orders.send((id, is_live, done)).await.ok()?;
+        let command = async {
+            self.broker_commands.send((id, is_live, done)).await.ok()?;
             outcome.await.ok()
         };
-        let outcome = timeout(self.services.metadata.config().max_stall, order).await.ok().flatten();
-        outcome.ok_or(StatusCode::SERVICE_UNAVAILABLE)?.map_err(|problem| Refusal::new(500, problem))?;
+        let outcome = timeout(self.services.metadata.config().max_stall, command).await.ok().flatten();
+        outcome.ok_or(StatusCode::SERVICE_UNAVAILABLE)?.map_err(|problem| HttpError::new(500, problem))?;
         Ok(Json(json!({"id": id, "running": is_live})))
     }
 }

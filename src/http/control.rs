@@ -1,4 +1,4 @@
-//! `/api`: what tests may do to the broker, and only with `--faults`.
+//! The routes under `/api`, by which tests inject faults, stop brokers and force rebalances. They need `--faults`.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 
-use super::{HttpState, Refusal, Visitor, brokers, faults, groups};
+use super::{HttpState, HttpError, HttpContext, brokers, faults, groups};
 
 pub(super) fn routes(state: &Arc<HttpState>) -> Router<Arc<HttpState>> {
     Router::new()
@@ -19,12 +19,12 @@ pub(super) fn routes(state: &Arc<HttpState>) -> Router<Arc<HttpState>> {
         .route("/faults/{id}", delete(faults::delete))
         .route("/groups/{group}/members/{member}/expire", post(groups::expire))
         .route("/groups/{group}/rebalance", post(groups::rebalance))
-        .fallback(async || Refusal::from(StatusCode::NOT_FOUND))
-        .method_not_allowed_fallback(async || Refusal::from(StatusCode::METHOD_NOT_ALLOWED))
+        .fallback(async || HttpError::from(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(async || HttpError::from(StatusCode::METHOD_NOT_ALLOWED))
         .layer(from_fn_with_state(state.clone(), require_faults))
 }
 
-async fn require_faults(visitor: Visitor, request: Request, next: Next) -> Result<Response, Refusal> {
-    visitor.authorize_faults()?;
+async fn require_faults(cx: HttpContext, request: Request, next: Next) -> Result<Response, HttpError> {
+    cx.authorize_faults()?;
     Ok(next.run(request).await)
 }

@@ -1,4 +1,4 @@
-//! axum's extractors, with refusals in our shape.
+//! Wrappers around axum's extractors that reject a bad request with an `HttpError`, so that it gets a JSON error.
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
@@ -6,40 +6,40 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
-use super::Refusal;
+use super::HttpError;
 
 pub(super) struct Path<T>(pub T);
 pub(super) struct Query<T>(pub T);
 pub(super) struct JsonBody<T>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
-    type Rejection = Refusal;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, HttpError> {
         let path = axum::extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Self(path.0)).map_err(|problem| Refusal::new(404, problem.body_text()))
+        path.map(|path| Self(path.0)).map_err(|problem| HttpError::new(404, problem.body_text()))
     }
 }
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
-    type Rejection = Refusal;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, HttpError> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Self(query.0)).map_err(|problem| Refusal::new(400, problem.body_text()))
+        query.map(|query| Self(query.0)).map_err(|problem| HttpError::new(400, problem.body_text()))
     }
 }
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for JsonBody<T> {
-    type Rejection = Refusal;
+    type Rejection = HttpError;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
+    async fn from_request(request: Request, state: &S) -> Result<Self, HttpError> {
         let bytes = Bytes::from_request(request, state).await.or(Err(StatusCode::BAD_REQUEST))?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         if json.trim_ascii().is_empty() {
-            return Err(Refusal::new(422, "The request needs a JSON body"));
+            return Err(HttpError::new(422, "The request needs a JSON body"));
         }
         let body = axum::Json::from_bytes(json);
-        body.map(|body| Self(body.0)).map_err(|problem| Refusal::new(400, problem.body_text()))
+        body.map(|body| Self(body.0)).map_err(|problem| HttpError::new(400, problem.body_text()))
     }
 }

@@ -1,4 +1,4 @@
-//! `/api/faults`: the rules as JSON, and why one is refused.
+//! `/api/faults`: converts fault rules from and to JSON, and explains why an invalid rule is refused.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -11,25 +11,26 @@ use tracing::info;
 
 use super::extract::{JsonBody, Path};
 use super::names::{api_name, error_name, errors};
-use super::{HttpState, Refusal, ServedApi, Shared};
-use crate::faults::{Action, Chance, Filter, Listed, MAX_DELAY, Rule, Subject};
+use super::{HttpState, HttpError, ServedApi, SharedState};
+use crate::faults::{Action, Chance, Filter, RuleStatus, MAX_DELAY, Rule, Subject};
 use crate::metadata::check_topic_name;
 use crate::protocol::StrBytes;
 use crate::protocol::messages::ApiKey;
 
-/// The longest string that a request can hold.
+/// The longest string that a Kafka request can hold.
 const MAX_NAME_BYTES: usize = i16::MAX as usize;
 
+/// A fault rule as the API reads and writes it.
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, expecting = "a rule, as a JSON object")]
-pub(super) struct Shape {
+pub(super) struct RuleJson {
     api: Option<String>,
     topic: Option<String>,
     partition: Option<i32>,
     group: Option<String>,
     client_id: Option<String>,
     broker: Option<i32>,
-    action: Verb,
+    action: ActionName,
     error: Option<String>,
     ms: Option<u64>,
     times: Option<NonZeroU64>,
@@ -39,7 +40,7 @@ pub(super) struct Shape {
 
 #[derive(Clone, Copy, Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
-enum Verb {
+enum ActionName {
     Error,
     Delay,
     Disconnect,
@@ -47,36 +48,38 @@ enum Verb {
 }
 
 pub(super) async fn add(
-    State(state): Shared,
-    JsonBody(shape): JsonBody<Shape>,
-) -> Result<Json<Value>, Refusal> {
-    state.add_fault(&shape).map(Json)
+    State(state): SharedState,
+    JsonBody(rule_json): JsonBody<RuleJson>,
+) -> Result<Json<Value>, HttpError> {
+    state.add_fault(&rule_json).map(Json)
 }
 
 impl HttpState {
-    pub(super) fn add_fault(&self, shape: &Shape) -> Result<Value, Refusal> {
+    pub(super) fn add_fault(&self, rule_json: &RuleJson) -> Result<Value, HttpError> {
         let brokers = Vec::from_iter(self.services.metadata.brokers().ids());
-        let rule = shape.rule(&brokers, &self.services.apis).map_err(|problem| Refusal::new(422, problem))?;
-        let added = show(self.services.faults.add(rule).map_err(|problem| Refusal::new(409, problem))?);
+        let rule = rule_json.rule(&brokers, &self.services.apis).map_err(|problem| HttpError::new(422, problem))?;
+        let added = show(self.services.faults.add(rule).map_err(|problem| HttpError::new(409, problem))?);
         info!("added the fault rule {added}");
         Ok(added)
     }
 }
 
-pub(super) async fn list(State(state): Shared) -> Json<Value> {
+pub(super) async fn list(State(state): SharedState) -> Json<Value> {
     Json(state.services.faults.list().into_iter().map(show).collect())
 }
 
-pub(super) async fn clear(State(state): Shared) -> Json<Value> {
+pub(super) async fn clear(State(state): SharedState) -> Json<Value> {
     Json(state.services.faults.remove(|_| true).into_iter().map(show).collect())
 }
 
-pub(super) async fn delete(State(state): Shared, Path(id): Path<String>) -> Result<Json<Value>, Refusal> {
-    let removed = id.parse().ok().and_then(|id: u64| state.services.faults.remove(|other| other == id).pop());
-    removed.map(show).map(Json).ok_or_else(|| Refusal::new(404, format!("There is no rule {id:?}")))
+pub(super) async fn delete(State(state): SharedState, Path(id): Path<String>) -> Result<Json<Value>, HttpError> {
+    let not_found = || HttpError::new(404, format!("There is no rule {id:?}"));
+    let rule_id: u64 = id.parse().map_err(|_| not_found())?;
+    let removed = state.services.faults.remove(|other| other == rule_id).pop().ok_or_else(not_found)?;
+    Ok(Json(show(removed)))
 }
 
-impl Shape {
+impl RuleJson {
     fn rule(&self, brokers: &[i32], apis: &[ServedApi]) -> Result<Rule, String> {
         let (filter, action, chance) = (self.filter(brokers, apis)?, self.action()?, self.chance()?);
         Ok(Rule { filter, action, times: self.times, chance })
@@ -109,6 +112,7 @@ impl Shape {
         })
     }
 
+    /// Looks up an API by name, and refuses a rule that could never match that API's requests.
     fn api_key(&self, api: &str, apis: &[ServedApi]) -> Result<i16, String> {
         let apis = apis.iter().copied().filter_map(|(key, subjects)| Some((api_name(key)?, (key, subjects))));
         let (key, subjects) = look_up("API", api, apis.collect())?;
@@ -129,25 +133,25 @@ impl Shape {
     }
 
     fn action(&self) -> Result<Action, String> {
-        if self.error.is_some() && self.action != Verb::Error {
+        if self.error.is_some() && self.action != ActionName::Error {
             return Err(r#""error" goes only with "action":"error""#.into());
         }
-        if self.ms.is_some() && self.action != Verb::Delay {
+        if self.ms.is_some() && self.action != ActionName::Delay {
             return Err(r#""ms" goes only with "action":"delay""#.into());
         }
         match self.action {
-            Verb::Error => {
+            ActionName::Error => {
                 let name =
                     self.error.as_ref().ok_or(r#""action":"error" needs "error", with an error's name"#)?;
                 look_up("error", name, errors().map(|error| (error_name(error), error)).collect())
                     .map(Action::Error)
             }
-            Verb::Delay => match Duration::from_millis(self.ms.ok_or(r#""action":"delay" needs "ms""#)?) {
+            ActionName::Delay => match Duration::from_millis(self.ms.ok_or(r#""action":"delay" needs "ms""#)?) {
                 delay if delay > MAX_DELAY => Err(format!("\"ms\" may be at most {}", MAX_DELAY.as_millis())),
                 delay => Ok(Action::Delay(delay)),
             },
-            Verb::Disconnect => Ok(Action::Disconnect),
-            Verb::LoseReply => Ok(Action::LoseReply),
+            ActionName::Disconnect => Ok(Action::Disconnect),
+            ActionName::LoseReply => Ok(Action::LoseReply),
         }
     }
 
@@ -156,7 +160,7 @@ impl Shape {
             (None, None) => Ok(None),
             (None, Some(_)) => Err(r#""seed" goes only with "probability""#.into()),
             (Some(probability @ 0.0..=1.0), seed) => {
-                // Small enough to pass through JavaScript's numbers and come back.
+                // A random seed has 32 bits, so that it survives a round trip through JavaScript's numbers.
                 Ok(Some(Chance { probability, seed: seed.unwrap_or_else(|| fastrand::u32(..).into()) }))
             }
             (Some(probability), _) => Err(format!("\"probability\" must be from 0 to 1, not {probability}")),
@@ -164,14 +168,15 @@ impl Shape {
     }
 }
 
-pub(super) fn show(Listed { id, rule: Rule { filter, action, times, chance }, hits }: Listed) -> Value {
+/// Returns a rule as JSON, with its id and hits, and without the fields that are not set.
+pub(super) fn show(RuleStatus { id, rule: Rule { filter, action, times, chance }, hits }: RuleStatus) -> Value {
     let (action, error, ms) = match action {
-        Action::Error(error) => (Verb::Error, Some(error_name(error)), None),
-        Action::Delay(delay) => (Verb::Delay, None, Some(delay.as_millis() as u64)),
-        Action::Disconnect => (Verb::Disconnect, None, None),
-        Action::LoseReply => (Verb::LoseReply, None, None),
+        Action::Error(error) => (ActionName::Error, Some(error_name(error)), None),
+        Action::Delay(delay) => (ActionName::Delay, None, Some(delay.as_millis() as u64)),
+        Action::Disconnect => (ActionName::Disconnect, None, None),
+        Action::LoseReply => (ActionName::LoseReply, None, None),
     };
-    let shape = json!(Shape {
+    let rule_json = json!(RuleJson {
         api: filter.api_key.and_then(api_name),
         topic: filter.topic.as_deref().map(String::from),
         partition: filter.partition,
@@ -185,19 +190,20 @@ pub(super) fn show(Listed { id, rule: Rule { filter, action, times, chance }, hi
         probability: chance.map(|chance| chance.probability),
         seed: chance.map(|chance| chance.seed),
     });
-    let given = shape.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let given = rule_json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let mut fields = Map::from_iter([("id".into(), id.into())]);
     fields.extend(given.map(|(name, value)| (name.clone(), value.clone())));
     fields.insert("hits".into(), hits.into());
     fields.into()
 }
 
-fn look_up<T: Copy>(kind: &str, asked: &str, known: Vec<(String, T)>) -> Result<T, String> {
-    known.iter().find(|(name, _)| name == asked).map(|(_, found)| *found).ok_or_else(|| {
-        let asked: String = asked.chars().take(100).collect();
+/// Finds `requested` in `known`. If it is missing, the error suggests the nearest name.
+fn look_up<T: Copy>(kind: &str, requested: &str, known: Vec<(String, T)>) -> Result<T, String> {
+    known.iter().find(|(name, _)| name == requested).map(|(_, found)| *found).ok_or_else(|| {
+        let requested: String = requested.chars().take(100).collect();
         let distance =
-            |name: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), &asked.to_lowercase());
+            |name: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), &requested.to_lowercase());
         let nearest = known.iter().map(|(name, _)| name).min_by_key(distance).cloned().unwrap_or_default();
-        format!("ottla has no {kind} {asked:?}: the nearest is {nearest}")
+        format!("ottla has no {kind} {requested:?}: the nearest is {nearest}")
     })
 }

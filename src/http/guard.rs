@@ -1,5 +1,5 @@
-//! What every request passes first: it is not from another site's page, it has logged in if need be, and its
-//! body is bounded in size and time.
+//! The middleware that every request passes first. It refuses requests from another site's pages, requires a login if
+//! Kafka's listeners do, and bounds the body's size and time.
 
 use std::net::IpAddr;
 
@@ -12,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::body::{charge, receive};
-use super::{HttpState, Refusal, Shared};
+use super::{HttpState, HttpError, SharedState};
 
 /// The one route that answers before a login.
 pub(super) const HEALTH: &str = "/health";
@@ -21,14 +21,15 @@ pub(super) const HEALTH: &str = "/health";
 const PRIVATE_SUFFIXES: [&str; 7] =
     [".localhost", ".local", ".internal", ".test", ".home.arpa", ".svc", ".localdomain"];
 
-pub(super) async fn guard(State(state): Shared, request: Request, next: Next) -> Response {
+pub(super) async fn guard(State(state): SharedState, request: Request, next: Next) -> Response {
     let is_health = request.uri().path() == HEALTH;
     let mut response = admit(&state, request, next).await.into_response();
     let (status, headers) = (response.status(), response.headers_mut());
     if status == StatusCode::UNAUTHORIZED {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Basic realm="ottla", charset="UTF-8""#));
     }
-    // A connection keeps its place only by a login. A 403 may be for its Origin, which is checked before that.
+    // Only a client that has logged in may keep its connection. A 403 closes it too, because the Origin is checked
+    // before the login.
     if state.needs_login && (is_health || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
     {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
@@ -38,27 +39,27 @@ pub(super) async fn guard(State(state): Shared, request: Request, next: Next) ->
     response
 }
 
-async fn admit(state: &HttpState, request: Request, next: Next) -> Result<Response, Refusal> {
+async fn admit(state: &HttpState, request: Request, next: Next) -> Result<Response, HttpError> {
     check_site(request.headers(), &state.hosts)?;
     let (mut head, body) = request.into_parts();
     let is_open = head.uri.path() == HEALTH && body.size_hint().exact() == Some(0);
     if !is_open {
         state.log_in(&mut head).await?;
     }
-    let (bytes, _share) = receive(
+    let (bytes, _permit) = receive(
         body,
-        &state.body_bytes,
+        &state.request_budget,
         state.services.metadata.config().max_stall,
         state.services.replicas.clock(),
     )
     .await?;
-    let (head, answer) = next.run(Request::from_parts(head, Body::from(bytes))).await.into_parts();
-    Ok(Response::from_parts(head, charge(answer, &state.unread_bytes).await?))
+    let (head, response) = next.run(Request::from_parts(head, Body::from(bytes))).await.into_parts();
+    Ok(Response::from_parts(head, charge(response, &state.response_budget).await?))
 }
 
-/// A page can make a browser send requests here, and can even point its own domain at us. But the browser then names
-/// that page in Origin, or that domain in Host.
-fn check_site(headers: &HeaderMap, known_hosts: &[String]) -> Result<(), Refusal> {
+/// Guards against cross-site requests and DNS rebinding. A web page can make a browser send requests here, and can even
+/// point its own domain at this host. The browser then names that page in Origin, or that domain in Host.
+fn check_site(headers: &HeaderMap, known_hosts: &[String]) -> Result<(), HttpError> {
     let host = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
     if let Some(host) = host
         && !host.parse().is_ok_and(|host: Authority| is_ours(host.host(), known_hosts))
@@ -66,7 +67,7 @@ fn check_site(headers: &HeaderMap, known_hosts: &[String]) -> Result<(), Refusal
         let problem = format!(
             "The Host {host:?} is not one that ottla listens on or advertises: name it with --advertise"
         );
-        return Err(Refusal::new(403, problem));
+        return Err(HttpError::new(403, problem));
     }
     let is_foreign = |origin: &&HeaderValue| {
         let authority =
@@ -75,13 +76,14 @@ fn check_site(headers: &HeaderMap, known_hosts: &[String]) -> Result<(), Refusal
     };
     match headers.get_all(ORIGIN).iter().find(is_foreign) {
         Some(origin) => {
-            Err(Refusal::new(403, format!("Requests from the Origin {origin:?} are not allowed")))
+            Err(HttpError::new(403, format!("Requests from the Origin {origin:?} are not allowed")))
         }
         None => Ok(()),
     }
 }
 
-/// Whether no other site can have this host: it is an address, a name of ours, or one that public DNS cannot hold.
+/// Whether no other site can own this host: it is an IP address, one of the broker's configured names, or a name that
+/// public DNS cannot hold.
 fn is_ours(host: &str, known_hosts: &[String]) -> bool {
     let name = host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase();
     name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
@@ -89,7 +91,7 @@ fn is_ours(host: &str, known_hosts: &[String]) -> bool {
         || is_private_name(&name)
 }
 
-/// Takes a name in lower case.
+/// Whether public DNS cannot hold `name`, which must be in lower case.
 fn is_private_name(name: &str) -> bool {
     let Some((_, last_label)) = name.rsplit_once('.') else { return true };
     // A top-level domain is all letters, or in Punycode. A Compose network such as `shop_default` is neither.

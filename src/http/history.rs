@@ -1,4 +1,5 @@
-//! The last quarter of an hour of throughput and lag, sampled into rings in memory.
+//! Samples throughput and lag into ring buffers in memory, for the console's charts and findings. At the usual interval
+//! they hold the last quarter of an hour.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -14,32 +15,34 @@ use crate::replica::Totals;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const POINTS: usize = 450;
-/// Sampling may take this part of one core. With very many offsets, it is done less often.
+/// Sampling may take one part in this many of a core's time. With very many offsets, samples are taken less often.
 const SHARE_OF_TIME: u32 = 500;
+/// How often each partition's traffic is marked. Its count of recent records starts at the mark before the last.
 const MARK_INTERVAL: Duration = Duration::from_secs(300);
 const MAX_LAG_SERIES: usize = 1000;
 const MAX_STALLS: usize = 20_000;
 
-/// The oldest first.
+/// Samples with their times, the oldest first.
 pub(crate) type Series<T> = VecDeque<(Timestamp, T)>;
 
-/// A group's position in a partition where it has something to read.
+/// A group's position in a partition where it has records to read, and since when it has stayed there.
 #[derive(Clone, Copy)]
 pub(crate) struct Stall {
     pub position: Offset,
     pub since: Timestamp,
-    pub lag_then: i64,
-    /// When its lag was first seen to have grown.
+    pub initial_lag: i64,
+    /// When the lag was first seen to exceed `initial_lag`.
     pub grew_at: Option<Timestamp>,
 }
 
+/// The samples. No code holds two of these locks at once.
 #[derive(Default)]
 pub(crate) struct History {
-    /// With how many requests had been answered.
+    /// The traffic of all partitions, and the number of requests answered so far.
     pub traffic: Mutex<Series<(Totals, u64)>>,
-    /// By group and topic.
+    /// The lag of each group in each topic.
     pub lags: Mutex<HashMap<(StrBytes, StrBytes), Series<i64>>>,
-    /// By group, topic and partition.
+    /// Keyed by group, topic and partition.
     pub stalls: Mutex<HashMap<(StrBytes, StrBytes, i32), Stall>>,
 }
 
@@ -50,7 +53,7 @@ fn push<T>(series: &mut Series<T>, time: Timestamp, value: T) {
     series.push_back((time, value));
 }
 
-/// Runs until the runtime ends. Nobody can look without the HTTP port, so only that starts it.
+/// Takes samples until the runtime ends. It is started only with the HTTP port, since nothing else shows the history.
 pub(crate) async fn keep_history(services: Arc<Services>) {
     let clock = services.replicas.clock();
     let (mut pause, mut marked) = (INTERVAL, clock.real_instant());
@@ -61,9 +64,11 @@ pub(crate) async fn keep_history(services: Arc<Services>) {
         services.sample_traffic(now);
         if clock.real_elapsed(marked) >= MARK_INTERVAL {
             marked = started;
-            services.replicas.partitions().iter().for_each(|partition| partition.traffic.mark());
+            for partition in services.replicas.partitions().iter() {
+                partition.traffic.mark();
+            }
         }
-        // Without groups, no thread is started for this.
+        // Sampling lag can block, so it is skipped while there are no groups, to avoid starting a thread.
         if !services.coordinators.groups.runtime.shards().is_empty() {
             services.replicas.gate().blocking(|| services.sample_lags(now)).await;
         }
@@ -82,19 +87,23 @@ impl Services {
 
     fn sample_lags(&self, now: Timestamp) {
         let (mut sums, mut stalls) = (HashMap::<_, i64>::new(), HashMap::new());
-        for report in self.group_ids().iter().filter_map(|id| self.report_on(id)) {
+        for report in self.group_ids().iter().filter_map(|id| self.group_report(id)) {
             for lags in report.lags.chunk_by(|one, next| one.topic == next.topic) {
                 let sum = lags.iter().map(Lag::unread).reduce(i64::saturating_add);
-                sums.extend(sum.map(|sum| ((report.id.clone(), lags[0].topic.clone()), sum)));
+                if let Some(sum) = sum {
+                    sums.insert((report.id.clone(), lags[0].topic.clone()), sum);
+                }
             }
             let known = self.history.stalls.lock();
             for lag in report.lags.iter().filter(|lag| lag.unread() > 0).take(MAX_STALLS - stalls.len()) {
                 let key = (report.id.clone(), lag.topic.clone(), lag.partition);
                 let fresh =
-                    Stall { position: lag.position, since: now, lag_then: lag.unread(), grew_at: None };
+                    Stall { position: lag.position, since: now, initial_lag: lag.unread(), grew_at: None };
                 let stall = known.get(&key).copied().filter(|stall| stall.position == fresh.position);
                 let mut stall = stall.unwrap_or(fresh);
-                stall.grew_at = stall.grew_at.or((lag.unread() > stall.lag_then).then_some(now));
+                if stall.grew_at.is_none() && lag.unread() > stall.initial_lag {
+                    stall.grew_at = Some(now);
+                }
                 stalls.insert(key, stall);
             }
         }

@@ -1,4 +1,4 @@
-//! How far each group is behind, whatever its kind, and moving it.
+//! Computes the lag of classic, consumer and share groups, and resets their offsets for the console.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,16 +12,17 @@ use crate::protocol::{LeaderEpoch, Offset, ResponseError, StrBytes};
 use crate::replica::{BlockingReader, Topic};
 use crate::storage::{Bounds, Isolation, ReadLimit};
 
-/// These bound the search for a group's next record. Beyond them, the offsets count as lag.
+/// These two limits bound the search for a group's next record. Offsets beyond the search count as lag.
 const MAX_SEARCH_READS: usize = 16;
 const SEARCH_READ_BYTES: u64 = 1 << 20;
 
+/// A group's position in one partition.
 pub(crate) struct Lag {
     pub topic: StrBytes,
     pub partition: i32,
-    /// For a share group, its first offset that is not done with.
+    /// The committed offset. For a share group it is the start offset, the first that the group has not finished with.
     pub committed: Option<Offset>,
-    /// Where the group's next record is, or the partition's end if it has none.
+    /// The offset of the group's next record, or the partition's end if there is no such record.
     pub position: Offset,
     pub bounds: Bounds,
 }
@@ -35,12 +36,13 @@ impl Lag {
 pub(crate) struct GroupReport {
     pub id: StrBytes,
     pub description: GroupDescription,
-    /// For the partitions that it has an offset in, holds or subscribes to. In order.
+    /// One entry for each partition that the group has an offset in, is assigned or subscribes to, sorted by topic and
+    /// partition.
     pub lags: Vec<Lag>,
 }
 
 impl Services {
-    /// In order.
+    /// Returns the ids of all groups, sorted.
     pub fn group_ids(&self) -> Vec<StrBytes> {
         let mut ids = Vec::new();
         for groups in
@@ -52,7 +54,8 @@ impl Services {
         ids
     }
 
-    pub fn report_on(&self, id: &StrBytes) -> Option<GroupReport> {
+    /// Describes a group and computes its lag. It may read logs, so it can block.
+    pub fn group_report(&self, id: &StrBytes) -> Option<GroupReport> {
         let mut groups = self.coordinators.groups.runtime.shard(id)?.machine().ok()?;
         groups.conclude_rebalance(id, &*self.metadata);
         let (description, offsets) = (groups.description(id, &*self.metadata)?, groups.offsets(id)?);
@@ -112,7 +115,8 @@ impl Services {
         Some(GroupReport { id: id.clone(), description, lags })
     }
 
-    /// Of a group without members. It waits until the change is as durable as the broker promises.
+    /// Sets the offsets of a group that has no members, and waits until the change is as durable as the broker
+    /// promises.
     pub async fn reset_offsets(
         &self,
         report: &GroupReport,
@@ -155,10 +159,10 @@ impl Services {
     }
 }
 
-/// Passes over the markers and aborted records at `position`. A consumer is never handed those, so most clients never
-/// commit past them.
+/// Returns the first offset from `position` on that is not a transaction marker or, with `skips_aborted`, an aborted
+/// record. A consumer is never handed those, so most clients never commit past them.
 fn next_record(log: BlockingReader<'_>, bounds: Bounds, mut position: Offset, skips_aborted: bool) -> Offset {
-    // Nearly always the first batch has a record, so the first read asks for no more.
+    // The first batch nearly always has a record, so the first read asks for that batch alone.
     let mut max_bytes = 1;
     for _ in 0..MAX_SEARCH_READS {
         if position >= bounds.high_watermark {
@@ -169,7 +173,7 @@ fn next_record(log: BlockingReader<'_>, bounds: Bounds, mut position: Offset, sk
         } else {
             Isolation::ReadUncommitted
         };
-        // A log that cannot be read has no known markers. Its readers meet the fault, and report it.
+        // A read error ends the search. The log's consumers meet the same error, and report it.
         let limit = ReadLimit { max_bytes, at_least_one_batch: true, isolation };
         let batches = log.read_batches(position, i64::MAX, limit).unwrap_or_default();
         if batches.is_empty() {

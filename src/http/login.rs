@@ -1,29 +1,29 @@
-//! When Kafka's side needs a login, so does this one: Basic, with the same users.
+//! HTTP Basic authentication against Kafka's users. It is required whenever a Kafka listener uses SASL.
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{HttpState, Refusal};
+use super::{HttpState, HttpError};
 use crate::security::{Caller, Principal, Quoted};
 
 impl HttpState {
-    /// Puts the user into the request's `Caller`.
-    pub(super) async fn log_in(&self, head: &mut Parts) -> Result<(), Refusal> {
+    /// Authenticates the request, and stores the principal in its `Caller`.
+    pub(super) async fn log_in(&self, head: &mut Parts) -> Result<(), HttpError> {
         let caller = head.extensions.get_mut::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
-        // A certificate has named the client already, if Kafka's first listener goes by those.
+        // If Kafka's first listener authenticates by client certificate, the caller has a principal already.
         if !self.needs_login || caller.principal != *Principal::anonymous() {
             return Ok(());
         }
         let credentials = head.headers.get(AUTHORIZATION).and_then(read_basic);
         let credentials = credentials
-            .ok_or_else(|| Refusal::new(401, "Log in with Basic authentication, as one of Kafka's users"))?;
+            .ok_or_else(|| HttpError::new(401, "Log in with Basic authentication, as one of Kafka's users"))?;
         let (name, password) = credentials.split_once(':').unwrap_or_default();
-        let turn = self.checking_password.acquire().await;
+        let permit = self.password_permit.acquire().await;
         let verified =
             self.services.replicas.gate().blocking(|| self.services.users.verify(name, password)).await;
-        drop(turn);
+        drop(permit);
         if let Some(principal) = verified {
             caller.principal = principal;
             return Ok(());
@@ -34,10 +34,11 @@ impl HttpState {
             Quoted(name)
         ));
         tokio::time::sleep(self.services.metadata.config().failed_login_delay).await;
-        Err(Refusal::new(401, "Invalid username or password"))
+        Err(HttpError::new(401, "Invalid username or password"))
     }
 }
 
+/// Returns the `name:password` in a Basic Authorization header.
 fn read_basic(header: &HeaderValue) -> Option<String> {
     let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
     let decoded =

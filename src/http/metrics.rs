@@ -1,4 +1,4 @@
-//! `/metrics`, in Prometheus's text format. It shows what the visitor may describe.
+//! `/metrics`, in Prometheus's text format. It shows only the resources that the caller may describe.
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
-use super::Visitor;
+use super::HttpContext;
 use super::names::{api_name, error_name};
 use crate::coordinator::share::ShareKey;
 use crate::http::Services;
@@ -19,22 +19,22 @@ use crate::security::{Operation, Resource};
 const MAX_SERIES_IN_A_FAMILY: usize = 20_000;
 const MAX_LABEL_BYTES: usize = 256;
 
-pub(super) async fn metrics(visitor: Visitor) -> impl IntoResponse {
+pub(super) async fn metrics(cx: HttpContext) -> impl IntoResponse {
     let write = |services: &Services| {
         let mut out = Exposition::default();
-        if visitor.allows(Operation::Describe, Resource::Cluster) {
+        if cx.allows(Operation::Describe, Resource::Cluster) {
             write_requests(&mut out, services);
             write_cluster(&mut out, services);
         }
-        write_topics(&mut out, services, &visitor);
-        write_lags(&mut out, services, &visitor);
-        write_dead_letters(&mut out, services, &visitor);
+        write_topics(&mut out, services, &cx);
+        write_lags(&mut out, services, &cx);
+        write_dead_letters(&mut out, services, &cx);
         let left_out = out.left_out;
         out.family("ottla_series_left_out", "gauge", "Series past the bounds on their number or labels.")
             .sample("", &[], left_out);
         out.text
     };
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], visitor.work(write).await)
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], cx.work(write).await)
 }
 
 fn write_requests(out: &mut Exposition, services: &Services) {
@@ -86,18 +86,24 @@ fn write_cluster(out: &mut Exposition, services: &Services) {
     for groups in
         services.coordinators.groups.runtime.shards().iter().filter_map(|shard| shard.machine().ok())
     {
-        groups.rebalance_counts().iter().for_each(|(kind, count)| *counts.entry(kind).or_default() += count);
+        for (kind, count) in groups.rebalance_counts().iter() {
+            *counts.entry(kind).or_default() += count;
+        }
     }
     out.family("ottla_rebalances_total", "counter", "Rebalances finished, by type of group.");
-    counts.into_iter().for_each(|(kind, count)| out.sample("", &[("type", kind)], count));
+    for (kind, count) in counts {
+        out.sample("", &[("type", kind)], count);
+    }
 }
 
-fn write_topics(out: &mut Exposition, services: &Services, visitor: &Visitor) {
+fn write_topics(out: &mut Exposition, services: &Services, cx: &HttpContext) {
     let mut topics = services.replicas.topics();
-    topics.retain(|topic| visitor.sees_topic(&topic.name));
+    topics.retain(|topic| cx.can_describe_topic(&topic.name));
     let mut write = |name, kind, help, value: fn(&Topic) -> u64| {
         out.family(name, kind, help);
-        topics.iter().for_each(|topic| out.sample("", &[("topic", &topic.name)], value(topic)));
+        for topic in &topics {
+            out.sample("", &[("topic", &topic.name)], value(topic));
+        }
     };
     fn traffic(topic: &Topic) -> Totals {
         Totals::of(topic.partitions.iter().map(|partition| &partition.traffic))
@@ -112,9 +118,9 @@ fn write_topics(out: &mut Exposition, services: &Services, visitor: &Visitor) {
     });
 }
 
-fn write_lags(out: &mut Exposition, services: &Services, visitor: &Visitor) {
+fn write_lags(out: &mut Exposition, services: &Services, cx: &HttpContext) {
     out.family("ottla_group_lag", "gauge", "Offsets between a group's next record and the partition's end.");
-    for report in visitor.group_ids().iter().filter_map(|id| visitor.report_on(services, id)) {
+    for report in cx.group_ids().iter().filter_map(|id| cx.group_report(services, id)) {
         for lag in &report.lags {
             out.sample(
                 "",
@@ -125,10 +131,10 @@ fn write_lags(out: &mut Exposition, services: &Services, visitor: &Visitor) {
     }
 }
 
-/// The labels name the partition that the records are still in.
-fn write_dead_letters(out: &mut Exposition, services: &Services, visitor: &Visitor) {
+/// Writes the dead-letter metrics. Their labels name the source partition, which still holds the records.
+fn write_dead_letters(out: &mut Exposition, services: &Services, cx: &HttpContext) {
     let sample = |out: &mut Exposition, key: &ShareKey, value: &dyn Display| {
-        if let Some(topic) = visitor.shared_topic(key) {
+        if let Some(topic) = cx.share_partition_topic(key) {
             let partition = key.index.to_string();
             out.sample(
                 "",
@@ -162,6 +168,7 @@ fn write_dead_letters(out: &mut Exposition, services: &Services, visitor: &Visit
     }
 }
 
+/// Builds Prometheus's text format, and counts the series that exceed the bounds instead of writing them.
 #[derive(Default)]
 struct Exposition {
     text: String,
@@ -171,6 +178,7 @@ struct Exposition {
 }
 
 impl Exposition {
+    /// Starts a metric family, to which the following samples belong.
     fn family(&mut self, name: &'static str, kind: &str, help: &str) -> &mut Self {
         (self.family, self.series_in_family) = (name, 0);
         let _ = write!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}\n");

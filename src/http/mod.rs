@@ -1,4 +1,9 @@
-//! The HTTP front. Every route is behind the same guards, and every refusal is JSON in Confluent's shape.
+//! The HTTP port: the schema registry's REST API, the console, `/metrics`, `/health` and the fault API under `/api`.
+//!
+//! Every route is behind `guard`, which checks the request's origin and login, and bounds its body. Handlers authorize
+//! against Kafka's ACLs through `HttpContext`. An error is JSON in Confluent's format, except that the console's
+//! handlers answer with a page. Work that can block or take long goes through `HttpState::work`, which bounds how much
+//! of it runs at once.
 
 mod body;
 mod brokers;
@@ -13,10 +18,10 @@ mod lag;
 mod login;
 mod metrics;
 mod names;
-mod refusal;
+mod error;
 mod registry;
 mod services;
-mod visitor;
+mod context;
 
 use std::sync::Arc;
 
@@ -29,37 +34,41 @@ use serde_json::json;
 pub(crate) use services::Services;
 use tokio::sync::{Semaphore, mpsc};
 
-use self::refusal::Refusal;
+use self::error::HttpError;
 use self::services::ServedApi;
-use self::visitor::Visitor;
+use self::context::HttpContext;
 use crate::config::{Address, Listener, Protocol};
 use crate::rate_limited_log::RateLimitedLog;
 
-/// Requests that compile or scan, at once.
-const MAX_WORKING: usize = 4;
+/// How many requests may compile schemas or scan logs at once.
+const MAX_BLOCKING_REQUESTS: usize = 4;
 
-/// Shared by all requests.
+/// The state that all HTTP requests share.
 pub(crate) struct HttpState {
     services: Arc<Services>,
     /// The host names that the broker was configured with.
     hosts: Vec<String>,
-    /// Where each broker is reached, and how.
+    /// The address at which each broker is reached, in the order of their ids.
     addresses: Vec<Address>,
     protocol: Protocol,
     needs_login: bool,
-    /// One at a time, so that guessing cannot take more than a core.
-    checking_password: Semaphore,
+    /// Passwords are checked one at a time, so that guessing cannot take more than one core.
+    password_permit: Semaphore,
     warnings: RateLimitedLog,
-    orders: mpsc::Sender<brokers::Order>,
-    working: Semaphore,
-    registry_turns: registry::Turns,
-    body_bytes: Semaphore,
-    unread_bytes: Arc<Semaphore>,
+    /// Asks the `network` module to stop or start a broker.
+    broker_commands: mpsc::Sender<brokers::BrokerCommand>,
+    work_permits: Semaphore,
+    registry_permits: registry::Permits,
+    /// One permit for each byte of the large request bodies that are in memory.
+    request_budget: Semaphore,
+    /// One permit for each byte of the large responses that clients have yet to read.
+    response_budget: Arc<Semaphore>,
 }
 
-type Shared = axum::extract::State<Arc<HttpState>>;
+type SharedState = axum::extract::State<Arc<HttpState>>;
 
 impl HttpState {
+    /// Also returns the receiver of the commands to stop and start brokers, which the caller must serve.
     pub fn new(
         services: Arc<Services>,
         kafka: &[Listener],
@@ -67,7 +76,7 @@ impl HttpState {
         addresses: Vec<Address>,
     ) -> (Arc<Self>, Orders) {
         let hosts = kafka.iter().chain([own]).flat_map(Listener::hosts).map(String::from).collect();
-        let (orders, received) = mpsc::channel(1);
+        let (broker_commands, received) = mpsc::channel(1);
         let state = Self {
             warnings: RateLimitedLog::new(services.replicas.clock().clone()),
             services,
@@ -75,12 +84,12 @@ impl HttpState {
             addresses,
             protocol: own.protocol,
             needs_login: kafka.iter().any(|listener| listener.protocol.has_sasl),
-            checking_password: Semaphore::new(1),
-            orders,
-            working: Semaphore::new(MAX_WORKING),
-            registry_turns: registry::Turns::default(),
-            body_bytes: Semaphore::new(body::MAX_BODY_BYTES_IN_ALL),
-            unread_bytes: Semaphore::new(body::MAX_UNREAD_BYTES).into(),
+            password_permit: Semaphore::new(1),
+            broker_commands,
+            work_permits: Semaphore::new(MAX_BLOCKING_REQUESTS),
+            registry_permits: registry::Permits::default(),
+            request_budget: Semaphore::new(body::MAX_TOTAL_BODY_BYTES),
+            response_budget: Semaphore::new(body::MAX_UNREAD_BYTES).into(),
         };
         (Arc::new(state), received)
     }
@@ -88,7 +97,7 @@ impl HttpState {
     pub fn router(self: &Arc<Self>) -> Router {
         registry::routes()
             .merge(console::routes())
-            // This port is served last, so an answer means that the broker serves.
+            // The HTTP port is the last to start, so an answer here means that the broker is serving.
             .route(guard::HEALTH, get(async || Json(json!({"status": "ok"}))))
             .route("/metrics", get(metrics::metrics))
             .nest("/api", control::routes(self))
@@ -96,9 +105,9 @@ impl HttpState {
             .with_state(self.clone())
     }
 
-    /// For work that may take long, or block.
+    /// Runs work that may block or take long, once one of the `MAX_BLOCKING_REQUESTS` permits is free.
     async fn work<T>(&self, work: impl FnOnce(&Services) -> T) -> T {
-        let _turn = self.working.acquire().await;
+        let _permit = self.work_permits.acquire().await;
         self.services.replicas.gate().blocking(|| work(&self.services)).await
     }
 }

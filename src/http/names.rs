@@ -1,4 +1,4 @@
-//! APIs and errors, as Kafka spells them.
+//! The names of APIs and errors, as Kafka spells them.
 
 use crate::protocol::ResponseError;
 use crate::protocol::messages::ApiKey;
@@ -11,17 +11,20 @@ pub(super) fn api_name(key: i16) -> Option<String> {
     ApiKey::try_from(key).ok().map(|key| format!("{key:?}"))
 }
 
+/// Returns every error that has a name, in the order of their codes.
 pub(super) fn errors() -> impl Iterator<Item = ResponseError> {
     (-1..)
         .filter_map(ResponseError::try_from_code)
         .take_while(|error| !matches!(error, ResponseError::Unknown(_)))
 }
 
-/// As Kafka spells it: `NOT_COORDINATOR`.
+/// Returns the name that the error has in Kafka's `Errors`, such as `NOT_COORDINATOR`.
 pub(super) fn error_name(error: ResponseError) -> String {
     let mut name = String::new();
     for letter in error.to_string().chars() {
-        name.extend((letter.is_ascii_uppercase() && !name.is_empty()).then_some('_'));
+        if letter.is_ascii_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
         name.push(letter.to_ascii_uppercase());
     }
     name

@@ -11,7 +11,7 @@ use crate::replica::ReplicaManager;
 use crate::schema::Registry;
 use crate::security::{Authorizer, Users};
 
-/// The key of a Kafka API, and what its requests name.
+/// The key of a Kafka API, and the kinds of resource that its requests name.
 pub(super) type ServedApi = (i16, &'static [Subject]);
 
 pub(crate) struct Services {

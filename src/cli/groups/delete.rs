@@ -5,22 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Groups, say_error};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, say, table};
-use crate::client::{Attempt, Client, Failure, Partition, Refusal, by_topic};
+use crate::client::{ToolResult, Client, ToolError, TopicPartition, ApiError, by_topic};
 use crate::protocol::messages::offset_delete_request::{
     OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
 use crate::protocol::messages::{DeleteGroupsRequest, OffsetDeleteRequest};
 use crate::protocol::{ResponseError, own};
 
-type Results = BTreeMap<Partition, Result<(), Refusal>>;
+type Results = BTreeMap<TopicPartition, Result<(), ApiError>>;
 
 impl Groups {
-    pub(super) fn delete(&self, client: &mut Client) -> Attempt {
+    pub(super) fn delete(&self, client: &mut Client) -> ToolResult {
         let (mut deleted, mut failed) = (Vec::new(), Vec::new());
         for name in self.chosen_groups(client)? {
             match client.retry(|client| delete_group(client, &name)) {
                 Ok(()) => deleted.push(format!("'{name}'")),
-                Err(Failure::Refused(why)) => {
+                Err(ToolError::Refused(why)) => {
                     failed.push(format!("* Group '{name}' could not be deleted due to: {why}"))
                 }
                 Err(failure) => return Err(failure),
@@ -40,7 +40,7 @@ impl Groups {
         Ok(())
     }
 
-    pub(super) fn delete_offsets(&self, client: &mut Client) -> Attempt {
+    pub(super) fn delete_offsets(&self, client: &mut Client) -> ToolResult {
         let group = &self.group[0];
         let (partitions, unknown_topics) = self.chosen_partitions(client)?;
         let results = match client.retry(|client| delete_offsets(client, group, &partitions)) {
@@ -52,13 +52,13 @@ impl Groups {
                 say_error("Encountered some partition-level error, see the follow-up details.");
                 results
             }
-            Err(Failure::Refused(refusal)) => {
+            Err(ToolError::Refused(refusal)) => {
                 say_error(&refusal.message);
                 partitions.into_iter().map(|partition| (partition, Err(refusal.clone()))).collect()
             }
             Err(failure) => return Err(failure),
         };
-        let status = |result: Result<(), Refusal>| {
+        let status = |result: Result<(), ApiError>| {
             result.map_or_else(|why| format!("Error: {why}"), |()| "Successful".into())
         };
         let mut rows = Vec::from_iter(
@@ -76,29 +76,29 @@ impl Groups {
     }
 }
 
-fn delete_group(client: &mut Client, name: &str) -> Attempt {
+fn delete_group(client: &mut Client, name: &str) -> ToolResult {
     let request = DeleteGroupsRequest::default().with_groups_names(vec![own(name).into()]);
     let result =
-        client.call_coordinator(name, &request)?.results.pop().ok_or_else(|| Failure::left_out(name))?;
-    Ok(Refusal::check(result.error_code, None)?)
+        client.call_coordinator(name, &request)?.results.pop().ok_or_else(|| ToolError::missing_from_response(name))?;
+    Ok(ApiError::check(result.error_code, None)?)
 }
 
-fn delete_offsets(client: &mut Client, group: &str, partitions: &BTreeSet<Partition>) -> Attempt<Results> {
+fn delete_offsets(client: &mut Client, group: &str, partitions: &BTreeSet<TopicPartition>) -> ToolResult<Results> {
     let entry = |index| OffsetDeleteRequestPartition::default().with_partition_index(index);
     let topics = by_topic(partitions.iter().map(|partition| (partition, entry(partition.index))))
         .map(|(name, entries)| OffsetDeleteRequestTopic::default().with_name(name).with_partitions(entries));
     let request =
         OffsetDeleteRequest::default().with_group_id(own(group).into()).with_topics(topics.collect());
     let response = client.call_coordinator(group, &request)?;
-    Refusal::check(response.error_code, None)?;
+    ApiError::check(response.error_code, None)?;
     let unanswered = || Err(ResponseError::UnknownServerError.into());
     let mut results =
         Results::from_iter(partitions.iter().map(|partition| (partition.clone(), unanswered())));
     for topic in response.topics {
         for result in topic.partitions {
             results.insert(
-                Partition::new(&topic.name, result.partition_index),
-                Refusal::check(result.error_code, None),
+                TopicPartition::new(&topic.name, result.partition_index),
+                ApiError::check(result.error_code, None),
             );
         }
     }

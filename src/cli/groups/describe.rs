@@ -1,4 +1,4 @@
-//! `--describe`: a table of each group's offsets, members or state.
+//! `--describe`: prints a table of each group's offsets, members or state.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -7,16 +7,16 @@ use super::group::{Group, Member};
 use super::{Groups, say_error};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, or_dash, say, table, warn};
-use crate::client::{Attempt, Client, LATEST, Partition, by_topic};
+use crate::client::{ToolResult, Client, LATEST, TopicPartition, by_topic};
 
 impl Groups {
-    pub(super) fn describe(&self, client: &mut Client) -> Attempt {
+    pub(super) fn describe(&self, client: &mut Client) -> ToolResult {
         let names = self.chosen_groups(client)?;
         let groups: Vec<Group> =
-            names.iter().map(|name| Group::fetch(client, name)).collect::<Attempt<_>>()?;
+            names.iter().map(|name| Group::fetch(client, name)).collect::<ToolResult<_>>()?;
         for (name, group) in names.iter().zip(groups) {
             let remark = match group.state.as_str() {
-                // How a broker before Kafka 4.0 says that there is no such group.
+                // A broker before Kafka 4.0 reports a group that does not exist as Dead.
                 "Dead" => {
                     say_error(format!("Consumer group '{name}' does not exist."));
                     continue;
@@ -40,11 +40,11 @@ impl Groups {
         Ok(())
     }
 
-    fn print_offsets(&self, client: &mut Client, name: &str, group: &Group) -> Attempt {
+    fn print_offsets(&self, client: &mut Client, name: &str, group: &Group) -> ToolResult {
         let commits = client.committed(name)?;
         let mut members = Vec::from_iter(&group.members);
         members.sort_by_key(|member| Reverse(member.assignment.len()));
-        let mut owners: Vec<(&Partition, Option<&Member>)> = Vec::new();
+        let mut owners: Vec<(&TopicPartition, Option<&Member>)> = Vec::new();
         for member in members {
             owners.extend(member.assignment.iter().map(|partition| (partition, Some(member))));
         }
@@ -113,7 +113,7 @@ impl Groups {
             ("HOST", AtLeast(15)),
             ("CLIENT-ID", AtLeast(15)),
             ("#PARTITIONS", Fixed(15)),
-            // Kafka's short rows end in a space.
+            // Without `--verbose`, Kafka's rows end in a space, which this empty column adds.
             ("", Fixed(0).only_if(!self.verbose)),
             ("CURRENT-EPOCH", Fixed(15).only_if(self.verbose)),
             ("CURRENT-ASSIGNMENT", AtLeast(20).only_if(self.verbose)),
@@ -150,8 +150,8 @@ impl Groups {
     }
 }
 
-/// As in `invoices:0;orders:0,1`.
-fn spell_assignment(partitions: &BTreeSet<Partition>) -> String {
+/// Formats an assignment as in `invoices:0;orders:0,1`.
+fn spell_assignment(partitions: &BTreeSet<TopicPartition>) -> String {
     let topics = by_topic(partitions.iter().map(|partition| (partition, partition.index)));
     let topics = topics.map(|(topic, indexes)| format!("{}:{}", topic.as_str(), joined(indexes, ",")));
     or_dash(Some(joined(BTreeSet::from_iter(topics), ";")))

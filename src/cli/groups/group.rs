@@ -1,15 +1,16 @@
-//! One picture of a group, whichever of the two protocols its members speak.
+//! Describes a group in one form, whether it uses the classic protocol or the consumer protocol (KIP-848).
 
 use std::collections::BTreeSet;
 
-use crate::client::{Attempt, Client, Coordinator, Failure, Partition, Refusal};
+use crate::client::{ToolResult, Client, Coordinator, ToolError, TopicPartition, ApiError};
 use crate::protocol::messages::consumer_group_describe_response::{self as consumer, Assignment};
 use crate::protocol::messages::{
     ConsumerGroupDescribeRequest, DescribeGroupsRequest, describe_groups_response as classic,
 };
 use crate::protocol::{Malformed, Reader, ResponseError, own};
 
-/// Of a classic group. `protocol::decode` does not see the partitions in them, of which this allows a million.
+/// The limit on a classic group's assignments together, which allows about a million partitions. They are opaque bytes
+/// to `protocol::decode`, so its limits do not cover them.
 const MAX_ASSIGNMENT_BYTES: usize = 4 << 20;
 
 pub(super) struct Group {
@@ -28,28 +29,29 @@ pub(super) struct Member {
     pub host: String,
     pub client_id: String,
     pub epoch: Option<i32>,
-    pub assignment: BTreeSet<Partition>,
-    pub target: BTreeSet<Partition>,
-    /// Whether it speaks the consumer protocol, in a group that may have both kinds.
+    pub assignment: BTreeSet<TopicPartition>,
+    pub target: BTreeSet<TopicPartition>,
+    /// Whether the member uses the consumer protocol, in a group that may have both kinds of member.
     pub upgraded: Option<bool>,
 }
 
 impl Group {
-    pub fn fetch(client: &mut Client, name: &str) -> Attempt<Self> {
-        let mut group = Self::ask(client, name)?;
+    pub fn fetch(client: &mut Client, name: &str) -> ToolResult<Self> {
+        let mut group = Self::describe(client, name)?;
         group.members.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(group)
     }
 
-    fn ask(client: &mut Client, name: &str) -> Attempt<Self> {
+    /// Tries ConsumerGroupDescribe, and falls back to DescribeGroups for a classic group or an older broker.
+    fn describe(client: &mut Client, name: &str) -> ToolResult<Self> {
         client.retry(|client| {
             let coordinator = client.coordinator(name)?;
             let broker = client.broker(coordinator.id)?;
             let mut not_found = None;
             if broker.version::<ConsumerGroupDescribeRequest>().is_some() {
                 let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![own(name).into()]);
-                let group = broker.call(&request)?.groups.pop().ok_or_else(|| Failure::left_out(name))?;
-                match Refusal::check(group.error_code, group.error_message.as_ref()) {
+                let group = broker.call(&request)?.groups.pop().ok_or_else(|| ToolError::missing_from_response(name))?;
+                match ApiError::check(group.error_code, group.error_message.as_ref()) {
                     Ok(()) => return Ok(Self::of_consumers(coordinator, group)),
                     Err(refusal) if refusal.error == ResponseError::GroupIdNotFound => {
                         not_found = Some(refusal)
@@ -59,8 +61,8 @@ impl Group {
                 }
             }
             let request = DescribeGroupsRequest::default().with_groups(vec![own(name).into()]);
-            let group = broker.call(&request)?.groups.pop().ok_or_else(|| Failure::left_out(name))?;
-            Refusal::check(group.error_code, group.error_message.as_ref()).map_err(|refusal| {
+            let group = broker.call(&request)?.groups.pop().ok_or_else(|| ToolError::missing_from_response(name))?;
+            ApiError::check(group.error_code, group.error_message.as_ref()).map_err(|refusal| {
                 not_found.filter(|first| first.error == refusal.error).unwrap_or(refusal)
             })?;
             Self::classic(coordinator, group)
@@ -71,7 +73,7 @@ impl Group {
         let partitions = |assignment: &Assignment| {
             let topics = assignment.topic_partitions.iter();
             topics
-                .flat_map(|it| it.partitions.iter().map(|index| Partition::new(&it.topic_name, *index)))
+                .flat_map(|it| it.partitions.iter().map(|index| TopicPartition::new(&it.topic_name, *index)))
                 .collect()
         };
         let members = group.members.iter().map(|member| Member {
@@ -94,17 +96,17 @@ impl Group {
         }
     }
 
-    fn classic(coordinator: Coordinator, group: classic::DescribedGroup) -> Attempt<Self> {
+    fn classic(coordinator: Coordinator, group: classic::DescribedGroup) -> ToolResult<Self> {
         let (name, protocol) = (group.group_id.as_str(), group.protocol_type.as_str());
         if !matches!(protocol, "" | "consumer") {
-            return Err(Failure::Impossible(format!(
+            return Err(ToolError::Impossible(format!(
                 "java.lang.IllegalArgumentException: GroupId {name} is not a consumer group ({protocol})."
             )));
         }
         if group.members.iter().map(|member| member.member_assignment.len()).sum::<usize>()
             > MAX_ASSIGNMENT_BYTES
         {
-            return Err(Failure::NoAnswer(format!(
+            return Err(ToolError::NoAnswer(format!(
                 "the assignments of {name} exceed {MAX_ASSIGNMENT_BYTES} bytes"
             )));
         }
@@ -113,7 +115,7 @@ impl Group {
             instance_id: member.group_instance_id.as_deref().unwrap_or_default().into(),
             host: member.client_host.to_string(),
             client_id: member.client_id.to_string(),
-            // These bytes are the group leader's, and are empty during a rebalance.
+            // The group's leader wrote these bytes, and they are empty during a rebalance, so they may not parse.
             assignment: read_assignment(&member.member_assignment).unwrap_or_default(),
             ..Member::default()
         });
@@ -128,13 +130,13 @@ impl Group {
     }
 }
 
-/// Every version begins with the same fields.
-fn read_assignment(bytes: &[u8]) -> Result<BTreeSet<Partition>, Malformed> {
+/// Reads the partitions in a `ConsumerProtocolAssignment`. Every version of it begins with the same fields.
+fn read_assignment(bytes: &[u8]) -> Result<BTreeSet<TopicPartition>, Malformed> {
     let mut reader = Reader::new(bytes);
     let _version = reader.i16()?;
-    let topics: Vec<Vec<Partition>> = reader.array(|reader| {
+    let topics: Vec<Vec<TopicPartition>> = reader.array(|reader| {
         let topic = own(reader.string()?).into();
-        reader.array(|reader| Ok(Partition::new(&topic, reader.i32()?)))
+        reader.array(|reader| Ok(TopicPartition::new(&topic, reader.i32()?)))
     })?;
     Ok(topics.into_iter().flatten().collect())
 }

@@ -1,11 +1,11 @@
-//! `--list`. Each broker knows only the groups that it coordinates.
+//! `--list`. It asks every broker, because each knows only the groups that it coordinates.
 
 use std::collections::BTreeMap;
 
 use super::Groups;
 use crate::cli::print::Width::Fixed;
 use crate::cli::print::{say, table};
-use crate::client::{Attempt, Client, Failure, Refusal};
+use crate::client::{ToolResult, Client, ToolError, ApiError};
 use crate::protocol::messages::ListGroupsRequest;
 use crate::protocol::messages::list_groups_response::ListedGroup;
 
@@ -14,7 +14,7 @@ const STATES: [&str; 7] =
 const TYPES: [&str; 2] = ["Classic", "Consumer"];
 
 impl Groups {
-    pub(super) fn list(&self, client: &mut Client) -> Attempt {
+    pub(super) fn list(&self, client: &mut Client) -> ToolResult {
         let states = wanted("state", self.state.as_deref(), &STATES)?;
         let types = wanted("type", self.types.as_deref(), &TYPES)?;
         let groups = consumer_groups(client)?;
@@ -25,7 +25,7 @@ impl Groups {
         let passes = |wanted: &[&str], value| wanted.is_empty() || wanted.contains(&value);
         let rows = Vec::from_iter(groups.into_iter().filter_map(|(name, group)| {
             let state = spelling(&group.group_state, &STATES).unwrap_or("Unknown");
-            // A broker that names no type has only one.
+            // A broker that reports no type has only classic groups.
             let kind = spelling(&group.group_type, &TYPES).unwrap_or("Classic");
             (passes(&states, state) && passes(&types, kind)).then(|| [name, kind.into(), state.into()])
         }));
@@ -40,13 +40,13 @@ impl Groups {
     }
 }
 
-/// Leaves out share and streams groups, and those of other protocols such as Connect's.
-pub(super) fn consumer_groups(client: &mut Client) -> Attempt<BTreeMap<String, ListedGroup>> {
+/// Lists the consumer groups. It leaves out share and streams groups, and those of other protocols such as Connect's.
+pub(super) fn consumer_groups(client: &mut Client) -> ToolResult<BTreeMap<String, ListedGroup>> {
     client.retry(|client| {
         let mut groups = BTreeMap::new();
         for id in client.broker_ids()? {
             let response = client.broker(id)?.call(&ListGroupsRequest::default())?;
-            Refusal::check(response.error_code, None)?;
+            ApiError::check(response.error_code, None)?;
             groups.extend(response.groups.into_iter().map(|group| (group.group_id.to_string(), group)));
         }
         groups.retain(|_, group| matches!(group.protocol_type.as_str(), "" | "consumer"));
@@ -54,10 +54,11 @@ pub(super) fn consumer_groups(client: &mut Client) -> Attempt<BTreeMap<String, L
     })
 }
 
-fn wanted(what: &str, list: Option<&str>, valid: &[&'static str]) -> Attempt<Vec<&'static str>> {
+/// Parses the comma-separated value of `--state` or `--type`, ignoring case.
+fn wanted(what: &str, list: Option<&str>, valid: &[&'static str]) -> ToolResult<Vec<&'static str>> {
     let list = list.unwrap_or_default();
     let invalid =
-        || Failure::Usage(format!("Invalid {what} list '{list}'. Valid {what}s are: {}", valid.join(", ")));
+        || ToolError::Usage(format!("Invalid {what} list '{list}'. Valid {what}s are: {}", valid.join(", ")));
     list.split_terminator(',').map(|name| spelling(name.trim(), valid).ok_or_else(invalid)).collect()
 }
 

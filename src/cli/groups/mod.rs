@@ -1,4 +1,5 @@
-//! `ottla groups`: the options, output and exit status of `kafka-consumer-groups`.
+//! `ottla groups`, which has the options, output and exit status of `kafka-consumer-groups` (Kafka's
+//! `ConsumerGroupCommand`).
 
 mod delete;
 mod describe;
@@ -14,10 +15,10 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 
 use self::reset::Strategy;
-use super::action::{check_options, only, require};
+use super::action::{require, select_action};
 use super::print::{report, say, warn};
 use super::target::Target;
-use crate::client::{Attempt, Client, Failure, Partition, Refusal};
+use crate::client::{ToolResult, Client, ToolError, TopicPartition, ApiError};
 use crate::protocol::{own, whole_match};
 
 const EXAMPLES: &str = "\
@@ -29,7 +30,7 @@ Examples:
   ottla groups reset-offsets --group billing --all-topics --to-current --dry-run --export > saved.csv
   ottla groups --bootstrap-server kafka:9092 --delete --group billing";
 
-type RefusedTopics = Vec<(String, Refusal)>;
+type RefusedTopics = Vec<(String, ApiError)>;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Action {
@@ -132,12 +133,12 @@ impl Groups {
     pub fn run(self) -> ExitCode {
         let cause = match self.action().and_then(|action| self.act(action)) {
             Ok(()) => return ExitCode::SUCCESS,
-            Err(Failure::Refused(refusal)) => refusal.to_string(),
-            Err(Failure::Impossible(cause)) => cause,
+            Err(ToolError::Refused(refusal)) => refusal.to_string(),
+            Err(ToolError::Impossible(cause)) => cause,
             Err(failure) => return report(failure),
         };
         say_error(format!("Executing consumer group command failed due to {cause}"));
-        // In place of Kafka's stack trace, for someone who has sent stdout to a file.
+        // Kafka's tool prints a stack trace here. This line replaces it, for someone who has sent stdout to a file.
         if !io::stdout().is_terminal() {
             warn(format!("ottla: {cause}"));
         }
@@ -145,7 +146,8 @@ impl Groups {
         ExitCode::SUCCESS
     }
 
-    fn action(&self) -> Attempt<Action> {
+    /// Returns the chosen action, after checking that the options suit it.
+    fn action(&self) -> ToolResult<Action> {
         use Action::*;
         let flags = [
             (self.list, List),
@@ -155,10 +157,10 @@ impl Groups {
             (self.delete_offsets, DeleteOffsets),
             (self.validate_regex.is_some(), ValidateRegex),
         ];
-        let action = only(self.action, &flags)?;
         let strategy = self.strategy.flag();
-        check_options(
-            action,
+        let action = select_action(
+            self.action,
+            &flags,
             &[
                 ("--group", !self.group.is_empty(), &[Describe, Delete, ResetOffsets, DeleteOffsets]),
                 ("--all-groups", self.all_groups, &[List, Describe, Delete, ResetOffsets]),
@@ -201,7 +203,7 @@ impl Groups {
         Ok(action)
     }
 
-    fn act(&self, action: Action) -> Attempt {
+    fn act(&self, action: Action) -> ToolResult {
         let client = || self.target.connect();
         match action {
             Action::List => self.list(&mut client()?),
@@ -219,7 +221,7 @@ impl Groups {
         }
     }
 
-    fn chosen_groups(&self, client: &mut Client) -> Attempt<BTreeSet<String>> {
+    fn chosen_groups(&self, client: &mut Client) -> ToolResult<BTreeSet<String>> {
         Ok(if self.all_groups {
             list::consumer_groups(client)?.into_keys().collect()
         } else {
@@ -227,8 +229,8 @@ impl Groups {
         })
     }
 
-    /// The partitions that `--topic` names, and the topics whose partitions the broker would not tell.
-    fn chosen_partitions(&self, client: &mut Client) -> Attempt<(BTreeSet<Partition>, RefusedTopics)> {
+    /// Returns the partitions that `--topic` names, and the topics for which Metadata returned an error.
+    fn chosen_partitions(&self, client: &mut Client) -> ToolResult<(BTreeSet<TopicPartition>, RefusedTopics)> {
         let (mut partitions, mut whole, mut refused) = (BTreeSet::new(), Vec::new(), Vec::new());
         for argument in &self.topic {
             let Some((topic, indexes)) = argument.split_once(':') else {
@@ -237,21 +239,23 @@ impl Groups {
             };
             for index in indexes.split(',') {
                 let invalid = || format!("Invalid partition '{index}' specified in topic arg '{argument}'");
-                let index = index.parse().map_err(|_| Failure::Usage(invalid()))?;
-                partitions.insert(Partition::new(&own(topic).into(), index));
+                let index = index.parse().map_err(|_| ToolError::Usage(invalid()))?;
+                partitions.insert(TopicPartition::new(&own(topic).into(), index));
             }
         }
         for (name, topic) in client.topics(Some(&whole))? {
             let topic_name = own(&name).into();
             partitions
-                .extend(topic.partitions.iter().map(|it| Partition::new(&topic_name, it.partition_index)));
-            refused.extend(Refusal::check(topic.error_code, None).err().map(|refusal| (name, refusal)));
+                .extend(topic.partitions.iter().map(|it| TopicPartition::new(&topic_name, it.partition_index)));
+            if let Err(refusal) = ApiError::check(topic.error_code, None) {
+                refused.push((name, refusal));
+            }
         }
         Ok((partitions, refused))
     }
 }
 
-/// On stdout, where Kafka's tool has it.
+/// Prints an error on stdout, as Kafka's tool does.
 fn say_error(message: impl AsRef<str>) {
     say("");
     say(format!("Error: {}", message.as_ref()));

@@ -1,10 +1,11 @@
-//! The CSV of `--export` and `--from-file`: `topic,partition,offset`, after the group if there are several.
+//! Writes the CSV of `--export` and reads that of `--from-file`. A line is `topic,partition,offset`, with the group in
+//! front if there are several groups.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::cli::print::say;
-use crate::client::{Attempt, Failure, Offsets, Partition};
+use crate::client::{ToolResult, ToolError, Offsets, TopicPartition};
 use crate::protocol::{Offset, own};
 
 /// The new offsets of each group.
@@ -20,7 +21,7 @@ pub(super) fn print(plan: &Plan, names_groups: bool) {
     say("");
 }
 
-/// As Kafka's CSV writer does it: also around whatever is long, or has a character below the dash.
+/// Quotes a field when Kafka's CSV writer does: if it is long, or has a character that sorts before the dash.
 fn quoted(field: &str) -> String {
     if field.chars().count() > 24 || field.contains(|letter| letter < '-') {
         format!("\"{}\"", field.replace('"', "\"\""))
@@ -29,8 +30,8 @@ fn quoted(field: &str) -> String {
     }
 }
 
-pub(super) fn read(path: &Path, only_group: Option<&str>) -> Attempt<Plan> {
-    let invalid = |why: String| Failure::Usage(format!("--from-file {}: {why}", path.display()));
+pub(super) fn read(path: &Path, only_group: Option<&str>) -> ToolResult<Plan> {
+    let invalid = |why: String| ToolError::Usage(format!("--from-file {}: {why}", path.display()));
     let text = std::fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
     let mut plan = Plan::new();
     let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
@@ -43,12 +44,12 @@ pub(super) fn read(path: &Path, only_group: Option<&str>) -> Attempt<Plan> {
     Ok(plan)
 }
 
-/// From the right, since only a group's name can hold a comma.
-fn parse_line(line: &str, only_group: Option<&str>) -> Option<(String, Partition, Offset)> {
+/// Splits a line from the right, because only the group's name, which comes first, can hold a comma.
+fn parse_line(line: &str, only_group: Option<&str>) -> Option<(String, TopicPartition, Offset)> {
     let mut fields = line.rsplitn(4, ',').map(unquoted);
     let offset = Offset(fields.next()?.trim().parse().ok()?);
     let index = fields.next()?.trim().parse().ok()?;
-    let partition = Partition::new(&own(fields.next()?.trim()).into(), index);
+    let partition = TopicPartition::new(&own(fields.next()?.trim()).into(), index);
     Some((fields.next().or(only_group.map(str::to_owned))?, partition, offset))
 }
 

@@ -10,7 +10,7 @@ use super::plan_file::{self, Plan};
 use super::{Groups, say_error};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, say, table, warn};
-use crate::client::{Attempt, Client, EARLIEST, Failure, LATEST, Offsets, Partition, Refusal};
+use crate::client::{ToolResult, Client, EARLIEST, ToolError, LATEST, Offsets, TopicPartition, ApiError};
 use crate::clock::{Clock, Timestamp};
 use crate::config::parse_duration;
 use crate::protocol::{Offset, ResponseError};
@@ -70,8 +70,8 @@ impl Strategy {
         &self,
         client: &mut Client,
         group: &str,
-        partitions: &BTreeSet<Partition>,
-    ) -> Attempt<Offsets> {
+        partitions: &BTreeSet<TopicPartition>,
+    ) -> ToolResult<Offsets> {
         if let Some(offset) = self.to_offset {
             return within_logs(client, partitions.iter().map(|it| (it.clone(), Offset(offset))).collect());
         }
@@ -79,11 +79,11 @@ impl Strategy {
             let commits = client.committed(group)?;
             let shifted = partitions.iter().map(|partition| match commits.get(partition) {
                 Some(commit) => Ok((partition.clone(), commit.offset + shift)),
-                None => Err(Failure::Usage(format!(
+                None => Err(ToolError::Usage(format!(
                     "Cannot shift offset for partition {partition} since there is no current committed offset"
                 ))),
             });
-            return within_logs(client, shifted.collect::<Attempt<_>>()?);
+            return within_logs(client, shifted.collect::<ToolResult<_>>()?);
         }
         let mut offsets = bounds(client, partitions, if self.to_earliest { EARLIEST } else { LATEST })?;
         if self.to_current {
@@ -92,7 +92,7 @@ impl Strategy {
         }
         if let Some(time) = self.to_datetime.or(self.by_duration) {
             let found = client.offsets_at(partitions, time)?;
-            for Partition { topic, index } in partitions.iter().filter(|it| !found.contains_key(it)) {
+            for TopicPartition { topic, index } in partitions.iter().filter(|it| !found.contains_key(it)) {
                 let topic = topic.as_str();
                 say("");
                 say(format!(
@@ -106,7 +106,7 @@ impl Strategy {
 }
 
 impl Groups {
-    pub(super) fn reset_offsets(&self, client: &mut Client) -> Attempt {
+    pub(super) fn reset_offsets(&self, client: &mut Client) -> ToolResult {
         let only_group = if let [group] = &self.group[..] { Some(group.as_str()) } else { None };
         let file =
             self.strategy.from_file.as_ref().map(|path| plan_file::read(path, only_group)).transpose()?;
@@ -126,7 +126,7 @@ impl Groups {
         Ok(())
     }
 
-    fn new_offsets(&self, client: &mut Client, group: &str, file: Option<&Plan>) -> Attempt<Offsets> {
+    fn new_offsets(&self, client: &mut Client, group: &str, file: Option<&Plan>) -> ToolResult<Offsets> {
         match Group::fetch(client, group).map(|group| group.state) {
             Ok(state) if state != "Empty" && state != "Dead" => {
                 say_error(format!(
@@ -134,7 +134,7 @@ impl Groups {
                 ));
                 return Ok(Offsets::new());
             }
-            Ok(_) | Err(Failure::Refused(Refusal { error: ResponseError::GroupIdNotFound, .. })) => {}
+            Ok(_) | Err(ToolError::Refused(ApiError { error: ResponseError::GroupIdNotFound, .. })) => {}
             Err(failure) => return Err(failure),
         }
         if let Some(file) = file {
@@ -149,7 +149,10 @@ impl Groups {
             client.committed(group)?.into_keys().collect()
         } else {
             let (partitions, mut refused) = self.chosen_partitions(client)?;
-            refused.pop().map_or(Ok(partitions), |(_, refusal)| Err(Failure::Impossible(refusal.message)))?
+            if let Some((_, refusal)) = refused.pop() {
+                return Err(ToolError::Impossible(refusal.message));
+            }
+            partitions
         };
         require_leaders(client, &partitions)?;
         self.strategy.offsets(client, group, &partitions)
@@ -178,25 +181,26 @@ fn print_table(plan: &Plan) {
     );
 }
 
-fn require_leaders(client: &mut Client, partitions: &BTreeSet<Partition>) -> Attempt {
+fn require_leaders(client: &mut Client, partitions: &BTreeSet<TopicPartition>) -> ToolResult {
     let leaders = client.leaders(partitions)?;
     for (leader, fault) in [(None, "do not exist"), (Some(&None), "have no leader")] {
         let names = joined(partitions.iter().filter(|partition| leaders.get(partition) == leader), ",");
         if !names.is_empty() {
-            return Err(Failure::Impossible(format!("The partitions \"{names}\" {fault}")));
+            return Err(ToolError::Impossible(format!("The partitions \"{names}\" {fault}")));
         }
     }
     Ok(())
 }
 
-/// The start or the end of every one of these partitions.
-fn bounds(client: &mut Client, partitions: &BTreeSet<Partition>, which: Timestamp) -> Attempt<Offsets> {
+/// Returns the `EARLIEST` or `LATEST` offset of every one of these partitions, and fails if one is missing.
+fn bounds(client: &mut Client, partitions: &BTreeSet<TopicPartition>, which: Timestamp) -> ToolResult<Offsets> {
     let offsets = client.offsets_at(partitions, which)?;
     let missing = partitions.iter().find(|partition| !offsets.contains_key(partition));
-    missing.map_or(Ok(offsets), |partition| Err(Failure::left_out(partition)))
+    missing.map_or(Ok(offsets), |partition| Err(ToolError::missing_from_response(partition)))
 }
 
-fn within_logs(client: &mut Client, mut offsets: Offsets) -> Attempt<Offsets> {
+/// Clamps each offset between its log's start and end, and warns of each that it changes.
+fn within_logs(client: &mut Client, mut offsets: Offsets) -> ToolResult<Offsets> {
     let partitions = offsets.keys().cloned().collect();
     let (starts, ends) = (bounds(client, &partitions, EARLIEST)?, bounds(client, &partitions, LATEST)?);
     for (partition, offset) in &mut offsets {
@@ -209,7 +213,7 @@ fn within_logs(client: &mut Client, mut offsets: Offsets) -> Attempt<Offsets> {
     Ok(offsets)
 }
 
-/// Times before 1970 become 1970, since ListOffsets gives negative ones other meanings.
+/// Parses `--to-datetime`. Times before 1970 become 1970, because ListOffsets gives negative timestamps other meanings.
 fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let time = text.parse().or_else(|_| format!("{text}Z").parse::<jiff::Timestamp>());
     let time = time.or(Err("expected a time such as 2026-01-31T09:00:00.000"))?;

@@ -1,10 +1,10 @@
-//! Creating, growing and deleting topics, all of which is the controller's work.
+//! `--create`, `--alter` and `--delete`. All three send their request to the controller.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Topics;
 use crate::cli::print::{joined, say};
-use crate::client::{Attempt, Client, Failure, Refusal};
+use crate::client::{ToolResult, Client, ToolError, ApiError};
 use crate::protocol::messages::create_partitions_request::{
     CreatePartitionsAssignment, CreatePartitionsTopic,
 };
@@ -20,7 +20,7 @@ const COLLISION_WARNING: &str = "WARNING: Due to limitations in metric names, to
     underscore ('_') could collide. To avoid issues it is best to use either, but not both.";
 
 impl Topics {
-    pub(super) fn create(&self, client: &mut Client) -> Attempt {
+    pub(super) fn create(&self, client: &mut Client) -> ToolResult {
         let name = self.topic.as_deref().unwrap_or_default();
         let assignments = self.assignment()?.into_iter().zip(0..).map(|(brokers, index)| {
             CreatableReplicaAssignment::default().with_partition_index(index).with_broker_ids(brokers)
@@ -29,9 +29,9 @@ impl Topics {
         if name.contains(['.', '_']) {
             say(COLLISION_WARNING);
         }
-        let copies = match self.replication_factor {
+        let replication_factor = match self.replication_factor {
             None => -1,
-            Some(copies @ 1..=32767) => copies as i16,
+            Some(replication_factor @ 1..=32767) => replication_factor as i16,
             Some(_) => return Err(usage("The replication factor must be between 1 and 32767 inclusive")),
         };
         if self.partitions.is_some_and(|count| count < 1) {
@@ -40,26 +40,30 @@ impl Topics {
         let topic = CreatableTopic::default()
             .with_name(own(name).into())
             .with_num_partitions(self.partitions.unwrap_or(-1))
-            .with_replication_factor(copies)
+            .with_replication_factor(replication_factor)
             .with_assignments(assignments.collect())
             .with_configs(configs);
         let request =
             CreateTopicsRequest::default().with_topics(vec![topic]).with_timeout_ms(client.timeout_ms());
         let created = client.retry(|client| {
             let results = client.call_controller(&request)?.topics;
-            all_done(1, results.iter().map(|result| (result.error_code, &result.error_message)))
+            check_results(1, results.iter().map(|result| (result.error_code, &result.error_message)))
         });
         match created {
-            Err(Failure::Refused(Refusal { error: ResponseError::TopicAlreadyExists, .. }))
+            Err(ToolError::Refused(ApiError { error: ResponseError::TopicAlreadyExists, .. }))
                 if self.if_not_exists =>
             {
                 Ok(())
             }
-            created => created.map(|()| say(format!("Created topic {name}."))),
+            Err(failure) => Err(failure),
+            Ok(()) => {
+                say(format!("Created topic {name}."));
+                Ok(())
+            }
         }
     }
 
-    pub(super) fn alter(&self, client: &mut Client) -> Attempt {
+    pub(super) fn alter(&self, client: &mut Client) -> ToolResult {
         let assignment = self.assignment()?;
         let topics = Vec::from_iter(self.existing(client)?.into_iter().map(|(name, topic)| {
             let added = assignment.iter().skip(topic.partitions.len()).cloned();
@@ -76,14 +80,14 @@ impl Topics {
             CreatePartitionsRequest::default().with_topics(topics).with_timeout_ms(client.timeout_ms());
         client.retry(|client| {
             let results = client.call_controller(&request)?.results;
-            all_done(
+            check_results(
                 request.topics.len(),
                 results.iter().map(|result| (result.error_code, &result.error_message)),
             )
         })
     }
 
-    pub(super) fn delete(&self, client: &mut Client) -> Attempt {
+    pub(super) fn delete(&self, client: &mut Client) -> ToolResult {
         let names = Vec::from_iter(self.existing(client)?.keys().map(|name| own(name).into()));
         if names.is_empty() {
             return Ok(());
@@ -93,12 +97,12 @@ impl Topics {
         client.retry(|client| {
             let results = client.call_controller(&request)?.responses;
             let results = results.iter().map(|result| (result.error_code, &result.error_message));
-            all_done(request.topic_names.len(), results)
+            check_results(request.topic_names.len(), results)
         })
     }
 
-    /// The last value of a name counts.
-    fn settings(&self) -> Attempt<Vec<CreatableTopicConfig>> {
+    /// Parses the `--config` options. If a name is repeated, its last value wins.
+    fn settings(&self) -> ToolResult<Vec<CreatableTopicConfig>> {
         let malformed = "requirement failed: Invalid topic config: all configs to be added must be in the format \"key=val\".";
         let mut settings = BTreeMap::new();
         for setting in &self.config {
@@ -113,12 +117,12 @@ impl Topics {
         Ok(settings.into_iter().map(entry).collect())
     }
 
-    /// The brokers of each partition.
-    fn assignment(&self) -> Attempt<Vec<Vec<BrokerId>>> {
+    /// Parses `--replica-assignment` into the brokers of each partition.
+    fn assignment(&self) -> ToolResult<Vec<Vec<BrokerId>>> {
         let mut partitions: Vec<Vec<BrokerId>> = Vec::new();
         for list in self.replica_assignment.as_deref().unwrap_or_default().split_terminator(',') {
             let parse = |id: &str| id.parse().map_err(|_| usage(format!("For input string: \"{id}\"")));
-            let ids: Vec<i32> = list.split(':').map(str::trim).map(parse).collect::<Attempt<_>>()?;
+            let ids: Vec<i32> = list.split(':').map(str::trim).map(parse).collect::<ToolResult<_>>()?;
             let mut seen = BTreeSet::new();
             let repeated = BTreeSet::from_iter(ids.iter().filter(|id| !seen.insert(**id)));
             if !repeated.is_empty() {
@@ -137,16 +141,17 @@ impl Topics {
     }
 }
 
-fn usage(why: impl Into<String>) -> Failure {
-    Failure::Usage(why.into())
+fn usage(why: impl Into<String>) -> ToolError {
+    ToolError::Usage(why.into())
 }
 
-fn all_done<'a>(
-    asked: usize,
+/// Fails if the response has fewer results than `expected`, or with the first error among them.
+fn check_results<'a>(
+    expected: usize,
     mut results: impl ExactSizeIterator<Item = (i16, &'a Option<StrBytes>)>,
-) -> Attempt {
-    if results.len() < asked {
-        return Err(Failure::left_out("a topic"));
+) -> ToolResult {
+    if results.len() < expected {
+        return Err(ToolError::missing_from_response("a topic"));
     }
-    Ok(results.try_for_each(|(code, message)| Refusal::check(code, message.as_ref()))?)
+    Ok(results.try_for_each(|(code, message)| ApiError::check(code, message.as_ref()))?)
 }

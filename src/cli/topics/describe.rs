@@ -1,13 +1,13 @@
-//! `--describe`: a line for each topic, and one for each of its partitions.
+//! `--describe`: prints a line for each topic, and one for each of its partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
 use uuid::Uuid;
 
-use super::{Found, Topics};
+use super::{TopicsByName, Topics};
 use crate::cli::print::{joined, say, say_fields};
-use crate::client::{Attempt, Client, Failure, Partition, Refusal};
+use crate::client::{ToolResult, Client, ToolError, TopicPartition, ApiError};
 use crate::protocol::messages::describe_configs_request::DescribeConfigsResource;
 use crate::protocol::messages::describe_topic_partitions_request::{Cursor, TopicRequest};
 use crate::protocol::messages::list_partition_reassignments_response::OngoingPartitionReassignment;
@@ -20,7 +20,7 @@ use crate::protocol::{ResponseError, own, read_id, spell_id};
 const TOPIC_RESOURCE: i8 = 2;
 const DEFAULT_SOURCE: i8 = 5;
 const PARTITIONS_PER_PAGE: i32 = 2000;
-/// Keeps an answer with all their settings well within what `protocol::decode` takes.
+/// Keeps a DescribeConfigs response, with all the configs of its topics, well within the limits of `protocol::decode`.
 const TOPICS_PER_REQUEST: usize = 500;
 
 #[derive(Args)]
@@ -54,9 +54,9 @@ impl Filters {
             || self.at_min_isr_partitions
     }
 
-    fn shows(&self, in_sync: usize, copies: usize, min_in_sync: usize, has_leader: bool) -> bool {
+    fn shows(&self, in_sync: usize, replica_count: usize, min_in_sync: usize, has_leader: bool) -> bool {
         !self.picks_partitions() && !self.topics_with_overrides
-            || self.under_replicated_partitions && in_sync < copies
+            || self.under_replicated_partitions && in_sync < replica_count
             || self.unavailable_partitions && !has_leader
             || self.under_min_isr_partitions && (!has_leader || in_sync < min_in_sync)
             || self.at_min_isr_partitions && in_sync == min_in_sync
@@ -73,7 +73,7 @@ struct Settings {
 type Eligible = [String; 2];
 
 impl Topics {
-    pub(super) fn describe(&self, client: &mut Client) -> Attempt {
+    pub(super) fn describe(&self, client: &mut Client) -> ToolResult {
         if self.if_exists && self.topic.is_some() && self.topic_id.is_some() {
             say(
                 "Only topic id will be used when both --topic and --topic-id are specified and topicId is not \
@@ -91,47 +91,47 @@ impl Topics {
                 (topics, eligible)
             }
         };
-        let (settings, moves) = (settings(client, &topics)?, reassignments(client)?);
+        let (settings, reassigning) = (settings(client, &topics)?, reassignments(client)?);
         let live = client.broker_ids()?;
 
         for (name, mut topic) in topics {
-            Refusal::check(topic.error_code, None)?;
-            let settings = settings.get(&name).ok_or_else(|| Failure::left_out(&name))?;
+            ApiError::check(topic.error_code, None)?;
+            let settings = settings.get(&name).ok_or_else(|| ToolError::missing_from_response(&name))?;
             let topic_name = own(&name).into();
             let key = |partition: &MetadataResponsePartition| {
-                Partition::new(&topic_name, partition.partition_index)
+                TopicPartition::new(&topic_name, partition.partition_index)
             };
-            let copies =
-                |partition: &MetadataResponsePartition| copies(partition, moves.get(&key(partition)));
+            let replica_count =
+                |partition: &MetadataResponsePartition| replica_count(partition, reassigning.get(&key(partition)));
             topic.partitions.sort_by_key(|partition| partition.partition_index);
             let is_plain = self.filters.topics_with_overrides && settings.overrides.is_empty();
             if !self.filters.picks_partitions() && !is_plain {
                 let mut fields = vec![format!("Topic: {name}")];
-                fields.extend(
-                    (!topic.topic_id.is_nil()).then(|| format!("TopicId: {}", spell_id(topic.topic_id))),
-                );
+                if !topic.topic_id.is_nil() {
+                    fields.push(format!("TopicId: {}", spell_id(topic.topic_id)));
+                }
                 fields.push(format!("PartitionCount: {}", topic.partitions.len()));
-                fields.push(format!("ReplicationFactor: {}", topic.partitions.first().map_or(0, copies)));
+                fields.push(format!("ReplicationFactor: {}", topic.partitions.first().map_or(0, replica_count)));
                 fields.push(format!("Configs: {}", joined(&settings.overrides, ",")));
                 say_fields(&fields);
             }
             for partition in &topic.partitions {
                 let leader = Some(partition.leader_id.0).filter(|id| live.contains(id));
                 let in_sync = partition.isr_nodes.len();
-                if self.filters.shows(in_sync, copies(partition), settings.min_in_sync, leader.is_some()) {
+                if self.filters.shows(in_sync, replica_count(partition), settings.min_in_sync, leader.is_some()) {
                     let key = key(partition);
-                    print_partition(&name, partition, leader, moves.get(&key), eligible.get(&key));
+                    print_partition(&name, partition, leader, reassigning.get(&key), eligible.get(&key));
                 }
             }
         }
         Ok(())
     }
 
-    fn with_id(&self, client: &mut Client, id: Uuid) -> Attempt<Found> {
+    fn with_id(&self, client: &mut Client, id: Uuid) -> ToolResult<TopicsByName> {
         let mut topics = self.visible(client)?;
         topics.retain(|_, topic| topic.topic_id == id);
         if topics.is_empty() && !self.if_exists {
-            return Err(Failure::Impossible(format!(
+            return Err(ToolError::Impossible(format!(
                 "TopicId '{}' does not exist as expected",
                 spell_id(id)
             )));
@@ -140,15 +140,15 @@ impl Topics {
     }
 }
 
-fn parse_id(text: &str) -> Attempt<Uuid> {
-    read_id(text.trim_end_matches('=')).ok_or_else(|| Failure::Usage(format!("'{text}' is not a topic id")))
+fn parse_id(text: &str) -> ToolResult<Uuid> {
+    read_id(text.trim_end_matches('=')).ok_or_else(|| ToolError::Usage(format!("'{text}' is not a topic id")))
 }
 
 fn print_partition(
     topic: &str,
     partition: &MetadataResponsePartition,
     leader: Option<i32>,
-    moving: Option<&OngoingPartitionReassignment>,
+    reassignment: Option<&OngoingPartitionReassignment>,
     eligible: Option<&Eligible>,
 ) {
     let mut fields = vec![
@@ -159,9 +159,9 @@ fn print_partition(
         format!("Replicas: {}", ids(&partition.replica_nodes)),
         format!("Isr: {}", ids(&partition.isr_nodes)),
     ];
-    if let Some(moving) = moving {
-        fields.push(format!("Adding Replicas: {}", ids(&moving.adding_replicas)));
-        fields.push(format!("Removing Replicas: {}", ids(&moving.removing_replicas)));
+    if let Some(reassignment) = reassignment {
+        fields.push(format!("Adding Replicas: {}", ids(&reassignment.adding_replicas)));
+        fields.push(format!("Removing Replicas: {}", ids(&reassignment.removing_replicas)));
     }
     let [now, last_known] = eligible.map_or(["N/A"; 2], |lists| lists.each_ref().map(String::as_str));
     fields.extend([format!("Elr: {now}"), format!("LastKnownElr: {last_known}")]);
@@ -172,13 +172,13 @@ fn ids(brokers: &[BrokerId]) -> String {
     joined(brokers.iter().map(|id| id.0), ",")
 }
 
-/// Copies that a reassignment is still adding do not count.
-fn copies(partition: &MetadataResponsePartition, moving: Option<&OngoingPartitionReassignment>) -> usize {
-    let adding = moving.map_or(&[][..], |moving| &moving.adding_replicas);
+/// Returns the replication factor, which leaves out the replicas that a reassignment is still adding.
+fn replica_count(partition: &MetadataResponsePartition, reassignment: Option<&OngoingPartitionReassignment>) -> usize {
+    let adding = reassignment.map_or(&[][..], |reassignment| &reassignment.adding_replicas);
     partition.replica_nodes.iter().filter(|id| !adding.contains(id)).count()
 }
 
-fn settings(client: &mut Client, topics: &Found) -> Attempt<BTreeMap<String, Settings>> {
+fn settings(client: &mut Client, topics: &TopicsByName) -> ToolResult<BTreeMap<String, Settings>> {
     let resources = Vec::from_iter(topics.keys().map(|name| {
         DescribeConfigsResource::default()
             .with_resource_type(TOPIC_RESOURCE)
@@ -189,7 +189,7 @@ fn settings(client: &mut Client, topics: &Found) -> Attempt<BTreeMap<String, Set
     for some in resources.chunks(TOPICS_PER_REQUEST) {
         let request = DescribeConfigsRequest::default().with_resources(some.into());
         for result in client.any_broker().call(&request)?.results {
-            Refusal::check(result.error_code, result.error_message.as_ref())?;
+            ApiError::check(result.error_code, result.error_message.as_ref())?;
             let settings = all.entry(result.resource_name.to_string()).or_default();
             for setting in result.configs {
                 let (name, value) = (setting.name.as_str(), setting.value.as_deref().unwrap_or("null"));
@@ -205,12 +205,12 @@ fn settings(client: &mut Client, topics: &Found) -> Attempt<BTreeMap<String, Set
     Ok(all)
 }
 
-/// Empty if the broker is too old to know of them.
+/// Returns each partition's eligible leader replicas, or nothing if the broker lacks DescribeTopicPartitions.
 fn eligible_replicas(
     client: &mut Client,
-    topics: &Found,
+    topics: &TopicsByName,
     page: i32,
-) -> Attempt<BTreeMap<Partition, Eligible>> {
+) -> ToolResult<BTreeMap<TopicPartition, Eligible>> {
     let mut eligible = BTreeMap::new();
     if topics.is_empty() || client.any_broker().version::<DescribeTopicPartitionsRequest>().is_none() {
         return Ok(eligible);
@@ -219,17 +219,18 @@ fn eligible_replicas(
     let mut request = DescribeTopicPartitionsRequest::default()
         .with_topics(names.collect())
         .with_response_partition_limit(page);
-    // Each page has a partition at least, so a cursor that never ends cannot hold us or fill our memory.
+    // Each page has at least one partition. Bounding the pages by that count keeps a cursor that never ends from
+    // hanging the tool or filling its memory.
     let expected: usize = topics.values().map(|topic| topic.partitions.len()).sum();
     for _ in 0..expected {
         let response = client.any_broker().call(&request)?;
         for topic in response.topics {
-            Refusal::check(topic.error_code, None)?;
+            ApiError::check(topic.error_code, None)?;
             let name = topic.name.unwrap_or_default();
             for partition in topic.partitions {
                 let lists = [partition.eligible_leader_replicas, partition.last_known_elr];
                 let lists = lists.map(|list| ids(&list.unwrap_or_default()));
-                eligible.insert(Partition::new(&name, partition.partition_index), lists);
+                eligible.insert(TopicPartition::new(&name, partition.partition_index), lists);
             }
         }
         let Some(next) = response.next_cursor.filter(|_| eligible.len() < 2 * expected) else { break };
@@ -241,24 +242,24 @@ fn eligible_replicas(
     Ok(eligible)
 }
 
-/// Empty if the broker cannot or may not tell us.
-fn reassignments(client: &mut Client) -> Attempt<BTreeMap<Partition, OngoingPartitionReassignment>> {
-    let mut moves = BTreeMap::new();
+/// Returns the ongoing reassignments, or nothing if the broker lacks the API or the user may not list them.
+fn reassignments(client: &mut Client) -> ToolResult<BTreeMap<TopicPartition, OngoingPartitionReassignment>> {
+    let mut reassigning = BTreeMap::new();
     if client.any_broker().version::<ListPartitionReassignmentsRequest>().is_none() {
-        return Ok(moves);
+        return Ok(reassigning);
     }
     let request =
         ListPartitionReassignmentsRequest::default().with_topics(None).with_timeout_ms(client.timeout_ms());
     let topics = client.retry(|client| {
         let response = client.call_controller(&request)?;
         if response.error_code != ResponseError::ClusterAuthorizationFailed.code() {
-            Refusal::check(response.error_code, response.error_message.as_ref())?;
+            ApiError::check(response.error_code, response.error_message.as_ref())?;
         }
         Ok(response.topics)
     })?;
     for topic in topics {
-        let keyed = |it: OngoingPartitionReassignment| (Partition::new(&topic.name, it.partition_index), it);
-        moves.extend(topic.partitions.into_iter().map(keyed));
+        let keyed = |it: OngoingPartitionReassignment| (TopicPartition::new(&topic.name, it.partition_index), it);
+        reassigning.extend(topic.partitions.into_iter().map(keyed));
     }
-    Ok(moves)
+    Ok(reassigning)
 }

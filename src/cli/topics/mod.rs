@@ -1,4 +1,4 @@
-//! `ottla topics`: the options, output and exit status of `kafka-topics`.
+//! `ottla topics`, which has the options, output and exit status of `kafka-topics` (Kafka's `TopicCommand`).
 
 mod change;
 mod describe;
@@ -9,10 +9,10 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 
 use self::describe::Filters;
-use super::action::{check_options, only, require};
+use super::action::{require, select_action};
 use super::print::{report, say};
 use super::target::Target;
-use crate::client::{Attempt, Client, Failure};
+use crate::client::{ToolResult, Client, ToolError};
 use crate::protocol::messages::metadata_response::MetadataResponseTopic;
 use crate::protocol::whole_match;
 
@@ -24,7 +24,7 @@ Examples:
   ottla topics alter --topic orders --partitions 8
   ottla topics --bootstrap-server kafka:9092 --delete --topic orders --if-exists";
 
-type Found = BTreeMap<String, MetadataResponseTopic>;
+type TopicsByName = BTreeMap<String, MetadataResponseTopic>;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Action {
@@ -124,7 +124,7 @@ impl Topics {
         };
         match outcome {
             Ok(()) => ExitCode::SUCCESS,
-            Err(failure @ Failure::NoAnswer(_)) => report(failure),
+            Err(failure @ ToolError::NoAnswer(_)) => report(failure),
             Err(failure) => {
                 say(format!("Error while executing topic command : {failure}"));
                 ExitCode::FAILURE
@@ -132,7 +132,8 @@ impl Topics {
         }
     }
 
-    fn action(&self) -> Attempt<Action> {
+    /// Returns the chosen action, after checking that the options suit it.
+    fn action(&self) -> ToolResult<Action> {
         use Action::*;
         let flags = [
             (self.list, List),
@@ -141,9 +142,9 @@ impl Topics {
             (self.alter, Alter),
             (self.delete, Delete),
         ];
-        let action = only(self.action, &flags)?;
-        check_options(
-            action,
+        let action = select_action(
+            self.action,
+            &flags,
             &[
                 ("--topic-id", self.topic_id.is_some(), &[Describe]),
                 ("--partitions", self.partitions.is_some(), &[Create, Alter]),
@@ -171,12 +172,12 @@ impl Topics {
         let counted = self.partitions.is_some() || self.replication_factor.is_some();
         if action == Create && counted && self.replica_assignment.is_some() {
             let why = "--replica-assignment cannot be used with --partitions or --replication-factor";
-            return Err(Failure::Usage(why.into()));
+            return Err(ToolError::Usage(why.into()));
         }
         Ok(action)
     }
 
-    fn list(&self, client: &mut Client) -> Attempt {
+    fn list(&self, client: &mut Client) -> ToolResult {
         let topics = self.matching(client)?;
         topics.keys().for_each(say);
         if topics.is_empty() {
@@ -185,31 +186,31 @@ impl Topics {
         Ok(())
     }
 
-    fn visible(&self, client: &mut Client) -> Attempt<Found> {
+    fn visible(&self, client: &mut Client) -> ToolResult<TopicsByName> {
         let mut topics = client.topics(None)?;
         topics.retain(|_, topic| !(self.exclude_internal && topic.is_internal));
         Ok(topics)
     }
 
-    fn matching(&self, client: &mut Client) -> Attempt<Found> {
+    fn matching(&self, client: &mut Client) -> ToolResult<TopicsByName> {
         let mut topics = self.visible(client)?;
         if let Some(pattern) = &self.topic {
             // Kafka reads a list with commas as alternatives, and drops quotes that a shell has left.
             let pattern = pattern.trim().replace(',', "|").replace(' ', "");
             let pattern = pattern.trim_matches(['"', '\'']);
             let regex = whole_match(pattern)
-                .map_err(|_| Failure::Usage(format!("{pattern} is an invalid regex.")))?;
+                .map_err(|_| ToolError::Usage(format!("{pattern} is an invalid regex.")))?;
             topics.retain(|name, _| regex.is_match(name));
         }
         Ok(topics)
     }
 
-    /// The matching topics, of which there has to be one unless `--if-exists` is given.
-    fn existing(&self, client: &mut Client) -> Attempt<Found> {
+    /// Returns the matching topics. At least one must match, unless `--if-exists` is given.
+    fn existing(&self, client: &mut Client) -> ToolResult<TopicsByName> {
         let topics = self.matching(client)?;
         match &self.topic {
             Some(name) if topics.is_empty() && !name.is_empty() && !self.if_exists => {
-                Err(Failure::Impossible(format!("Topic '{name}' does not exist as expected")))
+                Err(ToolError::Impossible(format!("Topic '{name}' does not exist as expected")))
             }
             _ => Ok(topics),
         }

@@ -1,22 +1,23 @@
-//! Values over time, as lines in SVG.
+//! Draws values over time as an SVG line chart.
 
 use askama::Template;
 
 use super::show::Span;
 use crate::clock::Timestamp;
 
-/// As many as the stylesheet has colours.
+/// The stylesheet has this many colours for lines.
 pub(super) const MAX_LINES: usize = 6;
-/// A younger history takes the right-hand part.
+/// The time axis spans at least this long. A shorter history fills only its right-hand part.
 const LEAST_SPAN_MS: i64 = 60_000;
 
+/// A line's name and its samples.
 pub(super) type Line = (String, Vec<(Timestamp, f64)>);
 
 #[derive(Template)]
 #[template(path = "chart.html")]
 pub(super) struct Chart {
     title: &'static str,
-    /// Each one's name, its points in a square of 1000, and its latest value.
+    /// Each line's name, its points in a square of 1000 by 1000, and its latest value.
     lines: Vec<(String, String, String)>,
     top: String,
     span: Span,
@@ -47,7 +48,7 @@ impl Chart {
     }
 }
 
-/// To one, two or five times a power of ten.
+/// Rounds up to one, two or five times a power of ten.
 fn round_up(value: f64) -> f64 {
     let power = 10_f64.powf(value.log10().floor());
     [1.0, 2.0, 5.0]

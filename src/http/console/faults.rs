@@ -1,14 +1,14 @@
-//! The fault rules, and stopping and starting brokers.
+//! The Faults page, which lists, adds and deletes fault rules, and stops and starts brokers.
 
 use askama::Template;
 use axum::response::Redirect;
 use serde_json::{Map, Value};
 
-use super::page::{Done, Form, Page, Problem, Section};
+use super::page::{FormResult, Form, Page, ErrorPage, Section};
 use crate::http::extract::Path;
-use crate::http::{Visitor, faults, names};
+use crate::http::{HttpContext, faults, names};
 
-const HERE: &str = "/console/faults";
+const PAGE_PATH: &str = "/console/faults";
 const NUMBER_FIELDS: [&str; 6] = ["partition", "broker", "ms", "times", "probability", "seed"];
 const FILTER_FIELDS: [&str; 6] = ["api", "topic", "partition", "group", "client_id", "broker"];
 
@@ -24,7 +24,7 @@ struct RuleRow {
 #[derive(Template)]
 #[template(path = "faults.html")]
 struct Faults {
-    /// Each id, and whether it is running.
+    /// Each broker's id, and whether that broker is running.
     brokers: Vec<(i32, bool)>,
     rules: Vec<RuleRow>,
     apis: Vec<String>,
@@ -35,12 +35,12 @@ struct Faults {
 #[template(path = "faults_off.html")]
 struct FaultsOff;
 
-pub(super) async fn show(visitor: Visitor) -> Page {
-    let services = &visitor.state.services;
+pub(super) async fn show(cx: HttpContext) -> Page {
+    let services = &cx.state.services;
     if !services.metadata.config().allows_faults {
-        return visitor.page(Section::Faults, "Faults", &FaultsOff);
+        return cx.page(Section::Faults, "Faults", &FaultsOff);
     }
-    visitor.authorize_faults()?;
+    cx.authorize_faults()?;
     let rules = services.faults.list().into_iter().map(|listed| {
         let (id, hits, times) = (listed.id, listed.hits, listed.rule.times);
         let shown = faults::show(listed);
@@ -69,37 +69,37 @@ pub(super) async fn show(visitor: Visitor) -> Page {
         apis: services.apis.iter().filter_map(|(key, _)| names::api_name(*key)).collect(),
         errors: names::error_names(),
     };
-    visitor.page(Section::Faults, "Faults", &body)
+    cx.page(Section::Faults, "Faults", &body)
 }
 
-/// The form has the fields of `POST /api/faults`.
-pub(super) async fn add(visitor: Visitor, Form(fields): Form<Vec<(String, String)>>) -> Done {
-    visitor.authorize_faults()?;
+/// Adds a rule from a form that has the fields of `POST /api/faults`.
+pub(super) async fn add(cx: HttpContext, Form(fields): Form<Vec<(String, String)>>) -> FormResult {
+    cx.authorize_faults()?;
     let given = fields.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
         let number = text.trim().parse().ok().filter(|_| NUMBER_FIELDS.contains(&name.as_str()));
         (name, number.map_or(Value::String(text), Value::Number))
     });
-    let shape = serde_json::from_value(Map::from_iter(given).into()).map_err(Problem::refused)?;
-    visitor.state.add_fault(&shape)?;
-    Ok(Redirect::to(HERE))
+    let rule_json = serde_json::from_value(Map::from_iter(given).into()).map_err(ErrorPage::refused)?;
+    cx.state.add_fault(&rule_json)?;
+    Ok(Redirect::to(PAGE_PATH))
 }
 
-pub(super) async fn delete(visitor: Visitor, Path(id): Path<u64>) -> Done {
-    visitor.authorize_faults()?;
-    visitor.state.services.faults.remove(|other| other == id);
-    Ok(Redirect::to(HERE))
+pub(super) async fn delete(cx: HttpContext, Path(id): Path<u64>) -> FormResult {
+    cx.authorize_faults()?;
+    cx.state.services.faults.remove(|other| other == id);
+    Ok(Redirect::to(PAGE_PATH))
 }
 
-pub(super) async fn start_broker(visitor: Visitor, Path(id): Path<String>) -> Done {
-    set_live(&visitor, &id, true).await
+pub(super) async fn start_broker(cx: HttpContext, Path(id): Path<String>) -> FormResult {
+    set_live(&cx, &id, true).await
 }
 
-pub(super) async fn stop_broker(visitor: Visitor, Path(id): Path<String>) -> Done {
-    set_live(&visitor, &id, false).await
+pub(super) async fn stop_broker(cx: HttpContext, Path(id): Path<String>) -> FormResult {
+    set_live(&cx, &id, false).await
 }
 
-async fn set_live(visitor: &Visitor, id: &str, is_live: bool) -> Done {
-    visitor.authorize_faults()?;
-    let _ = visitor.state.set_live(id, is_live).await?;
-    Ok(Redirect::to(HERE))
+async fn set_live(cx: &HttpContext, id: &str, is_live: bool) -> FormResult {
+    cx.authorize_faults()?;
+    let _ = cx.state.set_live(id, is_live).await?;
+    Ok(Redirect::to(PAGE_PATH))
 }

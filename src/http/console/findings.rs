@@ -1,4 +1,5 @@
-//! What looks wrong, in plain words, each with its evidence.
+//! The Findings page, which detects common problems and explains each with its evidence: stuck groups, repeated
+//! evictions, idle consumers, long transactions and hot partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,41 +7,43 @@ use askama::Template;
 
 use super::page::{Page, Section};
 use super::show::{Count, Counted, Span};
-use super::{letter_findings, links};
+use super::{dead_letter_findings, links};
 use crate::clock::Timestamp;
 use crate::coordinator::group::{Cause, Rebalance, RebalanceCause};
 use crate::coordinator::txn::State;
 use crate::http::lag::GroupReport;
-use crate::http::{Services, Visitor};
+use crate::http::{Services, HttpContext};
 use crate::replica::Topic;
 use crate::security::{Operation, Resource};
 
-/// Twice the interval at which clients commit by default.
+/// A group is stuck if it has not moved this long after its lag began to grow. This is twice the interval at which
+/// clients commit by default.
 const STUCK_WHILE_GROWING_MS: i64 = 10_000;
 const STUCK_MS: i64 = 60_000;
 const EVICTIONS: usize = 3;
 const EVICTIONS_WITHIN_MS: i64 = 15 * 60_000;
 const OPEN_TRANSACTION_MS: i64 = 10_000;
 const LEAST_HOT_RECORDS: u64 = 100;
-/// Of one kind, about one group.
-const MAX_ALIKE: usize = 3;
+/// The most findings of one kind that are shown about one group.
+const MAX_PER_KIND_AND_GROUP: usize = 3;
 const MAX_FINDINGS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-pub(super) enum Gravity {
+pub(super) enum Severity {
     /// Records are not being read.
     Blocking,
+    /// Records are being read, but consumers or partitions are used unevenly.
     Wasteful,
 }
 
 #[derive(Template)]
 #[template(path = "finding.html")]
 pub(super) struct Finding {
-    pub gravity: Gravity,
+    pub severity: Severity,
     pub title: String,
     pub evidence: String,
     pub advice: &'static str,
-    /// Each one's text, and its address.
+    /// Each link's text and address.
     pub links: Vec<(String, String)>,
 }
 
@@ -52,31 +55,31 @@ struct Findings {
     findings: Vec<Finding>,
 }
 
-pub(super) async fn show(visitor: Visitor) -> Page {
-    let findings = visitor.work(|services| all(services, &visitor)).await;
-    visitor.page(Section::Findings, "Findings", &Findings { findings })
+pub(super) async fn show(cx: HttpContext) -> Page {
+    let findings = cx.work(|services| all(services, &cx)).await;
+    cx.page(Section::Findings, "Findings", &Findings { findings })
 }
 
-/// The gravest first.
-pub(super) fn all(services: &Services, visitor: &Visitor) -> Vec<Finding> {
+/// Returns the findings about all that the caller may describe, the most severe first.
+pub(super) fn all(services: &Services, cx: &HttpContext) -> Vec<Finding> {
     let (now, ids, topics) =
-        (services.replicas.clock().timestamp(), visitor.group_ids(), services.replicas.topics());
-    let reports = ids.iter().filter_map(|id| visitor.report_on(services, id));
+        (services.replicas.clock().timestamp(), cx.group_ids(), services.replicas.topics());
+    let reports = ids.iter().filter_map(|id| cx.group_report(services, id));
     let of_groups = reports.flat_map(|report| {
-        let mut findings = of_group(services, &report, &visitor.rebalances(services, &report.id), now);
-        findings
-            .iter_mut()
-            .for_each(|finding| finding.links.push(("See the group".into(), links::group(&report.id))));
+        let mut findings = of_group(services, &report, &cx.rebalances(services, &report.id), now);
+        for finding in &mut findings {
+            finding.links.push(("See the group".into(), links::group(&report.id)));
+        }
         findings
     });
     let of_topics = topics
         .iter()
-        .filter(|topic| visitor.sees_topic(&topic.name))
+        .filter(|topic| cx.can_describe_topic(&topic.name))
         .filter_map(|topic| hot_partition(topic));
-    let mut findings = open_transactions(services, visitor, now);
-    findings.extend(letter_findings::find(services, visitor, None, now));
+    let mut findings = open_transactions(services, cx, now);
+    findings.extend(dead_letter_findings::find(services, cx, None, now));
     findings.extend(of_groups.take(MAX_FINDINGS).chain(of_topics.take(MAX_FINDINGS)));
-    findings.sort_by_key(|finding| finding.gravity);
+    findings.sort_by_key(|finding| finding.severity);
     findings.truncate(MAX_FINDINGS);
     findings
 }
@@ -93,22 +96,23 @@ pub(super) fn of_group(
     findings
 }
 
+/// Finds the partitions in which a group has records to read, but does not advance.
 fn stuck(services: &Services, report: &GroupReport, now: Timestamp) -> Vec<Finding> {
     let (stalls, has_members) = (services.history.stalls.lock(), !report.description.members.is_empty());
     let findings = report.lags.iter().filter(|lag| lag.unread() > 0).filter_map(|lag| {
         let stall = stalls.get(&(report.id.clone(), lag.topic.clone(), lag.partition)).filter(|stall| stall.position == lag.position)?;
-        let (age_ms, has_grown) = (now - stall.since, lag.unread() > stall.lag_then);
-        // A last offset may be a transaction's marker, which no consumer commits past.
-        let is_held_up = has_members && lag.committed.is_some() && stall.lag_then > 1;
+        let (age_ms, has_grown) = (now - stall.since, lag.unread() > stall.initial_lag);
+        // A lag of one is ignored, because the last offset may be a transaction marker, which no consumer commits past.
+        let is_held_up = has_members && lag.committed.is_some() && stall.initial_lag > 1;
         let is_falling_behind = stall.grew_at.is_some_and(|grew_at| now - grew_at >= STUCK_WHILE_GROWING_MS);
         if !(is_falling_behind || is_held_up && age_ms >= STUCK_MS) {
             return None;
         }
         let (topic, partition, offset, behind) = (lag.topic.as_str(), lag.partition, stall.position, Count(lag.unread()));
         let start = if lag.committed.is_some() { format!("It has not moved past offset {offset}") } else { "It has committed nothing".into() };
-        let growth = if has_grown { format!("has grown from {} to {behind}", Count(stall.lag_then)) } else { format!("is {behind}") };
+        let growth = if has_grown { format!("has grown from {} to {behind}", Count(stall.initial_lag)) } else { format!("is {behind}") };
         Some(Finding {
-            gravity: Gravity::Blocking,
+            severity: Severity::Blocking,
             title: format!("Group {:.200} is stuck at offset {offset} of {topic}, partition {partition}", report.id.as_str()),
             evidence: format!("{start} for {}, and its lag there {growth}.", Span(age_ms)),
             advice: match has_members {
@@ -119,11 +123,12 @@ fn stuck(services: &Services, report: &GroupReport, now: Timestamp) -> Vec<Findi
             links: vec![(format!("See the record at offset {offset}"), links::record(topic, partition, offset.0))],
         })
     });
-    findings.take(MAX_ALIKE).collect()
+    findings.take(MAX_PER_KIND_AND_GROUP).collect()
 }
 
+/// Finds the members that have been evicted repeatedly of late.
 fn evictions(report: &GroupReport, rebalances: &[Rebalance], now: Timestamp) -> Vec<Finding> {
-    // A member comes back under a new id, so it is known by its name and host.
+    // An evicted member rejoins under a new id, so it is identified by its name and host.
     let mut members = BTreeMap::<_, Vec<(Timestamp, &str)>>::new();
     for rebalance in rebalances.iter().filter(|rebalance| now - rebalance.began <= EVICTIONS_WITHIN_MS) {
         for cause in &rebalance.causes {
@@ -132,10 +137,10 @@ fn evictions(report: &GroupReport, rebalances: &[Rebalance], now: Timestamp) -> 
             }
         }
     }
-    // Namesakes that die together are one mishap.
+    // Members with the same name and host that are evicted in the same rebalance count as one eviction.
     members.values_mut().for_each(|times| times.dedup_by_key(|(began, _)| *began));
     let findings = members.into_iter().filter(|(_, times)| times.len() >= EVICTIONS).map(|((name, host), times)| Finding {
-        gravity: Gravity::Blocking,
+        severity: Severity::Blocking,
         title: format!("{name} keeps being evicted from group {:.200}", report.id.as_str()),
         evidence: format!(
             "A member of that name at {host} was evicted {} times in the last {}. The last time, it {}.",
@@ -146,9 +151,10 @@ fn evictions(report: &GroupReport, rebalances: &[Rebalance], now: Timestamp) -> 
         advice: "Each eviction rebalances the group. Look for crashes, long pauses, or a session timeout that is too short.",
         links: Vec::new(),
     });
-    findings.take(MAX_ALIKE).collect()
+    findings.take(MAX_PER_KIND_AND_GROUP).collect()
 }
 
+/// Reports a group that has idle members because it has more consumers than partitions.
 fn idle_members(services: &Services, report: &GroupReport) -> Option<Finding> {
     let description = &report.description;
     let idle = Vec::from_iter(description.members.iter().filter(|member| member.is_idle));
@@ -168,7 +174,7 @@ fn idle_members(services: &Services, report: &GroupReport) -> Option<Finding> {
     }
     let names = Vec::from_iter(idle.iter().take(5).map(|member| member.who.to_string())).join(", ");
     Some(Finding {
-        gravity: Gravity::Wasteful,
+        severity: Severity::Wasteful,
         title: format!("Group {:.200} has more consumers than partitions", report.id.as_str()),
         evidence: format!(
             "It has {} for {}, which leaves {} idle: {names}{}.",
@@ -182,7 +188,8 @@ fn idle_members(services: &Services, report: &GroupReport) -> Option<Finding> {
     })
 }
 
-fn open_transactions(services: &Services, visitor: &Visitor, now: Timestamp) -> Vec<Finding> {
+/// Finds the transactions that have been open for long, and so hold back the last stable offset.
+fn open_transactions(services: &Services, cx: &HttpContext, now: Timestamp) -> Vec<Finding> {
     let mut open = Vec::new();
     for transactions in
         services.coordinators.transactions.runtime.shards().iter().filter_map(|shard| shard.machine().ok())
@@ -190,12 +197,12 @@ fn open_transactions(services: &Services, visitor: &Visitor, now: Timestamp) -> 
         let old = transactions.iter().filter(|(id, transaction)| {
             transaction.state == State::Ongoing
                 && now - transaction.started >= OPEN_TRANSACTION_MS
-                && visitor.allows(Operation::Describe, Resource::TransactionalId(id))
+                && cx.allows(Operation::Describe, Resource::TransactionalId(id))
         });
         open.extend(old.take(MAX_FINDINGS).map(|(id, transaction)| (id.clone(), transaction.clone())));
     }
     let findings = open.iter().filter_map(|(id, transaction)| {
-        let topics = transaction.partitions.iter().filter(|(name, _)| visitor.sees_topic(name));
+        let topics = transaction.partitions.iter().filter(|(name, _)| cx.can_describe_topic(name));
         let held_back = topics.flat_map(|(name, indexes)| indexes.iter().map(move |index| (name, *index))).filter_map(|(name, index)| {
             let topic = services.replicas.topic(name).filter(|topic| !topic.is_internal())?;
             let partition = topic.partition(index)?;
@@ -205,7 +212,7 @@ fn open_transactions(services: &Services, visitor: &Visitor, now: Timestamp) -> 
         let (behind, topic, partition, start) = held_back.max()?;
         let age_ms = now - transaction.started;
         Some(Finding {
-            gravity: Gravity::Blocking,
+            severity: Severity::Blocking,
             title: format!("Transaction {:.200} is holding back readers of {topic}", id.as_str()),
             evidence: format!(
                 "It has been open for {}. In partition {partition}, readers of committed records stop at offset {start}, with {} after \
@@ -221,17 +228,18 @@ fn open_transactions(services: &Services, visitor: &Visitor, now: Timestamp) -> 
     findings.take(MAX_FINDINGS).collect()
 }
 
+/// Reports a partition that has received most of its topic's recent records.
 fn hot_partition(topic: &Topic) -> Option<Finding> {
     let counts = Vec::from_iter(topic.partitions.iter().map(|partition| partition.traffic.recent_records()));
     let (total, (most, index)) = (counts.iter().sum::<u64>(), counts.iter().zip(0..).max()?);
     let share = *most as f64 / total.max(1) as f64;
-    // Of two partitions, one always has the greater part.
+    // With two partitions one nearly always has more than half, so the share must also exceed 1.6 times an even one.
     if total < LEAST_HOT_RECORDS || share <= (1.6 / counts.len() as f64).max(0.5) {
         return None;
     }
     let name = topic.name.as_str();
     Some(Finding {
-        gravity: Gravity::Wasteful,
+        severity: Severity::Wasteful,
         title: format!("Partition {index} takes most of the traffic of {name}"),
         evidence: format!(
             "It got {} of the last {} records, or {:.0}%. An even share of {} would be {:.0}%.",

@@ -1,4 +1,4 @@
-//! The list of groups, and one group: who holds what, how far behind it is, and why it rebalanced.
+//! The list of groups, and the page of one group, which shows its assignment, its lag and why it rebalanced.
 
 use std::collections::HashMap;
 
@@ -7,19 +7,19 @@ use serde::Deserialize;
 
 use super::chart::{Chart, MAX_LINES};
 use super::findings::{self, Finding};
-use super::page::{Form, Page, Problem, Section};
+use super::page::{Form, Page, ErrorPage, Section};
 use super::pager::{Listing, Pager};
 use super::show::{self, Count, Counted, Span, Time};
-use super::{letter_findings, links};
+use super::{dead_letter_findings, links};
 use crate::clock::Timestamp;
 use crate::coordinator::group::{Cause, Rebalance, RebalanceCause, Who};
 use crate::http::lag::{GroupReport, Lag};
-use crate::http::{Services, Visitor};
+use crate::http::{Services, HttpContext};
 use crate::protocol::StrBytes;
 use crate::security::{Operation, Resource};
 
 const MAX_MEMBERS: usize = 200;
-/// For one member.
+/// The most topics that are shown for one member.
 const MAX_TOPICS: usize = 8;
 const MAX_PARTITIONS: usize = 32;
 const MAX_REBALANCES: usize = 25;
@@ -43,7 +43,7 @@ impl Summary {
         }
     }
 
-    fn tone(&self) -> &'static str {
+    fn badge_class(&self) -> &'static str {
         match self.report.description.state {
             "Stable" => "good",
             "Empty" => "",
@@ -60,19 +60,19 @@ struct Groups<'a> {
     pager: Pager,
 }
 
-pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
+pub(super) async fn list(cx: HttpContext, Form(listing): Form<Listing>) -> Page {
     let list = |services: &Services| {
-        let mut ids = visitor.group_ids();
+        let mut ids = cx.group_ids();
         ids.retain(|id| listing.matches(id));
         let (shown, pager) = listing.page(&ids, "/console/groups", &[]);
-        let rows = shown.iter().filter_map(|id| visitor.report_on(services, id)).map(Summary::of).collect();
-        visitor.page(Section::Groups, "Groups", &Groups { listing: &listing, rows, pager })
+        let rows = shown.iter().filter_map(|id| cx.group_report(services, id)).map(Summary::of).collect();
+        cx.page(Section::Groups, "Groups", &Groups { listing: &listing, rows, pager })
     };
-    visitor.work(list).await
+    cx.work(list).await
 }
 
 #[derive(Deserialize)]
-pub(super) struct Asked {
+pub(super) struct GroupQuery {
     id: String,
     #[serde(default)]
     skip: usize,
@@ -84,45 +84,45 @@ struct Group<'a> {
     summary: &'a Summary,
     findings: Vec<Finding>,
     chart: Chart,
-    /// Each with the members that hold it.
+    /// Each partition's lag, with the members that the partition is assigned to.
     lags: Vec<(&'a Lag, Vec<&'a Who>)>,
     pager: Pager,
     rebalances: Vec<Rebalance>,
     now: Timestamp,
 }
 
-impl Visitor {
-    /// The right comes before the lookup, so that a refusal does not reveal which groups exist.
+impl HttpContext {
+    /// Returns a group's report. It authorizes before the lookup, so that a refusal does not reveal which groups exist.
     pub(super) fn group(
         &self,
         services: &Services,
         id: &str,
         operation: Operation,
-    ) -> Result<GroupReport, Problem> {
+    ) -> Result<GroupReport, ErrorPage> {
         self.authorize(operation, Resource::Group(id))?;
-        self.report_on(services, &id.to_owned().into())
-            .ok_or_else(|| Problem::not_found(format!("There is no group {id}.")))
+        self.group_report(services, &id.to_owned().into())
+            .ok_or_else(|| ErrorPage::not_found(format!("There is no group {id}.")))
     }
 }
 
-pub(super) async fn show(visitor: Visitor, Form(asked): Form<Asked>) -> Page {
+pub(super) async fn show(cx: HttpContext, Form(query): Form<GroupQuery>) -> Page {
     let show = |services: &Services| {
-        let summary = Summary::of(visitor.group(services, &asked.id, Operation::Describe)?);
+        let summary = Summary::of(cx.group(services, &query.id, Operation::Describe)?);
         let (report, now) = (&summary.report, services.replicas.clock().timestamp());
         let mut holders = HashMap::<_, Vec<&Who>>::new();
         for member in &report.description.members {
             for (topic, indexes) in &member.held {
-                indexes
-                    .iter()
-                    .for_each(|index| holders.entry((topic, *index)).or_default().push(&member.who));
+                for index in indexes {
+                    holders.entry((topic, *index)).or_default().push(&member.who);
+                }
             }
         }
         let (shown, pager) =
-            Listing::from(asked.skip).page(&report.lags, "/console/group", &[("id", &asked.id)]);
+            Listing::from(query.skip).page(&report.lags, "/console/group", &[("id", &query.id)]);
         let lags =
             shown.iter().map(|lag| (lag, holders.remove(&(&lag.topic, lag.partition)).unwrap_or_default()));
-        let mut rebalances = visitor.rebalances(services, &report.id);
-        let mut findings = letter_findings::find(services, &visitor, Some(&asked.id), now);
+        let mut rebalances = cx.rebalances(services, &report.id);
+        let mut findings = dead_letter_findings::find(services, &cx, Some(&query.id), now);
         findings.extend(findings::of_group(services, report, &rebalances, now));
         rebalances.truncate(MAX_REBALANCES);
         let body = Group {
@@ -134,17 +134,17 @@ pub(super) async fn show(visitor: Visitor, Form(asked): Form<Asked>) -> Page {
             rebalances,
             now,
         };
-        visitor.page(Section::Groups, &asked.id, &body)
+        cx.page(Section::Groups, &query.id, &body)
     };
-    visitor.work(show).await
+    cx.work(show).await
 }
 
-/// A topic has one colour on the page.
+/// Returns the index of a topic's colour, so that the topic looks the same throughout the page.
 fn colour(summary: &Summary, topic: &StrBytes) -> usize {
     summary.topics.binary_search(topic).unwrap_or(0) % MAX_LINES
 }
 
-/// Of the topics that it is furthest behind in.
+/// Charts the group's lag in the topics where it is furthest behind.
 fn chart(services: &Services, summary: &Summary) -> Chart {
     let history = services.history.lags.lock();
     let mut series = Vec::from_iter(
@@ -162,19 +162,19 @@ fn chart(services: &Services, summary: &Summary) -> Chart {
     Chart::new("Lag over time", lines.collect(), show::rounded)
 }
 
-impl Visitor {
-    /// Without what they tell of topics that the visitor may not describe.
+impl HttpContext {
+    /// Returns a group's recent rebalances, without the moves and causes in topics that the caller may not describe.
     pub(super) fn rebalances(&self, services: &Services, id: &StrBytes) -> Vec<Rebalance> {
         let groups = services.coordinators.groups.runtime.shard(id).and_then(|shard| shard.machine().ok());
         let mut rebalances =
             groups.map(|mut groups| groups.rebalances(id, &*services.metadata)).unwrap_or_default();
         for rebalance in &mut rebalances {
-            let hidden = rebalance.moves.extract_if(.., |moved| !self.sees_topic(&moved.topic));
+            let hidden = rebalance.moves.extract_if(.., |moved| !self.can_describe_topic(&moved.topic));
             rebalance.moved_count =
                 rebalance.moved_count.saturating_sub(hidden.map(|moved| moved.count).sum());
             rebalance
                 .causes
-                .retain(|cause| !matches!(cause, Cause::Topic(topic, ..) if !self.sees_topic(topic)));
+                .retain(|cause| !matches!(cause, Cause::Topic(topic, ..) if !self.can_describe_topic(topic)));
         }
         rebalances
     }

@@ -1,7 +1,7 @@
-//! JSON with a line for each item. It works on the text, so that numbers and repeated keys stay as they were written,
-//! and only as far as it is read, since indenting can make a text far longer.
+//! Pretty-prints JSON, with a line for each item. It works on the text, so that numbers and repeated keys stay as they
+//! were written. It is lazy, because indenting can make a text far longer, and callers show only the start.
 
-pub(super) fn laid_out(json: &str) -> impl Iterator<Item = char> {
+pub(super) fn pretty_json(json: &str) -> impl Iterator<Item = char> {
     let (mut depth, mut is_in_string, mut is_escaped, mut last) = (0_usize, false, false, ' ');
     json.chars().flat_map(move |letter| {
         let (mut indent, mut is_kept, mut space) = (None, true, None);
@@ -36,5 +36,5 @@ fn only_the_space_between_items_changes() {
         "  ]",
         "}",
     ];
-    assert_eq!(String::from_iter(laid_out(json)), lines.join("\n"));
+    assert_eq!(String::from_iter(pretty_json(json)), lines.join("\n"));
 }

@@ -1,5 +1,7 @@
-//! The address of each view. A name that clients choose freely goes in the query: in a path, `..` would climb.
+//! Builds the address of each page. A name that clients choose freely goes in the query, because in a path a name such
+//! as `..` would lead to another page.
 
+/// Appends `fields` to `path` as an encoded query.
 pub(super) fn with(path: &str, fields: &[(&str, &str)]) -> String {
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
     if query.is_empty() { path.into() } else { format!("{path}?{query}") }
@@ -29,7 +31,7 @@ pub(super) fn group(id: &str) -> String {
     with("/console/group", &[("id", id)])
 }
 
-/// A form would change the line breaks in a hidden field.
+/// The group's id goes in the query, because a browser would change the line breaks in a hidden form field.
 pub(super) fn reset(id: &str) -> String {
     with("/console/group/reset", &[("id", id)])
 }

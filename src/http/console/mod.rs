@@ -1,6 +1,7 @@
-//! The console: pages that show what the broker knows. A GET changes nothing, and every view has a plain link.
+//! The web console: pages, rendered on the server, that show the broker's state and have forms to change it. A GET
+//! changes nothing, and every view has a plain link.
 //!
-//! What clients wrote reaches a page only through askama's escaping, and a link only through `links`.
+//! Text that clients wrote reaches a page only through askama's escaping, and reaches a link only through `links`.
 
 mod chart;
 mod diff;
@@ -8,7 +9,7 @@ mod faults;
 mod findings;
 mod groups;
 mod layout;
-mod letter_findings;
+mod dead_letter_findings;
 mod links;
 mod overview;
 mod page;
@@ -29,10 +30,10 @@ use axum::middleware::map_response;
 use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 
-use self::page::Problem;
+use self::page::ErrorPage;
 use super::HttpState;
 
-/// Nothing inline, and nothing from elsewhere.
+/// The content security policy, which allows no inline script or style, and nothing from another origin.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -62,15 +63,15 @@ pub(super) fn routes() -> Router<Arc<HttpState>> {
         .route("/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))
         .route("/records.js", asset("text/javascript; charset=utf-8", include_str!("assets/records.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "There is no such page."))
+        .fallback(async || ErrorPage::new(StatusCode::NOT_FOUND, "There is no such page."))
         .method_not_allowed_fallback(async || {
-            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "Only a form leads here.")
+            ErrorPage::new(StatusCode::METHOD_NOT_ALLOWED, "Only a form leads here.")
         })
-        .layer(map_response(confine));
+        .layer(map_response(add_security_headers));
     Router::new().nest("/console", pages).route("/console/", get(async || Redirect::to("/console")))
 }
 
-async fn confine(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     let headers =
         [(CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "same-origin"), (CACHE_CONTROL, "no-store")];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));

@@ -1,4 +1,4 @@
-//! The first page: brokers, throughput and clients.
+//! The console's first page, which shows the brokers, the throughput and the connected clients.
 
 use askama::Template;
 use indexmap::IndexMap;
@@ -9,7 +9,7 @@ use super::pager::{Listing, Pager};
 use super::show::{Count, Counted, Size, Span};
 use super::{findings, show};
 use crate::config::{Address, Protocol};
-use crate::http::{Services, Visitor};
+use crate::http::{Services, HttpContext};
 use crate::metrics::Client;
 use crate::replica::Totals;
 use crate::security::{Operation, Resource};
@@ -21,14 +21,14 @@ struct BrokerRow {
     leads: Counted,
 }
 
-/// The connections that look like one client's.
+/// The connections that share a client id, software, address and principal, and so look like one client's.
 struct ClientRow {
     client: Client,
     connections: usize,
     age: Span,
 }
 
-/// For whoever may describe the cluster.
+/// The part of the page that is shown only to callers who may describe the cluster.
 struct Activity {
     records: Chart,
     bytes: Chart,
@@ -49,16 +49,16 @@ struct Overview {
     activity: Option<Activity>,
 }
 
-pub(super) async fn show(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
+pub(super) async fn show(cx: HttpContext, Form(listing): Form<Listing>) -> Page {
     let show = |services: &Services| {
         let mut topics = services.replicas.topics();
-        topics.retain(|topic| !topic.is_internal() && visitor.sees_topic(&topic.name));
+        topics.retain(|topic| !topic.is_internal() && cx.can_describe_topic(&topic.name));
         let partitions = || topics.iter().flat_map(|topic| &topic.partitions);
         let (brokers, leaders) = (
             services.metadata.brokers(),
             Vec::from_iter(partitions().filter_map(|partition| partition.leader().0)),
         );
-        let rows = brokers.ids().zip(&visitor.state.addresses).map(|(id, address)| BrokerRow {
+        let rows = brokers.ids().zip(&cx.state.addresses).map(|(id, address)| BrokerRow {
             id,
             address: address.clone(),
             is_live: brokers.is_live(id),
@@ -66,25 +66,25 @@ pub(super) async fn show(visitor: Visitor, Form(listing): Form<Listing>) -> Page
         });
         let body = Overview {
             brokers: rows.collect(),
-            protocol: visitor.state.protocol,
+            protocol: cx.state.protocol,
             topics: Count(topics.len() as i64),
             size: Size(partitions().map(|partition| partition.blocking().size()).sum()),
-            groups: Count(visitor.group_ids().len() as i64),
-            findings: findings::all(services, &visitor).len(),
-            activity: visitor
+            groups: Count(cx.group_ids().len() as i64),
+            findings: findings::all(services, &cx).len(),
+            activity: cx
                 .allows(Operation::Describe, Resource::Cluster)
                 .then(|| activity(services, &listing)),
         };
-        visitor.page(Section::Overview, "Overview", &body)
+        cx.page(Section::Overview, "Overview", &body)
     };
-    visitor.work(show).await
+    cx.work(show).await
 }
 
 fn activity(services: &Services, listing: &Listing) -> Activity {
     let samples = Vec::from(services.history.traffic.lock().clone());
     let rate = |name: &str, counter: fn(&(Totals, u64)) -> u64| -> Line {
         let rates = samples.iter().zip(samples.iter().skip(1)).map(|((then, before), (time, after))| {
-            // The sum falls when a topic is deleted.
+            // The subtraction saturates, because the totals fall when a topic is deleted.
             (
                 *time,
                 counter(after).saturating_sub(counter(before)) as f64 * 1000.0

@@ -1,4 +1,4 @@
-//! The frame around every page, and the page that says what went wrong.
+//! What all pages share: the frame around them, the error page, and the parsing of forms.
 
 use askama::Template;
 use axum::extract::{FromRequest, Request};
@@ -7,12 +7,12 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde::de::DeserializeOwned;
 
 use crate::clock::Timestamp;
-use crate::http::{Refusal, Visitor};
+use crate::http::{HttpError, HttpContext};
 use crate::storage::LogError;
 
-pub(super) type Page = Result<Html<String>, Problem>;
-/// A form's outcome. It leads to a page, so that reloading does not do it again.
-pub(super) type Done = Result<Redirect, Problem>;
+pub(super) type Page = Result<Html<String>, ErrorPage>;
+/// The outcome of a form. Success redirects to a page, so that reloading does not submit the form again.
+pub(super) type FormResult = Result<Redirect, ErrorPage>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Section {
@@ -39,11 +39,12 @@ struct Frame<'a> {
     section: Option<Section>,
     title: &'a str,
     user: Option<&'a str>,
-    /// Rendered by another template.
+    /// HTML that another template has rendered and escaped.
     body: String,
 }
 
-impl Visitor {
+impl HttpContext {
+    /// Renders `body` inside the frame.
     pub(super) fn page(&self, section: Section, title: &str, body: &impl Template) -> Page {
         Ok(Html(Frame { section: Some(section), title, user: self.user(), body: body.render()? }.render()?))
     }
@@ -51,45 +52,45 @@ impl Visitor {
 
 #[derive(Template)]
 #[template(path = "problem.html")]
-pub(super) struct Problem {
+pub(super) struct ErrorPage {
     status: StatusCode,
     message: String,
 }
 
-impl Problem {
+impl ErrorPage {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Refusal::new(status.as_u16().into(), message).into()
+        HttpError::new(status.as_u16().into(), message).into()
     }
 
     pub fn not_found(message: impl ToString) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
     }
 
-    /// For what a form asked for and cannot have.
+    /// The error for a form whose request is invalid or cannot be carried out.
     pub fn refused(message: impl ToString) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, message)
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        Self { status: refusal.status(), message: refusal.message }
+impl From<HttpError> for ErrorPage {
+    fn from(error: HttpError) -> Self {
+        Self { status: error.status(), message: error.message }
     }
 }
 
-impl From<LogError> for Problem {
+impl From<LogError> for ErrorPage {
     fn from(error: LogError) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("The log cannot be used: {error}."))
     }
 }
 
-impl From<askama::Error> for Problem {
+impl From<askama::Error> for ErrorPage {
     fn from(error: askama::Error) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
         let title = self.status.canonical_reason().unwrap_or_default();
         let page = self.render().and_then(|body| Frame { section: None, title, user: None, body }.render());
@@ -97,33 +98,33 @@ impl IntoResponse for Problem {
     }
 }
 
-/// The query of a GET, or the body of a POST.
+/// Extracts a form from the query of a GET or the body of a POST, and rejects a bad one with an error page.
 pub(super) struct Form<T>(pub T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Form<T> {
-    type Rejection = Problem;
+    type Rejection = ErrorPage;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+    async fn from_request(request: Request, state: &S) -> Result<Self, ErrorPage> {
         let form = axum::Form::from_request(request, state).await;
-        form.map(|form| Self(form.0)).map_err(|problem| Problem::new(problem.status(), problem.body_text()))
+        form.map(|form| Self(form.0)).map_err(|problem| ErrorPage::new(problem.status(), problem.body_text()))
     }
 }
 
-/// A field's number, or `None` if it is left blank.
-pub(super) fn number<T: std::str::FromStr>(label: &str, text: &str) -> Result<Option<T>, Problem> {
+/// Parses a numeric field. Returns `None` if the field is blank.
+pub(super) fn number<T: std::str::FromStr>(label: &str, text: &str) -> Result<Option<T>, ErrorPage> {
     let text = Some(text.trim()).filter(|text| !text.is_empty());
-    text.map(|text| text.parse().map_err(|_| Problem::refused(format!("{label} cannot be {text:?}."))))
+    text.map(|text| text.parse().map_err(|_| ErrorPage::refused(format!("{label} cannot be {text:?}."))))
         .transpose()
 }
 
-/// Milliseconds since 1970, or a date and time, which is in UTC unless it says otherwise.
-pub(super) fn time(text: &str) -> Result<Timestamp, Problem> {
+/// Parses milliseconds since 1970, or a date and time, which is in UTC unless it gives an offset.
+pub(super) fn time(text: &str) -> Result<Timestamp, ErrorPage> {
     let text = text.trim();
-    // Pages write times with this ending.
+    // The console shows times with the suffix " UTC", so one that is copied from a page must parse.
     let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.trim_end_matches(" UTC").parse().ok()?).ok();
     let dated = || text.parse::<jiff::Timestamp>().ok().or_else(in_utc).map(|time| time.as_millisecond());
     text.parse().ok().or_else(dated).map(Timestamp).ok_or_else(|| {
-        Problem::refused(format!(
+        ErrorPage::refused(format!(
             "The time cannot be {text:?}. Write it as 2026-03-01 14:30, in UTC, or in milliseconds."
         ))
     })

@@ -8,15 +8,17 @@ use super::show::Count;
 
 const ROWS: usize = 100;
 
+/// The query of a page that shows a list.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Listing {
-    /// A part of the name.
+    /// Only rows whose name contains this text, in any case, are listed.
     pub q: String,
     /// How many rows come before the page.
     skip: usize,
 }
 
+/// The links to the previous and next pages of a list.
 #[derive(Template)]
 #[template(path = "pager.html")]
 pub(super) struct Pager {
@@ -40,12 +42,14 @@ impl Listing {
         self.q.is_empty() || name.to_lowercase().contains(&self.q.trim().to_lowercase())
     }
 
-    /// `fields` are the rest of the view's query.
+    /// Returns the rows of this page, and its pager. The pager's links lead to `path`, and keep `fields` in their
+    /// query.
     pub fn page<'a, T>(&self, rows: &'a [T], path: &str, fields: &[(&str, &str)]) -> (&'a [T], Pager) {
         let (shown, pager) = self.rows(rows.len(), path, fields);
         (&rows[shown], pager)
     }
 
+    /// Like `page`, but returns the range of this page within `count` rows.
     pub fn rows(&self, count: usize, path: &str, fields: &[(&str, &str)]) -> (std::ops::Range<usize>, Pager) {
         let start = self.skip.min(count.saturating_sub(1));
         let end = count.min(start + ROWS);

@@ -1,19 +1,19 @@
-//! Moving the offsets of a group that has no members.
+//! The form that resets the offsets of a group that has no members.
 
 use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::links;
-use super::page::{Done, Form, Problem, number, time};
+use super::page::{FormResult, Form, ErrorPage, number, time};
 use crate::coordinator::share::IdleGroupError;
 use crate::http::extract::Query;
-use crate::http::{Services, Visitor};
+use crate::http::{Services, HttpContext};
 use crate::protocol::Offset;
 use crate::security::Operation;
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum Goal {
+enum ResetTarget {
     Earliest,
     Latest,
     Offset,
@@ -26,65 +26,66 @@ pub(super) struct Group {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Reset {
-    to: Goal,
-    /// Blank for all that the group has offsets in, as is the partition.
+pub(super) struct ResetForm {
+    to: ResetTarget,
+    /// A blank topic means every topic that the group has offsets in, and a blank partition means every partition.
     #[serde(default)]
     topic: String,
     #[serde(default)]
     partition: String,
+    /// The offset or the time, if `to` needs one.
     #[serde(default)]
     at: String,
 }
 
 pub(super) async fn reset(
-    visitor: Visitor,
+    cx: HttpContext,
     Query(Group { id }): Query<Group>,
-    Form(asked): Form<Reset>,
-) -> Done {
-    let partition: Option<i32> = number("The partition", &asked.partition)?;
-    let since = (asked.to == Goal::Time).then(|| time(&asked.at)).transpose()?;
-    let offset = match asked.to {
-        Goal::Earliest => 0,
-        Goal::Latest | Goal::Time => i64::MAX,
-        Goal::Offset => {
-            number("The offset", &asked.at)?.ok_or_else(|| Problem::refused("Give the offset to go to."))?
+    Form(form): Form<ResetForm>,
+) -> FormResult {
+    let partition: Option<i32> = number("The partition", &form.partition)?;
+    let since = (form.to == ResetTarget::Time).then(|| time(&form.at)).transpose()?;
+    let offset = match form.to {
+        ResetTarget::Earliest => 0,
+        ResetTarget::Latest | ResetTarget::Time => i64::MAX,
+        ResetTarget::Offset => {
+            number("The offset", &form.at)?.ok_or_else(|| ErrorPage::refused("Give the offset to go to."))?
         }
     };
     let plan = |services: &Services| {
-        let report = visitor.group(services, &id, Operation::Read)?;
+        let report = cx.group(services, &id, Operation::Read)?;
         let mut names = Vec::from_iter(report.lags.iter().map(|lag| lag.topic.as_str()));
         names.dedup();
-        names.retain(|name| asked.topic.is_empty() || asked.topic == *name);
+        names.retain(|name| form.topic.is_empty() || form.topic == *name);
         let topics =
-            names.iter().map(|name| visitor.topic(name, Operation::Read)).collect::<Result<Vec<_>, _>>()?;
+            names.iter().map(|name| cx.topic(name, Operation::Read)).collect::<Result<Vec<_>, _>>()?;
         let mut offsets = Vec::new();
         for topic in &topics {
-            for (index, meant) in (0..)
+            for (index, hosted) in (0..)
                 .zip(&topic.partitions)
-                .filter(|(index, _)| partition.is_none_or(|meant| meant == *index))
+                .filter(|(index, _)| partition.is_none_or(|wanted| wanted == *index))
             {
-                let found = since.map(|since| meant.blocking().find_by_time(since)).transpose()?.flatten();
-                let (goal, bounds) = (found.map_or(Offset(offset), |found| found.offset), meant.bounds()?);
+                let found = since.map(|since| hosted.blocking().find_by_time(since)).transpose()?.flatten();
+                let (target, bounds) = (found.map_or(Offset(offset), |found| found.offset), hosted.bounds()?);
                 offsets.push((
                     topic.clone(),
                     index,
-                    goal.min(bounds.high_watermark).max(bounds.log_start_offset),
+                    target.min(bounds.high_watermark).max(bounds.log_start_offset),
                 ));
             }
         }
         if offsets.is_empty() {
-            return Err(Problem::refused("The group has no offsets in that topic and partition."));
+            return Err(ErrorPage::refused("The group has no offsets in that topic and partition."));
         }
         Ok((report, offsets))
     };
-    let (report, offsets) = visitor.work(plan).await?;
-    visitor.state.services.reset_offsets(&report, &offsets, visitor.clock().now()).await.map_err(
+    let (report, offsets) = cx.work(plan).await?;
+    cx.state.services.reset_offsets(&report, &offsets, cx.clock().now()).await.map_err(
         |error| match error {
-            IdleGroupError::NotEmpty => Problem::refused(
+            IdleGroupError::NotEmpty => ErrorPage::refused(
                 "The group has members, which would commit over the new offsets. Stop them first.",
             ),
-            error => Problem::refused(error),
+            error => ErrorPage::refused(error),
         },
     )?;
     Ok(Redirect::to(&links::group(&id)))

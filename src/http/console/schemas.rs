@@ -1,4 +1,4 @@
-//! The registry's subjects, and one version with how it differs from another.
+//! The list of the registry's subjects, and the page of one version, which shows how it differs from another.
 
 use askama::Template;
 use serde::Deserialize;
@@ -8,7 +8,7 @@ use super::diff::{self, Line};
 use super::links;
 use super::page::{Form, Page, Section};
 use super::pager::{Listing, Pager};
-use crate::http::{Refusal, Services, Visitor};
+use crate::http::{HttpError, Services, HttpContext};
 use crate::schema::{Entry, Schemas, VersionChoice, Visible};
 use crate::security::Operation;
 
@@ -28,7 +28,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// As the REST API has it.
+/// Spells a format or a compatibility level as the REST API does.
 fn spelled(value: impl serde::Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()
 }
@@ -41,23 +41,23 @@ struct Subjects<'a> {
     pager: Pager,
 }
 
-pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
+pub(super) async fn list(cx: HttpContext, Form(listing): Form<Listing>) -> Page {
     let list = |services: &Services| {
         let schemas = services.registry.snapshot();
         let names = Vec::from_iter(
             schemas
                 .subjects(Visible::Live)
-                .filter(|name| listing.matches(name) && visitor.sees_subject(name)),
+                .filter(|name| listing.matches(name) && cx.can_describe_subject(name)),
         );
         let (shown, pager) = listing.page(&names, "/console/schemas", &[]);
         let rows = shown.iter().filter_map(|name| Subject::of(&schemas, name)).collect();
-        visitor.page(Section::Schemas, "Schemas", &Subjects { listing: &listing, rows, pager })
+        cx.page(Section::Schemas, "Schemas", &Subjects { listing: &listing, rows, pager })
     };
-    visitor.work(list).await
+    cx.work(list).await
 }
 
 #[derive(Deserialize)]
-pub(super) struct Asked {
+pub(super) struct SchemaQuery {
     subject: String,
     version: Option<i32>,
     /// The version to compare with. By default, the one before.
@@ -74,22 +74,22 @@ struct Version<'a> {
     is_cut: bool,
 }
 
-pub(super) async fn show(visitor: Visitor, Form(asked): Form<Asked>) -> Page {
-    let name = &asked.subject;
-    visitor.authorize_subject(Operation::Describe, Some(name))?;
+pub(super) async fn show(cx: HttpContext, Form(query): Form<SchemaQuery>) -> Page {
+    let name = &query.subject;
+    cx.authorize_subject(Operation::Describe, Some(name))?;
     let show = |services: &Services| {
         let schemas = services.registry.snapshot();
         let numbered = |number| schemas.version(name, VersionChoice::Number(number), Visible::All);
-        let entry = asked
+        let entry = query
             .version
             .map_or_else(|| schemas.version(name, VersionChoice::Latest, Visible::Live), numbered);
-        let entry = entry.map_err(Refusal::from)?;
+        let entry = entry.map_err(HttpError::from)?;
         let before = schemas.versions(name, Visible::Live).rfind(|earlier| earlier.version < entry.version);
-        let against = asked.against.map_or(Ok(before.unwrap_or(entry)), numbered).map_err(Refusal::from)?;
+        let against = query.against.map_or(Ok(before.unwrap_or(entry)), numbered).map_err(HttpError::from)?;
         let (lines, is_cut) = diff::lines(&against.schema.definition, &entry.schema.definition);
         let body =
             Version { subject: Subject::of(&schemas, name), entry, against: against.version, lines, is_cut };
-        visitor.page(Section::Schemas, name, &body)
+        cx.page(Section::Schemas, name, &body)
     };
-    visitor.work(show).await
+    cx.work(show).await
 }

@@ -1,4 +1,4 @@
-//! Numbers and times, as people read them.
+//! Wrappers that display numbers, sizes and times for people to read.
 
 use std::fmt;
 
@@ -6,10 +6,11 @@ use indicatif::{HumanBytes, HumanCount};
 
 use crate::clock::Timestamp;
 
-/// With its thousands set apart.
+/// A number that is displayed with thousands separators.
 #[derive(Clone, Copy)]
 pub(super) struct Count(pub i64);
 
+/// A number of bytes that is displayed in binary units.
 #[derive(Clone, Copy)]
 pub(super) struct Size(pub u64);
 
@@ -20,7 +21,7 @@ pub(super) struct Counted(pub usize, pub &'static str);
 #[derive(Clone, Copy)]
 pub(super) struct Time(pub Timestamp);
 
-/// In milliseconds.
+/// A duration in milliseconds, which is displayed in a unit that suits its length.
 #[derive(Clone, Copy)]
 pub(super) struct Span(pub i64);
 
@@ -79,11 +80,12 @@ impl fmt::Display for Counted {
     }
 }
 
-/// Broker ids, with commas between them.
+/// Joins broker ids with commas.
 pub(super) fn ids(ids: impl IntoIterator<Item = i32>) -> String {
     Vec::from_iter(ids.into_iter().map(|id| id.to_string())).join(", ")
 }
 
+/// Shows a number below ten with at most one decimal, and a larger one with none.
 pub(super) fn rounded(number: f64) -> String {
     if number < 10.0 && number.fract() != 0.0 {
         format!("{number:.1}")

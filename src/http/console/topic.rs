@@ -1,4 +1,4 @@
-//! One topic: its partitions and settings, and changing or deleting it.
+//! The pages of one topic's partitions and settings, and the forms that change or delete the topic.
 
 use std::sync::Arc;
 
@@ -7,12 +7,12 @@ use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::links;
-use super::page::{Done, Form, Page, Problem, Section, number};
+use super::page::{FormResult, Form, Page, ErrorPage, Section, number};
 use super::pager::{Listing, Pager};
 use super::show::{self, Count, Size};
 use crate::config::{Effect, Overrides, Source, TOPIC_SETTINGS, TopicValues};
 use crate::http::extract::Path;
-use crate::http::{Services, Visitor};
+use crate::http::{Services, HttpContext};
 use crate::replica::{Partition, Topic};
 use crate::security::{Operation, Resource};
 use crate::storage::Bounds;
@@ -29,7 +29,7 @@ pub(super) struct Heading<'a> {
 impl askama::filters::HtmlSafe for Heading<'_> {}
 
 impl Heading<'_> {
-    /// Each with the rest of its link, and whether it is this page.
+    /// Returns each tab's name, the suffix of its link, and whether it is the current tab.
     fn tabs(&self) -> [(&str, &str, bool); 3] {
         [("Partitions", ""), ("Records", "/records"), ("Settings", "/settings")]
             .map(|(name, rest)| (name, rest, name == self.tab))
@@ -38,11 +38,11 @@ impl Heading<'_> {
 
 pub(super) struct Totals {
     pub partitions: Count,
-    /// Offsets, of which compaction and transactions leave some without a record.
+    /// The number of offsets. Compaction and transaction markers leave some offsets without a record.
     pub records: Count,
     pub size: Size,
     pub largest: u64,
-    /// The largest partition's size, in averages.
+    /// The largest partition's size divided by the average size.
     pub skew: Option<f64>,
     pub factor: usize,
     pub offline: usize,
@@ -90,20 +90,20 @@ struct Partitions<'a> {
     has_several_brokers: bool,
 }
 
-impl Visitor {
-    /// The right comes before the lookup, so that a refusal does not reveal which topics exist.
-    pub(super) fn topic(&self, name: &str, operation: Operation) -> Result<Arc<Topic>, Problem> {
+impl HttpContext {
+    /// Looks up a topic. It authorizes before the lookup, so that a refusal does not reveal which topics exist.
+    pub(super) fn topic(&self, name: &str, operation: Operation) -> Result<Arc<Topic>, ErrorPage> {
         self.authorize(operation, Resource::Topic(name))?;
         self.state
             .services
             .replicas
             .topic(name)
-            .ok_or_else(|| Problem::not_found(format!("There is no topic {name}.")))
+            .ok_or_else(|| ErrorPage::not_found(format!("There is no topic {name}.")))
     }
 }
 
-pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(listing): Form<Listing>) -> Page {
-    let topic = visitor.topic(&name, Operation::Describe)?;
+pub(super) async fn show(cx: HttpContext, Path(name): Path<String>, Form(listing): Form<Listing>) -> Page {
+    let topic = cx.topic(&name, Operation::Describe)?;
     let show = |services: &Services| {
         let (brokers, all) = (services.metadata.brokers(), Vec::from_iter((0..).zip(&topic.partitions)));
         let (shown, pager) = listing.page(&all, &links::topic(&name), &[]);
@@ -127,9 +127,9 @@ pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(listin
             pager,
             has_several_brokers,
         };
-        visitor.page(Section::Topics, &name, &body)
+        cx.page(Section::Topics, &name, &body)
     };
-    visitor.work(show).await
+    cx.work(show).await
 }
 
 struct SettingRow {
@@ -145,9 +145,9 @@ struct Settings<'a> {
     rows: Vec<SettingRow>,
 }
 
-pub(super) async fn settings(visitor: Visitor, Path(name): Path<String>) -> Page {
-    let (topic, config) =
-        (visitor.topic(&name, Operation::DescribeConfigs)?, visitor.state.services.metadata.config());
+pub(super) async fn settings(cx: HttpContext, Path(name): Path<String>) -> Page {
+    let topic = cx.topic(&name, Operation::DescribeConfigs)?;
+    let config = cx.state.services.metadata.config();
     let values = TopicValues { overrides: &topic.overrides, broker: &config.layers };
     let listed = TOPIC_SETTINGS.iter().filter(|setting| {
         setting.effect == Effect::Honoured && values.shown_value(setting).is_some()
@@ -159,7 +159,7 @@ pub(super) async fn settings(visitor: Visitor, Path(name): Path<String>) -> Page
         source: values.source(setting),
     }));
     rows.sort_by_key(|row| row.source != Source::Topic);
-    visitor.page(
+    cx.page(
         Section::Topics,
         &name,
         &Settings { heading: Heading { topic: &topic, tab: "Settings" }, rows },
@@ -169,17 +169,17 @@ pub(super) async fn settings(visitor: Visitor, Path(name): Path<String>) -> Page
 #[derive(Deserialize)]
 pub(super) struct Setting {
     name: String,
-    /// Blank for the default.
+    /// A blank value removes the topic's override.
     #[serde(default)]
     value: String,
 }
 
 pub(super) async fn configure(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(name): Path<String>,
     Form(setting): Form<Setting>,
-) -> Done {
-    visitor.topic(&name, Operation::AlterConfigs)?;
+) -> FormResult {
+    cx.topic(&name, Operation::AlterConfigs)?;
     let edit = |overrides: &mut Overrides| {
         match setting.value.trim() {
             "" => overrides.remove(TOPIC_SETTINGS.require(setting.name.trim())?.name),
@@ -187,55 +187,55 @@ pub(super) async fn configure(
         };
         Ok(())
     };
-    visitor.state.services.controller.configure_topic(&name, false, edit).await.map_err(Problem::refused)?;
+    cx.state.services.controller.configure_topic(&name, false, edit).await.map_err(ErrorPage::refused)?;
     Ok(Redirect::to(&format!("{}/settings", links::topic(&name))))
 }
 
 #[derive(Deserialize)]
-pub(super) struct Growth {
+pub(super) struct AddPartitionsForm {
     partitions: String,
 }
 
-pub(super) async fn grow(visitor: Visitor, Path(name): Path<String>, Form(growth): Form<Growth>) -> Done {
-    visitor.topic(&name, Operation::Alter)?;
-    let count = number("Partitions", &growth.partitions)?.unwrap_or(0);
-    visitor
+pub(super) async fn grow(cx: HttpContext, Path(name): Path<String>, Form(form): Form<AddPartitionsForm>) -> FormResult {
+    cx.topic(&name, Operation::Alter)?;
+    let count = number("Partitions", &form.partitions)?.unwrap_or(0);
+    cx
         .state
         .services
         .controller
         .add_partitions(&name, count, None, false)
         .await
-        .map_err(Problem::refused)?;
+        .map_err(ErrorPage::refused)?;
     Ok(Redirect::to(&links::topic(&name)))
 }
 
 #[derive(Deserialize)]
-pub(super) struct Deletion {
+pub(super) struct DeleteTopicForm {
     #[serde(default)]
     confirm: String,
 }
 
 pub(super) async fn delete(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(name): Path<String>,
-    Form(deletion): Form<Deletion>,
-) -> Done {
-    let topic = visitor.topic(&name, Operation::Delete)?;
-    if !visitor.state.services.metadata.config().can_delete_topics {
-        return Err(Problem::refused("Topic deletion is disabled: delete.topic.enable is false."));
+    Form(form): Form<DeleteTopicForm>,
+) -> FormResult {
+    let topic = cx.topic(&name, Operation::Delete)?;
+    if !cx.state.services.metadata.config().can_delete_topics {
+        return Err(ErrorPage::refused("Topic deletion is disabled: delete.topic.enable is false."));
     }
-    if deletion.confirm.trim() != name {
-        return Err(Problem::refused(format!(
+    if form.confirm.trim() != name {
+        return Err(ErrorPage::refused(format!(
             "Nothing was deleted. To confirm, type the topic's name: {name}"
         )));
     }
-    visitor
+    cx
         .state
         .services
         .coordinators
         .delete_topics(&[topic.id])
         .await
         .remove(0)
-        .map_err(Problem::refused)?;
+        .map_err(ErrorPage::refused)?;
     Ok(Redirect::to("/console/topics"))
 }

@@ -1,4 +1,4 @@
-//! The list of topics, and creating one.
+//! The list of topics, and the form that creates one.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::links;
-use super::page::{Done, Form, Page, Problem, Section, number};
+use super::page::{FormResult, Form, Page, ErrorPage, Section, number};
 use super::pager::{Listing, Pager};
 use super::topic::Totals;
 use crate::config::Overrides;
-use crate::http::{Services, Visitor};
+use crate::http::{Services, HttpContext};
 use crate::metadata::{NewTopic, is_internal};
 use crate::replica::Topic;
 use crate::security::{Operation, Resource};
@@ -25,42 +25,42 @@ struct Topics<'a> {
     broker_count: usize,
 }
 
-pub(super) async fn list(visitor: Visitor, Form(listing): Form<Listing>) -> Page {
+pub(super) async fn list(cx: HttpContext, Form(listing): Form<Listing>) -> Page {
     let list = |services: &Services| {
         let mut topics = services.replicas.topics();
-        topics.retain(|topic| listing.matches(&topic.name) && visitor.sees_topic(&topic.name));
+        topics.retain(|topic| listing.matches(&topic.name) && cx.can_describe_topic(&topic.name));
         topics.sort_by_key(|topic| topic.is_internal());
         let (shown, pager) = listing.page(&topics, "/console/topics", &[]);
         let rows = shown.iter().map(|topic| (topic, Totals::of(topic))).collect();
         let broker_count = services.metadata.brokers().count();
-        visitor.page(Section::Topics, "Topics", &Topics { listing: &listing, rows, pager, broker_count })
+        cx.page(Section::Topics, "Topics", &Topics { listing: &listing, rows, pager, broker_count })
     };
-    visitor.work(list).await
+    cx.work(list).await
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Creation {
+pub(super) struct CreateTopicForm {
     name: String,
     partitions: String,
     replicas: String,
     compact: Option<String>,
 }
 
-pub(super) async fn create(visitor: Visitor, Form(asked): Form<Creation>) -> Done {
-    let name = asked.name.trim();
-    if !visitor.allows(Operation::Create, Resource::Cluster) {
-        visitor.authorize(Operation::Create, Resource::Topic(name))?;
+pub(super) async fn create(cx: HttpContext, Form(form): Form<CreateTopicForm>) -> FormResult {
+    let name = form.name.trim();
+    if !cx.allows(Operation::Create, Resource::Cluster) {
+        cx.authorize(Operation::Create, Resource::Topic(name))?;
     }
     if is_internal(name) {
-        return Err(Problem::refused(format!("{name} is internal, and ottla creates it when it is needed.")));
+        return Err(ErrorPage::refused(format!("{name} is internal, and ottla creates it when it is needed.")));
     }
     let (partitions, replicas) =
-        (number("Partitions", &asked.partitions)?, number("Replicas", &asked.replicas)?);
-    let overrides = Overrides::from_iter(asked.compact.map(|_| ("cleanup.policy".into(), "compact".into())));
-    let services = &visitor.state.services;
+        (number("Partitions", &form.partitions)?, number("Replicas", &form.replicas)?);
+    let overrides = Overrides::from_iter(form.compact.map(|_| ("cleanup.policy".into(), "compact".into())));
+    let services = &cx.state.services;
     let layout = services.metadata.image().spread(partitions.unwrap_or(-1), replicas.unwrap_or(-1));
     let topic = NewTopic { name: name.into(), layout, overrides: Ok(overrides) };
-    services.controller.create_topic(topic).await.map_err(Problem::refused)?;
+    services.controller.create_topic(topic).await.map_err(ErrorPage::refused)?;
     Ok(Redirect::to(&links::topic(name)))
 }

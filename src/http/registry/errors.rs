@@ -1,9 +1,9 @@
-//! The one place where the registry's errors get Confluent's codes.
+//! Maps each `RegistryError` to Confluent's error code.
 
-use crate::http::Refusal;
+use crate::http::HttpError;
 use crate::schema::RegistryError;
 
-impl From<RegistryError> for Refusal {
+impl From<RegistryError> for HttpError {
     fn from(error: RegistryError) -> Self {
         use RegistryError::*;
         let code = match error {

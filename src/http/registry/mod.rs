@@ -1,9 +1,10 @@
-//! Confluent's Schema Registry REST API.
+//! Confluent's Schema Registry REST API. The handlers authorize and translate, and the `schema` module owns the
+//! registry's state. `work` decides where each request runs.
 
 mod errors;
 mod schemas;
 mod settings;
-mod shapes;
+mod params;
 mod subjects;
 mod work;
 
@@ -18,17 +19,17 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use self::shapes::SchemaBody;
-pub(super) use self::work::Turns;
-use super::{HttpState, Refusal, Visitor};
+use self::params::SchemaBody;
+pub(super) use self::work::Permits;
+use super::{HttpState, HttpError, HttpContext};
 use crate::schema::Definition;
 use crate::security::Operation;
 
-/// The preferred one first.
+/// The media types that the registry speaks, the preferred one first.
 const MEDIA_TYPES: [&str; 3] =
     ["application/vnd.schemaregistry.v1+json", "application/vnd.schemaregistry+json", "application/json"];
 
-type Answer = Result<Json<Value>, Refusal>;
+type JsonResult = Result<Json<Value>, HttpError>;
 
 pub(super) fn routes() -> Router<Arc<HttpState>> {
     let config = || get(settings::config).put(settings::update_config).delete(settings::delete_config);
@@ -61,50 +62,52 @@ pub(super) fn routes() -> Router<Arc<HttpState>> {
     });
     router
         .route("/", get(root))
-        .fallback(async || Refusal::from(StatusCode::NOT_FOUND))
-        .method_not_allowed_fallback(async || Refusal::from(StatusCode::METHOD_NOT_ALLOWED))
+        .fallback(async || HttpError::from(StatusCode::NOT_FOUND))
+        .method_not_allowed_fallback(async || HttpError::from(StatusCode::METHOD_NOT_ALLOWED))
         .layer(from_fn(negotiate))
 }
 
-/// A browser has come for the console.
+/// Redirects a browser to the console. Any other client gets an empty JSON object.
 async fn root(headers: HeaderMap) -> Response {
     let is_browser = media_types(&headers, ACCEPT).first().is_some_and(|first| first == "text/html");
     if is_browser { Redirect::to("/console").into_response() } else { Json(json!({})).into_response() }
 }
 
+/// Refuses a body of an unsupported media type, and sets the response's type from the Accept header.
 async fn negotiate(request: Request, next: Next) -> Response {
     let accepted = media_types(request.headers(), ACCEPT);
-    let answer_type = MEDIA_TYPES.into_iter().find(|ours| accepted.iter().any(|theirs| theirs == ours));
+    let response_type = MEDIA_TYPES.into_iter().find(|ours| accepted.iter().any(|theirs| theirs == ours));
     let is_readable =
         |sent: &String| MEDIA_TYPES.contains(&sent.as_str()) || sent == "application/octet-stream";
     let has_body = [Method::POST, Method::PUT].contains(request.method());
     let mut response = if has_body && !media_types(request.headers(), CONTENT_TYPE).iter().all(is_readable) {
         let problem = format!("HTTP 415 Unsupported Media Type: send Content-Type: {}", MEDIA_TYPES[0]);
-        Refusal::new(415, problem).into_response()
+        HttpError::new(415, problem).into_response()
     } else {
         next.run(request).await
     };
     response
         .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static(answer_type.unwrap_or(MEDIA_TYPES[0])));
+        .insert(CONTENT_TYPE, HeaderValue::from_static(response_type.unwrap_or(MEDIA_TYPES[0])));
     response
 }
 
-/// Without their parameters.
+/// Returns the media types in a header, in lower case and without their parameters.
 fn media_types(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
     let lists = headers.get_all(name).iter().filter_map(|list| list.to_str().ok());
     let items = lists.flat_map(|list| list.split(','));
     items.filter_map(|item| item.split(';').next()).map(|item| item.trim().to_lowercase()).collect()
 }
 
-impl Visitor {
-    /// What it refers to must be the visitor's to see too.
+impl HttpContext {
+    /// Authorizes `operation` on the subject, and returns the schema in the body. The caller must also be allowed to
+    /// describe every subject that the schema references.
     fn definition(
         &self,
         operation: Operation,
         subject: &str,
         body: SchemaBody,
-    ) -> Result<Definition, Refusal> {
+    ) -> Result<Definition, HttpError> {
         self.authorize_subject(operation, Some(subject))?;
         let definition = body.definition()?;
         for reference in &definition.references {

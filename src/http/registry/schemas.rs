@@ -1,82 +1,83 @@
-//! `/schemas`: by id, whatever the subject.
+//! The routes under `/schemas`, which list schemas or find one by its id or GUID, whatever its subject.
 
 use axum::Json;
 use serde_json::{Value, json};
 
-use super::Answer;
-use super::shapes::Parameters;
+use super::JsonResult;
+use super::params::Parameters;
 use crate::http::extract::{Path, Query};
-use crate::http::{Refusal, Visitor};
+use crate::http::{HttpError, HttpContext};
 use crate::schema::{Entry, RegistryError, Schemas};
 
-pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
+pub(super) async fn list(cx: HttpContext, Query(params): Query<Parameters>) -> JsonResult {
     let list = |schemas: &Schemas| {
         let subjects = schemas
-            .subjects(asked.visible())
-            .filter(|subject| asked.has_prefix(subject) && visitor.sees_subject(subject));
+            .subjects(params.visible())
+            .filter(|subject| params.has_prefix(subject) && cx.can_describe_subject(subject));
         let entries = subjects.flat_map(|subject| {
-            let versions = schemas.versions(subject, asked.visible());
+            let versions = schemas.versions(subject, params.visible());
             let older =
-                if asked.latest_only.0 { schemas.versions(subject, asked.visible()).count() - 1 } else { 0 };
+                if params.latest_only.0 { schemas.versions(subject, params.visible()).count() - 1 } else { 0 };
             versions.skip(older)
         });
-        asked.page_with(entries, |entry| asked.show_entry(schemas, entry))
+        params.page_with(entries, |entry| params.show_entry(schemas, entry))
     };
-    visitor.read(list).await.map(Json)
+    cx.read(list).await.map(Json)
 }
 
-pub(super) async fn by_id(visitor: Visitor, Path(id): Path<i32>, Query(asked): Query<Parameters>) -> Answer {
+pub(super) async fn by_id(cx: HttpContext, Path(id): Path<i32>, Query(params): Query<Parameters>) -> JsonResult {
     let show = |schemas: &Schemas| {
-        let mut shown = asked.show_schema(schemas, visitor.schema(schemas, id)?)?;
-        if asked.fetch_max_id.0 {
+        let mut shown = params.show_schema(schemas, cx.schema(schemas, id)?)?;
+        if params.fetch_max_id.0 {
             shown["maxId"] = schemas.max_id().into();
         }
         Ok(shown)
     };
-    visitor.read_one(&asked, show).await.map(Json)
+    cx.read_one(&params, show).await.map(Json)
 }
 
 pub(super) async fn by_guid(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(guid): Path<String>,
-    Query(asked): Query<Parameters>,
-) -> Answer {
+    Query(params): Query<Parameters>,
+) -> JsonResult {
     let show = |schemas: &Schemas| {
         let stored =
-            guid.parse().ok().and_then(|guid| visitor.schema(schemas, schemas.by_guid(guid)?.id).ok());
-        asked.show_schema(schemas, stored.ok_or(RegistryError::UnknownId(guid))?)
+            guid.parse().ok().and_then(|guid| cx.schema(schemas, schemas.by_guid(guid)?.id).ok());
+        params.show_schema(schemas, stored.ok_or(RegistryError::UnknownId(guid))?)
     };
-    visitor.read_one(&asked, show).await.map(Json)
+    cx.read_one(&params, show).await.map(Json)
 }
 
 pub(super) async fn text(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(id): Path<i32>,
-    Query(asked): Query<Parameters>,
-) -> Result<String, Refusal> {
-    visitor.read_one(&asked, |schemas| asked.text(schemas, visitor.schema(schemas, id)?)).await
+    Query(params): Query<Parameters>,
+) -> Result<String, HttpError> {
+    cx.read_one(&params, |schemas| params.text(schemas, cx.schema(schemas, id)?)).await
 }
 
-pub(super) async fn subjects(visitor: Visitor, id: Path<i32>, asked: Query<Parameters>) -> Answer {
-    uses(visitor, id, asked, |entry| entry.subject.into()).await
+pub(super) async fn subjects(cx: HttpContext, id: Path<i32>, params: Query<Parameters>) -> JsonResult {
+    uses(cx, id, params, |entry| entry.subject.into()).await
 }
 
-pub(super) async fn versions(visitor: Visitor, id: Path<i32>, asked: Query<Parameters>) -> Answer {
-    uses(visitor, id, asked, |entry| json!({"subject": entry.subject, "version": entry.version})).await
+pub(super) async fn versions(cx: HttpContext, id: Path<i32>, params: Query<Parameters>) -> JsonResult {
+    uses(cx, id, params, |entry| json!({"subject": entry.subject, "version": entry.version})).await
 }
 
+/// Lists the subject versions that have a schema, each as `show` renders it.
 async fn uses(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(id): Path<i32>,
-    Query(asked): Query<Parameters>,
+    Query(params): Query<Parameters>,
     show: fn(Entry<'_>) -> Value,
-) -> Answer {
+) -> JsonResult {
     let list = |schemas: &Schemas| {
-        let uses = schemas.uses_of(visitor.schema(schemas, id)?.id, asked.visible());
-        let shown = uses.filter(|entry| visitor.sees_subject(entry.subject)).map(show);
-        // A subject's versions come together.
+        let uses = schemas.uses_of(cx.schema(schemas, id)?.id, params.visible());
+        let shown = uses.filter(|entry| cx.can_describe_subject(entry.subject)).map(show);
+        // A subject's versions are adjacent, so comparing with the last item is enough to remove duplicates.
         let mut last = None;
-        asked.page(shown.filter(|shown| last.replace(shown.clone()).as_ref() != Some(shown)))
+        params.page(shown.filter(|shown| last.replace(shown.clone()).as_ref() != Some(shown)))
     };
-    visitor.read(list).await.map(Json)
+    cx.read(list).await.map(Json)
 }

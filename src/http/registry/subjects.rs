@@ -1,174 +1,179 @@
-//! `/subjects` and `/compatibility`.
+//! The routes under `/subjects` and `/compatibility`, which register, look up, test and delete a subject's versions.
 
 use axum::Json;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Answer;
-use super::shapes::{Parameters, SchemaBody, parse_version};
+use super::JsonResult;
+use super::params::{Parameters, SchemaBody, parse_version};
 use crate::http::extract::{JsonBody, Path, Query};
-use crate::http::{Refusal, Visitor};
-use crate::schema::{Registration, RegistryError, Schemas, Visible};
+use crate::http::{HttpError, HttpContext};
+use crate::schema::{Registration, RegistryError, Schemas, VersionChoice, Visible};
 use crate::security::Operation;
 
-pub(super) async fn list(visitor: Visitor, Query(asked): Query<Parameters>) -> Answer {
+pub(super) async fn list(cx: HttpContext, Query(params): Query<Parameters>) -> JsonResult {
     let list = |schemas: &Schemas| {
-        asked.page(
+        params.page(
             schemas
-                .subjects(asked.visible())
-                .filter(|subject| asked.has_prefix(subject) && visitor.sees_subject(subject)),
+                .subjects(params.visible())
+                .filter(|subject| params.has_prefix(subject) && cx.can_describe_subject(subject)),
         )
     };
-    visitor.read(list).await.map(Json)
+    cx.read(list).await.map(Json)
 }
 
 pub(super) async fn versions(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(subject): Path<String>,
-    Query(asked): Query<Parameters>,
-) -> Answer {
-    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
+    Query(params): Query<Parameters>,
+) -> JsonResult {
+    cx.authorize_subject(Operation::Describe, Some(&subject))?;
     let list = |schemas: &Schemas| {
         schemas.require_subject(
             &subject,
-            if asked.visible() == Visible::Live { Visible::Live } else { Visible::All },
+            if params.visible() == Visible::Live { Visible::Live } else { Visible::All },
         )?;
-        asked.page(schemas.versions(&subject, asked.visible()).map(|entry| entry.version))
+        params.page(schemas.versions(&subject, params.visible()).map(|entry| entry.version))
     };
-    visitor.read(list).await.map(Json)
+    cx.read(list).await.map(Json)
 }
 
 pub(super) async fn version(
-    visitor: Visitor,
+    cx: HttpContext,
     Path((subject, version)): Path<(String, String)>,
-    Query(asked): Query<Parameters>,
-) -> Answer {
-    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
-    let choice = parse_version(&version)?;
-    visitor
-        .read_one(&asked, |schemas| {
-            asked.show_entry(schemas, schemas.version(&subject, choice, asked.visible())?)
+    Query(params): Query<Parameters>,
+) -> JsonResult {
+    let choice = authorize_version(&cx, Operation::Describe, &subject, &version)?;
+    cx
+        .read_one(&params, |schemas| {
+            params.show_entry(schemas, schemas.version(&subject, choice, params.visible())?)
         })
         .await
         .map(Json)
 }
 
 pub(super) async fn text(
-    visitor: Visitor,
+    cx: HttpContext,
     Path((subject, version)): Path<(String, String)>,
-    Query(asked): Query<Parameters>,
-) -> Result<String, Refusal> {
-    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
-    let choice = parse_version(&version)?;
-    visitor
-        .read_one(&asked, |schemas| {
-            asked.text(schemas, schemas.version(&subject, choice, asked.visible())?.schema)
+    Query(params): Query<Parameters>,
+) -> Result<String, HttpError> {
+    let choice = authorize_version(&cx, Operation::Describe, &subject, &version)?;
+    cx
+        .read_one(&params, |schemas| {
+            params.text(schemas, schemas.version(&subject, choice, params.visible())?.schema)
         })
         .await
 }
 
 pub(super) async fn referenced_by(
-    visitor: Visitor,
+    cx: HttpContext,
     Path((subject, version)): Path<(String, String)>,
-    Query(asked): Query<Parameters>,
-) -> Answer {
-    visitor.authorize_subject(Operation::Describe, Some(&subject))?;
-    let choice = parse_version(&version)?;
+    Query(params): Query<Parameters>,
+) -> JsonResult {
+    let choice = authorize_version(&cx, Operation::Describe, &subject, &version)?;
     let list = |schemas: &Schemas| {
         let entry = schemas.version(&subject, choice, Visible::Live).or(schemas.version(
             &subject,
             choice,
             Visible::All,
         ))?;
-        asked.page(
+        params.page(
             schemas
-                .referrers(&subject, entry.version, asked.visible())
-                .filter(|id| visitor.schema(schemas, *id).is_ok()),
+                .referrers(&subject, entry.version, params.visible())
+                .filter(|id| cx.schema(schemas, *id).is_ok()),
         )
     };
-    visitor.read(list).await.map(Json)
+    cx.read(list).await.map(Json)
 }
 
 pub(super) async fn register(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(subject): Path<String>,
-    Query(asked): Query<Parameters>,
+    Query(params): Query<Parameters>,
     JsonBody(body): JsonBody<SchemaBody>,
-) -> Answer {
-    // Clients send -1 and 0 for none.
+) -> JsonResult {
+    // Clients send an id of -1 and a version of 0 to mean that they give none.
     let (id, version) = (body.id.filter(|id| *id >= 0), body.version.filter(|version| *version > 0));
     let registration = Registration {
-        definition: visitor.definition(Operation::Write, &subject, body)?,
-        normalize: asked.normalize.0,
+        definition: cx.definition(Operation::Write, &subject, body)?,
+        normalize: params.normalize.0,
         id,
         version,
     };
-    let (version, stored) = visitor.register(&subject, &registration).await?;
-    let mut shown = visitor.read_one(&asked, |schemas| asked.show_schema(schemas, &stored)).await?;
+    let (version, stored) = cx.register(&subject, &registration).await?;
+    let mut shown = cx.read_one(&params, |schemas| params.show_schema(schemas, &stored)).await?;
     shown["version"] = version.into();
     Ok(Json(shown))
 }
 
 pub(super) async fn look_up(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(subject): Path<String>,
-    Query(asked): Query<Parameters>,
+    Query(params): Query<Parameters>,
     JsonBody(body): JsonBody<SchemaBody>,
-) -> Answer {
-    let definition = visitor.definition(Operation::Describe, &subject, body)?;
+) -> JsonResult {
+    let definition = cx.definition(Operation::Describe, &subject, body)?;
     let size = definition.size();
     let find = |schemas: &Schemas| {
-        asked.show_entry(schemas, schemas.look_up(&subject, definition, asked.normalize.0, asked.visible())?)
+        params.show_entry(schemas, schemas.look_up(&subject, definition, params.normalize.0, params.visible())?)
     };
-    visitor.compile(size, find).await.map(Json)
+    cx.compile(size, find).await.map(Json)
 }
 
 #[derive(Deserialize)]
-pub(super) struct Tested {
+pub(super) struct CompatibilityPath {
     subject: String,
     version: Option<String>,
 }
 
 pub(super) async fn test(
-    visitor: Visitor,
-    Path(Tested { subject, version }): Path<Tested>,
-    Query(asked): Query<Parameters>,
+    cx: HttpContext,
+    Path(CompatibilityPath { subject, version }): Path<CompatibilityPath>,
+    Query(params): Query<Parameters>,
     JsonBody(body): JsonBody<SchemaBody>,
-) -> Answer {
-    let (against, definition) = (
-        version.as_deref().map(parse_version).transpose()?,
-        visitor.definition(Operation::Describe, &subject, body)?,
-    );
+) -> JsonResult {
+    let against = version.as_deref().map(parse_version).transpose()?;
+    let definition = cx.definition(Operation::Describe, &subject, body)?;
     let size = definition.size();
-    let test = |schemas: &Schemas| match schemas.test(&subject, against, definition, asked.normalize.0) {
-        Err(error @ RegistryError::Invalid(_)) if asked.verbose.0 => Ok(vec![error.to_string()]),
+    let test = |schemas: &Schemas| match schemas.test(&subject, against, definition, params.normalize.0) {
+        Err(error @ RegistryError::Invalid(_)) if params.verbose.0 => Ok(vec![error.to_string()]),
         tested => tested,
     };
-    let messages = visitor.compile(size, test).await?;
+    let messages = cx.compile(size, test).await?;
     let mut verdict = json!({"is_compatible": messages.is_empty()});
-    if asked.verbose.0 {
+    if params.verbose.0 {
         verdict["messages"] = messages.into();
     }
     Ok(Json(verdict))
 }
 
 pub(super) async fn delete(
-    visitor: Visitor,
+    cx: HttpContext,
     Path(subject): Path<String>,
-    Query(asked): Query<Parameters>,
-) -> Answer {
-    visitor.authorize_subject(Operation::Delete, Some(&subject))?;
-    Ok(Json(visitor.change(|schemas| schemas.delete_subject(&subject, asked.permanent.0)).await?.into()))
+    Query(params): Query<Parameters>,
+) -> JsonResult {
+    cx.authorize_subject(Operation::Delete, Some(&subject))?;
+    let deleted = cx.change(|schemas| schemas.delete_subject(&subject, params.permanent.0)).await?;
+    Ok(Json(deleted.into()))
 }
 
 pub(super) async fn delete_version(
-    visitor: Visitor,
+    cx: HttpContext,
     Path((subject, version)): Path<(String, String)>,
-    Query(asked): Query<Parameters>,
-) -> Answer {
-    visitor.authorize_subject(Operation::Delete, Some(&subject))?;
-    let choice = parse_version(&version)?;
-    Ok(Json(
-        visitor.change(|schemas| schemas.delete_version(&subject, choice, asked.permanent.0)).await?.into(),
-    ))
+    Query(params): Query<Parameters>,
+) -> JsonResult {
+    let choice = authorize_version(&cx, Operation::Delete, &subject, &version)?;
+    let deleted = cx.change(|schemas| schemas.delete_version(&subject, choice, params.permanent.0)).await?;
+    Ok(Json(deleted.into()))
+}
+
+/// Authorizes `operation` on the subject, and only then parses the version in the request's path.
+fn authorize_version(
+    cx: &HttpContext,
+    operation: Operation,
+    subject: &str,
+    version: &str,
+) -> Result<VersionChoice, HttpError> {
+    cx.authorize_subject(operation, Some(subject))?;
+    parse_version(version)
 }

@@ -1,95 +1,99 @@
-//! Where the registry's requests run, so that those of serializers never wait behind large ones.
+//! Decides where the registry's requests run, so that the small requests of serializers never wait behind large ones.
 //!
-//! Reading one stored schema takes no turn. Compiling a small schema takes one of a few turns that are kept for that.
-//! Listings and large schemas share the HTTP port's turns. Changes go one at a time, and are compiled before their turn.
+//! Reading one stored schema needs no permit. Compiling a small schema takes one of a few permits that are reserved for
+//! that. Listings and large schemas share the HTTP port's permits. Changes run one at a time, and a registration is
+//! compiled before it takes the lock for changes.
 
 use tokio::sync::{Mutex, Semaphore};
 
-use super::shapes::Parameters;
-use crate::http::{Refusal, Visitor};
+use super::params::Parameters;
+use crate::http::{HttpError, HttpContext};
 use crate::schema::{Decision, Registration, RegistryError, Schemas, StoredSchema, Vetted};
 
 const MAX_SMALL_BYTES: usize = 16 << 10;
 const MAX_SMALL_AT_ONCE: usize = 2;
-/// After so many tries that other changes to its subjects have overtaken, a registration is vetted in its turn.
-const MAX_EARLY_TRIES: usize = 4;
+/// A registration is validated outside the lock, and again if a change to its subjects overtakes it. After this many
+/// attempts it is validated under the lock.
+const MAX_OPTIMISTIC_ATTEMPTS: usize = 4;
 
-pub(in crate::http) struct Turns {
+pub(in crate::http) struct Permits {
     small: Semaphore,
-    /// Changes wait here, where they hold no thread and take no turn from readers.
+    /// Changes queue on this lock, where they hold no thread and take no permit from readers.
     changing: Mutex<()>,
 }
 
-impl Default for Turns {
+impl Default for Permits {
     fn default() -> Self {
         Self { small: Semaphore::new(MAX_SMALL_AT_ONCE), changing: Mutex::default() }
     }
 }
 
-impl Visitor {
-    /// For work that grows with the registry.
+impl HttpContext {
+    /// Runs a read whose cost grows with the size of the registry.
     pub(super) async fn read<T>(
         &self,
         read: impl FnOnce(&Schemas) -> Result<T, RegistryError>,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, HttpError> {
         Ok(self.work(|services| read(&services.registry.snapshot())).await?)
     }
 
-    /// For looking up a setting or one stored schema, without compiling it.
+    /// Runs a cheap read without a permit: one that looks up a setting or one stored schema, and compiles nothing.
     pub(super) fn peek<T>(
         &self,
         read: impl FnOnce(&Schemas) -> Result<T, RegistryError>,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, HttpError> {
         Ok(read(&self.state.services.registry.snapshot())?)
     }
 
-    /// For showing one stored schema in the format that was asked for.
+    /// Runs a read that shows one stored schema. It takes a permit only if the requested format needs compiling.
     pub(super) async fn read_one<T>(
         &self,
-        asked: &Parameters,
+        params: &Parameters,
         read: impl FnOnce(&Schemas) -> Result<T, RegistryError>,
-    ) -> Result<T, Refusal> {
-        if asked.wants_serialized() { self.read(read).await } else { self.peek(read) }
+    ) -> Result<T, HttpError> {
+        if params.wants_serialized() { self.read(read).await } else { self.peek(read) }
     }
 
-    /// For work on a schema of `size` bytes that the client has sent.
+    /// Runs work that compiles a schema of `size` bytes, which the client has sent.
     pub(super) async fn compile<T>(
         &self,
         size: usize,
         compile: impl FnOnce(&Schemas) -> Result<T, RegistryError>,
-    ) -> Result<T, Refusal> {
+    ) -> Result<T, HttpError> {
         if size > MAX_SMALL_BYTES {
             return self.read(compile).await;
         }
-        let _turn = self.state.registry_turns.small.acquire().await;
+        let _permit = self.state.registry_permits.small.acquire().await;
         self.state.services.replicas.gate().blocking(|| self.peek(compile)).await
     }
 
+    /// Decides on a change and stores it, while no other change runs.
     pub(super) async fn change<T>(
         &self,
         decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,
-    ) -> Result<T, Refusal> {
-        let _turn = self.state.registry_turns.changing.lock().await;
+    ) -> Result<T, HttpError> {
+        let _permit = self.state.registry_permits.changing.lock().await;
         Ok(self.state.services.registry.change(decide).await?)
     }
 
-    /// Gives the version that has the schema, and that as it is stored. One that is known already waits for no change.
+    /// Registers a schema, and returns its version in the subject and its stored form. A schema that the subject has
+    /// already is answered without waiting for other changes.
     pub(super) async fn register(
         &self,
         subject: &str,
-        asked: &Registration,
-    ) -> Result<(i32, StoredSchema), Refusal> {
-        for _ in 0..MAX_EARLY_TRIES {
-            let vet = |schemas: &Schemas| Ok((schemas.vet(subject, asked)?, schemas.clone()));
-            let (vetted, earlier) = self.compile(asked.definition.size(), vet).await?;
+        registration: &Registration,
+    ) -> Result<(i32, StoredSchema), HttpError> {
+        for _ in 0..MAX_OPTIMISTIC_ATTEMPTS {
+            let vet = |schemas: &Schemas| Ok((schemas.vet(subject, registration)?, schemas.clone()));
+            let (vetted, earlier) = self.compile(registration.definition.size(), vet).await?;
             if let Vetted::Known(version, stored) = vetted {
                 return Ok((version, stored));
             }
-            let register = |schemas: &Schemas| schemas.register_vetted_on(&earlier, subject, asked, vetted);
+            let register = |schemas: &Schemas| schemas.register_vetted_on(&earlier, subject, registration, vetted);
             if let Some(registered) = self.change(register).await? {
                 return Ok(registered);
             }
         }
-        self.change(|schemas| schemas.register(subject, asked, schemas.vet(subject, asked)?)).await
+        self.change(|schemas| schemas.register(subject, registration, schemas.vet(subject, registration)?)).await
     }
 }

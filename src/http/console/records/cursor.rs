@@ -1,4 +1,5 @@
-//! Reads one partition a record at a time, in either direction. A batch is opened only when its turn comes.
+//! Reads one partition a record at a time, in either direction. A batch is read and decompressed only when its records
+//! are next.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,11 +12,11 @@ use crate::record::{Batch, RecordError};
 use crate::replica::Partition;
 use crate::storage::{Bounds, Fate, Isolation, LogError, Outlined, ReadLimit};
 
-/// Stored or decompressed. The records of a larger one are not shown.
+/// The limit on a batch's size, both as stored and decompressed. The records of a larger batch are not shown.
 pub(super) const MAX_BATCH_BYTES: usize = 16 << 20;
 const MAX_HELD_RECORDS: usize = 10_000;
-/// How many offsets' batches are looked up at once, at most.
-const MAX_REACH: i64 = 256;
+/// The most offsets whose batch headers are read at once.
+const MAX_LOOK_AHEAD_OFFSETS: i64 = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -23,16 +24,16 @@ pub(super) enum Direction {
     Newer,
 }
 
-pub(super) struct Found {
+pub(super) struct StoredRecord {
     pub partition: i32,
     pub offset: Offset,
     pub timestamp: Timestamp,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
-    /// In the record's own encoding, as there may be very many.
+    /// The headers stay in their wire encoding, because a record may have very many.
     pub headers: Bytes,
     pub fate: Fate,
-    /// It stands for a whole batch that cannot be shown.
+    /// Whether this is a placeholder for a whole batch that is damaged or too large to show.
     pub is_unreadable: bool,
 }
 
@@ -41,12 +42,12 @@ pub(super) struct PartitionCursor {
     partition: Arc<Partition>,
     direction: Direction,
     pub bounds: Bounds,
-    /// What lies before this offset is older, and the rest newer.
+    /// The boundary between what has been read and what has not. Offsets below it are older, and the rest are newer.
     pub position: Offset,
-    reach: i64,
-    /// Both in the order of reading.
+    look_ahead_offsets: i64,
+    /// The unopened batches, and the records of the open one. Both queues are in the order of reading.
     batches: VecDeque<Outlined>,
-    records: VecDeque<Found>,
+    records: VecDeque<StoredRecord>,
 }
 
 impl PartitionCursor {
@@ -64,13 +65,13 @@ impl PartitionCursor {
             direction,
             bounds,
             position,
-            reach: 1,
+            look_ahead_offsets: 1,
             batches: VecDeque::new(),
             records: VecDeque::new(),
         })
     }
 
-    /// How many offsets are still to come.
+    /// Returns how many offsets are left to read in the cursor's direction.
     pub fn remaining(&self) -> i64 {
         match self.direction {
             Direction::Older => self.position - self.bounds.log_start_offset,
@@ -78,7 +79,7 @@ impl PartitionCursor {
         }
     }
 
-    /// The time of what comes next. `None` at the end.
+    /// Returns the timestamp of the next record or batch, or `None` at the end.
     pub fn peek(&mut self) -> Result<Option<Timestamp>, LogError> {
         if self.records.is_empty() && self.batches.is_empty() && self.remaining() > 0 {
             self.look_ahead()?;
@@ -90,8 +91,9 @@ impl PartitionCursor {
         Ok(self.records.front().map(|record| record.timestamp).or(self.batches.front().map(of_batch)))
     }
 
-    /// Gives the next record, or else opens the next batch and adds its size to `opened_bytes`.
-    pub fn step(&mut self, opened_bytes: &mut usize) -> Result<Option<Found>, LogError> {
+    /// Returns the next record of the open batch. If there is none, it opens the next batch, adds its size to
+    /// `opened_bytes` and returns `None`.
+    pub fn step(&mut self, opened_bytes: &mut usize) -> Result<Option<StoredRecord>, LogError> {
         if let Some(record) = self.records.pop_front() {
             self.position =
                 if self.direction == Direction::Older { record.offset } else { record.offset + 1 };
@@ -103,7 +105,7 @@ impl PartitionCursor {
             let offset =
                 if self.direction == Direction::Older { header.base_offset } else { header.last_offset() };
             let (key, value, headers, timestamp) = (None, None, Bytes::new(), header.max_timestamp);
-            self.records = [Found {
+            self.records = [StoredRecord {
                 partition: self.index,
                 offset,
                 timestamp,
@@ -119,7 +121,7 @@ impl PartitionCursor {
             self.position =
                 if self.direction == Direction::Older { header.base_offset } else { header.next_offset() };
         } else if self.records.len() == MAX_HELD_RECORDS {
-            // The rest of this batch comes first.
+            // The batch may have more records than are held. Dropping the later batches makes the cursor read it again.
             self.batches.clear();
         }
         Ok(None)
@@ -137,7 +139,7 @@ impl PartitionCursor {
             if !is_ahead || record.offset < self.bounds.log_start_offset {
                 continue;
             }
-            let found = Found {
+            let found = StoredRecord {
                 partition: self.index,
                 offset: record.offset,
                 timestamp: record.timestamp,
@@ -156,41 +158,46 @@ impl PartitionCursor {
         Ok(())
     }
 
+    /// Reads the headers of the next batches, and widens the range that the next call reads.
     fn look_ahead(&mut self) -> Result<(), LogError> {
         let (start, end) = (self.bounds.log_start_offset, self.bounds.high_watermark);
         match self.direction {
             Direction::Newer => {
-                self.batches = self.outline(self.position, self.reach)?.into();
+                self.batches = self.outline(self.position, self.look_ahead_offsets)?.into();
                 self.batches.retain(|batch| batch.header.base_offset < end);
             }
             Direction::Older => {
-                self.batches = self.batches_from((self.position + -self.reach).max(start))?;
+                self.batches = self.batches_from((self.position + -self.look_ahead_offsets).max(start))?;
                 if self.batches.is_empty() {
                     self.batches = self.batches_from(self.last_before_gap()?)?;
                 }
             }
         }
-        self.reach = (self.reach * 16).min(MAX_REACH);
+        self.look_ahead_offsets = (self.look_ahead_offsets * 16).min(MAX_LOOK_AHEAD_OFFSETS);
         if self.batches.is_empty() {
             self.position = if self.direction == Direction::Older { start } else { end };
         }
         Ok(())
     }
 
-    /// Those up to the position, the last first. A read ends with its segment, so it may take several.
+    /// Returns the batches from `from` up to the position, the last one first. A read stops at the end of a segment, so
+    /// this may take several.
     fn batches_from(&self, mut from: Offset) -> Result<VecDeque<Outlined>, LogError> {
         let mut batches = VecDeque::new();
         while from < self.position {
-            let more = self.outline(from, (self.position - from).min(MAX_REACH))?;
+            let more = self.outline(from, (self.position - from).min(MAX_LOOK_AHEAD_OFFSETS))?;
             from = more.last().map_or(self.position, |last| last.header.next_offset());
-            more.into_iter()
-                .filter(|batch| batch.header.base_offset < self.position)
-                .for_each(|batch| batches.push_front(batch));
+            for batch in more {
+                if batch.header.base_offset < self.position {
+                    batches.push_front(batch);
+                }
+            }
         }
         Ok(batches)
     }
 
-    /// Compaction can leave a gap of any length. Finds an offset in the batch before it, by halving.
+    /// Finds an offset in the last batch before the position, by binary search. Compaction can leave a gap of any
+    /// length between the two.
     fn last_before_gap(&self) -> Result<Offset, LogError> {
         let (mut low, mut high) = (self.bounds.log_start_offset, self.position);
         while high - low > 1 {
@@ -203,11 +210,11 @@ impl PartitionCursor {
         Ok(low)
     }
 
-    fn outline(&self, from: Offset, reach: i64) -> Result<Vec<Outlined>, LogError> {
+    fn outline(&self, from: Offset, look_ahead_offsets: i64) -> Result<Vec<Outlined>, LogError> {
         let limit =
             ReadLimit { max_bytes: 1 << 20, at_least_one_batch: true, isolation: Isolation::ReadUncommitted };
-        match self.partition.blocking().read_batches(from, reach, limit) {
-            // Retention has got there first.
+        match self.partition.blocking().read_batches(from, look_ahead_offsets, limit) {
+            // Retention has deleted these offsets since the cursor read the log's bounds.
             Err(LogError::OutOfRange { .. }) => Ok(Vec::new()),
             outlined => outlined,
         }

@@ -1,4 +1,5 @@
-//! Keys, values and headers as text, JSON or hex, and through the registry if they name a schema.
+//! Renders keys, values and headers as text, JSON or hex. Bytes that start with a schema id are decoded with that
+//! schema.
 
 use std::sync::Arc;
 
@@ -6,13 +7,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::http::Visitor;
-use crate::http::console::layout::laid_out;
+use crate::http::HttpContext;
+use crate::http::console::layout::pretty_json;
 use crate::http::console::links;
 use crate::http::console::show::Size;
 use crate::schema::{Schemas, Visible, split_schema_id};
 
-/// Longer ones are shown as they are.
+/// A longer key or value is shown without being decoded.
 const MAX_DECODED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
@@ -33,44 +34,46 @@ impl Style {
     }
 }
 
-pub(super) struct Shown {
+/// A key, a value or a part of a header, ready for a page.
+pub(super) struct Rendered {
     pub text: String,
     pub is_cut: bool,
     pub size: Size,
     pub is_hex: bool,
-    /// The id that it was decoded with, and a link to that.
+    /// The id of the schema that decoded the bytes, and a link to that schema.
     pub schema: Option<(i32, String)>,
-    /// Why it is not shown as it claims, or was asked, to be.
+    /// Why the bytes could not be shown under the schema that they name, or in the requested style.
     pub problem: Option<String>,
 }
 
 pub(super) struct Decoder<'a> {
-    visitor: &'a Visitor,
+    cx: &'a HttpContext,
     schemas: Arc<Schemas>,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(visitor: &'a Visitor) -> Self {
-        Self { visitor, schemas: visitor.state.services.registry.snapshot() }
+    pub fn new(cx: &'a HttpContext) -> Self {
+        Self { cx, schemas: cx.state.services.registry.snapshot() }
     }
 
-    pub fn holds(&self, bytes: &[u8], text: &str) -> bool {
-        let whole = match self.through_registry(bytes) {
+    /// Whether the bytes, once decoded, contain `text`.
+    pub fn contains(&self, bytes: &[u8], text: &str) -> bool {
+        let whole = match self.decode_with_schema(bytes) {
             Some((_, Ok(json))) => json.into(),
             _ => String::from_utf8_lossy(bytes),
         };
-        // Python's JSON, for one, spells all but ASCII with escapes.
+        // Some JSON writers, such as Python's, escape every character outside ASCII, which would hide a match.
         let may_hide_it = || whole.len() <= MAX_DECODED_BYTES && whole.contains("\\u");
         let unescaped = || serde_json::from_str::<Value>(&whole).map(|json| json.to_string());
         whole.contains(text) || may_hide_it() && unescaped().is_ok_and(|json| json.contains(text))
     }
 
-    /// At most `max_chars` of it. JSON takes many lines if it `is_roomy`, or if that style is asked for.
-    pub fn show(&self, bytes: &[u8], style: Style, max_chars: usize, is_roomy: bool) -> Shown {
+    /// Renders at most `max_chars` characters. JSON is pretty-printed on a record's own page, or if `style` is JSON.
+    pub fn show(&self, bytes: &[u8], style: Style, max_chars: usize, is_full_page: bool) -> Rendered {
         let decodes = matches!(style, Style::Auto | Style::Json);
-        let lays_out = decodes && is_roomy || style == Style::Json;
+        let lays_out = decodes && is_full_page || style == Style::Json;
         let (mut schema, mut problem, mut json) = (None, None, None);
-        match decodes.then(|| self.through_registry(bytes)).flatten() {
+        match decodes.then(|| self.decode_with_schema(bytes)).flatten() {
             Some((id, Ok(decoded))) => {
                 (schema, json) = (self.link_to(id).map(|link| (id, link)), Some(decoded))
             }
@@ -93,7 +96,7 @@ impl<'a> Decoder<'a> {
         let is_hex = json.is_none()
             && (style == Style::Hex || style != Style::Text && !is_printable(start, bytes.len()));
         let whole = match json {
-            Some(json) if lays_out => laid_out(&json).take(max_chars + 1).collect(),
+            Some(json) if lays_out => pretty_json(&json).take(max_chars + 1).collect(),
             Some(json) => json,
             None if is_hex => {
                 Vec::from_iter(start.iter().take(max_chars).map(|byte| format!("{byte:02x}"))).join(" ")
@@ -101,7 +104,7 @@ impl<'a> Decoder<'a> {
             None => String::from_utf8_lossy(start).into(),
         };
         let text: String = whole.chars().take(max_chars).collect();
-        Shown {
+        Rendered {
             is_cut: text.len() < whole.len(),
             text,
             size: Size(bytes.len() as u64),
@@ -111,22 +114,24 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// `None` unless it names a schema that the visitor can see.
-    fn through_registry(&self, bytes: &[u8]) -> Option<(i32, Result<String, String>)> {
+    /// Returns the schema id in the bytes, and their JSON or the reason that they do not decode. Returns `None` unless
+    /// they name a schema that the caller may see.
+    fn decode_with_schema(&self, bytes: &[u8]) -> Option<(i32, Result<String, String>)> {
         let (id, payload) = split_schema_id(bytes).filter(|_| bytes.len() <= MAX_DECODED_BYTES)?;
-        let schema = self.schemas.compiled(self.visitor.schema(&self.schemas, id).ok()?);
+        let schema = self.schemas.compiled(self.cx.schema(&self.schemas, id).ok()?);
         let decoded = schema.map_err(|error| error.to_string());
         Some((id, decoded.and_then(|schema| schema.to_json(payload).map_err(|error| error.0))))
     }
 
     fn link_to(&self, id: i32) -> Option<String> {
         let entry =
-            self.schemas.uses_of(id, Visible::All).find(|entry| self.visitor.sees_subject(entry.subject))?;
+            self.schemas.uses_of(id, Visible::All).find(|entry| self.cx.can_describe_subject(entry.subject))?;
         Some(links::schema(entry.subject, entry.version))
     }
 }
 
-/// `start` may end in the middle of a character, if the whole is longer.
+/// Whether `start` is UTF-8 with no control characters but white space. It may end in the middle of a character if it
+/// is only the start of a longer value.
 fn is_printable(start: &[u8], whole_size: usize) -> bool {
     let is_text = str::from_utf8(start)
         .err()

@@ -1,26 +1,27 @@
-//! A topic's records: a list, which is also the search and the live tail, and a page for each.
+//! The pages of a topic's records: the list, which also serves as the search and the live tail, and the page of one
+//! record.
 
-mod asked;
+mod query;
 mod cursor;
 mod decode;
-mod letters;
+mod dead_letters;
 mod scan;
 pub(super) mod write;
 
 use askama::Template;
 use serde::Deserialize;
 
-use self::asked::{Asked, MAX_PARTITIONS, STARTS, Start};
-use self::cursor::{Direction, Found, PartitionCursor};
-use self::decode::{Decoder, Shown, Style};
-use self::letters::Origin;
+use self::query::{RecordQuery, MAX_PARTITIONS, STARTS, Start};
+use self::cursor::{Direction, StoredRecord, PartitionCursor};
+use self::decode::{Decoder, Rendered, Style};
+use self::dead_letters::Origin;
 use self::scan::{PAGE_RECORDS, scan};
 use super::links;
-use super::page::{Form, Page, Problem, Section};
+use super::page::{Form, Page, ErrorPage, Section};
 use super::show::{Count, Time};
 use super::topic::Heading;
 use crate::clock::Clock;
-use crate::http::Visitor;
+use crate::http::HttpContext;
 use crate::http::extract::Path;
 use crate::protocol::Offset;
 use crate::record::Headers;
@@ -29,31 +30,35 @@ use crate::security::Operation;
 use crate::storage::Fate;
 
 /// How many characters of a key or value are shown, how many headers, and how many characters of each.
-struct Room(usize, usize, usize);
+struct DisplayLimits {
+    chars: usize,
+    header_count: usize,
+    header_chars: usize,
+}
 
-const IN_A_LIST: Room = Room(400, 6, 60);
-const ON_ITS_PAGE: Room = Room(256 * 1024, 200, 4096);
+const LIST_LIMITS: DisplayLimits = DisplayLimits { chars: 400, header_count: 6, header_chars: 60 };
+const RECORD_PAGE_LIMITS: DisplayLimits = DisplayLimits { chars: 256 * 1024, header_count: 200, header_chars: 4096 };
 
 struct Row {
-    found: Found,
-    key: Option<Shown>,
-    value: Option<Shown>,
-    headers: Vec<(Shown, Option<Shown>)>,
+    found: StoredRecord,
+    key: Option<Rendered>,
+    value: Option<Rendered>,
+    headers: Vec<(Rendered, Option<Rendered>)>,
     more_headers: usize,
 }
 
 impl Row {
-    fn parts(&self) -> [(&str, Option<&Shown>); 2] {
+    fn parts(&self) -> [(&str, Option<&Rendered>); 2] {
         [("Key", self.key.as_ref()), ("Value", self.value.as_ref())]
     }
 
     fn new(
-        found: Found,
+        found: StoredRecord,
         decoder: &Decoder<'_>,
         style: Style,
-        Room(chars, header_count, header_chars): Room,
+        DisplayLimits { chars, header_count, header_chars }: DisplayLimits,
     ) -> Self {
-        let show = |bytes: &bytes::Bytes| decoder.show(bytes, style, chars, chars > IN_A_LIST.0);
+        let show = |bytes: &bytes::Bytes| decoder.show(bytes, style, chars, chars > LIST_LIMITS.chars);
         let header_style = if style == Style::Json { Style::Auto } else { style };
         let mut all_headers = Headers::new(&found.headers);
         let headers = all_headers.by_ref().take(header_count).map(|(name, value)| {
@@ -73,11 +78,11 @@ impl Row {
 
 #[derive(Template)]
 #[template(path = "records.html")]
-struct List<'a> {
+struct RecordListPage<'a> {
     heading: Heading<'a>,
-    asked: &'a Asked,
+    query: &'a RecordQuery,
     rows: Vec<Row>,
-    /// In offsets.
+    /// How many of the `total` offsets the cursors have passed.
     covered: i64,
     total: i64,
     next: Option<String>,
@@ -86,15 +91,16 @@ struct List<'a> {
     offline: usize,
 }
 
-pub(super) async fn list(visitor: Visitor, Path(name): Path<String>, Form(asked): Form<Asked>) -> Page {
-    let topic = visitor.topic(&name, Operation::Read)?;
+pub(super) async fn list(cx: HttpContext, Path(name): Path<String>, Form(query): Form<RecordQuery>) -> Page {
+    let topic = cx.topic(&name, Operation::Read)?;
     let list = |_: &_| {
-        let (decoder, range, mut cursors) =
-            (Decoder::new(&visitor), asked.partitions(&topic)?, asked.cursors(&topic)?);
-        let mut found = scan(&mut cursors, asked.direction(), PAGE_RECORDS, visitor.clock(), |found| {
-            asked.matches(found, &decoder)
+        let decoder = Decoder::new(&cx);
+        let range = query.partitions(&topic)?;
+        let mut cursors = query.cursors(&topic)?;
+        let mut found = scan(&mut cursors, query.direction(), PAGE_RECORDS, cx.clock(), |found| {
+            query.matches(found, &decoder)
         })?;
-        if asked.start == Start::Live {
+        if query.start == Start::Live {
             found.reverse();
         }
         let sum = |of: fn(&PartitionCursor) -> i64| cursors.iter().map(of).fold(0, i64::saturating_add);
@@ -102,24 +108,24 @@ pub(super) async fn list(visitor: Visitor, Path(name): Path<String>, Form(asked)
             sum(|cursor| cursor.bounds.high_watermark - cursor.bounds.log_start_offset),
             sum(PartitionCursor::remaining),
         );
-        let body = List {
+        let body = RecordListPage {
             heading: Heading { topic: &topic, tab: "Records" },
-            asked: &asked,
-            rows: found.into_iter().map(|found| Row::new(found, &decoder, asked.style, IN_A_LIST)).collect(),
+            query: &query,
+            rows: found.into_iter().map(|found| Row::new(found, &decoder, query.style, LIST_LIMITS)).collect(),
             covered: total - remaining,
             total,
-            next: (remaining > 0 || asked.start == Start::Live).then(|| asked.link_from(&topic, &cursors)),
+            next: (remaining > 0 || query.start == Start::Live).then(|| query.link_from(&topic, &cursors)),
             range: (topic.partitions.len() > MAX_PARTITIONS && range.len() > 1)
                 .then(|| (range.start, range.end - 1)),
             offline: range.len() - cursors.len(),
         };
-        visitor.page(Section::Topics, &name, &body)
+        cx.page(Section::Topics, &name, &body)
     };
-    visitor.work(list).await
+    cx.work(list).await
 }
 
 #[derive(Deserialize)]
-pub(super) struct Place {
+pub(super) struct RecordLocation {
     partition: i32,
     offset: i64,
     #[serde(default)]
@@ -128,19 +134,20 @@ pub(super) struct Place {
 
 #[derive(Template)]
 #[template(path = "record.html")]
-struct One<'a> {
+struct RecordPage<'a> {
     heading: Heading<'a>,
     row: Row,
     style: Style,
     origin: Option<Origin>,
-    /// Whether it is a dead letter that would reach its topic as a tombstone, if it were sent again as it is.
+    /// Whether the record is a dead letter without a copy of the original's value. Resending it would write a
+    /// tombstone.
     lacks_copy: bool,
 }
 
-/// The first record at or after the offset, which is the one that a consumer there would get.
-fn find(topic: &Topic, index: i32, offset: i64, clock: &Clock) -> Result<Found, Problem> {
+/// Returns the first record at or after the offset, which is the one that a consumer there would get.
+fn find(topic: &Topic, index: i32, offset: i64, clock: &Clock) -> Result<StoredRecord, ErrorPage> {
     let missing = || {
-        Problem::not_found(format!(
+        ErrorPage::not_found(format!(
             "Partition {index} of {} has no record from offset {offset} on.",
             topic.name.as_str()
         ))
@@ -150,22 +157,22 @@ fn find(topic: &Topic, index: i32, offset: i64, clock: &Clock) -> Result<Found, 
     scan(&mut [cursor], Direction::Newer, 1, clock, |_| true)?.pop().ok_or_else(missing)
 }
 
-pub(super) async fn show(visitor: Visitor, Path(name): Path<String>, Form(place): Form<Place>) -> Page {
-    let topic = visitor.topic(&name, Operation::Read)?;
+pub(super) async fn show(cx: HttpContext, Path(name): Path<String>, Form(place): Form<RecordLocation>) -> Page {
+    let topic = cx.topic(&name, Operation::Read)?;
     let show = |_: &_| {
-        let found = find(&topic, place.partition, place.offset, visitor.clock())?;
+        let found = find(&topic, place.partition, place.offset, cx.clock())?;
         let (origin, title) = (Origin::of(&found), format!("{name} {}@{}", found.partition, found.offset));
         let lacks_copy = found.value.is_none()
             && origin.as_ref().is_some_and(|origin| found.key.is_none() || origin.place.is_some());
-        let row = Row::new(found, &Decoder::new(&visitor), place.style, ON_ITS_PAGE);
-        let body = One {
+        let row = Row::new(found, &Decoder::new(&cx), place.style, RECORD_PAGE_LIMITS);
+        let body = RecordPage {
             heading: Heading { topic: &topic, tab: "Records" },
             row,
             style: place.style,
             origin,
             lacks_copy,
         };
-        visitor.page(Section::Topics, &title, &body)
+        cx.page(Section::Topics, &title, &body)
     };
-    visitor.work(show).await
+    cx.work(show).await
 }

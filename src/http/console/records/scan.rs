@@ -1,46 +1,56 @@
-//! Merges partitions by time, for as long as one page may take.
+//! Merges the records of several partitions by timestamp, within the time and memory that one page may take.
 
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use super::cursor::{Direction, Found, MAX_BATCH_BYTES, PartitionCursor};
+use super::cursor::{Direction, StoredRecord, MAX_BATCH_BYTES, PartitionCursor};
 use crate::clock::Clock;
 use crate::storage::LogError;
 
 pub(super) const PAGE_RECORDS: usize = 50;
 const MAX_TIME: Duration = Duration::from_millis(100);
-/// Of the batches opened. They stay in memory for as long as a record of theirs does.
+/// The limit on the total size of the batches that one scan opens. A batch stays in memory for as long as any of its
+/// records does.
 const MAX_BYTES: usize = 2 * MAX_BATCH_BYTES;
 
-/// Leaves each cursor where the next scan begins. It always gets somewhere, however large or slow a batch is.
+/// Returns up to `limit` wanted records, and leaves each cursor where the next scan begins. A scan always makes
+/// progress, however large or slow a batch is.
 pub(super) fn scan(
     cursors: &mut [PartitionCursor],
     direction: Direction,
     limit: usize,
     clock: &Clock,
-    mut is_wanted: impl FnMut(&Found) -> bool,
-) -> Result<Vec<Found>, LogError> {
+    mut is_wanted: impl FnMut(&StoredRecord) -> bool,
+) -> Result<Vec<StoredRecord>, LogError> {
     let (started, mut opened_bytes, mut has_moved) = (clock.real_instant(), 0, false);
-    let turn = |cursor: &mut PartitionCursor, place: usize| {
-        let sooner = |time: i64| if direction == Direction::Older { time } else { !time };
-        cursor.peek().map(|time| time.map(|time| (sooner(time.0), place)))
+    let heap_entry = |cursor: &mut PartitionCursor, index: usize| {
+        let priority = |time: i64| if direction == Direction::Older { time } else { !time };
+        cursor.peek().map(|time| time.map(|time| (priority(time.0), index)))
     };
-    let mut turns = BinaryHeap::new();
-    for (place, cursor) in cursors.iter_mut().enumerate() {
-        turns.extend(turn(cursor, place)?);
+    let mut heap = BinaryHeap::new();
+    for (index, cursor) in cursors.iter_mut().enumerate() {
+        if let Some(entry) = heap_entry(cursor, index)? {
+            heap.push(entry);
+        }
     }
     let mut found = Vec::new();
-    while let Some((_, place)) = turns.pop() {
-        let (cursor, is_spent) =
-            (&mut cursors[place], |bytes| bytes > MAX_BYTES || clock.real_elapsed(started) > MAX_TIME);
+    while let Some((_, index)) = heap.pop() {
+        let cursor = &mut cursors[index];
+        let is_spent = |bytes| bytes > MAX_BYTES || clock.real_elapsed(started) > MAX_TIME;
         let before = cursor.position;
         let mut record = cursor.step(&mut opened_bytes)?;
         if record.is_none() && !has_moved && is_spent(opened_bytes) && cursor.position == before {
             record = cursor.step(&mut opened_bytes)?;
         }
-        found.extend(record.filter(&mut is_wanted));
+        if let Some(record) = record
+            && is_wanted(&record)
+        {
+            found.push(record);
+        }
         has_moved |= cursor.position != before;
-        turns.extend(turn(cursor, place)?);
+        if let Some(entry) = heap_entry(cursor, index)? {
+            heap.push(entry);
+        }
         if found.len() == limit || has_moved && is_spent(opened_bytes) {
             break;
         }

@@ -1,7 +1,7 @@
-//! Who makes a request, and what they may do. The ACLs are Kafka's own.
+//! The caller of an HTTP request, and what Kafka's ACLs allow that caller to do.
 //!
-//! Those know no subjects, so a subject has the rights of its topic: `orders-key` and `orders-value` those of `orders`,
-//! and any other those of a topic with its name.
+//! Kafka's ACLs have no resource type for schema subjects, so a subject has the rights of a topic. `orders-key` and
+//! `orders-value` have those of `orders`, and any other subject has those of the topic with its own name.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 
-use super::{HttpState, Refusal};
+use super::{HttpState, HttpError};
 use crate::clock::Clock;
 use crate::coordinator::share::ShareKey;
 use crate::http::Services;
@@ -22,22 +22,23 @@ use crate::security::{Caller, Operation, Principal, Resource};
 /// Confluent's code for a user who is denied an operation.
 const DENIED: u32 = 40301;
 
-pub(super) struct Visitor {
+/// The extractor that gives a handler the shared state and the authenticated caller.
+pub(super) struct HttpContext {
     pub state: Arc<HttpState>,
     pub caller: Caller,
 }
 
-impl FromRequestParts<Arc<HttpState>> for Visitor {
-    type Rejection = Refusal;
+impl FromRequestParts<Arc<HttpState>> for HttpContext {
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &Arc<HttpState>) -> Result<Self, Refusal> {
+    async fn from_request_parts(parts: &mut Parts, state: &Arc<HttpState>) -> Result<Self, HttpError> {
         let caller = parts.extensions.get::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
         Ok(Self { state: state.clone(), caller: caller.clone() })
     }
 }
 
-impl Visitor {
-    /// `None` if nobody has logged in.
+impl HttpContext {
+    /// Returns the caller's principal, or `None` if the caller is anonymous.
     pub fn user(&self) -> Option<&str> {
         (self.caller.principal != *Principal::anonymous()).then(|| self.caller.principal.as_str())
     }
@@ -50,71 +51,73 @@ impl Visitor {
         self.state.work(work).await
     }
 
-    /// For leaving things out of a list.
+    /// Checks a right in order to filter a list. Use `authorize` where a denial fails the request.
     pub fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
         self.state.services.authorizer.allows(&self.caller, operation, resource)
     }
 
-    pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), Refusal> {
+    pub fn authorize(&self, operation: Operation, resource: Resource<'_>) -> Result<(), HttpError> {
         self.state.services.authorizer.authorize(&self.caller, operation, resource).map_err(|_| {
-            Refusal::new(
+            HttpError::new(
                 DENIED,
                 format!("{} is denied {operation:?} on {resource:?}", self.caller.principal.as_str()),
             )
         })
     }
 
-    /// `None` is the registry as a whole, which has the cluster's rights.
-    pub fn authorize_subject(&self, operation: Operation, subject: Option<&str>) -> Result<(), Refusal> {
+    /// Authorizes an operation on a subject. `None` stands for the whole registry, which has the cluster's rights.
+    pub fn authorize_subject(&self, operation: Operation, subject: Option<&str>) -> Result<(), HttpError> {
         self.authorize(operation, subject.map_or(Resource::Cluster, topic_of))
     }
 
-    pub fn sees_topic(&self, name: &str) -> bool {
+    pub fn can_describe_topic(&self, name: &str) -> bool {
         self.allows(Operation::Describe, Resource::Topic(name))
     }
 
+    /// Returns the ids of the groups that the caller may describe, sorted.
     pub fn group_ids(&self) -> Vec<StrBytes> {
         let mut ids = self.state.services.group_ids();
         ids.retain(|id| self.allows(Operation::Describe, Resource::Group(id)));
         ids
     }
 
-    /// Without the topics that the visitor may not describe.
-    pub fn report_on(&self, services: &Services, id: &StrBytes) -> Option<GroupReport> {
-        let mut report = services.report_on(id)?;
-        report.lags.retain(|lag| self.sees_topic(&lag.topic));
+    /// Returns a group's report, without the topics that the caller may not describe.
+    pub fn group_report(&self, services: &Services, id: &StrBytes) -> Option<GroupReport> {
+        let mut report = services.group_report(id)?;
+        report.lags.retain(|lag| self.can_describe_topic(&lag.topic));
         for member in &mut report.description.members {
-            member.topics.retain(|topic| self.sees_topic(topic));
-            member.held.retain(|topic, _| self.sees_topic(topic));
+            member.topics.retain(|topic| self.can_describe_topic(topic));
+            member.held.retain(|topic, _| self.can_describe_topic(topic));
         }
         Some(report)
     }
 
-    /// The topic of a share group's partition, if the visitor may describe both the group and the topic.
-    pub fn shared_topic(&self, key: &ShareKey) -> Option<Arc<Topic>> {
+    /// Returns the topic of a share partition, if the caller may describe both the group and the topic.
+    pub fn share_partition_topic(&self, key: &ShareKey) -> Option<Arc<Topic>> {
         let topic = self.state.services.replicas.topic_by_id(key.topic)?;
-        (self.allows(Operation::Describe, Resource::Group(&key.group)) && self.sees_topic(&topic.name))
+        (self.allows(Operation::Describe, Resource::Group(&key.group)) && self.can_describe_topic(&topic.name))
             .then_some(topic)
     }
 
-    pub fn sees_subject(&self, subject: &str) -> bool {
+    pub fn can_describe_subject(&self, subject: &str) -> bool {
         self.allows(Operation::Describe, topic_of(subject))
     }
 
-    /// One that the visitor can see under no subject is as unknown as one that does not exist.
+    /// Looks up a schema by id. If the caller may describe none of its subjects, it is reported as unknown.
     pub fn schema<'a>(&self, schemas: &'a Schemas, id: i32) -> Result<&'a StoredSchema, RegistryError> {
-        let is_seen = schemas.uses_of(id, Visible::All).any(|entry| self.sees_subject(entry.subject));
+        let is_seen = schemas.uses_of(id, Visible::All).any(|entry| self.can_describe_subject(entry.subject));
         schemas.by_id(id).ok().filter(|_| is_seen).ok_or_else(|| RegistryError::UnknownId(id.to_string()))
     }
 
-    pub fn authorize_faults(&self) -> Result<(), Refusal> {
+    /// Requires `--faults`. If ACLs are on or `super.users` is set, it also requires a super user.
+    pub fn authorize_faults(&self) -> Result<(), HttpError> {
         let services = &self.state.services;
         if !services.metadata.config().allows_faults {
-            return Err(Refusal::new(403, "Faults are off: start ottla with --faults"));
+            return Err(HttpError::new(403, "Faults are off: start ottla with --faults"));
         }
         if services.authorizer.has_ranks() && !services.authorizer.is_super_user(&self.caller.principal) {
             let principal = self.caller.principal.as_str();
-            return Err(Refusal::new(
+            return Err(HttpError::new(
                 DENIED,
                 format!("Faults are for super.users only, and {principal} is not one"),
             ));

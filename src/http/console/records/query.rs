@@ -1,19 +1,19 @@
-//! What a list of records is asked for: where to begin, what to look for, and how to show it.
+//! The query of a list of records: where to begin, what to search for, and how to show the records.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use serde::Deserialize;
 
-use super::cursor::{Direction, Found, PartitionCursor};
+use super::cursor::{Direction, StoredRecord, PartitionCursor};
 use super::decode::{Decoder, Style};
 use crate::http::console::links;
-use crate::http::console::page::{Problem, number, time};
+use crate::http::console::page::{ErrorPage, number, time};
 use crate::protocol::Offset;
 use crate::record::Headers;
 use crate::replica::Topic;
 
-/// A link holds an offset for each, so a larger topic is read in ranges.
+/// The most partitions in one view. A link holds an offset for each partition, so a larger topic is read in ranges.
 pub(super) const MAX_PARTITIONS: usize = 250;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
@@ -27,6 +27,7 @@ pub(super) enum Start {
     Live,
 }
 
+/// Each starting point, with its name in a query and its label on the page.
 pub(super) const STARTS: [(Start, &str, &str); 5] = [
     (Start::Newest, "newest", "Newest first"),
     (Start::Oldest, "oldest", "Oldest first"),
@@ -37,21 +38,22 @@ pub(super) const STARTS: [(Start, &str, &str); 5] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(in crate::http::console) struct Asked {
-    /// One, a range such as `250-499`, or blank for all.
+pub(in crate::http::console) struct RecordQuery {
+    /// One partition, a range such as `250-499`, or blank for all.
     pub(super) partition: String,
     pub(super) start: Start,
-    /// The offset or the time.
+    /// The offset or the time to begin at, if `start` needs one.
     pub(super) at: String,
     pub(super) key: String,
     pub(super) header: String,
     pub(super) text: String,
     pub(super) style: Style,
-    /// Where the page before has left each partition, as `0.17_1.4`.
+    /// The position that the previous page reached in each partition, as in `0.17_1.4` for offset 17 of partition 0 and
+    /// offset 4 of partition 1.
     cursor: String,
 }
 
-impl Asked {
+impl RecordQuery {
     pub(super) fn direction(&self) -> Direction {
         if self.start == Start::Newest { Direction::Older } else { Direction::Newer }
     }
@@ -60,7 +62,7 @@ impl Asked {
         [&self.key, &self.header, &self.text].iter().any(|text| !text.is_empty())
     }
 
-    pub(super) fn partitions(&self, topic: &Topic) -> Result<Range<usize>, Problem> {
+    pub(super) fn partitions(&self, topic: &Topic) -> Result<Range<usize>, ErrorPage> {
         let range = self.partition.split_once('-').filter(|(first, _)| !first.is_empty());
         let (first, last) = range.unwrap_or((&self.partition, &self.partition));
         let (first, last): (usize, Option<usize>) =
@@ -68,12 +70,12 @@ impl Asked {
         let end =
             last.map_or(usize::MAX, |last| last.saturating_add(1)).min(first.saturating_add(MAX_PARTITIONS));
         Some(first..end.min(topic.partitions.len())).filter(|range| !range.is_empty()).ok_or_else(|| {
-            Problem::not_found(format!("{} has no partition {}.", topic.name.as_str(), self.partition))
+            ErrorPage::not_found(format!("{} has no partition {}.", topic.name.as_str(), self.partition))
         })
     }
 
-    /// Those of the partitions that are online.
-    pub(super) fn cursors(&self, topic: &Topic) -> Result<Vec<PartitionCursor>, Problem> {
+    /// Returns a cursor at the starting position of each selected partition that is online.
+    pub(super) fn cursors(&self, topic: &Topic) -> Result<Vec<PartitionCursor>, ErrorPage> {
         let resumed = self.cursor.split('_').filter_map(|entry| entry.split_once('.'));
         let resumed: HashMap<usize, i64> =
             resumed.filter_map(|(index, offset)| index.parse().ok().zip(offset.parse().ok())).collect();
@@ -87,7 +89,7 @@ impl Asked {
                 (_, _, Some(time)) => {
                     partition.blocking().find_by_time(time)?.map_or(i64::MAX, |found| found.offset.0)
                 }
-                // It has been added while the tail ran.
+                // This partition was added while the live tail ran, so all of its records are new.
                 (_, Start::Live, _) if resumed.keys().max().is_some_and(|last| index > *last) => 0,
                 (_, Start::Newest | Start::Live, _) => i64::MAX,
                 _ => offset,
@@ -98,27 +100,28 @@ impl Asked {
         Ok(online.map(cursor).collect::<Result<_, _>>()?)
     }
 
-    pub(super) fn matches(&self, record: &Found, decoder: &Decoder<'_>) -> bool {
-        let holds = |part: &Option<bytes::Bytes>, text: &str| {
-            part.as_ref().is_some_and(|part| decoder.holds(part, text))
+    /// Whether a record passes the search. An unreadable batch always does, so that it is never hidden.
+    pub(super) fn matches(&self, record: &StoredRecord, decoder: &Decoder<'_>) -> bool {
+        let contains = |part: &Option<bytes::Bytes>, text: &str| {
+            part.as_ref().is_some_and(|part| decoder.contains(part, text))
         };
         let (name, value) =
             self.header.split_once('=').map_or((&*self.header, None), |(name, value)| (name, Some(value)));
-        let is_meant = |(its_name, its_value): (&[u8], Option<&[u8]>)| {
-            its_name == name.as_bytes()
+        let is_match = |(header_name, header_value): (&[u8], Option<&[u8]>)| {
+            header_name == name.as_bytes()
                 && value.is_none_or(|value| {
-                    String::from_utf8_lossy(its_value.unwrap_or_default()).contains(value)
+                    String::from_utf8_lossy(header_value.unwrap_or_default()).contains(value)
                 })
         };
         record.is_unreadable
-            || (self.key.is_empty() || holds(&record.key, &self.key))
-                && (self.header.is_empty() || Headers::new(&record.headers).any(is_meant))
+            || (self.key.is_empty() || contains(&record.key, &self.key))
+                && (self.header.is_empty() || Headers::new(&record.headers).any(is_match))
                 && (self.text.is_empty()
-                    || holds(&record.key, &self.text)
-                    || holds(&record.value, &self.text))
+                    || contains(&record.key, &self.text)
+                    || contains(&record.value, &self.text))
     }
 
-    /// The same view, from where these cursors stand.
+    /// Returns a link that continues this view from the cursors' positions.
     pub(super) fn link_from(&self, topic: &Topic, cursors: &[PartitionCursor]) -> String {
         let cursor =
             Vec::from_iter(cursors.iter().map(|cursor| format!("{}.{}", cursor.index, cursor.position)))

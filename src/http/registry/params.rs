@@ -1,19 +1,19 @@
-//! The parameters and bodies that many routes share.
+//! The query parameters and request bodies that the registry's routes share, and the JSON that those parameters select.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use crate::http::Refusal;
+use crate::http::HttpError;
 use crate::schema::{
     Definition, Entry, Format, Reference, RegistryError, Schemas, StoredSchema, VersionChoice, Visible,
 };
 
-/// A listing that would be larger asks for `offset` and `limit`.
+/// A larger listing is refused, with advice to use `offset` and `limit`.
 const MAX_LISTED_BYTES: usize = 16 << 20;
 
-/// As in Java, all but "true" is false.
+/// A boolean parameter. As in Java, "true" in any case is true, and everything else is false.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Flag(pub bool);
 
@@ -23,7 +23,7 @@ impl<'de> Deserialize<'de> for Flag {
     }
 }
 
-/// Each route takes those that mean something to it.
+/// The query parameters of all routes. Each route reads those that apply to it, and ignores the rest.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Parameters {
@@ -52,16 +52,17 @@ impl Parameters {
     }
 
     pub fn has_prefix(&self, subject: &str) -> bool {
-        // These two name every context and the default one, and there is only that.
+        // `:*:` names every context and `:.:` the default one. This registry has only the default context.
         let prefix = [":*:", ":.:"].iter().find_map(|context| self.subject_prefix.strip_prefix(context));
         subject.starts_with(prefix.unwrap_or(&self.subject_prefix))
     }
 
-    /// The part of a listing that was asked for.
+    /// Returns the part of a listing that `offset` and `limit` select.
     pub fn page<T: Into<Value>>(&self, items: impl IntoIterator<Item = T>) -> Result<Value, RegistryError> {
         self.page_with(items, |item| Ok(item.into()))
     }
 
+    /// Like `page`, but renders each selected item with `show`.
     pub fn page_with<T>(
         &self,
         items: impl IntoIterator<Item = T>,
@@ -87,7 +88,7 @@ impl Parameters {
         self.format == "serialized"
     }
 
-    /// In the format that was asked for.
+    /// Returns a schema's text in the format that the request asks for.
     pub fn text(&self, schemas: &Schemas, stored: &StoredSchema) -> Result<String, RegistryError> {
         let is_serialized = self.wants_serialized() && stored.definition.format == Format::Protobuf;
         let serialized = if is_serialized { schemas.compiled(stored)?.serialized() } else { None };
@@ -128,8 +129,8 @@ pub(super) struct SchemaBody {
 }
 
 impl SchemaBody {
-    pub fn definition(self) -> Result<Definition, Refusal> {
-        refuse_any(self.others, &["metadata", "ruleSet", "schemaTagsToAdd", "schemaTagsToRemove"])?;
+    pub fn definition(self) -> Result<Definition, HttpError> {
+        reject_unsupported(self.others, &["metadata", "ruleSet", "schemaTagsToAdd", "schemaTagsToRemove"])?;
         let format = match self.schema_type.filter(|name| !name.is_empty()) {
             None => Format::default(),
             Some(name) => serde_json::from_value(json!(name)).map_err(|_| {
@@ -141,14 +142,15 @@ impl SchemaBody {
     }
 }
 
-/// For the fields that Confluent's registry acts on and this one cannot.
-pub(super) fn refuse_any(fields: BTreeMap<String, Value>, lacking: &[&str]) -> Result<(), Refusal> {
-    match fields.iter().find(|(name, value)| lacking.contains(&name.as_str()) && asks_for_something(value)) {
-        Some((name, _)) => Err(Refusal::new(422, format!("ottla does not support the field {name}"))),
+/// Refuses a body that sets one of the `unsupported` fields, which Confluent's registry acts on and this one cannot.
+pub(super) fn reject_unsupported(fields: BTreeMap<String, Value>, unsupported: &[&str]) -> Result<(), HttpError> {
+    match fields.iter().find(|(name, value)| unsupported.contains(&name.as_str()) && asks_for_something(value)) {
+        Some((name, _)) => Err(HttpError::new(422, format!("ottla does not support the field {name}"))),
         None => Ok(()),
     }
 }
 
+/// Whether a field has a value other than null, false or an empty one.
 fn asks_for_something(value: &Value) -> bool {
     match value {
         Value::Null => false,
@@ -160,12 +162,12 @@ fn asks_for_something(value: &Value) -> bool {
     }
 }
 
-pub(super) fn parse_version(text: &str) -> Result<VersionChoice, Refusal> {
+pub(super) fn parse_version(text: &str) -> Result<VersionChoice, HttpError> {
     match text.trim().parse() {
         Ok(number @ 1..) => Ok(VersionChoice::Number(number)),
         Ok(-1) => Ok(VersionChoice::Latest),
         _ if text.trim().eq_ignore_ascii_case("latest") => Ok(VersionChoice::Latest),
-        _ => Err(Refusal::new(
+        _ => Err(HttpError::new(
             42202,
             format!(
                 "The specified version '{text}' is not a valid version id: give a number from 1, or \"latest\""
@@ -182,8 +184,8 @@ mod tests {
     fn a_listing_past_its_limit_is_refused_and_can_be_had_in_pages() {
         let subject = "s".repeat(1024);
         let subjects = || std::iter::repeat_n(subject.as_str(), 17_000);
-        let refusal = Parameters::default().page(subjects()).map(drop).unwrap_err();
-        assert!(refusal.to_string().contains("offset and limit"), "{refusal}");
+        let error = Parameters::default().page(subjects()).map(drop).unwrap_err();
+        assert!(error.to_string().contains("offset and limit"), "{error}");
         let last_page = Parameters { offset: 16_998, limit: 5, ..Parameters::default() };
         assert_eq!(last_page.page(subjects()).unwrap(), json!([subject, subject]));
     }

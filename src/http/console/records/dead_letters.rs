@@ -1,11 +1,11 @@
-//! The headers by which a dead letter says where it came from.
+//! Reads the headers in which a dead letter names its original record.
 
-use super::cursor::Found;
+use super::cursor::StoredRecord;
 use crate::metadata::check_topic_name;
 use crate::record::Headers;
 
-/// Of share groups, Kafka Connect, Kafka Streams and Spring Kafka: the prefix of them all, and the rest of the names
-/// for the topic, the partition and the offset.
+/// The header names that share groups, Kafka Connect, Kafka Streams and Spring Kafka use. Each entry has the prefix of
+/// all its headers, and the suffixes of those for the topic, the partition and the offset.
 const CONVENTIONS: [(&str, [&str; 3]); 4] = [
     ("__dlq.errors.", ["topic", "partition", "offset"]),
     ("__connect.errors.", ["topic", "partition", "offset"]),
@@ -13,6 +13,7 @@ const CONVENTIONS: [(&str, [&str; 3]); 4] = [
     ("kafka_dlt-", ["original-topic", "original-partition", "original-offset"]),
 ];
 
+/// Where a dead letter's original record is.
 pub(super) struct Origin {
     pub topic: String,
     /// The partition and the offset, if they are given as text.
@@ -20,12 +21,12 @@ pub(super) struct Origin {
 }
 
 impl Origin {
-    pub fn of(letter: &Found) -> Option<Self> {
+    pub fn of(letter: &StoredRecord) -> Option<Self> {
         CONVENTIONS.iter().find_map(|(prefix, names)| {
             let [topic, partition, offset] = names.map(|rest| {
-                let is_meant =
+                let is_match =
                     |(name, _): &(&[u8], _)| name.strip_prefix(prefix.as_bytes()) == Some(rest.as_bytes());
-                str::from_utf8(Headers::new(&letter.headers).find(is_meant)?.1?).ok()
+                str::from_utf8(Headers::new(&letter.headers).find(is_match)?.1?).ok()
             });
             let place = partition
                 .zip(offset)
@@ -35,6 +36,6 @@ impl Origin {
     }
 }
 
-pub(super) fn tells_of_failure(header_name: &[u8]) -> bool {
+pub(super) fn is_dead_letter_header(header_name: &[u8]) -> bool {
     CONVENTIONS.iter().any(|(prefix, _)| header_name.starts_with(prefix.as_bytes()))
 }

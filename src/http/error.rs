@@ -1,20 +1,21 @@
-//! An error as Confluent's REST services give it.
+//! The error of an HTTP request, which is sent as `{"error_code": ..., "message": ...}`, as Confluent's REST services
+//! do.
 
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-/// A message may quote the request.
+/// Messages are cut to this length, because they may quote the request.
 const MAX_MESSAGE_CHARS: usize = 10_000;
 
-pub(super) struct Refusal {
-    /// The HTTP status, perhaps with two more digits.
+pub(super) struct HttpError {
+    /// The HTTP status, or one of Confluent's codes, which append two digits to the status, as in 40401.
     code: u32,
     pub message: String,
 }
 
-impl Refusal {
+impl HttpError {
     pub fn new(code: u32, message: impl ToString) -> Self {
         Self { code, message: message.to_string().chars().take(MAX_MESSAGE_CHARS).collect() }
     }
@@ -25,13 +26,13 @@ impl Refusal {
     }
 }
 
-impl From<StatusCode> for Refusal {
+impl From<StatusCode> for HttpError {
     fn from(status: StatusCode) -> Self {
         Self::new(status.as_u16().into(), format!("HTTP {status}"))
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         (self.status(), Json(json!({"error_code": self.code, "message": self.message}))).into_response()
     }

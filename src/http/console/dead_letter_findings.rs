@@ -1,33 +1,35 @@
-//! The findings about dead letters that are waiting or were dropped. Each says where the records still are.
+//! The findings about share groups' dead letters that are waiting or were dropped. Each says where the original records
+//! still are.
 
 use std::ops::Range;
 
-use super::findings::{Finding, Gravity};
+use super::findings::{Finding, Severity};
 use super::links;
 use super::show::{Counted, Span};
 use crate::clock::Timestamp;
 use crate::coordinator::share::{Delay, ShareKey};
-use crate::http::{Services, Visitor};
+use crate::http::{Services, HttpContext};
 use crate::protocol::Offset;
 use crate::security::{Operation, Resource};
 
-/// Of each kind.
+/// The limit applies separately to waiting and to dropped dead letters.
 const MAX_FINDINGS: usize = 20;
 
-/// About one group, or with `None` about all that the visitor may describe.
+/// Returns the findings about one group or, with `None`, about every group that the caller may describe.
 pub(super) fn find(
     services: &Services,
-    visitor: &Visitor,
+    cx: &HttpContext,
     group: Option<&str>,
     now: Timestamp,
 ) -> Vec<Finding> {
     let source_of = |key: &ShareKey| {
         let is_wanted = group.is_none_or(|group| group == key.group.as_str());
-        visitor.shared_topic(key).filter(|_| is_wanted)
+        cx.share_partition_topic(key).filter(|_| is_wanted)
     };
-    // A cause names the dead-letter topic or whoever set it, and those are among the group's settings.
+    // A cause names the dead-letter topic or the user who set it. Those are group configs, so showing the cause needs
+    // the right to describe them.
     let explain = |key: &ShareKey, cause: &dyn ToString| {
-        if visitor.allows(Operation::DescribeConfigs, Resource::Group(&key.group)) {
+        if cx.allows(Operation::DescribeConfigs, Resource::Group(&key.group)) {
             format!("The cause: {}.", cause.to_string().trim_end_matches('.'))
         } else {
             "The broker's log has the cause.".into()
@@ -39,7 +41,7 @@ pub(super) fn find(
         let source = source_of(key)?;
         let (topic, index, first) = (source.name.as_str(), key.index, waiting.first);
         Some(Finding {
-            gravity: Gravity::Blocking,
+            severity: Severity::Blocking,
             title: format!("Dead letters of group {:.200} are waiting", key.group.as_str()),
             evidence: format!(
                 "The first is for offset {first} of {topic}, partition {index}, and has waited for {}. {}",
@@ -69,7 +71,7 @@ pub(super) fn find(
         let runs = Vec::from_iter(runs.filter(|run| !run.is_empty()));
         let last = runs.last()?.end.0 - 1;
         Some(Finding {
-            gravity: Gravity::Blocking,
+            severity: Severity::Blocking,
             title: format!(
                 "Group {:.200} has dropped {}",
                 key.group.as_str(),

@@ -1,19 +1,20 @@
-//! Why a tool stops. Scripts match on the words of Kafka's tools, so refusals are spelt as Java spells them.
+//! The errors that stop a tool. Scripts match on the output of Kafka's tools, so a broker's errors are spelt as Java's
+//! exceptions are.
 
 use std::fmt;
 
 use crate::protocol::{ResponseError, StrBytes};
 
-pub(crate) type Attempt<T = ()> = Result<T, Failure>;
+pub(crate) type ToolResult<T = ()> = Result<T, ToolError>;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
-    /// The user asked for something that cannot be done.
+pub(crate) enum ToolError {
+    /// The options or their values are invalid.
     #[error("{0}")]
     Usage(String),
     #[error("{}", .0.message)]
-    Refused(Refusal),
-    /// The broker's answers show that it cannot be done.
+    Refused(ApiError),
+    /// The broker's responses show that the command cannot be carried out.
     #[error("{0}")]
     Impossible(String),
     /// No broker gave an answer that we can use.
@@ -21,26 +22,28 @@ pub(crate) enum Failure {
     NoAnswer(String),
 }
 
-impl Failure {
-    pub fn left_out(what: impl fmt::Display) -> Self {
+impl ToolError {
+    pub fn missing_from_response(what: impl fmt::Display) -> Self {
         Self::NoAnswer(format!("the broker left {what} out of its answer"))
     }
 }
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for ToolError {
+    fn from(refusal: ApiError) -> Self {
         Self::Refused(refusal)
     }
 }
 
-/// An error code in a broker's answer. It displays as Java's exception does.
+/// An error code in a broker's response, with its message, like Kafka's `ApiError`. It displays as Java's exception
+/// does.
 #[derive(Clone, Debug)]
-pub(crate) struct Refusal {
+pub(crate) struct ApiError {
     pub error: ResponseError,
     pub message: String,
 }
 
-impl Refusal {
+impl ApiError {
+    /// Turns an error code into a result. An error without a message gets a default one.
     pub fn check(code: i16, message: Option<&StrBytes>) -> Result<(), Self> {
         let Some(error) = ResponseError::try_from_code(code) else { return Ok(()) };
         Err(match message.filter(|message| !message.is_empty()) {
@@ -49,8 +52,9 @@ impl Refusal {
         })
     }
 
-    /// Whether a leader, coordinator or controller is moving or loading, so that nothing was done.
-    pub fn will_pass(&self) -> bool {
+    /// Whether the error means that a leader, coordinator or controller is moving or loading. Nothing was done, so the
+    /// request can be sent again.
+    pub fn is_retriable(&self) -> bool {
         use ResponseError::*;
         matches!(
             self.error,
@@ -65,7 +69,7 @@ impl Refusal {
     }
 }
 
-impl From<ResponseError> for Refusal {
+impl From<ResponseError> for ApiError {
     fn from(error: ResponseError) -> Self {
         let message = match error {
             ResponseError::UnknownTopicOrPartition => "This server does not host this topic-partition.",
@@ -83,7 +87,7 @@ impl From<ResponseError> for Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = match self.error {
             ResponseError::NonEmptyGroup => "GroupNotEmpty".into(),
