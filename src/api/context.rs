@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::Hangup;
+use super::FatalRequestError;
 use super::records::fetch_sessions::FetchSessions;
-use super::refusals::RefusedPartitions;
+use super::refusals::FaultedPartitions;
 use super::share::session::ShareSessions;
 use super::unreachable::UnreachableClients;
 use crate::clock::Clock;
@@ -29,13 +29,13 @@ use crate::replica::{Partition, ReplicaManager};
 use crate::security::{Authorizer, Caller, Principal, Users};
 use crate::storage::DiskGate;
 
-/// All that the handlers work with, for all connections.
+/// The state that the handlers work with. All connections share one.
 pub(crate) struct KafkaApis {
     pub shared: Shared,
     pub owners: Owners,
 }
 
-/// What any handler may use, through its [`Context`].
+/// The state that any handler may use, through its [`Context`].
 pub(crate) struct Shared {
     pub metadata: Arc<MetadataCache>,
     pub replicas: Arc<ReplicaManager>,
@@ -86,25 +86,25 @@ impl Shared {
     }
 }
 
-/// One connection's two ends.
+/// What is known about one connection: who the client is, and which broker it has reached.
 pub(crate) struct Peer {
-    /// No other connection has had it.
+    /// Unique among all the connections that this process has served.
     pub connection_id: u64,
-    /// As Java prints an address: with a slash before it.
+    /// The client's address as Java prints it, with a leading slash.
     pub client_host: StrBytes,
     pub address: IpAddr,
-    /// Set by a client certificate or a login, and then for good.
+    /// Set by a client certificate or a SASL login, and never changed afterwards.
     pub principal: OnceLock<Principal>,
     pub broker_id: BrokerId,
-    /// Where this client is told to find us.
+    /// The host name that this client is told to connect to.
     pub advertised_host: StrBytes,
-    /// One for each broker, in the order of their ids.
+    /// The advertised port of each broker, in the order of their ids.
     pub advertised_ports: Arc<[u16]>,
-    /// Whether it has sent a request that only follows on finding us there.
+    /// Whether the client has sent a request that shows that it can reach the advertised address.
     pub has_come_back: AtomicBool,
-    /// Whether the metrics know its client id.
+    /// Whether the connection's client id has been reported to the metrics.
     pub is_named: AtomicBool,
-    /// Whether its present request is waiting for other clients or for time to pass.
+    /// Whether the current request is waiting for other clients or for time to pass. See [`Context::park`].
     pub parked: AtomicBool,
 }
 
@@ -121,6 +121,7 @@ impl Peer {
     }
 }
 
+/// One request's header and connection, and the way to the shared state. Kafka's counterpart is `RequestContext`.
 pub(crate) struct Context<'a> {
     pub(super) shared: &'a Shared,
     pub(super) peer: &'a Peer,
@@ -128,19 +129,20 @@ pub(crate) struct Context<'a> {
     pub(super) version: i16,
     pub(super) correlation_id: i32,
     pub(super) began: Instant,
-    /// How long the client is asked to pause. It is put into the response after the handler has made that. The broker has
-    /// no quotas, so it is always 0.
+    /// How long the client is asked to pause. It is put into the response after the handler returns. The broker has no
+    /// quotas, so it is always 0.
     pub(super) throttle_time_ms: i32,
     pub(super) client_id: Option<StrBytes>,
-    pub(super) refused: Option<Box<RefusedPartitions>>,
+    /// The partitions that a fault rule fails for this request.
+    pub(super) refused: Option<Box<FaultedPartitions>>,
 }
 
 impl<'a> Context<'a> {
-    /// From the part of the header that is the same in every version.
-    pub(super) fn of(shared: &'a Shared, peer: &'a Peer, frame: &[u8]) -> Result<Self, Hangup> {
+    /// Reads the API key, the version and the correlation id, which start the header in every version.
+    pub(super) fn of(shared: &'a Shared, peer: &'a Peer, frame: &[u8]) -> Result<Self, FatalRequestError> {
         let mut start = protocol::Reader::new(frame);
         let (Ok(key), Ok(version), Ok(correlation_id)) = (start.i16(), start.i16(), start.i32()) else {
-            return Err(Hangup::NoHeader);
+            return Err(FatalRequestError::NoHeader);
         };
         Ok(Self {
             shared,
@@ -179,7 +181,8 @@ impl<'a> Context<'a> {
         self.shared.gate()
     }
 
-    /// Waits for other clients, or for time to pass. If the client hangs up, its request is given up here and nowhere else.
+    /// Waits for other clients, or for time to pass. This is the only point at which the request of a client that has
+    /// disconnected is dropped.
     pub(super) async fn park<T>(&self, wait: impl Future<Output = T>) -> T {
         self.peer.parked.store(true, Relaxed);
         let result = wait.await;
@@ -187,12 +190,12 @@ impl<'a> Context<'a> {
         result
     }
 
-    pub(super) fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, Hangup> {
+    pub(super) fn decode<R: Decodable>(&self, mut body: Bytes) -> Result<R, FatalRequestError> {
         protocol::decode(&mut body, self.version).map_err(|error| self.malformed(error))
     }
 
-    pub(super) fn malformed(&self, cause: DecodeError) -> Hangup {
-        Hangup::Malformed { key: self.key, version: self.version, cause }
+    pub(super) fn malformed(&self, cause: DecodeError) -> FatalRequestError {
+        FatalRequestError::Malformed { key: self.key, version: self.version, cause }
     }
 
     pub(super) fn partition(&self, topic: &str, index: i32) -> Result<Arc<Partition>, ResponseError> {

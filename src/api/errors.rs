@@ -1,4 +1,5 @@
-//! The one place where errors get their wire codes. No wildcard arms: a new variant has to choose.
+//! Maps the errors of the lower layers to Kafka's error codes. The matches have no wildcard arms, so a new variant has
+//! to choose its code.
 
 use crate::coordinator::group::GroupError;
 use crate::coordinator::share::{AcknowledgeError, IdleGroupError, ShareError};
@@ -8,21 +9,22 @@ use crate::record::{BatchError, RecordError, RecordFault};
 use crate::security::AclError;
 use crate::storage::{JournalError, LogError, ProducerError};
 
-/// A message may quote the request, and must still fit in a string.
+/// An error message may quote the request, and must still fit in a protocol string.
 const MAX_MESSAGE_CHARS: usize = 1000;
 
+/// Returns the wire code of a result, which is 0 for a success.
 pub(super) fn error_code<T>(result: &Result<T, ResponseError>) -> i16 {
     result.as_ref().err().map_or(0, ResponseError::code)
 }
 
-/// An error, for the responses that also have room for a message.
+/// An error code with an optional message, like Kafka's `ApiError`.
 #[derive(Clone, Debug)]
-pub(super) struct Refusal {
+pub(super) struct ApiError {
     pub error: ResponseError,
     pub message: Option<StrBytes>,
 }
 
-impl Refusal {
+impl ApiError {
     pub fn new(error: ResponseError, message: impl ToString) -> Self {
         let message: String = message.to_string().chars().take(MAX_MESSAGE_CHARS).collect();
         Self { error, message: Some(message.into()) }
@@ -36,31 +38,31 @@ impl Refusal {
         Self::new(ResponseError::InvalidRequest, message)
     }
 
-    /// The error code and message of an outcome.
+    /// Returns the `error_code` and `error_message` fields for a result.
     pub fn fields<T>(result: &Result<T, Self>) -> (i16, Option<StrBytes>) {
-        result.as_ref().err().map_or((0, None), |refusal| (refusal.error.code(), refusal.message.clone()))
+        result.as_ref().err().map_or((0, None), |api_error| (api_error.error.code(), api_error.message.clone()))
     }
 }
 
-impl From<ResponseError> for Refusal {
+impl From<ResponseError> for ApiError {
     fn from(error: ResponseError) -> Self {
         Self { error, message: None }
     }
 }
 
-impl From<AdminError> for Refusal {
+impl From<AdminError> for ApiError {
     fn from(error: AdminError) -> Self {
         Self::new(error.code(), error)
     }
 }
 
-impl From<JournalError> for Refusal {
+impl From<JournalError> for ApiError {
     fn from(error: JournalError) -> Self {
         AdminError::from(error).into()
     }
 }
 
-impl From<AclError> for Refusal {
+impl From<AclError> for ApiError {
     fn from(error: AclError) -> Self {
         let code = match &error {
             AclError::Full | AclError::TooManyNew => ResponseError::PolicyViolation,
@@ -71,19 +73,19 @@ impl From<AclError> for Refusal {
     }
 }
 
-impl From<ShareError> for Refusal {
+impl From<ShareError> for ApiError {
     fn from(error: ShareError) -> Self {
         Self::new(error.code(), error)
     }
 }
 
-impl From<GroupError> for Refusal {
+impl From<GroupError> for ApiError {
     fn from(error: GroupError) -> Self {
         Self::new(ResponseError::from(&error), error)
     }
 }
 
-impl From<IdleGroupError> for Refusal {
+impl From<IdleGroupError> for ApiError {
     fn from(error: IdleGroupError) -> Self {
         let code = match &error {
             IdleGroupError::Group(error) => error.into(),
@@ -94,11 +96,12 @@ impl From<IdleGroupError> for Refusal {
     }
 }
 
-pub(super) trait Coded {
+/// An error that has a Kafka error code.
+pub(super) trait ToResponseError {
     fn code(&self) -> ResponseError;
 }
 
-impl Coded for AdminError {
+impl ToResponseError for AdminError {
     fn code(&self) -> ResponseError {
         match self {
             Self::InvalidName(_) | Self::Collision { .. } => ResponseError::InvalidTopicException,
@@ -120,13 +123,13 @@ impl Coded for AdminError {
     }
 }
 
-impl Coded for JournalError {
+impl ToResponseError for JournalError {
     fn code(&self) -> ResponseError {
         AdminError::from(self.clone()).code()
     }
 }
 
-impl Coded for LogError {
+impl ToResponseError for LogError {
     fn code(&self) -> ResponseError {
         match self {
             Self::Deleted => ResponseError::UnknownTopicOrPartition,
@@ -146,7 +149,7 @@ impl Coded for LogError {
     }
 }
 
-impl Coded for ShareError {
+impl ToResponseError for ShareError {
     fn code(&self) -> ResponseError {
         match self {
             // Kafka has no code for this.
@@ -160,14 +163,14 @@ impl Coded for ShareError {
     }
 }
 
-impl Coded for BatchError {
+impl ToResponseError for BatchError {
     fn code(&self) -> ResponseError {
         match self {
             Self::BadFraming | Self::BadChecksum => ResponseError::CorruptMessage,
             Self::TooLarge { .. } | Self::Records(RecordError::InflatesTooFar) => {
                 ResponseError::MessageTooLarge
             }
-            // Kafka has no code for these, and clients do not retry this one.
+            // Kafka has no code for these errors, and clients do not retry UNKNOWN_SERVER_ERROR.
             Self::UnknownCodec | Self::Records(RecordError::Undecodable) => ResponseError::UnknownServerError,
             Self::Faults(faults)
                 if faults

@@ -1,4 +1,5 @@
-//! What a broker serves, and how it tells clients of the others.
+//! Checks that the broker which a client has reached leads a partition or coordinates a shard, and describes the other
+//! brokers to that client.
 
 use super::{Context, distinct};
 use crate::coordinator::{Machine, Shard};
@@ -6,7 +7,7 @@ use crate::protocol::messages::BrokerId;
 use crate::protocol::{LeaderEpoch, ResponseError, StrBytes, Writer};
 use crate::replica::Partition;
 
-/// Where this client finds a broker.
+/// A broker's address, as it is advertised to this client.
 pub(super) struct Endpoint {
     pub id: BrokerId,
     pub host: StrBytes,
@@ -14,7 +15,7 @@ pub(super) struct Endpoint {
     pub rack: Option<StrBytes>,
 }
 
-/// Saves a client that has asked the wrong broker from asking for metadata (KIP-951).
+/// A partition's current leader. It saves a client that has asked the wrong broker a Metadata request (KIP-951).
 #[derive(Clone, Copy)]
 pub(super) struct LeaderHint {
     pub id: BrokerId,
@@ -22,7 +23,7 @@ pub(super) struct LeaderHint {
 }
 
 /// A partition as Metadata and DescribeTopicPartitions show it.
-pub(super) struct Shown {
+pub(super) struct PartitionMetadata {
     pub leader: Option<BrokerId>,
     pub epoch: LeaderEpoch,
     pub replicas: Vec<BrokerId>,
@@ -55,17 +56,18 @@ impl Context<'_> {
     }
 
     pub(super) fn require_leader(&self, partition: &Partition) -> Result<(), ResponseError> {
-        self.require_unrefused(partition)?;
+        self.check_injected_fault(partition)?;
         if self.leads(partition) { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
     }
 
-    /// A replica first compares the epoch that the client believes in with its own. -1 skips that.
-    pub(super) fn require_leader_in(
+    /// Like `require_leader`, but a replica first compares the client's `current_leader_epoch` with its own. An epoch
+    /// of -1 skips the comparison.
+    pub(super) fn require_leader_epoch(
         &self,
         partition: &Partition,
         believed: i32,
     ) -> Result<(), ResponseError> {
-        self.require_unrefused(partition)?;
+        self.check_injected_fault(partition)?;
         let ((leader, epoch), believed) = (partition.leader(), LeaderEpoch(believed));
         match believed {
             _ if leader == Some(self.peer.broker_id.0) && believed == epoch => Ok(()),
@@ -77,7 +79,7 @@ impl Context<'_> {
         }
     }
 
-    /// A shard's coordinator is the leader of its partition.
+    /// Returns the shard if this broker is its coordinator, which is the leader of the shard's partition.
     pub(super) fn coordinated<'a, M: Machine>(
         &self,
         shard: &'a Shard<M>,
@@ -85,19 +87,19 @@ impl Context<'_> {
         if self.leads(shard.partition()) { Ok(shard) } else { Err(ResponseError::NotCoordinator) }
     }
 
-    /// Whether the shard's coordinator, on whichever broker, could store a record.
+    /// Checks that the shard's coordinator, whichever broker that is, has enough replicas to store a record.
     pub(super) fn require_replicas<M: Machine>(&self, shard: &Shard<M>) -> Result<(), ResponseError> {
         let partition = shard.partition();
         let is_able = partition.leader().0.is_some() && partition.has_enough_replicas();
         if is_able { Ok(()) } else { Err(ResponseError::CoordinatorNotAvailable) }
     }
 
-    pub(super) fn show(&self, partition: &Partition) -> Shown {
+    pub(super) fn partition_metadata(&self, partition: &Partition) -> PartitionMetadata {
         let (placement, brokers, has_disk) =
             (partition.placement(), self.metadata().brokers(), !partition.is_offline());
         let replicas = Vec::from_iter(placement.replicas.into_iter().map(BrokerId));
         let (in_sync, offline) = replicas.iter().partition(|id| has_disk && brokers.is_live(id.0));
-        Shown {
+        PartitionMetadata {
             leader: placement.leader.filter(|_| has_disk).map(BrokerId),
             epoch: placement.epoch,
             replicas,
@@ -108,7 +110,7 @@ impl Context<'_> {
 }
 
 impl Endpoint {
-    /// For the responses that we encode ourselves.
+    /// Writes an endpoint into a response that is encoded by hand: Fetch or ShareFetch.
     pub fn write(out: &mut Writer, endpoint: &Self) {
         out.i32(endpoint.id.0).string(&endpoint.host).i32(endpoint.port);
         out.nullable_string(endpoint.rack.as_deref()).tagged_fields(&[]);
@@ -116,7 +118,7 @@ impl Endpoint {
 }
 
 impl LeaderHint {
-    /// For the errors that come with one.
+    /// Returns the partition's current leader, if `error` is one that Kafka sends with a leader.
     pub fn after(error: ResponseError, partition: &Partition) -> Option<Self> {
         let (leader, epoch) = partition.leader();
         matches!(error, ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch)

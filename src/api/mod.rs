@@ -1,7 +1,11 @@
-//! The Kafka protocol: one table of APIs, which drives both dispatch and ApiVersions.
+//! The Kafka protocol: one table of APIs, which drives both dispatch and ApiVersions. Kafka's counterpart is
+//! `KafkaApis`.
 //!
-//! A handler translates. It looks up what the request names, calls the owner, and builds the response for
-//! the requested version, with an answer for everything that was named.
+//! A handler only translates. It authorizes the caller, looks up what the request names, calls the owner of that state,
+//! and builds the response for the requested version, with a result for everything that was named.
+//!
+//! This module owns no durable state. In memory it keeps the fetch sessions, the share sessions and the hosts that seem
+//! unable to reach the broker, each behind its own lock. `records::fetch_sessions` gives the order of the fetch locks.
 
 mod acls;
 mod cluster;
@@ -31,10 +35,10 @@ use bytes::Bytes;
 pub(crate) use context::{Context, KafkaApis, Owners, Peer, Shared};
 #[cfg(feature = "http")]
 pub(crate) use faults::subjects_by_api;
-pub(crate) use login::{Conversation, Failure, LoginError, Session, is_handshake};
-pub(crate) use reply::{Frame, Hangup, Reply};
+pub(crate) use login::{SaslAuthenticator, LoginFailure, LoginError, Session, is_handshake};
+pub(crate) use reply::{Frame, FatalRequestError, Reply};
 
-use self::refusals::{Named, Refusable};
+use self::refusals::{RequestSubjects, Refusable};
 use self::repeats::{MAX_REPEATS, RepeatedItems};
 use self::reply::IntoReply;
 use self::rights::check_rights;
@@ -43,29 +47,43 @@ use crate::protocol;
 use crate::protocol::messages::*;
 use crate::protocol::{HeaderVersion, Request, ResponseError};
 
-type Answer<'a> = Pin<Box<dyn Future<Output = Result<Reply, Hangup>> + Send + 'a>>;
+/// The handling of one request, from decoding its body to framing its response.
+type ReplyFuture<'a> = Pin<Box<dyn Future<Output = Result<Reply, FatalRequestError>> + Send + 'a>>;
 
+/// One row of the API table. The `api!` macro fills it in.
 struct Api {
     key: i16,
     versions: RangeInclusive<i16>,
+    /// The versions that the request type and the response type can encode.
+    #[cfg(test)]
+    message_versions: [RangeInclusive<i16>; 2],
     header_version: fn(i16) -> i16,
-    /// Whether it may wait for other clients, and is then of no use once its own has gone.
+    /// Whether a request may wait for other clients or for time to pass. Such a wait ends if its own client
+    /// disconnects.
     parks: bool,
-    serve: for<'a> fn(&'a Owners, Context<'a>, Bytes) -> Answer<'a>,
+    /// Decodes the body, checks the caller's rights and runs the handler.
+    serve: for<'a> fn(&'a Owners, Context<'a>, Bytes) -> ReplyFuture<'a>,
+    /// The kinds of thing that a fault rule can match in a request of this API.
     #[cfg_attr(not(feature = "http"), expect(dead_code, reason = "only fault control reads it"))]
     subjects: &'static [Subject],
-    asks_leader: bool,
-    name: fn(&Context<'_>, Bytes) -> Result<Named, Hangup>,
-    refuse: fn(&Context<'_>, Bytes, ResponseError) -> Result<Reply, Hangup>,
+    /// See [`Refusable::CHECKS_LEADER`].
+    checks_leader: bool,
+    /// Decodes the body, and lists the topics, partitions and groups that it names.
+    subjects_of: fn(&Context<'_>, Bytes) -> Result<RequestSubjects, FatalRequestError>,
+    /// Decodes the body, and answers it with an error without running the handler.
+    refuse: fn(&Context<'_>, Bytes, ResponseError) -> Result<Reply, FatalRequestError>,
 }
 
-/// One row of the table: the request, the versions that are served, its rights (see [`check_rights`]), and its handler.
-/// After `with` come the [`Owners`] that the handler is given, and after `if` a check that may cost the connection.
+/// Builds one row of the table from the request type, the versions that are served, the rights that it needs (see
+/// [`check_rights`]) and its handler. After `with` come the [`Owners`] that the handler is given. After `if` comes a
+/// check that closes the connection if it fails.
 macro_rules! api {
     ($request:ident $min:literal..=$max:literal [$($rights:tt)+] => $handler:path $(, with $($owner:ident)+)? $(; if $check:path)?) => {
         Api {
             key: <$request>::KEY,
             versions: $min..=$max,
+            #[cfg(test)]
+            message_versions: [tests::versions_of::<$request>(), tests::versions_of::<<$request as Request>::Response>()],
             header_version: <$request>::header_version,
             parks: false,
             serve: |_owners, cx, body| {
@@ -79,8 +97,8 @@ macro_rules! api {
                 })
             },
             subjects: <$request>::SUBJECTS,
-            asks_leader: <$request>::ASKS_LEADER,
-            name: |cx, body| Ok(Named::by(cx, &cx.decode::<$request>(body)?)),
+            checks_leader: <$request>::CHECKS_LEADER,
+            subjects_of: |cx, body| Ok(RequestSubjects::by(cx, &cx.decode::<$request>(body)?)),
             refuse: |cx, body, error| refusals::refuse(cx, &cx.decode::<$request>(body)?, error),
         }
     };
@@ -96,7 +114,7 @@ static APIS: &[Api] = &[
     api!(OffsetCommitRequest 2..=9 [Read Group(group_id)]
         => groups::offset_commit::handle, with group_coordinator),
     api!(OffsetFetchRequest 1..=9 [per_item]
-        => groups::offset_fetch::handle, with group_coordinator; if few_repeats),
+        => groups::offset_fetch::handle, with group_coordinator; if limit_repeats),
     api!(FindCoordinatorRequest 0..=6 [per_item]
         => cluster::find_coordinator::handle, with group_coordinator txn_coordinator share_coordinator),
     Api { parks: true, ..api!(JoinGroupRequest 0..=9 [Read Group(group_id)]
@@ -107,7 +125,7 @@ static APIS: &[Api] = &[
     Api { parks: true, ..api!(SyncGroupRequest 0..=5 [per_item]
         => groups::sync_group::handle, with group_coordinator) },
     api!(DescribeGroupsRequest 0..=6 [per_item]
-        => groups::describe_groups::handle, with group_coordinator; if few_repeats),
+        => groups::describe_groups::handle, with group_coordinator; if limit_repeats),
     api!(ListGroupsRequest 0..=5 [per_item] => groups::list_groups::handle, with group_coordinator),
     api!(SaslHandshakeRequest 0..=1 [open] => login::out_of_turn::handshake),
     api!(ApiVersionsRequest 0..=4 [open] => cluster::api_versions::handle),
@@ -128,12 +146,12 @@ static APIS: &[Api] = &[
     api!(TxnOffsetCommitRequest 0..=5 [Write TransactionalId(transactional_id), Read Group(group_id)]
         => transactions::txn_offset_commit::handle, with group_coordinator txn_coordinator),
     api!(DescribeAclsRequest 1..=3 [Describe Cluster]
-        => acls::describe_acls::handle; if acls::describe_acls::is_known),
+        => acls::describe_acls::handle; if acls::describe_acls::reject_unknown_codes),
     api!(CreateAclsRequest 1..=3 [Alter Cluster]
-        => acls::create_acls::handle; if acls::create_acls::is_known),
+        => acls::create_acls::handle; if acls::create_acls::reject_unknown_codes),
     api!(DeleteAclsRequest 1..=3 [Alter Cluster]
-        => acls::delete_acls::handle; if acls::delete_acls::is_known),
-    api!(DescribeConfigsRequest 1..=4 [per_item] => configs::describe_configs::handle; if few_repeats),
+        => acls::delete_acls::handle; if acls::delete_acls::reject_unknown_codes),
+    api!(DescribeConfigsRequest 1..=4 [per_item] => configs::describe_configs::handle; if limit_repeats),
     api!(AlterConfigsRequest 0..=2 [per_item]
         => configs::alter_configs::handle, with controller share_coordinator),
     api!(DescribeLogDirsRequest 1..=4 [Describe Cluster] => cluster::describe_log_dirs::handle),
@@ -157,67 +175,71 @@ static APIS: &[Api] = &[
     api!(AlterUserScramCredentialsRequest 0..=0 [Alter Cluster]
         => login::alter_credentials::handle, with users),
     api!(DescribeClusterRequest 0..=2 [per_item] => cluster::describe_cluster::handle),
-    api!(DescribeProducersRequest 0..=0 [per_item] => records::describe_producers::handle; if few_repeats),
+    api!(DescribeProducersRequest 0..=0 [per_item] => records::describe_producers::handle; if limit_repeats),
     api!(DescribeTransactionsRequest 0..=0 [per_item]
-        => transactions::describe_transactions::handle, with txn_coordinator; if few_repeats),
+        => transactions::describe_transactions::handle, with txn_coordinator; if limit_repeats),
     api!(ListTransactionsRequest 0..=2 [per_item]
         => transactions::list_transactions::handle, with txn_coordinator),
     api!(ConsumerGroupHeartbeatRequest 0..=1 [Read Group(group_id)]
         => groups::consumer_group_heartbeat::handle, with group_coordinator),
     api!(ConsumerGroupDescribeRequest 0..=1 [per_item]
-        => groups::consumer_group_describe::handle, with group_coordinator; if few_repeats),
+        => groups::consumer_group_describe::handle, with group_coordinator; if limit_repeats),
     api!(ListConfigResourcesRequest 0..=1 [DescribeConfigs Cluster]
         => configs::list_config_resources::handle),
     api!(DescribeTopicPartitionsRequest 0..=0 [per_item] => topics::describe_topic_partitions::handle),
     api!(ShareGroupHeartbeatRequest 1..=1 [Read Group(group_id)]
         => groups::share_group_heartbeat::handle, with group_coordinator share_coordinator),
     api!(ShareGroupDescribeRequest 1..=1 [per_item]
-        => groups::share_group_describe::handle, with group_coordinator; if few_repeats),
+        => groups::share_group_describe::handle, with group_coordinator; if limit_repeats),
     Api { parks: true, ..api!(ShareFetchRequest 1..=1 [per_item]
         => share::share_fetch::handle, with share_coordinator) },
     api!(ShareAcknowledgeRequest 1..=1 [per_item]
         => share::share_acknowledge::handle, with share_coordinator),
     api!(DescribeShareGroupOffsetsRequest 0..=0 [per_item]
-        => share::describe_offsets::handle, with group_coordinator share_coordinator; if few_repeats),
+        => share::describe_offsets::handle, with group_coordinator share_coordinator; if limit_repeats),
     api!(AlterShareGroupOffsetsRequest 0..=0 [Read Group(group_id)]
         => share::alter_offsets::handle, with group_coordinator share_coordinator),
     api!(DeleteShareGroupOffsetsRequest 0..=0 [Delete Group(group_id)]
         => share::delete_offsets::handle, with group_coordinator share_coordinator),
 ];
 
-fn few_repeats(cx: &Context<'_>, request: &impl RepeatedItems) -> Result<(), Hangup> {
-    if request.repeats() > MAX_REPEATS { Err(Hangup::TooManyRepeats(cx.key)) } else { Ok(()) }
+/// Closes the connection of a request that repeats its items too often. See [`repeats`].
+fn limit_repeats(cx: &Context<'_>, request: &impl RepeatedItems) -> Result<(), FatalRequestError> {
+    if request.repeats() > MAX_REPEATS { Err(FatalRequestError::TooManyRepeats(cx.key)) } else { Ok(()) }
 }
 
 /// A request whose header has been read. Nothing takes effect until `answer` is polled.
-pub(crate) struct Call<'a> {
+pub(crate) struct DispatchedRequest<'a> {
     pub is_produce: bool,
+    /// Whether the request may wait for other clients or for time to pass.
     pub parks: bool,
+    /// Whether a fault rule has fired for this request.
     pub has_fault: bool,
-    pub answer: Answer<'a>,
+    pub answer: ReplyFuture<'a>,
 }
 
+/// Reads a request's header and picks its handler. `frame` is the request without its size prefix.
 pub(crate) fn dispatch<'a>(
     KafkaApis { shared, owners }: &'a KafkaApis,
     peer: &'a Peer,
     mut frame: Bytes,
-) -> Result<Call<'a>, Hangup> {
+) -> Result<DispatchedRequest<'a>, FatalRequestError> {
     let mut cx = Context::of(shared, peer, &frame)?;
     let Context { key, version, .. } = cx;
-    let api = APIS.iter().find(|api| api.key == key).ok_or(Hangup::UnknownApi(key))?;
+    let api = APIS.iter().find(|api| api.key == key).ok_or(FatalRequestError::UnknownApi(key))?;
     if !api.versions.contains(&version) {
         if key != ApiVersionsRequest::KEY {
-            return Err(Hangup::UnsupportedVersion { key, version, served: api.versions.clone() });
+            return Err(FatalRequestError::UnsupportedVersion { key, version, served: api.versions.clone() });
         }
-        // A client that is newer than we are learns our range from this, and asks again.
+        // A client that is newer than the broker learns the supported range from this response, and asks again.
         cx.version = 0;
         let reply = cluster::api_versions::unsupported().into_reply(&cx);
         let answer = Box::pin(std::future::ready(reply));
-        return Ok(Call { is_produce: false, parks: false, has_fault: false, answer });
+        return Ok(DispatchedRequest { is_produce: false, parks: false, has_fault: false, answer });
     }
     shared.unreachable_clients.note_request(peer, key);
     if api.parks {
-        // The frame is a slice of a read buffer, all of which would stay in memory while it waits.
+        // The frame is a slice of a read buffer, all of which would stay in memory while the request waits.
         frame = Bytes::copy_from_slice(&frame);
     }
     let header: RequestHeader =
@@ -236,16 +258,43 @@ pub(crate) fn dispatch<'a>(
     } else {
         ((api.serve)(owners, cx, frame), false)
     };
-    Ok(Call { is_produce: key == ProduceRequest::KEY, parks: api.parks, has_fault, answer })
+    Ok(DispatchedRequest { is_produce: key == ProduceRequest::KEY, parks: api.parks, has_fault, answer })
 }
 
-/// The items without their repeats, in order.
+/// Returns the items without duplicates, in the order in which they first occur.
 fn distinct<T: std::hash::Hash + Eq>(items: impl IntoIterator<Item = T>) -> indexmap::IndexSet<T> {
     items.into_iter().collect()
 }
 
-/// The items that occur more than once.
+/// Returns the items that occur more than once.
 fn repeated<T: std::hash::Hash + Eq>(items: impl IntoIterator<Item = T>) -> std::collections::HashSet<T> {
     let mut seen = std::collections::HashSet::new();
     items.into_iter().filter_map(|item| seen.replace(item)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::reply::ApiName;
+    use super::{APIS, RangeInclusive};
+    use crate::protocol::Message;
+
+    pub(super) const fn versions_of<M: Message>() -> RangeInclusive<i16> {
+        M::VERSIONS.min..=M::VERSIONS.max
+    }
+
+    /// No row is exempt. ApiVersions advertises Produce from version 0 on purpose, but the row starts at version 3, and
+    /// `dispatch` refuses anything older.
+    #[test]
+    fn every_served_version_is_one_that_the_message_types_can_encode() {
+        for api in APIS {
+            let (name, served) = (ApiName(api.key), &api.versions);
+            assert!(!served.is_empty(), "{name} serves no version");
+            for encodable in &api.message_versions {
+                assert!(
+                    encodable.contains(served.start()) && encodable.contains(served.end()),
+                    "{name} serves {served:?}, but one of its messages encodes only {encodable:?}"
+                );
+            }
+        }
+    }
 }

@@ -1,5 +1,5 @@
-//! Kafka answers an item as often as a request names it. Where one answer is large, a small request could
-//! then fill the memory, so these requests may repeat only so much.
+//! Bounds the duplicates in a request. Kafka answers an item as often as a request names it. Where one item's result is
+//! large, a small request could then fill the memory, so these requests may have at most [`MAX_REPEATS`] duplicates.
 
 use std::collections::HashSet;
 use std::hash::Hash;
@@ -13,7 +13,7 @@ use crate::protocol::messages::{
 pub(super) const MAX_REPEATS: usize = 100;
 
 pub(super) trait RepeatedItems {
-    /// How many times an item is named again.
+    /// Counts the items that duplicate an earlier item of the request.
     fn repeats(&self) -> usize;
 }
 

@@ -1,4 +1,4 @@
-//! What comes of a request: a response now, later or never, or the end of the connection.
+//! The outcome of a request (a response now, later or never, or a closed connection), and the framing of responses.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -15,14 +15,14 @@ use crate::storage::FileSlice;
 /// A response as it goes on the wire, with its size before it.
 pub(crate) struct Frame {
     pub bytes: Vec<u8>,
-    /// Ranges of files, each with the position in `bytes` that it goes before.
+    /// Ranges of log files to send, each with the position in `bytes` at which it is inserted.
     pub files: Vec<(usize, FileSlice)>,
-    /// `None` for a bare SASL token.
-    pub tally: Option<Tally>,
+    /// `None` for a bare SASL token, which is not counted as a request.
+    pub metrics: Option<ResponseMetrics>,
 }
 
-/// What the metrics count of a response.
-pub(crate) struct Tally {
+/// What the request metrics record about a response.
+pub(crate) struct ResponseMetrics {
     pub key: i16,
     pub began: Instant,
     pub error_codes: Vec<i16>,
@@ -30,14 +30,15 @@ pub(crate) struct Tally {
 
 pub(crate) enum Reply {
     Now(Frame),
-    /// The request has taken effect, and the connection may read on while its answer waits for a sync.
-    Later(Pin<Box<dyn Future<Output = Result<Frame, Hangup>> + Send>>),
+    /// The request has taken effect, and its response waits for an fsync. The connection may read on meanwhile.
+    Later(Pin<Box<dyn Future<Output = Result<Frame, FatalRequestError>> + Send>>),
+    /// No response is sent, as for a Produce with acks=0.
     Never,
 }
 
-/// Why a request costs its connection.
+/// An error for which the connection is closed, and no response is sent.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Hangup {
+pub(crate) enum FatalRequestError {
     #[error("a request is too short to hold a header")]
     NoHeader,
     #[error("{} is not supported", ApiName(*.0))]
@@ -56,6 +57,7 @@ pub(crate) enum Hangup {
     Fault(u64),
 }
 
+/// Displays an API key by its name.
 pub(super) struct ApiName(pub i16);
 
 impl fmt::Display for ApiName {
@@ -67,9 +69,9 @@ impl fmt::Display for ApiName {
     }
 }
 
-/// All that it takes to frame a response, so that a deferred one need not keep its request.
+/// The parts of a request that are needed to frame its response, so that a deferred response need not keep the request.
 #[derive(Clone, Copy)]
-pub(super) struct Envelope {
+pub(super) struct ResponseFramer {
     pub key: i16,
     pub version: i16,
     pub correlation_id: i32,
@@ -78,8 +80,8 @@ pub(super) struct Envelope {
 }
 
 impl Context<'_> {
-    pub(super) fn envelope(&self) -> Envelope {
-        Envelope {
+    pub(super) fn framer(&self) -> ResponseFramer {
+        ResponseFramer {
             key: self.key,
             version: self.version,
             correlation_id: self.correlation_id,
@@ -89,56 +91,61 @@ impl Context<'_> {
     }
 }
 
-impl Envelope {
-    /// Room for the size, then the header of a response of type `R`.
+impl ResponseFramer {
+    /// Starts a frame with room for the size, followed by the header of a response of type `R`.
     pub fn start<R: HeaderVersion>(self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(128);
         bytes.extend([0; 4]);
         bytes.extend(self.correlation_id.to_be_bytes());
-        let no_tagged_fields = (R::header_version(self.version) >= 1).then_some(0);
-        bytes.extend(no_tagged_fields);
+        if R::header_version(self.version) >= 1 {
+            // A flexible header ends with its count of tagged fields.
+            bytes.push(0);
+        }
         bytes
     }
 
+    /// Completes a frame that `start` began, by filling in its size.
     pub fn finish(
         self,
         mut bytes: Vec<u8>,
         files: Vec<(usize, FileSlice)>,
         error_codes: Vec<i16>,
-    ) -> Result<Frame, Hangup> {
+    ) -> Result<Frame, FatalRequestError> {
         let size = bytes.len() as u64 - 4 + files.iter().map(|(_, slice)| slice.size).sum::<u64>();
         let size = i32::try_from(size).map_err(|_| self.unencodable("it is larger than 2 GiB"))?;
         bytes[..4].copy_from_slice(&size.to_be_bytes());
-        Ok(Frame { bytes, files, tally: Some(Tally { key: self.key, began: self.began, error_codes }) })
+        Ok(Frame { bytes, files, metrics: Some(ResponseMetrics { key: self.key, began: self.began, error_codes }) })
     }
 
-    pub fn seal<R: Encodable + HeaderVersion + Response>(self, mut response: R) -> Result<Frame, Hangup> {
+    /// Encodes a whole response as a frame.
+    pub fn encode<R: Encodable + HeaderVersion + Response>(self, mut response: R) -> Result<Frame, FatalRequestError> {
         response.set_throttle_time(self.throttle_time_ms);
         let mut bytes = self.start::<R>();
         response.encode(&mut bytes, self.version).map_err(|cause| self.unencodable(cause))?;
         self.finish(bytes, Vec::new(), response.error_codes())
     }
 
-    pub fn unencodable(self, cause: impl fmt::Display) -> Hangup {
-        Hangup::Unencodable { key: self.key, cause: cause.to_string() }
+    pub fn unencodable(self, cause: impl fmt::Display) -> FatalRequestError {
+        FatalRequestError::Unencodable { key: self.key, cause: cause.to_string() }
     }
 }
 
+/// What a handler may return.
 pub(super) trait IntoReply {
-    fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup>;
+    fn into_reply(self, cx: &Context<'_>) -> Result<Reply, FatalRequestError>;
 }
 
 impl<R: Encodable + HeaderVersion + Response> IntoReply for R {
-    fn into_reply(self, cx: &Context<'_>) -> Result<Reply, Hangup> {
-        cx.envelope().seal(self).map(Reply::Now)
+    fn into_reply(self, cx: &Context<'_>) -> Result<Reply, FatalRequestError> {
+        cx.framer().encode(self).map(Reply::Now)
     }
 }
 
-/// For the handlers that frame their own response.
-pub(super) struct Framed(pub Result<Reply, Hangup>);
+/// The result of a handler that frames its own response.
+pub(super) struct Framed(pub Result<Reply, FatalRequestError>);
 
 impl IntoReply for Framed {
-    fn into_reply(self, _: &Context<'_>) -> Result<Reply, Hangup> {
+    fn into_reply(self, _: &Context<'_>) -> Result<Reply, FatalRequestError> {
         self.0
     }
 }

@@ -1,14 +1,14 @@
-//! What is done with every response after its handler has made it: its throttle time is set, and its errors are counted.
+//! What is done to every response after its handler returns: its throttle time is set, and its errors are counted.
 
 use crate::protocol::messages::*;
 
 pub(super) trait Response {
     fn error_codes(&self) -> Vec<i16>;
-    /// It does nothing for the few responses that have no such field.
+    /// Does nothing for the few responses that have no `throttle_time_ms` field.
     fn set_throttle_time(&mut self, millis: i32);
 }
 
-/// Without repeats, and without the code for none. It allocates only if there is an error.
+/// Returns the distinct codes other than 0. It allocates only if there is an error.
 pub(super) fn distinct_errors(codes: impl IntoIterator<Item = i16>) -> Vec<i16> {
     let mut errors = Vec::new();
     codes.into_iter().for_each(|code| note(&mut errors, code));
@@ -21,7 +21,8 @@ fn note(errors: &mut Vec<i16>, code: i16) {
     }
 }
 
-/// Each path goes through the lists in brackets, to a field.
+/// Implements [`Response`] from the paths to a response's error codes. `[topics] [partitions] error_code` is that field
+/// of each partition of each topic.
 macro_rules! responses {
     (@set throttled $response:ident $millis:ident) => { $response.throttle_time_ms = $millis };
     (@set unthrottled $response:ident $millis:ident) => { let _ = $millis; };

@@ -1,12 +1,13 @@
-//! What the caller may do. A right is checked before any lookup, so that a refusal does not reveal what exists.
+//! Checks the caller's ACLs, as Kafka's `AuthHelper` does. A right is checked before any lookup, so that a denial does
+//! not reveal what exists.
 
 use super::Context;
 use crate::protocol::ResponseError;
 use crate::security::Operation::{self, *};
 use crate::security::Resource;
 
-/// In an authorized-operations field that was not asked for.
-const NOT_ASKED: i32 = i32::MIN;
+/// The value of an authorized-operations field that the client did not ask for.
+const AUTHORIZED_OPERATIONS_OMITTED: i32 = i32::MIN;
 
 /// The check that a row of the API table declares. If it fails, the whole request is refused unhandled.
 ///
@@ -37,7 +38,7 @@ macro_rules! check_rights {
 pub(super) use check_rights;
 
 impl Context<'_> {
-    /// Logs a denial.
+    /// Checks one right, and logs a denial.
     pub(super) fn authorize(
         &self,
         operation: Operation,
@@ -51,12 +52,13 @@ impl Context<'_> {
         }
     }
 
-    /// Logs nothing: it is for filtering a list, or for a right that another can stand in for.
+    /// Checks one right, and logs nothing. Use it to filter a list, or where another right would also do.
     pub(super) fn allows(&self, operation: Operation, resource: Resource<'_>) -> bool {
         let authorizer = self.authorizer();
         !authorizer.is_on() || authorizer.allows(&self.peer.caller(), operation, resource)
     }
 
+    /// Creating a topic needs Create on the cluster or on that topic.
     pub(super) fn authorize_creating(&self, topic: &str) -> Result<(), ResponseError> {
         if self.allows(Create, Resource::Cluster) {
             Ok(())
@@ -72,10 +74,10 @@ impl Context<'_> {
         topics.into_iter().try_for_each(|topic| self.authorize(Describe, Resource::Topic(topic)))
     }
 
-    /// What the caller may do with the resource, as bits numbered by operation.
-    pub(super) fn operations(&self, resource: Resource<'_>, is_asked: bool) -> i32 {
+    /// Returns an authorized-operations field: one bit, numbered by operation, for each thing that the caller may do.
+    pub(super) fn operations(&self, resource: Resource<'_>, is_requested: bool) -> i32 {
         let applicable: &[Operation] = match resource {
-            _ if !is_asked => return NOT_ASKED,
+            _ if !is_requested => return AUTHORIZED_OPERATIONS_OMITTED,
             Resource::Cluster if !self.allows(Describe, resource) => &[],
             Resource::Cluster => {
                 &[Create, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs, IdempotentWrite]
@@ -91,7 +93,8 @@ impl Context<'_> {
     }
 }
 
-/// Kafka answers for what it denies apart from the rest, and some clients match answers by their place.
+/// Whether the code is an authorization failure. Handlers sort by this, because Kafka lists denied items apart from the
+/// rest and some clients match results by position.
 pub(super) fn is_denial(error_code: i16) -> bool {
     use ResponseError::{ClusterAuthorizationFailed, GroupAuthorizationFailed, TopicAuthorizationFailed};
     [TopicAuthorizationFailed, GroupAuthorizationFailed, ClusterAuthorizationFailed]

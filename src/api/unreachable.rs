@@ -1,8 +1,8 @@
-//! Notices a client that is told an address which it cannot reach.
+//! Warns about a client that cannot reach the address that is advertised to it.
 //!
-//! Such a client asks about its topics again and again, and never gets as far as to use them. The broker cannot see
-//! its attempts, so this is all that it has to go by. Healthy clients that have nothing to do ask too, and after a restart
-//! of the broker they all ask at once. So what tells is how long a host keeps asking, not how often it asks.
+//! Such a client asks for its topics' metadata again and again, and never gets as far as using them. The broker cannot
+//! see its failed connections, so that pattern is the only evidence. Healthy idle clients ask too, and after a restart
+//! of the broker they all ask at once. So the test is how long a host keeps asking, not how often it asks.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,15 +15,16 @@ use super::Peer;
 use crate::protocol::StrBytes;
 use crate::protocol::messages::ApiKey;
 
-const TELLING_COUNT: usize = 5;
-/// Requests that are closer than this count as one. The telling count then takes longer than the ten seconds within
-/// which clients reconnect to a restarted broker.
+/// A host that sends this many Metadata requests within `WINDOW` is reported.
+const WARNING_THRESHOLD: usize = 5;
+/// Requests that are closer together than this count as one. Reaching the threshold then takes longer than the ten
+/// seconds within which clients reconnect to a restarted broker.
 const MIN_GAP: Duration = Duration::from_secs(4);
-/// A healthy client that has nothing to do asks every five minutes.
-const TELLING_TIME: Duration = Duration::from_secs(60);
+/// Shorter than the five minutes between the Metadata requests of a healthy idle client.
+const WINDOW: Duration = Duration::from_secs(60);
 const MAX_HOSTS: usize = 4096;
-/// What a client sends only to the address that it was told. Admin requests may go to its bootstrap address.
-const FOLLOW_UPS: [ApiKey; 13] = [
+/// The requests that a client sends only to an advertised address. Admin requests may go to its bootstrap address.
+const ADVERTISED_ADDRESS_APIS: [ApiKey; 13] = [
     ApiKey::Produce,
     ApiKey::Fetch,
     ApiKey::ListOffsets,
@@ -39,27 +40,27 @@ const FOLLOW_UPS: [ApiKey; 13] = [
     ApiKey::EndTxn,
 ];
 
-/// By the client's host, and the host and port that it is told.
+/// Keyed by the client's host, and by the host and port that are advertised to it.
 #[derive(Default)]
-pub(super) struct UnreachableClients(Mutex<HashMap<(StrBytes, StrBytes, u16), Record>>);
+pub(super) struct UnreachableClients(Mutex<HashMap<(StrBytes, StrBytes, u16), HostState>>);
 
-enum Record {
-    /// When the host has asked lately, the oldest first.
+enum HostState {
+    /// The times of the host's recent Metadata requests, oldest first.
     Asking(Vec<Instant>),
-    /// It has come back, or the log has named it.
+    /// The host has reached the advertised address, or has already been reported.
     Closed,
 }
 
-impl Record {
-    /// Returns true for the one request that shows the host to be lost.
+impl HostState {
+    /// Records a Metadata request. Returns true for the one request that reaches the threshold.
     fn note_asking(&mut self, now: Instant) -> bool {
         let Self::Asking(times) = self else { return false };
         if times.last().is_some_and(|last| now.duration_since(*last) < MIN_GAP) {
             return false;
         }
-        times.retain(|time| now.duration_since(*time) <= TELLING_TIME);
+        times.retain(|time| now.duration_since(*time) <= WINDOW);
         times.push(now);
-        let is_lost = times.len() == TELLING_COUNT;
+        let is_lost = times.len() == WARNING_THRESHOLD;
         if is_lost {
             *self = Self::Closed;
         }
@@ -68,15 +69,15 @@ impl Record {
 }
 
 impl UnreachableClients {
-    /// Only a connection's first such request takes the lock.
+    /// Notes a request that proves the advertised address reachable. Only a connection's first one takes the lock.
     pub fn note_request(&self, peer: &Peer, api_key: i16) {
-        if !peer.has_come_back.load(Relaxed) && FOLLOW_UPS.iter().any(|key| *key as i16 == api_key) {
+        if !peer.has_come_back.load(Relaxed) && ADVERTISED_ADDRESS_APIS.iter().any(|key| *key as i16 == api_key) {
             peer.has_come_back.store(true, Relaxed);
-            self.update(peer, |record| *record = Record::Closed);
+            self.update(peer, |record| *record = HostState::Closed);
         }
     }
 
-    /// For an answer that names a leader.
+    /// Notes a Metadata response that gave the client a leader to connect to.
     pub fn note_metadata(&self, peer: &Peer, now: Instant) {
         self.update(peer, |record| {
             if record.note_asking(now) {
@@ -92,13 +93,13 @@ impl UnreachableClients {
         });
     }
 
-    fn update(&self, peer: &Peer, change: impl FnOnce(&mut Record)) {
+    fn update(&self, peer: &Peer, change: impl FnOnce(&mut HostState)) {
         let (mut hosts, key) = (
             self.0.lock(),
             (peer.client_host.clone(), peer.advertised_host.clone(), peer.advertised_ports[0]),
         );
         if hosts.len() < MAX_HOSTS || hosts.contains_key(&key) {
-            change(hosts.entry(key).or_insert_with(|| Record::Asking(Vec::new())));
+            change(hosts.entry(key).or_insert_with(|| HostState::Asking(Vec::new())));
         }
     }
 }
@@ -109,7 +110,7 @@ mod tests {
 
     /// Of requests at these seconds, those that draw the warning.
     fn warnings_at(seconds: impl IntoIterator<Item = u64>) -> Vec<u64> {
-        let (start, mut record) = (Instant::now(), Record::Asking(Vec::new()));
+        let (start, mut record) = (Instant::now(), HostState::Asking(Vec::new()));
         seconds
             .into_iter()
             .filter(|second| record.note_asking(start + Duration::from_secs(*second)))

@@ -1,4 +1,4 @@
-//! Which address a client is told to find us at.
+//! Works out the host and ports that are advertised to a client.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -6,8 +6,9 @@ use std::sync::Arc;
 use crate::config::Listener;
 use crate::platform::{self, Route};
 
-/// What the listener leaves out comes from the address that the client reached. Behind a container's published port
-/// that is of no use to it, so with `has_published_port` only the container's neighbours are told of it.
+/// Returns the listener's advertised host, or else the address that the client reached. That address is useless to a
+/// client outside a container, so with `has_published_port` only clients on the container's own networks get it, and
+/// the others get `localhost`.
 pub(super) fn host_for(
     listener: &Listener,
     (client, reached): (SocketAddr, SocketAddr),
@@ -28,17 +29,19 @@ pub(super) fn host_for(
     host.map_or_else(usual_host, String::clone)
 }
 
-/// From the ports that the brokers have. An advertised port that differs from the listener's own is the first of a run.
-pub(super) fn ports_for(asked: &Listener, bound: impl Iterator<Item = u16>) -> Arc<[u16]> {
-    let first = asked
+/// Returns each broker's advertised port, given the ports that they are bound to. If the listener advertises a port
+/// other than its own, the brokers get consecutive ports from that one.
+pub(super) fn ports_for(requested: &Listener, bound: impl Iterator<Item = u16>) -> Arc<[u16]> {
+    let first = requested
         .advertised
         .as_ref()
         .map(|address| address.port)
-        .filter(|port| ![0, asked.address.port].contains(port));
+        .filter(|port| ![0, requested.address.port].contains(port));
     (0..).zip(bound).map(|(offset, port)| first.map_or(port, |first| first.saturating_add(offset))).collect()
 }
 
-/// A published port's traffic comes from the gateway, from beyond it, or, without root, from our own address.
+/// Whether the client is another container on one of our networks. A published port's traffic instead comes from the
+/// gateway, from beyond it, or, in a rootless container, from our own address.
 fn is_neighbour(client: Ipv4Addr, reached: Ipv4Addr, routes: &[Route]) -> bool {
     let is_on_link = |route: &Route| route.gateway.is_unspecified() && client & route.mask == route.network;
     client != reached && routes.iter().any(is_on_link) && routes.iter().all(|route| route.gateway != client)

@@ -10,10 +10,10 @@ use crate::config::{Address, HttpPort, Listener};
 
 const BACKLOG: i32 = 4096;
 const HTTP_PORT_OFFSET: u16 = 100;
-/// A port that is free for one address family may be taken for the other.
+/// How often to retry for port 0, since a port that is free for one address family may be taken for the other.
 const FREE_PORT_TRIES: usize = 20;
 
-/// Each with the option that names the address.
+/// A failure to bind. Each variant has the address, and the command-line option that sets it.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BindError {
     #[error("The address {0} is already in use: stop what is listening there, or choose another with {1}")]
@@ -22,19 +22,20 @@ pub(crate) enum BindError {
     Other(Address, &'static str, io::Error),
 }
 
+/// A listener and its bound sockets, one for each address of its host.
 pub(crate) struct Bound {
-    /// With the port that it really got.
+    /// The listener, with the port that it really got.
     pub listener: Listener,
-    /// Taken while they are being served.
+    /// Empty while the accept loops own the sockets.
     sockets: Vec<Socket>,
 }
 
 impl Bound {
     pub fn new(listener: Listener) -> Result<Self, BindError> {
-        Self::named_by("--listen", listener)
+        Self::bind_exact("--listen", listener)
     }
 
-    /// `first` is Kafka's first listener, as it was asked for.
+    /// Binds the HTTP port, unless it is off. `first` is the first Kafka listener, as it was configured.
     pub fn for_http(port: HttpPort, first: &Listener) -> Result<Option<Self>, BindError> {
         let at = |address: Address| Listener {
             name: "HTTP".into(),
@@ -45,23 +46,24 @@ impl Bound {
         match port {
             HttpPort::Off => Ok(None),
             HttpPort::Auto => Self::past(at(first.address.clone()), HTTP_PORT_OFFSET, "--http").map(Some),
-            HttpPort::At(address) => Self::named_by("--http", at(address)).map(Some),
+            HttpPort::At(address) => Self::bind_exact("--http", at(address)).map(Some),
         }
     }
 
-    /// On the port that lies `offset` past the listener's, or else on a free one.
+    /// Binds the port that lies `offset` past the listener's, or a free port if that fails.
     pub(super) fn past(mut listener: Listener, offset: u16, option: &'static str) -> Result<Self, BindError> {
         let usual = listener.address.port.checked_add(offset).filter(|_| listener.address.port != 0);
         listener.address.port = usual.unwrap_or(0);
-        Self::named_by(option, listener.clone()).or_else(|_| {
+        Self::bind_exact(option, listener.clone()).or_else(|_| {
             let taken = std::mem::take(&mut listener.address.port);
-            let bound = Self::named_by(option, listener)?;
+            let bound = Self::bind_exact(option, listener)?;
             warn!("port {taken} is not free, so {} takes its place", bound.listener.address);
             Ok(bound)
         })
     }
 
-    fn named_by(option: &'static str, mut listener: Listener) -> Result<Self, BindError> {
+    /// Binds the listener's own address. `option` is the command-line option to name in an error.
+    fn bind_exact(option: &'static str, mut listener: Listener) -> Result<Self, BindError> {
         let address = &listener.address;
         let is_taken = |result: &io::Result<_>| {
             result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse)
@@ -85,6 +87,7 @@ impl Bound {
         addresses.any(|address| !address.ip().to_canonical().is_loopback())
     }
 
+    /// Hands over the sockets, listening. It binds them again if they are no longer held.
     pub(super) fn listen(&mut self) -> io::Result<Vec<TcpListener>> {
         let mut sockets = std::mem::take(&mut self.sockets);
         if sockets.is_empty() {
@@ -93,7 +96,8 @@ impl Bound {
         sockets.into_iter().map(|socket| socket.listen(BACKLOG).map(|()| socket.into())).collect()
     }
 
-    /// Keeps the port from other programs while it refuses connections. If that fails, `listen` tries again.
+    /// Keeps a stopped broker's port from other programs, while refusing connections. If that fails, `listen` binds
+    /// again.
     #[cfg(feature = "http")]
     pub(super) fn hold(&mut self) {
         self.sockets =
@@ -101,7 +105,7 @@ impl Bound {
     }
 }
 
-/// Both address families where the host has them, as librdkafka may try either for `localhost`.
+/// Binds both address families where the host has them, as librdkafka may try either for `localhost`.
 fn bind_all(address: &Address, listens: bool) -> io::Result<(u16, Vec<Socket>)> {
     let hosts: indexmap::IndexSet<IpAddr> = match address.host.as_str() {
         "localhost" => [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].into(),
@@ -132,7 +136,7 @@ fn bind(address: SocketAddr, listens: bool) -> io::Result<Socket> {
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
-    // Lets a restarted broker have its port back. For a free port it would let two brokers get the same one.
+    // SO_REUSEADDR lets a restarted broker have its port back. With port 0 it would let two brokers get the same port.
     socket.set_reuse_address(address.port() != 0)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;

@@ -1,4 +1,4 @@
-//! Each broker's ports, and opening and closing them as it is started and stopped.
+//! Each broker's ports, which are opened and closed as that broker is started and stopped.
 
 use std::io;
 use std::sync::Arc;
@@ -16,82 +16,84 @@ use crate::config::Listener;
 pub(super) struct BoundListener {
     pub broker_id: i32,
     pub listener: Listener,
-    /// Where each broker has this listener, as clients are told.
+    /// The advertised port of this listener on each broker.
     pub advertised_ports: Arc<[u16]>,
 }
 
+/// One broker's listeners, and the tasks that accept on them.
 pub(crate) struct BrokerPorts {
     id: i32,
-    doors: Vec<(Arc<BoundListener>, Bound)>,
+    endpoints: Vec<(Arc<BoundListener>, Bound)>,
     accepting: Vec<JoinHandle<()>>,
-    /// Each of its connections listens to this, if it can be stopped at all.
+    /// Tells the broker's connections to close. It is `None` if brokers cannot be stopped.
     stop: Option<watch::Sender<()>>,
 }
 
 impl BrokerPorts {
-    /// The first broker's come first, so that the others cannot take a port that was asked for.
+    /// Binds the ports of the brokers after the first, and returns all the brokers. The first broker's are already
+    /// bound, so that the others cannot take a configured port.
     pub fn bind_others(
-        asked: &[Listener],
+        requested: &[Listener],
         first: Vec<Bound>,
         ids: std::ops::RangeInclusive<i32>,
         can_stop: bool,
     ) -> Result<Vec<Self>, BindError> {
         let mut brokers = Vec::from_iter(ids.map(|id| Self {
             id,
-            doors: Vec::new(),
+            endpoints: Vec::new(),
             accepting: Vec::new(),
             stop: can_stop.then(|| watch::Sender::new(())),
         }));
-        for (listener, first) in asked.iter().zip(first) {
+        for (listener, first) in requested.iter().zip(first) {
             let others =
                 (1..brokers.len() as u16).map(|offset| Bound::past(listener.clone(), offset, "--listen"));
             let all: Vec<Bound> = [Ok(first)].into_iter().chain(others).collect::<Result<_, _>>()?;
             let advertised_ports = ports_for(listener, all.iter().map(|bound| bound.listener.address.port));
             for (broker, bound) in brokers.iter_mut().zip(all) {
-                let door = BoundListener {
+                let endpoint = BoundListener {
                     broker_id: broker.id,
                     listener: bound.listener.clone(),
                     advertised_ports: advertised_ports.clone(),
                 };
-                broker.doors.push((Arc::new(door), bound));
+                broker.endpoints.push((Arc::new(endpoint), bound));
             }
         }
         Ok(brokers)
     }
 
-    /// In the order of `listeners`.
+    /// Returns the listeners in the order of the `listeners` setting.
     pub fn listeners(&self) -> impl Iterator<Item = &Listener> {
-        self.doors.iter().map(|(door, _)| &door.listener)
+        self.endpoints.iter().map(|(endpoint, _)| &endpoint.listener)
     }
 
-    /// Its first listener's, as far as that is advertised.
+    /// Returns the advertised address of the first listener. `place` is this broker's index among the brokers.
     #[cfg(feature = "http")]
     pub fn first_address(&self, place: usize) -> Address {
-        let door = &self.doors[0].0;
-        let host = door.listener.hosts().filter(|host| !host.is_empty()).last().unwrap_or_default();
-        Address { host: host.into(), port: door.advertised_ports[place] }
+        let endpoint = &self.endpoints[0].0;
+        let host = endpoint.listener.hosts().filter(|host| !host.is_empty()).last().unwrap_or_default();
+        Address { host: host.into(), port: endpoint.advertised_ports[place] }
     }
 
-    /// Serves until it is closed, or the runtime ends.
+    /// Starts accepting connections, until `close` is called or the runtime ends.
     pub fn open(&mut self, server: &Arc<Server>) -> io::Result<()> {
-        for (door, bound) in &mut self.doors {
-            let (door, stop) = (door.clone(), self.stop.as_ref().map(watch::Sender::subscribe));
+        for (endpoint, bound) in &mut self.endpoints {
+            let (endpoint, stop) = (endpoint.clone(), self.stop.as_ref().map(watch::Sender::subscribe));
             let serve = move |server: Arc<Server>, stream, address| {
-                server.serve(stream, address, door.clone(), stop.clone())
+                server.serve(stream, address, endpoint.clone(), stop.clone())
             };
             self.accepting.extend(server.accept(bound.listen()?, serve)?);
         }
         Ok(())
     }
 
-    /// Ends once its connections have.
+    /// Stops accepting and closes the broker's connections. Returns once they have all ended.
     #[cfg(feature = "http")]
     async fn close(&mut self) {
         for task in self.accepting.drain(..) {
             task.abort();
             let _ = task.await;
         }
-        self.doors.iter_mut().for_each(|(_, bound)| bound.hold());
+        self.endpoints.iter_mut().for_each(|(_, bound)| bound.hold());
         if let Some(stop) = &self.stop {
             stop.send_replace(());
             stop.closed().await;
@@ -101,7 +103,8 @@ impl BrokerPorts {
 
 #[cfg(feature = "http")]
 impl Server {
-    /// Carries out one order after another. Stopping a stopped broker, or starting a live one, does nothing.
+    /// Carries out the HTTP port's orders to stop and start brokers, one at a time. Stopping a stopped broker, or
+    /// starting a live one, does nothing.
     pub async fn obey(self: Arc<Self>, mut brokers: Vec<BrokerPorts>, mut orders: crate::http::Orders) {
         while let Some((id, is_live, done)) = orders.recv().await {
             if let Some(broker) = brokers.iter_mut().find(|broker| broker.id == id) {

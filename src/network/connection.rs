@@ -1,31 +1,39 @@
-//! One connection. Its requests take effect, and are answered, in the order in which they arrive.
+//! One Kafka connection: the loop that reads requests, dispatches them and sends their responses.
+//!
+//! Requests take effect, and are answered, in the order in which they arrive. They are handled one at a time, with one
+//! overlap: a Produce whose response is waiting for an fsync is deferred, and further Produce requests are handled
+//! meanwhile so that they can share the next fsync. Any other request first waits for the deferred ones.
+//!
+//! A response moves from `deferred`, if it has to wait, to the [`ResponseWriter`], which sends small ones together.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::Server;
-use super::frames::Frames;
+use super::frames::FrameReader;
 use super::login::log_in;
-use super::outbox::Outbox;
+use super::writer::ResponseWriter;
 use super::stream::Stream;
-use crate::api::{self, Conversation, Hangup, LoginError, Peer, Reply, Session};
+use crate::api::{self, SaslAuthenticator, FatalRequestError, LoginError, Peer, Reply, Session};
 use crate::config::BrokerConfig;
 use crate::security::ListenerLogins;
 
-/// How many produce requests may wait for a sync while we read on.
+/// The most responses that may be deferred. At this number the connection stops reading until they have been sent.
 const MAX_DEFERRED: usize = 128;
-/// For a client that does not read its responses, if `connections.max.idle.ms` sets no limit.
-const WRITE_PATIENCE: Duration = Duration::from_secs(600);
+/// How long a client may leave its responses unread, if `connections.max.idle.ms` sets no limit.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// Why a connection was closed. In the messages, "it" is the client.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Closed {
+pub(super) enum CloseReason {
     #[error(transparent)]
-    Request(#[from] Hangup),
+    Request(#[from] FatalRequestError),
     #[error("it announced a request of {size} bytes, and socket.request.max.bytes allows {limit}")]
     Oversized { size: i32, limit: usize },
     #[error(transparent)]
@@ -34,9 +42,9 @@ pub(super) enum Closed {
     LargeLogin { size: i32, limit: usize },
     #[error("it took more than {0:?}")]
     SlowLogin(Duration),
-    /// Anyone can cause these, so the log does not get them all.
+    /// A failure before the client had logged in. Anyone can cause one, so their logging is rate-limited.
     #[error(transparent)]
-    BeforeLogin(Box<Closed>),
+    BeforeLogin(Box<CloseReason>),
     #[error("it sent HTTP, and this port speaks the Kafka protocol")]
     Http,
     #[error("it began a TLS handshake, and this listener has no TLS")]
@@ -58,13 +66,14 @@ pub(super) enum Closed {
     Socket(#[from] io::Error),
 }
 
-impl Closed {
-    pub fn is_noteworthy(&self) -> bool {
+impl CloseReason {
+    /// Whether the operator should be warned. Socket errors outside TLS, idleness and injected faults are routine.
+    pub fn deserves_warning(&self) -> bool {
         match self {
             #[cfg(feature = "tls")]
             Self::Socket(error) if error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) => true,
             Self::Socket(_) => false,
-            _ => !matches!(self, Self::Idle | Self::Request(Hangup::Fault(_))),
+            _ => !matches!(self, Self::Idle | Self::Request(FatalRequestError::Fault(_))),
         }
     }
 }
@@ -72,87 +81,95 @@ impl Closed {
 struct Connection<'a> {
     server: &'a Server,
     peer: &'a Peer,
-    frames: Frames<'a>,
-    outbox: Outbox<'a>,
-    /// Replies that wait for a sync, and those that wait behind them.
+    frames: FrameReader<'a>,
+    writer: ResponseWriter<'a>,
+    /// The replies that are waiting for an fsync, and those queued behind them, in request order.
     deferred: VecDeque<Reply>,
-    /// Once a reply has been given up, no later one may be sent.
-    has_hung_up: bool,
-    /// `None` on a listener without SASL.
+    /// Set when a request was dropped because the client disconnected. No later response may be sent after that gap.
+    has_disconnected: bool,
+    /// The listener's SASL settings, or `None` on a listener without SASL.
     logins: Option<&'a ListenerLogins>,
+    /// The SASL session, once the client has logged in.
     session: Option<Session>,
 }
 
+/// Serves a connection until the client closes it, or until there is a reason to close it.
 pub(super) async fn serve(
     server: &Server,
     mut stream: Stream,
     peer: &Peer,
     config: &BrokerConfig,
     logins: Option<&ListenerLogins>,
-) -> Result<(), Closed> {
+) -> Result<(), CloseReason> {
     let (reading, writing) = stream.split();
     let mut connection = Connection {
         server,
         peer,
-        frames: Frames::new(reading, config, &server.budget, server.apis.shared.clock()),
-        outbox: Outbox::new(writing, &server.apis, config.max_idle.unwrap_or(WRITE_PATIENCE)),
+        frames: FrameReader::new(reading, config, &server.budget, server.apis.shared.clock()),
+        writer: ResponseWriter::new(writing, &server.apis, config.max_idle.unwrap_or(WRITE_TIMEOUT)),
         deferred: VecDeque::new(),
-        has_hung_up: false,
+        has_disconnected: false,
         logins,
         session: None,
     };
     let served = connection.run().await;
-    if matches!(served, Err(Closed::Request(_) | Closed::Login(_) | Closed::Oversized { .. })) {
-        // The requests before the bad one still get their answers.
+    if matches!(served, Err(CloseReason::Request(_) | CloseReason::Login(_) | CloseReason::Oversized { .. })) {
+        // The requests before the bad one still get their responses.
         let _ = tokio::time::timeout(config.max_stall, connection.flush()).await;
     }
     served
 }
 
 impl Connection<'_> {
-    async fn run(&mut self) -> Result<(), Closed> {
+    async fn run(&mut self) -> Result<(), CloseReason> {
         self.log_in(None).await?;
         loop {
-            while let Some((frame, charge)) = self.frames.next()? {
+            while let Some((frame, reservation)) = self.frames.next()? {
                 self.handle(frame).await?;
-                drop(charge);
-                if self.outbox.is_full() || self.deferred.len() >= MAX_DEFERRED {
+                // The request's memory counts against the limit until it has been handled.
+                drop(reservation);
+                if self.writer.is_full() || self.deferred.len() >= MAX_DEFERRED {
                     self.flush().await?;
                 }
             }
-            self.outbox.flush().await?;
-            // Reading on while a sync runs is what lets the next requests share the next one.
+            self.writer.flush().await?;
+            // Reading on while an fsync runs lets the requests that arrive meanwhile share the next fsync.
             let has_deferred = !self.deferred.is_empty();
             let is_open = tokio::select! {
                 biased;
-                settled = settle_next(&mut self.deferred, &mut self.outbox), if has_deferred => settled.map(|()| true),
-                filled = self.frames.fill() => filled,
+                drained = queue_ready_replies(&mut self.deferred, &mut self.writer), if has_deferred => {
+                    drained?;
+                    true
+                }
+                filled = self.frames.fill() => filled?,
             };
-            if !is_open? {
+            if !is_open {
                 return self.flush().await;
             }
         }
     }
 
-    /// On a listener with SASL, no request is handled until this has succeeded.
-    async fn log_in(&mut self, handshake: Option<Bytes>) -> Result<(), Closed> {
+    /// Runs a SASL login, if the listener has SASL. No request is handled until it has succeeded. `handshake` is the
+    /// first frame of a re-authentication, which has already been read.
+    async fn log_in(&mut self, handshake: Option<Bytes>) -> Result<(), CloseReason> {
         let Some(logins) = self.logins else { return Ok(()) };
         self.flush().await?;
         let apis = &self.server.apis;
-        let conversation = Conversation::new(apis, self.peer, logins, self.session.take());
-        let (socket, patience) =
-            ((&mut self.frames, &mut self.outbox), apis.shared.metadata.config().max_stall);
-        // Boxed, so that its state does not add to every connection's for good.
-        self.session = Some(Box::pin(log_in(conversation, handshake, socket, logins, patience)).await?);
+        let authenticator = SaslAuthenticator::new(apis, self.peer, logins, self.session.take());
+        let socket = (&mut self.frames, &mut self.writer);
+        let time_limit = apis.shared.metadata.config().max_stall;
+        // The login is boxed, so that its state does not enlarge every connection's task for the task's whole life.
+        self.session = Some(Box::pin(log_in(authenticator, handshake, socket, logins, time_limit)).await?);
         Ok(())
     }
 
-    async fn handle(&mut self, frame: Bytes) -> Result<(), Closed> {
+    /// Handles one request, and queues its response behind the earlier ones.
+    async fn handle(&mut self, frame: Bytes) -> Result<(), CloseReason> {
         match &self.session {
             Some(session) if session.is_renewed_by(&frame, self.frames.clock)? => {
                 return self.log_in(Some(frame)).await;
             }
-            None if api::is_handshake(&frame) => self.server.admission.warn(format_args!(
+            None if api::is_handshake(&frame) => self.server.quotas.warn(format_args!(
                 "a client at {} tried to log in, and this listener has no SASL: --user turns it on",
                 self.peer.address
             )),
@@ -160,65 +177,72 @@ impl Connection<'_> {
         }
         let mut call = api::dispatch(&self.server.apis, self.peer, frame)?;
         if call.has_fault {
-            // Earlier responses must not share its fate.
+            // The fault may delay this request or close the connection, and must not affect earlier responses.
             self.flush().await?;
         } else if !call.is_produce {
-            // It must see the effect of the produce requests before it, high watermark included.
-            self.settle().await?;
+            // This request must see the effect of the Produce requests before it, including the high watermark.
+            self.drain_deferred().await?;
         }
         let reply = if call.parks {
-            // Earlier responses must not wait with it.
-            self.outbox.flush().await?;
+            // This request may wait for a long time, and earlier responses must not wait with it.
+            self.writer.flush().await?;
             tokio::select! {
-                           biased;
-                           reply = &mut call.answer => reply?,
-                           () = self.frames.hang_up() => {
-                               self.has_hung_up = true;
-                               // The request still takes effect, as acknowledgements must. It is given up where it would wait for others.
-                               poll_fn(|context| match call.answer.as_mut().poll(context) {
-                                   Poll::Pending if !self.peer.is_parked() => Poll::Pending,
-                                   _ => Poll::Ready(()),
-                               })
-                               .await;
-            self.peer.parked.store(false, std::sync::atomic::Ordering::Relaxed);
-                               Reply::Never
-                           }
-                       }
+                biased;
+                reply = &mut call.answer => reply?,
+                () = self.frames.wait_for_disconnect() => {
+                    self.has_disconnected = true;
+                    run_until_parked(call, self.peer).await;
+                    Reply::Never
+                }
+            }
         } else {
             call.answer.await?
         };
         match reply {
-            _ if self.has_hung_up => {}
-            Reply::Now(frame) if self.deferred.is_empty() => self.outbox.push(frame),
+            _ if self.has_disconnected => {}
+            Reply::Now(frame) if self.deferred.is_empty() => self.writer.push(frame),
             Reply::Never => {}
             reply => self.deferred.push_back(reply),
         }
         Ok(())
     }
 
-    async fn settle(&mut self) -> Result<(), Closed> {
+    /// Waits for every deferred reply, and moves it to the writer.
+    async fn drain_deferred(&mut self) -> Result<(), CloseReason> {
         while !self.deferred.is_empty() {
-            settle_next(&mut self.deferred, &mut self.outbox).await?;
+            queue_ready_replies(&mut self.deferred, &mut self.writer).await?;
         }
         Ok(())
     }
 
-    async fn flush(&mut self) -> Result<(), Closed> {
-        self.settle().await?;
-        self.outbox.flush().await
+    /// Sends every outstanding response, including the deferred ones.
+    async fn flush(&mut self) -> Result<(), CloseReason> {
+        self.drain_deferred().await?;
+        self.writer.flush().await
     }
 }
 
-/// Moves deferred replies to the outbox for as long as they are ready, and waits for the first.
-async fn settle_next(deferred: &mut VecDeque<Reply>, outbox: &mut Outbox<'_>) -> Result<(), Closed> {
+/// Runs the request of a client that has disconnected, and drops it where it would wait for other clients or for time
+/// to pass. What it does before that point, such as a ShareFetch's acknowledgements, must still take effect.
+async fn run_until_parked(mut call: api::DispatchedRequest<'_>, peer: &Peer) {
+    poll_fn(|context| match call.answer.as_mut().poll(context) {
+        Poll::Pending if !peer.is_parked() => Poll::Pending,
+        _ => Poll::Ready(()),
+    })
+    .await;
+    peer.parked.store(false, Relaxed);
+}
+
+/// Waits for the first deferred reply, then moves it and the ready ones behind it to the writer. It is safe to cancel.
+async fn queue_ready_replies(deferred: &mut VecDeque<Reply>, writer: &mut ResponseWriter<'_>) -> Result<(), CloseReason> {
     let waiting = deferred.len();
     poll_fn(|cx| {
         while let Some(reply) = deferred.pop_front() {
             match reply {
-                Reply::Now(frame) => outbox.push(frame),
+                Reply::Now(frame) => writer.push(frame),
                 Reply::Never => {}
                 Reply::Later(mut later) => match later.as_mut().poll(cx) {
-                    Poll::Ready(frame) => outbox.push(frame?),
+                    Poll::Ready(frame) => writer.push(frame?),
                     Poll::Pending => {
                         deferred.push_front(Reply::Later(later));
                         break;

@@ -1,11 +1,11 @@
-//! Finds the ports on which other machines can use the broker without saying who they are.
+//! Finds the ports on which other machines can use the broker without authenticating.
 
 use super::Bound;
 use crate::config::Layers;
 
-/// A warning for each.
+/// Returns a warning for each such port.
 pub(crate) fn open_doors(layers: &Layers, listeners: &[Bound], http: Option<&Bound>) -> Vec<String> {
-    // It has the first listener's rules for certificates, and asks for a password if any listener does.
+    // The HTTP port follows the first listener's rules for certificates, and asks for a password if any listener does.
     let http_needs_login = listeners.first().is_some_and(|first| first.listener.needs_login(layers))
         || listeners.iter().any(|bound| bound.listener.protocol.has_sasl);
     let kafka = listeners.iter().filter(|bound| !bound.listener.needs_login(layers));

@@ -1,4 +1,4 @@
-//! The TLS handshake of either front, and why it failed.
+//! The TLS handshake of the Kafka and HTTP ports, and explanations of why one failed.
 
 use std::io;
 use std::time::Duration;
@@ -10,47 +10,48 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::connection::Closed;
+use super::connection::CloseReason;
 use crate::security::Principal;
 use crate::security::tls::Acceptor;
 
 const HANDSHAKE_RECORD: u8 = 0x16;
 const USE_HTTPS: &[u8] =
     b"HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nThis port speaks TLS, so use https://\n";
-/// To close with bytes unread is to reset, which can cost the client our reason.
+/// How long to drain a failed connection. Closing with bytes unread resets it, and the client may then miss our reason.
 const LINGER: Duration = Duration::from_secs(1);
 const MAX_LINGER_BYTES: u64 = 64 * 1024;
 
 type Secured = (TlsStream<TcpStream>, Option<Principal>);
 
-pub(super) async fn shake_hands(
+/// Runs the handshake. Returns the stream, and the principal of the client's certificate if there is one.
+pub(super) async fn accept_tls(
     acceptor: &Acceptor,
     stream: TcpStream,
-    patience: Duration,
-) -> Result<Secured, Closed> {
-    let late = || Closed::Handshake(format!("it did not finish within {patience:?}"));
-    timeout(patience, accept(acceptor, stream)).await.map_err(|_| late())?
+    time_limit: Duration,
+) -> Result<Secured, CloseReason> {
+    let late = || CloseReason::Handshake(format!("it did not finish within {time_limit:?}"));
+    timeout(time_limit, accept(acceptor, stream)).await.map_err(|_| late())?
 }
 
-async fn accept(acceptor: &Acceptor, mut stream: TcpStream) -> Result<Secured, Closed> {
+async fn accept(acceptor: &Acceptor, mut stream: TcpStream) -> Result<Secured, CloseReason> {
     let mut first = [0];
     if stream.peek(&mut first).await? == 0 {
-        // Only a probe of the port.
+        // The client closed without sending anything, so it was only probing the port.
         return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
     }
     if first[0].is_ascii_uppercase() {
         stream.write_all(USE_HTTPS).await?;
         linger(stream).await;
-        return Err(Closed::Handshake("it sent plain HTTP".into()));
+        return Err(CloseReason::Handshake("it sent plain HTTP".into()));
     }
     match TlsAcceptor::from(acceptor.config.clone()).accept(stream).into_fallible().await {
         Ok(stream) => {
-            let principal = acceptor.principal(stream.get_ref().1).map_err(Closed::Handshake)?;
+            let principal = acceptor.principal(stream.get_ref().1).map_err(CloseReason::Handshake)?;
             Ok((stream, principal))
         }
         Err((error, stream)) => {
             linger(stream).await;
-            Err(Closed::Handshake(match first {
+            Err(CloseReason::Handshake(match first {
                 [HANDSHAKE_RECORD] => explain(&error),
                 _ => "it sent plaintext, so its security.protocol must become SSL or SASL_SSL".into(),
             }))
@@ -64,6 +65,7 @@ async fn linger(mut stream: TcpStream) {
         timeout(LINGER, tokio::io::copy(&mut stream.take(MAX_LINGER_BYTES), &mut tokio::io::sink())).await;
 }
 
+/// Words a handshake error for the operator. "It" is the client.
 fn explain(error: &io::Error) -> String {
     use AlertDescription::{BadCertificate, CertificateExpired, CertificateUnknown, UnknownCA};
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {

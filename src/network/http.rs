@@ -1,4 +1,4 @@
-//! The HTTP port's connections. They count towards the same limits as Kafka's.
+//! The HTTP port's connections. They count towards the same limits as Kafka connections.
 
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::handshake::shake_hands;
+use super::handshake::accept_tls;
 use super::{Bound, Server};
 use crate::config::Listener;
 use crate::http::HttpState;
@@ -28,16 +28,16 @@ use crate::security::{Caller, Principal};
 
 const MAX_CONNECTIONS: usize = 512;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
-/// For the next request's head to arrive whole.
+/// How long the next request's head may take to arrive whole.
 const MAX_IDLE: Duration = Duration::from_secs(120);
-/// Then it is closed between two requests. This is what bounds a client that reads no answers.
+/// At this age a connection is closed between two requests. This is what bounds a client that reads no responses.
 const MAX_AGE: Duration = Duration::from_secs(600);
 
 struct Port {
     state: Arc<HttpState>,
-    /// Made for the first request, so that start-up does not pay for it.
+    /// Built for the first connection, so that start-up does not pay for it.
     router: OnceLock<Router>,
-    places: Semaphore,
+    slots: Semaphore,
     acceptor: Option<Arc<Acceptor>>,
 }
 
@@ -52,7 +52,7 @@ impl Server {
         let port = Arc::new(Port {
             state,
             router: OnceLock::new(),
-            places: Semaphore::new(MAX_CONNECTIONS),
+            slots: Semaphore::new(MAX_CONNECTIONS),
             acceptor: self.tls.acceptor(first).cloned(),
         });
         self.accept(bound.listen()?, move |server, stream, address| {
@@ -63,46 +63,46 @@ impl Server {
 
     async fn serve_http(self: Arc<Self>, stream: TcpStream, address: SocketAddr, port: Arc<Port>) {
         let config = self.apis.shared.metadata.config();
-        let Ok(_place) = port.places.try_acquire() else {
+        let Ok(_slot) = port.slots.try_acquire() else {
             return self
-                .admission
+                .quotas
                 .warn(format_args!("refused {address}: the HTTP port allows {MAX_CONNECTIONS} connections"));
         };
-        let Some(_place) = self.admission.admit(address, None, &config) else { return };
+        let Some(_slot) = self.quotas.admit(address, None, &config) else { return };
         let _ = stream.set_nodelay(true);
         let caller = |principal: Option<Principal>| Caller {
             principal: principal.unwrap_or_else(|| Principal::anonymous().clone()),
             address: address.ip().to_canonical(),
         };
         let Some(acceptor) = &port.acceptor else {
-            return port.converse(stream, caller(None), config.max_stall).await;
+            return port.serve_connection(stream, caller(None), config.max_stall).await;
         };
-        match shake_hands(acceptor, stream, config.max_stall).await {
-            Ok((stream, principal)) => port.converse(stream, caller(principal), config.max_stall).await,
+        match accept_tls(acceptor, stream, config.max_stall).await {
+            Ok((stream, principal)) => port.serve_connection(stream, caller(principal), config.max_stall).await,
             Err(closed) => self.log(address, closed),
         }
     }
 }
 
 impl Port {
-    async fn converse(
+    async fn serve_connection(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         caller: Caller,
         max_stall: Duration,
     ) {
         let router = TowerToHyperService::new(self.router.get_or_init(|| self.state.router()).clone());
-        let has_asked = AtomicBool::new(false);
+        let has_sent_request = AtomicBool::new(false);
         let service = service_fn(|mut request: Request<Incoming>| {
-            has_asked.store(true, Relaxed);
+            has_sent_request.store(true, Relaxed);
             request.extensions_mut().insert(caller.clone());
             router.call(request)
         });
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(MAX_IDLE).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-        // Nobody has logged in before the first request, so that must come soon.
-        if timeout(max_stall, &mut connection).await.is_ok() || !has_asked.load(Relaxed) {
+        // A client has not authenticated before its first request, so that request must come soon.
+        if timeout(max_stall, &mut connection).await.is_ok() || !has_sent_request.load(Relaxed) {
             return;
         }
         if timeout(MAX_AGE.saturating_sub(max_stall), &mut connection).await.is_err() {

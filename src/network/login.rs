@@ -1,34 +1,36 @@
-//! Carries a login's frames: small ones, one at a time, and not for long.
+//! Moves the frames of a SASL login between the socket and the `SaslAuthenticator`. The client is not yet trusted, so
+//! its frames must be small, are answered one at a time, and must all arrive within a time limit.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
-use super::connection::Closed;
-use super::frames::Frames;
-use super::outbox::Outbox;
-use crate::api::{Conversation, Failure, Session};
+use super::connection::CloseReason;
+use super::frames::FrameReader;
+use super::writer::ResponseWriter;
+use crate::api::{SaslAuthenticator, LoginFailure, Session};
 use crate::security::ListenerLogins;
 
-/// kafka-python drops an answer that it reads together with the end of the connection.
+/// How long to stay open after a failure. kafka-python drops a response that it reads together with the end of the
+/// stream.
 const LINGER: Duration = Duration::from_millis(250);
 
-enum Ending {
+enum LoginOutcome {
     LoggedIn(Session),
-    /// With when the client may be told.
-    Refused(Failure, Instant),
+    /// The failure, and the earliest time at which the client may be told of it.
+    Refused(LoginFailure, Instant),
 }
 
-/// `arrived` is the handshake of a re-authentication, which has been read already.
+/// Runs one login. `arrived` is the handshake of a re-authentication, which has already been read.
 pub(super) async fn log_in(
-    mut conversation: Conversation<'_>,
+    mut authenticator: SaslAuthenticator<'_>,
     mut arrived: Option<Bytes>,
-    (frames, outbox): (&mut Frames<'_>, &mut Outbox<'_>),
+    (frames, writer): (&mut FrameReader<'_>, &mut ResponseWriter<'_>),
     listener: &ListenerLogins,
-    patience: Duration,
-) -> Result<Session, Closed> {
-    let (deadline, usual_limit) = (Instant::from_std(frames.clock.real_instant()) + patience, frames.limit);
+    time_limit: Duration,
+) -> Result<Session, CloseReason> {
+    let (deadline, usual_limit) = (Instant::from_std(frames.clock.real_instant()) + time_limit, frames.limit);
     frames.limit = usual_limit.min(listener.max_frame_bytes);
     let talk = async {
         loop {
@@ -36,47 +38,49 @@ pub(super) async fn log_in(
                 Some(frame) => frame,
                 None => next_frame(frames).await?,
             };
-            // Counted from here, so that the delay also hides how long the check took.
+            // The failure delay is counted from here, so that it also hides how long the check took.
             let failure_time = Instant::from_std(frames.clock.real_instant()) + listener.failure_delay;
-            match conversation.answer(frame).await {
-                Ok(answer) => outbox.push(answer),
-                Err(failure) => return Ok(Ending::Refused(failure, failure_time)),
+            match authenticator.answer(frame).await {
+                Ok(answer) => writer.push(answer),
+                Err(failure) => return Ok(LoginOutcome::Refused(failure, failure_time)),
             }
-            outbox.flush().await?;
-            if let Some(session) = conversation.session.take() {
-                return Ok(Ending::LoggedIn(session));
+            writer.flush().await?;
+            if let Some(session) = authenticator.session.take() {
+                return Ok(LoginOutcome::LoggedIn(session));
             }
         }
     };
     let closed = match timeout_at(deadline, talk).await {
-        Ok(Ok(Ending::LoggedIn(session))) => {
+        Ok(Ok(LoginOutcome::LoggedIn(session))) => {
             frames.limit = usual_limit;
             return Ok(session);
         }
-        Ok(Ok(Ending::Refused(Failure { error, farewell }, failure_time))) => {
+        Ok(Ok(LoginOutcome::Refused(LoginFailure { error, last_response }, failure_time))) => {
             sleep_until(failure_time).await;
-            let linger = if farewell.is_some() { LINGER } else { Duration::ZERO };
-            farewell.into_iter().for_each(|frame| outbox.push(*frame));
-            // The cause is worth logging even if the client has gone.
-            let _ = timeout_at(failure_time + patience, outbox.flush()).await;
-            let _ = timeout(linger, frames.hang_up()).await;
+            let linger = if last_response.is_some() { LINGER } else { Duration::ZERO };
+            if let Some(frame) = last_response {
+                writer.push(*frame);
+            }
+            // A failed send is ignored, because the login's failure is worth logging even if the client has gone.
+            let _ = timeout_at(failure_time + time_limit, writer.flush()).await;
+            let _ = timeout(linger, frames.wait_for_disconnect()).await;
             error.into()
         }
-        Ok(Err(Closed::Oversized { size, limit })) => Closed::LargeLogin { size, limit },
+        Ok(Err(CloseReason::Oversized { size, limit })) => CloseReason::LargeLogin { size, limit },
         Ok(Err(closed)) => closed,
-        Err(_) if conversation.has_begun() => Closed::SlowLogin(patience),
-        Err(_) => Closed::Idle,
+        Err(_) if authenticator.has_begun() => CloseReason::SlowLogin(time_limit),
+        Err(_) => CloseReason::Idle,
     };
-    Err(if closed.is_noteworthy() { Closed::BeforeLogin(closed.into()) } else { closed })
+    Err(if closed.deserves_warning() { CloseReason::BeforeLogin(closed.into()) } else { closed })
 }
 
-async fn next_frame(frames: &mut Frames<'_>) -> Result<Bytes, Closed> {
+async fn next_frame(frames: &mut FrameReader<'_>) -> Result<Bytes, CloseReason> {
     loop {
         if let Some((frame, _)) = frames.next()? {
             return Ok(frame);
         }
         if !frames.fill().await? {
-            return Err(Closed::Socket(std::io::ErrorKind::UnexpectedEof.into()));
+            return Err(CloseReason::Socket(std::io::ErrorKind::UnexpectedEof.into()));
         }
     }
 }

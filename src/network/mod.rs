@@ -1,6 +1,10 @@
-//! Listeners and connections. A bad request costs its own connection and nothing else.
+//! Listeners and connections. Kafka's counterpart is `SocketServer`.
+//!
+//! This module owns the sockets, the limits on connections, and the memory of requests that are still arriving. Each
+//! connection is one task, which passes its requests to `api` in order. A bad request closes its own connection, and
+//! affects no other.
 
-mod admission;
+mod quotas;
 mod advertise;
 mod bind;
 mod brokers;
@@ -13,7 +17,7 @@ mod handshake;
 #[cfg(feature = "http")]
 mod http;
 mod login;
-mod outbox;
+mod writer;
 mod stream;
 #[cfg_attr(not(feature = "tls"), path = "tls_session_absent.rs")]
 mod tls_session;
@@ -24,7 +28,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub(crate) use admission::Descriptors;
+pub(crate) use quotas::Descriptors;
 pub(crate) use bind::{BindError, Bound};
 pub(crate) use brokers::BrokerPorts;
 pub(crate) use exposure::open_doors;
@@ -33,33 +37,34 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tracing::{debug, warn};
 
-use self::admission::Admission;
+use self::quotas::ConnectionQuotas;
 use self::brokers::BoundListener;
-use self::budget::Budget;
-use self::connection::Closed;
+use self::budget::RequestMemory;
+use self::connection::CloseReason;
 use self::stream::Stream;
 use crate::api::{KafkaApis, Peer};
 use crate::config::{BrokerConfig, Listener};
 use crate::protocol::messages::BrokerId;
 use crate::security::tls::Tls;
 
-/// After a failed accept, which would fail again at once.
+/// The pause after a failed accept, which would otherwise fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+/// What all the connections of all the listeners share.
 pub(crate) struct Server {
     apis: KafkaApis,
     #[cfg_attr(not(feature = "tls"), expect(dead_code, reason = "it has no acceptors"))]
     tls: Tls,
-    budget: Budget,
-    admission: Admission,
+    budget: RequestMemory,
+    quotas: ConnectionQuotas,
     connection_count: AtomicU64,
 }
 
 impl Server {
     pub fn new(apis: KafkaApis, tls: Tls, descriptors: Descriptors) -> Arc<Self> {
-        let budget = Budget::new(apis.shared.metadata.config().max_queued_request_bytes);
+        let budget = RequestMemory::new(apis.shared.metadata.config().max_queued_request_bytes);
         Arc::new(Self {
-            admission: Admission::new(descriptors.connections, apis.shared.clock().clone()),
+            quotas: ConnectionQuotas::new(descriptors.connections, apis.shared.clock().clone()),
             apis,
             tls,
             budget,
@@ -67,6 +72,7 @@ impl Server {
         })
     }
 
+    /// Spawns an accept loop for each socket. Each connection runs `serve` in a task of its own.
     fn accept<F: Future<Output = ()> + Send + 'static>(
         self: &Arc<Self>,
         sockets: Vec<std::net::TcpListener>,
@@ -79,11 +85,12 @@ impl Server {
                     match socket.accept().await {
                         Ok((stream, address)) => drop(tokio::spawn(serve(server.clone(), stream, address))),
                         Err(error) => {
-                            server.admission.warn(format_args!("cannot accept a connection: {error}"));
+                            server.quotas.warn(format_args!("cannot accept a connection: {error}"));
                             tokio::time::sleep(ACCEPT_PAUSE).await;
                         }
                     }
-                    // Lets the new task take its place, or be refused, before a crowd uses up the descriptors.
+                    // Lets the new task take its slot, or be refused, before a burst of connections uses up the
+                    // descriptors.
                     server.apis.shared.gate().yield_now().await;
                 }
             }))
@@ -91,25 +98,26 @@ impl Server {
         sockets.into_iter().map(spawn).collect()
     }
 
+    /// Serves one Kafka connection until it closes, or until `stop` says that its broker has been stopped.
     async fn serve(
         self: Arc<Self>,
         stream: TcpStream,
         address: SocketAddr,
-        door: Arc<BoundListener>,
+        endpoint: Arc<BoundListener>,
         mut stop: Option<watch::Receiver<()>>,
     ) {
         let config = self.apis.shared.metadata.config();
-        let Some(_place) = self.admission.admit(address, Some(&door.listener.name), &config) else { return };
+        let Some(_slot) = self.quotas.admit(address, Some(&endpoint.listener.name), &config) else { return };
         let Ok(local) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
-        let host = advertise::host_for(&door.listener, (address, local), config.has_published_port);
+        let host = advertise::host_for(&endpoint.listener, (address, local), config.has_published_port);
         let peer = Peer {
             connection_id: self.connection_count.fetch_add(1, Relaxed),
             client_host: format!("/{}", address.ip().to_canonical()).into(),
             address: address.ip().to_canonical(),
             principal: Default::default(),
-            broker_id: BrokerId(door.broker_id),
+            broker_id: BrokerId(endpoint.broker_id),
             advertised_host: host.into(),
-            advertised_ports: door.advertised_ports.clone(),
+            advertised_ports: endpoint.advertised_ports.clone(),
             has_come_back: false.into(),
             is_named: false.into(),
             parked: false.into(),
@@ -119,9 +127,9 @@ impl Server {
             peer.address,
             self.apis.shared.clock().timestamp(),
         );
-        let logins = self.apis.owners.users.settings.of(&door.listener.name);
+        let logins = self.apis.owners.users.settings.of(&endpoint.listener.name);
         let serving = async {
-            let stream = self.secure(stream, &door.listener, &peer, &config).await?;
+            let stream = self.secure(stream, &endpoint.listener, &peer, &config).await?;
             connection::serve(&self, stream, &peer, &config, logins).await
         };
         let served = tokio::select! {
@@ -142,7 +150,7 @@ impl Server {
         _: &Listener,
         _: &Peer,
         _: &BrokerConfig,
-    ) -> Result<Stream, Closed> {
+    ) -> Result<Stream, CloseReason> {
         Ok(Stream::plain(socket))
     }
 
@@ -153,27 +161,28 @@ impl Server {
         listener: &Listener,
         peer: &Peer,
         config: &BrokerConfig,
-    ) -> Result<Stream, Closed> {
+    ) -> Result<Stream, CloseReason> {
         let Some(acceptor) = self.tls.acceptor(listener) else { return Ok(Stream::plain(socket)) };
-        // Boxed, or every plain connection's task would have room for it.
+        // The handshake is boxed, or the task of every plaintext connection would reserve room for it.
         let (stream, principal) =
-            Box::pin(handshake::shake_hands(acceptor, socket, config.max_stall)).await?;
+            Box::pin(handshake::accept_tls(acceptor, socket, config.max_stall)).await?;
         if let Some(principal) = principal {
             peer.principal.get_or_init(|| principal);
         }
         Ok(Stream::secured(stream))
     }
 
-    fn log(&self, address: SocketAddr, closed: Closed) {
+    /// Logs why a connection closed. Failures that need no login to cause are rate-limited.
+    fn log(&self, address: SocketAddr, closed: CloseReason) {
         match closed {
             #[cfg(feature = "tls")]
-            Closed::Handshake(_) => {
-                self.admission.warn(format_args!("a TLS handshake from {address} failed: {closed}"))
+            CloseReason::Handshake(_) => {
+                self.quotas.warn(format_args!("a TLS handshake from {address} failed: {closed}"))
             }
-            Closed::BeforeLogin(_) => {
-                self.admission.warn(format_args!("a login from {address} failed: {closed}"))
+            CloseReason::BeforeLogin(_) => {
+                self.quotas.warn(format_args!("a login from {address} failed: {closed}"))
             }
-            _ if closed.is_noteworthy() => warn!("closed the connection from {address}: {closed}"),
+            _ if closed.deserves_warning() => warn!("closed the connection from {address}: {closed}"),
             _ => debug!("the connection from {address} ended: {closed}"),
         }
     }

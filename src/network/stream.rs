@@ -9,7 +9,7 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 
 use super::tls_session::TlsSession;
 
-/// Below the size at which allocators map and unmap memory for each allocation.
+/// The size of a TLS read. It is below the size at which allocators map and unmap memory for each allocation.
 const CIPHERTEXT_BYTES: usize = 120 * 1024;
 
 pub(super) struct Stream {
@@ -20,7 +20,7 @@ pub(super) struct Stream {
 pub(super) struct Reader<'a> {
     socket: ReadHalf<'a>,
     session: Option<&'a TlsSession>,
-    /// Read, and not yet given to the session.
+    /// Bytes that were read from the socket, and not yet given to the TLS session.
     ciphertext: BytesMut,
 }
 
@@ -58,7 +58,7 @@ impl Drop for Stream {
 }
 
 impl Reader<'_> {
-    /// Waits, with no buffer, until there may be something to read. It may be dropped at any point.
+    /// Waits until there may be something to read, without needing a plaintext buffer. It is safe to cancel.
     pub async fn readable(&mut self) -> io::Result<()> {
         let Some(session) = self.session else { return self.socket.readable().await };
         while !session.decrypt(&mut self.ciphertext)? {
@@ -71,7 +71,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Reads into the room that `buffer` has, and returns 0 at the end. It may be dropped at any point.
+    /// Reads into the spare capacity of `buffer`, and returns 0 at the end of the stream. It is safe to cancel.
     pub async fn read_buf(&mut self, buffer: &mut BytesMut) -> io::Result<usize> {
         let Some(session) = self.session else { return self.socket.read_buf(buffer).await };
         self.readable().await?;

@@ -10,22 +10,23 @@ use parking_lot::Mutex;
 use rustls::ServerConnection;
 use tokio::net::TcpStream;
 
-/// The two halves of a connection share it, within one task, so the lock is never waited for.
+/// A connection's reader and writer share the session within one task, so its lock is never contended.
 pub(super) struct TlsSession(Mutex<ServerConnection>);
 
 impl TlsSession {
     pub fn new(mut session: ServerConnection) -> Self {
-        // The outbox bounds what it encrypts ahead.
+        // `ResponseWriter` bounds how much it encrypts ahead of the socket.
         session.set_buffer_limit(None);
         Self(session.into())
     }
 
-    /// Takes from `ciphertext` until there is plaintext or the session has been closed, and tells whether it came to that.
+    /// Consumes `ciphertext` until there is plaintext or the client has closed the session. Returns false if more
+    /// ciphertext is needed first.
     pub fn decrypt(&self, ciphertext: &mut BytesMut) -> io::Result<bool> {
         decrypt(&mut self.0.lock(), ciphertext)
     }
 
-    /// Decrypts into the room that `buffer` has, and returns how many bytes that was.
+    /// Decrypts into the spare capacity of `buffer`, and returns the number of bytes added.
     pub fn read(&self, ciphertext: &mut BytesMut, buffer: &mut BytesMut) -> io::Result<usize> {
         let (mut session, room, mut read) = (self.0.lock(), buffer.chunk_mut().len(), 0);
         while read < room && decrypt(&mut session, ciphertext)? {
@@ -42,7 +43,7 @@ impl TlsSession {
         Ok(read)
     }
 
-    /// Tells the client that the connection ends here, if that can be sent without waiting.
+    /// Sends TLS's `close_notify`, if that can be done without waiting.
     pub fn close(&self, socket: &TcpStream) {
         self.0.lock().send_close_notify();
         let _ = self.send(socket);
@@ -74,6 +75,7 @@ fn decrypt(session: &mut ServerConnection, ciphertext: &mut BytesMut) -> io::Res
     Ok(!session.wants_read())
 }
 
+/// Lets rustls write to a tokio socket. A full socket gives `WouldBlock`.
 struct WithoutWaiting<'a>(&'a TcpStream);
 
 impl Write for WithoutWaiting<'_> {

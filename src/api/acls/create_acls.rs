@@ -1,39 +1,39 @@
-//! CreateAcls (key 30). Creating one that is there already succeeds.
+//! CreateAcls (key 30). Creating an ACL that already exists succeeds.
 
 use super::{ANY, Codes, MATCH, authorizer, refuse_unknown};
-use crate::api::errors::Refusal;
-use crate::api::{Context, Hangup};
+use crate::api::errors::ApiError;
+use crate::api::{Context, FatalRequestError};
 use crate::protocol::ResponseError;
 use crate::protocol::messages::create_acls_request::AclCreation;
 use crate::protocol::messages::create_acls_response::AclCreationResult;
 use crate::protocol::messages::{CreateAclsRequest, CreateAclsResponse};
 use crate::security::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permission, ResourceType};
 
-/// Its name, principal and host together.
+/// The limit on an ACL's resource name, principal and host together.
 const MAX_ACL_BYTES: usize = 2048;
 
-pub(in crate::api) fn is_known(cx: &Context<'_>, request: &CreateAclsRequest) -> Result<(), Hangup> {
+pub(in crate::api) fn reject_unknown_codes(cx: &Context<'_>, request: &CreateAclsRequest) -> Result<(), FatalRequestError> {
     refuse_unknown(cx, request.creations.iter().map(codes))
 }
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
     let outcomes = create(cx, &request.creations).await;
-    let outcomes = outcomes.unwrap_or_else(|refusal| vec![Err(refusal); request.creations.len()]);
-    let results = outcomes.iter().map(Refusal::fields).map(|(code, message)| {
+    let outcomes = outcomes.unwrap_or_else(|api_error| vec![Err(api_error); request.creations.len()]);
+    let results = outcomes.iter().map(ApiError::fields).map(|(code, message)| {
         AclCreationResult::default().with_error_code(code).with_error_message(message.or(Some("".into())))
     });
     CreateAclsResponse::default().with_results(results.collect())
 }
 
-async fn create(cx: &Context<'_>, creations: &[AclCreation]) -> Result<Vec<Result<(), Refusal>>, Refusal> {
+async fn create(cx: &Context<'_>, creations: &[AclCreation]) -> Result<Vec<Result<(), ApiError>>, ApiError> {
     let authorizer = authorizer(cx)?;
     if creations.iter().any(|it| codes(it).contains(&ANY) || it.resource_pattern_type == MATCH) {
         // Kafka has no code for this.
-        return Err(Refusal::new(ResponseError::UnknownServerError, "ANY and MATCH are only for filters."));
+        return Err(ApiError::new(ResponseError::UnknownServerError, "ANY and MATCH are only for filters."));
     }
     let acls = Vec::from_iter(creations.iter().map(parse));
     let created = authorizer.create(acls.iter().flatten().cloned().collect()).await;
-    let created = created.map_err(Refusal::from);
+    let created = created.map_err(ApiError::from);
     Ok(acls.into_iter().map(|acl| acl.and(created.clone())).collect())
 }
 
@@ -41,8 +41,8 @@ fn codes(creation: &AclCreation) -> Codes {
     [creation.resource_type, creation.resource_pattern_type, creation.operation, creation.permission_type]
 }
 
-fn parse(creation: &AclCreation) -> Result<Acl, Refusal> {
-    let invalid = |field: &'static str| move || Refusal::invalid_request(format!("Invalid {field}"));
+fn parse(creation: &AclCreation) -> Result<Acl, ApiError> {
+    let invalid = |field: &'static str| move || ApiError::invalid_request(format!("Invalid {field}"));
     let acl = Acl {
         resource_type: ResourceType::from_code(creation.resource_type).ok_or_else(invalid("resourceType"))?,
         pattern_type: PatternType::from_code(creation.resource_pattern_type)
@@ -68,5 +68,5 @@ fn parse(creation: &AclCreation) -> Result<Acl, Refusal> {
     } else {
         return Ok(acl);
     };
-    Err(Refusal::invalid_request(problem))
+    Err(ApiError::invalid_request(problem))
 }

@@ -1,13 +1,13 @@
-//! DescribeAcls (key 29). A code that means nothing matches nothing.
+//! DescribeAcls (key 29). Lists the ACLs that match a filter. A filter with an undefined code matches nothing.
 
 use super::{Codes, authorizer, filter, refuse_unknown};
-use crate::api::{Context, Hangup};
+use crate::api::{Context, FatalRequestError};
 use crate::protocol::messages::describe_acls_response::{AclDescription, DescribeAclsResource};
 use crate::protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use crate::protocol::own;
 use crate::security::Acl;
 
-pub(in crate::api) fn is_known(cx: &Context<'_>, request: &DescribeAclsRequest) -> Result<(), Hangup> {
+pub(in crate::api) fn reject_unknown_codes(cx: &Context<'_>, request: &DescribeAclsRequest) -> Result<(), FatalRequestError> {
     refuse_unknown(cx, [codes(request)])
 }
 
@@ -15,8 +15,8 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: DescribeAclsReques
     let response = DescribeAclsResponse::default();
     let authorizer = match authorizer(cx) {
         Ok(authorizer) => authorizer,
-        Err(refusal) => {
-            return response.with_error_code(refusal.error.code()).with_error_message(refusal.message);
+        Err(api_error) => {
+            return response.with_error_code(api_error.error.code()).with_error_message(api_error.message);
         }
     };
     let texts = [&request.resource_name_filter, &request.principal_filter, &request.host_filter];

@@ -1,11 +1,12 @@
-//! The APIs that administer ACLs.
+//! The APIs that administer ACLs. The ACLs belong to the `Authorizer`, and without one these APIs give
+//! SECURITY_DISABLED.
 
 pub(super) mod create_acls;
 pub(super) mod delete_acls;
 pub(super) mod describe_acls;
 
-use super::errors::Refusal;
-use super::{Context, Hangup};
+use super::errors::ApiError;
+use super::{Context, FatalRequestError};
 use crate::protocol::{DecodeError, ResponseError};
 use crate::security::{
     AclFilter, Authorizer, Operation, PatternFilter, PatternType, Permission, ResourceType,
@@ -13,15 +14,15 @@ use crate::security::{
 
 const UNKNOWN: i8 = 0;
 const ANY: i8 = 1;
-/// Only a pattern type can be this.
+/// Only a pattern type can be MATCH.
 const MATCH: i8 = 2;
 
 /// A resource type, a pattern type, an operation and a permission type.
 type Codes = [i8; 4];
 
-fn authorizer<'a>(cx: &Context<'a>) -> Result<&'a Authorizer, Refusal> {
+fn authorizer<'a>(cx: &Context<'a>) -> Result<&'a Authorizer, ApiError> {
     let disabled = || {
-        Refusal::new(
+        ApiError::new(
             ResponseError::SecurityDisabled,
             "No Authorizer is configured: set authorizer.class.name.",
         )
@@ -29,15 +30,16 @@ fn authorizer<'a>(cx: &Context<'a>) -> Result<&'a Authorizer, Refusal> {
     Some(cx.authorizer()).filter(|authorizer| authorizer.is_on()).ok_or_else(disabled)
 }
 
-/// Kafka cannot parse a request that has one.
-fn refuse_unknown(cx: &Context<'_>, codes: impl IntoIterator<Item = Codes>) -> Result<(), Hangup> {
+/// Treats a request with an UNKNOWN code as malformed, because Kafka cannot parse one.
+fn refuse_unknown(cx: &Context<'_>, codes: impl IntoIterator<Item = Codes>) -> Result<(), FatalRequestError> {
     if codes.into_iter().flatten().any(|code| code == UNKNOWN) {
         return Err(cx.malformed(DecodeError::Malformed("a type or an operation is UNKNOWN".into())));
     }
     Ok(())
 }
 
-/// `None` if a code means nothing.
+/// Builds a filter from its codes, and from its resource name, principal and host. Returns `None` for an undefined
+/// code.
 fn filter(
     [resource, pattern, operation, permission]: Codes,
     texts: [Option<&str>; 3],

@@ -1,4 +1,5 @@
-//! ApiVersions (key 18). It may come at any time, or never.
+//! ApiVersions (key 18). Lists the API table's versions and the feature levels. A client may send it at any time, or
+//! never.
 
 use crate::api::{APIS, Api, Context};
 use crate::protocol::messages::api_versions_response::{
@@ -10,9 +11,9 @@ use crate::protocol::{Request, ResponseError};
 /// Each feature with its lowest supported level, and the level in force.
 const FEATURES: &[(&str, i16, i16)] = &[
     ("group.version", 0, 1),
-    // That of Kafka 4.1, whose API versions we serve.
+    // Level 27 is that of Kafka 4.1, whose API versions we serve.
     ("metadata.version", 7, 27),
-    // Level 2 is that of dead letters.
+    // Level 2 adds dead-letter queues.
     ("share.version", 0, 2),
     ("transaction.version", 0, 2),
 ];
@@ -52,6 +53,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ApiVersionsRequest
         .with_finalized_features_epoch(0)
 }
 
+/// Returns the response to an ApiVersions request of a version that is not served. It lists the versions that are.
 pub(in crate::api) fn unsupported() -> ApiVersionsResponse {
     let api_versions = APIS.iter().filter(|api| api.key == ApiVersionsRequest::KEY);
     ApiVersionsResponse::default()
@@ -65,6 +67,7 @@ fn advertise(api: &Api) -> ApiVersion {
     ApiVersion::default().with_api_key(api.key).with_min_version(lowest).with_max_version(*api.versions.end())
 }
 
+/// Whether the text is valid as a client's software name or version (KIP-511).
 fn is_label(text: &str) -> bool {
     let is_alphanumeric = |letter: char| letter.is_ascii_alphanumeric();
     text.starts_with(is_alphanumeric)

@@ -1,4 +1,4 @@
-//! DescribeCluster (key 60).
+//! DescribeCluster (key 60, KIP-700). Lists the brokers. A request for the controllers' endpoints is refused.
 
 use crate::api::Context;
 use crate::api::leaders::Endpoint;

@@ -12,7 +12,7 @@ pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
-    let asked: Option<HashSet<(&TopicName, i32)>> = request.topics.as_ref().map(|topics| {
+    let requested: Option<HashSet<(&TopicName, i32)>> = request.topics.as_ref().map(|topics| {
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (&topic.topic, *index))).collect()
     });
     let mut topics = Vec::new();
@@ -20,7 +20,7 @@ pub(in crate::api) async fn handle(
         let mut partitions = Vec::new();
         for (index, partition) in (0..).zip(&topic.partitions) {
             if cx.has_replica(partition)
-                && asked.as_ref().is_none_or(|asked| asked.contains(&(&topic.name, index)))
+                && requested.as_ref().is_none_or(|requested| requested.contains(&(&topic.name, index)))
             {
                 let size = partition.size().await;
                 partitions.push(

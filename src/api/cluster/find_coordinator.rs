@@ -87,7 +87,7 @@ fn leader_of(cx: &Context<'_>, shard: &Shard<impl Machine>) -> Result<Endpoint, 
     shard.partition().leader().0.and_then(|id| cx.endpoint(id)).ok_or(ResponseError::CoordinatorNotAvailable)
 }
 
-/// A share partition's key is `group:topic id:partition`.
+/// Returns the group of a share partition's key, which has the form `group:topic id:partition`.
 fn share_group_of(key: &str) -> Option<&str> {
     let mut parts = key.rsplitn(3, ':');
     parts.next()?.parse::<i32>().ok()?;

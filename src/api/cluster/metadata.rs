@@ -1,8 +1,9 @@
-//! Metadata (key 3). The only request that creates topics unasked.
+//! Metadata (key 3). Describes the brokers and the topics. It is the only request that creates missing topics
+//! automatically.
 
 use std::collections::HashMap;
 
-use crate::api::errors::Coded;
+use crate::api::errors::ToResponseError;
 use crate::api::leaders::Endpoint;
 use crate::api::reply::{Framed, IntoReply};
 use crate::api::rights::is_denial;
@@ -34,7 +35,7 @@ pub(in crate::api) async fn handle(
 
 async fn answer(cx: &Context<'_>, controller: &Controller, request: MetadataRequest) -> MetadataResponse {
     let names_topics = request.topics.as_ref().is_some_and(|topics| !topics.is_empty());
-    // Version 0 has no null, and means all topics by an empty list.
+    // Version 0 has no null list, and asks for all topics with an empty one.
     let mut topics = match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
         None => {
             let topics = cx.replicas().topics();
@@ -42,18 +43,19 @@ async fn answer(cx: &Context<'_>, controller: &Controller, request: MetadataRequ
                 topics.iter().filter(|topic| cx.allows(Operation::Describe, Resource::Topic(&topic.name)));
             visible.map(|topic| describe(cx, topic)).collect()
         }
-        Some(asked) => {
-            let has_ids = asked.iter().any(|topic| !topic.topic_id.is_nil());
-            let lacks_names = asked.iter().any(|topic| topic.name.is_none());
+        Some(requested) => {
+            let has_ids = requested.iter().any(|topic| !topic.topic_id.is_nil());
+            let lacks_names = requested.iter().any(|topic| topic.name.is_none());
             match (has_ids, lacks_names) {
-                (false, false) => by_name(cx, controller, &asked, request.allow_auto_topic_creation).await,
-                _ if cx.version < 12 => return refuse(asked, ResponseError::InvalidRequest),
-                (true, _) => by_id(cx, &asked),
-                (false, true) => return refuse(asked, ResponseError::UnknownServerError),
+                (false, false) => by_name(cx, controller, &requested, request.allow_auto_topic_creation).await,
+                _ if cx.version < 12 => return refuse(requested, ResponseError::InvalidRequest),
+                (true, _) => by_id(cx, &requested),
+                (false, true) => return refuse(requested, ResponseError::UnknownServerError),
             }
         }
     };
-    // A health check lists all topics, and a client that waits for its topic or its leader has nowhere to go yet.
+    // Only a client that has been given a leader can be expected to connect to it. That leaves out a health check,
+    // which lists all topics, and a client that is still waiting for its topic or its leader.
     let is_ready = |topic: &MetadataResponseTopic| {
         topic.error_code == 0 && topic.partitions.iter().all(|partition| partition.error_code == 0)
     };
@@ -82,12 +84,12 @@ async fn answer(cx: &Context<'_>, controller: &Controller, request: MetadataRequ
 async fn by_name(
     cx: &Context<'_>,
     controller: &Controller,
-    asked: &[MetadataRequestTopic],
+    requested: &[MetadataRequestTopic],
     may_create: bool,
 ) -> Vec<MetadataResponseTopic> {
     let may_create = may_create && cx.config().auto_create_topics;
     let (mut names, mut denied) = (Vec::new(), Vec::new());
-    for name in distinct(asked.iter().filter_map(|topic| topic.name.as_ref())) {
+    for name in distinct(requested.iter().filter_map(|topic| topic.name.as_ref())) {
         let refused = |error| failure(error).with_name(Some(name.clone()));
         if let Err(error) = cx.authorize(Operation::Describe, Resource::Topic(name)) {
             denied.push(refused(error));
@@ -100,7 +102,7 @@ async fn by_name(
             names.push(name);
         }
     }
-    // The right is asked for again, as the topic may have been deleted since.
+    // The right to create is checked again, as the topic may have been deleted since the loop above.
     let is_missing = |name: &&str| {
         may_create
             && cx.replicas().topic(name).is_none()
@@ -127,7 +129,7 @@ async fn by_name(
     names.into_iter().map(answer).chain(denied).collect()
 }
 
-fn by_id(cx: &Context<'_>, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+fn by_id(cx: &Context<'_>, requested: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
     let answer = |id| match cx.replicas().topic_by_id(id) {
         Some(topic) => match cx.authorize(Operation::Describe, Resource::Topic(&topic.name)) {
             Ok(()) => describe(cx, &topic),
@@ -135,7 +137,7 @@ fn by_id(cx: &Context<'_>, asked: &[MetadataRequestTopic]) -> Vec<MetadataRespon
         },
         None => failure(ResponseError::UnknownTopicId).with_name(None).with_topic_id(id),
     };
-    distinct(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()))
+    distinct(requested.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()))
         .into_iter()
         .map(answer)
         .collect()
@@ -143,7 +145,7 @@ fn by_id(cx: &Context<'_>, asked: &[MetadataRequestTopic]) -> Vec<MetadataRespon
 
 fn describe(cx: &Context<'_>, topic: &Topic) -> MetadataResponseTopic {
     let describe_partition = |(index, partition): (i32, &std::sync::Arc<Partition>)| {
-        let shown = cx.show(partition);
+        let shown = cx.partition_metadata(partition);
         MetadataResponsePartition::default()
             .with_partition_index(index)
             .with_error_code(shown.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0))
@@ -164,11 +166,11 @@ fn failure(error: ResponseError) -> MetadataResponseTopic {
     MetadataResponseTopic::default().with_error_code(error.code())
 }
 
-fn refuse(asked: Vec<MetadataRequestTopic>, error: ResponseError) -> MetadataResponse {
+fn refuse(requested: Vec<MetadataRequestTopic>, error: ResponseError) -> MetadataResponse {
     let refused = |topic: MetadataRequestTopic| {
         failure(error).with_name(Some(topic.name.unwrap_or_default())).with_topic_id(topic.topic_id)
     };
     MetadataResponse::default()
         .with_error_code(error.code())
-        .with_topics(asked.into_iter().map(refused).collect())
+        .with_topics(requested.into_iter().map(refused).collect())
 }

@@ -1,4 +1,4 @@
-//! The APIs that describe the cluster.
+//! The APIs by which clients discover the cluster: its versions, brokers, topics, coordinators and log directory.
 
 pub(super) mod api_versions;
 pub(super) mod describe_cluster;

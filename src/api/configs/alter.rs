@@ -1,7 +1,7 @@
 //! What AlterConfigs and IncrementalAlterConfigs share: checking edits, and applying them to a resource.
 
 use super::{GROUP, Resource, authorize, dead_letters};
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::{Context, repeated};
 use crate::config::{BROKER_SETTINGS, GROUP_SETTINGS, Kind, Overrides, TOPIC_SETTINGS, Table};
 use crate::coordinator::share::ShareCoordinator;
@@ -9,17 +9,20 @@ use crate::metadata::{AdminError, Controller};
 use crate::protocol::StrBytes;
 use crate::security::Operation;
 
+/// This and the constants below are the codes of Kafka's `AlterConfigOp.OpType`.
 pub(super) const SET: i8 = 0;
 const DELETE: i8 = 1;
 const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
+/// One operation on one setting.
 pub(super) struct Edit<'a> {
     pub name: &'a str,
     pub operation: i8,
     pub value: Option<&'a str>,
 }
 
+/// The edits that a request makes to one resource.
 pub(super) struct Alteration<'a> {
     pub resource_type: i8,
     pub resource_name: &'a StrBytes,
@@ -28,25 +31,29 @@ pub(super) struct Alteration<'a> {
     pub edits: Vec<Edit<'a>>,
 }
 
-/// Each resource succeeds or fails on its own.
-pub(super) async fn alter_each(
+/// Alters each resource, which succeeds or fails on its own. `respond` builds its result from an error code and
+/// message.
+pub(super) async fn alter_each<R>(
     cx: &Context<'_>,
     controller: &Controller,
     share_coordinator: &ShareCoordinator,
     alterations: &[Alteration<'_>],
     validate_only: bool,
-) -> Vec<Result<(), Refusal>> {
+    respond: fn(&Alteration<'_>, i16, Option<StrBytes>) -> R,
+) -> Vec<R> {
     let repeats =
         repeated(alterations.iter().map(|alteration| (alteration.resource_type, alteration.resource_name)));
-    let mut outcomes = Vec::new();
+    let mut responses = Vec::new();
     for alteration in alterations {
-        outcomes.push(if repeats.contains(&(alteration.resource_type, alteration.resource_name)) {
-            Err(Refusal::invalid_request("Each resource must appear at most once."))
+        let outcome = if repeats.contains(&(alteration.resource_type, alteration.resource_name)) {
+            Err(ApiError::invalid_request("Each resource must appear at most once."))
         } else {
             alter(cx, controller, share_coordinator, alteration, validate_only).await
-        });
+        };
+        let (code, message) = ApiError::fields(&outcome);
+        responses.push(respond(alteration, code, message));
     }
-    outcomes
+    responses
 }
 
 async fn alter(
@@ -55,18 +62,18 @@ async fn alter(
     share_coordinator: &ShareCoordinator,
     alteration: &Alteration<'_>,
     validate_only: bool,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     if !repeated(alteration.edits.iter().map(|edit| edit.name)).is_empty() {
-        return Err(Refusal::invalid_request("Error due to duplicate config keys"));
+        return Err(ApiError::invalid_request("Error due to duplicate config keys"));
     }
     if let Some(edit) = alteration.edits.iter().find(|edit| edit.value.is_none() && edit.operation != DELETE)
     {
-        return Err(Refusal::invalid_request(format!("Null value not supported for: {}", edit.name)));
+        return Err(ApiError::invalid_request(format!("Null value not supported for: {}", edit.name)));
     }
     authorize(cx, Operation::AlterConfigs, alteration.resource_type, alteration.resource_name)?;
     for edit in alteration.edits.iter().filter(|_| alteration.resource_type == GROUP) {
         dead_letters::authorize(cx, share_coordinator, alteration.resource_name, edit).map_err(|error| {
-            Refusal::new(error, "Dead letters take Write on their topic, and Read on the group's topics.")
+            ApiError::new(error, "Dead letters take Write on their topic, and Read on the group's topics.")
         })?;
     }
     let edit = |table: Table| {
@@ -79,7 +86,7 @@ async fn alter(
     };
     Ok(match Resource::parse(cx, alteration.resource_type, alteration.resource_name)? {
         Resource::Topic("") => {
-            return Err(Refusal::invalid_request(
+            return Err(ApiError::invalid_request(
                 "Topics have no defaults of their own: set them on the broker.",
             ));
         }

@@ -1,8 +1,8 @@
-//! The broker writes a group's dead letters on behalf of whoever asks for them, so that takes the rights that it
-//! would take to move the records by hand. Kafka asks for none.
+//! Authorizes a group's dead-letter settings. The broker writes dead letters on behalf of the user who set them up, so
+//! that user needs the rights that moving the records by hand would take. Kafka asks for none.
 //!
-//! The check here refuses a setting that could not work today. The node checks the same rights of the same user for
-//! each batch of letters, which covers the topics that the group takes up later.
+//! The check here refuses a setting that could not work today. The broker checks the same user's rights again for each
+//! batch of dead letters, which covers the topics that the group subscribes to later.
 
 use super::alter::{Edit, SET};
 use crate::api::{Context, distinct};
@@ -15,7 +15,7 @@ use crate::security::{Operation, Resource};
 const TOPIC_SETTING: &str = "errors.deadletterqueue.topic.name";
 const COPY_SETTING: &str = "errors.deadletterqueue.copy.record.enable";
 
-/// The setter is stored even while ACLs are off, because they may be on after the next start.
+/// Records who made each dead-letter setting. It does so even while ACLs are off, as they may be on after a restart.
 pub(super) fn note_setters(cx: &Context<'_>, edits: &[Edit<'_>], setters: &mut DeadLetterSetters) {
     let caller = cx.peer.caller();
     let setter = Setter { user: caller.principal.name().into(), address: caller.address };
@@ -39,7 +39,8 @@ pub(super) fn authorize(
     match edit.name {
         _ if edit.operation != SET || !cx.authorizer().is_on() => Ok(()),
         TOPIC_SETTING if !value.is_empty() => {
-            authorize_writing(cx, value).and_then(|()| authorize_reading(cx, share_coordinator, group_id))
+            authorize_writing(cx, value)?;
+            authorize_reading(cx, share_coordinator, group_id)
         }
         COPY_SETTING if value.eq_ignore_ascii_case("true") => {
             authorize_reading(cx, share_coordinator, group_id)

@@ -1,7 +1,7 @@
 //! DescribeClientQuotas (key 48). ottla has no quotas, but `kafka-configs` asks for them before it shows a user.
 
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::protocol::ResponseError::{InvalidRequest, UnsupportedVersion};
 use crate::protocol::messages::describe_client_quotas_request::ComponentData;
 use crate::protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotasResponse};
@@ -15,16 +15,16 @@ pub(in crate::api) async fn handle(
     request: DescribeClientQuotasRequest,
 ) -> DescribeClientQuotasResponse {
     let checked = check(&request.components);
-    let (code, message) = Refusal::fields(&checked);
+    let (code, message) = ApiError::fields(&checked);
     DescribeClientQuotasResponse::default()
         .with_error_code(code)
-        // Empty where all is well, as Kafka has it.
+        // As in Kafka, the message of a success is empty rather than null.
         .with_error_message(Some(message.unwrap_or_default()))
         .with_entries(checked.is_ok().then(Vec::new))
 }
 
-fn check(filter: &[ComponentData]) -> Result<(), Refusal> {
-    let invalid = |message: &str| Err(Refusal::new(InvalidRequest, message));
+fn check(filter: &[ComponentData]) -> Result<(), ApiError> {
+    let invalid = |message: &str| Err(ApiError::new(InvalidRequest, message));
     let mut types = Vec::new();
     for component in filter {
         match component.entity_type.as_str() {
@@ -33,7 +33,7 @@ fn check(filter: &[ComponentData]) -> Result<(), Refusal> {
             }
             name @ ("user" | "client-id" | "ip") => types.push(name),
             _ => {
-                return Err(Refusal::new(UnsupportedVersion, "The entity types are user, client-id and ip."));
+                return Err(ApiError::new(UnsupportedVersion, "The entity types are user, client-id and ip."));
             }
         }
         if !matches!((component.match_type, &component._match), (EXACT, Some(_)) | (DEFAULT | ANY, None)) {

@@ -1,10 +1,10 @@
-//! DescribeConfigs (key 32). Tools decide by a setting's source what to show and what to copy.
+//! DescribeConfigs (key 32). Each setting comes with its source, by which tools decide what to show and what to copy.
 
 use std::collections::{BTreeSet, HashSet};
 
 use super::{DEFINED_TYPES, Resource, authorize};
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::rights::is_denial;
 use crate::config::{
     BROKER_SETTINGS, GROUP_SETTINGS, Kind, Layers, Overrides, Scoped, Setting, Source, Synonym,
@@ -31,19 +31,20 @@ pub(in crate::api) async fn handle(
         let result = result.with_resource_name(resource.resource_name.clone());
         let described = match undefined {
             Some(other) => {
-                Err(Refusal::invalid_request(format!("Unknown resource type {}", other.resource_type)))
+                Err(ApiError::invalid_request(format!("Unknown resource type {}", other.resource_type)))
             }
             None => describe(cx, resource),
         };
         match described {
             Ok(mut configs) => {
-                configs
-                    .iter_mut()
-                    .filter(|_| !request.include_synonyms)
-                    .for_each(|config| config.synonyms.clear());
+                if !request.include_synonyms {
+                    for config in &mut configs {
+                        config.synonyms.clear();
+                    }
+                }
                 result.with_configs(configs)
             }
-            Err(refusal) => result.with_error_code(refusal.error.code()).with_error_message(refusal.message),
+            Err(api_error) => result.with_error_code(api_error.error.code()).with_error_message(api_error.message),
         }
     });
     let mut results = Vec::from_iter(results);
@@ -54,15 +55,15 @@ pub(in crate::api) async fn handle(
 fn describe(
     cx: &Context<'_>,
     resource: &DescribeConfigsResource,
-) -> Result<Vec<DescribeConfigsResourceResult>, Refusal> {
+) -> Result<Vec<DescribeConfigsResourceResult>, ApiError> {
     authorize(cx, Operation::DescribeConfigs, resource.resource_type, &resource.resource_name)?;
     let keys: HashSet<&str> = resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
-    let is_asked = |name: &&str| keys.is_empty() || keys.contains(name);
+    let is_requested = |name: &&str| keys.is_empty() || keys.contains(name);
     let config = cx.config();
     let layers = &config.layers;
     let inheriting = |table: Table, overrides: &Overrides, source: Source| {
         let settings =
-            listed(table, &[overrides]).into_iter().filter(is_asked).filter_map(|name| table.find(name));
+            listed(table, &[overrides]).into_iter().filter(is_requested).filter_map(|name| table.find(name));
         settings.map(|setting| inheriting_entry(setting, overrides, source, layers)).collect()
     };
     Ok(match Resource::parse(cx, resource.resource_type, &resource.resource_name)? {
@@ -75,7 +76,7 @@ fn describe(
             inheriting(GROUP_SETTINGS, &cx.metadata().image().group_settings.own(id).overrides, Source::Group)
         }
         Resource::ThisBroker => {
-            // The brokers share all their settings but this.
+            // The brokers share all their settings except their ids.
             let layers = &mut layers.clone();
             if config.broker_count > 1 {
                 layers.start_up.extend(
@@ -84,7 +85,7 @@ fn describe(
             }
             let names =
                 listed(BROKER_SETTINGS, &[&layers.this_broker, &layers.all_brokers, &layers.start_up]);
-            names.into_iter().filter(is_asked).map(|name| broker_entry(name, layers)).collect()
+            names.into_iter().filter(is_requested).map(|name| broker_entry(name, layers)).collect()
         }
         Resource::AllBrokers => {
             let layers = &Layers { all_brokers: layers.all_brokers.clone(), ..Layers::default() };
@@ -92,7 +93,7 @@ fn describe(
                 .all_brokers
                 .keys()
                 .map(String::as_str)
-                .filter(is_asked)
+                .filter(is_requested)
                 .map(|name| broker_entry(name, layers));
             let only_its_own = |mut entry: DescribeConfigsResourceResult| {
                 entry.synonyms.retain(|synonym| synonym.source == Source::AllBrokers as i8);
@@ -103,12 +104,13 @@ fn describe(
     })
 }
 
-/// All the public settings, and any other that has been set.
+/// Returns the names of all the public settings, and of any other that has been set.
 fn listed<'a>(table: Table, layers: &[&'a Overrides]) -> BTreeSet<&'a str> {
     let public = table.iter().filter(|setting| !setting.is_internal).map(|setting| setting.name);
     public.chain(layers.iter().flat_map(|layer| layer.keys().map(String::as_str))).collect()
 }
 
+/// Describes a setting of a topic or a group, which may inherit its value from the broker.
 fn inheriting_entry(
     setting: &Setting,
     overrides: &Overrides,
@@ -142,6 +144,7 @@ fn broker_entry(name: &str, layers: &Layers) -> DescribeConfigsResourceResult {
         .with_read_only(!setting.is_some_and(|setting| setting.is_dynamic))
 }
 
+/// Builds one setting's entry. Its source is that of the first synonym, and a sensitive value is withheld.
 fn entry<'a>(
     name: &str,
     kind: Option<Kind>,

@@ -2,9 +2,9 @@
 
 use super::alter::{Alteration, Edit, alter_each};
 use crate::api::Context;
-use crate::api::errors::Refusal;
 use crate::coordinator::share::ShareCoordinator;
 use crate::metadata::Controller;
+use crate::protocol::StrBytes;
 use crate::protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use crate::protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
@@ -30,14 +30,15 @@ pub(in crate::api) async fn handle(
                 .collect(),
         }
     }));
-    let outcomes = alter_each(cx, controller, share_coordinator, &alterations, request.validate_only).await;
     let responses =
-        alterations.iter().zip(outcomes.iter().map(Refusal::fields)).map(|(alteration, (code, message))| {
-            AlterConfigsResourceResponse::default()
-                .with_resource_type(alteration.resource_type)
-                .with_resource_name(alteration.resource_name.clone())
-                .with_error_code(code)
-                .with_error_message(message)
-        });
-    IncrementalAlterConfigsResponse::default().with_responses(responses.collect())
+        alter_each(cx, controller, share_coordinator, &alterations, request.validate_only, respond).await;
+    IncrementalAlterConfigsResponse::default().with_responses(responses)
+}
+
+fn respond(alteration: &Alteration<'_>, code: i16, message: Option<StrBytes>) -> AlterConfigsResourceResponse {
+    AlterConfigsResourceResponse::default()
+        .with_resource_type(alteration.resource_type)
+        .with_resource_name(alteration.resource_name.clone())
+        .with_error_code(code)
+        .with_error_message(message)
 }

@@ -14,18 +14,18 @@ pub(in crate::api) async fn handle(
     if types.iter().any(|kind| !DEFINED_TYPES.contains(kind)) {
         return response.with_error_code(ResponseError::UnsupportedVersion.code());
     }
-    let is_asked = |kind: i8| cx.version > 0 && (types.is_empty() || types.contains(&kind));
+    let is_requested = |kind: i8| cx.version > 0 && (types.is_empty() || types.contains(&kind));
     let resource = |kind: i8, name: StrBytes| {
         ConfigResource::default().with_resource_type(kind).with_resource_name(name)
     };
-    if is_asked(GROUP) {
+    if is_requested(GROUP) {
         let groups = cx.metadata().image().group_settings.group_ids().into_iter();
         response.config_resources.extend(groups.map(|id| resource(GROUP, id.into())));
     }
-    if is_asked(BROKER) {
+    if is_requested(BROKER) {
         response.config_resources.push(resource(BROKER, cx.peer.broker_id.0.to_string().into()));
     }
-    if is_asked(TOPIC) {
+    if is_requested(TOPIC) {
         response
             .config_resources
             .extend(cx.replicas().topics().iter().map(|topic| resource(TOPIC, topic.name.0.clone())));

@@ -1,4 +1,4 @@
-//! The APIs that read and change settings.
+//! The APIs that read and change the settings of topics, groups and brokers. Changes go through the `Controller`.
 
 mod alter;
 pub(super) mod alter_configs;
@@ -9,9 +9,10 @@ pub(super) mod incremental_alter_configs;
 pub(super) mod list_config_resources;
 
 use super::Context;
-use super::errors::Refusal;
+use super::errors::ApiError;
 use crate::security::{self, Operation};
 
+/// This and the constants below are the codes of Kafka's `ConfigResource.Type`.
 pub(super) const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const BROKER_LOGGER: i8 = 8;
@@ -27,32 +28,32 @@ enum Resource<'a> {
     AllBrokers,
 }
 
-/// A type that the protocol does not define is left to `Resource::parse`, which refuses it.
-fn authorize(cx: &Context<'_>, operation: Operation, resource_type: i8, name: &str) -> Result<(), Refusal> {
+/// Checks a right on a config resource. An undefined type passes, and is left to `Resource::parse`, which refuses it.
+fn authorize(cx: &Context<'_>, operation: Operation, resource_type: i8, name: &str) -> Result<(), ApiError> {
     let resource = match resource_type {
         TOPIC => security::Resource::Topic(name),
         GROUP => security::Resource::Group(name),
         BROKER | BROKER_LOGGER | CLIENT_METRICS => security::Resource::Cluster,
         _ => return Ok(()),
     };
-    cx.authorize(operation, resource).map_err(Refusal::denied)
+    cx.authorize(operation, resource).map_err(ApiError::denied)
 }
 
 impl<'a> Resource<'a> {
-    fn parse(cx: &Context<'_>, resource_type: i8, name: &'a str) -> Result<Self, Refusal> {
+    fn parse(cx: &Context<'_>, resource_type: i8, name: &'a str) -> Result<Self, ApiError> {
         let id = cx.peer.broker_id.0;
         match resource_type {
             TOPIC => Ok(Self::Topic(name)),
             GROUP if name.is_empty() => {
-                Err(Refusal::invalid_request("Groups have no defaults of their own: set them on the broker."))
+                Err(ApiError::invalid_request("Groups have no defaults of their own: set them on the broker."))
             }
             GROUP => Ok(Self::Group(name)),
             BROKER if name.is_empty() => Ok(Self::AllBrokers),
             BROKER if name == id.to_string() => Ok(Self::ThisBroker),
-            BROKER => Err(Refusal::invalid_request(format!(
+            BROKER => Err(ApiError::invalid_request(format!(
                 "Unexpected broker id, expected {id} or an empty string, but received {name}"
             ))),
-            _ => Err(Refusal::invalid_request(format!(
+            _ => Err(ApiError::invalid_request(format!(
                 "Unsupported resource type {resource_type}: only topics, groups and brokers have settings"
             ))),
         }

@@ -1,4 +1,4 @@
-//! What OffsetCommit and TxnOffsetCommit share: checking each partition, and answering for all of them.
+//! What OffsetCommit and TxnOffsetCommit share: checking each partition, and building a result for all of them.
 
 use super::{is_known, unknown_first};
 use crate::api::Context;
@@ -9,57 +9,67 @@ use crate::protocol::messages::TopicName;
 use crate::protocol::{LeaderEpoch, Offset, ResponseError, own};
 use crate::security::{Operation, Resource};
 
-/// An offset's record, without its three strings.
+/// The size of an offset's record without its three strings: the group id, the topic and the metadata.
 const RECORD_OVERHEAD_BYTES: usize = 60;
 
-pub(in crate::api) struct Asked<'a> {
+/// The offset that a request commits for one partition.
+pub(in crate::api) struct PartitionCommit<'a> {
     pub index: i32,
     pub offset: i64,
     pub leader_epoch: i32,
     pub metadata: Option<&'a str>,
 }
 
-type Answer = (i32, Result<(), ResponseError>);
+/// A partition's index, and its result.
+type PartitionResult = (i32, Result<(), ResponseError>);
 
-pub(in crate::api) struct Answers(Vec<(TopicName, Vec<Answer>)>);
+/// A commit whose partitions have been checked one by one, and which its group has yet to see.
+pub(in crate::api) struct CheckedCommit {
+    /// The offsets of the partitions that passed.
+    offsets: Vec<NewOffset>,
+    results: CommitResults,
+}
 
-/// Gives the offsets that may be stored, and an answer for every partition.
+/// The result for each partition of a commit, by topic.
+pub(in crate::api) struct CommitResults(Vec<(TopicName, Vec<PartitionResult>)>);
+
+/// Checks that the caller may read each partition, that it exists, and that its metadata is not too large.
 pub(in crate::api) fn check<'a>(
     cx: &Context<'_>,
-    topics: impl Iterator<Item = (&'a TopicName, impl Iterator<Item = Asked<'a>>)>,
+    topics: impl Iterator<Item = (&'a TopicName, impl Iterator<Item = PartitionCommit<'a>>)>,
     retention_ms: Option<i64>,
-) -> (Vec<NewOffset>, Answers) {
+) -> CheckedCommit {
     let (now, max_metadata_bytes) = (cx.clock().timestamp(), cx.config().max_offset_metadata_bytes);
     let (mut offsets, mut answers) = (Vec::new(), Vec::new());
     for (name, partitions) in topics {
         let (allowed, topic) =
             (cx.authorize(Operation::Read, Resource::Topic(name)), cx.replicas().topic(name));
-        let mut check = |asked: &Asked<'_>| {
+        let mut check = |requested: &PartitionCommit<'_>| {
             allowed?;
-            let topic = topic.as_ref().filter(|topic| topic.partition(asked.index).is_some());
+            let topic = topic.as_ref().filter(|topic| topic.partition(requested.index).is_some());
             let (topic, metadata) =
-                (topic.ok_or(ResponseError::UnknownTopicOrPartition)?, asked.metadata.unwrap_or_default());
-            // Kafka measures it as a Java string.
+                (topic.ok_or(ResponseError::UnknownTopicOrPartition)?, requested.metadata.unwrap_or_default());
+            // Kafka measures the metadata as a Java string, in UTF-16 code units.
             if metadata.encode_utf16().count() > max_metadata_bytes {
                 return Err(ResponseError::OffsetMetadataTooLarge);
             }
             let committed = Committed {
-                offset: Offset(asked.offset),
-                leader_epoch: LeaderEpoch(asked.leader_epoch.max(-1)),
+                offset: Offset(requested.offset),
+                leader_epoch: LeaderEpoch(requested.leader_epoch.max(-1)),
                 metadata: own(metadata),
                 committed_at: now,
                 expires_at: retention_ms.map(|retention_ms| now + retention_ms),
                 topic_id: topic.id,
             };
-            offsets.push(NewOffset { topic: topic.name.0.clone(), partition: asked.index, committed });
+            offsets.push(NewOffset { topic: topic.name.0.clone(), partition: requested.index, committed });
             Ok(())
         };
-        answers.push((name.clone(), partitions.map(|asked| (asked.index, check(&asked))).collect()));
+        answers.push((name.clone(), partitions.map(|requested| (requested.index, check(&requested))).collect()));
     }
-    (offsets, Answers(answers))
+    CheckedCommit { offsets, results: CommitResults(answers) }
 }
 
-/// The offsets are stored as one batch, which the internal topic's `max.message.bytes` limits.
+/// Checks that the offsets fit in one batch, which the `max.message.bytes` of `__consumer_offsets` limits.
 pub(in crate::api) fn check_size(
     cx: &Context<'_>,
     group_id: &str,
@@ -77,22 +87,32 @@ pub(in crate::api) fn check_size(
     }
 }
 
-impl Answers {
+impl CheckedCommit {
+    /// Hands the valid offsets to `store`, unless every partition is unknown or denied. An error from `store` becomes
+    /// the result of every partition that is neither.
+    pub async fn store_with<F: Future<Output = Result<(), ResponseError>>>(
+        self,
+        store: impl FnOnce(Vec<NewOffset>) -> F,
+    ) -> CommitResults {
+        let Self { offsets, mut results } = self;
+        let has_known_partitions = results.known().next().is_some();
+        if has_known_partitions && let Err(error) = store(offsets).await {
+            for result in results.known() {
+                *result = Err(error);
+            }
+        }
+        results
+    }
+}
+
+impl CommitResults {
+    /// Returns the results of the partitions that exist and are not denied.
     fn known(&mut self) -> impl Iterator<Item = &mut Result<(), ResponseError>> {
         let results = self.0.iter_mut().flat_map(|(_, answers)| answers).map(|(_, result)| result);
         results.filter(|result| is_known(error_code(result)))
     }
 
-    /// If not, the group is not asked at all.
-    pub fn has_known_partitions(&mut self) -> bool {
-        self.known().next().is_some()
-    }
-
-    /// The group's refusal goes for every partition that exists.
-    pub fn note(&mut self, verdict: Result<(), ResponseError>) {
-        self.known().for_each(|result| *result = verdict.and(*result));
-    }
-
+    /// Returns the results in Kafka's order, each built from its partition index and error code.
     pub fn by_topic<P>(self, answer: fn(i32, i16) -> P) -> impl Iterator<Item = (TopicName, Vec<P>)> {
         let topics = unknown_first(self.0, |(_, result)| error_code(result)).into_iter();
         topics.map(move |(name, answers)| {

@@ -1,9 +1,10 @@
-//! ConsumerGroupDescribe (key 69). GROUP_ID_NOT_FOUND makes an admin client ask DescribeGroups instead.
+//! ConsumerGroupDescribe (key 69, KIP-848). Describes consumer groups and their members' assignments. On
+//! GROUP_ID_NOT_FOUND an admin client falls back to DescribeGroups.
 
-use super::read_named;
+use super::describe_group;
 use crate::api::Context;
-use crate::api::errors::Refusal;
-use crate::coordinator::group::GroupCoordinator;
+use crate::api::errors::ApiError;
+use crate::coordinator::group::{GroupCoordinator, Groups};
 use crate::protocol::ResponseError;
 use crate::protocol::messages::consumer_group_describe_response::DescribedGroup;
 use crate::protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId};
@@ -20,7 +21,7 @@ pub(in crate::api) async fn handle(
             Ok(described) => described.with_authorized_operations(
                 cx.operations(Resource::Group(&id), request.include_authorized_operations),
             ),
-            Err(Refusal { error, message }) => {
+            Err(ApiError { error, message }) => {
                 DescribedGroup::default().with_error_code(error.code()).with_error_message(message)
             }
         };
@@ -34,17 +35,17 @@ async fn describe(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     id: &GroupId,
-) -> Result<DescribedGroup, Refusal> {
+) -> Result<DescribedGroup, ApiError> {
     if !cx.config().has_consumer_protocol {
         return Err(ResponseError::UnsupportedVersion.into());
     }
-    let described =
-        read_named(cx, group_coordinator, id, |groups| groups.describe_consumer_group(id, cx.metadata()))
-            .await?;
-    let assigned = described.members.iter().flat_map(|member| {
+    let describe = |groups: &Groups| groups.describe_consumer_group(id, cx.metadata());
+    describe_group(cx, group_coordinator, id, describe, assigned_topics).await
+}
+
+fn assigned_topics(group: &DescribedGroup) -> Vec<&str> {
+    let assigned = group.members.iter().flat_map(|member| {
         member.assignment.topic_partitions.iter().chain(&member.target_assignment.topic_partitions)
     });
-    cx.authorize_describing(assigned.map(|topic| topic.topic_name.as_str()))
-        .map_err(|error| Refusal::new(error, "The group has a topic that the client may not describe."))?;
-    Ok(described)
+    assigned.map(|topic| topic.topic_name.as_str()).collect()
 }

@@ -1,9 +1,9 @@
 //! ConsumerGroupHeartbeat (key 68, KIP-848). From version 1 the client makes its own member id, and may subscribe
 //! by pattern.
 
-use super::beat::{beat, heartbeat, require_text};
+use super::member_heartbeat::{apply_heartbeat, new_heartbeat, require_text};
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::coordinator::group::{
     GroupCoordinator, Heartbeat, Kind, LEAVE_GROUP_MEMBER_EPOCH, LEAVE_GROUP_STATIC_MEMBER_EPOCH, by_topic,
 };
@@ -16,7 +16,7 @@ pub(in crate::api) async fn handle(
     group_coordinator: &GroupCoordinator,
     request: ConsumerGroupHeartbeatRequest,
 ) -> ConsumerGroupHeartbeatResponse {
-    answer(cx, group_coordinator, request).await.unwrap_or_else(|Refusal { error, message }| {
+    answer(cx, group_coordinator, request).await.unwrap_or_else(|ApiError { error, message }| {
         ConsumerGroupHeartbeatResponse::default().with_error_code(error.code()).with_error_message(message)
     })
 }
@@ -25,7 +25,7 @@ async fn answer(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     mut request: ConsumerGroupHeartbeatRequest,
-) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
     if !cx.config().has_consumer_protocol {
         return Err(ResponseError::UnsupportedVersion.into());
     }
@@ -48,9 +48,9 @@ async fn answer(
         pattern: request.subscribed_topic_regex.as_deref().map(own),
         assignor: request.server_assignor.as_deref().map(own),
         owned,
-        ..heartbeat(cx, Kind::Consumer, member, request.rack_id.as_deref(), topics)?
+        ..new_heartbeat(cx, Kind::Consumer, member, request.rack_id.as_deref(), topics)?
     };
-    let result = beat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
+    let result = apply_heartbeat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
     let assignment = result.partitions.map(|partitions| {
         let topic =
             |(id, partitions)| TopicPartitions::default().with_topic_id(id).with_partitions(partitions);
@@ -63,14 +63,15 @@ async fn answer(
         .with_assignment(assignment))
 }
 
-fn check(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<(), Refusal> {
+/// Validates the fields that the request must have at its member epoch.
+fn check(cx: &Context<'_>, request: &ConsumerGroupHeartbeatRequest) -> Result<(), ApiError> {
     let epoch = request.member_epoch;
     let needs_id = cx.version >= 1 || epoch > 0 || epoch == LEAVE_GROUP_MEMBER_EPOCH;
     require_text("MemberId", needs_id.then_some(&request.member_id))?;
     require_text("GroupId", Some(&request.group_id))?;
     require_text("InstanceId", request.instance_id.as_ref())?;
     require_text("RackId", request.rack_id.as_ref())?;
-    Err(Refusal::invalid_request(match epoch {
+    Err(ApiError::invalid_request(match epoch {
         0 if request.rebalance_timeout_ms == -1 => "A member that joins must give its RebalanceTimeoutMs.",
         0 if request.topic_partitions.as_ref().is_none_or(|owned| !owned.is_empty()) => {
             "A member that joins must give an empty list of TopicPartitions."

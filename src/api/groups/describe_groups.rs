@@ -1,4 +1,4 @@
-//! DescribeGroups (key 15). An unknown group is Dead, and from version 6 also an error.
+//! DescribeGroups (key 15). An unknown group is reported as Dead, and from version 6 also with GROUP_ID_NOT_FOUND.
 
 use super::shard;
 use crate::api::Context;

@@ -1,6 +1,7 @@
-//! Heartbeat (key 12). It never waits for the disk.
+//! Heartbeat (key 12). Keeps a classic member's session alive, and tells it of a rebalance. It never waits for the
+//! disk.
 
-use super::{require_name, shard};
+use super::{require_group_id, shard};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::coordinator::group::{Caller, GroupCoordinator};
@@ -12,15 +13,15 @@ pub(in crate::api) async fn handle(
     group_coordinator: &GroupCoordinator,
     request: HeartbeatRequest,
 ) -> HeartbeatResponse {
-    HeartbeatResponse::default().with_error_code(error_code(&beat(cx, group_coordinator, &request).await))
+    HeartbeatResponse::default().with_error_code(error_code(&apply_heartbeat(cx, group_coordinator, &request).await))
 }
 
-async fn beat(
+async fn apply_heartbeat(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     request: &HeartbeatRequest,
 ) -> Result<(), ResponseError> {
-    require_name(&request.group_id)?;
+    require_group_id(&request.group_id)?;
     let caller = Caller {
         member_id: &request.member_id,
         instance_id: request.group_instance_id.as_ref(),
@@ -28,6 +29,10 @@ async fn beat(
     };
     let shard = shard(cx, group_coordinator, &request.group_id).await?;
     let mut groups = shard.machine()?;
-    // A classic member of a consumer group now has a deadline by which to rejoin.
-    groups.heartbeat(&request.group_id, caller, cx.clock().now()).inspect_err(|_| shard.set_alarm(&groups))
+    let result = groups.heartbeat(&request.group_id, caller, cx.clock().now());
+    if result.is_err() {
+        // A classic member of a consumer group may now have a deadline by which to rejoin.
+        shard.set_alarm(&groups);
+    }
+    result
 }

@@ -1,9 +1,15 @@
-//! JoinGroup (key 11). The answer waits until all members have joined.
+//! JoinGroup (key 11), the first phase of a classic group's rebalance. The response waits until all members have joined
+//! or the rebalance times out. It names the leader, which computes the assignment and sends it in SyncGroup.
+//!
+//! - Version 1 adds a rebalance timeout. In version 0 the session timeout serves as both.
+//! - Version 4 lets the broker give a new member its id first, with MEMBER_ID_REQUIRED (KIP-394).
+//! - Version 5 adds static membership (KIP-345).
+//! - Version 9 lets the broker tell a returning static leader to skip the assignment (KIP-814).
 
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{match_patterns_ahead, parked, require_name, write};
+use super::{match_patterns_ahead, await_response, require_group_id, write};
 use crate::api::Context;
 use crate::coordinator::group::{GroupCoordinator, Join, join_refusal};
 use crate::protocol::ResponseError;
@@ -18,7 +24,7 @@ pub(in crate::api) async fn handle(
     let mut response =
         join(cx, group_coordinator, request).await.unwrap_or_else(|error| join_refusal(error, member_id));
     if cx.version < 7 {
-        // It cannot be null yet.
+        // The protocol name is nullable only from version 7.
         response.protocol_name.get_or_insert_default();
     }
     response
@@ -30,7 +36,7 @@ async fn join(
     request: JoinGroupRequest,
 ) -> Result<JoinGroupResponse, ResponseError> {
     let group_id = &request.group_id;
-    require_name(group_id)?;
+    require_group_id(group_id)?;
     let join = Join {
         member_id: request.member_id,
         instance_id: request.group_instance_id,
@@ -49,14 +55,17 @@ async fn join(
         is_hasty: is_kafka_python(cx),
         nonce: Uuid::new_v4(),
     };
+    // Validation is a write of its own, because a new classic member deletes an empty consumer group of the same name.
     write(cx, group_coordinator, group_id, |groups, _| groups.admit_join(group_id, &join)).await?;
     match_patterns_ahead(cx, group_coordinator, group_id, None).await?;
-    let (reply, answer) = oneshot::channel();
-    write(cx, group_coordinator, group_id, |groups, now| groups.join(group_id, join, reply, cx, now)).await?;
-    parked(cx, group_coordinator, group_id, answer).await
+    // The group keeps `sender`, and completes it when this member's join is decided.
+    let (sender, receiver) = oneshot::channel();
+    write(cx, group_coordinator, group_id, |groups, now| groups.join(group_id, join, sender, cx, now)).await?;
+    await_response(cx, group_coordinator, group_id, receiver).await
 }
 
-/// With `api_version` set, that client may not name its software. Its default client id names it too.
+/// Whether the client is kafka-python. With `api_version` set it may not report its software name, so its default
+/// client id counts too.
 fn is_kafka_python(cx: &Context<'_>) -> bool {
     const NAME: &str = "kafka-python";
     cx.shared.metrics.software_of(cx.peer.connection_id).starts_with(NAME)

@@ -1,6 +1,6 @@
 //! LeaveGroup (key 13). From version 3 it takes many members, each with its own answer.
 
-use super::{require_name, write};
+use super::{require_group_id, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::coordinator::group::{GroupCoordinator, RebalanceCause};
@@ -13,9 +13,10 @@ pub(in crate::api) async fn handle(
     request: LeaveGroupRequest,
 ) -> LeaveGroupResponse {
     let group_id = &request.group_id;
-    // The words of Java's consumer. Others do not say why they leave.
+    // Java's consumer gives this reason when it exceeds `max.poll.interval.ms`. Other clients do not say why they
+    // leave.
     let mut reasons = request.members.iter().filter_map(|member| member.reason.as_ref());
-    let deed = if reasons.any(|reason| reason.contains("poll timeout")) {
+    let cause = if reasons.any(|reason| reason.contains("poll timeout")) {
         RebalanceCause::STOPPED_POLLING
     } else {
         RebalanceCause::Left
@@ -24,10 +25,10 @@ pub(in crate::api) async fn handle(
         ..3 => vec![(request.member_id, None)],
         _ => request.members.into_iter().map(|member| (member.member_id, member.group_instance_id)).collect(),
     };
-    let results = match require_name(group_id) {
+    let results = match require_group_id(group_id) {
         Ok(()) => {
             write(cx, group_coordinator, group_id, |groups, now| {
-                groups.leave(group_id, &leavers, deed, cx, now)
+                groups.leave(group_id, &leavers, cause, cx, now)
             })
             .await
         }

@@ -1,4 +1,4 @@
-//! ListGroups (key 16). An empty filter lets everything through.
+//! ListGroups (key 16). Lists the groups that this broker coordinates. An empty filter matches every group.
 
 use std::collections::HashSet;
 

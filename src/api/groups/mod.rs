@@ -1,6 +1,9 @@
-//! The APIs of the group coordinator.
+//! The APIs of the group coordinator, for classic, consumer and share groups.
+//!
+//! The groups belong to `coordinator::group`, which splits them into one shard for each partition of
+//! `__consumer_offsets`. A request that changes a group goes through [`write()`], and so is answered only once the change
+//! is durable.
 
-mod beat;
 pub(super) mod commit;
 pub(super) mod consumer_group_describe;
 pub(super) mod consumer_group_heartbeat;
@@ -10,6 +13,7 @@ pub(super) mod heartbeat;
 pub(super) mod join_group;
 pub(super) mod leave_group;
 pub(super) mod list_groups;
+mod member_heartbeat;
 pub(super) mod offset_commit;
 pub(super) mod offset_delete;
 pub(super) mod offset_fetch;
@@ -21,7 +25,7 @@ mod view;
 use indexmap::IndexMap;
 
 use super::Context;
-use super::errors::Refusal;
+use super::errors::ApiError;
 use super::rights::is_denial;
 use crate::clock::Now;
 use crate::coordinator::group::{GroupCoordinator, GroupError, GroupRecord, Groups};
@@ -30,7 +34,7 @@ use crate::protocol::messages::TopicName;
 use crate::protocol::{ResponseError, StrBytes};
 use crate::security::{Operation, Resource};
 
-/// The shard that holds this group, if this broker is its coordinator.
+/// Returns the shard that holds this group, if this broker is its coordinator.
 pub(super) async fn shard<'a>(
     cx: &Context<'_>,
     group_coordinator: &'a GroupCoordinator,
@@ -39,7 +43,8 @@ pub(super) async fn shard<'a>(
     cx.coordinated(group_coordinator.runtime.shard_for(group_id).await?)
 }
 
-/// Decides, stores and applies, and answers once the result is durable.
+/// Runs `decide` under the shard's write lock, then appends and applies the records that it returns. The result is
+/// returned once those records are durable.
 pub(super) async fn write<T>(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
@@ -51,11 +56,14 @@ pub(super) async fn write<T>(
     let writing = shard.lock().await;
     let now = cx.clock().now();
     let answer = writing.write(now, |groups| decide(groups, now)).await?;
+    // The lock is released before the wait, so that other writes to the shard can share the fsync.
     drop(writing);
-    shard.synced().await.map(|()| answer)
+    shard.synced().await?;
+    Ok(answer)
 }
 
-/// Matches the group's patterns against any new topics, so that its shard need not be locked meanwhile.
+/// Matches the group's subscription patterns, and `new`, against any new topics. Doing so ahead of a write keeps that
+/// work outside the shard's lock.
 async fn match_patterns_ahead(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
@@ -71,20 +79,26 @@ async fn match_patterns_ahead(
     Ok(())
 }
 
-/// Looks at a group that must have a name, for a caller who may describe it.
-pub(super) async fn read_named<T>(
+/// Describes one group for ConsumerGroupDescribe or ShareGroupDescribe. The caller needs Describe on the group, and on
+/// every topic that `assigned_topics` finds in the description.
+async fn describe_group<T>(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     group_id: &str,
-    look: impl FnOnce(&Groups) -> Result<T, GroupError>,
-) -> Result<T, Refusal> {
+    describe: impl FnOnce(&Groups) -> Result<T, GroupError>,
+    assigned_topics: fn(&T) -> Vec<&str>,
+) -> Result<T, ApiError> {
     cx.authorize(Operation::Describe, Resource::Group(group_id))?;
-    require_name(group_id)?;
-    Ok(look(&*shard(cx, group_coordinator, group_id).await?.machine()?)?)
+    require_group_id(group_id)?;
+    let described = describe(&*shard(cx, group_coordinator, group_id).await?.machine()?)?;
+    cx.authorize_describing(assigned_topics(&described))
+        .map_err(|error| ApiError::new(error, "The group has a topic that the client may not describe."))?;
+    Ok(described)
 }
 
-/// Waits for an answer that another request or a deadline will bring about, and for its record to be durable.
-async fn parked<T>(
+/// Waits for a JoinGroup or SyncGroup response, which another member's request or a deadline completes, and then for
+/// the group's records to be durable.
+async fn await_response<T>(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     group_id: &str,
@@ -92,20 +106,22 @@ async fn parked<T>(
 ) -> Result<T, ResponseError> {
     // Only a shard that has gone offline drops a request without answering it.
     let answer = cx.park(answer).await.or(Err(ResponseError::CoordinatorNotAvailable))?;
-    shard(cx, group_coordinator, group_id).await?.synced().await.map(|()| answer)
+    shard(cx, group_coordinator, group_id).await?.synced().await?;
+    Ok(answer)
 }
 
-/// Offsets may be kept under the empty group id, but nobody can be a member of it.
-fn require_name(group_id: &str) -> Result<(), ResponseError> {
+/// Refuses the empty group id. Offsets may be committed under it, but it cannot have members.
+fn require_group_id(group_id: &str) -> Result<(), ResponseError> {
     if group_id.is_empty() { Err(ResponseError::InvalidGroupId) } else { Ok(()) }
 }
 
-/// Whether a partition with this answer exists, and its topic is not denied.
+/// Whether a partition with this error code exists, and its topic is not denied.
 fn is_known(error_code: i16) -> bool {
     error_code != ResponseError::UnknownTopicOrPartition.code() && !is_denial(error_code)
 }
 
-/// Kafka answers for the denied and unknown partitions first, and then adds the others to their topics.
+/// Puts results in Kafka's order: the denied and unknown partitions come first, and the others are then added to their
+/// topics.
 fn unknown_first<P: Clone>(
     topics: Vec<(TopicName, Vec<P>)>,
     error_code: impl Fn(&P) -> i16,

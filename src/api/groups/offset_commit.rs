@@ -1,6 +1,12 @@
-//! OffsetCommit (key 8). Versions 2 to 4 may name a retention time.
+//! OffsetCommit (key 8). Stores a group's offsets in `__consumer_offsets`, and responds once they are durable.
+//!
+//! Each partition is first checked on its own, in [`commit`]. The group then accepts or refuses the valid offsets
+//! together, by the member's id and its generation or epoch.
+//!
+//! - Versions 2 to 4 may set a retention time, where -1 leaves it to the broker.
+//! - Version 9 carries a member epoch, for the members of a consumer group (KIP-848).
 
-use super::commit::{self, Asked};
+use super::commit::{self, PartitionCommit};
 use super::{shard, write};
 use crate::api::Context;
 use crate::coordinator::group::{Caller, GroupCoordinator, NewOffset};
@@ -10,13 +16,14 @@ use crate::protocol::messages::offset_commit_response::{
 };
 use crate::protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
+/// The API table has already checked for Read on the group.
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     request: OffsetCommitRequest,
 ) -> OffsetCommitResponse {
-    let asked = request.topics.iter().map(|topic| {
-        let partitions = topic.partitions.iter().map(|partition| Asked {
+    let requested = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|partition| PartitionCommit {
             index: partition.partition_index,
             offset: partition.committed_offset,
             leader_epoch: partition.committed_leader_epoch,
@@ -24,25 +31,25 @@ pub(in crate::api) async fn handle(
         });
         (&topic.name, partitions)
     });
-    let (offsets, mut answers) =
-        commit::check(cx, asked, Some(request.retention_time_ms).filter(|millis| *millis != -1));
-    if answers.has_known_partitions() {
-        answers.note(store(cx, group_coordinator, &request, offsets).await);
-    }
-    let topics = answers.by_topic(|index, code| {
+    let retention_ms = Some(request.retention_time_ms).filter(|millis| *millis != -1);
+    let checked = commit::check(cx, requested, retention_ms);
+    let results = checked.store_with(|offsets| store(cx, group_coordinator, &request, offsets)).await;
+    let topics = results.by_topic(|index, code| {
         OffsetCommitResponsePartition::default().with_partition_index(index).with_error_code(code)
     });
     let topics = topics
-        .map(|(name, answers)| OffsetCommitResponseTopic::default().with_name(name).with_partitions(answers));
+        .map(|(name, results)| OffsetCommitResponseTopic::default().with_name(name).with_partitions(results));
     OffsetCommitResponse::default().with_topics(topics.collect())
 }
 
+/// Has the group validate the member and store the offsets.
 async fn store(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     request: &OffsetCommitRequest,
     offsets: Vec<NewOffset>,
 ) -> Result<(), ResponseError> {
+    // NOT_COORDINATOR takes precedence over a commit that is too large.
     shard(cx, group_coordinator, &request.group_id).await?;
     commit::check_size(cx, &request.group_id, &offsets)?;
     let caller = Caller {

@@ -1,6 +1,6 @@
-//! OffsetDelete (key 47). The offsets of a topic that the group is reading stay.
+//! OffsetDelete (key 47, KIP-496). Deletes a group's committed offsets, except in the topics that it subscribes to.
 
-use super::{require_name, unknown_first, write};
+use super::{require_group_id, unknown_first, write};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::coordinator::group::GroupCoordinator;
@@ -33,11 +33,11 @@ async fn delete(
     group_coordinator: &GroupCoordinator,
     request: &OffsetDeleteRequest,
 ) -> Result<Vec<OffsetDeleteResponseTopic>, ResponseError> {
-    require_name(&request.group_id)?;
+    require_group_id(&request.group_id)?;
     let named = request
         .topics
         .iter()
-        .flat_map(|topic| topic.partitions.iter().map(|asked| (topic.name.0.clone(), asked.partition_index)));
+        .flat_map(|topic| topic.partitions.iter().map(|requested| (topic.name.0.clone(), requested.partition_index)));
     let known: Vec<_> = named.filter(|(topic, index)| find(cx, topic, *index).is_ok()).collect();
     let in_use = write(cx, group_coordinator, &request.group_id, |groups, _| {
         groups.delete_offsets(&request.group_id, &known)
@@ -46,10 +46,10 @@ async fn delete(
     let answer_topic = |topic: &OffsetDeleteRequestTopic| {
         let verdict =
             if in_use.contains(&topic.name.0) { Err(ResponseError::GroupSubscribedToTopic) } else { Ok(()) };
-        let partitions = topic.partitions.iter().map(|asked| {
-            let code = error_code(&find(cx, &topic.name, asked.partition_index).and(verdict));
+        let partitions = topic.partitions.iter().map(|requested| {
+            let code = error_code(&find(cx, &topic.name, requested.partition_index).and(verdict));
             OffsetDeleteResponsePartition::default()
-                .with_partition_index(asked.partition_index)
+                .with_partition_index(requested.partition_index)
                 .with_error_code(code)
         });
         (topic.name.clone(), partitions.collect::<Vec<_>>())

@@ -1,4 +1,5 @@
-//! OffsetFetch (key 9). From version 8 it takes many groups. With no commit the offset is -1, and no error.
+//! OffsetFetch (key 9). Returns committed offsets, from version 8 for many groups at once. A partition with no commit
+//! gets offset -1 and no error.
 
 use super::shard;
 use crate::api::Context;
@@ -12,8 +13,8 @@ use crate::protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse
 use crate::protocol::{ResponseError, StrBytes};
 use crate::security::{Operation, Resource};
 
-/// `None` asks for every offset that the group has.
-type Asked = Option<Vec<(StrBytes, Vec<i32>)>>;
+/// Partition indexes by topic. `None` asks for every offset that the group has.
+type RequestedPartitions = Option<Vec<(StrBytes, Vec<i32>)>>;
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -21,14 +22,14 @@ pub(in crate::api) async fn handle(
     request: OffsetFetchRequest,
 ) -> OffsetFetchResponse {
     if cx.version < 8 {
-        let asked = request
+        let requested = request
             .topics
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
-        return for_one_group(cx, group_coordinator, &request.group_id, asked, request.require_stable).await;
+        return for_one_group(cx, group_coordinator, &request.group_id, requested, request.require_stable).await;
     }
     let mut groups = Vec::new();
     for group in request.groups {
-        let asked = group
+        let requested = group
             .topics
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
         let fetched = fetch(
@@ -36,7 +37,7 @@ pub(in crate::api) async fn handle(
             group_coordinator,
             &group.group_id,
             (group.member_id.as_ref(), group.member_epoch),
-            asked,
+            requested,
             request.require_stable,
         )
         .await;
@@ -48,18 +49,19 @@ pub(in crate::api) async fn handle(
     OffsetFetchResponse::default().with_groups(groups)
 }
 
+/// Serves the versions before 8, whose response has a different shape.
 async fn for_one_group(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     group_id: &GroupId,
-    asked: Asked,
+    requested: RequestedPartitions,
     require_stable: bool,
 ) -> OffsetFetchResponse {
-    let fetched = fetch(cx, group_coordinator, group_id, (None, -1), asked.clone(), require_stable).await;
+    let fetched = fetch(cx, group_coordinator, group_id, (None, -1), requested.clone(), require_stable).await;
     let code = error_code(&fetched);
-    // Version 1 has no error of its own, so it goes on each partition.
+    // Version 1 has no top-level error code, so the error goes on each partition.
     let topics = fetched.unwrap_or_else(|_| {
-        if cx.version < 2 { answer(cx, &Offsets::default(), asked, false) } else { Vec::new() }
+        if cx.version < 2 { answer(cx, &Offsets::default(), requested, false) } else { Vec::new() }
     });
     let topics = topics.into_iter().map(|topic| {
         let partitions = topic.partitions.into_iter().map(|partition| {
@@ -84,7 +86,7 @@ async fn fetch(
     group_coordinator: &GroupCoordinator,
     group_id: &GroupId,
     (member_id, member_epoch): (Option<&StrBytes>, i32),
-    asked: Asked,
+    requested: RequestedPartitions,
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ResponseError> {
     cx.authorize(Operation::Describe, Resource::Group(group_id))?;
@@ -92,15 +94,16 @@ async fn fetch(
     let topics = {
         let groups = shard.machine()?;
         groups.admit_fetch(group_id, member_id, member_epoch)?;
-        answer(cx, groups.offsets(group_id).unwrap_or(&Offsets::default()), asked, require_stable)
+        answer(cx, groups.offsets(group_id).unwrap_or(&Offsets::default()), requested, require_stable)
     };
-    shard.synced().await.map(|()| topics)
+    shard.synced().await?;
+    Ok(topics)
 }
 
 fn answer(
     cx: &Context<'_>,
     offsets: &Offsets,
-    asked: Asked,
+    requested: RequestedPartitions,
     require_stable: bool,
 ) -> Vec<OffsetFetchResponseTopics> {
     let answer_topic = |(name, indexes): (StrBytes, Vec<i32>)| {
@@ -115,10 +118,11 @@ fn answer(
                 return answer.with_error_code(error.code());
             }
             if require_stable && offsets.is_pending(&name, index) {
-                // With the older offset, the consumer would process the transaction's input a second time.
+                // Given the offset from before the open transaction, the consumer would process its input a second
+                // time.
                 return answer.with_error_code(ResponseError::UnstableOffsetCommit.code());
             }
-            // One of a deleted topic may linger, if it raced with the deletion or the disk was full.
+            // A deleted topic's offset may linger, if its commit raced with the deletion or the disk was full.
             match offsets.get(&name, index).filter(|committed| committed.is_for(topic_id)) {
                 Some(committed) => answer
                     .with_committed_offset(committed.offset.0)
@@ -130,8 +134,8 @@ fn answer(
         OffsetFetchResponseTopics::default().with_partitions(partitions.collect()).with_name(TopicName(name))
     };
     let is_visible = |(name, _): &(StrBytes, Vec<i32>)| cx.allows(Operation::Describe, Resource::Topic(name));
-    let mut asked = asked.unwrap_or_else(|| offsets.partitions().filter(is_visible).collect());
+    let mut requested = requested.unwrap_or_else(|| offsets.partitions().filter(is_visible).collect());
     // As in Kafka, denied topics go to the back.
-    asked.sort_by_cached_key(|topic| !is_visible(topic));
-    asked.into_iter().map(answer_topic).collect()
+    requested.sort_by_cached_key(|topic| !is_visible(topic));
+    requested.into_iter().map(answer_topic).collect()
 }

@@ -1,9 +1,9 @@
-//! ShareGroupDescribe (key 77).
+//! ShareGroupDescribe (key 77, KIP-932). Describes share groups and their members' assignments.
 
-use super::read_named;
+use super::describe_group;
 use crate::api::Context;
-use crate::api::errors::Refusal;
-use crate::coordinator::group::GroupCoordinator;
+use crate::api::errors::ApiError;
+use crate::coordinator::group::{GroupCoordinator, Groups};
 use crate::protocol::messages::share_group_describe_response::DescribedGroup;
 use crate::protocol::messages::{GroupId, ShareGroupDescribeRequest, ShareGroupDescribeResponse};
 use crate::security::Resource;
@@ -19,7 +19,7 @@ pub(in crate::api) async fn handle(
             Ok(described) => described.with_authorized_operations(
                 cx.operations(Resource::Group(&id), request.include_authorized_operations),
             ),
-            Err(Refusal { error, message }) => {
+            Err(ApiError { error, message }) => {
                 DescribedGroup::default().with_error_code(error.code()).with_error_message(message)
             }
         };
@@ -33,12 +33,12 @@ async fn describe(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     id: &GroupId,
-) -> Result<DescribedGroup, Refusal> {
-    let described =
-        read_named(cx, group_coordinator, id, |groups| groups.describe_share_group(id, cx.metadata()))
-            .await?;
-    let assigned = described.members.iter().flat_map(|member| &member.assignment.topic_partitions);
-    cx.authorize_describing(assigned.map(|topic| topic.topic_name.as_str()))
-        .map_err(|error| Refusal::new(error, "The group has a topic that the client may not describe."))?;
-    Ok(described)
+) -> Result<DescribedGroup, ApiError> {
+    let describe = |groups: &Groups| groups.describe_share_group(id, cx.metadata());
+    describe_group(cx, group_coordinator, id, describe, assigned_topics).await
+}
+
+fn assigned_topics(group: &DescribedGroup) -> Vec<&str> {
+    let assigned = group.members.iter().flat_map(|member| &member.assignment.topic_partitions);
+    assigned.map(|topic| topic.topic_name.as_str()).collect()
 }

@@ -1,7 +1,8 @@
-//! ShareGroupHeartbeat (key 76, KIP-932).
+//! ShareGroupHeartbeat (key 76, KIP-932). Keeps a share group's member alive and gives it its assignment. It also
+//! creates the group's share state for the topics that the member uses.
 
-use super::beat::{beat, heartbeat, require_text};
-use crate::api::errors::Refusal;
+use super::member_heartbeat::{apply_heartbeat, new_heartbeat, require_text};
+use crate::api::errors::ApiError;
 use crate::api::{Context, share};
 use crate::coordinator::group::{GroupCoordinator, Kind, LEAVE_GROUP_MEMBER_EPOCH, by_topic};
 use crate::coordinator::share::ShareCoordinator;
@@ -15,7 +16,7 @@ pub(in crate::api) async fn handle(
     request: ShareGroupHeartbeatRequest,
 ) -> ShareGroupHeartbeatResponse {
     answer(cx, group_coordinator, share_coordinator, request).await.unwrap_or_else(
-        |Refusal { error, message }| {
+        |ApiError { error, message }| {
             ShareGroupHeartbeatResponse::default().with_error_code(error.code()).with_error_message(message)
         },
     )
@@ -26,22 +27,22 @@ async fn answer(
     group_coordinator: &GroupCoordinator,
     share_coordinator: &ShareCoordinator,
     request: ShareGroupHeartbeatRequest,
-) -> Result<ShareGroupHeartbeatResponse, Refusal> {
+) -> Result<ShareGroupHeartbeatResponse, ApiError> {
     check(cx, &request)?;
     let (member, topics) =
         ((&*request.member_id, request.member_epoch), request.subscribed_topic_names.as_deref());
-    let mut heartbeat = heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
+    let mut heartbeat = new_heartbeat(cx, Kind::Share, member, request.rack_id.as_deref(), topics)?;
     let named =
         Vec::from_iter(topics.unwrap_or_default().iter().filter_map(|name| cx.replicas().topic(name)));
-    let mut result = beat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
+    let mut result = apply_heartbeat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
     if heartbeat.epoch == 0 {
         share::subscribe(cx, share_coordinator, &request.group_id, named.clone()).await?;
         let wait = share_coordinator.time_to_gather(&request.group_id, &named, cx.clock().now());
         if let Some(wait) = wait {
             tokio::time::sleep(wait).await;
-            // The answer is that of the member's next heartbeat, which takes account of those who joined meanwhile.
+            // Respond as to the member's next heartbeat, whose assignment allows for those who joined meanwhile.
             heartbeat.epoch = result.epoch;
-            result = beat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
+            result = apply_heartbeat(cx, group_coordinator, &request.group_id, &heartbeat).await?;
         }
     }
     let assigned = result.partitions.map(by_topic);
@@ -62,15 +63,15 @@ async fn answer(
         .with_assignment(assignment))
 }
 
-fn check(cx: &Context<'_>, request: &ShareGroupHeartbeatRequest) -> Result<(), Refusal> {
+fn check(cx: &Context<'_>, request: &ShareGroupHeartbeatRequest) -> Result<(), ApiError> {
     if share::is_too_long(&request.member_id) {
-        return Err(Refusal::invalid_request("MemberId must have at most 36 characters."));
+        return Err(ApiError::invalid_request("MemberId must have at most 36 characters."));
     }
     require_text("MemberId", Some(&request.member_id))?;
     cx.authorize_describing(request.subscribed_topic_names.iter().flatten().map(|name| name.as_str()))?;
     require_text("GroupId", Some(&request.group_id))?;
     require_text("RackId", request.rack_id.as_ref())?;
-    Err(Refusal::invalid_request(match request.member_epoch {
+    Err(ApiError::invalid_request(match request.member_epoch {
         0 if request.subscribed_topic_names.as_ref().is_none_or(Vec::is_empty) => {
             "A member that joins must give SubscribedTopicNames."
         }

@@ -1,8 +1,11 @@
-//! SyncGroup (key 14). A follower's answer waits for the leader's request.
+//! SyncGroup (key 14), the second phase of a classic group's rebalance. The leader sends every member's assignment, and
+//! each member gets its own back, so a follower's response waits for the leader's request.
+//!
+//! From version 5 the request must name the group's protocol type and protocol (KIP-559).
 
 use tokio::sync::oneshot;
 
-use super::{parked, require_name, write};
+use super::{await_response, require_group_id, write};
 use crate::api::Context;
 use crate::coordinator::group::{GroupCoordinator, sync_refusal};
 use crate::protocol::ResponseError;
@@ -22,13 +25,15 @@ async fn sync(
     group_coordinator: &GroupCoordinator,
     request: &SyncGroupRequest,
 ) -> Result<SyncGroupResponse, ResponseError> {
+    // As in Kafka, this check comes before authorization, which is why the API table does not check the right.
     if cx.version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
         return Err(ResponseError::InconsistentGroupProtocol);
     }
     cx.authorize(Operation::Read, Resource::Group(&request.group_id))?;
-    require_name(&request.group_id)?;
-    let (reply, answer) = oneshot::channel();
-    write(cx, group_coordinator, &request.group_id, |groups, now| groups.sync(request, reply, cx, now))
+    require_group_id(&request.group_id)?;
+    // The group keeps `sender`, and completes it when it has this member's assignment or an error.
+    let (sender, receiver) = oneshot::channel();
+    write(cx, group_coordinator, &request.group_id, |groups, now| groups.sync(request, sender, cx, now))
         .await?;
-    parked(cx, group_coordinator, &request.group_id, answer).await
+    await_response(cx, group_coordinator, &request.group_id, receiver).await
 }

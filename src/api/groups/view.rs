@@ -12,7 +12,7 @@ use crate::protocol::StrBytes;
 use crate::security::{Operation, Resource};
 
 impl ClusterView for Context<'_> {
-    /// Both only rise, so the sum changes with either.
+    /// Both versions only rise, so their sum changes whenever the topics or the ACLs do.
     fn topics_version(&self) -> u64 {
         self.metadata().topics_version() + self.authorizer().version()
     }

@@ -1,6 +1,6 @@
 //! AlterUserScramCredentials (key 51). The client salts the password, so we never see it.
 
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::{Context, distinct};
 use crate::protocol::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
 use crate::protocol::messages::{AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse};
@@ -30,7 +30,7 @@ pub(in crate::api) async fn handle(
     let results = match users.alter(&alterations).await {
         Ok(outcomes) => outcomes
             .into_iter()
-            .map(|(name, outcome)| result(name, &outcome.map_err(Refusal::from)))
+            .map(|(name, outcome)| result(name, &outcome.map_err(ApiError::from)))
             .collect(),
         Err(error) => {
             let (names, failed) =
@@ -41,15 +41,15 @@ pub(in crate::api) async fn handle(
     AlterUserScramCredentialsResponse::default().with_results(results)
 }
 
-fn result(name: &str, outcome: &Result<(), Refusal>) -> AlterUserScramCredentialsResult {
-    let (code, message) = Refusal::fields(outcome);
+fn result(name: &str, outcome: &Result<(), ApiError>) -> AlterUserScramCredentialsResult {
+    let (code, message) = ApiError::fields(outcome);
     AlterUserScramCredentialsResult::default()
         .with_user(own(name))
         .with_error_code(code)
         .with_error_message(message)
 }
 
-impl From<AlterError> for Refusal {
+impl From<AlterError> for ApiError {
     fn from(error: AlterError) -> Self {
         let code = match error {
             AlterError::Twice => ResponseError::DuplicateResource,

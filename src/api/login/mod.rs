@@ -1,4 +1,4 @@
-//! Logging in, and the stored users.
+//! SASL logins, and the APIs for SCRAM credentials. The users and the mechanisms belong to `security`.
 
 pub(super) mod alter_credentials;
 mod conversation;
@@ -6,5 +6,5 @@ pub(super) mod describe_credentials;
 pub(super) mod out_of_turn;
 mod session;
 
-pub(crate) use conversation::{Conversation, Failure, LoginError};
+pub(crate) use conversation::{SaslAuthenticator, LoginFailure, LoginError};
 pub(crate) use session::{Session, is_handshake};

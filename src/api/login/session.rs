@@ -8,7 +8,7 @@ use crate::protocol::Request;
 use crate::protocol::messages::SaslHandshakeRequest;
 use crate::security::Mechanism;
 
-/// Kafka's least time between two re-authentications.
+/// Kafka's minimum time between two re-authentications.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Session {
@@ -19,7 +19,7 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// Whether this request begins a re-authentication. No other may come once the session has expired.
+    /// Whether this request begins a re-authentication. Any other request is an error once the session has expired.
     pub fn is_renewed_by(&self, frame: &[u8], clock: &Clock) -> Result<bool, LoginError> {
         match self.expires_at {
             None => Ok(false),

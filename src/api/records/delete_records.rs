@@ -1,8 +1,8 @@
-//! DeleteRecords (key 21). Offset -1 means the high watermark.
+//! DeleteRecords (key 21). Advances each partition's log start offset. Offset -1 means the high watermark.
 
 use indexmap::IndexMap;
 
-use super::reported;
+use super::log_and_convert;
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::protocol::messages::delete_records_response::{
@@ -13,14 +13,14 @@ use crate::protocol::{Offset, ResponseError};
 use crate::security::{Operation, Resource};
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
-    // Of a partition that is named twice, the last offset counts.
-    let mut asked: IndexMap<TopicName, IndexMap<i32, i64>> = IndexMap::new();
+    // If a partition is named twice, its last offset counts.
+    let mut requested: IndexMap<TopicName, IndexMap<i32, i64>> = IndexMap::new();
     for topic in request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()) {
         let offsets = topic.partitions.iter().map(|partition| (partition.partition_index, partition.offset));
-        asked.entry(topic.name).or_default().extend(offsets);
+        requested.entry(topic.name).or_default().extend(offsets);
     }
     let mut topics = Vec::new();
-    for (name, offsets) in asked {
+    for (name, offsets) in requested {
         let mut partitions = Vec::new();
         for (index, offset) in offsets {
             let start = delete(cx, &name, index, offset).await;
@@ -47,5 +47,5 @@ async fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Resul
     if topic.config.compacts && !topic.config.deletes {
         return Err(ResponseError::PolicyViolation);
     }
-    partition.delete_records((offset != -1).then_some(Offset(offset))).await.map_err(reported(partition))
+    partition.delete_records((offset != -1).then_some(Offset(offset))).await.map_err(log_and_convert(partition))
 }

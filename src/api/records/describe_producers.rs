@@ -1,8 +1,8 @@
-//! DescribeProducers (key 61).
+//! DescribeProducers (key 61, KIP-664). Lists the producers that each partition has state for.
 
-use super::reported;
+use super::log_and_convert;
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::metadata::{AdminError, check_topic_name};
 use crate::protocol::ResponseError;
 use crate::protocol::messages::describe_producers_response::{
@@ -20,7 +20,7 @@ pub(in crate::api) async fn handle(
         let mut partitions = Vec::new();
         for index in topic.partition_indexes {
             let producers = describe(cx, &topic.name, index).await;
-            let (code, message) = Refusal::fields(&producers);
+            let (code, message) = ApiError::fields(&producers);
             let answer = PartitionResponse::default().with_partition_index(index).with_error_code(code);
             partitions.push(
                 answer.with_error_message(message).with_active_producers(producers.unwrap_or_default()),
@@ -31,16 +31,16 @@ pub(in crate::api) async fn handle(
     DescribeProducersResponse::default().with_topics(topics)
 }
 
-async fn describe(cx: &Context<'_>, topic: &str, index: i32) -> Result<Vec<ProducerState>, Refusal> {
+async fn describe(cx: &Context<'_>, topic: &str, index: i32) -> Result<Vec<ProducerState>, ApiError> {
     check_topic_name(topic).map_err(AdminError::InvalidName)?;
-    cx.authorize(Operation::Read, Resource::Topic(topic)).map_err(Refusal::denied)?;
+    cx.authorize(Operation::Read, Resource::Topic(topic)).map_err(ApiError::denied)?;
     let topic = cx.replicas().topic(topic).ok_or(AdminError::UnknownTopic)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
     if !cx.has_replica(partition) {
         return Err(ResponseError::NotLeaderOrFollower.into());
     }
     let producers =
-        partition.producers().await.map_err(reported(partition))?.into_iter().map(|(id, state)| {
+        partition.producers().await.map_err(log_and_convert(partition))?.into_iter().map(|(id, state)| {
             ProducerState::default()
                 .with_producer_id(ProducerId(id))
                 .with_producer_epoch(state.epoch.into())

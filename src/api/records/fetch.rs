@@ -1,17 +1,27 @@
-//! Fetch (key 1). Version 7 adds sessions, and 13 names topics by id.
+//! Fetch (key 1). Reads record batches from the requested partitions. Kafka's counterparts are
+//! `KafkaApis.handleFetchRequest` and `DelayedFetch`.
+//!
+//! A fetch reads all of its partitions in one pass. If that yields less than `min_bytes`, it waits for a partition to
+//! change and reads again, until `max_wait_ms` is over. Small ranges of records are copied into the response, and large
+//! ones are sent straight from their files.
+//!
+//! - Version 7 adds incremental fetch sessions (KIP-227).
+//! - Version 12 detects a diverged log by `last_fetched_epoch`.
+//! - Version 13 names topics by id (KIP-516).
+//! - Version 16 names the current leader when the client has the wrong one (KIP-951).
 
 use std::time::{Duration, Instant};
 
 use tokio::time::timeout_at;
 
-use super::fetch_partition::{Target, TopicRef, resolve};
-use super::fetch_response::{Fetched, Records, encode};
-use super::fetch_session::Terms;
-use super::fetch_sessions::{Begun, NO_SESSION, Turn};
-use super::{isolation, reported};
+use super::fetch_partition::{ResolvedPartition, TopicRef, resolve};
+use super::fetch_response::{FetchedPartition, Records, encode};
+use super::fetch_session::FetchParams;
+use super::fetch_sessions::{FetchContext, NO_SESSION, IncrementalFetch};
+use super::{isolation, log_and_convert};
 use crate::api::errors::error_code;
 use crate::api::leaders::LeaderHint;
-use crate::api::refusals::{Named, refuse};
+use crate::api::refusals::{RequestSubjects, refuse};
 use crate::api::reply::Framed;
 use crate::api::{Context, Reply};
 use crate::protocol::messages::FetchRequest;
@@ -19,87 +29,96 @@ use crate::protocol::{LeaderEpoch, ResponseError};
 use crate::replica::{Partition, Watch};
 use crate::storage::{FileSlice, Isolation, ReadLimit};
 
-/// Below this, copying costs less than a system call of its own.
+/// Records below this size are copied into the response, which costs less than a system call of their own.
 pub(in crate::api) const COPY_BELOW_BYTES: u64 = 16 * 1024;
-/// What one response may hold of the broker's memory, and of its open files. The rest waits for the next.
+/// The most memory that one response may hold in copied records.
 pub(in crate::api) const MAX_COPIED_BYTES: u64 = 1 << 20;
+/// The most files that one response may keep open. Records beyond both limits wait for the next fetch.
 pub(in crate::api) const MAX_PINNED_FILES: usize = 64;
 
 pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> Framed {
     let (sessions, uses_ids, config) = (&cx.shared.fetch_sessions, cx.version >= 13, cx.config());
     let is_from_replica = request.replica_id.0 >= 0 || request.replica_state.replica_id.0 >= 0;
-    let terms = match isolation(request.isolation_level) {
-        Ok(isolation) => Terms { isolation, is_from_replica, acls_version: cx.authorizer().version() },
+    let params = match isolation(request.isolation_level) {
+        Ok(isolation) => FetchParams { isolation, is_from_replica, acls_version: cx.authorizer().version() },
         Err(error) => return Framed(refuse(cx, &request, error)),
     };
     let max_bytes = (request.max_bytes.max(0) as u64).min(config.max_fetch_bytes);
     let fetch = Fetch {
         cx,
-        terms,
+        params,
         max_bytes,
         min_bytes: (request.min_bytes.max(0) as u64).min(max_bytes),
         deadline: cx.clock().real_instant() + Duration::from_millis(request.max_wait_ms.max(0) as u64),
     };
-    let frame = match sessions.begin(&request, uses_ids, terms, cx.began) {
+    let frame = match sessions.begin(&request, uses_ids, params, cx.began) {
         Err(error) => encode(cx, error.code(), NO_SESSION, Vec::new()),
-        Ok(Begun::Full { wanted, opens_session }) => {
-            let fetched = fetch.full(&resolve(cx, wanted, is_from_replica)).await;
-            let id = opens_session
-                .then(|| sessions.open(&fetched, uses_ids, terms, config.max_fetch_sessions, cx.began));
-            encode(cx, 0, id.unwrap_or(NO_SESSION), fetched)
+        Ok(FetchContext::Full { requested, opens_session }) => {
+            let fetched = fetch.full(&resolve(cx, requested, is_from_replica)).await;
+            let session_id = if opens_session {
+                sessions.open(&fetched, uses_ids, params, config.max_fetch_sessions, cx.began)
+            } else {
+                NO_SESSION
+            };
+            encode(cx, 0, session_id, fetched)
         }
-        Ok(Begun::Incremental(turn)) => {
-            let fetched = fetch.incremental(&turn).await;
+        Ok(FetchContext::Incremental(incremental)) => {
+            let fetched = fetch.incremental(&incremental).await;
             encode(cx, error_code(&fetched), request.session_id, fetched.unwrap_or_default())
         }
     };
     Framed(frame.map(Reply::Now))
 }
 
-/// What the request asks for, by itself or through its session.
-pub(in crate::api) fn name_fetched(cx: &Context<'_>, request: &FetchRequest, named: &mut Named) {
-    for (topic, index) in cx.shared.fetch_sessions.foresee(request, cx.version >= 13) {
+/// Lists the partitions that the request reads, directly or through its session, for fault rules to match.
+pub(in crate::api) fn collect_fetch_subjects(cx: &Context<'_>, request: &FetchRequest, subjects: &mut RequestSubjects) {
+    for (topic, index) in cx.shared.fetch_sessions.partitions_of(request, cx.version >= 13) {
         match topic {
-            TopicRef::Name(name) => named.partitions(&name, [index]),
-            TopicRef::Id(id) => named.partitions_by_id(cx, id, [index]),
+            TopicRef::Name(name) => subjects.partitions(&name, [index]),
+            TopicRef::Id(id) => subjects.partitions_by_id(cx, id, [index]),
         }
     }
 }
 
+/// One fetch request's limits, which hold across its read passes.
 struct Fetch<'a> {
     cx: &'a Context<'a>,
-    terms: Terms,
+    params: FetchParams,
     max_bytes: u64,
     min_bytes: u64,
     deadline: Instant,
 }
 
 impl Fetch<'_> {
-    async fn full(&self, targets: &[Target]) -> Vec<Fetched> {
+    /// Serves a fetch that names all of its partitions.
+    async fn full(&self, targets: &[ResolvedPartition]) -> Vec<FetchedPartition> {
         let known = Vec::from_iter(targets.iter().filter_map(|(_, partition)| partition.clone().ok()));
         if known.is_empty() || self.is_overdue() {
-            return counted(targets, self.read(targets).await.0);
+            return count_bytes_out(targets, self.read(targets).await.0);
         }
+        // Watching starts before the first read, so that no append can slip in between a read and the wait.
         let watch = Watch::new(known);
         loop {
             let (fetched, is_enough) = self.read(targets).await;
-            if is_enough || !self.is_in_time(watch.news()).await {
-                return counted(targets, fetched);
+            if is_enough || !self.wait_for_change(watch.news()).await {
+                return count_bytes_out(targets, fetched);
             }
         }
     }
 
-    async fn incremental(&self, turn: &Turn) -> Result<Vec<Fetched>, ResponseError> {
+    /// Serves a fetch in a session. It reads only the partitions that are due, and returns only those that changed.
+    async fn incremental(&self, incremental: &IncrementalFetch) -> Result<Vec<FetchedPartition>, ResponseError> {
         let sessions = &self.cx.shared.fetch_sessions;
         loop {
-            let news = turn.news.arrived.notified();
-            let targets = sessions.due(turn, self.cx)?;
-            let has_none =
-                targets.len() == turn.partition_count && targets.iter().all(|(_, found)| found.is_err());
+            let changes = incremental.changes.arrived.notified();
+            let targets = sessions.due(incremental, self.cx)?;
+            let all_failed =
+                targets.len() == incremental.partition_count && targets.iter().all(|(_, found)| found.is_err());
             let (fetched, is_enough) = self.read(&targets).await;
-            if is_enough || has_none || !self.is_in_time(news).await {
-                let mut fetched = counted(&targets, fetched);
-                return sessions.tell(turn, &mut fetched).map(|()| fetched);
+            if is_enough || all_failed || !self.wait_for_change(changes).await {
+                let mut fetched = count_bytes_out(&targets, fetched);
+                sessions.update_and_filter(incremental, &mut fetched)?;
+                return Ok(fetched);
             }
         }
     }
@@ -108,16 +127,19 @@ impl Fetch<'_> {
         self.cx.clock().real_instant() >= self.deadline
     }
 
-    async fn is_in_time(&self, news: impl Future<Output = ()>) -> bool {
-        !self.is_overdue()
-            && self.cx.park(timeout_at(self.deadline.into(), news)).await.is_ok()
-            && !self.is_overdue()
+    /// Waits for a partition to change. Returns false if the deadline has passed.
+    async fn wait_for_change(&self, changes: impl Future<Output = ()>) -> bool {
+        if self.is_overdue() {
+            return false;
+        }
+        let woken = self.cx.park(timeout_at(self.deadline.into(), changes)).await;
+        woken.is_ok() && !self.is_overdue()
     }
 
-    /// Also tells whether to answer now.
-    async fn read(&self, targets: &[Target]) -> (Vec<Fetched>, bool) {
-        let Terms { isolation, is_from_replica, .. } = self.terms;
-        let mut round = Round {
+    /// Makes one pass over the partitions. Also returns whether to respond now rather than wait for more.
+    async fn read(&self, targets: &[ResolvedPartition]) -> (Vec<FetchedPartition>, bool) {
+        let FetchParams { isolation, is_from_replica, .. } = self.params;
+        let mut pass = ReadPass {
             cx: self.cx,
             isolation,
             is_from_replica,
@@ -125,26 +147,28 @@ impl Fetch<'_> {
             bytes: 0,
             copied_bytes: 0,
             pinned_files: 0,
-            is_final: false,
+            must_respond: false,
         };
         let mut fetched = Vec::with_capacity(targets.len());
         for target in targets {
-            fetched.push(round.fetch(target).await);
+            fetched.push(pass.fetch(target).await);
         }
-        (fetched, round.bytes >= self.min_bytes || round.is_final)
+        (fetched, pass.bytes >= self.min_bytes || pass.must_respond)
     }
 }
 
-/// For the read that is answered with. Those before it are thrown away.
-fn counted(targets: &[Target], fetched: Vec<Fetched>) -> Vec<Fetched> {
+/// Adds the records to the partitions' traffic metrics. Only the pass that is sent counts; earlier ones are discarded.
+fn count_bytes_out(targets: &[ResolvedPartition], fetched: Vec<FetchedPartition>) -> Vec<FetchedPartition> {
     for ((_, partition), fetched) in targets.iter().zip(&fetched) {
-        partition.iter().for_each(|partition| partition.traffic.count_out(fetched.records.size()));
+        if let Ok(partition) = partition {
+            partition.traffic.count_out(fetched.records.size());
+        }
     }
     fetched
 }
 
-/// One read of all the partitions, under the response's limits.
-struct Round<'a> {
+/// One pass over all the partitions, under the response's limits.
+struct ReadPass<'a> {
     cx: &'a Context<'a>,
     isolation: Isolation,
     is_from_replica: bool,
@@ -152,64 +176,73 @@ struct Round<'a> {
     bytes: u64,
     copied_bytes: u64,
     pinned_files: usize,
-    /// Whether waiting would be wrong, or in vain.
-    is_final: bool,
+    /// Whether to respond even below `min_bytes`, because waiting would be wrong or would gain nothing.
+    must_respond: bool,
 }
 
-impl Round<'_> {
-    async fn fetch(&mut self, (wanted, partition): &Target) -> Fetched {
-        let mut fetched = Fetched::new(wanted.clone());
+impl ReadPass<'_> {
+    /// Returns one partition's result, whether that is records or an error.
+    async fn fetch(&mut self, (requested, partition): &ResolvedPartition) -> FetchedPartition {
+        let mut fetched = FetchedPartition::new(requested.clone());
         match partition {
             Ok(partition) => {
-                fetched.error = self.read(partition, &mut fetched).await.err();
-                if fetched.error.is_some() {
-                    self.is_final = true;
-                    fetched = Fetched { error: fetched.error, ..Fetched::new(wanted.clone()) };
+                if let Err(error) = self.read(partition, &mut fetched).await {
+                    self.must_respond = true;
+                    // Whatever the failed read had filled in is dropped.
+                    fetched = FetchedPartition::new(requested.clone());
+                    fetched.error = Some(error);
+                    fetched.leader = LeaderHint::after(error, partition);
                 }
-                fetched.leader = fetched.error.and_then(|error| LeaderHint::after(error, partition));
             }
             Err(ResponseError::InconsistentTopicId) => {
-                (fetched.error, self.is_final) = (Some(ResponseError::InconsistentTopicId), true);
+                fetched.error = Some(ResponseError::InconsistentTopicId);
+                self.must_respond = true;
             }
-            Err(error) => (fetched.error, fetched.aborted) = (Some(*error), Some(Vec::new())),
+            Err(error) => {
+                fetched.error = Some(*error);
+                fetched.aborted = Some(Vec::new());
+            }
         }
         fetched
     }
 
-    async fn read(&mut self, partition: &Partition, fetched: &mut Fetched) -> Result<(), ResponseError> {
-        let wanted = &fetched.wanted;
-        self.cx.require_leader_in(partition, wanted.current_leader_epoch)?;
+    /// Checks leadership and epochs, then fills `fetched` with the partition's offsets, records and aborted
+    /// transactions.
+    async fn read(&mut self, partition: &Partition, fetched: &mut FetchedPartition) -> Result<(), ResponseError> {
+        let requested = &fetched.requested;
+        self.cx.require_leader_epoch(partition, requested.current_leader_epoch)?;
         if self.is_from_replica {
             return Err(ResponseError::NotLeaderOrFollower);
         }
-        if wanted.last_fetched_epoch >= 0 {
-            let last_fetched = LeaderEpoch(wanted.last_fetched_epoch);
-            let bounds = partition.bounds().map_err(reported(partition))?;
-            let end = partition.end_of_epoch(last_fetched).await.map_err(reported(partition))?;
+        if requested.last_fetched_epoch >= 0 {
+            let last_fetched = LeaderEpoch(requested.last_fetched_epoch);
+            let bounds = partition.bounds().map_err(log_and_convert(partition))?;
+            let end = partition.end_of_epoch(last_fetched).await.map_err(log_and_convert(partition))?;
             let (epoch, end) = end
-                .filter(|_| wanted.offset >= bounds.log_start_offset)
+                .filter(|_| requested.offset >= bounds.log_start_offset)
                 .ok_or(ResponseError::OffsetOutOfRange)?;
-            if epoch < last_fetched || end < wanted.offset {
-                (fetched.bounds, fetched.diverging_epoch, self.is_final) =
-                    (Some(bounds), Some((epoch, end)), true);
+            if epoch < last_fetched || end < requested.offset {
+                fetched.bounds = Some(bounds);
+                fetched.diverging_epoch = Some((epoch, end));
+                self.must_respond = true;
                 return Ok(());
             }
         }
         let limit = ReadLimit {
-            max_bytes: self.bytes_left.min(wanted.max_bytes.max(0) as u64),
-            // However small the limits, or a consumer would never get past a large batch.
+            max_bytes: self.bytes_left.min(requested.max_bytes.max(0) as u64),
+            // The first batch is sent whatever the limits, or a consumer would never get past a large one.
             at_least_one_batch: self.bytes == 0,
             isolation: self.isolation,
         };
-        let offset = wanted.offset;
-        let read = partition.read(offset, limit).await.map_err(reported(partition))?;
-        self.is_final |= read.is_behind;
+        let offset = requested.offset;
+        let read = partition.read(offset, limit).await.map_err(log_and_convert(partition))?;
+        self.must_respond |= read.is_behind;
         fetched.bounds = Some(read.bounds);
         if let Some(slice) = read.records {
             fetched.records = self.take(partition, slice).await?;
         }
         let has_records = fetched.records.size() > 0;
-        // Kafka gives no list, rather than an empty one, when the next batch does not fit.
+        // When the next batch does not fit, Kafka sends a null list of aborted transactions rather than an empty one.
         let is_too_large =
             !has_records && limit.max_bytes > 0 && offset < read.bounds.readable_end(self.isolation);
         fetched.aborted = (self.isolation == Isolation::ReadCommitted && !is_too_large)
@@ -217,6 +250,8 @@ impl Round<'_> {
         Ok(())
     }
 
+    /// Adds a range of records to the response, as a copy or as a reference to its file. If the limits allow neither,
+    /// the response is full.
     async fn take(&mut self, partition: &Partition, slice: FileSlice) -> Result<Records, ResponseError> {
         let size = slice.size;
         let can_copy = self.copied_bytes + size <= MAX_COPIED_BYTES;
@@ -228,7 +263,8 @@ impl Round<'_> {
             self.pinned_files += 1;
             Records::InFile(slice)
         } else {
-            (self.bytes_left, self.is_final) = (0, true);
+            self.bytes_left = 0;
+            self.must_respond = true;
             return Ok(Records::None);
         };
         self.bytes += size;

@@ -1,9 +1,10 @@
-//! Writes the Fetch response. kafka-protocol would need the records in memory, and would copy them again.
+//! Encodes the Fetch response by hand. The `kafka-protocol` crate would need the records in memory, and would copy them
+//! again.
 
 use super::fetch_partition::{FetchPartition, TopicRef};
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::responses::distinct_errors;
-use crate::api::{Context, Frame, Hangup};
+use crate::api::{Context, Frame, FatalRequestError};
 use crate::protocol::messages::FetchResponse;
 use crate::protocol::{LeaderEpoch, Offset, ResponseError, Writer};
 use crate::storage::{Bounds, FileSlice};
@@ -12,6 +13,7 @@ const DIVERGING_EPOCH_TAG: usize = 0;
 const CURRENT_LEADER_TAG: usize = 1;
 const NODE_ENDPOINTS_TAG: usize = 0;
 
+/// One partition's records in a response.
 pub(in crate::api) enum Records {
     None,
     Copied(Vec<u8>),
@@ -27,9 +29,9 @@ impl Records {
         }
     }
 
-    /// Those in a file are only noted in `files`, with their place in the response.
+    /// Writes the records. Records in a file are only added to `files`, with their position in the response.
     pub fn write(&self, out: &mut Writer, files: &mut Vec<(usize, FileSlice)>) {
-        // Never null, not even on an error: librdkafka would fail to parse the whole response.
+        // The records are never null, not even on an error: librdkafka would fail to parse the whole response.
         out.length(Some(self.size() as usize));
         match self {
             Self::None => {}
@@ -39,23 +41,23 @@ impl Records {
     }
 }
 
-/// One partition's answer.
-pub(super) struct Fetched {
-    pub wanted: FetchPartition,
+/// One partition's part of the response.
+pub(super) struct FetchedPartition {
+    pub requested: FetchPartition,
     pub error: Option<ResponseError>,
     pub bounds: Option<Bounds>,
-    /// Producer ids and first offsets.
+    /// The aborted transactions, each as its producer id and first offset.
     pub aborted: Option<Vec<(i64, Offset)>>,
-    /// Where the client's view of the log parts from ours.
+    /// The epoch and end offset at which the client's view of the log diverges from the log.
     pub diverging_epoch: Option<(LeaderEpoch, Offset)>,
     pub leader: Option<LeaderHint>,
     pub records: Records,
 }
 
-impl Fetched {
-    pub fn new(wanted: FetchPartition) -> Self {
+impl FetchedPartition {
+    pub fn new(requested: FetchPartition) -> Self {
         Self {
-            wanted,
+            requested,
             error: None,
             bounds: None,
             aborted: None,
@@ -70,10 +72,10 @@ pub(super) fn encode(
     cx: &Context<'_>,
     error_code: i16,
     session_id: i32,
-    fetched: Vec<Fetched>,
-) -> Result<Frame, Hangup> {
-    let (envelope, version) = (cx.envelope(), cx.version);
-    let mut out = Writer::after(envelope.start::<FetchResponse>());
+    fetched: Vec<FetchedPartition>,
+) -> Result<Frame, FatalRequestError> {
+    let (framer, version) = (cx.framer(), cx.version);
+    let mut out = Writer::after(framer.start::<FetchResponse>());
     out.reserve(
         fetched
             .iter()
@@ -81,15 +83,15 @@ pub(super) fn encode(
             .sum(),
     );
     out.flexible = version >= 12;
-    out.i32(envelope.throttle_time_ms);
+    out.i32(framer.throttle_time_ms);
     if version >= 7 {
         out.i16(error_code).i32(session_id);
     }
     let mut files = Vec::new();
-    let topics: Vec<&[Fetched]> =
-        fetched.chunk_by(|one, next| one.wanted.topic == next.wanted.topic).collect();
+    let topics: Vec<&[FetchedPartition]> =
+        fetched.chunk_by(|one, next| one.requested.topic == next.requested.topic).collect();
     out.array(topics, |out, partitions| {
-        match &partitions[0].wanted.topic {
+        match &partitions[0].requested.topic {
             TopicRef::Name(name) => out.string(name),
             TopicRef::Id(id) => out.uuid(*id),
         };
@@ -106,17 +108,17 @@ pub(super) fn encode(
     let errors = distinct_errors(
         fetched.iter().filter_map(|partition| Some(partition.error?.code())).chain([error_code]),
     );
-    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files, errors)
+    framer.finish(out.finish().map_err(|cause| framer.unencodable(cause))?, files, errors)
 }
 
 fn write_partition(
     cx: &Context<'_>,
     out: &mut Writer,
-    fetched: &Fetched,
+    fetched: &FetchedPartition,
     files: &mut Vec<(usize, FileSlice)>,
 ) {
     let bound = |pick: fn(Bounds) -> Offset| fetched.bounds.map_or(-1, |bounds| pick(bounds).0);
-    out.i32(fetched.wanted.index).i16(fetched.error.map_or(0, |error| error.code()));
+    out.i32(fetched.requested.index).i16(fetched.error.map_or(0, |error| error.code()));
     out.i64(bound(|bounds| bounds.high_watermark)).i64(bound(|bounds| bounds.last_stable_offset));
     if cx.version >= 5 {
         out.i64(bound(|bounds| bounds.log_start_offset));

@@ -1,7 +1,8 @@
-//! One incremental fetch session (KIP-227): the client names only what has changed, and so do we.
+//! One incremental fetch session (KIP-227), in which requests and responses name only the partitions that have changed.
+//! Kafka's counterpart is `FetchSession`.
 //!
-//! A partition that the client has caught up with rests: no fetch reads it until it has news or is named again.
-//! So a fetch costs by the partitions that are busy, however many the session has.
+//! A partition that the client has caught up with is idle: no fetch reads it until it changes or is named again. The
+//! others are due. So the cost of a fetch depends on the busy partitions, however many the session has.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,72 +10,76 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::fetch_partition::{FetchPartition, Key, Target, resolve};
-use super::fetch_response::Fetched;
+use super::fetch_partition::{FetchPartition, PartitionKey, ResolvedPartition, resolve};
+use super::fetch_response::FetchedPartition;
 use crate::api::Context;
 use crate::protocol::Offset;
 use crate::replica::{Reader, Subscription};
 use crate::storage::Isolation;
 
-/// What a request says for all of its partitions, and that their answers depend on.
+/// The parameters that apply to all of a request's partitions. If they change, every partition is read again.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Terms {
+pub(super) struct FetchParams {
     pub isolation: Isolation,
-    /// No partition has a follower, so a fetch that claims to be one is refused.
+    /// Whether the fetch claims to be from a follower. No partition has one, so such a fetch is refused.
     pub is_from_replica: bool,
-    /// So that a partition that rests hears of a revoked right too.
+    /// Changes with the ACLs, so that a revoked right also fails the idle partitions.
     pub acls_version: u64,
 }
 
 pub(super) struct Session {
-    entries: HashMap<Key, Entry>,
-    /// The entries that do not rest, by their place.
-    due: BTreeMap<u64, Key>,
-    next_place: u64,
-    terms: Terms,
-    pub news: Arc<News>,
+    entries: HashMap<PartitionKey, CachedPartition>,
+    /// The partitions that are not idle, keyed by their `read_order`.
+    due: BTreeMap<u64, PartitionKey>,
+    next_read_order: u64,
+    params: FetchParams,
+    pub changes: Arc<ChangedPartitions>,
 }
 
-struct Entry {
-    wanted: FetchPartition,
-    /// The high watermark and log start that the client was last told.
-    told: Option<(Offset, Offset)>,
-    /// In the order of reading. One that was served goes to the back, so that none starves.
-    place: u64,
-    /// From before it was last read, until its news has been taken in.
+struct CachedPartition {
+    requested: FetchPartition,
+    /// The high watermark and log start offset that were last sent to the client.
+    last_sent: Option<(Offset, Offset)>,
+    /// Partitions are read in this order. One that returned records moves to the back, so that none starves.
+    read_order: u64,
+    /// Held from before the partition is read until its next change has been applied to the session.
     subscription: Option<Subscription>,
 }
 
+/// The partitions that have changed since the session last looked, and the signal that wakes a waiting fetch.
 #[derive(Default)]
-pub(super) struct News {
-    partitions: Mutex<Vec<Key>>,
+pub(super) struct ChangedPartitions {
+    partitions: Mutex<Vec<PartitionKey>>,
     pub arrived: Notify,
 }
 
-/// Rings once, so a session that its client has left behind costs each partition's appends nothing more.
-struct Bell {
-    key: Key,
-    news: Arc<News>,
+/// Reports a partition's next change to its session. It fires only once, so an abandoned session adds nothing to the
+/// cost of later appends.
+struct ChangeListener {
+    key: PartitionKey,
+    changes: Arc<ChangedPartitions>,
 }
 
-impl Reader for Bell {
+impl Reader for ChangeListener {
     fn wake(&self) -> bool {
-        self.news.partitions.lock().push(self.key.clone());
-        self.news.arrived.notify_waiters();
+        self.changes.partitions.lock().push(self.key.clone());
+        self.changes.arrived.notify_waiters();
         false
     }
 }
 
 impl Session {
-    pub fn new(fetched: &[Fetched], terms: Terms) -> Self {
+    pub fn new(fetched: &[FetchedPartition], params: FetchParams) -> Self {
         let mut session = Self {
             entries: HashMap::new(),
             due: BTreeMap::new(),
-            next_place: 0,
-            terms,
-            news: Arc::default(),
+            next_read_order: 0,
+            params,
+            changes: Arc::default(),
         };
-        fetched.iter().for_each(|one| session.name(one.wanted.clone()).told = told(one));
+        for one in fetched {
+            session.upsert(one.requested.clone()).last_sent = sent_offsets(one);
+        }
         session
     }
 
@@ -82,89 +87,102 @@ impl Session {
         self.entries.len()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+    pub fn keys(&self) -> impl Iterator<Item = &PartitionKey> {
         self.entries.keys()
     }
 
-    pub fn update(&mut self, named: &[FetchPartition], forgotten: impl Iterator<Item = Key>, terms: Terms) {
-        // First, so that what is noted of forgotten partitions cannot pile up.
-        self.take_in_news();
-        named.iter().for_each(|wanted| _ = self.name(wanted.clone()));
-        for entry in forgotten.filter_map(|key| self.entries.remove(&key)) {
-            self.due.remove(&entry.place);
+    /// Applies an incremental request: its added or changed partitions, its forgotten ones, and its parameters.
+    pub fn update(&mut self, named: &[FetchPartition], forgotten: impl Iterator<Item = PartitionKey>, params: FetchParams) {
+        // This comes first, so that the changes of forgotten partitions cannot pile up.
+        self.apply_changes();
+        for requested in named {
+            self.upsert(requested.clone());
         }
-        if std::mem::replace(&mut self.terms, terms) != terms {
-            self.wake_all();
+        for key in forgotten {
+            if let Some(entry) = self.entries.remove(&key) {
+                self.due.remove(&entry.read_order);
+            }
+        }
+        if self.params != params {
+            self.params = params;
+            self.mark_all_due();
         }
     }
 
-    fn wake_all(&mut self) {
-        self.due.extend(self.entries.iter().map(|(key, entry)| (entry.place, key.clone())));
+    fn mark_all_due(&mut self) {
+        self.due.extend(self.entries.iter().map(|(key, entry)| (entry.read_order, key.clone())));
     }
 
-    fn name(&mut self, wanted: FetchPartition) -> &mut Entry {
-        let (key, place) = (wanted.key(), self.next_place);
-        self.next_place += 1;
-        let new_entry = || Entry { wanted: wanted.clone(), told: None, place, subscription: None };
+    /// Adds a partition or replaces its parameters, and makes it due.
+    fn upsert(&mut self, requested: FetchPartition) -> &mut CachedPartition {
+        let (key, read_order) = (requested.key(), self.next_read_order);
+        self.next_read_order += 1;
+        let new_entry = || CachedPartition { requested: requested.clone(), last_sent: None, read_order, subscription: None };
         let entry = self.entries.entry(key.clone()).or_insert_with(new_entry);
-        entry.wanted = FetchPartition { known_as: entry.wanted.known_as.take(), ..wanted };
-        self.due.insert(entry.place, key);
+        entry.requested = FetchPartition { resolved_name: entry.requested.resolved_name.take(), ..requested };
+        self.due.insert(entry.read_order, key);
         entry
     }
 
-    fn take_in_news(&mut self) {
-        let keys = std::mem::take(&mut *self.news.partitions.lock());
+    /// Makes the partitions that have changed due.
+    fn apply_changes(&mut self) {
+        let keys = std::mem::take(&mut *self.changes.partitions.lock());
         for key in keys {
             if let Some(entry) = self.entries.get_mut(&key) {
                 entry.subscription = None;
-                self.due.insert(entry.place, key);
+                self.due.insert(entry.read_order, key);
             }
         }
     }
 
-    /// The partitions to read now. Whatever happens to them from here on is news.
-    pub fn due(&mut self, cx: &Context<'_>) -> Vec<Target> {
-        self.take_in_news();
+    /// Returns the partitions to read now, and subscribes to each so that no later change is missed.
+    pub fn due(&mut self, cx: &Context<'_>) -> Vec<ResolvedPartition> {
+        self.apply_changes();
         if cx.refused.is_some() {
-            // A partition that rests is refused too.
-            self.wake_all();
+            // A fault rule must also fail the idle partitions.
+            self.mark_all_due();
         }
-        let wanted = self.due.values().map(|key| self.entries[key].wanted.clone()).collect();
-        let targets = resolve(cx, wanted, self.terms.is_from_replica);
-        for (wanted, partition) in &targets {
-            let key = wanted.key();
+        let requested = self.due.values().map(|key| self.entries[key].requested.clone()).collect();
+        let targets = resolve(cx, requested, self.params.is_from_replica);
+        for (requested, partition) in &targets {
+            let key = requested.key();
             if let (Some(entry), Ok(partition)) = (self.entries.get_mut(&key), partition)
                 && !entry.subscription.as_ref().is_some_and(|subscription| subscription.is_to(partition))
             {
                 entry.subscription =
-                    Some(partition.subscribe(Arc::new(Bell { key, news: self.news.clone() })));
+                    Some(partition.subscribe(Arc::new(ChangeListener { key, changes: self.changes.clone() })));
             }
         }
         targets
     }
 
-    /// Notes what the client is about to hear, and keeps only the partitions that it must hear of.
-    pub fn tell(&mut self, fetched: &mut Vec<Fetched>) {
+    /// Records what the client is about to be sent, and removes from `fetched` the partitions with nothing new.
+    pub fn update_and_filter(&mut self, fetched: &mut Vec<FetchedPartition>) {
         fetched.retain(|one| {
-            let Some(entry) = self.entries.get_mut(&one.wanted.key()) else { return false };
-            if entry.wanted.known_as.is_none() {
-                entry.wanted.known_as = one.wanted.known_as.clone();
+            let Some(entry) = self.entries.get_mut(&one.requested.key()) else { return false };
+            if entry.requested.resolved_name.is_none() {
+                entry.requested.resolved_name = one.requested.resolved_name.clone();
             }
-            let (is_served, has_fault) =
+            let (is_served, has_error) =
                 (one.records.size() > 0, one.error.is_some() || one.diverging_epoch.is_some());
-            let end = one.bounds.map(|bounds| bounds.readable_end(self.terms.isolation));
+            let end = one.bounds.map(|bounds| bounds.readable_end(self.params.isolation));
             if is_served {
-                let key = self.due.remove(&std::mem::replace(&mut entry.place, self.next_place));
-                self.due.extend(key.map(|key| (entry.place, key)));
-                self.next_place += 1;
-            } else if !has_fault && end.is_some_and(|end| end <= one.wanted.offset) {
-                self.due.remove(&entry.place);
+                if let Some(key) = self.due.remove(&entry.read_order) {
+                    self.due.insert(self.next_read_order, key);
+                }
+                entry.read_order = self.next_read_order;
+                self.next_read_order += 1;
+            } else if !has_error && end.is_some_and(|end| end <= one.requested.offset) {
+                self.due.remove(&entry.read_order);
             }
-            std::mem::replace(&mut entry.told, told(one)) != told(one) || is_served || has_fault
+            let offsets = sent_offsets(one);
+            let have_offsets_moved = entry.last_sent != offsets;
+            entry.last_sent = offsets;
+            have_offsets_moved || is_served || has_error
         });
     }
 }
 
-fn told(fetched: &Fetched) -> Option<(Offset, Offset)> {
+fn sent_offsets(fetched: &FetchedPartition) -> Option<(Offset, Offset)> {
     fetched.bounds.map(|bounds| (bounds.high_watermark, bounds.log_start_offset))
 }

@@ -1,8 +1,9 @@
-//! ListOffsets (key 2). A negative timestamp asks for a landmark, of which each version knows more.
+//! ListOffsets (key 2). Finds an offset by timestamp. A negative timestamp asks for a special offset, such as the
+//! earliest or the latest, and later versions know more of these.
 
 use indexmap::IndexMap;
 
-use super::{isolation, reported};
+use super::{isolation, log_and_convert};
 use crate::api::errors::error_code;
 use crate::api::{Context, repeated};
 use crate::clock::Timestamp;
@@ -25,26 +26,26 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest
     let named = request
         .topics
         .iter()
-        .flat_map(|topic| topic.partitions.iter().map(|asked| (&topic.name, asked.partition_index)));
+        .flat_map(|topic| topic.partitions.iter().map(|requested| (&topic.name, requested.partition_index)));
     let repeats = repeated(named);
     // A topic or partition that is named twice gets one answer.
     let mut topics: IndexMap<_, IndexMap<i32, _>> = IndexMap::new();
     for topic in &request.topics {
         let allowed = cx.authorize(Operation::Describe, Resource::Topic(&topic.name));
-        for asked in &topic.partitions {
+        for requested in &topic.partitions {
             let found = if let Err(error) = allowed {
                 Err(error)
-            } else if repeats.contains(&(&topic.name, asked.partition_index)) {
+            } else if repeats.contains(&(&topic.name, requested.partition_index)) {
                 Err(ResponseError::InvalidRequest)
             } else {
-                find(cx, &topic.name, asked, request.isolation_level).await
+                find(cx, &topic.name, requested, request.isolation_level).await
             };
             let mut answer = ListOffsetsPartitionResponse::default().with_error_code(error_code(&found));
             if let Ok(Some(found)) = found {
                 (answer.offset, answer.timestamp) = (found.offset.0, found.timestamp.0);
                 answer.leader_epoch = if cx.version >= 4 { found.leader_epoch.0 } else { -1 };
             }
-            let index = asked.partition_index;
+            let index = requested.partition_index;
             topics.entry(&topic.name).or_default().insert(index, answer.with_partition_index(index));
         }
     }
@@ -60,28 +61,28 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest
 async fn find(
     cx: &Context<'_>,
     topic: &str,
-    asked: &ListOffsetsPartition,
+    requested: &ListOffsetsPartition,
     isolation_level: i8,
 ) -> Result<Option<Found>, ResponseError> {
     let isolation = isolation(isolation_level)?;
-    match (asked.timestamp, cx.version) {
+    match (requested.timestamp, cx.version) {
         (EARLIEST.., _) | (MAX_TIMESTAMP, 7..) | (EARLIEST_LOCAL, 8..) | (LATEST_TIERED, 9..) => {}
         _ => return Err(ResponseError::UnsupportedVersion),
     }
-    let partition = cx.partition(topic, asked.partition_index)?;
-    cx.require_leader_in(&partition, asked.current_leader_epoch)?;
-    let bounds = partition.bounds().map_err(reported(&partition))?;
+    let partition = cx.partition(topic, requested.partition_index)?;
+    cx.require_leader_epoch(&partition, requested.current_leader_epoch)?;
+    let bounds = partition.bounds().map_err(log_and_convert(&partition))?;
     let landmark =
         |offset, leader_epoch| Ok(Some(Found { offset, timestamp: Timestamp::NONE, leader_epoch }));
-    let found = match asked.timestamp {
+    let found = match requested.timestamp {
         LATEST => return landmark(bounds.readable_end(isolation), partition.leader_epoch()),
         EARLIEST | EARLIEST_LOCAL => {
-            let epoch = partition.earliest_epoch().await.map_err(reported(&partition))?;
+            let epoch = partition.earliest_epoch().await.map_err(log_and_convert(&partition))?;
             return landmark(bounds.log_start_offset, epoch);
         }
         LATEST_TIERED => return Ok(None),
         MAX_TIMESTAMP => partition.find_by_time(TimeQuery::MaxTimestamp).await,
         time => partition.find_by_time(TimeQuery::AtOrAfter(Timestamp(time))).await,
     };
-    Ok(found.map_err(reported(&partition))?.filter(|found| found.offset < bounds.readable_end(isolation)))
+    Ok(found.map_err(log_and_convert(&partition))?.filter(|found| found.offset < bounds.readable_end(isolation)))
 }

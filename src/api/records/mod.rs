@@ -1,4 +1,4 @@
-//! The APIs that write, read and find records.
+//! The APIs that write, read and find records. The logs belong to `replica`; the only state here is the fetch sessions.
 
 pub(super) mod delete_records;
 pub(super) mod describe_producers;
@@ -11,10 +11,10 @@ pub(super) mod list_offsets;
 pub(super) mod offset_for_leader_epoch;
 pub(super) mod produce;
 
-pub(super) use fetch::name_fetched;
+pub(super) use fetch::collect_fetch_subjects;
 pub(super) use fetch_response::Records;
 
-use super::errors::Coded;
+use super::errors::ToResponseError;
 use crate::protocol::ResponseError;
 use crate::replica::Partition;
 use crate::storage::{Isolation, LogError};
@@ -27,8 +27,9 @@ fn isolation(level: i8) -> Result<Isolation, ResponseError> {
     }
 }
 
-/// The client hears only a code, so a disk fault is also told to the operator.
-fn reported(partition: &Partition) -> impl Fn(LogError) -> ResponseError {
+/// Returns a function that gives a log error its wire code. The client sees only that code, so a disk fault is also
+/// logged for the operator.
+fn log_and_convert(partition: &Partition) -> impl Fn(LogError) -> ResponseError {
     |error| {
         partition.log_fault(&error);
         error.code()

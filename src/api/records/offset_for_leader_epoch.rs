@@ -1,6 +1,7 @@
-//! OffsetForLeaderEpoch (key 23). Too low an answer makes a consumer conclude that records were lost.
+//! OffsetForLeaderEpoch (key 23). Finds the offset at which a leader epoch ends. An offset that is too low would make a
+//! consumer conclude that the log was truncated.
 
-use super::reported;
+use super::log_and_convert;
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::api::rights::is_denial;
@@ -24,14 +25,14 @@ pub(in crate::api) async fn handle(
             cx.authorize(Operation::Describe, Resource::Topic(&topic.topic))
         };
         let mut partitions = Vec::new();
-        for asked in &topic.partitions {
+        for requested in &topic.partitions {
             let found = match allowed {
-                Ok(()) => find(cx, &topic.topic, asked).await,
+                Ok(()) => find(cx, &topic.topic, requested).await,
                 Err(error) => Err(error),
             };
             let (epoch, end) = found.ok().flatten().map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));
             let answer =
-                EpochEndOffset::default().with_partition(asked.partition).with_error_code(error_code(&found));
+                EpochEndOffset::default().with_partition(requested.partition).with_error_code(error_code(&found));
             partitions.push(answer.with_leader_epoch(epoch).with_end_offset(end));
         }
         topics
@@ -44,9 +45,9 @@ pub(in crate::api) async fn handle(
 async fn find(
     cx: &Context<'_>,
     topic: &str,
-    asked: &OffsetForLeaderPartition,
+    requested: &OffsetForLeaderPartition,
 ) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
-    let partition = cx.partition(topic, asked.partition)?;
-    cx.require_leader_in(&partition, asked.current_leader_epoch)?;
-    partition.end_of_epoch(LeaderEpoch(asked.leader_epoch)).await.map_err(reported(&partition))
+    let partition = cx.partition(topic, requested.partition)?;
+    cx.require_leader_epoch(&partition, requested.current_leader_epoch)?;
+    partition.end_of_epoch(LeaderEpoch(requested.leader_epoch)).await.map_err(log_and_convert(&partition))
 }

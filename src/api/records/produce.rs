@@ -1,5 +1,14 @@
-//! Produce (key 0). From version 12 a transactional write adds its partition to the transaction, and 13 names
-//! topics by id. With acks=0 there is no response.
+//! Produce (key 0). Appends one record batch to each partition that the request names, and each partition succeeds or
+//! fails on its own. Kafka's counterpart is `KafkaApis.handleProduceRequest`.
+//!
+//! The appends are done before the handler returns. If any of them must be synced to disk first, only the response is
+//! deferred, so the connection can read further requests that then share an fsync. With acks=0 there is no response.
+//!
+//! - Version 7 allows Zstandard.
+//! - Version 10 names the current leader when the client has the wrong one (KIP-951).
+//! - Version 11 allows the error TRANSACTION_ABORTABLE (KIP-890).
+//! - Version 12 adds the partition to the transaction without an AddPartitionsToTxn (KIP-890).
+//! - Version 13 names topics by id.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -7,11 +16,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use indexmap::IndexMap;
 
-use crate::api::errors::Coded;
+use crate::api::errors::ToResponseError;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::reply::Framed;
 use crate::api::responses::Response;
-use crate::api::{Context, Hangup, Reply, transactions};
+use crate::api::{Context, FatalRequestError, Reply, transactions};
 use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
 use crate::protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use crate::protocol::messages::produce_response::{
@@ -24,24 +33,29 @@ use crate::replica::{AppendError, LeaderAppend, Partition, Topic, Verified};
 use crate::security::{Operation, Resource};
 use crate::storage::{Appended, LogError};
 
-/// An append that is waiting for its sync. If that fails, the error replaces this partition's response.
+/// An append that is waiting for its fsync. If that fails, the error replaces this partition's response.
 struct PendingSync {
     topic_index: usize,
     partition_index: usize,
     done: Pin<Box<dyn Future<Output = Result<(), LogError>> + Send>>,
 }
 
-enum Failure {
+/// Why one partition's batch was not appended, or not synced.
+enum ProduceError {
+    /// An error that is sent as a bare code, with no message.
     Request(ResponseError),
+    /// The transaction coordinator did not admit the write.
     Transaction(ResponseError),
+    /// The request's transactional batches come from more than one producer.
     SeveralProducers,
-    /// Found before the partition's log is involved.
+    /// The records are not one well-formed batch. This is found before the partition's log is involved.
     Framing(BatchError),
+    /// The batch or its records failed validation.
     Batch(BatchError),
     Log(LogError),
 }
 
-/// The topics are checked one by one, later.
+/// A request with a transactional batch needs Write on its transactional id. `find_topic` authorizes each topic.
 pub(in crate::api) fn authorize(cx: &Context<'_>, request: &ProduceRequest) -> Result<(), ResponseError> {
     if !cx.authorizer().is_on() || transactional_producers(&request.topic_data).next().is_none() {
         return Ok(());
@@ -57,58 +71,65 @@ pub(in crate::api) async fn handle(
 ) -> Framed {
     let mut response = ProduceResponse::default();
     let mut syncs = Vec::new();
-    let topics = without_repeats(std::mem::take(&mut request.topic_data));
-    let is_mixed = request.transactional_id.is_some() && has_several_transactional_producers(&topics);
+    let topics = merge_duplicates(std::mem::take(&mut request.topic_data));
+    let has_several_producers =
+        request.transactional_id.is_some() && has_several_transactional_producers(&topics);
     for data in topics {
-        let topic = find(cx, &data);
-        let mut answers = Vec::with_capacity(data.partition_data.len());
+        let topic = find_topic(cx, &data);
+        let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for PartitionProduceData { index, records, .. } in data.partition_data {
-            let target = topic.as_ref().map_err(|error| *error).and_then(|topic| {
-                topic
-                    .partition(index)
-                    .map(|partition| (topic, partition))
-                    .ok_or(ResponseError::UnknownTopicOrPartition)
-            });
-            let answer = match target {
-                _ if is_mixed => refusal(Failure::SeveralProducers),
-                Err(error) => refusal(Failure::Request(error)),
+            let partition_response = match find_partition(&topic, index) {
+                _ if has_several_producers => error_response(ProduceError::SeveralProducers),
+                Err(error) => error_response(ProduceError::Request(error)),
                 Ok((topic, partition)) => {
-                    match append(cx, txn_coordinator, &request, topic, index, records.unwrap_or_default())
-                        .await
-                    {
+                    let records = records.unwrap_or_default();
+                    match append(cx, txn_coordinator, &request, topic, index, records).await {
                         Ok(appended) => {
                             if let Some(offset) = appended.must_sync_to {
-                                let (topic_index, partition_index) =
-                                    (response.responses.len(), answers.len());
                                 syncs.push(PendingSync {
-                                    topic_index,
-                                    partition_index,
+                                    topic_index: response.responses.len(),
+                                    partition_index: partition_responses.len(),
                                     done: Box::pin(partition.sync_to(offset)),
                                 });
                             }
-                            receipt(appended)
+                            success_response(appended)
                         }
-                        Err(failure) => explain(cx, partition, failure),
+                        Err(failure) => append_error_response(cx, partition, failure),
                     }
                 }
             };
-            answers.push(answer.with_index(index));
+            partition_responses.push(partition_response.with_index(index));
         }
-        // The name may not point into the frame, which a deferred response would keep in memory.
+        // The request's copy of the name points into the request's buffer, which a deferred response would keep alive.
         let name = topic.map_or(data.name, |topic| topic.name.clone());
-        let answered = TopicProduceResponse::default().with_name(name).with_topic_id(data.topic_id);
-        response.responses.push(answered.with_partition_responses(answers));
+        let topic_response = TopicProduceResponse::default().with_name(name).with_topic_id(data.topic_id);
+        response.responses.push(topic_response.with_partition_responses(partition_responses));
     }
-    let answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
-    let leaders = answers.map(|answer| answer.current_leader.leader_id).filter(|id| id.0 >= 0);
-    let endpoints = cx.endpoints_of(leaders).into_iter().map(|Endpoint { id, host, port, rack }| {
-        NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
-    });
-    response.node_endpoints = endpoints.collect();
+    response.node_endpoints = leader_endpoints(cx, &response);
     Framed(reply(cx, request.acks, response, syncs))
 }
 
-fn find(cx: &Context<'_>, data: &TopicProduceData) -> Result<Arc<Topic>, ResponseError> {
+/// Returns the address of each broker that the response names as a partition's current leader (KIP-951).
+fn leader_endpoints(cx: &Context<'_>, response: &ProduceResponse) -> Vec<NodeEndpoint> {
+    let partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+    let leaders = partitions.map(|partition| partition.current_leader.leader_id).filter(|id| id.0 >= 0);
+    let endpoints = cx.endpoints_of(leaders).into_iter().map(|Endpoint { id, host, port, rack }| {
+        NodeEndpoint::default().with_node_id(id).with_host(host).with_port(port).with_rack(rack)
+    });
+    endpoints.collect()
+}
+
+fn find_partition(
+    topic: &Result<Arc<Topic>, ResponseError>,
+    index: i32,
+) -> Result<(&Topic, &Arc<Partition>), ResponseError> {
+    let topic: &Topic = topic.as_ref().map_err(|error| *error)?;
+    let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    Ok((topic, partition))
+}
+
+/// Looks a topic up, and checks for Write on it. ACLs match names, so a topic id has to be resolved first.
+fn find_topic(cx: &Context<'_>, data: &TopicProduceData) -> Result<Arc<Topic>, ResponseError> {
     if cx.version < 13 {
         cx.authorize(Operation::Write, Resource::Topic(&data.name))?;
         return cx.replicas().topic(&data.name).ok_or(ResponseError::UnknownTopicOrPartition);
@@ -118,35 +139,41 @@ fn find(cx: &Context<'_>, data: &TopicProduceData) -> Result<Arc<Topic>, Respons
     Ok(topic)
 }
 
+/// Decides when the response is sent: never for acks=0, after the pending fsyncs if there are any, and otherwise now.
 fn reply(
     cx: &Context<'_>,
     acks: i16,
     mut response: ProduceResponse,
     syncs: Vec<PendingSync>,
-) -> Result<Reply, Hangup> {
-    let envelope = cx.envelope();
+) -> Result<Reply, FatalRequestError> {
+    let framer = cx.framer();
     if acks == 0 {
+        // Requests are usually counted as their response is queued, and this one has none.
         cx.shared.metrics.count_request(cx.key, cx.clock().real_elapsed(cx.began), &response.error_codes());
-        let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
-        let error = answers.find_map(|answer| ResponseError::try_from_code(answer.error_code));
-        return error.map_or(Ok(Reply::Never), |error| Err(Hangup::UnacknowledgedFailure(error)));
+        let mut partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        return match partitions.find_map(|partition| ResponseError::try_from_code(partition.error_code)) {
+            // As in Kafka, closing the connection is the only way to tell this producer of an error.
+            Some(error) => Err(FatalRequestError::UnacknowledgedFailure(error)),
+            None => Ok(Reply::Never),
+        };
     }
     if syncs.is_empty() {
-        return envelope.seal(response).map(Reply::Now);
+        return framer.encode(response).map(Reply::Now);
     }
     Ok(Reply::Later(Box::pin(async move {
         for PendingSync { topic_index, partition_index, done } in syncs {
             if let Err(error) = done.await {
-                let answer = &mut response.responses[topic_index].partition_responses[partition_index];
-                *answer = refusal(Failure::Log(error)).with_index(answer.index);
+                let response_entry = &mut response.responses[topic_index].partition_responses[partition_index];
+                *response_entry = error_response(ProduceError::Log(error)).with_index(response_entry.index);
             }
         }
-        envelope.seal(response)
+        framer.encode(response)
     })))
 }
 
-/// As in Kafka, a partition that is named twice gets one answer, and only its last batch counts.
-fn without_repeats(topics: Vec<TopicProduceData>) -> Vec<TopicProduceData> {
+/// Merges duplicate entries. As in Kafka, a partition that is named twice gets one response, and only its last batch is
+/// appended.
+fn merge_duplicates(topics: Vec<TopicProduceData>) -> Vec<TopicProduceData> {
     if matches!(&topics[..], [topic] if topic.partition_data.len() == 1) {
         return topics;
     }
@@ -164,7 +191,7 @@ fn without_repeats(topics: Vec<TopicProduceData>) -> Vec<TopicProduceData> {
     topics.collect()
 }
 
-/// A transactional id has one producer, so such a request is refused whole.
+/// A transactional id has one producer, so a request with several fails for all of its partitions.
 fn has_several_transactional_producers(topics: &[TopicProduceData]) -> bool {
     let mut producers = transactional_producers(topics);
     producers.next().is_some_and(|first| producers.any(|other| other != first))
@@ -176,6 +203,7 @@ fn transactional_producers(topics: &[TopicProduceData]) -> impl Iterator<Item = 
     batches.filter(|batch| batch.header.is_transactional()).map(|batch| batch.header.producer)
 }
 
+/// Validates one partition's batch and appends it. The order of the checks decides which error the client sees.
 async fn append(
     cx: &Context<'_>,
     txn_coordinator: &TransactionCoordinator,
@@ -183,37 +211,39 @@ async fn append(
     topic: &Topic,
     index: i32,
     records: Bytes,
-) -> Result<Appended, Failure> {
+) -> Result<Appended, ProduceError> {
     let batch = record::single_batch(&records).map_err(|error| match error {
-        BatchError::UnknownCodec => Failure::Batch(error),
-        _ => Failure::Framing(error),
+        BatchError::UnknownCodec => ProduceError::Batch(error),
+        _ => ProduceError::Framing(error),
     })?;
     if batch.header.is_transactional() && request.transactional_id.is_none() {
-        return Err(Failure::Request(ResponseError::TransactionalIdAuthorizationFailed));
+        return Err(ProduceError::Request(ResponseError::TransactionalIdAuthorizationFailed));
     }
     if cx.version < 7 && batch.header.codec() == Some(Codec::Zstd) {
-        return Err(Failure::Request(ResponseError::UnsupportedCompressionType));
+        return Err(ProduceError::Request(ResponseError::UnsupportedCompressionType));
     }
     if topic.is_internal() {
         // Kafka reports a bad `acks` before an internal topic.
         let has_valid_acks = (-1..=1).contains(&request.acks);
-        return Err(Failure::Request(if has_valid_acks {
+        return Err(ProduceError::Request(if has_valid_acks {
             ResponseError::InvalidTopicException
         } else {
             ResponseError::InvalidRequiredAcks
         }));
     }
     let (header, partition) = (batch.header, &topic.partitions[index as usize]);
-    cx.require_unrefused(partition).map_err(Failure::Request)?;
+    cx.check_injected_fault(partition).map_err(ProduceError::Request)?;
     let append = LeaderAppend { batch, broker_id: Some(cx.peer.broker_id.0), required_acks: request.acks };
     let Some(id) = request.transactional_id.as_ref().filter(|_| header.is_transactional()) else {
         return Ok(partition.append_outside_transaction(append).await?);
     };
     let txn_version = if cx.version >= 12 { TransactionVersion::V2 } else { TransactionVersion::V1 };
+    // The partition awaits this check after it has validated the batch, so the transaction is not locked meanwhile. The
+    // returned guard then keeps the transaction locked until the batch is in the log.
     let verify = async {
         let transaction = transactions::lock_for_writer(cx, txn_coordinator, id).await?;
         if let Err(error) = transaction.admit(header.producer, &topic.name, index, txn_version).await {
-            // The partition still knows a producer whose id the coordinator has replaced.
+            // The coordinator may have replaced the producer's id, while the partition still knows that it was fenced.
             let is_fenced = partition.has_fenced(header.producer).await;
             return Err(if is_fenced { ResponseError::InvalidProducerEpoch } else { error });
         }
@@ -221,17 +251,17 @@ async fn append(
     };
     match partition.append_as_leader(append, verify).await {
         Err(AppendError::Transaction(error)) => {
-            Err(Failure::Transaction(for_producer(cx, error, txn_version)))
+            Err(ProduceError::Transaction(producer_error(cx, error, txn_version)))
         }
         appended => Ok(appended?),
     }
 }
 
-/// The coordinator's refusal, as a producer of this version is told it.
-fn for_producer(cx: &Context<'_>, error: ResponseError, txn_version: TransactionVersion) -> ResponseError {
-    match transactions::for_writer(error, cx.version >= 11) {
+/// Translates the transaction coordinator's error into one that a producer of this version understands.
+fn producer_error(cx: &Context<'_>, error: ResponseError, txn_version: TransactionVersion) -> ResponseError {
+    match transactions::writer_error(error, cx.version >= 11) {
         error @ ResponseError::ConcurrentTransactions if txn_version == TransactionVersion::V2 => error,
-        // Producers know nothing of coordinators here, and retry this one.
+        // Producers do not expect coordinator errors from Produce, and they retry NOT_ENOUGH_REPLICAS.
         ResponseError::ConcurrentTransactions | ResponseError::CoordinatorNotAvailable => {
             ResponseError::NotEnoughReplicas
         }
@@ -239,7 +269,7 @@ fn for_producer(cx: &Context<'_>, error: ResponseError, txn_version: Transaction
     }
 }
 
-impl From<AppendError> for Failure {
+impl From<AppendError> for ProduceError {
     fn from(error: AppendError) -> Self {
         match error {
             AppendError::NotLeader => Self::Request(ResponseError::NotLeaderOrFollower),
@@ -252,49 +282,53 @@ impl From<AppendError> for Failure {
     }
 }
 
-fn receipt(appended: Appended) -> PartitionProduceResponse {
+fn success_response(appended: Appended) -> PartitionProduceResponse {
     PartitionProduceResponse::default()
         .with_base_offset(appended.base_offset.0)
         .with_log_append_time_ms(appended.log_append_time.0)
         .with_log_start_offset(appended.log_start_offset.0)
 }
 
-/// An idempotent producer uses the log's start to tell lost records from deleted ones.
-fn explain(cx: &Context<'_>, partition: &Partition, failure: Failure) -> PartitionProduceResponse {
+/// Builds the response to a failed append, with the current leader or the log start offset where they apply. An
+/// idempotent producer uses the log start offset to tell lost records from deleted ones.
+fn append_error_response(cx: &Context<'_>, partition: &Partition, failure: ProduceError) -> PartitionProduceResponse {
     let has_reached_log = match &failure {
-        Failure::Request(ResponseError::NotEnoughReplicas) => true,
-        Failure::Request(_) | Failure::Transaction(_) | Failure::SeveralProducers | Failure::Framing(_) => {
+        ProduceError::Request(ResponseError::NotEnoughReplicas) => true,
+        ProduceError::Request(_) | ProduceError::Transaction(_) | ProduceError::SeveralProducers | ProduceError::Framing(_) => {
             false
         }
-        Failure::Batch(error) => {
+        ProduceError::Batch(error) => {
             !matches!(error.code(), ResponseError::CorruptMessage | ResponseError::MessageTooLarge)
         }
-        Failure::Log(error) => matches!(error, LogError::Producer(_)),
+        ProduceError::Log(error) => matches!(error, LogError::Producer(_)),
     };
     let bounds = if has_reached_log { partition.bounds().ok() } else { None };
-    let hint = if let Failure::Request(error) = failure { LeaderHint::after(error, partition) } else { None };
-    let mut answer =
-        refusal(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0));
-    if let Some(LeaderHint { id, epoch }) = hint.filter(|_| cx.version >= 10) {
-        answer.current_leader = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch.0);
+    let hint = if let ProduceError::Request(error) = failure { LeaderHint::after(error, partition) } else { None };
+    let mut response_entry =
+        error_response(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0));
+    if cx.version >= 10
+        && let Some(LeaderHint { id, epoch }) = hint
+    {
+        response_entry.current_leader = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch.0);
     }
-    answer
+    response_entry
 }
 
-fn refusal(failure: Failure) -> PartitionProduceResponse {
+/// Builds a partition's response from an error: its code, its message, and any errors of single records (KIP-467).
+fn error_response(failure: ProduceError) -> PartitionProduceResponse {
     let (error, message) = match &failure {
-        Failure::Transaction(error @ ResponseError::InvalidTxnState) => {
+        ProduceError::Transaction(error @ ResponseError::InvalidTxnState) => {
             (*error, Some("Partition was not added to the transaction".into()))
         }
-        Failure::SeveralProducers => (
+        ProduceError::SeveralProducers => (
             ResponseError::InvalidProducerIdMapping,
             Some("The transactional batches are from more than one producer".into()),
         ),
-        Failure::Request(error) | Failure::Transaction(error) => (*error, None),
-        Failure::Framing(error) | Failure::Batch(error) => (error.code(), Some(error.to_string())),
-        Failure::Log(error) => (error.code(), Some(error.to_string())),
+        ProduceError::Request(error) | ProduceError::Transaction(error) => (*error, None),
+        ProduceError::Framing(error) | ProduceError::Batch(error) => (error.code(), Some(error.to_string())),
+        ProduceError::Log(error) => (error.code(), Some(error.to_string())),
     };
-    let faults = if let Failure::Batch(BatchError::Faults(faults)) = failure { faults } else { Vec::new() };
+    let faults = if let ProduceError::Batch(BatchError::Faults(faults)) = failure { faults } else { Vec::new() };
     let faults = faults.into_iter().map(|(index, fault)| {
         BatchIndexAndErrorMessage::default()
             .with_batch_index(index)

@@ -1,4 +1,4 @@
-//! The requests about ACLs.
+//! Error responses for the ACL APIs.
 
 use super::{Refusable, denial_message, each};
 use crate::protocol::messages::*;

@@ -1,7 +1,7 @@
-//! The requests about the cluster and its settings.
+//! Error responses and fault subjects for the APIs about the cluster and its settings.
 
 use super::{
-    GROUPS, GROUPS_AND_TOPICS, Named, PARTITIONS, Refusable, Subject, TOPICS, each, refused_at_the_top,
+    GROUPS, GROUPS_AND_TOPICS, RequestSubjects, PARTITIONS, Refusable, Subject, TOPICS, each, top_level_error,
 };
 use crate::api::Context;
 use crate::api::cluster::{api_versions, find_coordinator};
@@ -9,7 +9,7 @@ use crate::api::configs::{GROUP, TOPIC};
 use crate::protocol::messages::*;
 use crate::protocol::{ResponseError, StrBytes};
 
-refused_at_the_top!(DescribeClusterRequest, ListConfigResourcesRequest);
+top_level_error!(DescribeClusterRequest, ListConfigResourcesRequest);
 
 impl Refusable for ApiVersionsRequest {
     fn error_response(&self, code: i16, _: i16) -> ApiVersionsResponse {
@@ -23,11 +23,11 @@ impl Refusable for ApiVersionsRequest {
 impl Refusable for MetadataRequest {
     const SUBJECTS: &'static [Subject] = TOPICS;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in self.topics.iter().flatten() {
             match &topic.name {
-                Some(name) if topic.topic_id.is_nil() => named.topic(name),
-                _ => named.topic_by_id(cx, topic.topic_id),
+                Some(name) if topic.topic_id.is_nil() => subjects.topic(name),
+                _ => subjects.topic_by_id(cx, topic.topic_id),
             }
         }
     }
@@ -47,10 +47,12 @@ impl Refusable for MetadataRequest {
 impl Refusable for FindCoordinatorRequest {
     const SUBJECTS: &'static [Subject] = GROUPS;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
         if self.key_type == find_coordinator::GROUP {
             let keys = if cx.version < 4 { std::slice::from_ref(&self.key) } else { &self.coordinator_keys };
-            keys.iter().for_each(|key| named.group(key));
+            for key in keys {
+                subjects.group(key);
+            }
         }
     }
 
@@ -76,9 +78,9 @@ impl Refusable for FindCoordinatorRequest {
 impl Refusable for DescribeLogDirsRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in self.topics.iter().flatten() {
-            named.partitions(&topic.topic, topic.partitions.iter().copied());
+            subjects.partitions(&topic.topic, topic.partitions.iter().copied());
         }
     }
 
@@ -90,8 +92,10 @@ impl Refusable for DescribeLogDirsRequest {
 impl Refusable for DescribeConfigsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.resources.iter().for_each(|it| name_resource(it.resource_type, &it.resource_name, named));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for it in &self.resources {
+            name_resource(it.resource_type, &it.resource_name, subjects);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> DescribeConfigsResponse {
@@ -106,8 +110,10 @@ impl Refusable for DescribeConfigsRequest {
 impl Refusable for AlterConfigsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.resources.iter().for_each(|it| name_resource(it.resource_type, &it.resource_name, named));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for it in &self.resources {
+            name_resource(it.resource_type, &it.resource_name, subjects);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> AlterConfigsResponse {
@@ -122,8 +128,10 @@ impl Refusable for AlterConfigsRequest {
 impl Refusable for IncrementalAlterConfigsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.resources.iter().for_each(|it| name_resource(it.resource_type, &it.resource_name, named));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for it in &self.resources {
+            name_resource(it.resource_type, &it.resource_name, subjects);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> IncrementalAlterConfigsResponse {
@@ -135,10 +143,10 @@ impl Refusable for IncrementalAlterConfigsRequest {
     }
 }
 
-fn name_resource(resource_type: i8, name: &StrBytes, named: &mut Named) {
+fn name_resource(resource_type: i8, name: &StrBytes, subjects: &mut RequestSubjects) {
     match resource_type {
-        TOPIC => named.topic(name),
-        GROUP => named.group(name),
+        TOPIC => subjects.topic(name),
+        GROUP => subjects.group(name),
         _ => {}
     }
 }

@@ -1,10 +1,10 @@
-//! The requests to the group coordinator.
+//! Error responses and fault subjects for the group coordinator's APIs.
 
-use super::{GROUPS, GROUPS_AND_PARTITIONS, Named, Refusable, Subject, each, refused_at_the_top};
+use super::{GROUPS, GROUPS_AND_PARTITIONS, RequestSubjects, Refusable, Subject, each, top_level_error};
 use crate::api::Context;
 use crate::protocol::messages::*;
 
-refused_at_the_top!(
+top_level_error!(
     HeartbeatRequest: group_id,
     LeaveGroupRequest: group_id,
     SyncGroupRequest: group_id,
@@ -16,8 +16,8 @@ refused_at_the_top!(
 impl Refusable for JoinGroupRequest {
     const SUBJECTS: &'static [Subject] = GROUPS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        named.group(&self.group_id);
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        subjects.group(&self.group_id);
     }
 
     fn error_response(&self, code: i16, version: i16) -> JoinGroupResponse {
@@ -30,19 +30,19 @@ impl Refusable for JoinGroupRequest {
 impl Refusable for OffsetCommitRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        named.group(&self.group_id);
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        subjects.group(&self.group_id);
         for topic in &self.topics {
-            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
     fn error_response(&self, code: i16, _: i16) -> OffsetCommitResponse {
         use offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
         OffsetCommitResponse::default().with_topics(each(&self.topics, |topic| {
-            let partitions = each(&topic.partitions, |asked| {
+            let partitions = each(&topic.partitions, |requested| {
                 OffsetCommitResponsePartition::default()
-                    .with_partition_index(asked.partition_index)
+                    .with_partition_index(requested.partition_index)
                     .with_error_code(code)
             });
             OffsetCommitResponseTopic::default().with_name(topic.name.clone()).with_partitions(partitions)
@@ -53,17 +53,17 @@ impl Refusable for OffsetCommitRequest {
 impl Refusable for OffsetFetchRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
         if cx.version < 8 {
-            named.group(&self.group_id);
+            subjects.group(&self.group_id);
         }
         for topic in self.topics.iter().flatten() {
-            named.partitions(&topic.name, topic.partition_indexes.iter().copied());
+            subjects.partitions(&topic.name, topic.partition_indexes.iter().copied());
         }
         for group in &self.groups {
-            named.group(&group.group_id);
+            subjects.group(&group.group_id);
             for topic in group.topics.iter().flatten() {
-                named.partitions(&topic.name, topic.partition_indexes.iter().copied());
+                subjects.partitions(&topic.name, topic.partition_indexes.iter().copied());
             }
         }
     }
@@ -94,10 +94,10 @@ impl Refusable for OffsetFetchRequest {
 impl Refusable for OffsetDeleteRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        named.group(&self.group_id);
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        subjects.group(&self.group_id);
         for topic in &self.topics {
-            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
@@ -109,8 +109,10 @@ impl Refusable for OffsetDeleteRequest {
 impl Refusable for DescribeGroupsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.groups.iter().for_each(|id| named.group(id));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for id in &self.groups {
+            subjects.group(id);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> DescribeGroupsResponse {
@@ -124,8 +126,10 @@ impl Refusable for DescribeGroupsRequest {
 impl Refusable for ConsumerGroupDescribeRequest {
     const SUBJECTS: &'static [Subject] = GROUPS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.group_ids.iter().for_each(|id| named.group(id));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for id in &self.group_ids {
+            subjects.group(id);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> ConsumerGroupDescribeResponse {
@@ -139,8 +143,10 @@ impl Refusable for ConsumerGroupDescribeRequest {
 impl Refusable for ShareGroupDescribeRequest {
     const SUBJECTS: &'static [Subject] = GROUPS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.group_ids.iter().for_each(|id| named.group(id));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for id in &self.group_ids {
+            subjects.group(id);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> ShareGroupDescribeResponse {
@@ -154,8 +160,10 @@ impl Refusable for ShareGroupDescribeRequest {
 impl Refusable for DeleteGroupsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.groups_names.iter().for_each(|id| named.group(id));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for id in &self.groups_names {
+            subjects.group(id);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> DeleteGroupsResponse {

@@ -1,9 +1,9 @@
-//! The requests about logins and users.
+//! Error responses for the APIs about logins, users and client quotas.
 
-use super::{Refusable, denial_message, each, refused_at_the_top};
+use super::{Refusable, denial_message, each, top_level_error};
 use crate::protocol::messages::*;
 
-refused_at_the_top!(SaslHandshakeRequest, SaslAuthenticateRequest);
+top_level_error!(SaslHandshakeRequest, SaslAuthenticateRequest);
 
 impl Refusable for DescribeClientQuotasRequest {
     fn error_response(&self, code: i16, _: i16) -> DescribeClientQuotasResponse {

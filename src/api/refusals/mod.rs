@@ -1,5 +1,7 @@
-//! What each request names, and how it is refused without being handled: with the error wherever Kafka's
-//! `getErrorResponse` puts it.
+//! Refuses a request without running its handler, after a failed authorization or for a fault rule. The error goes
+//! wherever Kafka's `getErrorResponse` puts it.
+//!
+//! Each request type also lists the topics, partitions and groups that it names, for fault rules to match.
 
 mod acls;
 mod cluster;
@@ -15,11 +17,11 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::errors::Refusal;
+use super::errors::ApiError;
 use super::reply::IntoReply;
 use super::responses::Response;
 use super::rights::is_denial;
-use super::{Context, Hangup, Reply};
+use super::{Context, FatalRequestError, Reply};
 use crate::faults::Subject;
 use crate::protocol::{Request, ResponseError, StrBytes};
 use crate::replica::Partition;
@@ -30,17 +32,21 @@ const GROUPS: &[Subject] = &[Subject::Group];
 const GROUPS_AND_TOPICS: &[Subject] = &[Subject::Group, Subject::Topic];
 const GROUPS_AND_PARTITIONS: &[Subject] = &[Subject::Group, Subject::Topic, Subject::Partition];
 
+/// A request type that can be refused as a whole. Every row of the API table implements it.
 pub(super) trait Refusable: Request<Response: Response> {
-    /// What `name` can find.
+    /// The kinds of subject that `collect_subjects` can find.
     const SUBJECTS: &'static [Subject] = &[];
-    /// Whether its handler asks [`Context::require_leader`] about each partition before it acts on it. Some
-    /// partitions can then be refused, and the others served.
-    const ASKS_LEADER: bool = false;
+    /// Whether the handler calls [`Context::require_leader`] for each partition before it acts on it. A fault rule can
+    /// then fail some partitions while the others are served.
+    const CHECKS_LEADER: bool = false;
 
-    fn name(&self, _: &Context<'_>, _: &mut Named) {}
+    /// Adds the topics, partitions and groups that the request names.
+    fn collect_subjects(&self, _: &Context<'_>, _: &mut RequestSubjects) {}
 
+    /// Builds the response that fails the whole request with `code`.
     fn error_response(&self, code: i16, version: i16) -> Self::Response;
 
+    /// False only for a Produce with acks=0, which is refused by closing its connection.
     fn awaits_response(&self) -> bool {
         true
     }
@@ -50,26 +56,26 @@ pub(super) fn refuse(
     cx: &Context<'_>,
     request: &impl Refusable,
     error: ResponseError,
-) -> Result<Reply, Hangup> {
+) -> Result<Reply, FatalRequestError> {
     if !request.awaits_response() {
-        return Err(Hangup::UnacknowledgedFailure(error));
+        return Err(FatalRequestError::UnacknowledgedFailure(error));
     }
     request.error_response(error.code(), cx.version).into_reply(cx)
 }
 
-/// What a request is about. A topic id that nobody knows is left out.
+/// The topics, partitions and groups that a request names. An unknown topic id is left out.
 #[derive(Default)]
-pub(super) struct Named {
-    /// Each with a partition, unless the request is about the whole topic.
+pub(super) struct RequestSubjects {
+    /// Each topic comes with a partition index, unless the request is about the whole topic.
     pub topics: Vec<(StrBytes, Option<i32>)>,
     pub groups: Vec<StrBytes>,
 }
 
-impl Named {
+impl RequestSubjects {
     pub fn by(cx: &Context<'_>, request: &impl Refusable) -> Self {
-        let mut named = Self::default();
-        request.name(cx, &mut named);
-        named
+        let mut subjects = Self::default();
+        request.collect_subjects(cx, &mut subjects);
+        subjects
     }
 
     fn group(&mut self, id: &StrBytes) {
@@ -81,7 +87,9 @@ impl Named {
     }
 
     fn topic_by_id(&mut self, cx: &Context<'_>, id: Uuid) {
-        cx.replicas().topic_by_id(id).iter().for_each(|topic| self.topic(&topic.name));
+        if let Some(topic) = cx.replicas().topic_by_id(id) {
+            self.topic(&topic.name);
+        }
     }
 
     pub fn partitions(&mut self, topic: &StrBytes, indexes: impl IntoIterator<Item = i32>) {
@@ -95,45 +103,46 @@ impl Named {
     }
 }
 
-/// The partitions that one request may not use, although it is otherwise served.
-pub(super) struct RefusedPartitions {
-    /// By address, since a partition does not know its name.
+/// The partitions that a fault rule fails in a request that is otherwise served.
+pub(super) struct FaultedPartitions {
+    /// Keyed by memory address, since a partition does not know its name.
     partitions: HashMap<usize, Arc<Partition>>,
     error: ResponseError,
 }
 
-impl RefusedPartitions {
+impl FaultedPartitions {
     pub fn new(partitions: impl Iterator<Item = Arc<Partition>>, error: ResponseError) -> Self {
         Self { partitions: partitions.map(|it| (Arc::as_ptr(&it).addr(), it)).collect(), error }
     }
 }
 
 impl Context<'_> {
-    pub(super) fn require_unrefused(&self, partition: &Partition) -> Result<(), ResponseError> {
+    /// Returns the error that a fault rule gives this partition in this request, if there is one.
+    pub(super) fn check_injected_fault(&self, partition: &Partition) -> Result<(), ResponseError> {
         let address = std::ptr::from_ref(partition).addr();
         let refused = self.refused.as_ref().filter(|refused| refused.partitions.contains_key(&address));
         refused.map_or(Ok(()), |refused| Err(refused.error))
     }
 }
 
-/// For the responses in which Kafka words a denial.
+/// Returns the message for an authorization failure, in the responses where Kafka sends one.
 fn denial_message(code: i16) -> Option<StrBytes> {
-    Refusal::denied(ResponseError::try_from_code(code).filter(|_| is_denial(code))?).message
+    ApiError::denied(ResponseError::try_from_code(code).filter(|_| is_denial(code))?).message
 }
 
 fn each<T, U>(items: &[T], answer: impl Fn(&T) -> U) -> Vec<U> {
     items.iter().map(answer).collect()
 }
 
-/// For the requests whose refusal is one code at the top. They name nothing, or one group.
-macro_rules! refused_at_the_top {
+/// Implements [`Refusable`] for requests whose error response is one top-level code. They name nothing, or one group.
+macro_rules! top_level_error {
     ($($request:ty $(: $group:ident)?),+ $(,)?) => {$(
         impl Refusable for $request {
             $(
                 const SUBJECTS: &'static [Subject] = super::GROUPS;
 
-                fn name(&self, _: &Context<'_>, named: &mut Named) {
-                    named.group(&self.$group);
+                fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+                    subjects.group(&self.$group);
                 }
             )?
 
@@ -143,4 +152,4 @@ macro_rules! refused_at_the_top {
         }
     )+};
 }
-use refused_at_the_top;
+use top_level_error;

@@ -1,21 +1,21 @@
-//! The requests that write, read and find records.
+//! Error responses and fault subjects for the APIs that write, read and find records.
 
-use super::{Named, PARTITIONS, Refusable, Subject, each};
+use super::{RequestSubjects, PARTITIONS, Refusable, Subject, each};
 use crate::api::Context;
-use crate::api::records::name_fetched;
+use crate::api::records::collect_fetch_subjects;
 use crate::protocol::messages::*;
 
 impl Refusable for ProduceRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
-    const ASKS_LEADER: bool = true;
+    const CHECKS_LEADER: bool = true;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topic_data {
             let indexes = topic.partition_data.iter().map(|partition| partition.index);
             if cx.version >= 13 {
-                named.partitions_by_id(cx, topic.topic_id, indexes);
+                subjects.partitions_by_id(cx, topic.topic_id, indexes);
             } else {
-                named.partitions(&topic.name, indexes);
+                subjects.partitions(&topic.name, indexes);
             }
         }
     }
@@ -27,8 +27,8 @@ impl Refusable for ProduceRequest {
             TopicProduceResponse::default()
                 .with_name(topic.name.clone())
                 .with_topic_id(topic.topic_id)
-                .with_partition_responses(each(&topic.partition_data, |asked| {
-                    refused.clone().with_index(asked.index)
+                .with_partition_responses(each(&topic.partition_data, |requested| {
+                    refused.clone().with_index(requested.index)
                 }))
         }))
     }
@@ -40,10 +40,10 @@ impl Refusable for ProduceRequest {
 
 impl Refusable for FetchRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
-    const ASKS_LEADER: bool = true;
+    const CHECKS_LEADER: bool = true;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
-        name_fetched(cx, self, named);
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
+        collect_fetch_subjects(cx, self, subjects);
     }
 
     fn error_response(&self, code: i16, version: i16) -> FetchResponse {
@@ -53,7 +53,7 @@ impl Refusable for FetchRequest {
         let refused = PartitionData::default().with_error_code(code).with_high_watermark(-1);
         let topics = each(topics, |topic| {
             let partitions =
-                each(&topic.partitions, |asked| refused.clone().with_partition_index(asked.partition));
+                each(&topic.partitions, |requested| refused.clone().with_partition_index(requested.partition));
             FetchableTopicResponse::default().with_topic(topic.topic.clone()).with_partitions(partitions)
         });
         FetchResponse::default().with_error_code(code).with_session_id(self.session_id).with_responses(topics)
@@ -62,20 +62,20 @@ impl Refusable for FetchRequest {
 
 impl Refusable for ListOffsetsRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
-    const ASKS_LEADER: bool = true;
+    const CHECKS_LEADER: bool = true;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
     fn error_response(&self, code: i16, _: i16) -> ListOffsetsResponse {
         use list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
         ListOffsetsResponse::default().with_topics(each(&self.topics, |topic| {
-            let partitions = each(&topic.partitions, |asked| {
+            let partitions = each(&topic.partitions, |requested| {
                 ListOffsetsPartitionResponse::default()
-                    .with_partition_index(asked.partition_index)
+                    .with_partition_index(requested.partition_index)
                     .with_error_code(code)
             });
             ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions)
@@ -85,20 +85,20 @@ impl Refusable for ListOffsetsRequest {
 
 impl Refusable for DeleteRecordsRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
-    const ASKS_LEADER: bool = true;
+    const CHECKS_LEADER: bool = true;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
     fn error_response(&self, code: i16, _: i16) -> DeleteRecordsResponse {
         use delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
         DeleteRecordsResponse::default().with_topics(each(&self.topics, |topic| {
-            let partitions = each(&topic.partitions, |asked| {
+            let partitions = each(&topic.partitions, |requested| {
                 DeleteRecordsPartitionResult::default()
-                    .with_partition_index(asked.partition_index)
+                    .with_partition_index(requested.partition_index)
                     .with_error_code(code)
                     .with_low_watermark(-1)
             });
@@ -109,19 +109,19 @@ impl Refusable for DeleteRecordsRequest {
 
 impl Refusable for OffsetForLeaderEpochRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
-    const ASKS_LEADER: bool = true;
+    const CHECKS_LEADER: bool = true;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            named.partitions(&topic.topic, topic.partitions.iter().map(|partition| partition.partition));
+            subjects.partitions(&topic.topic, topic.partitions.iter().map(|partition| partition.partition));
         }
     }
 
     fn error_response(&self, code: i16, _: i16) -> OffsetForLeaderEpochResponse {
         use offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
         OffsetForLeaderEpochResponse::default().with_topics(each(&self.topics, |topic| {
-            let partitions = each(&topic.partitions, |asked| {
-                EpochEndOffset::default().with_partition(asked.partition).with_error_code(code)
+            let partitions = each(&topic.partitions, |requested| {
+                EpochEndOffset::default().with_partition(requested.partition).with_error_code(code)
             });
             OffsetForLeaderTopicResult::default().with_topic(topic.topic.clone()).with_partitions(partitions)
         }))
@@ -131,9 +131,9 @@ impl Refusable for OffsetForLeaderEpochRequest {
 impl Refusable for DescribeProducersRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            named.partitions(&topic.name, topic.partition_indexes.iter().copied());
+            subjects.partitions(&topic.name, topic.partition_indexes.iter().copied());
         }
     }
 

@@ -1,18 +1,20 @@
-//! The requests for share groups' records and offsets.
+//! Error responses and fault subjects for the APIs for share groups' records and offsets.
 
-use super::{GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, Named, Refusable, Subject, denial_message, each};
+use super::{GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, RequestSubjects, Refusable, Subject, denial_message, each};
 use crate::api::Context;
 use crate::api::share::share_fetch::fetched_partitions;
 use crate::protocol::messages::*;
 
 impl Refusable for ShareFetchRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
-    const ASKS_LEADER: bool = true;
+    const CHECKS_LEADER: bool = true;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
-        self.group_id.iter().for_each(|id| named.group(id));
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
+        if let Some(id) = &self.group_id {
+            subjects.group(id);
+        }
         for (topic, index) in fetched_partitions(cx, self) {
-            named.partitions_by_id(cx, topic, [index]);
+            subjects.partitions_by_id(cx, topic, [index]);
         }
     }
 
@@ -23,13 +25,15 @@ impl Refusable for ShareFetchRequest {
 
 impl Refusable for ShareAcknowledgeRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
-    const ASKS_LEADER: bool = true;
+    const CHECKS_LEADER: bool = true;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
-        self.group_id.iter().for_each(|id| named.group(id));
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
+        if let Some(id) = &self.group_id {
+            subjects.group(id);
+        }
         for topic in &self.topics {
             let indexes = topic.partitions.iter().map(|partition| partition.partition_index);
-            named.partitions_by_id(cx, topic.topic_id, indexes);
+            subjects.partitions_by_id(cx, topic.topic_id, indexes);
         }
     }
 
@@ -41,11 +45,11 @@ impl Refusable for ShareAcknowledgeRequest {
 impl Refusable for DescribeShareGroupOffsetsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for group in &self.groups {
-            named.group(&group.group_id);
+            subjects.group(&group.group_id);
             for topic in group.topics.iter().flatten() {
-                named.partitions(&topic.topic_name, topic.partitions.iter().copied());
+                subjects.partitions(&topic.topic_name, topic.partitions.iter().copied());
             }
         }
     }
@@ -61,10 +65,10 @@ impl Refusable for DescribeShareGroupOffsetsRequest {
 impl Refusable for AlterShareGroupOffsetsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        named.group(&self.group_id);
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        subjects.group(&self.group_id);
         for topic in &self.topics {
-            named.partitions(
+            subjects.partitions(
                 &topic.topic_name,
                 topic.partitions.iter().map(|partition| partition.partition_index),
             );
@@ -81,9 +85,11 @@ impl Refusable for AlterShareGroupOffsetsRequest {
 impl Refusable for DeleteShareGroupOffsetsRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_TOPICS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        named.group(&self.group_id);
-        self.topics.iter().for_each(|topic| named.topic(&topic.topic_name));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        subjects.group(&self.group_id);
+        for topic in &self.topics {
+            subjects.topic(&topic.topic_name);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> DeleteShareGroupOffsetsResponse {

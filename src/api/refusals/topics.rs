@@ -1,14 +1,16 @@
-//! The requests that make, describe, move and delete topics.
+//! Error responses and fault subjects for the APIs that administer topics.
 
-use super::{Named, PARTITIONS, Refusable, Subject, TOPICS, denial_message, each};
+use super::{RequestSubjects, PARTITIONS, Refusable, Subject, TOPICS, denial_message, each};
 use crate::api::Context;
 use crate::protocol::messages::*;
 
 impl Refusable for CreateTopicsRequest {
     const SUBJECTS: &'static [Subject] = TOPICS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.topics.iter().for_each(|topic| named.topic(&topic.name));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for topic in &self.topics {
+            subjects.topic(&topic.name);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> CreateTopicsResponse {
@@ -25,12 +27,14 @@ impl Refusable for CreateTopicsRequest {
 impl Refusable for DeleteTopicsRequest {
     const SUBJECTS: &'static [Subject] = TOPICS;
 
-    fn name(&self, cx: &Context<'_>, named: &mut Named) {
-        self.topic_names.iter().for_each(|name| named.topic(name));
+    fn collect_subjects(&self, cx: &Context<'_>, subjects: &mut RequestSubjects) {
+        for name in &self.topic_names {
+            subjects.topic(name);
+        }
         for topic in &self.topics {
             match &topic.name {
-                Some(name) if topic.topic_id.is_nil() => named.topic(name),
-                _ => named.topic_by_id(cx, topic.topic_id),
+                Some(name) if topic.topic_id.is_nil() => subjects.topic(name),
+                _ => subjects.topic_by_id(cx, topic.topic_id),
             }
         }
     }
@@ -48,8 +52,10 @@ impl Refusable for DeleteTopicsRequest {
 impl Refusable for CreatePartitionsRequest {
     const SUBJECTS: &'static [Subject] = TOPICS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.topics.iter().for_each(|topic| named.topic(&topic.name));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for topic in &self.topics {
+            subjects.topic(&topic.name);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> CreatePartitionsResponse {
@@ -63,8 +69,10 @@ impl Refusable for CreatePartitionsRequest {
 impl Refusable for DescribeTopicPartitionsRequest {
     const SUBJECTS: &'static [Subject] = TOPICS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        self.topics.iter().for_each(|topic| named.topic(&topic.name));
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        for topic in &self.topics {
+            subjects.topic(&topic.name);
+        }
     }
 
     fn error_response(&self, code: i16, _: i16) -> DescribeTopicPartitionsResponse {
@@ -78,9 +86,9 @@ impl Refusable for DescribeTopicPartitionsRequest {
 impl Refusable for ElectLeadersRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in self.topic_partitions.iter().flatten() {
-            named.partitions(&topic.topic, topic.partitions.iter().copied());
+            subjects.partitions(&topic.topic, topic.partitions.iter().copied());
         }
     }
 
@@ -101,9 +109,9 @@ impl Refusable for ElectLeadersRequest {
 impl Refusable for AlterPartitionReassignmentsRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
@@ -116,7 +124,7 @@ impl Refusable for AlterPartitionReassignmentsRequest {
             .with_error_message(denial_message(code));
         let topics = each(&self.topics, |topic| {
             let partitions =
-                each(&topic.partitions, |asked| refused.clone().with_partition_index(asked.partition_index));
+                each(&topic.partitions, |requested| refused.clone().with_partition_index(requested.partition_index));
             ReassignableTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions)
         });
         AlterPartitionReassignmentsResponse::default()
@@ -129,9 +137,9 @@ impl Refusable for AlterPartitionReassignmentsRequest {
 impl Refusable for ListPartitionReassignmentsRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in self.topics.iter().flatten() {
-            named.partitions(&topic.name, topic.partition_indexes.iter().copied());
+            subjects.partitions(&topic.name, topic.partition_indexes.iter().copied());
         }
     }
 

@@ -1,10 +1,10 @@
-//! The requests of producers and their transactions.
+//! Error responses and fault subjects for the transaction APIs.
 
-use super::{GROUPS_AND_PARTITIONS, Named, PARTITIONS, Refusable, Subject, each, refused_at_the_top};
+use super::{GROUPS_AND_PARTITIONS, RequestSubjects, PARTITIONS, Refusable, Subject, each, top_level_error};
 use crate::api::Context;
 use crate::protocol::messages::*;
 
-refused_at_the_top!(AddOffsetsToTxnRequest: group_id, EndTxnRequest, ListTransactionsRequest);
+top_level_error!(AddOffsetsToTxnRequest: group_id, EndTxnRequest, ListTransactionsRequest);
 
 impl Refusable for InitProducerIdRequest {
     fn error_response(&self, code: i16, _: i16) -> InitProducerIdResponse {
@@ -18,10 +18,10 @@ impl Refusable for InitProducerIdRequest {
 impl Refusable for AddPartitionsToTxnRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         let batched = self.transactions.iter().flat_map(|transaction| &transaction.topics);
         for topic in self.v3_and_below_topics.iter().chain(batched) {
-            named.partitions(&topic.name, topic.partitions.iter().copied());
+            subjects.partitions(&topic.name, topic.partitions.iter().copied());
         }
     }
 
@@ -46,19 +46,19 @@ impl Refusable for AddPartitionsToTxnRequest {
 impl Refusable for TxnOffsetCommitRequest {
     const SUBJECTS: &'static [Subject] = GROUPS_AND_PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
-        named.group(&self.group_id);
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
+        subjects.group(&self.group_id);
         for topic in &self.topics {
-            named.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
     fn error_response(&self, code: i16, _: i16) -> TxnOffsetCommitResponse {
         use txn_offset_commit_response::{TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic};
         TxnOffsetCommitResponse::default().with_topics(each(&self.topics, |topic| {
-            let partitions = each(&topic.partitions, |asked| {
+            let partitions = each(&topic.partitions, |requested| {
                 TxnOffsetCommitResponsePartition::default()
-                    .with_partition_index(asked.partition_index)
+                    .with_partition_index(requested.partition_index)
                     .with_error_code(code)
             });
             TxnOffsetCommitResponseTopic::default().with_name(topic.name.clone()).with_partitions(partitions)
@@ -69,9 +69,9 @@ impl Refusable for TxnOffsetCommitRequest {
 impl Refusable for WriteTxnMarkersRequest {
     const SUBJECTS: &'static [Subject] = PARTITIONS;
 
-    fn name(&self, _: &Context<'_>, named: &mut Named) {
+    fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in self.markers.iter().flat_map(|marker| &marker.topics) {
-            named.partitions(&topic.name, topic.partition_indexes.iter().copied());
+            subjects.partitions(&topic.name, topic.partition_indexes.iter().copied());
         }
     }
 

@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 
 use super::{Member, PartitionId, find_partition, synced};
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::coordinator::share::{Acknowledgement, ShareCoordinator, Verdict};
 use crate::protocol::{Offset, ResponseError};
 
-/// The first offset, the last, and the types of acknowledgement.
+/// An acknowledgement batch as the request has it: the first offset, the last offset, and the acknowledge types.
 pub(super) type WireBatch<'a> = (i64, i64, &'a [i8]);
 
 /// Each partition succeeds or fails as a whole. The outcomes are durable by the time they are returned.
@@ -17,13 +17,13 @@ pub(super) async fn acknowledge(
     share_coordinator: &ShareCoordinator,
     member: &Member,
     partitions: IndexMap<PartitionId, Vec<WireBatch<'_>>>,
-) -> IndexMap<PartitionId, Result<(), Refusal>> {
+) -> IndexMap<PartitionId, Result<(), ApiError>> {
     let check = |id: PartitionId, batches: &[WireBatch<'_>]| match find_partition(cx, id) {
         Err(ResponseError::UnknownTopicId) => Err(ResponseError::UnknownTopicId),
         found => parse(batches).ok_or(ResponseError::InvalidRequest).and_then(|parsed| found.map(|_| parsed)),
     };
     let checked: Vec<_> = partitions.iter().map(|(id, batches)| (*id, check(*id, batches))).collect();
-    // Kafka names the partitions without acknowledgements only if another has some that are in order.
+    // Kafka lists the partitions without acknowledgements only if another partition has valid ones.
     if !checked.iter().any(|(_, parsed)| parsed.as_ref().is_ok_and(|parsed| !parsed.is_empty())) {
         return checked
             .into_iter()
@@ -38,20 +38,19 @@ pub(super) async fn acknowledge(
             Ok(parsed) => share_coordinator
                 .acknowledge(&member.key(id), &member.id, &parsed, cx.clock().now())
                 .await
-                .map_err(Refusal::from),
+                .map_err(ApiError::from),
         };
         outcomes.insert(id, outcome);
     }
     if let Err(error) = synced(share_coordinator, &member.group).await {
-        outcomes
-            .values_mut()
-            .filter(|outcome| outcome.is_ok())
-            .for_each(|outcome| *outcome = Err(error.into()));
+        for outcome in outcomes.values_mut().filter(|outcome| outcome.is_ok()) {
+            *outcome = Err(error.into());
+        }
     }
     outcomes
 }
 
-/// `None` unless the batches ascend, and each has one known type, or one for each offset.
+/// Returns `None` unless the batches ascend, and each has either one known type or one for each offset.
 fn parse(batches: &[WireBatch<'_>]) -> Option<Vec<Acknowledgement>> {
     let verdict = |code: &i8| {
         [Verdict::Gap, Verdict::Accept, Verdict::Release, Verdict::Reject]

@@ -1,8 +1,9 @@
-//! AlterShareGroupOffsets (key 91). It creates the group if need be, and forgets all that was in flight.
+//! AlterShareGroupOffsets (key 91). Sets the start offsets of a share group that has no members, and discards the state
+//! of its in-flight records. It creates the group if need be.
 
 use super::change_idle_group;
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::coordinator::group::GroupCoordinator;
 use crate::coordinator::share::{IfMissing, ShareCoordinator, ShareKey, ShareRecord};
 use crate::protocol::messages::alter_share_group_offsets_response::{
@@ -13,7 +14,7 @@ use crate::protocol::messages::{AlterShareGroupOffsetsRequest, AlterShareGroupOf
 use crate::protocol::{Offset, ResponseError, own};
 use crate::security::{Operation, Resource};
 
-/// Leaves the choice to the next fetch.
+/// This start offset leaves the choice of where to start to the next fetch.
 const NO_START: i64 = -1;
 
 pub(in crate::api) async fn handle(
@@ -33,11 +34,13 @@ pub(in crate::api) async fn handle(
             let found = topic.as_ref().filter(|topic| topic.partition(index).is_some());
             let start = (partition.start_offset != NO_START).then_some(Offset(partition.start_offset));
             let key = found.map(|topic| ShareKey { group: group.clone(), topic: topic.id, index });
-            records.extend(key.map(|key| ShareRecord::starting_at(key, start, now)));
+            if let Some(key) = key {
+                records.push(ShareRecord::starting_at(key, start, now));
+            }
             let unknown =
-                || Refusal::new(ResponseError::UnknownTopicOrPartition, "The partition does not exist.");
+                || ApiError::new(ResponseError::UnknownTopicOrPartition, "The partition does not exist.");
             let (code, message) =
-                Refusal::fields(&allowed.map_err(Refusal::denied).and(found.ok_or_else(unknown)));
+                ApiError::fields(&allowed.map_err(ApiError::denied).and(found.ok_or_else(unknown)));
             let altered = AlteredPartition::default().with_partition_index(index);
             partitions.push(altered.with_error_code(code).with_error_message(message));
         }
@@ -50,8 +53,8 @@ pub(in crate::api) async fn handle(
         .await
     {
         Ok(()) => AlterShareGroupOffsetsResponse::default().with_responses(topics),
-        Err(refusal) => AlterShareGroupOffsetsResponse::default()
-            .with_error_code(refusal.error.code())
-            .with_error_message(refusal.message),
+        Err(api_error) => AlterShareGroupOffsetsResponse::default()
+            .with_error_code(api_error.error.code())
+            .with_error_message(api_error.message),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::change_idle_group;
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::coordinator::group::GroupCoordinator;
 use crate::coordinator::share::{IfMissing, ShareCoordinator, ShareRecord, Shares};
 use crate::protocol::ResponseError;
@@ -23,7 +23,7 @@ pub(in crate::api) async fn handle(
     let tombstones = |shares: &Shares| {
         let mut dropped = HashSet::new();
         for named in &request.topics {
-            let unknown = |message| Err(Refusal::new(ResponseError::UnknownTopicOrPartition, message));
+            let unknown = |message| Err(ApiError::new(ResponseError::UnknownTopicOrPartition, message));
             let allowed = cx.authorize(Operation::Read, Resource::Topic(&named.topic_name));
             let outcome = match allowed.map(|()| cx.replicas().topic(&named.topic_name)) {
                 Ok(Some(topic))
@@ -33,9 +33,9 @@ pub(in crate::api) async fn handle(
                 }
                 Ok(Some(_)) => unknown("The group has no offsets in this topic."),
                 Ok(None) => unknown("The topic does not exist."),
-                Err(error) => Err(Refusal::denied(error)),
+                Err(error) => Err(ApiError::denied(error)),
             };
-            let (code, message) = Refusal::fields(&outcome);
+            let (code, message) = ApiError::fields(&outcome);
             let topic =
                 DeleteShareGroupOffsetsResponseTopic::default().with_topic_name(named.topic_name.clone());
             let topic = topic.with_topic_id(outcome.unwrap_or_default());
@@ -48,7 +48,7 @@ pub(in crate::api) async fn handle(
             .await;
     // As in Kafka, failures go to the back.
     topics.sort_by_key(|topic| topic.error_code != 0);
-    let (code, message) = Refusal::fields(&outcome);
+    let (code, message) = ApiError::fields(&outcome);
     DeleteShareGroupOffsetsResponse::default()
         .with_error_code(code)
         .with_error_message(message)

@@ -1,10 +1,10 @@
-//! DescribeShareGroupOffsets (key 90). What a group has no start for, a group that does not exist included, is -1.
+//! DescribeShareGroupOffsets (key 90). A partition's start offset is -1 if the group has none, or does not exist.
 
 use std::sync::Arc;
 
 use super::synced;
 use crate::api::Context;
-use crate::api::errors::{Refusal, error_code};
+use crate::api::errors::{ApiError, error_code};
 use crate::coordinator::Shard;
 use crate::coordinator::group::GroupCoordinator;
 use crate::coordinator::share::{ShareCoordinator, ShareKey};
@@ -49,8 +49,8 @@ fn describe(
     group_coordinator.runtime.shard(group).map(|shard| cx.coordinated(shard)).transpose()?;
     let shares = share_coordinator.runtime.shard(group).map(Shard::machine).transpose()?;
     let describe = |name: &TopicName, topic: Option<Arc<Topic>>, indexes: &[i32]| {
-        let allowed = cx.authorize(Operation::Describe, Resource::Topic(name)).map_err(Refusal::denied);
-        let (code, message) = Refusal::fields(&allowed);
+        let allowed = cx.authorize(Operation::Describe, Resource::Topic(name)).map_err(ApiError::denied);
+        let (code, message) = ApiError::fields(&allowed);
         let id = topic.filter(|_| allowed.is_ok()).map(|topic| topic.id).unwrap_or_default();
         let partition = |&index: &i32| {
             let key = ShareKey { group: group.clone(), topic: id, index };

@@ -1,29 +1,29 @@
-//! Writes the ShareFetch response, which like Fetch's leaves large ranges of records in their files.
+//! Encodes the ShareFetch response by hand, so that large ranges of records stay in their files, as for Fetch.
 
 use indexmap::IndexMap;
 use uuid::Uuid;
 
 use super::{PartitionId, leader_hint};
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::records::Records;
 use crate::api::responses::distinct_errors;
-use crate::api::{Context, Frame, Hangup};
+use crate::api::{Context, Frame, FatalRequestError};
 use crate::coordinator::share::Acquired;
 use crate::protocol::Writer;
 use crate::protocol::messages::ShareFetchResponse;
 use crate::storage::FileSlice;
 
-/// One partition's answer.
-pub(super) struct Answer {
-    pub fetched: Result<(), Refusal>,
-    pub acknowledged: Result<(), Refusal>,
+/// One partition's part of the response.
+pub(super) struct PartitionResult {
+    pub fetched: Result<(), ApiError>,
+    pub acknowledged: Result<(), ApiError>,
     pub records: Records,
     pub acquired: Vec<Acquired>,
 }
 
-impl Answer {
-    pub fn empty(fetched: Result<(), Refusal>) -> Self {
+impl PartitionResult {
+    pub fn empty(fetched: Result<(), ApiError>) -> Self {
         Self { fetched, acknowledged: Ok(()), records: Records::None, acquired: Vec::new() }
     }
 
@@ -32,27 +32,27 @@ impl Answer {
     }
 }
 
-/// A success comes with how long the locks last, in milliseconds.
+/// Encodes the response. A successful `outcome` has the acquisition lock timeout in milliseconds, and the partitions.
 pub(super) fn encode(
     cx: &Context<'_>,
-    outcome: Result<(i32, IndexMap<PartitionId, Answer>), Refusal>,
-) -> Result<Frame, Hangup> {
-    let envelope = cx.envelope();
-    let mut out = Writer::after(envelope.start::<ShareFetchResponse>());
+    outcome: Result<(i32, IndexMap<PartitionId, PartitionResult>), ApiError>,
+) -> Result<Frame, FatalRequestError> {
+    let framer = cx.framer();
+    let mut out = Writer::after(framer.start::<ShareFetchResponse>());
     out.flexible = true;
-    write_error(out.i32(envelope.throttle_time_ms), &outcome);
+    write_error(out.i32(framer.throttle_time_ms), &outcome);
     let outcomes = outcome
         .iter()
         .flat_map(|(_, answers)| answers.values())
         .flat_map(|answer| [&answer.fetched, &answer.acknowledged]);
     let errors = distinct_errors(
-        outcomes.map(|outcome| Refusal::fields(outcome).0).chain([Refusal::fields(&outcome).0]),
+        outcomes.map(|outcome| ApiError::fields(outcome).0).chain([ApiError::fields(&outcome).0]),
     );
     let (lock_ms, answers) = outcome.unwrap_or_default();
-    let mut topics: IndexMap<Uuid, Vec<(i32, Answer)>> = IndexMap::new();
-    answers
-        .into_iter()
-        .for_each(|((topic, index), answer)| topics.entry(topic).or_default().push((index, answer)));
+    let mut topics: IndexMap<Uuid, Vec<(i32, PartitionResult)>> = IndexMap::new();
+    for ((topic, index), answer) in answers {
+        topics.entry(topic).or_default().push((index, answer));
+    }
     let (mut files, mut leaders) = (Vec::new(), Vec::new());
     out.i32(lock_ms).array(topics, |out, (topic, partitions)| {
         out.uuid(topic)
@@ -60,23 +60,25 @@ pub(super) fn encode(
                 let hint = [&answer.fetched, &answer.acknowledged]
                     .into_iter()
                     .find_map(|outcome| leader_hint(cx, (topic, index), outcome));
-                leaders.extend(hint.map(|hint| hint.id));
+                if let Some(hint) = hint {
+                    leaders.push(hint.id);
+                }
                 write_partition(out.i32(index), answer, hint, &mut files)
             })
             .tagged_fields(&[]);
     });
     out.array(&cx.endpoints_of(leaders.into_iter()), Endpoint::write).tagged_fields(&[]);
-    envelope.finish(out.finish().map_err(|cause| envelope.unencodable(cause))?, files, errors)
+    framer.finish(out.finish().map_err(|cause| framer.unencodable(cause))?, files, errors)
 }
 
-fn write_error<T>(out: &mut Writer, outcome: &Result<T, Refusal>) {
-    let (code, message) = Refusal::fields(outcome);
+fn write_error<T>(out: &mut Writer, outcome: &Result<T, ApiError>) {
+    let (code, message) = ApiError::fields(outcome);
     out.i16(code).nullable_string(message.as_deref());
 }
 
 fn write_partition(
     out: &mut Writer,
-    answer: Answer,
+    answer: PartitionResult,
     hint: Option<LeaderHint>,
     files: &mut Vec<(usize, FileSlice)>,
 ) {

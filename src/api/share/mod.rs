@@ -1,4 +1,6 @@
-//! The APIs that deliver records to share groups, and those for their offsets. Membership is in `groups`.
+//! The APIs that deliver records to share groups (KIP-932), and those for their offsets. Membership is in `groups`.
+//!
+//! This module owns the share sessions. The state of the records belongs to `coordinator::share`.
 
 mod acknowledgements;
 pub(super) mod alter_offsets;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::errors::Refusal;
+use super::errors::ApiError;
 use super::leaders::LeaderHint;
 use super::{Context, KafkaApis, Peer, Shared, groups};
 use crate::coordinator::group::GroupCoordinator;
@@ -23,16 +25,17 @@ use crate::protocol::{ResponseError, StrBytes, own};
 use crate::replica::{Partition, Topic};
 use crate::security::{Operation, Resource};
 
-/// Room for a UUID in its longest spelling.
+/// A member id may be as long as a UUID in its longest spelling.
 const MAX_MEMBER_ID_CHARS: usize = 36;
 
 /// A topic's id, and a partition's index.
 type PartitionId = (Uuid, i32);
 
-/// Whoever sends a ShareFetch or a ShareAcknowledge. As in Kafka, the group coordinator is not asked about it.
+/// The sender of a ShareFetch or a ShareAcknowledge. As in Kafka, its membership is not checked with the group
+/// coordinator.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Member {
-    /// It has a session with each broker.
+    /// A member has a separate session with each broker.
     broker: BrokerId,
     group: StrBytes,
     id: StrBytes,
@@ -54,7 +57,7 @@ pub(super) fn is_too_long(member_id: &str) -> bool {
     member_id.encode_utf16().count() > MAX_MEMBER_ID_CHARS
 }
 
-/// Ends when the group's state is as durable as the broker promises.
+/// Waits until the group's share state is as durable as the broker promises.
 async fn synced(share_coordinator: &ShareCoordinator, group_id: &str) -> Result<(), ResponseError> {
     match share_coordinator.runtime.shard(group_id) {
         Some(shard) => shard.synced().await,
@@ -62,7 +65,7 @@ async fn synced(share_coordinator: &ShareCoordinator, group_id: &str) -> Result<
     }
 }
 
-/// Gives the group state for these topics, unless it has it. In a settled group it never waits for the disk.
+/// Creates the group's share state for those topics that have none. If all have it, this never waits for the disk.
 pub(super) async fn subscribe(
     cx: &Context<'_>,
     share_coordinator: &ShareCoordinator,
@@ -88,9 +91,9 @@ async fn change_idle_group(
     group_id: &StrBytes,
     if_missing: IfMissing,
     decide: impl FnOnce(&Shares) -> Vec<ShareRecord>,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     if group_id.is_empty() {
-        return Err(Refusal::new(ResponseError::InvalidGroupId, "The group id is empty."));
+        return Err(ApiError::new(ResponseError::InvalidGroupId, "The group id is empty."));
     }
     let (groups, shares) = (
         groups::shard(cx, group_coordinator, group_id).await?,
@@ -105,19 +108,20 @@ fn find_partition(cx: &Context<'_>, (topic, index): PartitionId) -> Result<Arc<P
     let topic = cx.replicas().topic_by_id(topic).ok_or(ResponseError::UnknownTopicId)?;
     cx.authorize(Operation::Read, Resource::Topic(&topic.name))?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
-    cx.require_leader(partition).map(|()| partition.clone())
+    cx.require_leader(partition)?;
+    Ok(partition.clone())
 }
 
 fn leader_hint<T>(
     cx: &Context<'_>,
     (topic, index): PartitionId,
-    outcome: &Result<T, Refusal>,
+    outcome: &Result<T, ApiError>,
 ) -> Option<LeaderHint> {
     let error = outcome.as_ref().err()?.error;
     LeaderHint::after(error, cx.replicas().topic_by_id(topic)?.partition(index)?)
 }
 
-/// A request that names no group is refused for that.
+/// Checks for Read on the group. A request that names no group passes, and `Member::new` refuses it.
 fn authorize_group(cx: &Context<'_>, id: Option<&GroupId>) -> Result<(), ResponseError> {
     id.map_or(Ok(()), |id| cx.authorize(Operation::Read, Resource::Group(id)))
 }
@@ -129,7 +133,7 @@ async fn close_session(
     member: &Member,
     connection_id: Option<u64>,
 ) {
-    // The session goes last. If the client hangs up first, its disconnection finds the session and does this again.
+    // The session is removed last. If the client disconnects first, `disconnect` finds the session and does this again.
     let partitions = shared.share_sessions.partitions_if_on(member, connection_id);
     let keys = partitions.into_iter().map(|id| member.key(id)).collect();
     // The member may open a session on another connection meanwhile, and what it acquires there must stay its own.

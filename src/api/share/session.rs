@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
-use super::fetch_response::Answer;
+use super::fetch_response::PartitionResult;
 use super::{Member, PartitionId};
 use crate::protocol::ResponseError;
 
 pub(super) const OPENING_EPOCH: i32 = 0;
 pub(super) const CLOSING_EPOCH: i32 = -1;
-/// In all sessions together.
+/// The limit for all sessions together.
 const MAX_PARTITIONS: usize = 1_000_000;
 
 #[derive(Default)]
@@ -31,8 +31,8 @@ struct Session {
 
 struct Slot {
     has_existed: bool,
-    /// Whether the next response must name it even if it has no records.
-    is_owed: bool,
+    /// Whether the next response must list this partition even if it has no records.
+    must_respond: bool,
 }
 
 /// A partition, and whether its topic existed when the session first heard of it.
@@ -43,13 +43,13 @@ impl Session {
         connection_id.is_none_or(|id| id == self.connection_id)
     }
 
-    fn add(&mut self, partitions: &[SessionPartition], is_owed: bool) {
+    fn add(&mut self, partitions: &[SessionPartition], must_respond: bool) {
         for &(id, has_existed) in partitions {
-            self.partitions.entry(id).or_insert(Slot { has_existed, is_owed });
+            self.partitions.entry(id).or_insert(Slot { has_existed, must_respond });
         }
     }
 
-    fn wanted(&self) -> Vec<SessionPartition> {
+    fn to_fetch(&self) -> Vec<SessionPartition> {
         self.partitions.iter().map(|(id, slot)| (*id, slot.has_existed)).collect()
     }
 
@@ -64,12 +64,14 @@ impl Session {
 
 impl Sessions {
     fn remove(&mut self, member: &Member) -> Option<Session> {
-        self.by_member.remove(member).inspect(|session| self.partition_count -= session.partitions.len())
+        let session = self.by_member.remove(member)?;
+        self.partition_count -= session.partitions.len();
+        Some(session)
     }
 }
 
 impl ShareSessions {
-    /// Replaces any session that the member has. It keeps the records that it holds.
+    /// Opens a session, replacing any that the member has. The member keeps the records that it holds.
     pub(super) fn open(
         &self,
         member: &Member,
@@ -86,13 +88,13 @@ impl ShareSessions {
         }
         let mut session = Session { connection_id, next_epoch: 1, partitions: IndexMap::new() };
         session.add(partitions, false);
-        let wanted = session.wanted();
-        sessions.partition_count += wanted.len();
+        let to_fetch = session.to_fetch();
+        sessions.partition_count += to_fetch.len();
         sessions.by_member.insert(member.clone(), session);
-        Ok(wanted)
+        Ok(to_fetch)
     }
 
-    /// Takes the epoch of a request that changes no partitions.
+    /// Checks and bumps the epoch, for a request that changes no partitions.
     pub(super) fn advance(&self, member: &Member, epoch: i32) -> Result<(), ResponseError> {
         if epoch == OPENING_EPOCH {
             return Err(ResponseError::InvalidShareSessionEpoch);
@@ -102,7 +104,7 @@ impl ShareSessions {
         if epoch == CLOSING_EPOCH { Ok(()) } else { session.advance(epoch) }
     }
 
-    /// Returns all the partitions to fetch from.
+    /// Bumps the epoch, adds and forgets partitions, and returns all the partitions to fetch from.
     pub(super) fn update(
         &self,
         member: &Member,
@@ -122,10 +124,10 @@ impl ShareSessions {
         session.add(added, true);
         session.partitions.retain(|id, _| !forgotten.contains(id));
         *partition_count += session.partitions.len();
-        Ok(session.wanted())
+        Ok(session.to_fetch())
     }
 
-    /// Given a connection, it passes over a session that another one has opened.
+    /// Returns the session's partitions. With a `connection_id`, a session that another connection opened has none.
     pub(super) fn partitions_if_on(&self, member: &Member, connection_id: Option<u64>) -> Vec<PartitionId> {
         let sessions = self.0.lock();
         let session = sessions.by_member.get(member).filter(|session| session.is_on(connection_id));
@@ -136,22 +138,23 @@ impl ShareSessions {
         self.0.lock().by_member.get(member).is_some_and(|session| session.is_on(connection_id))
     }
 
-    /// Leaves out the answers that hold no news. The partitions that had records go to the back of the queue.
-    pub(super) fn trim(&self, member: &Member, answers: &mut IndexMap<PartitionId, Answer>) {
+    /// Removes the results with nothing to report. The partitions that had records move to the back of the session's
+    /// order.
+    pub(super) fn trim(&self, member: &Member, answers: &mut IndexMap<PartitionId, PartitionResult>) {
         let mut sessions = self.0.lock();
         let Some(session) = sessions.by_member.get_mut(member) else { return };
         answers.retain(|id, answer| {
             let has_failed = answer.fetched.is_err();
-            let is_owed = session
+            let must_respond = session
                 .partitions
                 .get_mut(id)
-                .is_some_and(|slot| std::mem::replace(&mut slot.is_owed, has_failed));
-            is_owed || has_failed || answer.has_records()
+                .is_some_and(|slot| std::mem::replace(&mut slot.must_respond, has_failed));
+            must_respond || has_failed || answer.has_records()
         });
-        session.partitions.sort_by_cached_key(|id, _| answers.get(id).is_some_and(Answer::has_records));
+        session.partitions.sort_by_cached_key(|id, _| answers.get(id).is_some_and(PartitionResult::has_records));
     }
 
-    /// Given a connection, it spares a session that another one has opened.
+    /// Closes the session. With a `connection_id`, a session that another connection opened is left alone.
     pub(super) fn close(&self, member: &Member, connection_id: Option<u64>) {
         let mut sessions = self.0.lock();
         if sessions.by_member.get(member).is_some_and(|session| session.is_on(connection_id)) {

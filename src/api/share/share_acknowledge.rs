@@ -1,4 +1,4 @@
-//! ShareAcknowledge (key 79). Epoch -1 also ends the session.
+//! ShareAcknowledge (key 79). Acknowledges records without fetching more. Session epoch -1 also closes the session.
 
 use indexmap::IndexMap;
 use uuid::Uuid;
@@ -7,7 +7,7 @@ use super::acknowledgements::{WireBatch, acknowledge};
 use super::session::CLOSING_EPOCH;
 use super::{Member, authorize_group, close_session, leader_hint};
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::coordinator::share::ShareCoordinator;
 use crate::protocol::ResponseError;
@@ -23,7 +23,7 @@ pub(in crate::api) async fn handle(
     request: ShareAcknowledgeRequest,
 ) -> ShareAcknowledgeResponse {
     let topics = serve(cx, share_coordinator, &request).await;
-    let (code, message) = Refusal::fields(&topics);
+    let (code, message) = ApiError::fields(&topics);
     let answers = topics.iter().flatten().flat_map(|topic| &topic.partitions);
     let moved = answers.filter(|answer| answer.error_code == ResponseError::NotLeaderOrFollower.code());
     let endpoints = cx.endpoints_of(moved.map(|answer| answer.current_leader.leader_id.into())).into_iter();
@@ -41,7 +41,7 @@ async fn serve(
     cx: &Context<'_>,
     share_coordinator: &ShareCoordinator,
     request: &ShareAcknowledgeRequest,
-) -> Result<Vec<ShareAcknowledgeTopicResponse>, Refusal> {
+) -> Result<Vec<ShareAcknowledgeTopicResponse>, ApiError> {
     authorize_group(cx, request.group_id.as_ref())?;
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
     cx.shared.share_sessions.advance(&member, request.share_session_epoch)?;
@@ -58,7 +58,7 @@ async fn serve(
     }
     let mut topics: IndexMap<Uuid, Vec<PartitionData>> = IndexMap::new();
     for ((topic, index), outcome) in outcomes {
-        let (code, message) = Refusal::fields(&outcome);
+        let (code, message) = ApiError::fields(&outcome);
         let mut partition = PartitionData::default().with_partition_index(index);
         if let Some(LeaderHint { id, epoch }) = leader_hint(cx, (topic, index), &outcome) {
             partition.current_leader =

@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use tokio::time::{sleep_until, timeout_at};
 
 use super::acknowledgements::{WireBatch, acknowledge};
-use super::fetch_response::{Answer, encode};
+use super::fetch_response::{PartitionResult, encode};
 use super::session::{CLOSING_EPOCH, OPENING_EPOCH, SessionPartition};
 use super::{Member, PartitionId, authorize_group, close_session, find_partition, subscribe, synced};
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::records::Records;
 use crate::api::records::fetch::{COPY_BELOW_BYTES, MAX_COPIED_BYTES, MAX_PINNED_FILES};
 use crate::api::reply::Framed;
@@ -22,7 +22,7 @@ use crate::protocol::messages::share_fetch_request::AcknowledgementBatch;
 use crate::replica::{Partition, Watch};
 use crate::storage::FileSlice;
 
-type Answers = IndexMap<PartitionId, Answer>;
+type PartitionResults = IndexMap<PartitionId, PartitionResult>;
 type Target = (PartitionId, Arc<Partition>);
 
 pub(in crate::api) async fn handle(
@@ -37,7 +37,7 @@ async fn serve(
     cx: &Context<'_>,
     share_coordinator: &ShareCoordinator,
     request: &ShareFetchRequest,
-) -> Result<(i32, Answers), Refusal> {
+) -> Result<(i32, PartitionResults), ApiError> {
     authorize_group(cx, request.group_id.as_ref())?;
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref())?;
     let deadline = cx.clock().real_instant() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
@@ -50,34 +50,34 @@ async fn serve(
     }
     let has_acknowledgements = named.values().any(|batches| !batches.is_empty());
     let added = Vec::from_iter(named.keys().map(|id| (*id, cx.replicas().topic_by_id(id.0).is_some())));
-    let wanted = begin(cx, &member, request, &added, has_acknowledgements);
-    if wanted == Err(ResponseError::ShareSessionLimitReached) {
-        // Clients ask again at once.
+    let to_fetch = begin(cx, &member, request, &added, has_acknowledgements);
+    if to_fetch == Err(ResponseError::ShareSessionLimitReached) {
+        // Clients retry this error at once, so the response is held back until the deadline.
         cx.park(sleep_until(deadline.into())).await;
     }
-    let wanted = wanted?;
+    let to_fetch = to_fetch?;
     let acknowledged = if has_acknowledgements {
         acknowledge(cx, share_coordinator, &member, named).await
     } else {
         IndexMap::new()
     };
 
-    restore_subscriptions(cx, share_coordinator, &member, &wanted).await?;
-    let mut answers = fetch(cx, share_coordinator, &member, request, wanted, deadline).await;
+    restore_subscriptions(cx, share_coordinator, &member, &to_fetch).await?;
+    let mut answers = fetch(cx, share_coordinator, &member, request, to_fetch, deadline).await;
     match request.share_session_epoch {
         OPENING_EPOCH => {}
         CLOSING_EPOCH => close_session(cx.shared, share_coordinator, &member, None).await,
         _ => cx.shared.share_sessions.trim(&member, &mut answers),
     }
-    // A first fetch has stored where the group starts.
+    // A first fetch stores where the group starts, which must be durable before the response.
     synced(share_coordinator, &member.group).await?;
     for (id, outcome) in acknowledged {
-        answers.entry(id).or_insert_with(|| Answer::empty(Ok(()))).acknowledged = outcome;
+        answers.entry(id).or_insert_with(|| PartitionResult::empty(Ok(()))).acknowledged = outcome;
     }
     Ok((cx.metadata().group_config(&member.group).share.record_lock_ms, answers))
 }
 
-/// What the request fetches from or acknowledges, by itself or through its session.
+/// Returns the partitions that the request fetches from or acknowledges, directly or through its session.
 pub(in crate::api) fn fetched_partitions(cx: &Context<'_>, request: &ShareFetchRequest) -> Vec<PartitionId> {
     let member = Member::new(cx, request.group_id.as_ref(), request.member_id.as_ref()).ok();
     let member = member.filter(|_| request.share_session_epoch > OPENING_EPOCH);
@@ -86,7 +86,7 @@ pub(in crate::api) fn fetched_partitions(cx: &Context<'_>, request: &ShareFetchR
     let forgotten = distinct(forgotten(request));
     partitions.retain(|id| !forgotten.contains(id));
     for topic in &request.topics {
-        partitions.extend(topic.partitions.iter().map(|asked| (topic.topic_id, asked.partition_index)));
+        partitions.extend(topic.partitions.iter().map(|requested| (topic.topic_id, requested.partition_index)));
     }
     partitions
 }
@@ -100,7 +100,7 @@ fn wire_batch(batch: &AcknowledgementBatch) -> WireBatch<'_> {
     (batch.first_offset, batch.last_offset, &batch.acknowledge_types)
 }
 
-/// Takes the request into its session, and returns the partitions to fetch from.
+/// Applies the request to its session, and returns the partitions to fetch from.
 fn begin(
     cx: &Context<'_>,
     member: &Member,
@@ -120,15 +120,16 @@ fn begin(
     }
 }
 
-/// A crash may have kept a member's assignment, and not the state that its heartbeat made to go with it.
+/// Recreates missing share state. A crash may have kept a member's assignment, but lost the share state that its
+/// heartbeat created for it.
 async fn restore_subscriptions(
     cx: &Context<'_>,
     share_coordinator: &ShareCoordinator,
     member: &Member,
-    wanted: &[SessionPartition],
+    to_fetch: &[SessionPartition],
 ) -> Result<(), ResponseError> {
     let group = &member.group;
-    let topics = distinct(wanted.iter().map(|((topic, _), _)| *topic))
+    let topics = distinct(to_fetch.iter().map(|((topic, _), _)| *topic))
         .into_iter()
         .filter_map(|id| cx.replicas().topic_by_id(id));
     let lost: Vec<_> = topics
@@ -145,17 +146,17 @@ async fn fetch(
     share_coordinator: &ShareCoordinator,
     member: &Member,
     request: &ShareFetchRequest,
-    wanted: Vec<SessionPartition>,
+    to_fetch: Vec<SessionPartition>,
     deadline: Instant,
-) -> Answers {
+) -> PartitionResults {
     let (mut targets, mut failed) = (Vec::new(), Vec::new());
-    for wanted @ (id, _) in wanted {
-        match resolve(cx, share_coordinator, member, wanted).await {
+    for to_fetch @ (id, _) in to_fetch {
+        match resolve(cx, share_coordinator, member, to_fetch).await {
             Ok(partition) => targets.push((id, partition)),
-            Err(refusal) => failed.push((id, Answer::empty(Err(refusal)))),
+            Err(api_error) => failed.push((id, PartitionResult::empty(Err(api_error)))),
         }
     }
-    let mut answers = Answers::new();
+    let mut answers = PartitionResults::new();
     if !targets.is_empty() && request.max_records > 0 && request.max_bytes > 0 {
         answers = wait_for_records(cx, share_coordinator, member, request, &targets, deadline).await;
     }
@@ -168,7 +169,7 @@ async fn resolve(
     share_coordinator: &ShareCoordinator,
     member: &Member,
     (id, has_existed): SessionPartition,
-) -> Result<Arc<Partition>, Refusal> {
+) -> Result<Arc<Partition>, ApiError> {
     let as_deleted = |error| match error {
         ResponseError::UnknownTopicId if has_existed => ResponseError::UnknownTopicOrPartition,
         error => error,
@@ -176,20 +177,21 @@ async fn resolve(
     let (partition, key) = (find_partition(cx, id).map_err(as_deleted)?, member.key(id));
     if let Some(age) = share_coordinator.starting_age(&key) {
         let started = share_coordinator.start_by_age(&key, &partition, age, cx.clock().now()).await;
-        started.map_err(|error| reported(&partition, error))?;
+        started.map_err(|error| log_and_convert(&partition, error))?;
     }
     Ok(partition)
 }
 
-/// The client hears little of a disk fault, so it is also told to the operator.
-fn reported(partition: &Partition, error: ShareError) -> Refusal {
+/// Converts an error for the client. The client learns little of a disk fault, so that is also logged for the operator.
+fn log_and_convert(partition: &Partition, error: ShareError) -> ApiError {
     if let ShareError::Log(error) = &error {
         partition.log_fault(error);
     }
     error.into()
 }
 
-/// A partition's readers are woken by appends, and also when records come back or its window opens.
+/// Acquires records, waiting until the deadline for some. The wait ends on an append, and also when records are
+/// released or a partition's window of in-flight records has room again.
 async fn wait_for_records(
     cx: &Context<'_>,
     share_coordinator: &ShareCoordinator,
@@ -197,13 +199,13 @@ async fn wait_for_records(
     request: &ShareFetchRequest,
     targets: &[Target],
     deadline: Instant,
-) -> Answers {
+) -> PartitionResults {
     let max_bytes = (request.max_bytes as u64).min(cx.config().max_fetch_bytes);
     let min_bytes = (request.min_bytes.max(0) as u64).min(max_bytes);
     let watch = Watch::new(targets.iter().map(|(_, partition)| partition.clone()).collect());
     loop {
         let is_last = cx.clock().real_instant() >= deadline;
-        let mut round = Round {
+        let mut pass = AcquirePass {
             cx,
             share_coordinator,
             member,
@@ -218,18 +220,18 @@ async fn wait_for_records(
             pinned_files: 0,
             has_skipped: false,
         };
-        let mut answers = Answers::new();
+        let mut answers = PartitionResults::new();
         if is_last || min_bytes <= 1 || has_enough(cx, share_coordinator, member, targets, min_bytes).await {
             for target in targets {
-                answers.extend(round.fetch(target).await);
+                answers.extend(pass.fetch(target).await);
             }
         }
         let all_failed =
             answers.len() == targets.len() && answers.values().all(|answer| answer.fetched.is_err());
-        if is_last || round.has_records || all_failed || min_bytes == 0 && !answers.is_empty() {
+        if is_last || pass.has_records || all_failed || min_bytes == 0 && !answers.is_empty() {
             return answers;
         }
-        if round.has_skipped {
+        if pass.has_skipped {
             cx.gate().yield_now().await;
         } else {
             let _ = cx.park(timeout_at(deadline.into(), watch.news())).await;
@@ -237,7 +239,7 @@ async fn wait_for_records(
     }
 }
 
-/// An error is enough too: the round that follows meets it again, and reports it.
+/// Whether `min_bytes` could be acquired. An error also counts as enough: the next pass meets it again, and reports it.
 async fn has_enough(
     cx: &Context<'_>,
     share_coordinator: &ShareCoordinator,
@@ -254,8 +256,8 @@ async fn has_enough(
     bytes >= min_bytes
 }
 
-/// One attempt on all the partitions, under the response's limits.
-struct Round<'a> {
+/// One attempt to acquire records from all the partitions, under the response's limits.
+struct AcquirePass<'a> {
     cx: &'a Context<'a>,
     share_coordinator: &'a ShareCoordinator,
     member: &'a Member,
@@ -267,11 +269,11 @@ struct Round<'a> {
     has_skipped: bool,
 }
 
-impl Round<'_> {
-    /// As in Kafka, a partition whose window is full gets no answer.
-    async fn fetch(&mut self, (id, partition): &Target) -> Option<(PartitionId, Answer)> {
+impl AcquirePass<'_> {
+    /// Acquires one partition's records. As in Kafka, a partition whose in-flight window is full is left out.
+    async fn fetch(&mut self, (id, partition): &Target) -> Option<(PartitionId, PartitionResult)> {
         if let Err(error) = self.cx.require_leader(partition) {
-            return Some((*id, Answer::empty(Err(error.into()))));
+            return Some((*id, PartitionResult::empty(Err(error.into()))));
         }
         // The first batch comes whatever its size, or a member would never get past a large one.
         let limit = (self.bytes_left, !self.has_records);
@@ -281,7 +283,7 @@ impl Round<'_> {
             .await
         {
             Ok(delivery) => delivery?,
-            Err(error) => return Some((*id, Answer::empty(Err(reported(partition, error))))),
+            Err(error) => return Some((*id, PartitionResult::empty(Err(log_and_convert(partition, error))))),
         };
         self.has_skipped |= delivery.has_skipped;
         self.demand.max_records -= delivery.acquired.iter().map(Acquired::len).sum::<i64>();
@@ -293,10 +295,11 @@ impl Round<'_> {
         if self.demand.max_records <= 0 {
             self.bytes_left = 0;
         }
-        Some((*id, Answer { records, acquired: delivery.acquired, ..Answer::empty(Ok(())) }))
+        Some((*id, PartitionResult { records, acquired: delivery.acquired, ..PartitionResult::empty(Ok(())) }))
     }
 
-    /// The records are already the member's, so a limit that they reach only holds back the partitions after them.
+    /// Adds records to the response. The member has already acquired them, so they are sent even past a limit, which
+    /// only holds back the partitions after them.
     async fn take(&mut self, partition: &Partition, slice: FileSlice) -> Records {
         self.has_records = true;
         self.bytes_left = self.bytes_left.saturating_sub(slice.size);

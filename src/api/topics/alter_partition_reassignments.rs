@@ -2,7 +2,7 @@
 
 use super::ids;
 use crate::api::Context;
-use crate::api::errors::{Coded, Refusal};
+use crate::api::errors::{ToResponseError, ApiError};
 use crate::metadata::{AdminError, Controller};
 use crate::protocol::messages::alter_partition_reassignments_request::ReassignableTopic;
 use crate::protocol::messages::alter_partition_reassignments_response::{
@@ -18,14 +18,14 @@ pub(in crate::api) async fn handle(
     let moves = Vec::from_iter(request.topics.iter().flat_map(|topic| {
         let partitions = topic.partitions.iter();
         partitions
-            .map(|asked| ((topic.name.as_str(), asked.partition_index), asked.replicas.as_deref().map(ids)))
+            .map(|requested| ((topic.name.as_str(), requested.partition_index), requested.replicas.as_deref().map(ids)))
     }));
     let may_change_factor = request.allow_replication_factor_change;
     let mut outcomes = controller.reassign(&moves, may_change_factor).await.into_iter();
     let answer_topic = |topic: &ReassignableTopic| {
-        let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
-            let (code, message) = Refusal::fields(&outcome.map_err(refusal));
-            let answer = ReassignablePartitionResponse::default().with_partition_index(asked.partition_index);
+        let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(requested, outcome)| {
+            let (code, message) = ApiError::fields(&outcome.map_err(to_api_error));
+            let answer = ReassignablePartitionResponse::default().with_partition_index(requested.partition_index);
             answer.with_error_code(code).with_error_message(message)
         });
         ReassignableTopicResponse::default()
@@ -33,15 +33,15 @@ pub(in crate::api) async fn handle(
             .with_partitions(partitions.collect())
     };
     AlterPartitionReassignmentsResponse::default()
-        // Kafka leaves it empty, not null, when it has nothing to do.
+        // Kafka leaves the message empty, not null, when the request names no topics.
         .with_error_message(request.topics.is_empty().then(Default::default))
         .with_allow_replication_factor_change(may_change_factor)
         .with_responses(request.topics.iter().map(answer_topic).collect())
 }
 
-fn refusal(error: AdminError) -> Refusal {
+fn to_api_error(error: AdminError) -> ApiError {
     match error {
-        // Kafka gives this one no message.
+        // Kafka sends NO_REASSIGNMENT_IN_PROGRESS without a message.
         AdminError::NoReassignment => error.code().into(),
         _ => error.into(),
     }

@@ -1,7 +1,7 @@
 //! CreatePartitions (key 37). A topic can only grow.
 
 use super::ids;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::{Context, repeated};
 use crate::metadata::Controller;
 use crate::protocol::messages::create_partitions_request::CreatePartitionsTopic;
@@ -15,7 +15,7 @@ pub(in crate::api) async fn handle(
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
-    let duplicate = || Err(Refusal::invalid_request("Duplicate topic name."));
+    let duplicate = || Err(ApiError::invalid_request("Duplicate topic name."));
     let mut outcomes = Vec::from_iter(repeats.iter().map(|name| (*name, duplicate())));
     for topic in &request.topics {
         if !repeats.contains(&topic.name) {
@@ -23,7 +23,7 @@ pub(in crate::api) async fn handle(
         }
     }
     let results = outcomes.into_iter().map(|(name, outcome)| {
-        let (code, message) = Refusal::fields(&outcome);
+        let (code, message) = ApiError::fields(&outcome);
         CreatePartitionsTopicResult::default()
             .with_name(name.clone())
             .with_error_code(code)
@@ -37,7 +37,7 @@ async fn grow(
     controller: &Controller,
     topic: &CreatePartitionsTopic,
     validate_only: bool,
-) -> Result<(), Refusal> {
+) -> Result<(), ApiError> {
     cx.authorize(Operation::Alter, Resource::Topic(&topic.name))?;
     let assignments: Option<Vec<_>> =
         topic.assignments.as_ref().map(|all| all.iter().map(|one| ids(&one.broker_ids)).collect());

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use uuid::Uuid;
 
 use super::ids;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::{Context, repeated};
 use crate::config::{Overrides, TOPIC_SETTINGS, TopicValues};
 use crate::metadata::{AdminError, Controller, Layout, MAX_NEW_PARTITIONS, NewTopic};
@@ -23,42 +23,43 @@ pub(in crate::api) async fn handle(
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
     let repeats = repeated(request.topics.iter().map(|topic| &topic.name));
-    let (mut asked, mut refused) = (Vec::new(), IndexMap::new());
+    let (mut requested, mut refused) = (Vec::new(), IndexMap::new());
     for topic in &request.topics {
         match admit(cx, &topic.name, repeats.contains(&topic.name)) {
-            Ok(()) => asked.push(topic),
-            Err(refusal) => _ = refused.insert(&topic.name, refusal),
+            Ok(()) => requested.push(topic),
+            Err(api_error) => _ = refused.insert(&topic.name, api_error),
         }
     }
     refused.sort_by_cached_key(|name, _| !repeats.contains(name));
-    let new_topics: Vec<NewTopic> = asked.iter().map(|topic| plan(cx, topic)).collect();
+    let new_topics: Vec<NewTopic> = requested.iter().map(|topic| plan(cx, topic)).collect();
 
-    let size = |(asked, planned): (&&CreatableTopic, &NewTopic)| {
-        planned.layout.as_ref().map_or(asked.num_partitions.max(0) as usize, Layout::partitions)
+    let size = |(requested, planned): (&&CreatableTopic, &NewTopic)| {
+        planned.layout.as_ref().map_or(requested.num_partitions.max(0) as usize, Layout::partitions)
     };
-    if asked.iter().zip(&new_topics).map(size).sum::<usize>() > MAX_NEW_PARTITIONS {
+    if requested.iter().zip(&new_topics).map(size).sum::<usize>() > MAX_NEW_PARTITIONS {
         let topics =
             request.topics.iter().map(|topic| failure(&topic.name, AdminError::TooManyNewPartitions.into()));
         return CreateTopicsResponse::default().with_topics(topics.collect());
     }
     let created = controller.create_topics(&new_topics, request.validate_only).await;
     let results =
-        asked.iter().zip(new_topics).zip(created).map(|((asked, planned), created)| match created {
-            Ok(id) => success(cx, planned, id).with_name(asked.name.clone()),
-            Err(error) => failure(&asked.name, error.into()),
+        requested.iter().zip(new_topics).zip(created).map(|((requested, planned), created)| match created {
+            Ok(id) => success(cx, planned, id).with_name(requested.name.clone()),
+            Err(error) => failure(&requested.name, error.into()),
         });
-    let refusals = refused.into_iter().map(|(name, refusal)| failure(name, refusal));
+    let refusals = refused.into_iter().map(|(name, api_error)| failure(name, api_error));
     CreateTopicsResponse::default().with_topics(results.chain(refusals).collect())
 }
 
-fn admit(cx: &Context<'_>, name: &str, is_repeated: bool) -> Result<(), Refusal> {
+/// Makes the checks that come before the controller's: a duplicate name, the reserved name, and the caller's rights.
+fn admit(cx: &Context<'_>, name: &str, is_repeated: bool) -> Result<(), ApiError> {
     if is_repeated {
-        return Err(Refusal::invalid_request("Duplicate topic name."));
+        return Err(ApiError::invalid_request("Duplicate topic name."));
     }
     if name == RESERVED_NAME {
-        return Err(Refusal::invalid_request("This topic name is reserved."));
+        return Err(ApiError::invalid_request("This topic name is reserved."));
     }
-    cx.authorize_creating(name).map_err(Refusal::denied)
+    cx.authorize_creating(name).map_err(ApiError::denied)
 }
 
 fn plan(cx: &Context<'_>, topic: &CreatableTopic) -> NewTopic {
@@ -72,6 +73,7 @@ fn plan(cx: &Context<'_>, topic: &CreatableTopic) -> NewTopic {
     NewTopic { name: topic.name.to_string(), layout: lay_out(cx, topic), overrides: overrides.collect() }
 }
 
+/// Places the topic's replicas, by the request's manual assignment if it has one.
 fn lay_out(cx: &Context<'_>, topic: &CreatableTopic) -> Result<Layout, AdminError> {
     if topic.assignments.is_empty() {
         return cx.metadata().image().spread(topic.num_partitions, topic.replication_factor);
@@ -117,7 +119,7 @@ fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult 
         .with_configs(Some(configs.collect()))
 }
 
-fn failure(name: &TopicName, refusal: Refusal) -> CreatableTopicResult {
+fn failure(name: &TopicName, api_error: ApiError) -> CreatableTopicResult {
     let result = CreatableTopicResult::default().with_name(name.clone());
-    result.with_error_code(refusal.error.code()).with_error_message(refusal.message)
+    result.with_error_code(api_error.error.code()).with_error_message(api_error.message)
 }

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::api::{Context, distinct, repeated};
 use crate::coordinator::Coordinators;
 use crate::metadata::AdminError;
@@ -11,6 +11,7 @@ use crate::protocol::messages::delete_topics_response::DeletableTopicResult;
 use crate::protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 use crate::security::{Operation, Resource};
 
+/// A topic's name and id. A request gives one of them, and leaves the other `None` or nil.
 type Reference = (Option<TopicName>, Uuid);
 
 pub(in crate::api) async fn handle(
@@ -22,16 +23,16 @@ pub(in crate::api) async fn handle(
     let named: Vec<Reference> =
         by_name.chain(request.topics.into_iter().map(|topic| (topic.name, topic.topic_id))).collect();
     let repeats = repeated(&named);
-    let mut outcomes: Vec<(Reference, Result<(), Refusal>)> = Vec::new();
+    let mut outcomes: Vec<(Reference, Result<(), ApiError>)> = Vec::new();
     for reference in distinct(&named) {
         let found = if repeats.contains(reference) {
-            Err(Refusal::invalid_request("Duplicate topic."))
+            Err(ApiError::invalid_request("Duplicate topic."))
         } else {
             find(cx, reference)
         };
         outcomes.push(match found {
             Ok(found) => authorize_found(cx, reference, found),
-            Err(refusal) => (reference.clone(), Err(refusal)),
+            Err(api_error) => (reference.clone(), Err(api_error)),
         });
     }
 
@@ -40,7 +41,7 @@ pub(in crate::api) async fn handle(
     let mut seen = std::collections::HashSet::new();
     outcomes.retain_mut(|((_, id), outcome)| {
         if outcome.is_ok() && named_both_ways.contains(id) {
-            *outcome = Err(Refusal::invalid_request(
+            *outcome = Err(ApiError::invalid_request(
                 "The provided topic name maps to an ID that was already supplied.",
             ));
             return seen.insert(*id);
@@ -48,16 +49,15 @@ pub(in crate::api) async fn handle(
         true
     });
 
-    let mut doomed: Vec<_> = outcomes.iter_mut().filter(|(_, outcome)| outcome.is_ok()).collect();
-    let ids: Vec<Uuid> = doomed.iter().map(|((_, id), _)| *id).collect();
+    let mut to_delete: Vec<_> = outcomes.iter_mut().filter(|(_, outcome)| outcome.is_ok()).collect();
+    let ids: Vec<Uuid> = to_delete.iter().map(|((_, id), _)| *id).collect();
     let deleted = coordinators.delete_topics(&ids).await;
-    doomed
-        .iter_mut()
-        .zip(deleted)
-        .for_each(|((_, outcome), deleted)| *outcome = deleted.map_err(Refusal::from));
+    for ((_, outcome), deleted) in to_delete.iter_mut().zip(deleted) {
+        *outcome = deleted.map_err(ApiError::from);
+    }
 
     let results = outcomes.into_iter().map(|((name, id), outcome)| {
-        let (code, message) = Refusal::fields(&outcome);
+        let (code, message) = ApiError::fields(&outcome);
         DeletableTopicResult::default()
             .with_name(name)
             .with_topic_id(id)
@@ -67,7 +67,7 @@ pub(in crate::api) async fn handle(
     DeleteTopicsResponse::default().with_responses(results.collect())
 }
 
-/// Whoever may delete on the cluster needs no right to a topic.
+/// Checks a right on a topic. A caller with Delete on the cluster needs none.
 fn authorize(cx: &Context<'_>, operation: Operation, name: &str) -> Result<(), ResponseError> {
     if cx.allows(Operation::Delete, Resource::Cluster) {
         Ok(())
@@ -76,37 +76,37 @@ fn authorize(cx: &Context<'_>, operation: Operation, name: &str) -> Result<(), R
     }
 }
 
-/// A refusal tells the name behind an id only to those who may describe the topic.
+/// Checks for Delete. A denial reveals the name behind an id only to a caller who may describe the topic.
 fn authorize_found(
     cx: &Context<'_>,
-    asked: &Reference,
+    requested: &Reference,
     found: Reference,
-) -> (Reference, Result<(), Refusal>) {
+) -> (Reference, Result<(), ApiError>) {
     let name = found.0.clone().unwrap_or_default();
     let allowed = authorize(cx, Operation::Delete, &name);
     let may_know =
-        allowed.is_ok() || asked.0.is_none() && cx.allows(Operation::Describe, Resource::Topic(&name));
-    (if may_know { found } else { asked.clone() }, allowed.map_err(Refusal::denied))
+        allowed.is_ok() || requested.0.is_none() && cx.allows(Operation::Describe, Resource::Topic(&name));
+    (if may_know { found } else { requested.clone() }, allowed.map_err(ApiError::denied))
 }
 
-/// Gives both the name and the id.
-fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, Refusal> {
+/// Looks a topic up by its name or its id, and returns both.
+fn find(cx: &Context<'_>, (name, id): &Reference) -> Result<Reference, ApiError> {
     if !cx.config().can_delete_topics {
         let error =
             if cx.version < 3 { ResponseError::InvalidRequest } else { ResponseError::TopicDeletionDisabled };
-        return Err(Refusal::new(error, "Topic deletion is disabled by delete.topic.enable."));
+        return Err(ApiError::new(error, "Topic deletion is disabled by delete.topic.enable."));
     }
     let topic = match (name, id.is_nil()) {
         (Some(name), true) => {
-            authorize(cx, Operation::Describe, name).map_err(Refusal::denied)?;
+            authorize(cx, Operation::Describe, name).map_err(ApiError::denied)?;
             cx.replicas().topic(name).ok_or(AdminError::UnknownTopic)?
         }
         (None, false) => {
             let unknown =
-                || Refusal::new(ResponseError::UnknownTopicId, "This server does not host this topic ID.");
+                || ApiError::new(ResponseError::UnknownTopicId, "This server does not host this topic ID.");
             cx.replicas().topic_by_id(*id).ok_or_else(unknown)?
         }
-        _ => return Err(Refusal::invalid_request("Specify either a topic name or a topic id.")),
+        _ => return Err(ApiError::invalid_request("Specify either a topic name or a topic id.")),
     };
     Ok((Some(topic.name.clone()), topic.id))
 }

@@ -38,8 +38,11 @@ pub(in crate::api) async fn handle(
         if asks_for_all {
             return cx.allows(Operation::Describe, Resource::Topic(name));
         }
-        let allowed = cx.authorize(Operation::Describe, Resource::Topic(name));
-        allowed.map_err(|error| denied.push(failure(name.clone(), error))).is_ok()
+        if let Err(error) = cx.authorize(Operation::Describe, Resource::Topic(name)) {
+            denied.push(failure(name.clone(), error));
+            return false;
+        }
+        true
     });
 
     let limit = cx.config().max_described_partitions.min(request.response_partition_limit);
@@ -87,7 +90,7 @@ pub(in crate::api) async fn handle(
 }
 
 fn describe(cx: &Context<'_>, index: i32, partition: &Partition) -> DescribeTopicPartitionsResponsePartition {
-    let shown = cx.show(partition);
+    let shown = cx.partition_metadata(partition);
     DescribeTopicPartitionsResponsePartition::default()
         .with_partition_index(index)
         .with_leader_id(shown.leader.unwrap_or(BrokerId(-1)))

@@ -1,7 +1,7 @@
-//! ElectLeaders (key 43). Asked about all partitions, it leaves out those that need no election.
+//! ElectLeaders (key 43, KIP-460). A request for all partitions gets no result for those that need no election.
 
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::metadata::{Controller, Election};
 use crate::protocol::ResponseError;
 use crate::protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
@@ -29,22 +29,22 @@ pub(in crate::api) async fn handle(
     let election = usize::try_from(request.election_type)
         .ok()
         .and_then(|kind| [Election::Preferred, Election::Unclean].get(kind));
-    let outcomes: Vec<Result<(), Refusal>> = match election {
+    let outcomes: Vec<Result<(), ApiError>> = match election {
         Some(election) => {
             let outcomes = controller.elect_leaders(*election, &named).await;
             outcomes.into_iter().map(|outcome| Ok(outcome?)).collect()
         }
         None => {
             response.error_code = ResponseError::InvalidRequest.code();
-            let refusal =
-                Refusal::invalid_request(format!("Unknown election type {}", request.election_type));
+            let api_error =
+                ApiError::invalid_request(format!("Unknown election type {}", request.election_type));
             if asks_for_all {
                 return response;
             }
-            vec![Err(refusal); named.len()]
+            vec![Err(api_error); named.len()]
         }
     };
-    let mut outcomes = outcomes.iter().map(Refusal::fields);
+    let mut outcomes = outcomes.iter().map(ApiError::fields);
     let answer_topic = |(name, indexes): (TopicName, Vec<i32>)| {
         let results = indexes.into_iter().zip(&mut outcomes).map(|(index, (code, message))| {
             PartitionResult::default()

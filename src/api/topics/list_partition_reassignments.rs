@@ -1,4 +1,4 @@
-//! ListPartitionReassignments (key 46). With one copy of the data, no move is ever under way.
+//! ListPartitionReassignments (key 46). The brokers share one copy of the data, so no reassignment is ever in progress.
 
 use crate::api::Context;
 use crate::protocol::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};

@@ -1,4 +1,4 @@
-//! The APIs that administer topics.
+//! The APIs that administer topics and their partitions' replicas. The handlers keep no state of their own.
 
 pub(super) mod alter_partition_reassignments;
 pub(super) mod create_partitions;

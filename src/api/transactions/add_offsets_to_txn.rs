@@ -1,6 +1,6 @@
 //! AddOffsetsToTxn (key 25). It adds the partition of `__consumer_offsets` that holds the group.
 
-use super::{fenced_unless, lock, offsets_partition};
+use super::{downgrade_fenced_unless, lock, offsets_partition};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::coordinator::group::GroupCoordinator;
@@ -15,7 +15,7 @@ pub(in crate::api) async fn handle(
     request: AddOffsetsToTxnRequest,
 ) -> AddOffsetsToTxnResponse {
     let added =
-        add(cx, group_coordinator, txn_coordinator, &request).await.map_err(fenced_unless(cx.version >= 2));
+        add(cx, group_coordinator, txn_coordinator, &request).await.map_err(downgrade_fenced_unless(cx.version >= 2));
     AddOffsetsToTxnResponse::default().with_error_code(error_code(&added))
 }
 

@@ -1,9 +1,9 @@
-//! AddPartitionsToTxn (key 24). All of a transaction's partitions are added, or none. From version 4 it is
-//! what brokers send each other: it takes many transactions, and may only verify.
+//! AddPartitionsToTxn (key 24). Adds all of the named partitions to a transaction, or none. From version 4 it is a
+//! request between brokers, which takes many transactions and may only verify that the partitions were added (KIP-890).
 
 use indexmap::IndexMap;
 
-use super::{fenced_unless, lock};
+use super::{downgrade_fenced_unless, lock};
 use crate::api::errors::error_code;
 use crate::api::{Context, distinct};
 use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
@@ -55,21 +55,24 @@ type Partition = (StrBytes, i32);
 async fn answer(
     cx: &Context<'_>,
     txn_coordinator: &TransactionCoordinator,
-    asked: &AddPartitionsToTxnTransaction,
+    requested: &AddPartitionsToTxnTransaction,
 ) -> Vec<AddPartitionsToTxnTopicResult> {
-    let named = asked
+    let named = requested
         .topics
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|index| (topic.name.0.clone(), *index)));
     let partitions = Vec::from_iter(distinct(named));
     let found = Vec::from_iter(partitions.iter().map(|partition| find(cx, partition)));
     if found.iter().any(Result::is_err) {
-        let results = found.into_iter().map(|found| found.and(Err(ResponseError::OperationNotAttempted)));
+        let results = found.into_iter().map(|found| match found {
+            Ok(()) => Err(ResponseError::OperationNotAttempted),
+            Err(error) => Err(error),
+        });
         return answer_each(&partitions, results);
     }
-    let producer = Producer { id: asked.producer_id.0, epoch: asked.producer_epoch };
-    if asked.verify_only {
-        let transaction = lock(cx, txn_coordinator, &asked.transactional_id).await;
+    let producer = Producer { id: requested.producer_id.0, epoch: requested.producer_epoch };
+    if requested.verify_only {
+        let transaction = lock(cx, txn_coordinator, &requested.transactional_id).await;
         let mut results = Vec::new();
         for (topic, index) in &partitions {
             results.push(match &transaction {
@@ -81,17 +84,17 @@ async fn answer(
     }
     let txn_version = if cx.version >= 4 { TransactionVersion::V2 } else { TransactionVersion::V1 };
     let added = async {
-        lock(cx, txn_coordinator, &asked.transactional_id)
+        lock(cx, txn_coordinator, &requested.transactional_id)
             .await?
             .add(producer, &partitions, txn_version)
             .await
     };
-    let added = added.await.map_err(fenced_unless(cx.version >= 2));
-    // As in Kafka, this answer mirrors the request, repeats included.
+    let added = added.await.map_err(downgrade_fenced_unless(cx.version >= 2));
+    // As in Kafka, this response mirrors the request, including its duplicates.
     let mirror = |topic: &AddPartitionsToTxnTopic| {
         topic_result(topic.name.clone(), topic.partitions.iter().map(|index| (*index, added)))
     };
-    asked.topics.iter().map(mirror).collect()
+    requested.topics.iter().map(mirror).collect()
 }
 
 fn find(cx: &Context<'_>, (topic, index): &Partition) -> Result<(), ResponseError> {

@@ -1,4 +1,4 @@
-//! DescribeTransactions (key 65).
+//! DescribeTransactions (key 65, KIP-664). Topics that the caller may not describe are left out.
 
 use super::shard;
 use crate::api::Context;

@@ -3,7 +3,7 @@
 //! Kafka answers once the outcome is stored. We also write the markers first, so a client that goes straight
 //! on does not meet CONCURRENT_TRANSACTIONS.
 
-use super::{fenced_unless, lock};
+use super::{downgrade_fenced_unless, lock};
 use crate::api::Context;
 use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
 use crate::protocol::Producer;
@@ -22,7 +22,7 @@ pub(in crate::api) async fn handle(
         lock(cx, txn_coordinator, &request.transactional_id).await?.end(producer, outcome, txn_version).await
     }
     .await;
-    match ended.map_err(fenced_unless(cx.version >= 2)) {
+    match ended.map_err(downgrade_fenced_unless(cx.version >= 2)) {
         Ok(next) => {
             EndTxnResponse::default().with_producer_id(ProducerId(next.id)).with_producer_epoch(next.epoch)
         }

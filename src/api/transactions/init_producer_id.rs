@@ -1,7 +1,7 @@
 //! InitProducerId (key 22). A transactional id keeps its producer id, at a higher epoch each time. Any other
 //! producer gets a fresh one.
 
-use super::{fenced_unless, lock};
+use super::{downgrade_fenced_unless, lock};
 use crate::api::Context;
 use crate::api::errors::error_code;
 use crate::coordinator::txn::TransactionCoordinator;
@@ -29,7 +29,7 @@ pub(in crate::api) async fn handle(
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
     let issued =
-        issue(cx, controller, txn_coordinator, &request).await.map_err(fenced_unless(cx.version >= 4));
+        issue(cx, controller, txn_coordinator, &request).await.map_err(downgrade_fenced_unless(cx.version >= 4));
     let producer = issued.unwrap_or(Producer::NONE);
     InitProducerIdResponse::default()
         .with_error_code(error_code(&issued))
@@ -52,7 +52,7 @@ async fn issue(
             .filter(|was| *was != Producer::NONE);
         return lock(cx, txn_coordinator, id).await?.init(was, request.transaction_timeout_ms).await;
     }
-    // The one error of this API that every client retries.
+    // COORDINATOR_LOAD_IN_PROGRESS is the one error of this API that every client retries.
     let id = controller.new_producer_id().await.or(Err(ResponseError::CoordinatorLoadInProgress))?;
     Ok(Producer { id, epoch: 0 })
 }

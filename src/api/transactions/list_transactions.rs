@@ -1,4 +1,5 @@
-//! ListTransactions (key 66). An empty filter lets everything through.
+//! ListTransactions (key 66, KIP-664). Lists the transactions that this broker coordinates. An empty filter matches
+//! all.
 
 use std::collections::HashSet;
 
@@ -11,9 +12,9 @@ use crate::protocol::messages::{
 use crate::protocol::{ResponseError, StrBytes, whole_match};
 use crate::security::{Operation, Resource};
 
-/// Kafka knows these too. No id stays in either.
+/// States that Kafka also accepts in a filter. No transactional id stays in either.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
-/// So that a costly pattern over many ids gives other work its turns.
+/// Ids are matched this many at a time, so that a costly pattern over many ids lets other work run.
 const IDS_PER_SLICE: usize = 64;
 
 pub(in crate::api) async fn handle(

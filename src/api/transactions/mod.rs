@@ -1,4 +1,6 @@
-//! The APIs of the transaction coordinator.
+//! The APIs of the transaction coordinator. The transactions belong to `coordinator::txn`.
+//!
+//! Lock order: a transactional id, then the shard of a group that the transaction commits offsets for.
 
 pub(super) mod add_offsets_to_txn;
 pub(super) mod add_partitions_to_txn;
@@ -16,7 +18,7 @@ use crate::coordinator::txn::{LockedTransaction, TransactionCoordinator, Transac
 use crate::metadata::OFFSETS_TOPIC;
 use crate::protocol::{ResponseError, StrBytes};
 
-/// The shard that holds this id, if this broker is its coordinator.
+/// Returns the shard that holds this transactional id, if this broker is its coordinator.
 async fn shard<'a>(
     cx: &Context<'_>,
     txn_coordinator: &'a TransactionCoordinator,
@@ -35,7 +37,8 @@ async fn lock<'a>(
     lock_for_writer(cx, txn_coordinator, id).await
 }
 
-/// Locks the transactional id on any broker. In Kafka, the partition's leader would ask the coordinator.
+/// Locks the transactional id for a Produce or a TxnOffsetCommit, whichever broker coordinates it. In Kafka, the
+/// partition's leader would ask the coordinator.
 pub(super) async fn lock_for_writer<'a>(
     cx: &Context<'_>,
     txn_coordinator: &'a TransactionCoordinator,
@@ -45,7 +48,7 @@ pub(super) async fn lock_for_writer<'a>(
     txn_coordinator.transaction(id, cx.clock().now()).await
 }
 
-/// The partition of `__consumer_offsets` that holds this group.
+/// Returns the partition of `__consumer_offsets` that holds this group.
 async fn offsets_partition(
     group_coordinator: &GroupCoordinator,
     group_id: &str,
@@ -55,8 +58,8 @@ async fn offsets_partition(
     Ok((OFFSETS_TOPIC.into(), index as i32))
 }
 
-/// Older versions have no PRODUCER_FENCED (KIP-588).
-fn fenced_unless(knows_fenced: bool) -> impl Fn(ResponseError) -> ResponseError {
+/// Replaces PRODUCER_FENCED with INVALID_PRODUCER_EPOCH, for the versions that do not know it (KIP-588).
+fn downgrade_fenced_unless(knows_fenced: bool) -> impl Fn(ResponseError) -> ResponseError {
     move |error| {
         if error == ResponseError::ProducerFenced && !knows_fenced {
             ResponseError::InvalidProducerEpoch
@@ -66,9 +69,10 @@ fn fenced_unless(knows_fenced: bool) -> impl Fn(ResponseError) -> ResponseError 
     }
 }
 
-/// The coordinator's refusal, as the writer of records or offsets is told it (KIP-890).
-pub(super) fn for_writer(error: ResponseError, knows_abortable: bool) -> ResponseError {
-    match fenced_unless(false)(error) {
+/// Translates the coordinator's error for a Produce or a TxnOffsetCommit. Older versions do not know
+/// TRANSACTION_ABORTABLE (KIP-890).
+pub(super) fn writer_error(error: ResponseError, knows_abortable: bool) -> ResponseError {
+    match downgrade_fenced_unless(false)(error) {
         ResponseError::TransactionAbortable if !knows_abortable => ResponseError::InvalidTxnState,
         error => error,
     }

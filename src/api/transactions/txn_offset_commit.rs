@@ -1,9 +1,10 @@
-//! TxnOffsetCommit (key 28). From version 5 it adds the group's partition to the transaction by itself.
+//! TxnOffsetCommit (key 28). Commits a group's offsets as part of a transaction. From version 5 it also adds the
+//! group's partition of `__consumer_offsets` to the transaction, so no AddOffsetsToTxn is needed (KIP-890).
 
-use super::{for_writer, lock_for_writer, offsets_partition};
+use super::{writer_error, lock_for_writer, offsets_partition};
 use crate::api::Context;
-use crate::api::groups::commit::{self, Asked};
-use crate::api::groups::{self};
+use crate::api::groups::commit::{self, PartitionCommit};
+use crate::api::groups;
 use crate::coordinator::group::{Caller, GroupCoordinator, NewOffset};
 use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
 use crate::protocol::messages::txn_offset_commit_response::{
@@ -18,8 +19,8 @@ pub(in crate::api) async fn handle(
     txn_coordinator: &TransactionCoordinator,
     request: TxnOffsetCommitRequest,
 ) -> TxnOffsetCommitResponse {
-    let asked = request.topics.iter().map(|topic| {
-        let partitions = topic.partitions.iter().map(|partition| Asked {
+    let requested = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|partition| PartitionCommit {
             index: partition.partition_index,
             offset: partition.committed_offset,
             leader_epoch: partition.committed_leader_epoch,
@@ -27,15 +28,14 @@ pub(in crate::api) async fn handle(
         });
         (&topic.name, partitions)
     });
-    let (offsets, mut answers) = commit::check(cx, asked, None);
-    if answers.has_known_partitions() {
-        answers.note(store(cx, group_coordinator, txn_coordinator, &request, offsets).await);
-    }
-    let topics = answers.by_topic(|index, code| {
+    let checked = commit::check(cx, requested, None);
+    let results =
+        checked.store_with(|offsets| store(cx, group_coordinator, txn_coordinator, &request, offsets)).await;
+    let topics = results.by_topic(|index, code| {
         TxnOffsetCommitResponsePartition::default().with_partition_index(index).with_error_code(code)
     });
-    let topics = topics.map(|(name, answers)| {
-        TxnOffsetCommitResponseTopic::default().with_name(name).with_partitions(answers)
+    let topics = topics.map(|(name, results)| {
+        TxnOffsetCommitResponseTopic::default().with_name(name).with_partitions(results)
     });
     TxnOffsetCommitResponse::default().with_topics(topics.collect())
 }
@@ -55,18 +55,17 @@ async fn store(
         generation: request.generation_id,
     };
     let txn_version = if cx.version >= 5 { TransactionVersion::V2 } else { TransactionVersion::V1 };
-    let (shard, (topic, index)) = (
-        groups::shard(cx, group_coordinator, group_id).await?,
-        offsets_partition(group_coordinator, group_id).await?,
-    );
+    let shard = groups::shard(cx, group_coordinator, group_id).await?;
+    let (topic, index) = offsets_partition(group_coordinator, group_id).await?;
     commit::check_size(cx, group_id, &offsets)?;
     cx.require_replicas(shard)?;
+    // Both locks are released at the end of this block, before the wait for the fsync.
     let stored = async {
         let transaction = lock_for_writer(cx, txn_coordinator, &request.transactional_id).await?;
         transaction
             .admit(producer, &topic, index, txn_version)
             .await
-            .map_err(|error| for_writer(error, cx.version >= 4))?;
+            .map_err(|error| writer_error(error, cx.version >= 4))?;
         let writing = shard.lock().await;
         let now = cx.clock().now();
         writing

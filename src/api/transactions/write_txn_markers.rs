@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::api::Context;
-use crate::api::errors::{Coded, error_code};
+use crate::api::errors::{ToResponseError, error_code};
 use crate::coordinator::txn::TransactionCoordinator;
 use crate::protocol::messages::write_txn_markers_request::WritableTxnMarker;
 use crate::protocol::messages::write_txn_markers_response::{
@@ -14,7 +14,7 @@ use crate::protocol::{Producer, ResponseError};
 use crate::record::{Marker, Outcome};
 use crate::security::{Operation, Resource};
 
-/// By topic, then by partition.
+/// Error codes by topic, then by partition.
 type Codes = IndexMap<TopicName, IndexMap<i32, i16>>;
 
 pub(in crate::api) fn authorize(cx: &Context<'_>, _: &WriteTxnMarkersRequest) -> Result<(), ResponseError> {
@@ -40,14 +40,14 @@ async fn write_all(
     markers: &[WritableTxnMarker],
 ) -> IndexMap<ProducerId, Codes> {
     let mut written: IndexMap<ProducerId, Codes> = IndexMap::new();
-    for asked in markers {
+    for requested in markers {
         let marker = Marker {
-            producer: Producer { id: asked.producer_id.0, epoch: asked.producer_epoch },
-            outcome: Outcome::commit_if(asked.transaction_result),
-            coordinator_epoch: asked.coordinator_epoch,
+            producer: Producer { id: requested.producer_id.0, epoch: requested.producer_epoch },
+            outcome: Outcome::commit_if(requested.transaction_result),
+            coordinator_epoch: requested.coordinator_epoch,
         };
-        for topic in asked.topics.iter().filter(|topic| !topic.partition_indexes.is_empty()) {
-            let codes = written.entry(asked.producer_id).or_default().entry(topic.name.clone()).or_default();
+        for topic in requested.topics.iter().filter(|topic| !topic.partition_indexes.is_empty()) {
+            let codes = written.entry(requested.producer_id).or_default().entry(topic.name.clone()).or_default();
             for index in &topic.partition_indexes {
                 codes.insert(
                     *index,

@@ -10,19 +10,19 @@ use crate::protocol::messages::{FetchRequest, ProducerId, TopicName};
 use crate::protocol::{Message, Request};
 
 /// One partition's answer in both forms.
-fn random_partition(rng: &mut Rng, cx: &Context<'_>, topic: TopicRef) -> (Fetched, PartitionData) {
-    let mut ours = Fetched::new(FetchPartition {
+fn random_partition(rng: &mut Rng, cx: &Context<'_>, topic: TopicRef) -> (FetchedPartition, PartitionData) {
+    let mut ours = FetchedPartition::new(FetchPartition {
         topic,
-        known_as: None,
+        resolved_name: None,
         index: rng.i32(..),
         offset: Offset(0),
         max_bytes: 0,
         current_leader_epoch: -1,
         last_fetched_epoch: -1,
     });
-    let mut data = PartitionData::default().with_partition_index(ours.wanted.index).with_high_watermark(-1);
+    let mut data = PartitionData::default().with_partition_index(ours.requested.index).with_high_watermark(-1);
     let records: Vec<u8> = std::iter::repeat_with(|| rng.u8(..))
-        .take([0, 1, 127, 300][ours.wanted.index as usize % 4])
+        .take([0, 1, 127, 300][ours.requested.index as usize % 4])
         .collect();
     (ours.records, data.records) = (Records::Copied(records.clone()), Some(records.into()));
     if rng.bool() {
@@ -97,6 +97,6 @@ fn our_encoding_is_the_crates_byte_for_byte() {
             response.node_endpoints.push(endpoint.with_port(peer.advertised_ports[0].into()));
         }
         let ours = encode(&cx, 0, response.session_id, fetched).unwrap();
-        assert_eq!(ours.bytes, cx.envelope().seal(response).unwrap().bytes, "version {version}");
+        assert_eq!(ours.bytes, cx.framer().encode(response).unwrap().bytes, "version {version}");
     }
 }

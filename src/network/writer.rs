@@ -1,5 +1,5 @@
-//! Sends responses: small ones together, and large ranges of files without passing through our memory,
-//! unless they have to be encrypted.
+//! Sends responses. Small ones are written together, and large ranges of log files go from the file to the socket
+//! without passing through our memory, unless they have to be encrypted.
 
 use std::collections::VecDeque;
 use std::io;
@@ -11,43 +11,44 @@ use tokio::net::TcpStream;
 use tokio::net::tcp::WriteHalf;
 use tokio::time::timeout;
 
-use super::connection::Closed;
+use super::connection::CloseReason;
 use super::stream::Writer;
 use super::tls_session::TlsSession;
 use crate::api::{Frame, KafkaApis};
 use crate::platform;
 use crate::storage::FileSlice;
 
-/// Responses wait for one another up to this size.
+/// Queued responses are flushed once they reach this size.
 const COALESCE_BYTES: usize = 64 * 1024;
-/// What is read at a time where the system cannot send from a file.
+/// How much is read at a time where the system cannot send from a file.
 const COPY_BYTES: u64 = 256 * 1024;
-/// What is encrypted ahead of the socket: whole TLS records, and few enough to stay in the processor's cache.
+/// How much is encrypted ahead of the socket: whole TLS records, and few enough to stay in the processor's cache.
 const ENCRYPT_BYTES: usize = 7 * 16 * 1024;
 
-pub(super) struct Outbox<'a> {
+pub(super) struct ResponseWriter<'a> {
     socket: WriteHalf<'a>,
     session: Option<&'a TlsSession>,
     apis: &'a KafkaApis,
-    /// How long a client may take nothing.
-    patience: Duration,
+    /// How long the socket may stay unwritable before the connection is closed.
+    time_limit: Duration,
     bytes: Vec<u8>,
+    /// How much of `bytes` has been sent or encrypted.
     sent: usize,
-    /// Each with the position in `bytes` that it goes before.
+    /// The file ranges still to send, each with the position in `bytes` at which it is inserted.
     files: VecDeque<(usize, FileSlice)>,
-    /// Read from the first of `files`, and not yet sent.
+    /// Bytes that were read from the first of `files`, and are not yet sent.
     copied: VecDeque<u8>,
-    /// Where files are read to be encrypted.
+    /// The buffer into which file ranges are read to be encrypted.
     scratch: Vec<u8>,
 }
 
-impl<'a> Outbox<'a> {
-    pub fn new(Writer { socket, session }: Writer<'a>, apis: &'a KafkaApis, patience: Duration) -> Self {
+impl<'a> ResponseWriter<'a> {
+    pub fn new(Writer { socket, session }: Writer<'a>, apis: &'a KafkaApis, time_limit: Duration) -> Self {
         Self {
             socket,
             session,
             apis,
-            patience,
+            time_limit,
             bytes: Vec::new(),
             sent: 0,
             files: VecDeque::new(),
@@ -56,13 +57,14 @@ impl<'a> Outbox<'a> {
         }
     }
 
+    /// Queues a response, and counts its request in the metrics.
     pub fn push(&mut self, frame: Frame) {
-        if let Some(tally) = &frame.tally {
+        if let Some(metrics) = &frame.metrics {
             let shared = &self.apis.shared;
             shared.metrics.count_request(
-                tally.key,
-                shared.clock().real_elapsed(tally.began),
-                &tally.error_codes,
+                metrics.key,
+                shared.clock().real_elapsed(metrics.began),
+                &metrics.error_codes,
             );
         }
         let start = self.bytes.len();
@@ -74,14 +76,14 @@ impl<'a> Outbox<'a> {
         self.bytes.len() >= COALESCE_BYTES || !self.files.is_empty()
     }
 
-    /// Sends everything. It may be dropped at any point and called again.
-    pub async fn flush(&mut self) -> Result<(), Closed> {
+    /// Sends everything that is queued. It is safe to cancel, and to call again.
+    pub async fn flush(&mut self) -> Result<(), CloseReason> {
         while self.has_more() || self.session.is_some_and(TlsSession::has_unsent) {
             match self.send_some().await {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    timeout(self.patience, self.socket.writable())
+                    timeout(self.time_limit, self.socket.writable())
                         .await
-                        .or(Err(Closed::NotReading(self.patience)))??;
+                        .or(Err(CloseReason::NotReading(self.time_limit)))??;
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 sent => sent?,
@@ -129,7 +131,8 @@ impl<'a> Outbox<'a> {
     async fn send_some(&mut self) -> io::Result<()> {
         if let Some(session) = self.session {
             if !session.has_unsent() {
-                // Encrypting is slow enough for a fast reader to keep the socket writable, and the thread ours.
+                // Encrypting is slow enough that a fast reader keeps the socket writable, so this task would never
+                // yield.
                 tokio::task::coop::consume_budget().await;
                 self.encrypt_some(session).await?;
             }
@@ -157,7 +160,7 @@ impl<'a> Outbox<'a> {
     }
 }
 
-/// Sends some of the slice, or else reads some into `copied`, and returns how much.
+/// Sends some of the slice, or else reads some into `copied`. Returns the number of bytes taken.
 fn take_from_file(socket: &TcpStream, slice: &FileSlice, copied: &mut VecDeque<u8>) -> io::Result<u64> {
     let sent = slice.file.descriptor().map_or(Err(io::ErrorKind::Unsupported.into()), |file| {
         socket.try_io(Interest::WRITABLE, || {
@@ -166,7 +169,7 @@ fn take_from_file(socket: &TcpStream, slice: &FileSlice, copied: &mut VecDeque<u
     });
     match sent {
         Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
-        // Not every system, nor every file system, can do it.
+        // Not every operating system or file system supports `sendfile`.
         Err(error) if matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::InvalidInput) => {
             *copied = FileSlice { size: slice.size.min(COPY_BYTES), ..slice.clone() }.read()?.into();
             Ok(copied.len() as u64)

@@ -1,4 +1,5 @@
-//! Limits connections, so that they can never use up the descriptors that the logs need.
+//! Limits connections, so that they can never use up the file descriptors that the logs need. Kafka's counterpart is
+//! `ConnectionQuotas`.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -11,10 +12,10 @@ use crate::clock::Clock;
 use crate::config::BrokerConfig;
 use crate::rate_limited_log::RateLimitedLog;
 
-/// Whatever the settings and the descriptor limit allow.
+/// The most connections, even if the settings and the descriptor limit allow more.
 const MAX_CONNECTIONS: usize = 20_000;
 const MAX_OPEN_FILES: usize = 16_384;
-/// For the runtime, checkpoints, folders being synced, and connections being refused.
+/// Descriptors kept for the runtime, checkpoints, directories being synced, and connections being refused.
 const SPARE_DESCRIPTORS: usize = 96;
 
 /// How the process's descriptors are shared out.
@@ -33,7 +34,7 @@ impl Descriptors {
     }
 }
 
-pub(super) struct Admission {
+pub(super) struct ConnectionQuotas {
     capacity: usize,
     counts: Mutex<Counts>,
     warnings: RateLimitedLog,
@@ -46,25 +47,25 @@ struct Counts {
     by_listener: HashMap<String, usize>,
 }
 
-/// A connection's place, given back on drop.
-pub(super) struct Place<'a> {
-    admission: &'a Admission,
+/// One connection's share of the limits. It is released on drop.
+pub(super) struct ConnectionSlot<'a> {
+    quotas: &'a ConnectionQuotas,
     ip: IpAddr,
     listener: Option<&'a str>,
 }
 
-impl Admission {
+impl ConnectionQuotas {
     pub fn new(capacity: usize, clock: Clock) -> Self {
         Self { capacity, counts: Mutex::default(), warnings: RateLimitedLog::new(clock) }
     }
 
-    /// `listener` is `None` for the HTTP port.
+    /// Takes a slot for a new connection, or logs which limit refuses it. `listener` is `None` for the HTTP port.
     pub fn admit<'a>(
         &'a self,
         address: SocketAddr,
         listener: Option<&'a str>,
         config: &BrokerConfig,
-    ) -> Option<Place<'a>> {
+    ) -> Option<ConnectionSlot<'a>> {
         let (ip, allowed) = (address.ip().to_canonical(), &config.max_connections);
         let (ip_limit, ip_setting) = allowed.of_address(ip);
         let listener_limit = listener.map_or(usize::MAX, |name| allowed.of_listener(name));
@@ -86,17 +87,18 @@ impl Admission {
         if let Some(name) = listener {
             counts.by_listener.insert(name.into(), listener_count + 1);
         }
-        Some(Place { admission: self, ip, listener })
+        Some(ConnectionSlot { quotas: self, ip, listener })
     }
 
+    /// Logs a warning, at a limited rate.
     pub fn warn(&self, message: fmt::Arguments<'_>) {
         self.warnings.warn(message);
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for ConnectionSlot<'_> {
     fn drop(&mut self) {
-        let mut counts = self.admission.counts.lock();
+        let mut counts = self.quotas.counts.lock();
         counts.total -= 1;
         if let Some(count) = self.listener.and_then(|name| counts.by_listener.get_mut(name)) {
             *count -= 1;

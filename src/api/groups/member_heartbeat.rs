@@ -1,33 +1,33 @@
-//! What ConsumerGroupHeartbeat and ShareGroupHeartbeat share.
+//! What ConsumerGroupHeartbeat and ShareGroupHeartbeat share: building a heartbeat, and passing it to the group.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{match_patterns_ahead, shard, write};
 use crate::api::Context;
-use crate::api::errors::Refusal;
+use crate::api::errors::ApiError;
 use crate::coordinator::group::{GroupCoordinator, Heartbeat, HeartbeatResult, Kind, MAX_SUBSCRIPTION_BYTES};
 use crate::protocol::messages::TopicName;
 use crate::protocol::{StrBytes, own};
 
-/// Refuses a field that is there and blank.
-pub(super) fn require_text(field: &str, text: Option<&StrBytes>) -> Result<(), Refusal> {
+/// Refuses a field that is present but blank.
+pub(super) fn require_text(field: &str, text: Option<&StrBytes>) -> Result<(), ApiError> {
     if text.is_some_and(|text| text.trim().is_empty()) {
-        return Err(Refusal::invalid_request(format!("{field} must not be empty.")));
+        return Err(ApiError::invalid_request(format!("{field} must not be empty.")));
     }
     Ok(())
 }
 
-/// With the fields that both kinds of group have.
-pub(super) fn heartbeat(
+/// Builds a heartbeat from the fields that consumer groups and share groups both have.
+pub(super) fn new_heartbeat(
     cx: &Context<'_>,
     kind: Kind,
     (member_id, epoch): (&str, i32),
     rack_id: Option<&str>,
     topics: Option<&[TopicName]>,
-) -> Result<Heartbeat, Refusal> {
+) -> Result<Heartbeat, ApiError> {
     if topics.unwrap_or_default().iter().map(|name| name.len() + 1).sum::<usize>() > MAX_SUBSCRIPTION_BYTES {
-        return Err(Refusal::invalid_request("The subscribed topics' names take more than 1 MiB."));
+        return Err(ApiError::invalid_request("The subscribed topics' names take more than 1 MiB."));
     }
     Ok(Heartbeat {
         kind,
@@ -45,13 +45,13 @@ pub(super) fn heartbeat(
     })
 }
 
-/// In a settled group it never waits for the disk.
-pub(super) async fn beat(
+/// Passes a heartbeat to the group. One that only renews the member's session never waits for the disk.
+pub(super) async fn apply_heartbeat(
     cx: &Context<'_>,
     group_coordinator: &GroupCoordinator,
     group_id: &StrBytes,
     heartbeat: &Heartbeat,
-) -> Result<HeartbeatResult, Refusal> {
+) -> Result<HeartbeatResult, ApiError> {
     let renewed = shard(cx, group_coordinator, group_id).await?.machine()?.renew(
         group_id,
         heartbeat,
