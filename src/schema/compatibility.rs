@@ -1,10 +1,12 @@
-//! Holds a new schema against a subject's versions, at the subject's level.
+//! Checks a new schema against a subject's versions, at the subject's compatibility level. Confluent's counterpart is
+//! `CompatibilityChecker`.
 
 use super::formats::{Roles, Schema};
 use super::{Definition, Entry, Level, RegistryError, Schemas, VersionChoice, Visible};
 
 impl Schemas {
-    /// Why the subject would refuse this schema: against one version, or with `None` as a registration would.
+    /// Lists the reasons why the subject would refuse this schema. It is checked against one version or, if `against`
+    /// is `None`, against the versions that a registration would check.
     pub fn test(
         &self,
         subject: &str,
@@ -14,7 +16,7 @@ impl Schemas {
     ) -> Result<Vec<String>, RegistryError> {
         let versions = match against {
             None => self.versions(subject, Visible::Live).collect(),
-            Some(VersionChoice::Latest) => Vec::from_iter(self.versions(subject, Visible::Live).next_back()),
+            Some(VersionChoice::Latest) => Vec::from_iter(self.latest_version(subject, Visible::Live)),
             Some(VersionChoice::Number(number)) => {
                 vec![
                     self.entry(subject, number, Visible::Live)
@@ -22,11 +24,11 @@ impl Schemas {
                 ]
             }
         };
-        let (_, schema) = self.prepare(subject, definition, normalize, Visible::Live)?;
+        let (_, schema) = self.canonicalize(subject, definition, normalize, Visible::Live)?;
         self.incompatibilities(subject, &schema, &versions)
     }
 
-    /// Those with the newest version that has any, in the shape of Confluent's messages.
+    /// Lists the incompatibilities with the newest of `versions` that has any, in the format of Confluent's messages.
     pub(super) fn incompatibilities(
         &self,
         subject: &str,
@@ -41,25 +43,25 @@ impl Schemas {
             BackwardTransitive | ForwardTransitive | FullTransitive => usize::MAX,
         };
         for entry in versions.iter().rev().take(depth) {
-            let (old, mut faults) = (self.compiled(entry.schema)?, Vec::new());
+            let (old, mut incompatibilities) = (self.compiled(entry.schema)?, Vec::new());
             if !matches!(level, Forward | ForwardTransitive) {
-                faults.extend(new.faults_reading(&old, Roles { reader: "new", writer: "old" }));
+                incompatibilities.extend(new.incompatibilities_reading(&old, Roles { reader: "new", writer: "old" }));
             }
             if !matches!(level, Backward | BackwardTransitive) {
-                faults.extend(old.faults_reading(new, Roles { reader: "old", writer: "new" }));
+                incompatibilities.extend(old.incompatibilities_reading(new, Roles { reader: "old", writer: "new" }));
             }
-            if faults.is_empty() {
+            if incompatibilities.is_empty() {
                 continue;
             }
             let level = serde_json::json!(level);
-            let faults = faults
+            let incompatibilities = incompatibilities
                 .iter()
-                .map(|fault| format!("{{errorType:'{}', description:'{}'}}", fault.kind, fault.description));
+                .map(|found| format!("{{errorType:'{}', description:'{}'}}", found.kind, found.description));
             let context = [
                 format!("{{oldSchemaVersion: {}}}", entry.version),
                 format!("{{compatibility: '{}'}}", level.as_str().unwrap_or_default()),
             ];
-            return Ok(faults.chain(context).collect());
+            return Ok(incompatibilities.chain(context).collect());
         }
         Ok(Vec::new())
     }

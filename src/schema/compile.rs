@@ -1,4 +1,4 @@
-//! Compiles a definition together with all that it refers to, and keeps the results.
+//! Compiles a definition together with all the schemas that it references, and caches the results by schema id.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -8,28 +8,29 @@ use parking_lot::Mutex;
 use super::formats::{Import, Schema};
 use super::{Definition, Reference, RegistryError, Schemas, StoredSchema, Visible};
 
-/// Direct and indirect ones together.
+/// The limit on a schema's direct and indirect references together.
 pub(super) const MAX_REFERENCES: usize = 100;
 const MAX_IMPORTED_BYTES: usize = 4 << 20;
-/// By weight. A schema that is heavier than this is kept alone.
+/// The limit on the total weight of the cache. A schema that is heavier than this is cached alone.
 pub(super) const MAX_CACHED_BYTES: usize = 128 << 20;
 
+/// Compiled schemas by id, shared between snapshots. When it is full, the oldest entry is evicted.
 #[derive(Default)]
-pub(super) struct Cache(Mutex<Kept>);
+pub(super) struct SchemaCache(Mutex<CacheEntries>);
 
-/// A schema, and about how many bytes of memory it holds.
-type Weighed = (Arc<Schema>, usize);
+/// A compiled schema and its weight, which is about how many bytes of memory it holds.
+type CachedSchema = (Arc<Schema>, usize);
 
 #[derive(Default)]
-struct Kept {
-    by_id: HashMap<i32, Weighed>,
+struct CacheEntries {
+    by_id: HashMap<i32, CachedSchema>,
     oldest_first: VecDeque<i32>,
     weight: usize,
 }
 
-impl Kept {
-    fn keep(&mut self, id: i32, (schema, weight): Weighed) {
-        // Two threads may have compiled it at once.
+impl CacheEntries {
+    fn insert(&mut self, id: i32, (schema, weight): CachedSchema) {
+        // Two threads may have compiled the same schema at once.
         if self.by_id.contains_key(&id) {
             return;
         }
@@ -45,49 +46,54 @@ impl Kept {
 }
 
 impl Schemas {
+    /// Returns the compiled schema from the cache, compiling it first if necessary.
     pub fn compiled(&self, stored: &StoredSchema) -> Result<Arc<Schema>, RegistryError> {
-        self.weighed(stored).map(|(schema, _)| schema)
+        self.compiled_with_weight(stored).map(|(schema, _)| schema)
     }
 
-    pub(super) fn weighed(&self, stored: &StoredSchema) -> Result<Weighed, RegistryError> {
-        if let Some(weighed) = self.compiled.0.lock().by_id.get(&stored.id) {
-            return Ok(weighed.clone());
+    pub(super) fn compiled_with_weight(&self, stored: &StoredSchema) -> Result<CachedSchema, RegistryError> {
+        if let Some(cached) = self.compiled.0.lock().by_id.get(&stored.id) {
+            return Ok(cached.clone());
         }
         let (schema, source_bytes) = self.compile_with(&stored.definition, Visible::All)?;
         let weight = schema.weight(source_bytes);
-        let weighed = (Arc::new(schema), weight);
-        self.compiled.0.lock().keep(stored.id, weighed.clone());
-        Ok(weighed)
+        let cached = (Arc::new(schema), weight);
+        self.compiled.0.lock().insert(stored.id, cached.clone());
+        Ok(cached)
     }
 
-    /// Also gives the size of all its sources. `visible` says which versions it may refer to directly.
+    /// Compiles a definition without caching it, and also returns the total size of its sources. `visible` says which
+    /// versions it may reference directly.
     pub(super) fn compile_with(
         &self,
         definition: &Definition,
         visible: Visible,
     ) -> Result<(Schema, usize), RegistryError> {
-        let mut walk = Walk { schemas: self, root: definition, path: Vec::new(), imports: Vec::new() };
-        definition.references.iter().try_for_each(|reference| walk.import(reference, visible))?;
-        let imported_bytes: usize = walk.imports.iter().map(|import| import.text.len()).sum();
+        let mut resolver = ReferenceResolver { schemas: self, root: definition, path: Vec::new(), imports: Vec::new() };
+        for reference in &definition.references {
+            resolver.import(reference, visible)?;
+        }
+        let imported_bytes: usize = resolver.imports.iter().map(|import| import.text.len()).sum();
         if imported_bytes > MAX_IMPORTED_BYTES {
             return Err(RegistryError::TooLarge(format!(
                 "The references hold more than {MAX_IMPORTED_BYTES} bytes"
             )));
         }
-        let schema = Schema::compile(definition.format, &definition.text, &walk.imports)?;
+        let schema = Schema::compile(definition.format, &definition.text, &resolver.imports)?;
         Ok((schema, definition.text.len() + imported_bytes))
     }
 }
 
-struct Walk<'a> {
+/// Follows references depth first, so that each import is listed after the imports that it needs.
+struct ReferenceResolver<'a> {
     schemas: &'a Schemas,
     root: &'a Definition,
-    /// The references that are being followed.
+    /// The chain of references that is being followed, which is used to detect cycles.
     path: Vec<&'a Reference>,
     imports: Vec<Import<'a>>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> ReferenceResolver<'a> {
     fn import(&mut self, reference: &'a Reference, visible: Visible) -> Result<(), RegistryError> {
         let Reference { name, subject, version } = reference;
         let refuse = |problem: &str| {
@@ -113,7 +119,9 @@ impl<'a> Walk<'a> {
             )));
         }
         self.path.push(reference);
-        definition.references.iter().try_for_each(|inner| self.import(inner, Visible::All))?;
+        for inner in &definition.references {
+            self.import(inner, Visible::All)?;
+        }
         self.path.pop();
         self.imports.push(Import { name, text: &definition.text });
         Ok(())

@@ -1,4 +1,4 @@
-//! Deleting versions and subjects: softly, which hides them, and after that for good.
+//! Deletes versions and subjects. A soft delete hides them, and must come before a permanent (hard) delete.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use super::settings::Settings;
 use super::{Decision, Entry, RegistryError, Schemas, VersionChoice, Visible};
 
 impl Schemas {
-    /// Answers with the version's number.
+    /// Decides a soft or permanent delete of one version. The answer is the version's number.
     pub fn delete_version(
         &self,
         subject: &str,
@@ -25,11 +25,11 @@ impl Schemas {
         if is_permanent && !entry.is_deleted {
             return Err(RegistryError::VersionNotSoftDeleted(subject.into(), entry.version));
         }
-        let records = if is_permanent { self.erase(&[entry])? } else { self.hide(subject, &[entry]) };
+        let records = if is_permanent { self.hard_delete(&[entry])? } else { self.soft_delete(subject, &[entry]) };
         Ok(Decision(records, entry.version))
     }
 
-    /// Answers with its versions' numbers.
+    /// Decides a soft or permanent delete of a subject. The answer is the numbers of the deleted versions.
     pub fn delete_subject(
         &self,
         subject: &str,
@@ -45,52 +45,51 @@ impl Schemas {
         if is_permanent && self.has_subject(subject, Visible::Live) {
             return Err(RegistryError::SubjectNotSoftDeleted(subject.into()));
         }
-        let records = if is_permanent { self.erase(&entries)? } else { self.hide(subject, &entries) };
+        let records = if is_permanent { self.hard_delete(&entries)? } else { self.soft_delete(subject, &entries) };
         Ok(Decision(records, entries.iter().map(|entry| entry.version).collect()))
     }
 
     fn check_deletable(&self, subject: &str, entries: &[Entry<'_>]) -> Result<(), RegistryError> {
         self.require_writable(Some(subject))?;
         for entry in entries {
-            refuse_referrers(entry, self.referrers(subject, entry.version, Visible::Live))?;
+            check_unreferenced(entry, self.referrers(subject, entry.version, Visible::Live))?;
         }
         Ok(())
     }
 
-    fn hide(&self, subject: &str, entries: &[Entry<'_>]) -> Vec<RegistryRecord> {
-        let hide = |entry: &Entry<'_>| {
-            RegistryRecord::Version(
-                subject.into(),
-                entry.version,
-                Some(Version { id: entry.schema.id, is_deleted: true }),
-            )
-        };
-        let is_emptied = self.versions(subject, Visible::Live).count() == entries.len();
-        let forget = is_emptied.then(|| RegistryRecord::Settings(Some(subject.into()), Settings::default()));
-        entries.iter().map(hide).chain(forget).collect()
+    fn soft_delete(&self, subject: &str, entries: &[Entry<'_>]) -> Vec<RegistryRecord> {
+        let mut records = Vec::new();
+        for entry in entries {
+            let deleted = Version { id: entry.schema.id, is_deleted: true };
+            records.push(RegistryRecord::Version(subject.into(), entry.version, Some(deleted)));
+        }
+        // A subject loses its config and mode with its last live version.
+        if self.versions(subject, Visible::Live).count() == entries.len() {
+            records.push(RegistryRecord::Settings(Some(subject.into()), Settings::default()));
+        }
+        records
     }
 
-    /// Tombstones for these versions, and for the schemas that no other version has.
+    /// Returns tombstones for these versions, and for the schemas that no other version uses.
     ///
-    /// It is refused if a schema that would stay refers to one of them, even if that schema is soft-deleted.
-    pub(super) fn erase(&self, entries: &[Entry<'_>]) -> Result<Vec<RegistryRecord>, RegistryError> {
-        let mut erased_uses = BTreeMap::<i32, usize>::new();
+    /// Fails if a schema that would remain references one of the versions, even if that schema is soft-deleted.
+    pub(super) fn hard_delete(&self, entries: &[Entry<'_>]) -> Result<Vec<RegistryRecord>, RegistryError> {
+        let mut deleted_uses = BTreeMap::<i32, usize>::new();
         for entry in entries {
-            *erased_uses.entry(entry.schema.id).or_default() += 1;
+            *deleted_uses.entry(entry.schema.id).or_default() += 1;
         }
-        erased_uses.retain(|id, count| self.uses_of(*id, Visible::All).nth(*count).is_none());
-        let erased_ids = BTreeSet::from_iter(erased_uses.into_keys());
+        deleted_uses.retain(|id, count| self.uses_of(*id, Visible::All).nth(*count).is_none());
+        let deleted_ids = BTreeSet::from_iter(deleted_uses.into_keys());
         for entry in entries {
             let referrers = self.referrers(entry.subject, entry.version, Visible::All);
-            refuse_referrers(entry, referrers.filter(|id| !erased_ids.contains(id)))?;
+            check_unreferenced(entry, referrers.filter(|id| !deleted_ids.contains(id)))?;
         }
-        let versions =
-            entries.iter().map(|entry| RegistryRecord::Version(entry.subject.into(), entry.version, None));
-        Ok(versions.chain(erased_ids.into_iter().map(|id| RegistryRecord::Schema(id, None))).collect())
+        let versions = entries.iter().map(RegistryRecord::version_tombstone);
+        Ok(versions.chain(deleted_ids.into_iter().map(|id| RegistryRecord::Schema(id, None))).collect())
     }
 }
 
-fn refuse_referrers(entry: &Entry<'_>, referrers: impl Iterator<Item = i32>) -> Result<(), RegistryError> {
+fn check_unreferenced(entry: &Entry<'_>, referrers: impl Iterator<Item = i32>) -> Result<(), RegistryError> {
     let ids = Vec::from_iter(referrers);
     if ids.is_empty() {
         return Ok(());

@@ -1,8 +1,9 @@
-//! Why the registry refuses. Where clients match on Confluent's words, these are the same.
+//! The registry's errors. Where clients match on the text of Confluent's messages, ours have the same text.
 
 use super::formats::InvalidSchema;
 use crate::storage::{JournalError, LogError};
 
+/// Why the registry could not be loaded at start-up.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LoadError {
     #[error(transparent)]
@@ -11,6 +12,7 @@ pub(crate) enum LoadError {
     Repair(#[from] JournalError),
 }
 
+/// Why the registry refused a request.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RegistryError {
     #[error("Subject '{0}' not found.")]
@@ -57,5 +59,9 @@ pub(crate) enum RegistryError {
 impl RegistryError {
     pub fn invalid(reason: impl Into<String>) -> Self {
         InvalidSchema(reason.into()).into()
+    }
+
+    pub(super) fn not_permitted(reason: impl Into<String>) -> Self {
+        Self::NotPermitted(reason.into())
     }
 }

@@ -1,6 +1,11 @@
-//! The schema registry, with the behaviour of Confluent's. Its state is records in a private, synced log.
+//! The schema registry, which behaves like Confluent Schema Registry. It owns the schemas, the subjects with their
+//! versions, and the configs and modes. That state is stored as records in a private log.
 //!
-//! Readers work on a snapshot, so nobody holds a lock while a schema is compiled or a payload checked.
+//! Changes run one at a time. Each is decided on the current state, then appended and synced, and only then applied.
+//! Readers work on an immutable snapshot, so they hold no lock while they compile a schema or check a payload.
+//!
+//! A change holds the journal's lock throughout. Inside it, the locks of the published snapshot and of the cache of
+//! compiled schemas are taken only briefly.
 
 mod compatibility;
 mod compile;
@@ -30,18 +35,20 @@ use self::repair::History;
 use crate::published::Published;
 use crate::storage::{Journal, LastStop, Role, Store};
 
-/// The records to store, and what to answer once they are.
+/// The outcome of deciding a change: the records to store, and the answer to give once they are stored.
 pub(crate) struct Decision<T>(Vec<RegistryRecord>, T);
 
+/// The registry's log and its current state.
 pub(crate) struct Registry {
     journal: Journal<RegistryRecord>,
     schemas: Published<Schemas>,
 }
 
 impl Registry {
+    /// Replays the log, and stores any repairs that it needs (see `repair`).
     pub fn open(store: &Arc<Store>, last_stop: LastStop) -> Result<Self, LoadError> {
-        let (mut journal, mut history) =
-            (Journal::open(store, "schemas", Role::State, last_stop)?, History::default());
+        let mut journal = Journal::open(store, "schemas", Role::State, last_stop)?;
+        let mut history = History::default();
         journal.replay(|record| history.apply(record))?;
         let (schemas, repairs) = history.finish();
         journal.store_at_start(&repairs)?;
@@ -52,7 +59,7 @@ impl Registry {
         self.schemas.snapshot()
     }
 
-    /// Decides, stores and applies. It waits for a sync.
+    /// Runs `decide` on the current state, then stores and applies its records. Returns after they are synced.
     pub async fn change<T>(
         &self,
         decide: impl FnOnce(&Schemas) -> Result<Decision<T>, RegistryError>,

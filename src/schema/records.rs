@@ -1,20 +1,21 @@
-//! The records of the registry's log, in JSON. Each holds the whole state of its key, so the log compacts.
+//! The records of the registry's log, encoded as JSON. Each record holds the whole state of its key, so the log can be
+//! compacted. The log plays the part of Confluent's `_schemas` topic.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::schemas::{Definition, Version};
+use super::schemas::{Definition, Entry, Version};
 use super::settings::Settings;
 use crate::protocol::{Malformed, StringTooLong};
 use crate::storage::StoredRecord;
 
-/// `None`, and settings of which none is set, are tombstones.
+/// A definition or version of `None` is stored as a tombstone, and so are settings in which nothing is set.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum RegistryRecord {
     Schema(i32, Option<Definition>),
     Version(String, i32, Option<Version>),
     Settings(Option<String>, Settings),
-    /// Outlives the schema that had it.
+    /// The highest schema id given out. It has its own record so that it outlives the schema that had the id.
     LastId(i32),
 }
 
@@ -25,6 +26,13 @@ enum Key {
     Version { subject: String, version: i32 },
     Settings { subject: Option<String> },
     LastId,
+}
+
+impl RegistryRecord {
+    /// The record that deletes a version permanently.
+    pub fn version_tombstone(entry: &Entry<'_>) -> Self {
+        Self::Version(entry.subject.into(), entry.version, None)
+    }
 }
 
 impl StoredRecord for RegistryRecord {

@@ -1,4 +1,4 @@
-//! Registering a schema under a subject, and finding one there.
+//! Registers a schema under a subject, and looks a schema up among a subject's versions.
 
 use super::compile::MAX_REFERENCES;
 use super::formats::Schema;
@@ -11,19 +11,20 @@ const MAX_SUBJECT_BYTES: usize = 1024;
 const MAX_VERSIONS: usize = 100_000;
 const MAX_STORED_BYTES: usize = 256 << 20;
 
+/// A request to register a schema, like Confluent's `RegisterSchemaRequest`.
 pub(crate) struct Registration {
     pub definition: Definition,
     pub normalize: bool,
-    /// Only an import chooses its own.
+    /// Only a request in `IMPORT` mode chooses its own id.
     pub id: Option<i32>,
     pub version: Option<i32>,
 }
 
-/// What the costly part of a registration has found.
+/// The result of [`Schemas::vet`], which is the expensive part of a registration.
 pub(crate) enum Vetted {
-    /// The subject has the schema already, as this version.
+    /// The subject already has the schema, as this version.
     Known(i32, StoredSchema),
-    /// The subject may take it, in this form.
+    /// The schema may be registered under the subject. This is the definition to store.
     New(Definition),
 }
 
@@ -43,8 +44,9 @@ pub(super) fn check_subject(subject: &str) -> Result<(), RegistryError> {
 }
 
 impl Schemas {
-    /// The definition as it would be stored, and compiled.
-    pub(super) fn prepare(
+    /// Returns the definition in the form in which it would be stored, and the compiled schema. A reference to version
+    /// -1 is resolved to its subject's latest version.
+    pub(super) fn canonicalize(
         &self,
         subject: &str,
         mut definition: Definition,
@@ -56,7 +58,7 @@ impl Schemas {
             return Err(RegistryError::invalid("Empty schema"));
         }
         for reference in definition.references.iter_mut().filter(|reference| reference.version == -1) {
-            let latest = self.versions(&reference.subject, Visible::Live).next_back();
+            let latest = self.latest_version(&reference.subject, Visible::Live);
             reference.version = latest.map_or(-1, |entry| entry.version);
         }
         let (mut schema, _) = self.compile_with(&definition, visible)?;
@@ -65,14 +67,16 @@ impl Schemas {
             definition.references.sort_by(|one, other| one.name.cmp(&other.name));
             definition.references.dedup();
             definition.text = schema.normalized();
-            // What is checked must be what is stored.
+            // Compile the normalized text again, so that the schema that is checked is the one that is stored.
             (schema, _) = self.compile_with(&definition, visible)?;
         } else {
             definition.text = schema.canonical();
         }
-        check_size(&definition).map(|()| (definition, schema))
+        check_size(&definition)?;
+        Ok((definition, schema))
     }
 
+    /// Finds the subject's version that has this schema.
     pub fn look_up(
         &self,
         subject: &str,
@@ -81,43 +85,48 @@ impl Schemas {
         visible: Visible,
     ) -> Result<Entry<'_>, RegistryError> {
         self.require_subject(subject, visible)?;
-        let (definition, schema) = self.prepare(subject, definition, normalize, Visible::All)?;
-        self.find(&Vec::from_iter(self.versions(subject, visible)), &definition, &schema)
+        let (definition, schema) = self.canonicalize(subject, definition, normalize, Visible::All)?;
+        self.find_version(&Vec::from_iter(self.versions(subject, visible)), &definition, &schema)
             .ok_or(RegistryError::UnknownSchema)
     }
 
-    /// The newest that is this schema. Java's generated classes send theirs with its references written out.
-    fn find<'a>(&self, entries: &[Entry<'a>], definition: &Definition, schema: &Schema) -> Option<Entry<'a>> {
+    /// Finds the newest of `entries` that has this schema. A definition without references also matches an Avro schema
+    /// that has some, because Java's generated classes send their schema with the referenced types inlined.
+    fn find_version<'a>(&self, entries: &[Entry<'a>], definition: &Definition, schema: &Schema) -> Option<Entry<'a>> {
         let guid = definition.guid();
-        let found = entries.iter().rfind(|entry| entry.schema.guid == guid).or_else(|| {
-            let whole = definition.references.is_empty().then(|| schema.written_out())??;
-            let mut referring = entries.iter().filter(|entry| !entry.schema.definition.references.is_empty());
-            referring.rfind(|entry| {
-                self.compiled(entry.schema).is_ok_and(|other| other.written_out().as_ref() == Some(&whole))
-            })
+        if let Some(entry) = entries.iter().rfind(|entry| entry.schema.guid == guid) {
+            return Some(*entry);
+        }
+        if !definition.references.is_empty() {
+            return None;
+        }
+        let resolved = schema.resolved()?;
+        let mut referring = entries.iter().filter(|entry| !entry.schema.definition.references.is_empty());
+        let found = referring.rfind(|entry| {
+            self.compiled(entry.schema).is_ok_and(|other| other.resolved().as_ref() == Some(&resolved))
         });
         found.copied()
     }
 
-    /// Compiles the schema and holds it against the subject's versions. This is the part of a registration that can take
-    /// long, so it runs on a snapshot while others change the registry.
-    pub fn vet(&self, subject: &str, asked: &Registration) -> Result<Vetted, RegistryError> {
+    /// Compiles the schema and checks its compatibility with the subject's versions. This part of a registration can
+    /// take a long time, so it runs on a snapshot while other requests change the registry.
+    pub fn vet(&self, subject: &str, request: &Registration) -> Result<Vetted, RegistryError> {
         check_subject(subject)?;
         let (definition, schema) =
-            self.prepare(subject, asked.definition.clone(), asked.normalize, Visible::Live)?;
+            self.canonicalize(subject, request.definition.clone(), request.normalize, Visible::Live)?;
         let live = Vec::from_iter(self.versions(subject, Visible::Live));
-        let is_meant = |entry: &Entry<'_>| {
-            asked.id.is_none_or(|id| id == entry.schema.id)
-                && asked.version.is_none_or(|version| version == entry.version)
+        let matches_request = |entry: &Entry<'_>| {
+            request.id.is_none_or(|id| id == entry.schema.id)
+                && request.version.is_none_or(|version| version == entry.version)
         };
         if let Some(entry) =
-            self.find(&Vec::from_iter(live.iter().copied().filter(is_meant)), &definition, &schema)
+            self.find_version(&Vec::from_iter(live.iter().copied().filter(matches_request)), &definition, &schema)
         {
             return Ok(Vetted::Known(entry.version, entry.schema.clone()));
         }
 
-        self.check_mode(subject, asked.id.is_some())?;
-        if asked.id.is_none() {
+        self.check_mode(subject, request.id.is_some())?;
+        if request.id.is_none() {
             let reasons = self.incompatibilities(subject, &schema, &live)?;
             if !reasons.is_empty() {
                 return Err(RegistryError::Incompatible { subject: subject.into(), reasons });
@@ -126,59 +135,62 @@ impl Schemas {
         Ok(Vetted::New(definition))
     }
 
-    /// Whether all that [`Self::vet`] reads is as it was in an earlier snapshot, so that its finding there still holds.
-    pub(super) fn vets_like(&self, earlier: &Self, subject: &str, asked: &Registration) -> bool {
-        // The versions that are referred to indirectly cannot change while the direct ones stay.
-        let referred_to = asked.definition.references.iter().map(|reference| reference.subject.as_str());
+    /// Whether everything that [`Self::vet`] reads is unchanged since `earlier`, so that its result still holds.
+    pub(super) fn is_check_current(&self, earlier: &Self, subject: &str, request: &Registration) -> bool {
+        // Indirectly referenced versions cannot change while the directly referenced ones stay the same.
+        let referenced = request.definition.references.iter().map(|reference| reference.subject.as_str());
         self.config(Some(subject)) == earlier.config(Some(subject))
             && self.mode(Some(subject)) == earlier.mode(Some(subject))
-            && referred_to.chain([subject]).all(|subject| self.has_same_versions(earlier, subject))
+            && referenced.chain([subject]).all(|subject| self.has_same_versions(earlier, subject))
     }
 
-    /// Like [`Self::register`] for what was vetted on an earlier snapshot. Answers with `None` if that must be done again.
+    /// Like [`Self::register`], for a schema that was checked on an earlier snapshot. The answer is `None` if the check
+    /// is out of date and must be repeated.
     pub fn register_vetted_on(
         &self,
         earlier: &Self,
         subject: &str,
-        asked: &Registration,
-        vetted: Vetted,
+        request: &Registration,
+        checked: Vetted,
     ) -> Result<Decision<Option<(i32, StoredSchema)>>, RegistryError> {
-        if !self.vets_like(earlier, subject, asked) {
+        if !self.is_check_current(earlier, subject, request) {
             return Ok(Decision(Vec::new(), None));
         }
-        let Decision(records, registered) = self.register(subject, asked, vetted)?;
+        let Decision(records, registered) = self.register(subject, request, checked)?;
         Ok(Decision(records, Some(registered)))
     }
 
-    /// Answers with the version that has the schema, and with that as it is stored.
+    /// Decides a registration. The answer is the number of the version that has the schema, and the stored schema.
     pub fn register(
         &self,
         subject: &str,
-        asked: &Registration,
-        vetted: Vetted,
+        request: &Registration,
+        checked: Vetted,
     ) -> Result<Decision<(i32, StoredSchema)>, RegistryError> {
-        let definition = match vetted {
+        let definition = match checked {
             Vetted::Known(version, stored) => return Ok(Decision(Vec::new(), (version, stored))),
             Vetted::New(definition) => definition,
         };
         let guid = definition.guid();
-        let id = match asked.id.or(self.by_guid(guid).map(|known| known.id)) {
+        let id = match request.id.or(self.by_guid(guid).map(|known| known.id)) {
             Some(id) => id,
-            None => self.last_id.checked_add(1).ok_or_else(|| not_permitted("Every id has been used"))?,
+            None => self.last_id.checked_add(1).ok_or_else(|| RegistryError::not_permitted("Every id has been used"))?,
         };
-        let number = self.choose_version(subject, asked.version, asked.id)?;
-        let mut records = self.store_schema(id, definition.clone())?;
+        let number = self.choose_version(subject, request.version, request.id)?;
+        let mut records = self.schema_records(id, definition.clone())?;
         records.push(RegistryRecord::Version(
             subject.into(),
             number,
             Some(Version { id, is_deleted: false }),
         ));
-        // A schema that comes back leaves its deleted places, except those that other schemas refer to.
-        let left = self
-            .versions(subject, Visible::Deleted)
-            .filter(|entry| entry.schema.id == id && entry.version < number)
-            .filter(|entry| !self.is_referred_to(subject, entry.version));
-        records.extend(left.map(|entry| RegistryRecord::Version(subject.into(), entry.version, None)));
+        // Registering a schema again permanently deletes its earlier soft-deleted versions in this subject, except
+        // those that other schemas reference.
+        for entry in self.versions(subject, Visible::Deleted) {
+            let is_superseded = entry.schema.id == id && entry.version < number;
+            if is_superseded && !self.is_referenced(subject, entry.version) {
+                records.push(RegistryRecord::version_tombstone(&entry));
+            }
+        }
         Ok(Decision(records, (number, StoredSchema { id, guid, definition })))
     }
 
@@ -188,27 +200,27 @@ impl Schemas {
             return Ok(());
         }
         let needed = if is_import { "import" } else { "read-write" };
-        Err(not_permitted(format!("Subject {subject} is not in {needed} mode")))
+        Err(RegistryError::not_permitted(format!("Subject {subject} is not in {needed} mode")))
     }
 
     fn choose_version(
         &self,
         subject: &str,
-        asked: Option<i32>,
+        requested: Option<i32>,
         imported_id: Option<i32>,
     ) -> Result<i32, RegistryError> {
         if self.version_count() >= MAX_VERSIONS {
-            return Err(not_permitted(format!(
+            return Err(RegistryError::not_permitted(format!(
                 "The registry holds {MAX_VERSIONS} versions: delete some permanently"
             )));
         }
         let next = self.next_version(subject);
-        match (asked, imported_id) {
+        match (requested, imported_id) {
             (Some(number), Some(id)) => match self.entry(subject, number, Visible::All) {
                 Some(entry) if entry.schema.id != id => {
-                    Err(not_permitted(format!("Version {number} of {subject} has another schema already")))
+                    Err(RegistryError::not_permitted(format!("Version {number} of {subject} has another schema already")))
                 }
-                None if self.is_referred_to(subject, number) => Err(not_permitted(format!(
+                None if self.is_referenced(subject, number) => Err(RegistryError::not_permitted(format!(
                     "Version {number} of {subject} had another schema, which the schemas with ids {:?} refer to",
                     Vec::from_iter(self.referrers(subject, number, Visible::All))
                 ))),
@@ -217,15 +229,16 @@ impl Schemas {
             (Some(number), None) if Some(number) != next => {
                 Err(RegistryError::invalid("Version is not one more than previous version"))
             }
-            _ => next.ok_or_else(|| not_permitted("Every version has been used")),
+            _ => next.ok_or_else(|| RegistryError::not_permitted("Every version has been used")),
         }
     }
 
-    fn store_schema(&self, id: i32, definition: Definition) -> Result<Vec<RegistryRecord>, RegistryError> {
+    /// Returns the records that store the definition under `id`. There are none if it is already stored there.
+    fn schema_records(&self, id: i32, definition: Definition) -> Result<Vec<RegistryRecord>, RegistryError> {
         match self.by_id(id) {
             Ok(known) if known.definition == definition => Ok(Vec::new()),
-            Ok(_) => Err(not_permitted(format!("Overwrite new schema with id {id} is not permitted."))),
-            Err(_) if self.stored_bytes + definition.size() > MAX_STORED_BYTES => Err(not_permitted(
+            Ok(_) => Err(RegistryError::not_permitted(format!("Overwrite new schema with id {id} is not permitted."))),
+            Err(_) if self.stored_bytes + definition.size() > MAX_STORED_BYTES => Err(RegistryError::not_permitted(
                 format!("The registry holds {MAX_STORED_BYTES} bytes of schemas: delete some permanently"),
             )),
             Err(_) => Ok(vec![
@@ -246,8 +259,4 @@ fn check_size(definition: &Definition) -> Result<(), RegistryError> {
         return Err(RegistryError::invalid(format!("it has more than {MAX_REFERENCES} references")));
     }
     Ok(())
-}
-
-fn not_permitted(reason: impl Into<String>) -> RegistryError {
-    RegistryError::NotPermitted(reason.into())
 }

@@ -1,8 +1,9 @@
-//! Gives schemas back the versions that they refer to, in a log where those were erased or replaced.
+//! Restores referenced versions at start-up, in a log where they were permanently deleted or replaced.
 //!
-//! ottla 0.1.0 let a version be erased while a soft-deleted schema referred to it, and gave its number to the next schema.
-//! Until the log is compacted it still shows what each reference led to, so start-up puts that back as a soft-deleted
-//! version. If the number has been taken, the version gets a new one and the reference is rewritten.
+//! ottla 0.1.0 let a version be permanently deleted while a soft-deleted schema referenced it, and gave its number to
+//! the next schema. Until the log is compacted it still shows what each reference resolved to, so start-up puts that
+//! schema back as a soft-deleted version. If the number has been taken, the version gets a new one and the reference is
+//! rewritten.
 //!
 //! A schema that was registered again after the replacement keeps its later meaning, since producers are using that.
 
@@ -16,19 +17,20 @@ use super::records::RegistryRecord;
 use super::schemas::Version;
 use super::{Definition, Reference, Schemas, StoredSchema, Visible};
 
-/// Replays the log, and remembers what each schema's references led to.
+/// Replays the log, and remembers what each schema's references resolved to.
 #[derive(Default)]
 pub(super) struct History {
     schemas: Schemas,
-    meanings: Vec<Meaning>,
-    /// For each stored id, its place in `meanings`.
+    resolutions: Vec<Resolution>,
+    /// For each stored schema id, the index of its latest entry in `resolutions`.
     current: BTreeMap<i32, usize>,
 }
 
-/// A schema as it was when it was last registered.
-struct Meaning {
+/// A schema, and what its references resolved to at the time when it was registered.
+struct Resolution {
     schema: Arc<StoredSchema>,
-    /// For each reference, the place in `meanings` of what it led to, unless compaction has removed the evidence.
+    /// For each reference, the index in `resolutions` of the schema that it resolved to. It is `None` if compaction has
+    /// removed the evidence.
     targets: Vec<Option<usize>>,
 }
 
@@ -50,23 +52,23 @@ impl History {
             self.current.get(&entry.schema.id).copied()
         };
         let targets = schema.definition.references.iter().map(target_of).collect();
-        self.current.insert(id, self.meanings.len());
-        self.meanings.push(Meaning { schema, targets });
+        self.current.insert(id, self.resolutions.len());
+        self.resolutions.push(Resolution { schema, targets });
     }
 
-    /// Gives the repaired state, and the records that the log still lacks for it. A sound log needs none.
+    /// Returns the repaired state, and the records to append to the log to match it. An intact log needs none.
     pub fn finish(self) -> (Schemas, Vec<RegistryRecord>) {
         let mut repair = Repair {
             history: &self,
             repaired: self.schemas.clone(),
             records: Vec::new(),
-            unchecked: self.current.iter().map(|(id, meaning)| (*id, *meaning)).collect(),
+            unchecked: self.current.iter().map(|(id, resolution)| (*id, *resolution)).collect(),
             rewritten: Vec::new(),
             ids: HashMap::new(),
             numbers: HashMap::new(),
         };
-        while let Some((id, meaning)) = repair.unchecked.pop() {
-            repair.check(id, &self.meanings[meaning]);
+        while let Some((id, resolution)) = repair.unchecked.pop() {
+            repair.check(id, &self.resolutions[resolution]);
         }
         repair.confirm_rewrites();
         (repair.repaired, repair.records)
@@ -78,26 +80,27 @@ struct Repair<'a> {
     /// The state once `records` are applied.
     repaired: Schemas,
     records: Vec<RegistryRecord>,
-    /// The ids whose references are still to be checked, each with its place in the history's `meanings`.
+    /// The ids whose references are still to be checked, each with its index in the history's `resolutions`.
     unchecked: Vec<(i32, usize)>,
-    /// The ids whose references have got other numbers.
+    /// The ids of the schemas whose references were rewritten to other version numbers.
     rewritten: Vec<i32>,
-    /// The ids that restored schemas have got, by their old ids and guids.
+    /// The id given to each restored schema, by its old id and its guid.
     ids: HashMap<(i32, Uuid), i32>,
-    /// The numbers that restored versions have got, by their subjects, old numbers and guids.
+    /// The number given to each restored version, by its subject, its old number and its schema's guid.
     numbers: HashMap<(String, i32, Uuid), i32>,
 }
 
 impl Repair<'_> {
-    fn check(&mut self, id: i32, meaning: &Meaning) {
-        let mut references = meaning.schema.definition.references.clone();
-        for (reference, target) in references.iter_mut().zip(&meaning.targets) {
+    /// Restores each version that this schema references and that has been lost or replaced.
+    fn check(&mut self, id: i32, resolution: &Resolution) {
+        let mut references = resolution.schema.definition.references.clone();
+        for (reference, target) in references.iter_mut().zip(&resolution.targets) {
             let (subject, version) = (reference.subject.clone(), reference.version);
             let found = self.history.schemas.entry(&subject, version, Visible::All);
-            let is_sound = found.is_some_and(|found| {
-                target.is_none_or(|target| self.history.meanings[target].schema.guid == found.schema.guid)
+            let is_intact = found.is_some_and(|found| {
+                target.is_none_or(|target| self.history.resolutions[target].schema.guid == found.schema.guid)
             });
-            if is_sound {
+            if is_intact {
                 continue;
             }
             match target.and_then(|target| self.restore_version(reference, target)) {
@@ -113,14 +116,15 @@ impl Repair<'_> {
                 ),
             }
         }
-        if references != meaning.schema.definition.references {
-            let definition = Definition { references, ..meaning.schema.definition.clone() };
+        if references != resolution.schema.definition.references {
+            let definition = Definition { references, ..resolution.schema.definition.clone() };
             self.store(RegistryRecord::Schema(id, Some(definition)));
             self.rewritten.push(id);
         }
     }
 
-    /// Stores the schemas that refer to a rewritten one again, or the next start would take the rewrite for a replacement.
+    /// Stores again each schema that references a rewritten one. Otherwise the next start-up would mistake the rewrite
+    /// for a replacement.
     fn confirm_rewrites(&mut self) {
         let schemas = self.repaired.clone();
         let versions = self.rewritten.iter().flat_map(|id| schemas.uses_of(*id, Visible::All));
@@ -133,10 +137,10 @@ impl Repair<'_> {
         }
     }
 
-    /// Gives the version's number.
+    /// Restores a referenced version as a soft-deleted one, and returns its number.
     fn restore_version(&mut self, reference: &Reference, target: usize) -> Option<i32> {
         let Reference { subject, version, .. } = reference;
-        let key = (subject.clone(), *version, self.history.meanings[target].schema.guid);
+        let key = (subject.clone(), *version, self.history.resolutions[target].schema.guid);
         if let Some(number) = self.numbers.get(&key) {
             return Some(*number);
         }
@@ -148,9 +152,9 @@ impl Repair<'_> {
         Some(number)
     }
 
-    /// Gives the schema's id, which is its old one unless an import has taken that.
+    /// Restores a schema and returns its id, which is its old id unless an import has taken that.
     fn restore_schema(&mut self, target: usize) -> Option<i32> {
-        let lost = &self.history.meanings[target].schema;
+        let lost = &self.history.resolutions[target].schema;
         if self.history.schemas.by_id(lost.id).is_ok_and(|stored| stored.guid == lost.guid) {
             return Some(lost.id);
         }

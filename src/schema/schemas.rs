@@ -1,8 +1,9 @@
-//! All that the registry holds: schemas by id, subjects with their versions, and settings.
+//! The registry's state: schemas by id, subjects with their versions, and settings.
 //!
-//! An id means one thing for as long as it resolves. Its meaning includes the versions that it refers to, so a version
-//! that any stored schema refers to is never erased and its number never given to another schema. That holds for a
-//! schema whose own versions are all soft-deleted too, since records may still name its id.
+//! A schema id keeps one meaning for as long as it resolves. That meaning includes the versions that the schema
+//! references, so a version that any stored schema references is never permanently deleted, and its number is never
+//! given to another schema. This holds even for a schema whose own versions are all soft-deleted, since records in
+//! topics may still carry its id.
 
 use std::sync::Arc;
 
@@ -11,11 +12,12 @@ use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::compile::Cache;
+use super::compile::SchemaCache;
 use super::records::RegistryRecord;
 use super::settings::Settings;
 use super::{Format, RegistryError};
 
+/// A reference to another subject's version, like Confluent's `SchemaReference`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reference {
     pub name: String,
@@ -23,7 +25,7 @@ pub(crate) struct Reference {
     pub version: i32,
 }
 
-/// All that makes a schema the one that it is.
+/// Everything that identifies a schema: its type, its text and its references.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
     pub format: Format,
@@ -47,11 +49,12 @@ impl Definition {
 #[derive(Clone)]
 pub(crate) struct StoredSchema {
     pub id: i32,
-    /// Follows from the definition alone.
+    /// A hash of the definition, which does not depend on the id or the subject.
     pub guid: Uuid,
     pub definition: Definition,
 }
 
+/// The stored value of one version of a subject: its schema's id, and whether it is soft-deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Version {
     pub id: i32,
@@ -68,7 +71,7 @@ pub(crate) struct Entry<'a> {
     pub schema: &'a StoredSchema,
 }
 
-/// Which versions count.
+/// Which versions a lookup sees, according to whether they are soft-deleted. Confluent calls this `LookupFilter`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Visible {
     Live,
@@ -76,33 +79,34 @@ pub(crate) enum Visible {
     All,
 }
 
+/// A version as a request names it, like Confluent's `VersionId`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum VersionChoice {
     Latest,
     Number(i32),
 }
 
-/// A clone is cheap, as it shares its structure with the original.
+/// A snapshot of the registry's state. A clone is cheap, as it shares its structure with the original.
 #[derive(Clone, Default)]
 pub(crate) struct Schemas {
     by_id: Map<i32, Arc<StoredSchema>>,
-    /// An import can give one definition several ids.
+    /// A set of pairs rather than a map, because an import can give one definition several ids.
     by_guid: Set<(Uuid, i32)>,
     subjects: Map<Arc<str>, Map<i32, Version>>,
-    /// Each id with each subject and version that has it.
+    /// An index of (schema id, subject, version), for finding the versions that use a schema.
     uses: Set<(i32, Arc<str>, i32)>,
-    /// Each subject and version that is referred to, with the id of each schema that refers to it.
+    /// An index of (referenced subject, referenced version, id of the referencing schema).
     references: Set<(String, i32, i32)>,
-    /// The global ones are under `None`.
+    /// Settings by subject. The global settings are under `None`.
     pub(super) settings: Map<Option<String>, Settings>,
     /// No greater id has ever been given out.
     pub(super) last_id: i32,
     pub(super) stored_bytes: usize,
-    pub(super) compiled: Arc<Cache>,
+    pub(super) compiled: Arc<SchemaCache>,
 }
 
 impl Schemas {
-    /// Runs after each sync, and for each record at start.
+    /// Applies one record. This runs after each sync, and for each record at start-up.
     pub(super) fn apply(&mut self, record: RegistryRecord) {
         match record {
             RegistryRecord::Schema(id, definition) => self.put_schema(id, definition),
@@ -125,7 +129,8 @@ impl Schemas {
             for reference in &old.definition.references {
                 self.references.remove_mut(&(reference.subject.clone(), reference.version, id));
             }
-            // An import may give the id to another schema. Readers of older snapshots go on filling the old cache.
+            // An import may give the id to another schema, so start a new cache. Readers of older snapshots go on
+            // filling the old one.
             self.compiled = Arc::default();
         }
         if let Some(definition) = definition {
@@ -182,7 +187,7 @@ impl Schemas {
         self.uses.size()
     }
 
-    /// In name order.
+    /// Lists the subjects in name order. A subject counts as deleted if it has no live version.
     pub fn subjects(&self, visible: Visible) -> impl Iterator<Item = &str> {
         let names = self.subjects.keys().map(Arc::as_ref);
         names.filter(move |subject| match visible {
@@ -196,21 +201,22 @@ impl Schemas {
     }
 
     pub fn require_subject(&self, subject: &str, visible: Visible) -> Result<(), RegistryError> {
-        self.has_subject(subject, visible)
-            .then_some(())
-            .ok_or_else(|| RegistryError::UnknownSubject(subject.into()))
+        if !self.has_subject(subject, visible) {
+            return Err(RegistryError::UnknownSubject(subject.into()));
+        }
+        Ok(())
     }
 
     /// Whether no version of the subject has been added, deleted or replaced since `earlier` was cloned.
     pub(super) fn has_same_versions(&self, earlier: &Self, subject: &str) -> bool {
         match (self.subjects.get(subject), earlier.subjects.get(subject)) {
-            // Each change puts a new value in the map, and `earlier` keeps the old one's address from being used again.
+            // Each change puts a new value in the map, and `earlier` keeps the old value's address from being reused.
             (Some(now), Some(then)) => std::ptr::eq(now, then),
             (now, then) => now.is_none() && then.is_none(),
         }
     }
 
-    /// The oldest first.
+    /// Lists the subject's versions, oldest first.
     pub fn versions<'a>(
         &'a self,
         subject: &str,
@@ -229,6 +235,10 @@ impl Schemas {
         (visible == Visible::All || is_deleted == (visible == Visible::Deleted)).then_some(entry)
     }
 
+    pub(super) fn latest_version(&self, subject: &str, visible: Visible) -> Option<Entry<'_>> {
+        self.versions(subject, visible).next_back()
+    }
+
     pub fn version(
         &self,
         subject: &str,
@@ -237,13 +247,13 @@ impl Schemas {
     ) -> Result<Entry<'_>, RegistryError> {
         self.require_subject(subject, visible)?;
         match choice {
-            VersionChoice::Latest => self.versions(subject, visible).next_back().ok_or(-1),
+            VersionChoice::Latest => self.latest_version(subject, visible).ok_or(-1),
             VersionChoice::Number(number) => self.entry(subject, number, visible).ok_or(number),
         }
         .map_err(RegistryError::UnknownVersion)
     }
 
-    /// The versions that have this id.
+    /// Lists the versions, in any subject, that use this schema id.
     pub fn uses_of(&self, id: i32, visible: Visible) -> impl Iterator<Item = Entry<'_>> {
         let uses =
             self.uses.range((id, Arc::default(), i32::MIN)..).take_while(move |(used, ..)| *used == id);
@@ -256,20 +266,22 @@ impl Schemas {
         uses.any(|(_, subject, number)| self.entry(subject, *number, Visible::Live).is_some())
     }
 
-    /// The ids of the schemas that refer to this version, in order. A schema is live if any version that has it is.
+    /// Lists in order the ids of the schemas that reference this version, as Confluent's `referencedby` does. A schema
+    /// is live if any version that uses it is live.
     pub fn referrers(&self, subject: &str, version: i32, visible: Visible) -> impl Iterator<Item = i32> {
         let [first, last] = [i32::MIN, i32::MAX].map(|id| (subject.to_owned(), version, id));
         let ids = self.references.range(first..=last).map(|(.., id)| *id);
         ids.filter(move |id| visible != Visible::Live || self.uses_of(*id, Visible::Live).next().is_some())
     }
 
-    pub(super) fn is_referred_to(&self, subject: &str, version: i32) -> bool {
+    pub(super) fn is_referenced(&self, subject: &str, version: i32) -> bool {
         self.referrers(subject, version, Visible::All).next().is_some()
     }
 
-    /// The number after the subject's last, passing over any that a stored schema refers to though it is gone.
+    /// Returns the number after the subject's last version. It skips any number that a stored schema still references
+    /// although the version is gone.
     pub(super) fn next_version(&self, subject: &str) -> Option<i32> {
-        let last = self.versions(subject, Visible::All).next_back().map_or(0, |entry| entry.version);
-        (last.checked_add(1)?..=i32::MAX).find(|number| !self.is_referred_to(subject, *number))
+        let last = self.latest_version(subject, Visible::All).map_or(0, |entry| entry.version);
+        (last.checked_add(1)?..=i32::MAX).find(|number| !self.is_referenced(subject, *number))
     }
 }

@@ -1,4 +1,5 @@
-//! The config and the mode, of one subject or (with `None`) of all.
+//! The config and the mode, which Confluent serves at `/config` and `/mode`. A `subject` of `None` means the global
+//! setting.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +9,7 @@ use super::{Decision, RegistryError, Schemas, Visible};
 
 const MAX_SETTINGS: usize = 100_000;
 
+/// Confluent's `CompatibilityLevel`. A transitive level checks every earlier version, and not just the latest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum Level {
@@ -21,17 +23,19 @@ pub(crate) enum Level {
     FullTransitive,
 }
 
+/// Which changes a subject, or the whole registry, accepts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum Mode {
     #[default]
     Readwrite,
     Readonly,
-    /// Globally, it also overrides the subjects' own modes.
+    /// Read-only. When it is set globally, it also overrides the subjects' own modes.
     ReadonlyOverride,
     Import,
 }
 
+/// A subject's config or the global one. A field that is `None` is not set at this level.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Config {
     pub compatibility: Option<Level>,
@@ -39,14 +43,15 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    fn over(self, weaker: Self) -> Self {
+    fn with_fallback(self, fallback: Self) -> Self {
         Self {
-            compatibility: self.compatibility.or(weaker.compatibility),
-            normalize: self.normalize.or(weaker.normalize),
+            compatibility: self.compatibility.or(fallback.compatibility),
+            normalize: self.normalize.or(fallback.normalize),
         }
     }
 }
 
+/// The config and the mode that are stored together for one subject, or globally.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Settings {
     #[serde(flatten)]
@@ -59,16 +64,18 @@ impl Schemas {
         self.settings.get(&subject.map(String::from)).copied().unwrap_or_default()
     }
 
-    /// The one that is in force.
+    /// Returns the config in force: each field comes from the subject, else the global config, else the default.
     pub fn config(&self, subject: Option<&str>) -> Config {
         let default = Config { compatibility: Some(Level::default()), normalize: None };
-        self.settings_of(subject).config.over(self.settings_of(None).config).over(default)
+        self.settings_of(subject).config.with_fallback(self.settings_of(None).config).with_fallback(default)
     }
 
-    /// The same, if the subject has one of its own.
+    /// Returns the config in force, or an error if the subject has no config of its own.
     pub fn own_config(&self, subject: &str) -> Result<Config, RegistryError> {
-        let has_own = self.settings_of(Some(subject)).config != Config::default();
-        has_own.then(|| self.config(Some(subject))).ok_or_else(|| RegistryError::NoConfig(subject.into()))
+        if self.settings_of(Some(subject)).config == Config::default() {
+            return Err(RegistryError::NoConfig(subject.into()));
+        }
+        Ok(self.config(Some(subject)))
     }
 
     pub fn mode(&self, subject: Option<&str>) -> Mode {
@@ -78,10 +85,11 @@ impl Schemas {
         }
     }
 
+    /// Returns the mode in force, or an error if the subject has no mode of its own and none overrides it.
     pub fn own_mode(&self, subject: &str) -> Result<Mode, RegistryError> {
         let mode = self.mode(Some(subject));
         let has_own = self.settings_of(Some(subject)).mode.is_some() || mode == Mode::ReadonlyOverride;
-        has_own.then_some(mode).ok_or_else(|| RegistryError::NoMode(subject.into()))
+        if has_own { Ok(mode) } else { Err(RegistryError::NoMode(subject.into())) }
     }
 
     pub(super) fn require_writable(&self, subject: Option<&str>) -> Result<(), RegistryError> {
@@ -89,10 +97,10 @@ impl Schemas {
             return Ok(());
         }
         let owner = subject.map_or("The registry".into(), |subject| format!("Subject {subject}"));
-        Err(RegistryError::NotPermitted(format!("{owner} is in read-only mode")))
+        Err(RegistryError::not_permitted(format!("{owner} is in read-only mode")))
     }
 
-    /// What `config` leaves out stays as it is.
+    /// Sets the fields that are present in `config`, and leaves the others as they are.
     pub fn update_config(
         &self,
         subject: Option<&str>,
@@ -101,19 +109,19 @@ impl Schemas {
         self.require_writable(subject)?;
         let old = self.settings_of(subject);
         Ok(Decision(
-            vec![self.put_settings(subject, Settings { config: config.over(old.config), ..old })?],
+            vec![self.settings_record(subject, Settings { config: config.with_fallback(old.config), ..old })?],
             (),
         ))
     }
 
-    /// Answers with the one that was in force.
+    /// Removes the config. The answer is the config that was in force before.
     pub fn delete_config(&self, subject: Option<&str>) -> Result<Decision<Config>, RegistryError> {
         if let Some(subject) = subject {
             self.own_config(subject).map_err(|_| RegistryError::UnknownSubject(subject.into()))?;
         }
         self.require_writable(subject)?;
         let settings = Settings { config: Config::default(), ..self.settings_of(subject) };
-        Ok(Decision(vec![self.put_settings(subject, settings)?], self.config(subject)))
+        Ok(Decision(vec![self.settings_record(subject, settings)?], self.config(subject)))
     }
 
     pub fn update_mode(
@@ -128,35 +136,35 @@ impl Schemas {
                 self.subjects(Visible::All).filter(|name| subject.is_none_or(|subject| subject == *name));
             let versions = Vec::from_iter(subjects.flat_map(|name| self.versions(name, Visible::All)));
             if versions.iter().any(|entry| !entry.is_deleted) {
-                return Err(RegistryError::NotPermitted(
-                    "Cannot import since found existing subjects".into(),
-                ));
+                return Err(RegistryError::not_permitted("Cannot import since found existing subjects"));
             }
-            // An import starts from nothing.
-            records = self.erase(&versions)?;
+            // An import starts from nothing, so the soft-deleted versions are deleted permanently.
+            records = self.hard_delete(&versions)?;
         }
-        records.push(self.put_settings(subject, Settings { mode: Some(mode), ..self.settings_of(subject) })?);
+        records.push(self.settings_record(subject, Settings { mode: Some(mode), ..self.settings_of(subject) })?);
         Ok(Decision(records, ()))
     }
 
-    /// Answers with the one that was in force.
+    /// Removes the mode. The answer is the mode that was in force before.
     pub fn delete_mode(&self, subject: Option<&str>) -> Result<Decision<Mode>, RegistryError> {
         if let Some(subject) = subject {
             self.own_mode(subject).map_err(|_| RegistryError::UnknownSubject(subject.into()))?;
         }
         let settings = Settings { mode: None, ..self.settings_of(subject) };
-        Ok(Decision(vec![self.put_settings(subject, settings)?], self.mode(subject)))
+        Ok(Decision(vec![self.settings_record(subject, settings)?], self.mode(subject)))
     }
 
-    fn put_settings(
+    fn settings_record(
         &self,
         subject: Option<&str>,
         settings: Settings,
     ) -> Result<RegistryRecord, RegistryError> {
-        subject.map(check_subject).transpose()?;
+        if let Some(subject) = subject {
+            check_subject(subject)?;
+        }
         let subject = subject.map(String::from);
         if self.settings.size() >= MAX_SETTINGS && !self.settings.contains_key(&subject) {
-            return Err(RegistryError::NotPermitted(format!(
+            return Err(RegistryError::not_permitted(format!(
                 "At most {MAX_SETTINGS} subjects can have settings"
             )));
         }

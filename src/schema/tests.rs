@@ -79,7 +79,7 @@ impl Sim {
 
     /// The schema with its references written out, as Produce and the console get it from the cache.
     fn meaning(&self, id: i32) -> Option<String> {
-        self.schemas.compiled(self.schemas.by_id(id).ok()?).ok()?.written_out()
+        self.schemas.compiled(self.schemas.by_id(id).ok()?).ok()?.resolved()
     }
 }
 
@@ -148,10 +148,10 @@ fn no_sequence_of_requests_and_restarts_changes_what_an_id_means() {
                 let (fresh, _) = sim.schemas.compile_with(&stored.definition, Visible::All).unwrap();
                 let first = meanings.entry(stored.id).or_insert_with(|| {
                     referring_schemas += stored.definition.references.len();
-                    fresh.written_out()
+                    fresh.resolved()
                 });
                 assert_eq!(
-                    [&fresh.written_out(), &sim.meaning(stored.id)],
+                    [&fresh.resolved(), &sim.meaning(stored.id)],
                     [&*first; 2],
                     "seed {seed}, step {step}"
                 );
@@ -188,7 +188,7 @@ fn a_finding_holds_until_something_that_it_rests_on_changes() {
         sim.register("Addr", record("Addr", "zip", None)).unwrap();
         let earlier = sim.schemas.clone();
         change(&mut sim);
-        sim.schemas.vets_like(&earlier, "User", &user())
+        sim.schemas.is_check_current(&earlier, "User", &user())
     };
     assert!(holds_after(|sim| assert!(sim.register("Other", user()).is_ok())));
     assert!(!holds_after(|sim| assert!(sim.register("User", record("User", "name", None)).is_ok())));

@@ -1,5 +1,5 @@
-//! The three schema languages behind one face. Nothing here reads a file or opens a connection, and all of it
-//! stays within a runtime thread's stack, whatever the schema or the payload.
+//! One interface to the three schema types: Avro, Protobuf and JSON Schema. Nothing here reads a file or opens a
+//! connection, and recursion stays within a runtime thread's stack, whatever the schema or the payload.
 
 mod avro;
 mod json;
@@ -8,10 +8,12 @@ mod value;
 
 use serde::{Deserialize, Serialize};
 
-/// For the shortest schema, and for each byte of source: a parsed value is far larger than its text.
-const LEAST_WEIGHT: usize = 4096;
+/// A schema weighs this much, plus the next constant for each byte of source: a parsed value is far larger than its
+/// text.
+const BASE_WEIGHT: usize = 4096;
 const WEIGHT_OF_SOURCE_BYTE: usize = 32;
 
+/// The language that a schema is written in, which Confluent calls `schemaType`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Format {
@@ -21,10 +23,10 @@ pub(crate) enum Format {
     Json,
 }
 
-/// A schema that another refers to, directly or not. In a list of them, each comes after those that it needs.
+/// A schema that another references, directly or not. In a list of imports, each comes after those that it needs.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Import<'a> {
-    /// What its referrer calls it: an Avro type's full name, a `.proto` path, or a `$ref` URL.
+    /// The name that the referencing schema uses: an Avro type's full name, a `.proto` path, or a `$ref` URL.
     pub name: &'a str,
     pub text: &'a str,
 }
@@ -42,7 +44,7 @@ pub(crate) struct InvalidPayload(pub String);
 /// One reason why a reader cannot read all that a writer can write.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Incompatibility {
-    /// Confluent's name for it, such as `READER_FIELD_MISSING_DEFAULT_VALUE`.
+    /// Confluent's `errorType`, such as `READER_FIELD_MISSING_DEFAULT_VALUE`.
     pub kind: &'static str,
     /// Names the field and the reason.
     pub description: String,
@@ -55,6 +57,7 @@ pub(crate) struct Roles {
     pub writer: &'static str,
 }
 
+/// A compiled schema of any type, like Confluent's `ParsedSchema`.
 pub(crate) enum Schema {
     Avro(avro::Schema),
     Protobuf(protobuf::Schema),
@@ -70,17 +73,18 @@ impl Schema {
         }
     }
 
-    /// About how many bytes of memory it holds. Each format adds what the length of its sources does not tell.
+    /// Estimates how many bytes of memory the schema holds. Each format adds what the length of its sources does not
+    /// account for.
     pub fn weight(&self, source_bytes: usize) -> usize {
         let own = match self {
             Self::Avro(schema) => schema.weight(),
             Self::Protobuf(schema) => schema.weight(),
             Self::Json(schema) => schema.weight(),
         };
-        LEAST_WEIGHT + source_bytes * WEIGHT_OF_SOURCE_BYTE + own
+        BASE_WEIGHT + source_bytes * WEIGHT_OF_SOURCE_BYTE + own
     }
 
-    /// The text that the registry stores, compares and returns. It compiles to the same schema, and to the same text.
+    /// The text that the registry stores, compares and returns. Compiling it gives the same schema and the same text.
     pub fn canonical(&self) -> String {
         match self {
             Self::Avro(schema) => schema.canonical(),
@@ -89,7 +93,8 @@ impl Schema {
         }
     }
 
-    /// The same, with all that may stand in any order, or be spelled in several ways, made uniform.
+    /// The canonical text under Confluent's `normalize`: whatever may come in any order, or be spelled in several ways,
+    /// is made uniform.
     pub fn normalized(&self) -> String {
         match self {
             Self::Avro(schema) => schema.normalized(),
@@ -98,14 +103,14 @@ impl Schema {
         }
     }
 
-    /// For Avro, whether each field's default is of its type.
+    /// For Avro, checks that each field's default is valid for the field's type.
     pub fn check_defaults(&self) -> Result<(), InvalidSchema> {
         if let Self::Avro(schema) = self { schema.check_defaults() } else { Ok(()) }
     }
 
-    /// For Avro, the normalized text with its imports inside it.
-    pub fn written_out(&self) -> Option<String> {
-        if let Self::Avro(schema) = self { schema.written_out() } else { None }
+    /// For Avro, the normalized text with the referenced types inlined.
+    pub fn resolved(&self) -> Option<String> {
+        if let Self::Avro(schema) = self { schema.resolved() } else { None }
     }
 
     /// For Protobuf, the file's descriptor in base64.
@@ -113,12 +118,12 @@ impl Schema {
         if let Self::Protobuf(schema) = self { Some(schema.serialized()) } else { None }
     }
 
-    /// Nothing, if this schema can read all that `writer` can write.
-    pub fn faults_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
+    /// Lists the reasons why this schema cannot read all that `writer` can write. The list is empty if it can.
+    pub fn incompatibilities_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
         match (self, writer) {
-            (Self::Avro(reader), Self::Avro(writer)) => reader.faults_reading(writer, roles),
-            (Self::Protobuf(reader), Self::Protobuf(writer)) => reader.faults_reading(writer, roles),
-            (Self::Json(reader), Self::Json(writer)) => reader.faults_reading(writer, roles),
+            (Self::Avro(reader), Self::Avro(writer)) => reader.incompatibilities_reading(writer, roles),
+            (Self::Protobuf(reader), Self::Protobuf(writer)) => reader.incompatibilities_reading(writer, roles),
+            (Self::Json(reader), Self::Json(writer)) => reader.incompatibilities_reading(writer, roles),
             _ => vec![Incompatibility {
                 kind: "SCHEMA_TYPE_CHANGED",
                 description: "Incompatible because of different schema type".into(),
@@ -126,7 +131,7 @@ impl Schema {
         }
     }
 
-    /// Takes what follows the magic byte and the schema id in a record's key or value.
+    /// Checks that a payload decodes. The payload is what follows the magic byte and the schema id in a key or value.
     pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
         match self {
             Self::Avro(schema) => schema.check_payload(payload),
@@ -135,21 +140,22 @@ impl Schema {
         }
     }
 
-    /// The payload as a person would read it, if it passes its check.
+    /// Checks the payload and renders it as JSON for people to read.
     pub fn to_json(&self, payload: &[u8]) -> Result<String, InvalidPayload> {
         match self {
-            Self::Avro(schema) => schema
-                .check_payload(payload)
-                .and_then(|()| schema.to_json(payload))
-                .map(|json| json.to_string()),
+            Self::Avro(schema) => {
+                schema.check_payload(payload)?;
+                Ok(schema.to_json(payload)?.to_string())
+            }
             Self::Protobuf(schema) => schema.to_json(payload),
             Self::Json(schema) => {
-                schema.check_payload(payload).map(|()| String::from_utf8_lossy(payload).into())
+                schema.check_payload(payload)?;
+                Ok(String::from_utf8_lossy(payload).into())
             }
         }
     }
 
-    /// The full name of the record or message that a payload holds, which some subjects are named after.
+    /// The full name of the record or message that a payload holds, for the subject name strategies that use it.
     pub fn record_name(&self, payload: &[u8]) -> Option<String> {
         match self {
             Self::Avro(schema) => schema.record_name(),
@@ -157,4 +163,16 @@ impl Schema {
             Self::Json(schema) => schema.record_name(),
         }
     }
+}
+
+/// Whether a payload's string is valid UTF-8. Most strings are ASCII, so that is tested first.
+#[inline]
+fn is_utf8(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || str::from_utf8(bytes).is_ok()
+}
+
+/// Undoes the zigzag encoding that Avro and Protobuf both use for signed varints.
+#[inline]
+fn decode_zigzag(encoded: u64) -> i64 {
+    (encoded >> 1) as i64 ^ -((encoded & 1) as i64)
 }

@@ -1,5 +1,5 @@
-//! Parses JSON as it is written. `Value`'s own parser takes an object with one of serde_json's private keys for the
-//! JSON inside that member's string, which gets past every limit on the text.
+//! Parses JSON exactly as it is written. When an object has one of serde_json's private keys, `Value`'s own parser
+//! parses that member's string as more JSON, which would get past every limit on the text.
 
 use std::fmt;
 
@@ -69,6 +69,9 @@ impl<'de> Visitor<'de> for Builder {
         }
         let may_be_number = members.keys().eq([NUMBER_KEY]);
         let object = Value::Object(members);
-        Ok(may_be_number.then(|| Number::deserialize(&object).ok()).flatten().map_or(object, Value::Number))
+        if may_be_number && let Ok(number) = Number::deserialize(&object) {
+            return Ok(Value::Number(number));
+        }
+        Ok(object)
     }
 }

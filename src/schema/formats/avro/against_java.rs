@@ -89,7 +89,7 @@ impl Tally {
     }
 
     fn compare(&mut self, reader: &Schema, writer: &Schema, java: &Value) {
-        let faults = reader.faults_reading(writer, Roles { reader: "reader", writer: "writer" });
+        let faults = reader.incompatibilities_reading(writer, Roles { reader: "reader", writer: "writer" });
         let kinds: BTreeSet<_> = faults.iter().map(|fault| fault.kind).collect();
         let (reader, writer) = (reader.canonical(), writer.canonical());
         assert_eq!(kinds, strings(java).collect(), "{faults:#?}\nreader: {reader}\nwriter: {writer}");

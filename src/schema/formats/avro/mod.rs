@@ -1,4 +1,4 @@
-//! Avro, as Confluent's registry has it. That follows Apache Avro's Java library, and so do we.
+//! Avro schemas. Confluent's registry uses Apache Avro's Java library, so this module follows that library's behaviour.
 
 #[cfg(test)]
 mod against_java;
@@ -40,16 +40,16 @@ impl Schema {
         Ok(schema)
     }
 
-    /// Every name and alias has its own copy of the namespace.
+    /// Estimates the memory of the types and their names. Every name and alias has its own copy of the namespace.
     pub fn weight(&self) -> usize {
-        let weigh = |of: &Type| {
-            let aliases = of.identity.iter().flat_map(|identity| &identity.aliases);
-            size_of::<Type>() + of.full_name().len() + aliases.map(String::len).sum::<usize>()
+        let weigh = |each: &Type| {
+            let aliases = each.named.iter().flat_map(|named| &named.aliases);
+            size_of::<Type>() + each.full_name().len() + aliases.map(String::len).sum::<usize>()
         };
         self.types.before(self.types.next_id()).iter().map(weigh).sum()
     }
 
-    /// Confluent's registry asks this only of a schema that it is to normalize.
+    /// Checks the fields' defaults. Confluent's registry does this only for a schema that it normalizes.
     pub fn check_defaults(&self) -> Result<(), InvalidSchema> {
         defaults::check(&self.types, self.first_own).map_err(InvalidSchema)
     }
@@ -62,24 +62,28 @@ impl Schema {
         print::print(self, Style::Normalized).expect("it has the names and depth of the canonical text")
     }
 
-    pub fn written_out(&self) -> Option<String> {
-        print::print(self, Style::Whole).ok()
+    pub fn resolved(&self) -> Option<String> {
+        print::print(self, Style::Resolved).ok()
     }
 
-    pub fn faults_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
-        compatibility::faults(self, writer, roles)
+    pub fn incompatibilities_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
+        compatibility::incompatibilities(self, writer, roles)
+    }
+
+    /// Confluent's serializers write a top-level `bytes` value raw, with no length in front.
+    fn is_raw_bytes(&self) -> bool {
+        matches!(self.types[self.root].kind, Kind::Bytes)
     }
 
     pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
-        // Confluent's serializers write these raw, with no length.
-        if matches!(self.types[self.root].kind, Kind::Bytes) {
+        if self.is_raw_bytes() {
             return Ok(());
         }
         payload::check(&self.types, self.root, payload).map_err(InvalidPayload)
     }
 
     pub fn to_json(&self, payload: &[u8]) -> Result<serde_json::Value, InvalidPayload> {
-        if matches!(self.types[self.root].kind, Kind::Bytes) {
+        if self.is_raw_bytes() {
             return Ok(hex::encode(payload).into());
         }
         json::decode(&self.types, self.root, payload)

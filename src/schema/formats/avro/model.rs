@@ -1,4 +1,4 @@
-//! A parsed schema: a table of types that refer to each other by position, so cycles are no trouble.
+//! A parsed Avro schema. It is a table of types that refer to each other by index, which allows recursive types.
 
 use std::ops::{Index, IndexMut};
 
@@ -10,6 +10,7 @@ use super::name::Name;
 /// The attributes that Avro leaves to its users, `logicalType` among them.
 pub(super) type Properties = Map<String, Value>;
 
+/// The index of a type in [`Types`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Id(usize);
 
@@ -18,15 +19,16 @@ pub(super) struct Types(Vec<Type>);
 
 pub(super) struct Type {
     pub kind: Kind,
-    /// Records, enums and fixed have one.
-    pub identity: Option<Box<Identity>>,
+    /// Present for Avro's named types: records, enums and fixed.
+    pub named: Option<Box<NamedSchema>>,
     pub properties: Properties,
 }
 
-pub(super) struct Identity {
+/// The attributes that only a named type has, as in Java's `Schema.NamedSchema`.
+pub(super) struct NamedSchema {
     pub name: Name,
     pub doc: Option<String>,
-    /// Full names. On a type with a namespace, an alias without one starts with a dot.
+    /// The aliases as full names. On a type with a namespace, an alias without a namespace starts with a dot.
     pub aliases: IndexSet<String>,
 }
 
@@ -45,7 +47,7 @@ pub(super) enum Kind {
     Fixed(usize),
     Enum(Box<Enum>),
     Record(Box<Record>),
-    /// Used before its definition. None is left in a compiled schema.
+    /// A placeholder for a name that is used before its definition. None is left in a compiled schema.
     Undefined,
 }
 
@@ -57,17 +59,17 @@ pub(super) struct Enum {
 pub(super) struct Record {
     pub is_error: bool,
     pub fields: IndexMap<String, Field>,
-    /// The position and type of each field that takes room in a payload.
+    /// The position and type of each field that takes up bytes in a payload.
     pub encoded: Vec<(usize, Id)>,
-    /// How many values the other fields hold.
+    /// How many values are held by the other fields, which take up no bytes.
     pub empty_values: u64,
 }
 
 pub(super) struct Field {
-    pub of: Id,
+    pub type_id: Id,
     pub doc: Option<String>,
     pub default: Option<Value>,
-    /// Unless it is ascending.
+    /// The sort order, or `None` for the default, which is ascending.
     pub order: Option<&'static str>,
     pub aliases: IndexSet<String>,
     pub properties: Properties,
@@ -108,18 +110,18 @@ impl IndexMut<Id> for Types {
 
 impl Type {
     pub fn plain(kind: Kind) -> Self {
-        Self { kind, identity: None, properties: Properties::new() }
+        Self { kind, named: None, properties: Properties::new() }
     }
 
-    /// What tells the branches of a union apart.
+    /// The full name of a named type, or else the type's keyword. The branches of a union must differ in this.
     pub fn full_name(&self) -> &str {
-        self.identity.as_ref().map_or(self.kind.keyword(), |identity| identity.name.full())
+        self.named.as_ref().map_or(self.kind.keyword(), |named| named.name.full())
     }
 
-    /// Such as `int` or `record shop.Order`.
+    /// Describes the type for a message, such as `int` or `record shop.Order`.
     pub fn describe(&self) -> String {
         let keyword = self.kind.keyword();
-        self.identity.as_ref().map_or(keyword.into(), |_| format!("{keyword} {}", self.full_name()))
+        self.named.as_ref().map_or(keyword.into(), |_| format!("{keyword} {}", self.full_name()))
     }
 }
 
@@ -158,7 +160,7 @@ impl Kind {
         }
     }
 
-    /// If this is known to take no room in a payload, how many values a consumer makes of it.
+    /// If this type is known to take up no bytes in a payload, returns how many values a consumer decodes from it.
     pub fn empty_values(&self) -> Option<u64> {
         match self {
             Self::Null | Self::Fixed(0) => Some(1),
@@ -172,25 +174,25 @@ impl Record {
     pub fn new(is_error: bool, fields: IndexMap<String, Field>, types: &Types) -> Self {
         let (mut encoded, mut empty_values) = (Vec::new(), 0_u64);
         for (position, field) in fields.values().enumerate() {
-            match types[field.of].kind.empty_values() {
+            match types[field.type_id].kind.empty_values() {
                 Some(values) => empty_values = empty_values.saturating_add(values),
-                None => encoded.push((position, field.of)),
+                None => encoded.push((position, field.type_id)),
             }
         }
         Self { is_error, fields, encoded, empty_values }
     }
 }
 
-/// One move from a type to a type within it.
+/// One step of a path, from a type to a type nested in it.
 #[derive(Clone, Copy)]
-pub(super) enum Step<'a> {
+pub(super) enum PathSegment<'a> {
     Field(&'a str),
     Items,
     Values,
 }
 
-/// Where the steps lead from the top, such as `field 'lines[].price'`.
-pub(super) fn place(steps: &[Step<'_>]) -> String {
+/// Describes a path from the top level for a message, such as `field 'lines[].price'`.
+pub(super) fn describe_path(steps: &[PathSegment<'_>]) -> String {
     const SHOWN: usize = 12;
     if steps.is_empty() {
         return "the top level".into();
@@ -199,9 +201,9 @@ pub(super) fn place(steps: &[Step<'_>]) -> String {
     let mut path = String::from(if hidden > 0 { ".." } else { "" });
     for step in &steps[hidden..] {
         match step {
-            Step::Field(name) => path.extend([if path.is_empty() { "" } else { "." }, name]),
-            Step::Items => path.push_str("[]"),
-            Step::Values => path.push_str("{}"),
+            PathSegment::Field(name) => path.extend([if path.is_empty() { "" } else { "." }, name]),
+            PathSegment::Items => path.push_str("[]"),
+            PathSegment::Values => path.push_str("{}"),
         }
     }
     format!("field '{path}'")

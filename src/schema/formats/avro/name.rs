@@ -1,17 +1,18 @@
-//! Names and namespaces.
+//! Avro's names and namespaces, and the rules for which are valid.
 
 use super::model::Kind;
 use super::text::excerpt;
 
 const MAX_NAME_BYTES: usize = 1024;
 
+/// A full name, made of an optional namespace and a simple name.
 pub(super) struct Name {
     full: String,
     simple_at: usize,
 }
 
 impl Name {
-    /// A dot in `name` overrides `namespace`. The empty namespace is none.
+    /// A dotted `name` carries its own namespace, which overrides `namespace`. An empty namespace is the null one.
     pub fn new(name: &str, namespace: &str) -> Result<Self, String> {
         let (namespace, simple) = name.rsplit_once('.').unwrap_or((namespace, name));
         check(simple, "name")?;
@@ -22,7 +23,8 @@ impl Name {
         Ok(Self { simple_at: full.len() - simple.len(), full })
     }
 
-    /// An alias may be looser than this, so that it can name a type that was let in by mistake.
+    /// Checks the further rules for the name of a type that is being defined. An alias is exempt, so that it can name a
+    /// type that was accepted by mistake.
     pub fn check_for_definition(&self) -> Result<(), String> {
         if Kind::primitive(&self.full).is_some() {
             return Err(format!("a type may not be named after the primitive {}", self.full));
@@ -46,7 +48,7 @@ impl Name {
     }
 }
 
-/// How a full name is written inside `namespace`.
+/// Returns a full name as it is written inside `namespace`.
 pub(super) fn relative<'a>(full: &'a str, namespace: &str) -> &'a str {
     let is_keyword = |name| {
         Kind::primitive(name).is_some()
@@ -58,7 +60,8 @@ pub(super) fn relative<'a>(full: &'a str, namespace: &str) -> &'a str {
     }
 }
 
-/// Java takes the letters and digits of any script, where Avro's specification takes only ASCII.
+/// Checks a simple name. Java accepts the letters and digits of any script, although Avro's specification allows only
+/// ASCII.
 pub(super) fn check(name: &str, what: &str) -> Result<(), String> {
     let fits = |c: char| c == '_' || (c.is_alphanumeric() && c.len_utf16() == 1);
     let flaw = match (name.chars().next(), name.chars().find(|c| !fits(*c))) {

@@ -1,11 +1,12 @@
-//! From JSON to types, taking and refusing what Java's `Schema.Parser` does. The JSON's depth bounds the recursion.
+//! Parses a schema's JSON into types, accepting and refusing what Java's `Schema.Parser` does. The depth of the JSON
+//! bounds the recursion.
 
 use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
-use super::model::{Enum, Field, Id, Identity, Kind, Properties, Record, Type, Types};
+use super::model::{Enum, Field, Id, NamedSchema, Kind, Properties, Record, Type, Types};
 use super::name::{self, Name};
 use super::text::{self, excerpt};
 
@@ -26,19 +27,19 @@ pub(super) struct Parser {
 }
 
 impl Parser {
-    /// A document may use the types of those before it.
+    /// Parses one schema text and returns its top-level type. It may use the types of the texts parsed before it.
     pub fn document(&mut self, text: &str) -> Result<Id, String> {
         let first = self.types.next_id();
-        let root = self.any(&text::read(text)?, "")?;
+        let root = self.parse_type(&text::read(text)?, "")?;
         match self.types.since(first).iter().find(|used| matches!(used.kind, Kind::Undefined)) {
             Some(used) => Err(format!("the type {} is not defined", excerpt(used.full_name()))),
             None => Ok(root),
         }
     }
 
-    fn any(&mut self, json: &Value, namespace: &str) -> Result<Id, String> {
+    fn parse_type(&mut self, json: &Value, namespace: &str) -> Result<Id, String> {
         match json {
-            Value::String(name) => self.find(name, namespace),
+            Value::String(name) => self.resolve_name(name, namespace),
             Value::Array(branches) => self.union(branches, namespace),
             Value::Object(object) => self.object(object, namespace),
             other => Err(format!("{other} is not a type: expected a string, an object or an array")),
@@ -48,22 +49,22 @@ impl Parser {
     fn object(&mut self, object: &Object, namespace: &str) -> Result<Id, String> {
         let keyword = string(object, "type").ok_or("a type's object needs a string as its \"type\"")?;
         let mut inner = |key| match object.get(key) {
-            Some(inner) => self.any(inner, namespace),
+            Some(inner) => self.parse_type(inner, namespace),
             None => Err(format!("the {keyword} has no \"{key}\"")),
         };
         let kind = match (keyword, Kind::primitive(keyword)) {
             (_, Some(primitive)) => primitive,
             ("array", _) => Kind::Array(inner("items")?),
             ("map", _) => Kind::Map(inner("values")?),
-            ("record" | "error" | "enum" | "fixed", _) => return self.named(keyword, object, namespace),
-            _ => return self.find(keyword, namespace),
+            ("record" | "error" | "enum" | "fixed", _) => return self.named_type(keyword, object, namespace),
+            _ => return self.resolve_name(keyword, namespace),
         };
-        Ok(self.types.add(Type { kind, identity: None, properties: properties(object, &TYPE_KEYS) }))
+        Ok(self.types.add(Type { kind, named: None, properties: properties(object, &TYPE_KEYS) }))
     }
 
     fn union(&mut self, json: &[Value], namespace: &str) -> Result<Id, String> {
         let branches =
-            json.iter().map(|branch| self.any(branch, namespace)).collect::<Result<Vec<_>, _>>()?;
+            json.iter().map(|branch| self.parse_type(branch, namespace)).collect::<Result<Vec<_>, _>>()?;
         let mut seen = HashSet::new();
         for branch in branches.iter().map(|id| &self.types[*id]) {
             if matches!(branch.kind, Kind::Union(_)) {
@@ -85,8 +86,9 @@ impl Parser {
         Ok(name)
     }
 
-    /// A name that is not yet defined gets a place, for its definition to fill.
-    fn find(&mut self, written: &str, namespace: &str) -> Result<Id, String> {
+    /// Finds the type that a name refers to. A name that is not yet defined gets a placeholder, which its definition
+    /// fills later.
+    fn resolve_name(&mut self, written: &str, namespace: &str) -> Result<Id, String> {
         if let Some(primitive) = Kind::primitive(written) {
             return Ok(self.types.add(Type::plain(primitive)));
         }
@@ -99,11 +101,11 @@ impl Parser {
         if let Some(id) = defined(name.full()).or_else(|| defined(written)).or_else(|| known(name.full())) {
             return Ok(id);
         }
-        let identity = Identity { name, doc: None, aliases: IndexSet::new() };
-        self.define(Type { identity: Some(Box::new(identity)), ..Type::plain(Kind::Undefined) })
+        let named = NamedSchema { name, doc: None, aliases: IndexSet::new() };
+        self.define(Type { named: Some(Box::new(named)), ..Type::plain(Kind::Undefined) })
     }
 
-    fn named(&mut self, keyword: &str, object: &Object, namespace: &str) -> Result<Id, String> {
+    fn named_type(&mut self, keyword: &str, object: &Object, namespace: &str) -> Result<Id, String> {
         let written = string(object, "name").ok_or_else(|| format!("the {keyword} has no \"name\""))?;
         let name = self.name(written, string(object, "namespace").unwrap_or(namespace))?;
         name.check_for_definition()?;
@@ -118,14 +120,14 @@ impl Parser {
         };
         let within = |cause| within(keyword, name.full(), cause);
         let (kind, aliases) = (kind.map_err(within)?, self.type_aliases(object, &name).map_err(within)?);
-        let identity = Identity { name, doc: string(object, "doc").map(Into::into), aliases };
-        self.define(Type { kind, identity: Some(Box::new(identity)), properties })
+        let named = NamedSchema { name, doc: string(object, "doc").map(Into::into), aliases };
+        self.define(Type { kind, named: Some(Box::new(named)), properties })
     }
 
-    fn type_aliases(&mut self, object: &Object, of: &Name) -> Result<IndexSet<String>, String> {
+    fn type_aliases(&mut self, object: &Object, owner: &Name) -> Result<IndexSet<String>, String> {
         let qualify = |alias: &String| {
-            let alias = self.name(alias, of.namespace())?;
-            let dot = if alias.namespace().is_empty() && !of.namespace().is_empty() { "." } else { "" };
+            let alias = self.name(alias, owner.namespace())?;
+            let dot = if alias.namespace().is_empty() && !owner.namespace().is_empty() { "." } else { "" };
             Ok(format!("{dot}{}", alias.full()))
         };
         aliases(object)?.iter().map(qualify).collect()
@@ -138,21 +140,21 @@ impl Parser {
         };
         if matches!(self.types[id].kind, Kind::Undefined) {
             self.types[id] = new;
-        } else if !self.alike(&self.types[id], &new) {
+        } else if !self.is_same_definition(&self.types[id], &new) {
             return Err(format!("{} is defined twice, in different ways", new.full_name()));
         }
         Ok(id)
     }
 
     /// Whether a second definition only repeats the first. Docs and aliases do not count.
-    fn alike(&self, first: &Type, second: &Type) -> bool {
+    fn is_same_definition(&self, first: &Type, second: &Type) -> bool {
         let same = |a: &Id, b: &Id| {
             let (one, other) = (&self.types[*a], &self.types[*b]);
-            a == b || (one.identity.is_none() && other.identity.is_none() && self.alike(one, other))
+            a == b || (one.named.is_none() && other.named.is_none() && self.is_same_definition(one, other))
         };
         let same_field = |((a_name, a), (b_name, b)): ((&String, &Field), (&String, &Field))| {
             (a_name, &a.default, a.order, &a.properties) == (b_name, &b.default, b.order, &b.properties)
-                && same(&a.of, &b.of)
+                && same(&a.type_id, &b.type_id)
         };
         first.properties == second.properties
             && match (&first.kind, &second.kind) {
@@ -184,7 +186,7 @@ impl Parser {
     }
 
     fn field(&mut self, object: &Object, namespace: &str) -> Result<Field, String> {
-        let of = self.any(object.get("type").ok_or("it has no \"type\"")?, namespace)?;
+        let type_id = self.parse_type(object.get("type").ok_or("it has no \"type\"")?, namespace)?;
         let order = object.get("order").map(|order| order.as_str().unwrap_or("").to_ascii_lowercase());
         let order = match order.as_deref() {
             None | Some("ascending") => None,
@@ -192,13 +194,13 @@ impl Parser {
             Some("ignore") => Some("ignore"),
             Some(_) => return Err("its \"order\" is not ascending, descending or ignore".into()),
         };
-        let default = match (object.get("default"), &self.types[of].kind) {
+        let default = match (object.get("default"), &self.types[type_id].kind) {
             (Some(Value::String(text)), Kind::Float | Kind::Double) => Some(quoted_number(text)?),
             (default, _) => default.cloned(),
         };
         let doc = string(object, "doc").map(Into::into);
         let properties = properties(object, &FIELD_KEYS);
-        Ok(Field { of, doc, default, order, aliases: aliases(object)?, properties })
+        Ok(Field { type_id, doc, default, order, aliases: aliases(object)?, properties })
     }
 }
 
@@ -220,7 +222,7 @@ fn enumeration(object: &Object) -> Result<Kind, String> {
 }
 
 fn fixed(object: &Object) -> Result<Kind, String> {
-    /// Java's longest array.
+    /// The length of Java's longest array.
     const MAX_SIZE: u64 = i32::MAX as u64 - 8;
     match object.get("size").and_then(Value::as_u64) {
         Some(size @ ..=MAX_SIZE) => Ok(Kind::Fixed(size as usize)),
@@ -228,7 +230,7 @@ fn fixed(object: &Object) -> Result<Kind, String> {
     }
 }
 
-/// A float's default may be a string, which is the only way to write those that JSON has no number for.
+/// Parses a float's default that is written as a string, which is the only way to write NaN and the infinities in JSON.
 fn quoted_number(text: &str) -> Result<Value, String> {
     match text.trim() {
         special @ ("NaN" | "Infinity" | "-Infinity") => Ok(special.into()),

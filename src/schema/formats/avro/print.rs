@@ -1,41 +1,41 @@
-//! From types to the text of Java's `Schema.toString()`: a named type is defined at its first use, unless imported.
+//! Prints types as Java's `Schema.toString()` does: a named type is defined at its first use, unless it is imported.
 
 use std::collections::HashSet;
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
-use super::model::{Field, Id, Identity, Kind, Properties, Type};
+use super::model::{Field, Id, NamedSchema, Kind, Properties, Type};
 use super::name::relative;
 use super::{Schema, defaults, text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Style {
     Canonical,
-    /// With properties and aliases sorted, and defaults spelled as their types are.
+    /// Properties and aliases are sorted, and numeric defaults are written as their types hold them.
     Normalized,
-    /// The same, with imported types defined too.
-    Whole,
+    /// Like `Normalized`, with the definitions of imported types inlined.
+    Resolved,
 }
 
-/// Fails if the text would not read back as the same schema. That takes a type that is used before its definition,
-/// and so moves.
+/// Prints the schema. Fails if the text would not read back as the same schema, which can happen only when a type is
+/// used before its definition, because printing moves the definition to that first use.
 pub(super) fn print(schema: &Schema, style: Style) -> Result<String, String> {
     let imported = schema
         .types
         .before(schema.first_own)
         .iter()
-        .filter(|import| style != Style::Whole && import.identity.is_some());
+        .filter(|import| style != Style::Resolved && import.named.is_some());
     let finished: HashSet<_> = imported.map(Type::full_name).collect();
     let mut printer =
         Printer { schema, normalize: style != Style::Canonical, begun: finished.clone(), finished };
-    text::write(&printer.any(schema.root, "", 0)?)
+    text::write(&printer.print_type(schema.root, "", 0)?)
 }
 
 struct Printer<'a> {
     schema: &'a Schema,
     normalize: bool,
-    /// The full names whose definitions the text has reached, and has passed.
+    /// The full names whose definitions have begun in the text. `finished` has those whose definitions have ended.
     begun: HashSet<&'a str>,
     finished: HashSet<&'a str>,
 }
@@ -56,35 +56,36 @@ impl Object {
 }
 
 impl Printer<'_> {
-    fn any(&mut self, id: Id, namespace: &str, depth: usize) -> Result<Value, String> {
+    fn print_type(&mut self, id: Id, namespace: &str, depth: usize) -> Result<Value, String> {
         if depth > text::MAX_DEPTH {
             return Err(text::too_deep());
         }
         let printed = &self.schema.types[id];
         let mut object = Object::default();
         object.set("type", printed.kind.keyword());
-        match (&printed.kind, &printed.identity) {
-            (_, Some(identity)) if !self.begun.insert(identity.name.full()) => {
-                return self.reference(identity.name.full(), namespace);
+        match (&printed.kind, &printed.named) {
+            (_, Some(named)) if !self.begun.insert(named.name.full()) => {
+                return self.reference(named.name.full(), namespace);
             }
-            (_, Some(identity)) => self.definition(&mut object, printed, identity, namespace, depth)?,
+            (_, Some(named)) => self.definition(&mut object, printed, named, namespace, depth)?,
             (Kind::Union(branches), _) => {
-                return branches.iter().map(|branch| self.any(*branch, namespace, depth + 1)).collect();
+                return branches.iter().map(|branch| self.print_type(*branch, namespace, depth + 1)).collect();
             }
-            (Kind::Array(items), _) => object.set("items", self.any(*items, namespace, depth + 1)?),
-            (Kind::Map(values), _) => object.set("values", self.any(*values, namespace, depth + 1)?),
+            (Kind::Array(items), _) => object.set("items", self.print_type(*items, namespace, depth + 1)?),
+            (Kind::Map(values), _) => object.set("values", self.print_type(*values, namespace, depth + 1)?),
             (primitive, _) if printed.properties.is_empty() => return Ok(primitive.keyword().into()),
             _ => {}
         }
         self.type_properties(&mut object, printed);
-        if let Some(Identity { name, aliases, .. }) = printed.identity.as_deref() {
+        if let Some(NamedSchema { name, aliases, .. }) = printed.named.as_deref() {
             object.set_some("aliases", self.aliases(aliases, |alias| relative(alias, name.namespace())));
             self.finished.insert(name.full());
         }
         Ok(object.0.into())
     }
 
-    /// Inside a namespace, a name without a dot can mean a type of that namespace or of none.
+    /// Prints a reference to a named type. Inside a namespace, a name without a dot can mean a type of that namespace
+    /// or a type without one, so this fails if the name would read back as the wrong type.
     fn reference(&self, full: &str, namespace: &str) -> Result<Value, String> {
         let written = relative(full, namespace);
         if !namespace.is_empty() && !written.contains('.') {
@@ -103,7 +104,7 @@ impl Printer<'_> {
         &mut self,
         object: &mut Object,
         printed: &Type,
-        Identity { name, doc, .. }: &Identity,
+        NamedSchema { name, doc, .. }: &NamedSchema,
         namespace: &str,
         depth: usize,
     ) -> Result<(), String> {
@@ -134,11 +135,11 @@ impl Printer<'_> {
     ) -> Result<Value, String> {
         let mut object = Object::default();
         object.set("name", name.as_str());
-        object.set("type", self.any(field.of, namespace, depth + 1)?);
+        object.set("type", self.print_type(field.type_id, namespace, depth + 1)?);
         object.set_some("doc", field.doc.clone());
         if let Some(mut default) = field.default.clone() {
             if self.normalize {
-                defaults::respell(&self.schema.types, field.of, &mut default);
+                defaults::normalize(&self.schema.types, field.type_id, &mut default);
                 default.sort_all_objects();
             }
             object.set("default", default);
@@ -161,7 +162,7 @@ impl Printer<'_> {
         (!aliases.is_empty()).then(|| aliases.into_iter().map(spell).collect())
     }
 
-    /// A normalized logical type keeps its name in front.
+    /// Adds a type's properties. When normalizing, `logicalType` and its parameters come before the sorted rest.
     fn type_properties(&self, object: &mut Object, printed: &Type) {
         let property = |key| printed.properties.get(key);
         let is_scalar =

@@ -36,7 +36,7 @@ fn end_of(chain: Vec<Value>) -> Schema {
 }
 
 fn faults(reader: &Schema, writer: &Schema) -> Vec<String> {
-    let faults = reader.faults_reading(writer, ROLES);
+    let faults = reader.incompatibilities_reading(writer, ROLES);
     faults.iter().map(|fault| format!("{}: {}", fault.kind, fault.description)).collect()
 }
 

@@ -1,4 +1,4 @@
-//! JSON as Java's Avro reads and writes it.
+//! Reads and writes JSON text the way that Java's Avro does.
 
 use std::io;
 
@@ -8,7 +8,7 @@ use serde_json::{Serializer, Value};
 
 use crate::schema::formats::value;
 
-/// As many arrays and objects within each other as serde_json reads.
+/// The deepest nesting of arrays and objects that serde_json reads.
 pub(super) const MAX_DEPTH: usize = 127;
 
 pub(super) fn read(text: &str) -> Result<Value, String> {
@@ -19,7 +19,7 @@ pub(super) fn read(text: &str) -> Result<Value, String> {
     })
 }
 
-/// Comments become blanks, so that an error's line and column stay true.
+/// Replaces comments with blanks, so that the line and column in an error stay correct.
 fn without_comments(text: &str) -> Vec<u8> {
     let mut bytes = text.as_bytes().to_vec();
     let (mut at, mut in_string) = (0, false);
@@ -51,7 +51,7 @@ pub(super) fn too_deep() -> String {
     format!("it nests more than {MAX_DEPTH} levels deep")
 }
 
-/// Fails if it is too deep to be read back.
+/// Writes compact JSON. Fails if the value is too deep to be read back.
 pub(super) fn write(value: &Value) -> Result<String, String> {
     if depth(value) > MAX_DEPTH {
         return Err(too_deep());
@@ -71,6 +71,7 @@ fn depth(value: &Value) -> usize {
     }
 }
 
+/// Formats floats and control characters like Jackson, the JSON library that Java's Avro uses.
 struct Jackson;
 
 impl Formatter for Jackson {
@@ -95,7 +96,7 @@ impl Formatter for Jackson {
     }
 }
 
-/// The start of a user's text, quoted for a message.
+/// Quotes the start of a user's text for a message.
 pub(super) fn excerpt(text: &str) -> String {
     match text.char_indices().nth(80) {
         Some((end, _)) => format!("{:?}...", &text[..end]),

@@ -1,5 +1,5 @@
-//! The keywords that judge one value without a subschema, compiled by the `jsonschema` crate, and what running
-//! them costs in the steps that `validation` counts.
+//! JSON Schema's assertions: the keywords that check one value without a subschema. The `jsonschema` crate compiles
+//! them, and this file also works out what running them costs in the steps that `validation` counts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 
 use super::text;
 
-/// Not `enum` or `uniqueItems`: the crate hashes all nests of empty arrays alike, and then takes quadratic time.
+/// The keywords that the crate checks. `enum` and `uniqueItems` are left out, because the crate hashes all nestings of
+/// empty arrays alike, and then takes quadratic time.
 pub(super) const KEYWORDS: [&str; 14] = [
     "type",
     "required",
@@ -27,9 +28,10 @@ pub(super) const KEYWORDS: [&str; 14] = [
     "minProperties",
 ];
 
-/// What a validator is charged, apart from its keywords' text.
+/// The bytes of memory that are charged for one validator, apart from its keywords' text.
 const ASSERTIONS_SIZE: usize = 2048;
 
+/// The assertion keywords of one subschema, and their validator.
 pub(super) struct Assertions {
     pub keywords: Value,
     pub validator: Validator,
@@ -77,9 +79,9 @@ impl Compiler {
         for keyword in KEYWORDS {
             let value = match (keyword, schema.get(keyword)) {
                 (_, None) => continue,
-                // Checking it would compile whatever a payload holds.
+                // Checking this format would compile any regular expression that a payload holds.
                 ("format", Some(format)) if format == "regex" => continue,
-                // Confluent takes repeated names, and none, though meta-schemas do not.
+                // Confluent accepts repeated names and an empty list, although the meta-schemas do not.
                 ("required", Some(Value::Array(names))) if names.is_empty() => continue,
                 ("type" | "required", Some(list @ Value::Array(_))) => json!(names(keyword, list)?),
                 (_, Some(value)) => value.clone(),

@@ -1,5 +1,5 @@
-//! A schema as a graph with a node for each subschema in use. Every cycle in it passes through a property or an
-//! item, so a walk beside a payload ends.
+//! Builds a graph with a node for each subschema in use. Every cycle in the graph passes through a property or an item,
+//! so validating a payload always ends.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -15,44 +15,46 @@ use super::shape::Shape;
 use super::{InvalidSchema, text};
 
 const MAX_SUBSCHEMAS: usize = 20_000;
-/// How deep `$ref`, `allOf` and their like may nest on one value, and how many subschemas they may apply to it.
-const MAX_CHAIN: usize = 64;
-const MAX_FAN: usize = 10_000;
+/// How deep the in-place applicators (`$ref`, `allOf` and the like) may nest on one value. The next constant limits how
+/// many subschemas they may apply to that value.
+const MAX_IN_PLACE_DEPTH: usize = 64;
+const MAX_IN_PLACE_SUBSCHEMAS: usize = 10_000;
 
 pub(super) type Id = usize;
 pub(super) const ROOT: Id = 0;
 
 pub(super) struct Graph {
     pub nodes: Vec<Node>,
-    /// What the nodes' assertions and patterns are charged.
+    /// The bytes of memory that are charged for the nodes' assertions and patterns.
     pub compiled_bytes: usize,
 }
 
 /// The values of an `enum` or a `const`.
-pub(super) struct Choices {
+pub(super) struct EnumValues {
     pub keys: HashSet<String>,
     pub excerpt: String,
 }
 
+/// One subschema, with its keywords compiled and its own subschemas replaced by their ids.
 #[derive(Default)]
 pub(super) struct Node {
     pub shape: Shape,
     pub has_default: bool,
-    /// Kafka Connect's converter marks the types that stand for bytes.
+    /// Whether `connect.type` is `bytes`, which is how Kafka Connect's converter marks a type that stands for bytes.
     pub is_connect_bytes: bool,
     pub assertions: Option<Arc<Assertions>>,
     pub pattern: Option<Arc<Pattern>>,
-    pub enumeration: Option<Box<Choices>>,
-    pub constant: Option<Box<Choices>>,
+    pub enumeration: Option<Box<EnumValues>>,
+    pub constant: Option<Box<EnumValues>>,
 
     pub references: Vec<Id>,
     pub all_of: Vec<Id>,
     pub any_of: Vec<Id>,
     pub one_of: Vec<Id>,
     pub not: Option<Id>,
-    pub condition: Option<Id>,
-    pub then: Option<Id>,
-    pub otherwise: Option<Id>,
+    pub if_schema: Option<Id>,
+    pub then_schema: Option<Id>,
+    pub else_schema: Option<Id>,
 
     pub properties: IndexMap<String, Id>,
     pub pattern_properties: Vec<(Arc<Pattern>, Id)>,
@@ -62,10 +64,10 @@ pub(super) struct Node {
     pub dependent_required: IndexMap<String, Vec<String>>,
     pub dependent_schemas: IndexMap<String, Id>,
 
-    /// For every item. It excludes `tuple`.
+    /// The schema for every item. It is never set together with `prefix_items`.
     pub items: Option<Id>,
-    pub tuple: Option<Vec<Id>>,
-    /// For the items after `tuple`, if there is one.
+    pub prefix_items: Option<Vec<Id>>,
+    /// The schema for the items after `prefix_items`. Validation uses it only if `prefix_items` is set.
     pub additional_items: Option<Id>,
     pub unevaluated_items: Option<Id>,
     pub contains: Option<Contains>,
@@ -75,7 +77,7 @@ pub(super) struct Node {
 pub(super) struct Contains {
     pub schema: Id,
     pub count: std::ops::RangeInclusive<u64>,
-    /// Since 2020-12, `unevaluatedItems` passes over what `contains` matched.
+    /// Whether the matched items count as evaluated for `unevaluatedItems`, as they do since 2020-12.
     pub evaluates: bool,
 }
 
@@ -88,7 +90,7 @@ impl Node {
     /// The subschemas that apply to the same value as this one.
     fn in_place(&self) -> impl Iterator<Item = Id> {
         let lists = [&self.references, &self.all_of, &self.any_of, &self.one_of].into_iter().flatten();
-        let single = [self.not, self.condition, self.then, self.otherwise].into_iter().flatten();
+        let single = [self.not, self.if_schema, self.then_schema, self.else_schema].into_iter().flatten();
         lists.chain(self.dependent_schemas.values()).copied().chain(single)
     }
 }
@@ -105,64 +107,66 @@ impl Graph {
         builder.id(documents.root, &documents.root_scope);
         let mut nodes = Vec::new();
         while let Some((schema, scope)) = builder.found.get(nodes.len()).cloned() {
-            nodes.push(builder.node(schema, &scope).map_err(|why| documents.refuse(schema, &why))?);
+            nodes.push(builder.node(schema, &scope).map_err(|why| documents.invalid_at(schema, &why))?);
             if builder.found.len() > MAX_SUBSCHEMAS {
                 return Err(InvalidSchema(format!("the schema has more than {MAX_SUBSCHEMAS} subschemas")));
             }
         }
         nodes.shrink_to_fit();
         let graph = Self { nodes, compiled_bytes: builder.compiler.memory() + builder.patterns.memory() };
-        let mut reaches = vec![Reach::Unknown; graph.nodes.len()];
+        let mut sizes = vec![InPlaceSize::Unknown; graph.nodes.len()];
         for id in 0..graph.nodes.len() {
             graph
-                .measure(id, 0, &mut reaches)
-                .map_err(|(id, why)| documents.refuse(builder.found[id].0, &why))?;
+                .measure(id, 0, &mut sizes)
+                .map_err(|(id, why)| documents.invalid_at(builder.found[id].0, &why))?;
         }
         Ok(graph)
     }
 
-    /// The longest chain of subschemas that `id` applies to one value, and how many it applies in all.
-    fn measure(&self, id: Id, depth: usize, reaches: &mut [Reach]) -> Result<(usize, usize), (Id, String)> {
-        let too_deep = || (id, format!("references and combined schemas nest more than {MAX_CHAIN} deep"));
-        match reaches[id] {
-            Reach::Known { chain, fan } => return Ok((chain, fan)),
-            Reach::Measuring => {
+    /// Returns the longest chain of subschemas that `id` applies to one value, and how many it applies in all. Fails on
+    /// a cycle, or if either is over its limit.
+    fn measure(&self, id: Id, depth: usize, sizes: &mut [InPlaceSize]) -> Result<(usize, usize), (Id, String)> {
+        let too_deep = || (id, format!("references and combined schemas nest more than {MAX_IN_PLACE_DEPTH} deep"));
+        match sizes[id] {
+            InPlaceSize::Known { chain, total } => return Ok((chain, total)),
+            InPlaceSize::Measuring => {
                 return Err((
                     id,
                     "a circular $ref leads back here without entering a property or an item".into(),
                 ));
             }
-            Reach::Unknown if depth > MAX_CHAIN => return Err(too_deep()),
-            Reach::Unknown => reaches[id] = Reach::Measuring,
+            InPlaceSize::Unknown if depth > MAX_IN_PLACE_DEPTH => return Err(too_deep()),
+            InPlaceSize::Unknown => sizes[id] = InPlaceSize::Measuring,
         }
-        let (mut chain, mut fan) = (0, 1);
+        let (mut chain, mut total) = (0, 1);
         for next in self.nodes[id].in_place() {
-            let (next_chain, next_fan) = self.measure(next, depth + 1, reaches)?;
-            (chain, fan) = (chain.max(next_chain + 1), fan + next_fan);
+            let (next_chain, next_total) = self.measure(next, depth + 1, sizes)?;
+            (chain, total) = (chain.max(next_chain + 1), total + next_total);
         }
-        if chain > MAX_CHAIN {
+        if chain > MAX_IN_PLACE_DEPTH {
             return Err(too_deep());
         }
-        if fan > MAX_FAN {
-            return Err((id, format!("more than {MAX_FAN} subschemas apply to one value")));
+        if total > MAX_IN_PLACE_SUBSCHEMAS {
+            return Err((id, format!("more than {MAX_IN_PLACE_SUBSCHEMAS} subschemas apply to one value")));
         }
-        reaches[id] = Reach::Known { chain, fan };
-        Ok((chain, fan))
+        sizes[id] = InPlaceSize::Known { chain, total };
+        Ok((chain, total))
     }
 }
 
 #[derive(Clone, Copy)]
-enum Reach {
+enum InPlaceSize {
     Unknown,
     Measuring,
-    Known { chain: usize, fan: usize },
+    Known { chain: usize, total: usize },
 }
 
 struct Builder<'a> {
     documents: &'a Documents<'a>,
     compiler: Compiler,
     patterns: Patterns,
-    /// By id. Those past the last node built are still to do, so a long chain of references takes no stack.
+    /// The subschemas found so far, by id. Those past the last node built are a work queue, so a long chain of
+    /// references needs no recursion.
     found: Vec<(&'a Value, Scope)>,
     ids: HashMap<*const Value, Id>,
 }
@@ -211,17 +215,17 @@ impl<'a> Builder<'a> {
             node.pattern = Some(self.patterns.compile(pattern.as_str().ok_or("pattern must be a string")?)?);
         }
         if let Some(list) = keywords.get("enum") {
-            node.enumeration = Some(choices(list.as_array().ok_or("enum must be an array")?, list));
+            node.enumeration = Some(enum_values(list.as_array().ok_or("enum must be an array")?, list));
         }
         node.constant =
-            keyword_in(schema, "const", scope.draft).map(|only| choices(std::slice::from_ref(only), only));
+            keyword_in(schema, "const", scope.draft).map(|only| enum_values(std::slice::from_ref(only), only));
         node.all_of = self.list(schema, "allOf", scope)?;
         node.any_of = self.list(schema, "anyOf", scope)?;
         node.one_of = self.list(schema, "oneOf", scope)?;
         node.not = self.child(schema, "not", scope);
-        node.condition = self.child(schema, "if", scope);
-        node.then = self.child(schema, "then", scope);
-        node.otherwise = self.child(schema, "else", scope);
+        node.if_schema = self.child(schema, "if", scope);
+        node.then_schema = self.child(schema, "then", scope);
+        node.else_schema = self.child(schema, "else", scope);
         self.add_object_keywords(&mut node, schema, scope)?;
         self.add_array_keywords(&mut node, schema, scope)?;
         // As in Confluent, a definition that nothing uses has to be valid only in the later drafts.
@@ -285,13 +289,13 @@ impl<'a> Builder<'a> {
     ) -> Result<(), String> {
         let is_2020 = scope.draft >= Draft::Draft202012;
         if is_2020 && (schema.get("prefixItems").is_some() || schema["items"].is_boolean()) {
-            node.tuple = Some(self.list(schema, "prefixItems", scope)?);
+            node.prefix_items = Some(self.list(schema, "prefixItems", scope)?);
             node.additional_items = self.child(schema, "items", scope);
         } else if is_2020 {
             node.items = self.child(schema, "items", scope);
         } else {
             if schema["items"].is_array() {
-                node.tuple = Some(self.list(schema, "items", scope)?);
+                node.prefix_items = Some(self.list(schema, "items", scope)?);
             } else {
                 node.items = self.child(schema, "items", scope);
             }
@@ -314,7 +318,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// A keyword means nothing in the drafts before its own.
+/// Returns a keyword's value, or `None` if `draft` is older than the draft that introduced the keyword.
 pub(super) fn keyword_in<'a>(schema: &'a Value, keyword: &str, draft: Draft) -> Option<&'a Value> {
     let since = match keyword {
         "const" | "contains" | "propertyNames" => Draft::Draft6,
@@ -345,6 +349,6 @@ fn members<'a>(
     }
 }
 
-fn choices(values: &[Value], written: &Value) -> Box<Choices> {
-    Box::new(Choices { keys: values.iter().map(text::key).collect(), excerpt: text::excerpt(written) })
+fn enum_values(values: &[Value], written: &Value) -> Box<EnumValues> {
+    Box::new(EnumValues { keys: values.iter().map(text::key).collect(), excerpt: text::excerpt(written) })
 }

@@ -1,8 +1,8 @@
-//! JSON Schema, drafts 4 to 2020-12. A schema and its imports become one graph of subschemas, which
-//! `validation` walks beside a payload and `compatibility` beside another graph.
+//! JSON Schema, drafts 4 to 2020-12. A schema and its imports become one graph of subschemas. `validation` checks a
+//! payload against that graph, and `compatibility` compares it with another graph.
 //!
-//! The `jsonschema` crate judges single values: types, ranges, formats and patterns. It never sees a `$ref` or
-//! a subschema, as it has no limit on steps or depth, and explains a failed `oneOf` by copying the payload for
+//! The `jsonschema` crate checks only single values: types, ranges, formats and patterns. It is never given a `$ref` or
+//! a subschema, because it has no limit on steps or depth, and it explains a failed `oneOf` by copying the payload for
 //! every branch at every level.
 
 mod assertions;
@@ -28,12 +28,12 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub fn compile(text: &str, imports: &[Import<'_>]) -> Result<Self, InvalidSchema> {
-        let mut allowance = text::Allowance::default();
+        let mut budget = text::ParseBudget::default();
         let document =
-            allowance.parse(text.as_bytes()).map_err(|why| InvalidSchema(format!("the schema {why}")))?;
+            budget.parse(text.as_bytes()).map_err(|why| InvalidSchema(format!("the schema {why}")))?;
         let mut imported = Vec::new();
         for Import { name, text } in imports {
-            let parsed = allowance.parse(text.as_bytes());
+            let parsed = budget.parse(text.as_bytes());
             let refuse =
                 |why| InvalidSchema(format!("with the reference {}, the schema {why}", text::quote(name)));
             imported.push((*name, parsed.map_err(refuse)?));
@@ -57,12 +57,12 @@ impl Schema {
         sorted.to_string()
     }
 
-    pub fn faults_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
-        compatibility::faults(&self.graph, &writer.graph, roles)
+    pub fn incompatibilities_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
+        compatibility::incompatibilities(&self.graph, &writer.graph, roles)
     }
 
     pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
-        let parsed = text::Allowance::default().parse(payload);
+        let parsed = text::ParseBudget::default().parse(payload);
         let value = parsed.map_err(|why| InvalidPayload(format!("the payload {why}")))?;
         validation::check(&self.graph, &value, payload.len()).map_err(InvalidPayload)
     }

@@ -1,4 +1,4 @@
-//! Finds what a `$ref` names, in the schema and its imports and nowhere else.
+//! Resolves `$ref` and its dynamic forms. A target is looked for only in the schema and its imports.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -9,20 +9,21 @@ use serde_json::Value;
 
 use super::{InvalidSchema, text};
 
-/// The address of a schema that gives itself none.
+/// The base URI of a schema that has no `$id`.
 const DEFAULT_BASE: &str = "json-schema:///";
-/// And all that is not ASCII.
-const UNFIT_FOR_URIS: &AsciiSet = &AsciiSet::EMPTY.add(b' ');
+/// The ASCII characters that are percent-encoded in a reference. All non-ASCII characters are encoded too.
+const PERCENT_ENCODED: &AsciiSet = &AsciiSet::EMPTY.add(b' ');
 const MAX_URI_BYTES: usize = 2048;
 const MAX_IDS: usize = 20_000;
 
-/// What a subschema inherits from those around it.
+/// The draft and the base URI, which a subschema inherits from the schemas around it.
 #[derive(Clone)]
 pub(super) struct Scope {
     pub draft: Draft,
     base: Rc<str>,
 }
 
+/// A schema and its imports, with their schema resources and anchors indexed by URI.
 pub(super) struct Documents<'a> {
     pub root: &'a Value,
     pub root_scope: Scope,
@@ -48,7 +49,7 @@ impl<'a> Documents<'a> {
         documents.root_scope = documents.add(root, &outermost)?;
         documents.resources.insert(documents.root_scope.base.clone(), root);
         for (index, (name, import)) in imports.iter().enumerate() {
-            // A name that is no URI is still found by its spelling.
+            // An import whose name is not a URI can still be found by that exact name.
             let base = join(&documents.root_scope.base, name)
                 .unwrap_or_else(|| format!("{DEFAULT_BASE}?import={index}").into());
             documents.resources.entry(base.clone()).or_insert(import);
@@ -60,8 +61,8 @@ impl<'a> Documents<'a> {
     fn add(&mut self, schema: &'a Value, outer: &Scope) -> Result<Scope, InvalidSchema> {
         let mut scope = outer.clone();
         let string = |keyword| schema.get(keyword).and_then(Value::as_str);
-        // Confluent, too, passes over a `$schema` that it does not know. The crate takes one that names no draft,
-        // which generators write under any, for the newest.
+        // Confluent also ignores a `$schema` that it does not know. Generators write a `$schema` that names no draft
+        // whichever draft they use, and the `jsonschema` crate would take that for the newest.
         let names_a_draft = string("$schema").is_some_and(|address| address.contains("/draft"));
         let named =
             Some(outer.draft.detect(schema)).filter(|draft| names_a_draft && *draft != Draft::Unknown);
@@ -74,7 +75,7 @@ impl<'a> Documents<'a> {
             }
             let not_a_uri =
                 || format!("the id {} is not a URI of at most {MAX_URI_BYTES} bytes", text::quote(address));
-            scope.base = join(&outer.base, address).ok_or_else(|| self.refuse(schema, &not_a_uri()))?;
+            scope.base = join(&outer.base, address).ok_or_else(|| self.invalid_at(schema, &not_a_uri()))?;
             self.resources.entry(scope.base.clone()).or_insert(schema);
         }
         for anchor in [Some(id_anchor), string("$anchor"), string("$dynamicAnchor")].into_iter().flatten() {
@@ -83,7 +84,7 @@ impl<'a> Documents<'a> {
             }
         }
         self.scopes.insert(schema, scope.clone());
-        // People use either keyword under any draft.
+        // People use both `definitions` and `$defs` under any draft.
         let definitions =
             ["definitions", "$defs"].into_iter().filter_map(|keyword| schema.get(keyword)?.as_object());
         for child in scope.draft.subresources_of(schema).chain(definitions.flat_map(|all| all.values())) {
@@ -94,7 +95,7 @@ impl<'a> Documents<'a> {
         Ok(scope)
     }
 
-    /// A subschema under a keyword that no draft knows has the scope `around` it.
+    /// Returns a subschema's scope. One under a keyword that no draft knows is not indexed, and gets `around`.
     pub fn scope_of(&self, schema: &Value, around: &Scope) -> Scope {
         self.scopes.get(&std::ptr::from_ref(schema)).unwrap_or(around).clone()
     }
@@ -116,7 +117,8 @@ impl<'a> Documents<'a> {
         Some((target, self.scope_of(target, &scope)))
     }
 
-    /// For `$dynamicRef` and `$recursiveRef`. The root schema can take over the anchor; imports on the way cannot.
+    /// Resolves `$dynamicRef` or `$recursiveRef`. The root schema can override the anchor, but imports between the root
+    /// and the reference cannot.
     pub fn resolve_dynamic(&self, reference: &str, from: &Scope) -> Option<(&'a Value, Scope)> {
         let fragment = split(reference).1;
         let is_dynamic = |(target, _): &(&Value, Scope)| match fragment {
@@ -128,7 +130,8 @@ impl<'a> Documents<'a> {
         Some(outermost.filter(|outermost| is_dynamic(&nearest) && is_dynamic(outermost)).unwrap_or(nearest))
     }
 
-    pub fn refuse(&self, schema: &Value, why: &str) -> InvalidSchema {
+    /// Makes an error that says where `schema` is, by its document and JSON Pointer.
+    pub fn invalid_at(&self, schema: &Value, why: &str) -> InvalidSchema {
         let mut documents =
             [("", self.root)].into_iter().chain(self.imports.iter().map(|(name, import)| (*name, import)));
         let place = documents.find_map(|(name, document)| {
@@ -143,7 +146,7 @@ fn split(reference: &str) -> (&str, &str) {
 }
 
 fn join(base: &str, reference: &str) -> Option<Rc<str>> {
-    let reference = utf8_percent_encode(split(reference).0, UNFIT_FOR_URIS).to_string();
+    let reference = utf8_percent_encode(split(reference).0, PERCENT_ENCODED).to_string();
     // A relative name has no meaning against a base such as `urn:example:order`.
     let against = |base| uri::resolve_against(&uri::from_str(base).ok()?.borrow(), &reference).ok();
     let joined = against(base).or_else(|| against(DEFAULT_BASE))?;

@@ -1,4 +1,4 @@
-//! How Confluent sorts a subschema before comparing it: as one kind of thing, or as an `allOf` of several. So
+//! Classifies a subschema as Confluent does before comparing it: as one kind of schema, or as an `allOf` of several. So
 //! `{"type": "string", "enum": ["a"]}` is an `allOf` of two, and a list of types is an `anyOf`.
 
 use std::collections::HashSet;
@@ -27,12 +27,13 @@ pub(super) enum Shape {
     Const,
     Not,
     Conditional,
-    /// A type without the keywords of its node.
+    /// A type that is compared without the keywords of its node.
     Bare(Box<Shape>),
     Subschema(Id),
     Combined(Criterion, Vec<Shape>),
 }
 
+/// How many members of a combined schema must match.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Criterion {
     All,
@@ -91,11 +92,16 @@ const IMPLIED: [(Shape, &[&str]); 5] = [
 
 impl Shape {
     pub fn of(node: &Node, schema: &Value, draft: Draft) -> Self {
-        // Confluent reads the later drafts with another library, which differs in two ways.
+        // Confluent reads the drafts after 7 with another library, which differs in two ways: the types in a list do
+        // not share the node's keywords, and `format` does not imply a string.
         let is_later = draft > Draft::Draft7;
         let mut parts: Vec<_> = node.references.iter().copied().map(Self::Subschema).collect();
-        parts.extend(node.enumeration.as_ref().map(|_| Self::Enum));
-        parts.extend(node.constant.as_ref().map(|_| Self::Const));
+        if node.enumeration.is_some() {
+            parts.push(Self::Enum);
+        }
+        if node.constant.is_some() {
+            parts.push(Self::Const);
+        }
         for (criterion, ids) in
             [(Criterion::All, &node.all_of), (Criterion::Any, &node.any_of), (Criterion::One, &node.one_of)]
         {
@@ -107,7 +113,9 @@ impl Shape {
                 .filter(|(_, member)| ids.len() == 1 || seen.insert(text::key(member)));
             parts.push(Self::Combined(criterion, distinct.map(|(id, _)| Self::Subschema(*id)).collect()));
         }
-        parts.extend(node.not.map(|_| Self::Not));
+        if node.not.is_some() {
+            parts.push(Self::Not);
+        }
         let mut typed = Vec::new();
         match node.keyword("type") {
             Value::Array(names) if is_later => {
@@ -128,7 +136,7 @@ impl Shape {
             keyword_in(schema, keyword, draft).is_some() && !(is_later && *keyword == "format")
         };
         for (shape, keywords) in IMPLIED {
-            if keywords.iter().any(counts) && !typed.iter().any(|named| named.is_like(&shape)) {
+            if keywords.iter().any(counts) && !typed.iter().any(|named| named.is_same_kind(&shape)) {
                 parts.push(shape);
             }
         }
@@ -146,7 +154,7 @@ impl Shape {
         }
     }
 
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn is_same_kind(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
     }
 

@@ -1,4 +1,4 @@
-//! JSON as text: parsing within bounds, a spelling that equal values share, and short pieces for messages.
+//! Helpers for JSON text: parsing within limits, a key that equal values share, and short excerpts for messages.
 
 use std::fmt::Write;
 
@@ -11,16 +11,16 @@ pub(super) const MAX_BYTES: usize = 8 << 20;
 pub(super) const MAX_VALUES: usize = 250_000;
 const QUOTED_CHARS: usize = 80;
 
-/// What has been parsed for one payload, or for one schema and its imports. `serde_json` bounds the nesting, at
-/// 127 levels.
+/// Counts what has been parsed for one payload, or for one schema and its imports. `serde_json` itself bounds the
+/// nesting, at 127 levels.
 #[derive(Default)]
-pub(super) struct Allowance {
+pub(super) struct ParseBudget {
     bytes: usize,
     values: usize,
 }
 
-impl Allowance {
-    /// The error is a sentence without its subject.
+impl ParseBudget {
+    /// Parses the text if it fits the budget. The error is a sentence without its subject, which the caller adds.
     pub fn parse(&mut self, text: &[u8]) -> Result<Value, String> {
         self.bytes += text.len();
         if self.bytes > MAX_BYTES {
@@ -35,7 +35,7 @@ impl Allowance {
     }
 }
 
-/// An empty array or object counts twice.
+/// Counts the values in a text without parsing it. An empty array or object counts twice.
 fn count_values(text: &[u8]) -> usize {
     let (mut values, mut in_string, mut bytes) = (1, false, text.iter());
     while let Some(byte) = bytes.next() {
@@ -99,14 +99,14 @@ pub(super) fn excerpt(value: &Value) -> String {
     shorten(&value.to_string(), QUOTED_CHARS)
 }
 
-/// A name as one step of a JSON Pointer in a message.
+/// Escapes a name as one segment of a JSON Pointer in a message.
 pub(super) fn segment(name: &str) -> String {
     let step = shorten(name, QUOTED_CHARS).replace('~', "~0").replace('/', "~1");
     step.replace(char::is_control, "\u{fffd}")
 }
 
-/// The value at an address within `root`, and its JSON Pointer. Searching once, for a message, spares every walk
-/// a path.
+/// Finds the value at a memory address within `root`, and returns its JSON Pointer too. Searching once, when a message
+/// is needed, saves every traversal from tracking its path.
 pub(super) fn find(root: &Value, address: *const Value) -> Option<(String, &Value)> {
     if std::ptr::eq(root, address) {
         return Some((String::new(), root));

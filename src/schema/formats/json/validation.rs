@@ -1,12 +1,13 @@
-//! Checks a payload against a graph, within a number of steps that grows with the payload, and a fixed depth.
+//! Validates a payload against a schema's graph. The work is limited to a number of steps that grows with the payload,
+//! and to a fixed depth.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
 use super::assertions::Assertions;
-use super::graph::{Choices, Contains, Graph, Id, Node, ROOT};
-use super::pattern::{MAX_BACKTRACKS, Pattern, Unfinished};
+use super::graph::{EnumValues, Contains, Graph, Id, Node, ROOT};
+use super::pattern::{MAX_BACKTRACKS, Pattern, MatchLimit};
 use super::shape::Shape;
 use super::text;
 
@@ -16,30 +17,31 @@ const STEPS_PER_BYTE: usize = 200;
 const MAX_STEPS: usize = 20_000_000;
 /// A level takes up to 5 KiB of stack in a debug build.
 const MAX_DEPTH: usize = 256;
-/// The verdict of a `$ref` that took this many steps is kept, which makes a recursive `oneOf` linear.
-const STEPS_WORTH_KEEPING: usize = 64;
-const MAX_KEPT: usize = 100_000;
+/// The result of a `$ref` that took at least this many steps is cached, which makes a recursive `oneOf` linear.
+const MIN_STEPS_TO_CACHE: usize = 64;
+const MAX_CACHED_RESULTS: usize = 100_000;
 
 pub(super) fn check(graph: &Graph, payload: &Value, bytes: usize) -> Result<(), String> {
     let steps = (BASE_STEPS + bytes * STEPS_PER_BYTE).min(MAX_STEPS);
-    let mut walk = Walk { graph, steps_left: steps, depth: 0, kept: HashMap::new() };
-    let (value, reason) = match walk.apply(ROOT, payload, None) {
+    let mut evaluator = Evaluator { graph, steps_left: steps, depth: 0, ref_results: HashMap::new() };
+    let (value, reason) = match evaluator.apply(ROOT, payload, None) {
         Ok(()) => return Ok(()),
-        Err(Stop::OutOfSteps) => return Err(format!("checking the payload takes more than {steps} steps")),
-        Err(Stop::OutOfBacktracks(pattern)) => {
+        Err(ValidationError::OutOfSteps) => return Err(format!("checking the payload takes more than {steps} steps")),
+        Err(ValidationError::OutOfBacktracks(pattern)) => {
             let source = text::quote(&pattern.source);
             return Err(format!("matching the pattern {source} backtracks more than {MAX_BACKTRACKS} times"));
         }
-        Err(Stop::TooDeep) => {
+        Err(ValidationError::TooDeep) => {
             return Err(format!("checking the payload nests more than {MAX_DEPTH} subschemas"));
         }
-        Err(Stop::Invalid(Failure { value, reason })) => (value, reason),
+        Err(ValidationError::Invalid(Failure { value, reason })) => (value, reason),
     };
-    let (place, value) = text::find(payload, value).unwrap_or((String::new(), payload));
-    Err(format!("at #{}: {}", text::shorten(&place, 200), text::shorten(&reason.explain(value), 300)))
+    let (pointer, value) = text::find(payload, value).unwrap_or((String::new(), payload));
+    Err(format!("at #{}: {}", text::shorten(&pointer, 200), text::shorten(&reason.explain(value), 300)))
 }
 
-/// Most failures are in a branch that does not matter, so one is cheap until it is explained.
+/// A value that failed validation. Most failures are in a branch that does not matter, so the message is built only for
+/// the one that is reported.
 #[derive(Clone, Copy)]
 struct Failure<'g> {
     value: *const Value,
@@ -51,8 +53,8 @@ enum Reason<'g> {
     Forbidden,
     Assertions(&'g Assertions),
     Pattern(&'g Pattern),
-    Enum(&'g Choices),
-    Const(&'g Choices),
+    Enum(&'g EnumValues),
+    Const(&'g EnumValues),
     NoBranch(&'static str),
     SeveralBranches,
     Not,
@@ -87,41 +89,42 @@ impl Reason<'_> {
     }
 }
 
+/// Why validation stopped: the value is invalid, or a limit was reached.
 #[derive(Clone, Copy)]
-enum Stop<'g> {
+enum ValidationError<'g> {
     Invalid(Failure<'g>),
     OutOfSteps,
     OutOfBacktracks(&'g Pattern),
     TooDeep,
 }
 
-type Verdict<'g> = Result<(), Stop<'g>>;
+type ValidationResult<'g> = Result<(), ValidationError<'g>>;
 
-fn require<'g>(holds: bool, value: &Value, reason: Reason<'g>) -> Verdict<'g> {
-    if holds { Ok(()) } else { Err(Stop::Invalid(Failure { value, reason })) }
+fn require<'g>(holds: bool, value: &Value, reason: Reason<'g>) -> ValidationResult<'g> {
+    if holds { Ok(()) } else { Err(ValidationError::Invalid(Failure { value, reason })) }
 }
 
-/// The positions of the members or items that some subschema has judged. It is gathered only beneath
+/// The positions of the properties or items that some subschema has evaluated. They are collected only under
 /// `unevaluatedProperties` and `unevaluatedItems`.
 type Evaluated<'e> = Option<&'e mut HashSet<usize>>;
 
-struct Walk<'g> {
+struct Evaluator<'g> {
     graph: &'g Graph,
     steps_left: usize,
     depth: usize,
-    kept: HashMap<(Id, *const Value), Verdict<'g>>,
+    ref_results: HashMap<(Id, *const Value), ValidationResult<'g>>,
 }
 
-impl<'g> Walk<'g> {
-    fn spend(&mut self, steps: usize) -> Verdict<'g> {
-        self.steps_left = self.steps_left.checked_sub(steps).ok_or(Stop::OutOfSteps)?;
+impl<'g> Evaluator<'g> {
+    fn spend(&mut self, steps: usize) -> ValidationResult<'g> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or(ValidationError::OutOfSteps)?;
         Ok(())
     }
 
-    fn apply(&mut self, id: Id, value: &Value, evaluated: Evaluated<'_>) -> Verdict<'g> {
+    fn apply(&mut self, id: Id, value: &Value, evaluated: Evaluated<'_>) -> ValidationResult<'g> {
         self.spend(1)?;
         if self.depth == MAX_DEPTH {
-            return Err(Stop::TooDeep);
+            return Err(ValidationError::TooDeep);
         }
         let node = &self.graph.nodes[id];
         self.check_value(node, value)?;
@@ -131,15 +134,15 @@ impl<'g> Walk<'g> {
             _ => None,
         };
         self.depth += 1;
-        let verdict = match unevaluated {
+        let result = match unevaluated {
             None => self.apply_subschemas(node, value, evaluated),
-            Some(rest) => self.apply_with_rest(node, rest, value, evaluated),
+            Some(rest) => self.apply_with_unevaluated(node, rest, value, evaluated),
         };
         self.depth -= 1;
-        verdict
+        result
     }
 
-    fn check_value(&mut self, node: &'g Node, value: &Value) -> Verdict<'g> {
+    fn check_value(&mut self, node: &'g Node, value: &Value) -> ValidationResult<'g> {
         require(!matches!(node.shape, Shape::False), value, Reason::Forbidden)?;
         if let Some(assertions) = &node.assertions {
             self.spend(assertions.steps(value))?;
@@ -154,7 +157,9 @@ impl<'g> Walk<'g> {
         if let Some(choices) = &node.constant {
             require(choices.keys.contains(&self.key(value)?), value, Reason::Const(choices))?;
         }
-        if let (true, Value::Array(items)) = (node.unique_items, value) {
+        if node.unique_items
+            && let Value::Array(items) = value
+        {
             let mut seen = HashSet::new();
             for item in items {
                 require(seen.insert(self.key(item)?), item, Reason::Repeated)?;
@@ -163,26 +168,26 @@ impl<'g> Walk<'g> {
         Ok(())
     }
 
-    fn matches(&mut self, pattern: &'g Pattern, string: &Value) -> Result<bool, Stop<'g>> {
+    fn matches(&mut self, pattern: &'g Pattern, string: &Value) -> Result<bool, ValidationError<'g>> {
         pattern.matches(string, |steps| self.spend(steps).is_ok()).map_err(|limit| match limit {
-            Unfinished::OutOfSteps => Stop::OutOfSteps,
-            Unfinished::OutOfBacktracks => Stop::OutOfBacktracks(pattern),
+            MatchLimit::OutOfSteps => ValidationError::OutOfSteps,
+            MatchLimit::OutOfBacktracks => ValidationError::OutOfBacktracks(pattern),
         })
     }
 
-    fn key(&mut self, value: &Value) -> Result<String, Stop<'g>> {
+    fn key(&mut self, value: &Value) -> Result<String, ValidationError<'g>> {
         let key = text::key(value);
         self.spend(1 + key.len() / if value.is_string() { 32 } else { 2 })?;
         Ok(key)
     }
 
-    fn apply_with_rest(
+    fn apply_with_unevaluated(
         &mut self,
         node: &'g Node,
         rest: Id,
         value: &Value,
         outer: Evaluated<'_>,
-    ) -> Verdict<'g> {
+    ) -> ValidationResult<'g> {
         let mut evaluated = HashSet::new();
         self.apply_subschemas(node, value, Some(&mut evaluated))?;
         let members = value.as_object().into_iter().flat_map(Map::values);
@@ -203,7 +208,7 @@ impl<'g> Walk<'g> {
         node: &'g Node,
         value: &Value,
         mut evaluated: Evaluated<'_>,
-    ) -> Verdict<'g> {
+    ) -> ValidationResult<'g> {
         match value {
             Value::Object(members) => {
                 self.apply_dependencies(node, value, members, evaluated.as_deref_mut())?;
@@ -219,7 +224,7 @@ impl<'g> Walk<'g> {
             _ => {}
         }
         for &id in &node.references {
-            self.follow(id, value, evaluated.as_deref_mut())?;
+            self.apply_reference(id, value, evaluated.as_deref_mut())?;
         }
         for &id in &node.all_of {
             self.apply(id, value, evaluated.as_deref_mut())?;
@@ -227,33 +232,35 @@ impl<'g> Walk<'g> {
         self.apply_branches(node, value, evaluated)
     }
 
-    fn follow(&mut self, id: Id, value: &Value, evaluated: Evaluated<'_>) -> Verdict<'g> {
-        // A string may be a property's name, whose address the next name takes over.
+    fn apply_reference(&mut self, id: Id, value: &Value, evaluated: Evaluated<'_>) -> ValidationResult<'g> {
+        // Results are cached by address, so strings are left out: a string may be a temporary copy of a property's
+        // name, whose address the next name reuses.
         if evaluated.is_some() || value.is_string() {
             return self.apply(id, value, evaluated);
         }
-        if let Some(verdict) = self.kept.get(&(id, std::ptr::from_ref(value))).copied() {
-            return self.spend(1).and(verdict);
+        if let Some(result) = self.ref_results.get(&(id, std::ptr::from_ref(value))).copied() {
+            self.spend(1)?;
+            return result;
         }
         let before = self.steps_left;
-        let verdict = self.apply(id, value, None);
-        if before - self.steps_left >= STEPS_WORTH_KEEPING && self.kept.len() < MAX_KEPT {
-            self.kept.insert((id, value), verdict);
+        let result = self.apply(id, value, None);
+        if before - self.steps_left >= MIN_STEPS_TO_CACHE && self.ref_results.len() < MAX_CACHED_RESULTS {
+            self.ref_results.insert((id, value), result);
         }
-        verdict
+        result
     }
 
-    /// Applies a subschema that is free to fail, and gives its failure.
-    fn attempt(
+    /// Applies a subschema that is allowed to fail, and returns its failure, if any. Only a limit is an error.
+    fn try_apply(
         &mut self,
         id: Id,
         value: &Value,
         evaluated: Evaluated<'_>,
-    ) -> Result<Option<Failure<'g>>, Stop<'g>> {
+    ) -> Result<Option<Failure<'g>>, ValidationError<'g>> {
         let mut own = evaluated.is_some().then(HashSet::new);
         match self.apply(id, value, own.as_mut()) {
             Ok(()) => {}
-            Err(Stop::Invalid(failure)) => return Ok(Some(failure)),
+            Err(ValidationError::Invalid(failure)) => return Ok(Some(failure)),
             Err(limit) => return Err(limit),
         }
         if let (Some(evaluated), Some(own)) = (evaluated, own) {
@@ -263,7 +270,7 @@ impl<'g> Walk<'g> {
         Ok(None)
     }
 
-    fn apply_branches(&mut self, node: &'g Node, value: &Value, mut evaluated: Evaluated<'_>) -> Verdict<'g> {
+    fn apply_branches(&mut self, node: &'g Node, value: &Value, mut evaluated: Evaluated<'_>) -> ValidationResult<'g> {
         if !node.any_of.is_empty() {
             let enough = if evaluated.is_some() { usize::MAX } else { 1 };
             self.count_matches("anyOf", &node.any_of, enough, value, evaluated.as_deref_mut())?;
@@ -273,16 +280,16 @@ impl<'g> Walk<'g> {
             require(matches == 1, value, Reason::SeveralBranches)?;
         }
         if let Some(not) = node.not {
-            require(self.attempt(not, value, None)?.is_some(), value, Reason::Not)?;
+            require(self.try_apply(not, value, None)?.is_some(), value, Reason::Not)?;
         }
-        let Some(condition) = node.condition else { return Ok(()) };
-        let holds = self.attempt(condition, value, evaluated.as_deref_mut())?.is_none();
-        let consequence = if holds { node.then } else { node.otherwise };
+        let Some(if_schema) = node.if_schema else { return Ok(()) };
+        let holds = self.try_apply(if_schema, value, evaluated.as_deref_mut())?.is_none();
+        let consequence = if holds { node.then_schema } else { node.else_schema };
         consequence.map_or(Ok(()), |id| self.apply(id, value, evaluated))
     }
 
-    /// Fails if no branch matches. If just one takes the value's type, as with a nullable object, its failure says
-    /// the most.
+    /// Counts the matching branches, up to `enough`, and fails if there are none. If just one branch accepts the
+    /// value's type, as with a nullable object, that branch's failure is reported, as it is the most specific.
     fn count_matches(
         &mut self,
         keyword: &'static str,
@@ -290,16 +297,16 @@ impl<'g> Walk<'g> {
         enough: usize,
         value: &Value,
         mut evaluated: Evaluated<'_>,
-    ) -> Result<usize, Stop<'g>> {
+    ) -> Result<usize, ValidationError<'g>> {
         let (mut matches, mut near_misses) = (0, 0);
-        let mut telling = Failure { value, reason: Reason::NoBranch(keyword) };
-        let general = telling;
+        let mut specific = Failure { value, reason: Reason::NoBranch(keyword) };
+        let general = specific;
         for &id in branches {
-            match self.attempt(id, value, evaluated.as_deref_mut())? {
+            match self.try_apply(id, value, evaluated.as_deref_mut())? {
                 None => matches += 1,
                 Some(Failure { value: failed, reason: Reason::Assertions(assertions) })
                     if std::ptr::eq(failed, value) && assertions.excludes_type_of(value) => {}
-                Some(failure) => (telling, near_misses) = (failure, near_misses + 1),
+                Some(failure) => (specific, near_misses) = (failure, near_misses + 1),
             }
             if matches == enough {
                 break;
@@ -308,12 +315,13 @@ impl<'g> Walk<'g> {
         if matches > 0 {
             Ok(matches)
         } else {
-            Err(Stop::Invalid(if near_misses == 1 { telling } else { general }))
+            Err(ValidationError::Invalid(if near_misses == 1 { specific } else { general }))
         }
     }
 
-    fn has(&mut self, members: &Map<String, Value>, name: &str) -> Result<bool, Stop<'g>> {
-        self.spend(1 + name.len() / 32).map(|()| members.contains_key(name))
+    fn has_property(&mut self, members: &Map<String, Value>, name: &str) -> Result<bool, ValidationError<'g>> {
+        self.spend(1 + name.len() / 32)?;
+        Ok(members.contains_key(name))
     }
 
     fn apply_dependencies(
@@ -322,16 +330,16 @@ impl<'g> Walk<'g> {
         object: &Value,
         members: &Map<String, Value>,
         mut evaluated: Evaluated<'_>,
-    ) -> Verdict<'g> {
+    ) -> ValidationResult<'g> {
         for (present, needed) in &node.dependent_required {
-            if self.has(members, present)? {
+            if self.has_property(members, present)? {
                 for missing in needed {
-                    require(self.has(members, missing)?, object, Reason::Dependency { present, missing })?;
+                    require(self.has_property(members, missing)?, object, Reason::Dependency { present, missing })?;
                 }
             }
         }
         for (name, &id) in &node.dependent_schemas {
-            if self.has(members, name)? {
+            if self.has_property(members, name)? {
                 self.apply(id, object, evaluated.as_deref_mut())?;
             }
         }
@@ -343,9 +351,9 @@ impl<'g> Walk<'g> {
         node: &'g Node,
         members: &Map<String, Value>,
         mut evaluated: Evaluated<'_>,
-    ) -> Verdict<'g> {
-        let judges_names = node.property_names.is_some() || !node.pattern_properties.is_empty();
-        if !judges_names && node.properties.is_empty() && node.additional_properties.is_none() {
+    ) -> ValidationResult<'g> {
+        let checks_names = node.property_names.is_some() || !node.pattern_properties.is_empty();
+        if !checks_names && node.properties.is_empty() && node.additional_properties.is_none() {
             return Ok(());
         }
         for (position, (name, member)) in members.iter().enumerate() {
@@ -354,12 +362,12 @@ impl<'g> Walk<'g> {
             if let Some(&id) = declared {
                 self.apply(id, member, None)?;
             }
-            let is_known = (judges_names && self.apply_by_name(node, name, member)?) || declared.is_some();
-            if let (false, Some(id)) = (is_known, node.additional_properties) {
+            let is_known = (checks_names && self.apply_by_name(node, name, member)?) || declared.is_some();
+            if !is_known && let Some(id) = node.additional_properties {
                 self.apply(id, member, None)?;
             }
-            if let (true, Some(evaluated)) =
-                (is_known || node.additional_properties.is_some(), &mut evaluated)
+            if (is_known || node.additional_properties.is_some())
+                && let Some(evaluated) = &mut evaluated
             {
                 evaluated.insert(position);
             }
@@ -367,20 +375,20 @@ impl<'g> Walk<'g> {
         Ok(())
     }
 
-    /// Whether one of `patternProperties` took the member.
-    fn apply_by_name(&mut self, node: &'g Node, name: &str, member: &Value) -> Result<bool, Stop<'g>> {
+    /// Applies `propertyNames` and `patternProperties`, and returns whether any pattern matched the name.
+    fn apply_by_name(&mut self, node: &'g Node, name: &str, member: &Value) -> Result<bool, ValidationError<'g>> {
         let as_value = Value::from(name);
         if let Some(id) = node.property_names {
-            require(self.attempt(id, &as_value, None)?.is_none(), member, Reason::Name)?;
+            require(self.try_apply(id, &as_value, None)?.is_none(), member, Reason::Name)?;
         }
-        let mut is_taken = false;
+        let mut is_matched = false;
         for (pattern, id) in &node.pattern_properties {
             if self.matches(pattern, &as_value)? {
-                is_taken = true;
+                is_matched = true;
                 self.apply(*id, member, None)?;
             }
         }
-        Ok(is_taken)
+        Ok(is_matched)
     }
 
     fn apply_to_items(
@@ -388,10 +396,10 @@ impl<'g> Walk<'g> {
         node: &'g Node,
         items: &[Value],
         mut evaluated: Evaluated<'_>,
-    ) -> Verdict<'g> {
+    ) -> ValidationResult<'g> {
         for (position, item) in items.iter().enumerate() {
-            let in_tuple = |tuple: &Vec<Id>| tuple.get(position).copied().or(node.additional_items);
-            let Some(id) = node.tuple.as_ref().map_or(node.items, in_tuple) else { break };
+            let in_prefix = |prefix_items: &Vec<Id>| prefix_items.get(position).copied().or(node.additional_items);
+            let Some(id) = node.prefix_items.as_ref().map_or(node.items, in_prefix) else { break };
             self.apply(id, item, None)?;
             if let Some(evaluated) = &mut evaluated {
                 evaluated.insert(position);
@@ -405,12 +413,14 @@ impl<'g> Walk<'g> {
         contains: &Contains,
         items: &[Value],
         mut evaluated: Evaluated<'_>,
-    ) -> Result<u64, Stop<'g>> {
+    ) -> Result<u64, ValidationError<'g>> {
         let mut count = 0;
         for (position, item) in items.iter().enumerate() {
-            if self.attempt(contains.schema, item, None)?.is_none() {
+            if self.try_apply(contains.schema, item, None)?.is_none() {
                 count += 1;
-                if let (true, Some(evaluated)) = (contains.evaluates, &mut evaluated) {
+                if contains.evaluates
+                    && let Some(evaluated) = &mut evaluated
+                {
                     evaluated.insert(position);
                 }
             }

@@ -1,13 +1,13 @@
-//! The files that a schema may import without a reference, as in Confluent's registry. Its serializers do not
-//! register them.
+//! The files that a schema may import without a reference, as in Confluent's registry. Confluent's serializers do not
+//! register these files.
 
 use protox::file::{FileResolver, GoogleFileResolver};
 
-use super::parse::Parsed;
+use super::parse::ParsedFile;
 
-pub(super) fn find(name: &str) -> Option<Result<Parsed, String>> {
+pub(super) fn find(name: &str) -> Option<Result<ParsedFile, String>> {
     if let Ok(file) = GoogleFileResolver::new().open_file(name) {
-        return Some(Ok(Parsed::from(file.file_descriptor_proto().clone())));
+        return Some(Ok(ParsedFile::from(file.file_descriptor_proto().clone())));
     }
     let (package, declarations) = match name {
         "confluent/meta.proto" => ("confluent", META),
@@ -20,7 +20,7 @@ pub(super) fn find(name: &str) -> Option<Result<Parsed, String>> {
             ("google.type", GOOGLE_TYPES.iter().find(|(known, _)| *known == stem)?.1)
         }
     };
-    Some(Parsed::new(&format!("syntax = 'proto3'; package {package}; {declarations}")))
+    Some(ParsedFile::new(&format!("syntax = 'proto3'; package {package}; {declarations}")))
 }
 
 const META: &str = "import 'google/protobuf/descriptor.proto';

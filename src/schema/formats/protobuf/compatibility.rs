@@ -1,5 +1,5 @@
-//! Confluent's rules for which changes to a Protobuf schema are compatible. Messages are matched by name, and
-//! fields by number.
+//! Confluent's rules (its `SchemaDiff`) for which changes to a Protobuf schema are compatible. Messages are matched by
+//! name, and fields by number.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -8,44 +8,44 @@ use prost_reflect::{Cardinality, FieldDescriptor, FileDescriptor, Kind, MessageD
 use super::layout::declared_oneof;
 use super::{Incompatibility, Roles};
 
-const MAX_FAULTS: usize = 100;
+const MAX_INCOMPATIBILITIES: usize = 100;
 
-pub(super) fn faults(reader: &FileDescriptor, writer: &FileDescriptor, roles: Roles) -> Vec<Incompatibility> {
-    let mut diff = Diff { roles, faults: Vec::new(), queue: VecDeque::new(), queued: HashSet::new() };
+pub(super) fn incompatibilities(reader: &FileDescriptor, writer: &FileDescriptor, roles: Roles) -> Vec<Incompatibility> {
+    let mut diff = SchemaDiff { roles, incompatibilities: Vec::new(), queue: VecDeque::new(), queued: HashSet::new() };
     if reader.package_name() != writer.package_name() {
         let (read, written) = (reader.package_name(), writer.package_name());
-        diff.differs("PACKAGE_CHANGED", "The package", &format!("'{read}'"), &format!("'{written}'"));
+        diff.report_difference("PACKAGE_CHANGED", "The package", &format!("'{read}'"), &format!("'{written}'"));
     }
     diff.match_messages(reader.messages(), writer.messages());
-    // A queue, because a chain of fields can lead through any number of messages.
-    while let Some((reader, writer)) = diff.queue.pop_front().filter(|_| diff.faults.len() < MAX_FAULTS) {
+    // This uses a queue and not recursion, because a chain of fields can lead through any number of messages.
+    while let Some((reader, writer)) = diff.queue.pop_front().filter(|_| diff.incompatibilities.len() < MAX_INCOMPATIBILITIES) {
         diff.fields(&reader, &writer);
         diff.oneofs(&reader, &writer);
         diff.match_messages(reader.child_messages(), writer.child_messages());
     }
-    diff.faults
+    diff.incompatibilities
 }
 
-struct Diff {
+struct SchemaDiff {
     roles: Roles,
-    faults: Vec<Incompatibility>,
-    /// The reader's message and the writer's.
+    incompatibilities: Vec<Incompatibility>,
+    /// The pairs of a reader's message and a writer's message that are still to be compared.
     queue: VecDeque<(MessageDescriptor, MessageDescriptor)>,
     queued: HashSet<(String, String)>,
 }
 
-impl Diff {
-    fn fault(&mut self, kind: &'static str, description: String) {
-        if self.faults.len() < MAX_FAULTS {
-            self.faults.push(Incompatibility { kind, description });
+impl SchemaDiff {
+    fn report(&mut self, kind: &'static str, description: String) {
+        if self.incompatibilities.len() < MAX_INCOMPATIBILITIES {
+            self.incompatibilities.push(Incompatibility { kind, description });
         }
     }
 
-    fn differs(&mut self, kind: &'static str, subject: &str, read: &str, written: &str) {
+    fn report_difference(&mut self, kind: &'static str, element: &str, read: &str, written: &str) {
         let Roles { reader, writer } = self.roles;
-        self.fault(
+        self.report(
             kind,
-            format!("{subject} is {read} in the {reader} schema but {written} in the {writer} schema"),
+            format!("{element} is {read} in the {reader} schema but {written} in the {writer} schema"),
         );
     }
 
@@ -64,7 +64,7 @@ impl Diff {
         for writer in written.filter(|message| !message.is_map_entry()) {
             match read.get(writer.name()) {
                 Some(reader) => self.enqueue(reader, &writer),
-                None => self.differs(
+                None => self.report_difference(
                     "MESSAGE_REMOVED",
                     &format!("The message '{}'", writer.full_name()),
                     "missing",
@@ -79,7 +79,7 @@ impl Diff {
             match reader.get_field(written.number()) {
                 Some(read) => self.field(&read, &written),
                 None if written.is_required() => {
-                    self.differs("REQUIRED_FIELD_REMOVED", &subject(&written), "missing", "required")
+                    self.report_difference("REQUIRED_FIELD_REMOVED", &field_title(&written), "missing", "required")
                 }
                 None => {}
             }
@@ -90,7 +90,7 @@ impl Diff {
                 Some(written) if declared_oneof(&written).is_some() => "in a oneof",
                 Some(_) => continue,
             };
-            self.differs("REQUIRED_FIELD_ADDED", &subject(&read), "required", written);
+            self.report_difference("REQUIRED_FIELD_ADDED", &field_title(&read), "required", written);
         }
     }
 
@@ -106,18 +106,18 @@ impl Diff {
             match &moved[..] {
                 [first, second, ..] => {
                     let inside = format!("{inside} with '{}'", second.name());
-                    self.differs(
+                    self.report_difference(
                         "MULTIPLE_FIELDS_MOVED_TO_ONEOF",
-                        &subject(first),
+                        &field_title(first),
                         &inside,
                         "independent of it",
                     );
                 }
                 [only] if !stayed.is_empty() => {
                     let inside = format!("{inside} with '{}'", stayed[0].name());
-                    self.differs(
+                    self.report_difference(
                         "FIELD_MOVED_TO_EXISTING_ONEOF",
-                        &subject(only),
+                        &field_title(only),
                         &inside,
                         "independent of it",
                     );
@@ -128,9 +128,9 @@ impl Diff {
                 if reader.get_field(written.number()).and_then(|read| read.containing_oneof()).as_ref()
                     != Some(&oneof)
                 {
-                    self.differs(
+                    self.report_difference(
                         "ONEOF_FIELD_REMOVED",
-                        &subject(&written),
+                        &field_title(&written),
                         &format!("not {inside}"),
                         "in it",
                     );
@@ -140,19 +140,20 @@ impl Diff {
     }
 
     fn field(&mut self, read: &FieldDescriptor, written: &FieldDescriptor) {
-        if let Some(kind) = self.type_fault(read, written) {
-            self.differs(kind, &subject(read), &describe(read), &describe(written));
+        if let Some(kind) = self.compare_types(read, written) {
+            self.report_difference(kind, &field_title(read), &describe(read), &describe(written));
         }
     }
 
-    fn type_fault(&mut self, read: &FieldDescriptor, written: &FieldDescriptor) -> Option<&'static str> {
+    /// Returns the error type if the fields' types are incompatible. Matching message types are queued for later.
+    fn compare_types(&mut self, read: &FieldDescriptor, written: &FieldDescriptor) -> Option<&'static str> {
         if (read.is_map(), read.is_group()) != (written.is_map(), written.is_group()) {
             return Some("FIELD_KIND_CHANGED");
         }
         match (read.kind(), written.kind()) {
             (Kind::Message(reader), Kind::Message(writer)) if read.is_map() => {
-                self.type_fault(&reader.map_entry_key_field(), &writer.map_entry_key_field()).or_else(|| {
-                    self.type_fault(&reader.map_entry_value_field(), &writer.map_entry_value_field())
+                self.compare_types(&reader.map_entry_key_field(), &writer.map_entry_key_field()).or_else(|| {
+                    self.compare_types(&reader.map_entry_value_field(), &writer.map_entry_value_field())
                 })
             }
             (Kind::Message(reader), Kind::Message(writer)) => {
@@ -170,7 +171,7 @@ impl Diff {
     }
 }
 
-/// One scalar type to stand for all that can be read as each other.
+/// Maps each group of scalar types that can be read as each other to one representative type.
 fn encoding(kind: &Kind) -> Kind {
     match kind {
         Kind::Int32 | Kind::Uint32 | Kind::Uint64 | Kind::Bool | Kind::Enum(_) => Kind::Int64,
@@ -182,7 +183,7 @@ fn encoding(kind: &Kind) -> Kind {
     }
 }
 
-/// As written. Confluent compares labels only where both fields have one.
+/// Returns the field's label as it is written in source. Confluent compares labels only where both fields have one.
 fn label(field: &FieldDescriptor) -> Option<&'static str> {
     let is_proto2 = field.parent_file().syntax() == Syntax::Proto2;
     match field.cardinality() {
@@ -201,7 +202,7 @@ fn name_in_package(message: &MessageDescriptor) -> &str {
     message.full_name()[message.package_name().len()..].trim_start_matches('.')
 }
 
-fn subject(field: &FieldDescriptor) -> String {
+fn field_title(field: &FieldDescriptor) -> String {
     format!("The field '{}' (number {})", field.full_name(), field.number())
 }
 

@@ -7,7 +7,7 @@ use prost_reflect::{
 };
 
 use super::layout::{Layout, declared_oneof};
-use super::options::Setting;
+use super::options::OptionElement;
 use super::print::{Printer, Style};
 
 /// A message's field or an extension.
@@ -65,14 +65,15 @@ impl Printer {
         let mut was_oneof = None;
         for block in blocks.values() {
             let oneof = declared_oneof(block[0]);
-            if was_oneof.replace(oneof.is_some()) != Some(oneof.is_some()) {
+            if was_oneof != Some(oneof.is_some()) {
                 self.put("\n");
             }
+            was_oneof = Some(oneof.is_some());
             self.messages(layout.due_before(block.iter().map(|field| field.field_descriptor_proto())));
             match oneof {
                 None => self.field(scope, layout, block[0].into()),
                 Some(oneof) => self.block(&format!("oneof {}", oneof.name()), |printer| {
-                    printer.option_statements(printer.settings(scope, &oneof.options()));
+                    printer.option_statements(printer.option_elements(scope, &oneof.options()));
                     printer.section(block, |printer, field| printer.field(scope, layout, (*field).into()));
                 }),
             }
@@ -91,7 +92,10 @@ impl Printer {
             }
             Label::Optional => "",
         };
-        let declared = kind.as_message().filter(|_| layout.claim(&proto));
+        let declared = match kind.as_message() {
+            Some(message) if layout.claim(&proto) => Some(message),
+            _ => None,
+        };
         let group = declared.filter(|_| proto.r#type() == Type::Group);
         let head = match declared {
             Some(group) if proto.r#type() == Type::Group => format!("{label}group {}", group.name()),
@@ -104,13 +108,15 @@ impl Printer {
             None => format!("{label}{} {}", self.type_name(scope, &kind), proto.name()),
         };
         self.put(&format!("{head} = {}", proto.number()));
-        let mut settings = self.settings(scope, &options);
-        settings.extend(default.map(|value| Setting { name: "default".into(), kind: kind.clone(), value }));
+        let mut elements = self.option_elements(scope, &options);
+        if let Some(value) = default {
+            elements.push(OptionElement { name: "default".into(), kind: kind.clone(), value });
+        }
         if proto.json_name() != default_json_name(proto.name()) {
             let value = Value::String(proto.json_name().into());
-            settings.push(Setting { name: "json_name".into(), kind: Kind::String, value });
+            elements.push(OptionElement { name: "json_name".into(), kind: Kind::String, value });
         }
-        self.option_brackets(settings);
+        self.option_brackets(elements);
         match group {
             Some(group) => self.block("", |printer| printer.message_body(group)),
             None => self.put(";\n"),

@@ -1,4 +1,4 @@
-//! A message as JSON, for people to read.
+//! Renders a Protobuf message as JSON for people to read.
 
 use std::io::{self, Write};
 
@@ -6,9 +6,9 @@ use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::ser::{Formatter, Serializer};
 
 const MAX_DEPTH: usize = 32;
-/// Fields' names make the text far longer than the payload.
+/// The limit on the strings in the output, since field names make the text far longer than the payload.
 const MAX_BYTES: usize = 4 << 20;
-/// Each two bytes can be a message of their own.
+/// The limit on the input, since every two bytes of it can decode to a separate message.
 const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
 
 pub(super) fn decode(message: MessageDescriptor, body: &[u8]) -> Result<String, String> {
@@ -16,7 +16,7 @@ pub(super) fn decode(message: MessageDescriptor, body: &[u8]) -> Result<String, 
         return Err("it is too large to show".into());
     }
     let message = DynamicMessage::decode(message, body).map_err(|error| error.to_string())?;
-    let mut serializer = Serializer::with_formatter(Vec::new(), Bounded::default());
+    let mut serializer = Serializer::with_formatter(Vec::new(), BoundedFormatter::default());
     let options = SerializeOptions::new()
         .use_proto_field_name(true)
         .stringify_64_bit_integers(false)
@@ -25,14 +25,15 @@ pub(super) fn decode(message: MessageDescriptor, body: &[u8]) -> Result<String, 
     String::from_utf8(serializer.into_inner()).map_err(|error| error.to_string())
 }
 
-/// An `Any` is decoded only as it is written out, so the decoder's own limit does not stop one inside another.
+/// Limits the depth and the size of the JSON as it is written. An `Any` is decoded only at that point, so the decoder's
+/// own depth limit does not stop one `Any` nested in another.
 #[derive(Default)]
-struct Bounded {
+struct BoundedFormatter {
     depth: usize,
     text_bytes: usize,
 }
 
-impl Formatter for Bounded {
+impl Formatter for BoundedFormatter {
     fn begin_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {

@@ -1,5 +1,5 @@
-//! Keeps messages at their indexes, by which payloads name them. A map or a group declares a message where the
-//! field stands, so a message that came before such a field has to be printed before it.
+//! Orders the printed messages so that they keep their message indexes, by which payloads name them. A map or a group
+//! declares a message at the field's position, so a message that came before such a field has to be printed before it.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -9,9 +9,10 @@ use prost_reflect::{FieldDescriptor, MessageDescriptor, OneofDescriptor};
 
 /// The messages of one scope that are yet to be printed.
 pub(super) struct Layout {
-    /// In order, with `None` for those that a field declares.
+    /// The messages in index order, with `None` for each that a map or group field declares.
     pending: VecDeque<Option<MessageDescriptor>>,
-    /// By the names that fields have for them, with a leading dot, to the type of the declaring field.
+    /// For each message that a field declares, the type of that field. The key is the message's full name with a
+    /// leading dot, as fields refer to it.
     implied: HashMap<String, Type>,
 }
 
@@ -42,7 +43,7 @@ impl Layout {
         layout
     }
 
-    /// The messages to print ahead of a block of fields.
+    /// Removes and returns the messages that must be printed before this block of fields.
     pub fn due_before<'a>(
         &mut self,
         fields: impl Iterator<Item = &'a FieldDescriptorProto>,
@@ -56,7 +57,7 @@ impl Layout {
         due
     }
 
-    /// Whether the field is to be printed as a map or a group. Only one field gets a yes for each message.
+    /// Returns whether the field is to be printed as a map or a group. Only one field can claim each message.
     pub fn claim(&mut self, field: &FieldDescriptorProto) -> bool {
         declares(&self.implied, field) && self.implied.remove(field.type_name()).is_some()
     }
@@ -75,7 +76,7 @@ pub(super) fn declared_oneof(field: &FieldDescriptor) -> Option<OneofDescriptor>
     field.containing_oneof().filter(|_| !field.field_descriptor_proto().proto3_optional())
 }
 
-/// Whether every message that a payload could name has the same indexes in both.
+/// Whether every message that a payload could name has the same message indexes in both lists.
 pub(super) fn same_indexes(before: Vec<MessageDescriptor>, after: Vec<MessageDescriptor>) -> bool {
     before.len() == after.len()
         && before.iter().zip(&after).all(|(before, after)| {

@@ -1,4 +1,5 @@
-//! Resolves a schema's imports, from those given and then from the built-in files, and links them in a pool.
+//! Resolves a schema's imports, first from its references and then from the built-in files, and links them in a
+//! descriptor pool.
 
 use std::collections::HashMap;
 
@@ -7,16 +8,17 @@ use prost_reflect::prost::Message;
 use prost_reflect::prost_types::FileDescriptorProto;
 use prost_reflect::{DescriptorPool, FileDescriptor};
 
-use super::parse::Parsed;
-use super::shape::Shape;
+use super::parse::ParsedFile;
+use super::shape::DescriptorValidator;
 use super::{Import, builtins, wire};
 
-/// What Confluent calls the file of the schema itself.
+/// The name that Confluent gives to the schema's own file.
 const ROOT_NAME: &str = "default";
 const MAX_IMPORT_DEPTH: usize = 128;
-/// In a file descriptor.
+/// The number of the `dependency` field in `FileDescriptorProto`.
 const DEPENDENCY_FIELD: i32 = 3;
-/// Those that `with_header` replaces: the name, the three lists of imports, the source's lines and the syntax.
+/// The fields of `FileDescriptorProto` that `with_header` replaces: the name, the three lists of imports, the source
+/// code info and the syntax.
 const HEADER_FIELDS: [u32; 6] = [1, 3, 10, 11, 9, 12];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,14 +28,14 @@ pub(super) enum ImportKind {
     Weak,
 }
 
-/// The file of the schema itself.
-pub(super) struct Root {
+/// The schema's own file, as opposed to its imports.
+pub(super) struct RootFile {
     pub file: FileDescriptor,
-    /// As declared. The list in `file` also has all that these import publicly.
+    /// The imports as they were declared. The list in `file` also has everything that these import publicly.
     pub imports: IndexMap<String, ImportKind>,
 }
 
-impl Root {
+impl RootFile {
     pub fn encode(&self) -> Vec<u8> {
         let positions = |wanted| {
             (0..).zip(self.imports.values()).filter(|(_, kind)| **kind == wanted).map(|(at, _)| at).collect()
@@ -55,32 +57,33 @@ fn with_header(file: &[u8], header: &FileDescriptorProto) -> Result<Vec<u8>, wir
 }
 
 pub(super) struct Loader<'a> {
-    given: &'a [Import<'a>],
+    references: &'a [Import<'a>],
     /// Holds imports only, so that more than one root can be built on it.
     pool: DescriptorPool,
-    shape: Shape,
-    /// For each file in the pool, those that importing it makes visible: itself, and its public imports' in turn.
+    validator: DescriptorValidator,
+    /// For each file in the pool, the files that importing it makes visible: itself and, transitively, its public
+    /// imports.
     exports: HashMap<String, IndexSet<String>>,
     in_progress: Vec<String>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(given: &'a [Import<'a>]) -> Self {
-        let (pool, shape, exports, in_progress) = Default::default();
-        Self { given, pool, shape, exports, in_progress }
+    pub fn new(references: &'a [Import<'a>]) -> Self {
+        let (pool, validator, exports, in_progress) = Default::default();
+        Self { references, pool, validator, exports, in_progress }
     }
 
-    pub fn root(&mut self, text: &str) -> Result<Root, String> {
-        let parsed = Parsed::new(text)?;
+    pub fn root(&mut self, text: &str) -> Result<RootFile, String> {
+        let parsed = ParsedFile::new(text)?;
         let imports = self.load_imports(&parsed)?;
-        let mut shape = self.shape;
-        shape.check(&parsed.proto, parsed.is_source())?;
+        let mut validator = self.validator;
+        validator.check(&parsed.proto, parsed.is_source())?;
         let mut pool = self.pool.clone();
         let file = link(&mut pool, ROOT_NAME, &parsed, self.visible_through(imports.keys()))?;
-        Ok(Root { file, imports })
+        Ok(RootFile { file, imports })
     }
 
-    fn load_imports(&mut self, parsed: &Parsed) -> Result<IndexMap<String, ImportKind>, String> {
+    fn load_imports(&mut self, parsed: &ParsedFile) -> Result<IndexMap<String, ImportKind>, String> {
         let proto = &parsed.proto;
         let mut kinds = vec![ImportKind::Plain; proto.dependency.len()];
         for (positions, kind) in
@@ -111,7 +114,7 @@ impl<'a> Loader<'a> {
         self.in_progress.push(name.into());
         let imports = self.load_imports(&parsed)?;
         self.in_progress.pop();
-        self.shape.check(&parsed.proto, parsed.is_source())?;
+        self.validator.check(&parsed.proto, parsed.is_source())?;
         let visible = self.visible_through(imports.keys());
         link(&mut self.pool, name, &parsed, visible)?;
         let public = imports.iter().filter(|(_, kind)| **kind == ImportKind::Public).map(|(name, _)| name);
@@ -121,10 +124,10 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    /// Boxed, to keep the frames of a long chain of imports small.
-    fn find(&self, name: &str) -> Result<Box<Parsed>, String> {
-        let parsed = match self.given.iter().find(|import| import.name == name) {
-            Some(import) => Parsed::new(import.text),
+    /// Finds and parses an import. The result is boxed to keep the stack frames of a long chain of imports small.
+    fn find(&self, name: &str) -> Result<Box<ParsedFile>, String> {
+        let parsed = match self.references.iter().find(|import| import.name == name) {
+            Some(import) => ParsedFile::new(import.text),
             None => builtins::find(name).ok_or("it is neither among the references nor built in")?,
         };
         parsed.map(Box::new)
@@ -135,11 +138,12 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// Shows the pool no public imports: it loses some in a chain of them, and takes exponential time over a web.
+/// Adds a file to the pool, with every visible file listed as a plain import. The pool must see no public imports,
+/// because it loses some in a chain of them, and takes exponential time over a dense graph of them.
 fn link(
     pool: &mut DescriptorPool,
     name: &str,
-    parsed: &Parsed,
+    parsed: &ParsedFile,
     visible: IndexSet<String>,
 ) -> Result<FileDescriptor, String> {
     let header = FileDescriptorProto {

@@ -21,25 +21,26 @@ use std::panic::catch_unwind;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use self::load::{Loader, Root};
-use self::payload::Checker;
+use self::load::{Loader, RootFile};
+use self::payload::PayloadValidator;
 use self::print::Style;
 use super::{Import, Incompatibility, InvalidPayload, InvalidSchema, Roles};
 
 /// An error may quote the schema, which can be long.
 const MAX_ERROR_CHARS: usize = 1000;
-/// What a message, an enum, a field or a value is charged, apart from its name.
+/// The bytes of memory that are charged for a message, an enum, a field or an enum value, apart from its name.
 const ELEMENT_BYTES: usize = 512;
 
 pub(crate) struct Schema {
-    root: Root,
+    root: RootFile,
     canonical: String,
-    checker: Checker,
+    validator: PayloadValidator,
 }
 
 impl Schema {
     pub fn compile(text: &str, imports: &[Import<'_>]) -> Result<Self, InvalidSchema> {
-        // The compiler's crates trust their input. `shape` turns away what is known to make them panic.
+        // The compiler's crates trust their input. `shape` rejects what is known to make them panic, and this catches
+        // any other panic.
         catch_unwind(|| Self::build(text, imports))
             .unwrap_or_else(|_| Err("the Protobuf compiler failed on this schema".into()))
             .map_err(|error| InvalidSchema(error.chars().take(MAX_ERROR_CHARS).collect()))
@@ -65,11 +66,11 @@ impl Schema {
             }
             root = stored;
         }
-        let checker = Checker::new(&root.file);
-        Ok(Self { root, canonical, checker })
+        let validator = PayloadValidator::new(&root.file);
+        Ok(Self { root, canonical, validator })
     }
 
-    /// The pool also has the built-in files that the schema imports, and holds each full name twice.
+    /// Estimates the memory of the pool, which also has the imported built-in files, and holds each full name twice.
     pub fn weight(&self) -> usize {
         let pool = self.root.file.parent_pool();
         let weigh = |name: &str, members: usize| (1 + members) * (ELEMENT_BYTES + 2 * name.len());
@@ -89,22 +90,22 @@ impl Schema {
         BASE64_STANDARD.encode(self.root.encode())
     }
 
-    pub fn faults_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
-        compatibility::faults(&self.root.file, &writer.root.file, roles)
+    pub fn incompatibilities_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
+        compatibility::incompatibilities(&self.root.file, &writer.root.file, roles)
     }
 
     pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
-        self.checker.open(payload).map(drop).map_err(InvalidPayload)
+        self.validator.validate(payload).map(drop).map_err(InvalidPayload)
     }
 
     pub fn to_json(&self, payload: &[u8]) -> Result<String, InvalidPayload> {
-        let (name, body) = self.checker.open(payload).map_err(InvalidPayload)?;
+        let (name, body) = self.validator.validate(payload).map_err(InvalidPayload)?;
         let message = self.root.file.parent_pool().get_message_by_name(name);
         json::decode(message.ok_or(InvalidPayload(format!("there is no message {name}")))?, body)
             .map_err(InvalidPayload)
     }
 
     pub fn record_name(&self, payload: &[u8]) -> Option<String> {
-        self.checker.message_name(payload).map(str::to_owned)
+        self.validator.message_name(payload).map(str::to_owned)
     }
 }

@@ -6,62 +6,62 @@ use prost_reflect::{DynamicMessage, Kind, Value};
 
 use super::print::{Printer, Style};
 
-/// One `name = value`.
-pub(super) struct Setting {
+/// One option, printed as `name = value`.
+pub(super) struct OptionElement {
     pub name: String,
     pub kind: Kind,
     pub value: Value,
 }
 
 impl Printer {
-    /// Standard options come first and custom ones after them, each by number. Those that no import declares are
-    /// left out, since they have no name.
-    pub fn settings(&self, scope: &str, options: &DynamicMessage) -> Vec<Setting> {
+    /// Lists the options that are set: standard ones first and then custom ones, each in field number order. Custom
+    /// options that no import declares are left out, since they have no name.
+    pub fn option_elements(&self, scope: &str, options: &DynamicMessage) -> Vec<OptionElement> {
         let standard = options.fields().map(|(field, value)| (field.name().to_owned(), field.kind(), value));
         let custom = options.extensions().map(|(extension, value)| {
             let name = self.name(scope, extension.package_name(), extension.full_name());
             (format!("({name})"), extension.kind(), value)
         });
-        let mut settings = Vec::new();
+        let mut elements = Vec::new();
         for (name, kind, value) in standard.chain(custom) {
             for value in value.as_list().unwrap_or(std::slice::from_ref(value)) {
-                settings.push(Setting { name: name.clone(), kind: kind.clone(), value: value.clone() });
+                elements.push(OptionElement { name: name.clone(), kind: kind.clone(), value: value.clone() });
             }
         }
-        settings
+        elements
     }
 
-    fn sort(&self, settings: &mut [Setting]) {
+    fn sort(&self, elements: &mut [OptionElement]) {
         if self.style == Style::Normalized {
-            settings.sort_by(|a, b| a.name.trim_matches(['(', '.']).cmp(b.name.trim_matches(['(', '.'])));
+            elements.sort_by(|a, b| a.name.trim_matches(['(', '.']).cmp(b.name.trim_matches(['(', '.'])));
         }
     }
 
-    pub fn option_statements(&mut self, mut settings: Vec<Setting>) {
-        self.sort(&mut settings);
-        self.section(settings, |printer, setting| {
+    pub fn option_statements(&mut self, mut elements: Vec<OptionElement>) {
+        self.sort(&mut elements);
+        self.section(elements, |printer, element| {
             printer.put("option ");
-            printer.setting(&setting);
+            printer.option_element(&element);
             printer.put(";\n");
         });
     }
 
-    pub fn option_brackets(&mut self, mut settings: Vec<Setting>) {
-        self.sort(&mut settings);
-        match &settings[..] {
+    pub fn option_brackets(&mut self, mut elements: Vec<OptionElement>) {
+        self.sort(&mut elements);
+        match &elements[..] {
             [] => {}
             [only] => {
                 self.put(" [");
-                self.setting(only);
+                self.option_element(only);
                 self.put("]");
             }
-            several => self.list(" [", several, "]", Self::setting),
+            several => self.list(" [", several, "]", Self::option_element),
         }
     }
 
-    fn setting(&mut self, setting: &Setting) {
-        self.put(&format!("{} = ", setting.name));
-        self.value(&setting.kind, &setting.value);
+    fn option_element(&mut self, element: &OptionElement) {
+        self.put(&format!("{} = ", element.name));
+        self.value(&element.kind, &element.value);
     }
 
     fn list<T>(

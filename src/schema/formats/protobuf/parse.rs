@@ -1,4 +1,5 @@
-//! Turns one text, source or base64, into a descriptor whose names are not yet resolved.
+//! Parses one file, given as `.proto` source or as a base64 descriptor, into a descriptor whose names are not yet
+//! resolved.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::prost::Message;
@@ -7,21 +8,21 @@ use prost_reflect::prost_types::source_code_info::Location;
 
 use super::shape::MAX_NAME_BYTES;
 
-/// Of brackets of every kind, so it bounds option values as well as messages.
+/// The deepest nesting of brackets of any kind, which bounds option values as well as messages.
 const MAX_NESTING: usize = 32;
 /// The parser copies the options of an `extensions` statement to each of its ranges.
 const MAX_RANGES_SHARING_OPTIONS: usize = 16;
 const NO_EDITIONS: &str = "Protobuf editions are not supported: use syntax \"proto2\" or \"proto3\"";
 
-pub(super) struct Parsed {
+pub(super) struct ParsedFile {
     pub proto: FileDescriptorProto,
-    /// The same, with the custom options that `proto` has no room for.
+    /// The encoded descriptor, which also has the custom options that `proto` cannot hold.
     pub encoded: Vec<u8>,
-    /// Kept from the pool, which would search them all for every option and every error.
+    /// The source locations. They are withheld from the pool, which would search them all for every option and error.
     locations: Vec<Location>,
 }
 
-impl Parsed {
+impl ParsedFile {
     pub fn new(text: &str) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}');
         let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=\r\n".contains(&byte);
@@ -48,7 +49,7 @@ impl Parsed {
         !self.locations.is_empty()
     }
 
-    /// Puts the line in front of an error about the element at `path`, where the text has lines.
+    /// Prefixes an error about the element at `path` with its line number, if the file was given as source.
     pub fn locate(&self, path: &[i32], error: impl std::fmt::Display) -> String {
         let enclosing = self.locations.iter().filter(|at| !at.path.is_empty() && path.starts_with(&at.path));
         match enclosing.max_by_key(|at| at.path.len()).and_then(|at| at.span.first()) {
@@ -58,7 +59,7 @@ impl Parsed {
     }
 }
 
-impl From<FileDescriptorProto> for Parsed {
+impl From<FileDescriptorProto> for ParsedFile {
     fn from(mut proto: FileDescriptorProto) -> Self {
         let locations = proto.source_code_info.take().unwrap_or_default().location;
         Self { encoded: proto.encode_to_vec(), proto, locations }
@@ -74,12 +75,12 @@ fn describe(error: &protox::Error) -> String {
     }
 }
 
-/// Refuses source that would take the parser too deep, or have it copy one long piece many times.
+/// Rejects source that would make the parser recurse too deeply, or copy one long piece of text many times.
 fn check_source(source: &[u8]) -> Result<(), String> {
     let (mut depth, mut name_bytes, mut previous) = (0_usize, 0, &b""[..]);
     let mut extension_ranges = None;
     let mut line = 1;
-    for token in pieces(source) {
+    for token in tokens(source) {
         line += usize::from(token == b"\n");
         if matches!(token, [b' ' | b'\t'..=b'\r' | b'#']) {
             continue;
@@ -105,7 +106,7 @@ fn check_source(source: &[u8]) -> Result<(), String> {
         if depth > MAX_NESTING {
             return refuse(&format!("brackets nest more than {MAX_NESTING} deep"));
         }
-        // With room for a leading dot, and for a keyword before that.
+        // The extra bytes allow for a leading dot, and for a keyword before that dot.
         if name_bytes > MAX_NAME_BYTES + 16 && (continues_name || is_word(token[0])) {
             return refuse(&format!("a name is longer than {MAX_NAME_BYTES} bytes"));
         }
@@ -118,14 +119,14 @@ fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-/// Drops comments and escapes what is not ASCII in strings, keeping every token on its line. In a debug build, the
-/// parser takes a stack frame for each such character.
+/// Drops comments and escapes non-ASCII characters in strings, keeping every token on its line. In a debug build, the
+/// parser would use a stack frame for each such character.
 fn simplify(source: &str) -> String {
     let mut simple = Vec::with_capacity(source.len());
-    for piece in pieces(source.as_bytes()) {
-        match piece {
+    for token in tokens(source.as_bytes()) {
+        match token {
             [b'/', b'/', ..] => {}
-            // A comment inside an option's value, and an error elsewhere.
+            // `#` starts a comment inside an option's value but is an error elsewhere, so the sign is kept.
             [b'#', ..] => simple.push(b'#'),
             [b'/', b'*', comment @ ..] if comment.ends_with(b"*/") => {
                 simple.push(b' ');
@@ -134,7 +135,7 @@ fn simplify(source: &str) -> String {
             [b'/', b'*', ..] => simple.extend(b"/*"),
             [b'"' | b'\'', ..] => {
                 let mut is_escaped = false;
-                for &byte in piece {
+                for &byte in token {
                     if byte.is_ascii() || is_escaped {
                         simple.push(byte);
                     } else {
@@ -143,15 +144,15 @@ fn simplify(source: &str) -> String {
                     is_escaped = byte == b'\\' && !is_escaped;
                 }
             }
-            _ => simple.extend(piece),
+            _ => simple.extend(token),
         }
     }
-    // What is left of them is an error wherever it stands, as this sign is.
+    // Any remaining non-ASCII byte is an error wherever it stands. So is `$`, which replaces it.
     simple.into_iter().map(|byte| if byte.is_ascii() { char::from(byte) } else { '$' }).collect()
 }
 
 /// Splits source into words, strings, comments and single other bytes.
-fn pieces(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+fn tokens(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let length = match rest {
             [] => return None,

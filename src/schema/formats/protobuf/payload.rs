@@ -8,16 +8,18 @@ use std::collections::HashMap;
 use prost_reflect::{Cardinality, FileDescriptor, Kind, MessageDescriptor, Syntax};
 
 use super::wire::{MAX_DEPTH, Malformed, Reader, WireType};
+use crate::schema::formats::is_utf8;
 
-pub(super) struct Checker {
-    /// Every message of the schema and its imports. The tables refer to them by their places here.
+/// Validates payloads against the messages of one schema.
+pub(super) struct PayloadValidator {
+    /// Every message of the schema and its imports. The tables refer to messages by their positions in this list.
     messages: Vec<Message>,
     top_level: Vec<usize>,
 }
 
 struct Message {
     name: String,
-    /// Sorted by number, with the extensions.
+    /// The fields and the extensions, sorted by number.
     fields: Vec<Field>,
     required: usize,
     nested: Vec<usize>,
@@ -29,11 +31,12 @@ struct Field {
     wire_type: WireType,
     content: Content,
     is_repeated: bool,
-    /// Its place among the message's required fields.
+    /// If the field is required, its position among the message's required fields.
     required: Option<usize>,
     name: Box<str>,
 }
 
+/// What must be checked inside a field's value. A message or a group has its position in the list of messages.
 #[derive(Clone, Copy)]
 enum Content {
     Opaque,
@@ -42,14 +45,14 @@ enum Content {
     Group(usize),
 }
 
-/// Boxed wherever it is returned, to keep the path without faults cheap.
-struct Fault {
-    /// Innermost field first.
+/// Why a payload does not decode. It is always returned boxed, to keep the successful path cheap.
+struct DecodeError {
+    /// The path to the invalid value, innermost field first.
     path: Vec<String>,
     reason: String,
 }
 
-impl Fault {
+impl DecodeError {
     #[cold]
     fn new(reason: impl ToString) -> Box<Self> {
         Box::new(Self { path: Vec::new(), reason: reason.to_string() })
@@ -62,93 +65,94 @@ impl Fault {
     }
 }
 
-impl From<Malformed> for Box<Fault> {
+impl From<Malformed> for Box<DecodeError> {
     fn from(malformed: Malformed) -> Self {
-        Fault::new(malformed)
+        DecodeError::new(malformed)
     }
 }
 
-impl Checker {
+impl PayloadValidator {
     pub fn new(file: &FileDescriptor) -> Self {
         let all: Vec<_> = file.parent_pool().all_messages().collect();
-        let places: HashMap<_, _> = all.iter().map(MessageDescriptor::full_name).zip(0..).collect();
-        let place = |message: MessageDescriptor| places[message.full_name()];
-        let messages = all.iter().map(|message| Message::new(message, &place)).collect();
-        Self { messages, top_level: file.messages().map(place).collect() }
+        let positions: HashMap<_, _> = all.iter().map(MessageDescriptor::full_name).zip(0..).collect();
+        let position = |message: MessageDescriptor| positions[message.full_name()];
+        let messages = all.iter().map(|message| Message::new(message, &position)).collect();
+        Self { messages, top_level: file.messages().map(position).collect() }
     }
 
-    /// Checks it, and gives its message's name and what follows the indexes.
-    pub fn open<'p>(&self, payload: &'p [u8]) -> Result<(&str, &'p [u8]), String> {
+    /// Validates a payload, and returns its message's full name and the bytes that follow the message indexes.
+    pub fn validate<'p>(&self, payload: &'p [u8]) -> Result<(&str, &'p [u8]), String> {
         let attempt = |count_maps| {
-            let (message, mut body) = self.pick(payload, count_maps)?;
-            let opened = (message.name.as_str(), body.0);
-            self.message(message, &mut body, None, 0).map(|()| opened).map_err(|mut fault| {
-                fault.path.push(message.name.clone());
-                fault.path.reverse();
-                format!("{}: {}", fault.path.join("."), fault.reason)
-            })
+            let (message, mut body) = self.select_message(payload, count_maps)?;
+            let name_and_body = (message.name.as_str(), body.0);
+            if let Err(mut error) = self.message(message, &mut body, None, 0) {
+                error.path.push(message.name.clone());
+                error.path.reverse();
+                return Err(format!("{}: {}", error.path.join("."), error.reason));
+            }
+            Ok(name_and_body)
         };
         attempt(true).or_else(|error| attempt(false).map_err(|_| error))
     }
 
     pub fn message_name(&self, payload: &[u8]) -> Option<&str> {
-        let (message, _) = self.pick(payload, true).or_else(|_| self.pick(payload, false)).ok()?;
+        let (message, _) = self.select_message(payload, true).or_else(|_| self.select_message(payload, false)).ok()?;
         Some(&message.name)
     }
 
-    /// Follows the message indexes. Serializers that work from a descriptor count the entries of maps among the
-    /// nested messages, and those that work from source do not.
-    fn pick<'p>(&self, payload: &'p [u8], count_maps: bool) -> Result<(&Message, Reader<'p>), String> {
+    /// Reads the message indexes of Confluent's wire format, and returns the message that they name. Serializers that
+    /// work from a descriptor count map entries among the nested messages, and those that work from source do not.
+    fn select_message<'p>(&self, payload: &'p [u8], count_maps: bool) -> Result<(&Message, Reader<'p>), String> {
         let unreadable = |error| format!("the message indexes are malformed: {error}");
         let mut reader = Reader(payload);
         let count = reader.zigzag().map_err(unreadable)?;
-        let (mut picked, mut choices) = (None, &self.top_level);
+        let (mut selected, mut choices) = (None, &self.top_level);
         for _ in 0..if count == 0 { 1 } else { count } {
             let index = if count == 0 { 0 } else { reader.zigzag().map_err(unreadable)? };
             let at = usize::try_from(index).unwrap_or(usize::MAX);
             let message = if count_maps {
                 choices.get(at)
             } else {
-                choices.iter().filter(|place| !self.messages[**place].is_map_entry).nth(at)
+                choices.iter().filter(|position| !self.messages[**position].is_map_entry).nth(at)
             };
-            let message = message.map(|place| &self.messages[*place]).filter(|message| !message.is_map_entry);
+            let message = message.map(|position| &self.messages[*position]).filter(|message| !message.is_map_entry);
             let message = message.ok_or_else(|| format!("the schema has no message at index {index}"))?;
-            (picked, choices) = (Some(message), &message.nested);
+            (selected, choices) = (Some(message), &message.nested);
         }
-        Ok((picked.ok_or("the count of message indexes is negative")?, reader))
+        Ok((selected.ok_or("the count of message indexes is negative")?, reader))
     }
 
-    /// Reads to the end of `reader`, or to the end of the group if it is given that field's number.
+    /// Validates a message up to the end of `reader` or, if `group` has a field number, up to the end of that group.
     fn message(
         &self,
         message: &Message,
         reader: &mut Reader<'_>,
         group: Option<u32>,
         depth: u32,
-    ) -> Result<(), Box<Fault>> {
+    ) -> Result<(), Box<DecodeError>> {
         if depth > MAX_DEPTH {
             return Err(Malformed::TooDeep.into());
         }
-        let mut seen = Seen::default();
+        let mut seen = RequiredFieldSet::default();
         while group.is_some() || !reader.0.is_empty() {
             let (number, wire_type) = reader.tag()?;
             if wire_type == WireType::EndGroup && group == Some(number) {
                 break;
             }
             let Some(field) = message.field(number) else {
-                reader.skip(number, wire_type, depth).map_err(|error| Fault::new(error).within(number))?;
+                reader.skip(number, wire_type, depth).map_err(|error| DecodeError::new(error).within(number))?;
                 continue;
             };
-            self.value(field, wire_type, reader, depth).map_err(|fault| fault.within(&field.name))?;
-            if let Some(place) = field.required {
-                seen.insert(place);
+            self.value(field, wire_type, reader, depth).map_err(|error| error.within(&field.name))?;
+            if let Some(position) = field.required {
+                seen.insert(position);
             }
         }
         if seen.count < message.required {
             let missing =
-                message.fields.iter().find(|field| field.required.is_some_and(|place| !seen.contains(place)));
+                message.fields.iter().find(|field| field.required.is_some_and(|position| !seen.contains(position)));
             return Err(
-                Fault::new("the required field is missing").within(missing.map_or("", |field| &field.name))
+                DecodeError::new("the required field is missing").within(missing.map_or("", |field| &field.name))
             );
         }
         Ok(())
@@ -161,13 +165,13 @@ impl Checker {
         wire_type: WireType,
         reader: &mut Reader<'_>,
         depth: u32,
-    ) -> Result<(), Box<Fault>> {
+    ) -> Result<(), Box<DecodeError>> {
         if wire_type != field.wire_type {
             let may_be_packed = field.is_repeated && field.wire_type != WireType::StartGroup;
             if may_be_packed && wire_type == WireType::LengthDelimited {
                 return Ok(packed(field.wire_type, reader.delimited()?)?);
             }
-            return Err(Fault::new(format!(
+            return Err(DecodeError::new(format!(
                 "the wire type is {} but should be {}",
                 name(wire_type),
                 name(field.wire_type)
@@ -176,25 +180,24 @@ impl Checker {
         match field.content {
             Content::Opaque => Ok(reader.skip(field.number, wire_type, depth)?),
             Content::Utf8 => {
-                let text = reader.delimited()?;
-                if text.is_ascii() || str::from_utf8(text).is_ok() {
+                if is_utf8(reader.delimited()?) {
                     Ok(())
                 } else {
-                    Err(Fault::new("the string is not UTF-8"))
+                    Err(DecodeError::new("the string is not UTF-8"))
                 }
             }
-            Content::Message(place) => {
-                self.message(&self.messages[place], &mut Reader(reader.delimited()?), None, depth + 1)
+            Content::Message(position) => {
+                self.message(&self.messages[position], &mut Reader(reader.delimited()?), None, depth + 1)
             }
-            Content::Group(place) => {
-                self.message(&self.messages[place], reader, Some(field.number), depth + 1)
+            Content::Group(position) => {
+                self.message(&self.messages[position], reader, Some(field.number), depth + 1)
             }
         }
     }
 }
 
 impl Message {
-    fn new(message: &MessageDescriptor, place: &impl Fn(MessageDescriptor) -> usize) -> Self {
+    fn new(message: &MessageDescriptor, position: &impl Fn(MessageDescriptor) -> usize) -> Self {
         let own = message
             .fields()
             .map(|f| (f.number(), f.name().into(), f.kind(), f.cardinality(), f.is_group(), f.parent_file()));
@@ -205,8 +208,8 @@ impl Message {
         for (number, name, kind, cardinality, is_group, file) in own.chain(added) {
             let wire_type = if is_group { WireType::StartGroup } else { kind.wire_type() };
             let content = match kind {
-                Kind::Message(group) if is_group => Content::Group(place(group)),
-                Kind::Message(message) => Content::Message(place(message)),
+                Kind::Message(group) if is_group => Content::Group(position(group)),
+                Kind::Message(message) => Content::Message(position(message)),
                 Kind::String if file.syntax() == Syntax::Proto3 => Content::Utf8,
                 _ => Content::Opaque,
             };
@@ -223,7 +226,7 @@ impl Message {
             required += usize::from(is_required);
         }
         fields.sort_by_key(|field| field.number);
-        let nested = message.child_messages().map(place).collect();
+        let nested = message.child_messages().map(position).collect();
         Self {
             name: message.full_name().into(),
             fields,
@@ -261,23 +264,24 @@ fn name(wire_type: WireType) -> &'static str {
     }
 }
 
-/// The required fields met so far. The first 64 need no allocation.
+/// A bit set of the required fields that have been seen. The first 64 need no allocation.
 #[derive(Default)]
-struct Seen {
+struct RequiredFieldSet {
     count: usize,
     first: u64,
     rest: Vec<u64>,
 }
 
-impl Seen {
-    fn contains(&self, place: usize) -> bool {
-        let word = if place < 64 { Some(&self.first) } else { self.rest.get(place / 64 - 1) };
-        word.is_some_and(|word| word >> (place % 64) & 1 == 1)
+impl RequiredFieldSet {
+    fn contains(&self, position: usize) -> bool {
+        let word = if position < 64 { Some(&self.first) } else { self.rest.get(position / 64 - 1) };
+        word.is_some_and(|word| word >> (position % 64) & 1 == 1)
     }
 
-    fn insert(&mut self, place: usize) {
-        self.count += usize::from(!self.contains(place));
-        self.rest.resize(self.rest.len().max(place / 64), 0);
-        *if place < 64 { &mut self.first } else { &mut self.rest[place / 64 - 1] } |= 1 << (place % 64);
+    fn insert(&mut self, position: usize) {
+        self.count += usize::from(!self.contains(position));
+        self.rest.resize(self.rest.len().max(position / 64), 0);
+        let word = if position < 64 { &mut self.first } else { &mut self.rest[position / 64 - 1] };
+        *word |= 1 << (position % 64);
     }
 }

@@ -5,18 +5,19 @@ use prost_reflect::{
 };
 
 use super::layout::Layout;
-use super::load::{ImportKind, Root};
+use super::load::{ImportKind, RootFile};
 use super::names::Names;
 use super::options::quote;
 
-/// A descriptor can be far shorter than its source. Printing stops soon after this.
+/// The limit on the canonical text, since a descriptor can be far shorter than its source. Printing stops soon after it
+/// is reached.
 pub(super) const MAX_CANONICAL_BYTES: usize = 4 << 20;
 const MAX_FIELD_NUMBER: i32 = (1 << 29) - 1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Style {
     Canonical,
-    /// With types named in full, and with imports, options, fields, enum values and reservations sorted.
+    /// Types are named in full, and imports, options, fields, enum values and reservations are sorted.
     Normalized,
 }
 
@@ -28,8 +29,8 @@ pub(super) struct Printer {
     pub syntax: Syntax,
 }
 
-pub(super) fn file(root: &Root, style: Style) -> String {
-    let Root { file, imports } = root;
+pub(super) fn file(root: &RootFile, style: Style) -> String {
+    let RootFile { file, imports } = root;
     let mut printer =
         Printer { style, indent: 0, out: String::new(), names: Names::new(file), syntax: file.syntax() };
     let package = file.package_name();
@@ -51,7 +52,7 @@ pub(super) fn file(root: &Root, style: Style) -> String {
         };
         printer.put(&format!("import {kind}{};\n", quote(name)));
     });
-    printer.option_statements(printer.settings(package, &file.options()));
+    printer.option_statements(printer.option_elements(package, &file.options()));
     let layout = Layout::new(file.messages(), file.file_descriptor_proto().extension.iter());
     printer.declarations(package, layout, file.enums().collect(), file.extensions().collect());
     printer.section(file.services(), |printer, service| printer.service(&service));
@@ -59,6 +60,7 @@ pub(super) fn file(root: &Root, style: Style) -> String {
 }
 
 impl Printer {
+    /// Appends text, and indents it if it starts a line.
     pub fn put(&mut self, text: &str) {
         if self.style == Style::Canonical && self.out.len() > MAX_CANONICAL_BYTES {
             return;
@@ -69,7 +71,8 @@ impl Printer {
         self.out.push_str(text);
     }
 
-    /// Ends the line of an opening brace, or else leaves an empty line, unless there is nothing to print.
+    /// Prints a newline and then the items, or nothing if there are no items. The newline ends the line of an opening
+    /// brace, or else leaves an empty line.
     pub fn section<T>(&mut self, items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Self, T)) {
         for (at, item) in items.into_iter().enumerate() {
             if at == 0 {
@@ -89,7 +92,7 @@ impl Printer {
 
     pub fn name(&self, scope: &str, package: &str, full_name: &str) -> String {
         match self.style {
-            Style::Canonical => self.names.spell(scope, package, full_name),
+            Style::Canonical => self.names.source_name(scope, package, full_name),
             Style::Normalized => format!(".{full_name}"),
         }
     }
@@ -102,7 +105,7 @@ impl Printer {
         }
     }
 
-    /// The messages that are left, the enums and the extensions.
+    /// Prints the messages that are not yet printed, the enums and the extensions.
     fn declarations(
         &mut self,
         scope: &str,
@@ -135,7 +138,7 @@ impl Printer {
         let (scope, proto) = (message.full_name(), message.descriptor_proto());
         let reserved = proto.reserved_range.iter().map(|range| (range.start(), range.end() - 1));
         self.reserved(reserved.collect(), MAX_FIELD_NUMBER, &proto.reserved_name);
-        self.option_statements(self.settings(scope, &message.options()));
+        self.option_statements(self.option_elements(scope, &message.options()));
         let mut layout = Layout::new(message.child_messages(), proto.field.iter().chain(&proto.extension));
         self.fields(message, &mut layout);
         self.extension_ranges(message);
@@ -164,7 +167,9 @@ impl Printer {
             ranges.sort_unstable();
             ranges.dedup_by(|next, kept| {
                 let adjoins = kept.1 + 1 == next.0;
-                kept.1 = if adjoins { next.1 } else { kept.1 };
+                if adjoins {
+                    kept.1 = next.1;
+                }
                 adjoins
             });
         }
@@ -177,7 +182,7 @@ impl Printer {
         let mut values: Vec<_> = enumeration.values().collect();
         values.sort_by_key(|value| value.path().last().copied());
         if self.style == Style::Normalized {
-            // Proto3 wants zero first, even before negative numbers.
+            // Proto3 requires the zero value first, even before negative numbers.
             let zero_first = self.syntax == Syntax::Proto3;
             values.sort_by_cached_key(|value| {
                 (zero_first && value.number() != 0, value.number(), value.name().to_owned())
@@ -186,10 +191,10 @@ impl Printer {
         self.block(&format!("enum {}", enumeration.name()), |printer| {
             let reserved = proto.reserved_range.iter().map(|range| (range.start(), range.end()));
             printer.reserved(reserved.collect(), i32::MAX, &proto.reserved_name);
-            printer.option_statements(printer.settings(scope, &enumeration.options()));
+            printer.option_statements(printer.option_elements(scope, &enumeration.options()));
             printer.section(values, |printer, value| {
                 printer.put(&format!("{} = {}", value.name(), value.number()));
-                printer.option_brackets(printer.settings(scope, &value.options()));
+                printer.option_brackets(printer.option_elements(scope, &value.options()));
                 printer.put(";\n");
             });
         });
@@ -198,7 +203,7 @@ impl Printer {
     fn service(&mut self, service: &ServiceDescriptor) {
         let scope = service.full_name();
         self.block(&format!("service {}", service.name()), |printer| {
-            printer.option_statements(printer.settings(scope, &service.options()));
+            printer.option_statements(printer.option_elements(scope, &service.options()));
             printer.section(service.methods(), |printer, method| {
                 let side = |is_stream, message| {
                     format!(
@@ -210,9 +215,9 @@ impl Printer {
                 let input = side(method.is_client_streaming(), method.input());
                 let output = side(method.is_server_streaming(), method.output());
                 let head = format!("rpc {} ({input}) returns ({output})", method.name());
-                match printer.settings(scope, &method.options()) {
-                    settings if settings.is_empty() => printer.put(&format!("{head};\n")),
-                    settings => printer.block(&head, |printer| printer.option_statements(settings)),
+                match printer.option_elements(scope, &method.options()) {
+                    elements if elements.is_empty() => printer.put(&format!("{head};\n")),
+                    elements => printer.block(&head, |printer| printer.option_statements(elements)),
                 }
             });
         });

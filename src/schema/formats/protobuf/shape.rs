@@ -1,5 +1,5 @@
-//! What a descriptor must be like before the pool sees it. The pool takes any string for a name, panics on some
-//! malformed descriptors, and compares some kinds of element pair by pair.
+//! Validates a descriptor before it is added to the pool. The pool accepts any string as a name, panics on some
+//! malformed descriptors, and takes quadratic time over some kinds of element.
 
 use prost_reflect::DescriptorPool;
 use prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
@@ -9,34 +9,34 @@ use prost_reflect::prost_types::{
 
 use super::names::join;
 
-/// Of a full name, with its package.
+/// The longest full name, including its package.
 pub(super) const MAX_NAME_BYTES: usize = 512;
-/// Of messages, of the parts of a package's name, and of those of an option's.
+/// The deepest nesting of messages, and the most parts in a package's or an option's name.
 const MAX_DEPTH: usize = 16;
 const MAX_ELEMENTS: usize = 30_000;
 const MAX_EXTENSIONS: usize = 1000;
-/// Reserved and extension ranges, in one message or enum.
+/// The most reserved and extension ranges in one message or enum.
 const MAX_RANGES: usize = 1000;
 const MAX_ENUM_DEFAULTS: usize = 1000;
 const MAX_DEFAULT_BYTES: usize = 16 * 1024;
 
-/// Counts over a schema and all that it imports.
+/// Validates descriptors, and keeps counts across a schema and all that it imports.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Shape {
+pub(super) struct DescriptorValidator {
     elements: usize,
     extensions: usize,
     enum_defaults: usize,
     is_source: bool,
 }
 
-/// Every kind of element has its own type of options.
+/// Gets an element's uninterpreted options. It is a macro because every kind of element has its own options type.
 macro_rules! options_of {
     ($element:expr) => {
         $element.options.as_ref().map_or(&[][..], |options| &options.uninterpreted_option)
     };
 }
 
-impl Shape {
+impl DescriptorValidator {
     pub fn check(&mut self, file: &FileDescriptorProto, is_source: bool) -> Result<(), String> {
         self.is_source = is_source;
         let package = file.package();
@@ -69,7 +69,7 @@ impl Shape {
         Ok(())
     }
 
-    /// Returns the element's full name.
+    /// Checks and counts one named element, and returns its full name.
     fn element(
         &mut self,
         scope: &str,
@@ -89,7 +89,8 @@ impl Shape {
     }
 
     fn options(&mut self, options: &[UninterpretedOption]) -> Result<(), String> {
-        // Nothing has bounded the nesting of such values, and no compiler leaves them in a descriptor.
+        // Only source has had the nesting of its option values bounded, and no compiler leaves uninterpreted options in
+        // a descriptor.
         if !self.is_source && !options.is_empty() {
             return Err("the descriptor has uninterpreted options".into());
         }
@@ -166,7 +167,7 @@ impl Shape {
         self.ranges(&name, ranges.collect(), &enumeration.reserved_name)
     }
 
-    /// Each range has its first number and its last.
+    /// Checks reserved and extension ranges, each given as its first and last number.
     fn ranges(&mut self, owner: &str, mut ranges: Vec<(i64, i64)>, names: &[String]) -> Result<(), String> {
         self.count(ranges.len() + names.len())?;
         if ranges.len() > MAX_RANGES {
@@ -195,7 +196,8 @@ fn check_references(owner: &str, type_names: [&str; 2]) -> Result<(), String> {
     Ok(())
 }
 
-/// Confluent's Java serializer writes a map's entry out as a message, with `option map_entry = true`.
+/// Checks that a map entry has a valid key and value. Confluent's Java serializer writes a map's entry out as a
+/// message, with `option map_entry = true`.
 fn check_map_entry(name: &str, message: &DescriptorProto) -> Result<(), String> {
     let sets_map_entry = |option: &UninterpretedOption| {
         option.identifier_value() == "true" && option.name.iter().all(|part| part.name_part == "map_entry")
@@ -214,7 +216,8 @@ fn check_map_entry(name: &str, message: &DescriptorProto) -> Result<(), String> 
     Ok(())
 }
 
-/// A schema may bring its own `descriptor.proto`. The pool writes options by that one and reads them by its own.
+/// Checks that a redefined options message agrees with the standard one. A schema may bring its own `descriptor.proto`,
+/// and the pool then writes options by that definition but reads them by its built-in one.
 fn check_options_message(name: &str, message: &DescriptorProto) -> Result<(), String> {
     let is_options = name.starts_with("google.protobuf.") && name.ends_with("Options");
     let Some(standard) = is_options.then(|| DescriptorPool::global().get_message_by_name(name)).flatten()

@@ -2,7 +2,9 @@
 
 pub(super) use prost_reflect::prost::encoding::WireType;
 
-/// As in Google's decoders.
+use crate::schema::formats::decode_zigzag;
+
+/// The deepest nesting of messages, which is the same as in Google's decoders.
 pub(super) const MAX_DEPTH: u32 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -42,7 +44,7 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn zigzag(&mut self) -> Result<i64, Malformed> {
-        self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+        self.varint().map(decode_zigzag)
     }
 
     #[inline]
@@ -74,7 +76,7 @@ impl<'a> Reader<'a> {
         Ok(taken)
     }
 
-    /// Passes over the value that follows a tag.
+    /// Skips the value that follows a tag.
     #[inline]
     pub fn skip(&mut self, number: u32, wire_type: WireType, depth: u32) -> Result<(), Malformed> {
         match wire_type {
@@ -100,7 +102,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// An encoded message, less some of its fields. Unlike decoding and encoding it, this keeps custom options.
+/// Copies an encoded message without some of its fields. Unlike decoding and encoding it, this keeps custom options.
 pub(super) fn without_fields(message: &[u8], unwanted: &[u32]) -> Result<Vec<u8>, Malformed> {
     let mut kept = Vec::with_capacity(message.len());
     let mut reader = Reader(message);

@@ -1,41 +1,41 @@
-//! Puts a comparison's findings into words. A pair of types is reported at the first place that it is met.
+//! Turns a comparison's mismatches into messages. Each pair of types is reported at the first path where it occurs.
 
 use std::collections::HashSet;
 
-use super::super::model::{Kind, Step, place};
-use super::{Comparison, Finding, Halt, Incompatibility, Pair, Roles};
+use super::super::model::{Kind, PathSegment, describe_path};
+use super::{Comparison, Mismatch, Abort, Incompatibility, ReaderWriter, Roles};
 
-const MAX_FAULTS: usize = 50;
+const MAX_INCOMPATIBILITIES: usize = 50;
 
-pub(super) fn faults(comparison: &Comparison<'_>, top: Pair, roles: Roles) -> Vec<Incompatibility> {
-    let mut report = Report { comparison, roles, seen: HashSet::new(), faults: Vec::new() };
-    // Not by recursion: findings that were reused can chain up deeper than the comparison went.
+pub(super) fn incompatibilities(comparison: &Comparison<'_>, top: ReaderWriter, roles: Roles) -> Vec<Incompatibility> {
+    let mut report = Report { comparison, roles, seen: HashSet::new(), incompatibilities: Vec::new() };
+    // This uses a stack and not recursion, because reused results can form a chain deeper than the comparison went.
     let mut path = Vec::new();
-    let mut pending = vec![(top, comparison.findings[&top].iter(), 0)];
-    while let Some((pair, findings, depth)) = pending.last_mut().filter(|_| report.faults.len() < MAX_FAULTS)
+    let mut pending = vec![(top, comparison.mismatches[&top].iter(), 0)];
+    while let Some((pair, mismatches, depth)) = pending.last_mut().filter(|_| report.incompatibilities.len() < MAX_INCOMPATIBILITIES)
     {
         path.truncate(*depth);
-        match findings.next() {
+        match mismatches.next() {
             None => drop(pending.pop()),
-            Some(Finding::Within(step, inner)) => {
+            Some(Mismatch::Nested(step, inner)) => {
                 if report.seen.insert(*inner) {
                     path.extend(step);
-                    pending.push((*inner, comparison.findings[inner].iter(), path.len()));
+                    pending.push((*inner, comparison.mismatches[inner].iter(), path.len()));
                 }
             }
-            Some(finding) => report.add(*pair, finding, &mut path),
+            Some(mismatch) => report.add(*pair, mismatch, &mut path),
         }
     }
-    report.faults
+    report.incompatibilities
 }
 
-pub(super) fn halt(halt: &Halt<'_>, Roles { reader, writer }: Roles) -> Incompatibility {
-    match halt {
-        Halt::TooComplex => Incompatibility {
+pub(super) fn abort(abort: &Abort<'_>, Roles { reader, writer }: Roles) -> Incompatibility {
+    match abort {
+        Abort::TooComplex => Incompatibility {
             kind: "SCHEMA_TOO_COMPLEX",
             description: "The two schemas are too deep or too complex to compare".into(),
         },
-        Halt::AmbiguousAlias { record, field } => Incompatibility {
+        Abort::AmbiguousAlias { record, field } => Incompatibility {
             kind: "AMBIGUOUS_FIELD_ALIAS",
             description: format!(
                 "The name and aliases of field '{field}' in the {reader} schema's {} match more than once \
@@ -49,36 +49,37 @@ pub(super) fn halt(halt: &Halt<'_>, Roles { reader, writer }: Roles) -> Incompat
 struct Report<'c, 'a> {
     comparison: &'c Comparison<'a>,
     roles: Roles,
-    seen: HashSet<Pair>,
-    faults: Vec<Incompatibility>,
+    seen: HashSet<ReaderWriter>,
+    incompatibilities: Vec<Incompatibility>,
 }
 
 impl<'c, 'a> Report<'c, 'a> {
-    fn add(&mut self, pair: Pair, finding: &'c Finding<'a>, path: &mut Vec<Step<'a>>) {
-        let mut fault = self.describe(pair, finding, path);
-        if let Some((pair, cause)) = self.root_cause(pair, finding, path) {
-            fault.description =
-                format!("{}. {}", fault.description, self.describe(pair, cause, path).description);
+    fn add(&mut self, pair: ReaderWriter, mismatch: &'c Mismatch<'a>, path: &mut Vec<PathSegment<'a>>) {
+        let mut incompatibility = self.describe(pair, mismatch, path);
+        if let Some((pair, cause)) = self.root_cause(pair, mismatch, path) {
+            incompatibility.description =
+                format!("{}. {}", incompatibility.description, self.describe(pair, cause, path).description);
         }
-        self.faults.push(fault);
+        self.incompatibilities.push(incompatibility);
     }
 
-    /// For a union that has a branch of the right name, what is wrong inside that branch. Extends `path` to there.
+    /// If the reader's union has a branch of the right name, finds the mismatch inside that branch and extends `path`
+    /// to it.
     fn root_cause(
         &self,
-        mut pair: Pair,
-        mut finding: &'c Finding<'a>,
-        path: &mut Vec<Step<'a>>,
-    ) -> Option<(Pair, &'c Finding<'a>)> {
+        mut pair: ReaderWriter,
+        mut mismatch: &'c Mismatch<'a>,
+        path: &mut Vec<PathSegment<'a>>,
+    ) -> Option<(ReaderWriter, &'c Mismatch<'a>)> {
         let (comparison, mut cause) = (self.comparison, None);
         loop {
-            pair = match (finding, &comparison.reader[pair.reader].kind) {
-                (Finding::Within(step, inner), _) => {
+            pair = match (mismatch, &comparison.reader[pair.reader].kind) {
+                (Mismatch::Nested(step, inner), _) => {
                     path.extend(step);
                     *inner
                 }
-                (&Finding::NoBranch(writer), Kind::Union(branches)) => {
-                    let mut pairs = branches.iter().map(|&reader| Pair { reader, writer });
+                (&Mismatch::NoBranch(writer), Kind::Union(branches)) => {
+                    let mut pairs = branches.iter().map(|&reader| ReaderWriter { reader, writer });
                     let Some(nearest) = pairs.find(|pair| comparison.is_candidate(*pair)) else {
                         return cause;
                     };
@@ -86,32 +87,32 @@ impl<'c, 'a> Report<'c, 'a> {
                 }
                 _ => return cause,
             };
-            finding = comparison.findings.get(&pair)?.first()?;
-            cause = Some((pair, finding));
+            mismatch = comparison.mismatches.get(&pair)?.first()?;
+            cause = Some((pair, mismatch));
         }
     }
 
-    fn describe(&self, pair: Pair, finding: &Finding<'a>, path: &[Step<'a>]) -> Incompatibility {
+    fn describe(&self, pair: ReaderWriter, mismatch: &Mismatch<'a>, path: &[PathSegment<'a>]) -> Incompatibility {
         let Comparison { reader: read_types, writer: written_types, .. } = self.comparison;
         let (read, written) = (read_types[pair.reader].describe(), written_types[pair.writer].describe());
         let Roles { reader, writer } = self.roles;
-        let mut at = place(path);
-        let (kind, reason) = match finding {
-            Finding::Type | Finding::Within(..) => (
+        let mut at = describe_path(path);
+        let (kind, reason) = match mismatch {
+            Mismatch::Type | Mismatch::Nested(..) => (
                 "TYPE_MISMATCH",
                 format!("the {reader} schema's {read} cannot read the {writer} schema's {written}"),
             ),
-            Finding::Name => (
+            Mismatch::Name => (
                 "NAME_MISMATCH",
                 format!("the {reader} schema's {read} has no alias for the {writer} schema's {written}"),
             ),
-            Finding::Size { reader: read_size, writer: written_size } => (
+            Mismatch::Size { reader: read_size, writer: written_size } => (
                 "FIXED_SIZE_MISMATCH",
                 format!(
                     "{read} has size {read_size} in the {reader} schema and {written_size} in the {writer}"
                 ),
             ),
-            Finding::Symbols(first, count) => {
+            Mismatch::Symbols(first, count) => {
                 let more = if *count > first.len() {
                     format!(" and {} more", count - first.len())
                 } else {
@@ -123,10 +124,10 @@ impl<'c, 'a> Report<'c, 'a> {
                     format!("the {reader} schema's {read} has no default and lacks {lacking}"),
                 )
             }
-            Finding::NoDefault(name, field) => {
-                at = place(&[path, &[Step::Field(name)]].concat());
-                // An enum's own default is no help to a missing field, but Java then gives this other name.
-                let kind = match &read_types[field.of].kind {
+            Mismatch::NoDefault(name, field) => {
+                at = describe_path(&[path, &[PathSegment::Field(name)]].concat());
+                // An enum's own default does not help a missing field, but Java then reports a type mismatch.
+                let kind = match &read_types[field.type_id].kind {
                     Kind::Enum(enumeration) if enumeration.default.is_some() => "TYPE_MISMATCH",
                     _ => "READER_FIELD_MISSING_DEFAULT_VALUE",
                 };
@@ -137,7 +138,7 @@ impl<'c, 'a> Report<'c, 'a> {
                     ),
                 )
             }
-            Finding::NoBranch(branch) => {
+            Mismatch::NoBranch(branch) => {
                 let written = written_types[*branch].describe();
                 let reason =
                     format!("no branch of the {reader} schema's union reads the {writer} schema's {written}");

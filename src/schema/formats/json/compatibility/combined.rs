@@ -1,33 +1,33 @@
-//! `allOf`, `anyOf`, `oneOf` and `not`.
+//! Compares `allOf`, `anyOf` and `oneOf`, which Confluent calls combined schemas, and `not`.
 
 use std::collections::{HashMap, VecDeque};
 
 use super::super::shape::Criterion;
-use super::{Comparison, Shape, Step, View, text};
+use super::{Comparison, Shape, PathSegment, SchemaView, text};
 
-fn members(view: View<'_>) -> Vec<View<'_>> {
+fn members(view: SchemaView<'_>) -> Vec<SchemaView<'_>> {
     let Shape::Combined(_, members) = view.shape else { return Vec::new() };
-    members.iter().map(|shape| View { shape, ..view }).collect()
+    members.iter().map(|shape| SchemaView { shape, ..view }).collect()
 }
 
 impl<'a> Comparison<'a> {
-    /// For a combined schema on one side only.
-    pub(super) fn one_member_suffices(&mut self, writer: View<'a>, reader: View<'a>) -> bool {
+    /// When only one side is a combined schema, returns whether one of its members makes the two sides compatible.
+    pub(super) fn one_member_suffices(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) -> bool {
         match (writer.shape, reader.shape) {
             (_, Shape::Combined(criterion, all)) if all.len() == 1 || *criterion != Criterion::All => {
-                all.iter().any(|shape| self.probe(writer, View { shape, ..reader }))
+                all.iter().any(|shape| self.probe(writer, SchemaView { shape, ..reader }))
             }
             (Shape::Combined(criterion, all), _) if all.len() == 1 || *criterion == Criterion::All => {
-                all.iter().any(|shape| self.probe(View { shape, ..writer }, reader))
+                all.iter().any(|shape| self.probe(SchemaView { shape, ..writer }, reader))
             }
             _ => false,
         }
     }
 
-    pub(super) fn compare_negations(&mut self, writer: View<'a>, reader: View<'a>) {
+    pub(super) fn compare_negations(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) {
         let (Some(written), Some(read)) = (writer.node.not, reader.node.not) else { return };
         if !self.probe(reader.at(read), writer.at(written)) {
-            self.fault_at("not", "NOT_TYPE_EXTENDED", |writer, reader| {
+            self.report_at("not", "NOT_TYPE_EXTENDED", |writer, reader| {
                 format!("{reader} rules out more than {writer}")
             });
         }
@@ -35,8 +35,8 @@ impl<'a> Comparison<'a> {
 
     pub(super) fn compare_combined(
         &mut self,
-        (was, writer): (Criterion, View<'a>),
-        (is, reader): (Criterion, View<'a>),
+        (was, writer): (Criterion, SchemaView<'a>),
+        (is, reader): (Criterion, SchemaView<'a>),
     ) {
         let (written, read) = (members(writer), members(reader));
         if !self.spend(written.len() + read.len()) {
@@ -47,23 +47,23 @@ impl<'a> Comparison<'a> {
             || (read.len() == 1 && was == Criterion::All);
         if was != is && !is_extended {
             let (was, is) = (was.keyword(), is.keyword());
-            return self.fault("COMBINED_TYPE_CHANGED", |writer, reader| {
+            return self.report("COMBINED_TYPE_CHANGED", |writer, reader| {
                 format!("{writer} has {was} and {reader} has {is}")
             });
         }
         if written.len() < read.len() && is == Criterion::All {
-            self.fault("PRODUCT_TYPE_EXTENDED", |writer, reader| {
+            self.report("PRODUCT_TYPE_EXTENDED", |writer, reader| {
                 format!("{reader} has more constraints than {writer}")
             });
         } else if written.len() > read.len() && was != Criterion::All {
-            self.fault("SUM_TYPE_NARROWED", |writer, reader| {
+            self.report("SUM_TYPE_NARROWED", |writer, reader| {
                 format!("{reader} has fewer alternatives than {writer}")
             });
         }
-        let partners = self.pair_off(&written, &read);
+        let partners = self.maximum_matching(&written, &read);
         if partners.iter().flatten().count() < written.len().min(read.len()) {
-            let cause = self.why_unpaired(was, &written, &read, &partners);
-            self.fault("COMBINED_TYPE_SUBSCHEMAS_CHANGED", |writer, reader| {
+            let cause = self.explain_unmatched(was, &written, &read, &partners);
+            self.report("COMBINED_TYPE_SUBSCHEMAS_CHANGED", |writer, reader| {
                 format!(
                     "a member of {} in {writer} has no compatible member in {reader}{cause}",
                     was.keyword()
@@ -72,11 +72,13 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// A largest matching, by augmenting paths: for each of the reader's members, the writer's that it reads.
-    fn pair_off(&mut self, written: &[View<'a>], read: &[View<'a>]) -> Vec<Option<usize>> {
+    /// Finds a maximum bipartite matching by augmenting paths. For each of the reader's members, the result has the
+    /// index of the writer's member that it is matched with.
+    fn maximum_matching(&mut self, written: &[SchemaView<'a>], read: &[SchemaView<'a>]) -> Vec<Option<usize>> {
         let mut partners = vec![None; read.len()];
         for start in 0..written.len() {
-            // For each of the reader's members reached: who wants it, and which that one would give up.
+            // For each of the reader's members that the search has reached: the writer's member that wants it, and the
+            // current match that this writer's member would give up.
             let mut reached: HashMap<usize, (usize, Option<usize>)> = HashMap::new();
             let mut seekers = VecDeque::from([(start, None)]);
             let mut free = None;
@@ -105,16 +107,16 @@ impl<'a> Comparison<'a> {
         partners
     }
 
-    /// The first fault between two members left over that look alike. Confluent does not give it, but without it
-    /// a change inside a nullable object would name no field.
-    fn why_unpaired(
+    /// Describes the first incompatibility between two unmatched members of the same kind. Confluent does not report
+    /// this, but without it the message for a change inside a nullable object would name no field.
+    fn explain_unmatched(
         &mut self,
         criterion: Criterion,
-        written: &[View<'a>],
-        read: &[View<'a>],
+        written: &[SchemaView<'a>],
+        read: &[SchemaView<'a>],
         partners: &[Option<usize>],
     ) -> String {
-        if !self.is_listing() {
+        if !self.is_reporting() {
             return String::new();
         }
         let Some(index) = (0..written.len()).find(|index| !partners.contains(&Some(*index))) else {
@@ -126,13 +128,13 @@ impl<'a> Comparison<'a> {
             .zip(partners)
             .filter(|(_, partner)| partner.is_none())
             .map(|(member, _)| member.resolved());
-        let listed = self.faults.len();
-        if let Some(alike) = spare.find(|member| member.shape.is_like(unpaired.shape)) {
-            self.within(&[Step::Name(criterion.keyword()), Step::Index(index)], |this| {
+        let listed = self.incompatibilities.len();
+        if let Some(alike) = spare.find(|member| member.shape.is_same_kind(unpaired.shape)) {
+            self.within(&[PathSegment::Name(criterion.keyword()), PathSegment::Index(index)], |this| {
                 this.compare(unpaired, alike)
             });
         }
-        let cause = self.faults.drain(listed..).next();
+        let cause = self.incompatibilities.drain(listed..).next();
         cause.map(|cause| format!(". {}", text::shorten(&cause.description, 800))).unwrap_or_default()
     }
 }

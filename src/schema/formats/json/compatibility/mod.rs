@@ -1,5 +1,6 @@
-//! Confluent's rules for whether one JSON schema reads what another writes. They compare keyword by keyword, so
-//! they refuse some safe changes, and pass over `format`, `if`, `contains`, `propertyNames` and `unevaluated*`.
+//! Confluent's rules (its `SchemaDiff`) for whether one JSON schema can read what another writes. They compare keyword
+//! by keyword, so they refuse some safe changes. They ignore `format`, `if`, `contains`, `propertyNames` and
+//! `unevaluated*`.
 
 mod combined;
 mod containers;
@@ -15,16 +16,16 @@ use super::graph::{Graph, Id, Node, ROOT};
 use super::shape::Shape;
 use super::{Incompatibility, Roles, text};
 
-const MAX_FAULTS: usize = 50;
+const MAX_INCOMPATIBILITIES: usize = 50;
 const MAX_STEPS: usize = 2_000_000;
 const MAX_DEPTH: usize = 256;
 
-pub(super) fn faults(reader: &Graph, writer: &Graph, roles: Roles) -> Vec<Incompatibility> {
+pub(super) fn incompatibilities(reader: &Graph, writer: &Graph, roles: Roles) -> Vec<Incompatibility> {
     let blank = Node::default();
     let mut comparison = Comparison {
         roles,
         path: Vec::new(),
-        faults: Vec::new(),
+        incompatibilities: Vec::new(),
         failures: 0,
         is_probing: false,
         steps: 0,
@@ -34,25 +35,25 @@ pub(super) fn faults(reader: &Graph, writer: &Graph, roles: Roles) -> Vec<Incomp
         passed: IndexSet::new(),
         failed: HashSet::new(),
     };
-    comparison.compare(View::root(writer, &blank), View::root(reader, &blank));
+    comparison.compare(SchemaView::root(writer, &blank), SchemaView::root(reader, &blank));
     if comparison.gave_up {
         let description =
             format!("Comparing the schemas takes more than {MAX_STEPS} steps or {MAX_DEPTH} levels");
-        comparison.faults.push(Incompatibility { kind: "SCHEMA_TOO_COMPLEX", description });
+        comparison.incompatibilities.push(Incompatibility { kind: "SCHEMA_TOO_COMPLEX", description });
     }
-    comparison.faults
+    comparison.incompatibilities
 }
 
-/// One shape of a subschema, with the node that holds its keywords.
+/// One shape of a subschema, together with the node that holds its keywords.
 #[derive(Clone, Copy)]
-struct View<'a> {
+struct SchemaView<'a> {
     graph: &'a Graph,
     blank: &'a Node,
     node: &'a Node,
     shape: &'a Shape,
 }
 
-impl<'a> View<'a> {
+impl<'a> SchemaView<'a> {
     fn root(graph: &'a Graph, blank: &'a Node) -> Self {
         Self { graph, blank, node: blank, shape: &blank.shape }.at(ROOT)
     }
@@ -62,6 +63,7 @@ impl<'a> View<'a> {
         Self { node, shape: &node.shape, ..self }
     }
 
+    /// Follows references and unwraps bare types, until it reaches a shape that can be compared.
     fn resolved(mut self) -> Self {
         loop {
             self = match self.shape {
@@ -73,76 +75,78 @@ impl<'a> View<'a> {
     }
 }
 
-/// A step of the path to a fault, spelled out only when there is one.
+/// One segment of the current path. The path is formatted only when an incompatibility is reported.
 #[derive(Clone, Copy)]
-enum Step<'a> {
+enum PathSegment<'a> {
     Name(&'a str),
     Index(usize),
 }
 
-/// The writer's shape and the reader's.
+/// The writer's shape and the reader's shape, identified by their addresses.
 type Pair = (*const Shape, *const Shape);
 
 struct Comparison<'a> {
     roles: Roles,
-    path: Vec<Step<'a>>,
-    faults: Vec<Incompatibility>,
-    /// Counts the faults that are not listed, too.
+    path: Vec<PathSegment<'a>>,
+    incompatibilities: Vec<Incompatibility>,
+    /// The number of incompatibilities found, including those that are not listed.
     failures: usize,
-    /// Set while only a yes or a no is wanted.
+    /// Set during a probe, which needs only a yes or a no, and so lists nothing.
     is_probing: bool,
     steps: usize,
     depth: usize,
     gave_up: bool,
-    /// The writer's shapes on the path. Like Confluent, we take a return to one as compatible.
+    /// The writer's shapes on the current path. Like Confluent, we treat recursion into one of them as compatible.
     entered: HashSet<*const Shape>,
-    /// In the order of passing, because a pair that fails takes with it those that passed on trust in it.
+    /// The compatible pairs, in the order in which they passed. When a pair fails, the pairs that passed during its
+    /// comparison are removed, because they assumed that it was compatible.
     passed: IndexSet<Pair>,
     failed: HashSet<Pair>,
 }
 
 impl<'a> Comparison<'a> {
-    /// Whether the work may go ahead.
+    /// Charges `steps`, and returns whether the comparison is still within its limits.
     fn spend(&mut self, steps: usize) -> bool {
         self.steps = self.steps.saturating_add(steps);
         self.gave_up |= self.steps > MAX_STEPS || self.depth > MAX_DEPTH;
         !self.gave_up
     }
 
-    fn is_listing(&self) -> bool {
-        !self.is_probing && !self.gave_up && self.faults.len() < MAX_FAULTS
+    fn is_reporting(&self) -> bool {
+        !self.is_probing && !self.gave_up && self.incompatibilities.len() < MAX_INCOMPATIBILITIES
     }
 
-    /// `reason` takes what the writer's schema and the reader's are called.
-    fn fault(&mut self, kind: &'static str, reason: impl FnOnce(&str, &str) -> String) {
+    /// Records an incompatibility at the current path. `reason` is given the names of the writer's and the reader's
+    /// schema, in that order.
+    fn report(&mut self, kind: &'static str, reason: impl FnOnce(&str, &str) -> String) {
         self.failures += 1;
-        if self.is_listing() {
+        if self.is_reporting() {
             let steps = self.path.iter().map(|step| match step {
-                Step::Name(name) => text::segment(name),
-                Step::Index(index) => index.to_string(),
+                PathSegment::Name(name) => text::segment(name),
+                PathSegment::Index(index) => index.to_string(),
             });
             let path = text::shorten(&steps.collect::<Vec<_>>().join("/"), 400);
             let Roles { writer, reader } = self.roles;
             let reason = reason(&format!("the {writer} schema"), &format!("the {reader} schema"));
-            self.faults.push(Incompatibility { kind, description: format!("At path '#/{path}', {reason}") });
+            self.incompatibilities.push(Incompatibility { kind, description: format!("At path '#/{path}', {reason}") });
         }
     }
 
-    fn within(&mut self, steps: &[Step<'a>], compare: impl FnOnce(&mut Self)) {
+    fn within(&mut self, steps: &[PathSegment<'a>], compare: impl FnOnce(&mut Self)) {
         self.path.extend(steps);
         compare(self);
         self.path.truncate(self.path.len() - steps.len());
     }
 
-    /// Compares, and tells whether no fault came of it.
-    fn passes(&mut self, writer: View<'a>, reader: View<'a>) -> bool {
+    /// Compares two schemas, and returns whether that found no incompatibility.
+    fn passes(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) -> bool {
         let before = self.failures;
         self.compare(writer, reader);
         self.failures == before
     }
 
-    /// The same, leaving no fault behind.
-    fn probe(&mut self, writer: View<'a>, reader: View<'a>) -> bool {
+    /// Like [`Self::passes`], but records no incompatibility.
+    fn probe(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) -> bool {
         let before = (self.failures, self.is_probing);
         self.is_probing = true;
         let passes = self.passes(writer, reader);
@@ -150,42 +154,44 @@ impl<'a> Comparison<'a> {
         passes
     }
 
-    fn compare(&mut self, writer: View<'a>, reader: View<'a>) {
+    fn compare(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) {
         let (writer, reader) = (writer.resolved(), reader.resolved());
         let pair: Pair = (writer.shape, reader.shape);
         if !self.spend(1) || self.passed.contains(&pair) {
             return;
         }
-        if !self.is_listing() && self.failed.contains(&pair) {
+        if !self.is_reporting() && self.failed.contains(&pair) {
             self.failures += 1;
             return;
         }
         let (failures, passed, steps) = (self.failures, self.passed.len(), self.steps);
         self.depth += 1;
-        if !writer.shape.is_like(reader.shape) {
-            self.compare_unlike(writer, reader);
+        if !writer.shape.is_same_kind(reader.shape) {
+            self.compare_different_kinds(writer, reader);
         } else if self.entered.insert(pair.0) {
-            self.compare_like(writer, reader);
+            self.compare_same_kind(writer, reader);
             self.entered.remove(&pair.0);
         }
         self.depth -= 1;
-        let is_worth_keeping = self.steps - steps > 8;
+        let is_worth_caching = self.steps - steps > 8;
         if self.failures > failures {
             self.passed.truncate(passed);
-            self.failed.extend(is_worth_keeping.then_some(pair));
-        } else if is_worth_keeping {
+            if is_worth_caching {
+                self.failed.insert(pair);
+            }
+        } else if is_worth_caching {
             self.passed.insert(pair);
         }
     }
 
-    fn compare_like(&mut self, writer: View<'a>, reader: View<'a>) {
+    fn compare_same_kind(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) {
         match (writer.shape, reader.shape) {
             (Shape::String, _) => self.compare_strings(writer.node, reader.node),
             (Shape::Number { .. }, _) => self.compare_numbers(writer, reader),
             (Shape::Enum, _) => {
-                self.compare_choices("enum", &writer.node.enumeration, &reader.node.enumeration)
+                self.compare_enum_values("enum", &writer.node.enumeration, &reader.node.enumeration)
             }
-            (Shape::Const, _) => self.compare_choices("const", &writer.node.constant, &reader.node.constant),
+            (Shape::Const, _) => self.compare_enum_values("const", &writer.node.constant, &reader.node.constant),
             (Shape::Object, _) => self.compare_objects(writer, reader),
             (Shape::Array, _) => self.compare_arrays(writer, reader),
             (Shape::Not, _) => self.compare_negations(writer, reader),
@@ -196,14 +202,14 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn compare_unlike(&mut self, writer: View<'a>, reader: View<'a>) {
+    fn compare_different_kinds(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) {
         let is_compatible = matches!(writer.shape, Shape::False)
             || reader.shape.accepts_anything()
             || (writer.node.is_connect_bytes && reader.node.is_connect_bytes)
             || self.one_member_suffices(writer, reader);
         if !is_compatible {
             let (written, read) = (writer.shape.description(), reader.shape.description());
-            self.fault("TYPE_CHANGED", |writer, reader| {
+            self.report("TYPE_CHANGED", |writer, reader| {
                 format!("{writer} allows {written} and {reader} {read}")
             });
         }

@@ -1,32 +1,32 @@
-//! Strings, numbers, enums, and the bounds that objects and arrays have too.
+//! Compares strings, numbers and enums, and the upper and lower bounds that objects and arrays also have.
 
 use serde_json::json;
 
-use super::super::graph::{Choices, Node};
-use super::{Comparison, Shape, Step, View, text};
+use super::super::graph::{EnumValues, Node};
+use super::{Comparison, Shape, PathSegment, SchemaView, text};
 
-/// A keyword, and Confluent's names for its being added and tightened.
+/// A keyword that sets a bound, and Confluent's error types for adding it and for tightening it.
 pub(super) struct Bound(pub &'static str, pub &'static str, pub &'static str);
 
 impl<'a> Comparison<'a> {
-    pub(super) fn fault_at(
+    pub(super) fn report_at(
         &mut self,
         keyword: &'a str,
         kind: &'static str,
         reason: impl FnOnce(&str, &str) -> String,
     ) {
-        self.within(&[Step::Name(keyword)], |this| this.fault(kind, reason));
+        self.within(&[PathSegment::Name(keyword)], |this| this.report(kind, reason));
     }
 
     pub(super) fn compare_bounds(&mut self, writer: &Node, reader: &Node, [upper, lower]: [Bound; 2]) {
         for (Bound(keyword, added, tightened), is_upper) in [(upper, true), (lower, false)] {
             let (written, read) = (writer.keyword(keyword), reader.keyword(keyword));
             match (written.as_f64(), read.as_f64()) {
-                (None, Some(_)) => self.fault_at(keyword, added, |writer, reader| {
+                (None, Some(_)) => self.report_at(keyword, added, |writer, reader| {
                     format!("{reader} sets {keyword} to {read} and {writer} does not set it")
                 }),
                 (Some(was), Some(is)) if (is_upper && is < was) || (!is_upper && is > was) => {
-                    self.fault_at(keyword, tightened, |writer, reader| {
+                    self.report_at(keyword, tightened, |writer, reader| {
                         format!(
                             "{keyword} is {read} in {reader}, which is stricter than {written} in {writer}"
                         )
@@ -50,12 +50,12 @@ impl<'a> Comparison<'a> {
             Some(written) if written.source != read.source => "PATTERN_CHANGED",
             Some(_) => return,
         };
-        self.fault_at("pattern", kind, |writer, reader| {
+        self.report_at("pattern", kind, |writer, reader| {
             format!("{reader} has the pattern {} and {writer} does not", text::quote(&read.source))
         });
     }
 
-    pub(super) fn compare_numbers(&mut self, writer: View<'a>, reader: View<'a>) {
+    pub(super) fn compare_numbers(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) {
         let upper = Bound("maximum", "MAXIMUM_ADDED", "MAXIMUM_DECREASED");
         self.compare_bounds(
             writer.node,
@@ -69,7 +69,7 @@ impl<'a> Comparison<'a> {
         if let (Shape::Number { integer: false }, Shape::Number { integer: true }) =
             (writer.shape, reader.shape)
         {
-            self.fault("TYPE_NARROWED", |writer, reader| {
+            self.report("TYPE_NARROWED", |writer, reader| {
                 format!("{writer} allows any number and {reader} only an integer")
             });
         }
@@ -80,7 +80,7 @@ impl<'a> Comparison<'a> {
         if read.is_null() || read == written || !self.spend(200) {
             return;
         }
-        // The crate divides decimals exactly, where `%` finds that 0.3 is no multiple of 0.1.
+        // The `jsonschema` crate divides decimals exactly, whereas `%` finds that 0.3 is not a multiple of 0.1.
         let divides = |divisor, number| {
             jsonschema::draft7::new(&json!({ "multipleOf": divisor }))
                 .is_ok_and(|multiples| multiples.is_valid(number))
@@ -91,16 +91,16 @@ impl<'a> Comparison<'a> {
             false if divides(written, read) => "MULTIPLE_OF_EXPANDED",
             false => "MULTIPLE_OF_CHANGED",
         };
-        self.fault_at("multipleOf", kind, |writer, reader| {
+        self.report_at("multipleOf", kind, |writer, reader| {
             format!("{reader} wants a multiple of {read} and {writer} allows others")
         });
     }
 
-    pub(super) fn compare_choices(
+    pub(super) fn compare_enum_values(
         &mut self,
         keyword: &'a str,
-        written: &Option<Box<Choices>>,
-        read: &Option<Box<Choices>>,
+        written: &Option<Box<EnumValues>>,
+        read: &Option<Box<EnumValues>>,
     ) {
         let (Some(written), Some(read)) = (written, read) else { return };
         let steps = written.keys.iter().chain(&read.keys).map(|key| 1 + key.len() / 64).sum::<usize>();
@@ -109,7 +109,7 @@ impl<'a> Comparison<'a> {
         }
         let kind =
             if read.keys.is_subset(&written.keys) { "ENUM_ARRAY_NARROWED" } else { "ENUM_ARRAY_CHANGED" };
-        self.fault_at(keyword, kind, |writer, reader| {
+        self.report_at(keyword, kind, |writer, reader| {
             format!("{writer} allows {} and {reader} only {}", written.excerpt, read.excerpt)
         });
     }

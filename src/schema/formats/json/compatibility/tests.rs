@@ -2,7 +2,7 @@ use serde_json::{Map, Value, json};
 
 use super::super::tests::{DRAFT_2020, ROLES, compile};
 use super::super::{Import, Schema};
-use super::MAX_FAULTS;
+use super::MAX_INCOMPATIBILITIES;
 
 /// Two schemas, the faults when the second reads the first, and those when the first reads the second.
 const RULES: &str = r##"
@@ -69,7 +69,7 @@ true | false | TYPE_CHANGED |
 "##;
 
 fn kinds(reader: &Schema, writer: &Schema) -> String {
-    reader.faults_reading(writer, ROLES).iter().map(|fault| fault.kind).collect::<Vec<_>>().join(" ")
+    reader.incompatibilities_reading(writer, ROLES).iter().map(|fault| fault.kind).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_fault_inside_a_nullable_import_names_the_field_and_the_schemas() {
         [r#"{"properties":{"zip":{"maxLength":9}}}"#, r#"{"properties":{"zip":{"maxLength":5}}}"#]
             .map(|text| Schema::compile(order, &[Import { name: "address.json", text }]).unwrap());
     assert_eq!(
-        new.faults_reading(&old, ROLES)[0].description,
+        new.incompatibilities_reading(&old, ROLES)[0].description,
         "At path '#/properties/to', a member of oneOf in the old schema has no compatible member in the new \
          schema. At path '#/properties/to/oneOf/1/properties/zip/maxLength', maxLength is 5 in the new schema, \
          which is stricter than 9 in the old schema"
@@ -111,7 +111,7 @@ fn doubling(levels: usize, last: &str) -> Schema {
 fn shared_definitions_are_compared_once_and_faults_are_bounded() {
     let (narrow, wide) = (doubling(100, "integer"), doubling(100, "number"));
     assert_eq!(kinds(&wide, &narrow), "");
-    assert_eq!(kinds(&narrow, &wide), ["TYPE_NARROWED"; MAX_FAULTS].join(" "));
+    assert_eq!(kinds(&narrow, &wide), ["TYPE_NARROWED"; MAX_INCOMPATIBILITIES].join(" "));
 }
 
 #[test]

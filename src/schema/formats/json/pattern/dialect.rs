@@ -1,11 +1,11 @@
-//! Confluent reads patterns with Java, and the `jsonschema` crate by the strictest rules of ECMAScript. This
-//! respells what people write for the first, so that the second takes it.
+//! Translates regular expressions from Java's dialect to ECMAScript's. Confluent reads patterns with Java, so people
+//! write them for Java, but the `jsonschema` crate accepts only strict ECMAScript.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-/// An escape, a setting of flags, a count, or one character.
+/// Matches one token of a pattern: an escape, inline flags, a counted repetition, or one character.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)\\[pPu]\{[\w=]*\}|\\.|\(\?[ims]*(?:-[ims]+)?[:)]|\{\d+(?:,\d*)?\}|.")
         .expect("a constant")
@@ -31,22 +31,22 @@ const POSIX_CLASSES: [(&str, &str); 13] = [
 struct Flags {
     ignores_case: bool,
     is_multiline: bool,
-    dot_takes_all: bool,
+    is_dotall: bool,
 }
 
 impl Flags {
-    /// After a token such as `(?i-s:`.
+    /// Returns the flags that are in force after a token such as `(?i-s:`.
     fn after(mut self, token: &str) -> Self {
         let (on, off) = token.split_once('-').unwrap_or((token, ""));
         for (letter, flag) in
-            [('i', &mut self.ignores_case), ('m', &mut self.is_multiline), ('s', &mut self.dot_takes_all)]
+            [('i', &mut self.ignores_case), ('m', &mut self.is_multiline), ('s', &mut self.is_dotall)]
         {
             *flag = (*flag || on.contains(letter)) && !off.contains(letter);
         }
         self
     }
 
-    /// Without `s`, which the crate loses: each dot is respelled instead.
+    /// Opens a group that sets these flags. The crate loses the `s` flag, so each dot is rewritten instead.
     fn opening(self) -> &'static str {
         match (self.ignores_case, self.is_multiline) {
             (true, true) => "(?im:",
@@ -60,64 +60,66 @@ impl Flags {
 #[derive(Clone, Copy, Default)]
 struct Group {
     flags: Flags,
-    /// A setting such as `(?i)` holds to its group's end. It becomes a group in each alternative that is left.
-    has_setting: bool,
+    /// Whether inline flags such as `(?i)` were seen. They hold to the end of the enclosing group, so they become a
+    /// group in each remaining alternative.
+    has_inline_flags: bool,
 }
 
 impl Group {
-    fn end_of_setting(self) -> &'static str {
-        if self.has_setting { ")" } else { "" }
+    fn inline_flags_end(self) -> &'static str {
+        if self.has_inline_flags { ")" } else { "" }
     }
 }
 
-pub(super) fn respell(pattern: &str) -> String {
+pub(super) fn translate(pattern: &str) -> String {
     let (mut group, mut outer_groups) = (Group::default(), Vec::new());
-    let (mut spelled, mut in_class, mut previous) = (String::new(), false, "");
-    // Java reads on in `[a[b]]` and `[]a]`. Left as it is, the last bracket has such a pattern refused.
+    let (mut ecmascript, mut in_class, mut previous) = (String::new(), false, "");
+    // In `[a[b]]` and `[]a]`, Java continues the class past the first `]`. The last bracket is left unescaped, so that
+    // such a pattern is refused.
     let mut class_may_go_on = false;
     for token in TOKEN.find_iter(pattern).map(|found| found.as_str()) {
         let posix = POSIX_CLASSES.iter().find(|(name, _)| *name == token).map(|(_, ranges)| *ranges);
         match (token, posix) {
-            (_, Some(ranges)) if in_class => spelled += ranges,
-            (_, Some(ranges)) => spelled.extend(["[", ranges, "]"]),
-            _ if is_needless_escape(token, in_class) => spelled += &format!(r"\x{:02X}", token.as_bytes()[1]),
-            ("-", _) if in_class && is_class(previous) => spelled += r"\-",
+            (_, Some(ranges)) if in_class => ecmascript += ranges,
+            (_, Some(ranges)) => ecmascript.extend(["[", ranges, "]"]),
+            _ if is_needless_escape(token, in_class) => ecmascript += &format!(r"\x{:02X}", token.as_bytes()[1]),
+            ("-", _) if in_class && is_class(previous) => ecmascript += r"\-",
             _ if in_class || token == "[" => {
                 class_may_go_on |= in_class && matches!((previous, token), (_, "[") | ("[" | "^", "]"));
-                spelled += token;
+                ecmascript += token;
                 in_class = token != "]";
             }
-            ("]", _) if class_may_go_on => spelled += token,
-            ("]" | "{" | "}", _) => spelled.extend([r"\", token]),
-            (".", _) if group.flags.dot_takes_all => spelled += r"(?-i:[\s\S])",
-            ("|", _) if group.has_setting => spelled.extend([")|", group.flags.opening()]),
+            ("]", _) if class_may_go_on => ecmascript += token,
+            ("]" | "{" | "}", _) => ecmascript.extend([r"\", token]),
+            (".", _) if group.flags.is_dotall => ecmascript += r"(?-i:[\s\S])",
+            ("|", _) if group.has_inline_flags => ecmascript.extend([")|", group.flags.opening()]),
             (")", _) => {
-                spelled.extend([group.end_of_setting(), ")"]);
+                ecmascript.extend([group.inline_flags_end(), ")"]);
                 group = outer_groups.pop().unwrap_or_default();
             }
             _ if token.starts_with('(') && token.ends_with(')') => {
-                spelled += group.end_of_setting();
-                group = Group { flags: group.flags.after(token), has_setting: true };
-                spelled += group.flags.opening();
+                ecmascript += group.inline_flags_end();
+                group = Group { flags: group.flags.after(token), has_inline_flags: true };
+                ecmascript += group.flags.opening();
             }
             _ if token.starts_with('(') => {
                 outer_groups.push(group);
-                group = Group { flags: group.flags.after(token), has_setting: false };
-                spelled += if matches!(token, "(" | "(?:") { token } else { group.flags.opening() };
+                group = Group { flags: group.flags.after(token), has_inline_flags: false };
+                ecmascript += if matches!(token, "(" | "(?:") { token } else { group.flags.opening() };
             }
-            _ => spelled += token,
+            _ => ecmascript += token,
         }
         previous = token;
     }
-    spelled + group.end_of_setting()
+    ecmascript + group.inline_flags_end()
 }
 
-/// Such as `\@`.
+/// Whether the token escapes a character that needs no escape, such as `\@`.
 fn is_needless_escape(token: &str, in_class: bool) -> bool {
     matches!(token.as_bytes(), [b'\\', char] if b" !\"#%&',:;<=>@_`~".contains(char) || *char == b'-' && !in_class)
 }
 
-/// A hyphen after one, as in `[\w-.]`, is no range.
+/// Whether the token is a class escape such as `\w`. A hyphen after one, as in `[\w-.]`, does not make a range.
 fn is_class(token: &str) -> bool {
     matches!(token.as_bytes(), [b'\\', char, ..] if b"wWdDsSpP".contains(char))
 }

@@ -65,7 +65,7 @@ fn repeats_that_take_no_characters_are_charged() {
 
         let old = compile(&json!({ "patternProperties": { &pattern: {} } }));
         let new = compile(&json!({ "patternProperties": { &pattern: {} }, "properties": { "": {} } }));
-        let faults = new.faults_reading(&old, ROLES);
+        let faults = new.incompatibilities_reading(&old, ROLES);
         assert!(faults.iter().any(|fault| fault.description.contains("steps")), "{faults:?}");
     }
 }

@@ -152,8 +152,8 @@ fn damaged_schemas_are_refused_or_print_to_a_fixed_point() {
             assert_eq!(compile(&schema.serialized()).canonical(), schema.canonical(), "{text}");
             assert_eq!(compile(&schema.normalized()).normalized(), schema.normalized(), "{text}");
             let roles = super::super::Roles { reader: "new", writer: "old" };
-            assert_eq!(schema.faults_reading(&schema, roles), []);
-            schema.faults_reading(&original, roles);
+            assert_eq!(schema.incompatibilities_reading(&schema, roles), []);
+            schema.incompatibilities_reading(&original, roles);
         }
     }
     assert!(accepted > ROUNDS / 10, "{accepted}");

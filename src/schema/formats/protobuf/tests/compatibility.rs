@@ -4,7 +4,7 @@ use super::*;
 const BACKWARD: Roles = Roles { reader: "new", writer: "old" };
 
 fn kinds(old: &str, new: &str) -> String {
-    let faults = compile(new).faults_reading(&compile(old), BACKWARD);
+    let faults = compile(new).incompatibilities_reading(&compile(old), BACKWARD);
     Vec::from_iter(faults.iter().map(|fault| fault.kind)).join(" ")
 }
 
@@ -80,7 +80,7 @@ fn a_fault_in_an_imported_message_names_the_field_and_both_types() {
         )
         .unwrap()
     };
-    let faults = with("string").faults_reading(&with("int64"), BACKWARD);
+    let faults = with("string").incompatibilities_reading(&with("int64"), BACKWARD);
     assert_eq!(
         Vec::from_iter(faults.iter().map(|fault| &fault.description)),
         ["The field 'lib.User.id' (number 7) is string in the new schema but int64 in the old schema"]
@@ -90,5 +90,5 @@ fn a_fault_in_an_imported_message_names_the_field_and_both_types() {
 #[test]
 fn faults_are_bounded() {
     let many: String = (0..500).map(|n| format!("message M{n} {{}}")).collect();
-    assert_eq!(compile("message Other {}").faults_reading(&compile(&many), BACKWARD).len(), 100);
+    assert_eq!(compile("message Other {}").incompatibilities_reading(&compile(&many), BACKWARD).len(), 100);
 }
