@@ -11,17 +11,17 @@ use bytes::{Buf, Bytes, TryGetError};
 use kafka_protocol::protocol::Decodable;
 use kafka_protocol::protocol::buf::{ByteBuf, NotEnoughBytesError};
 
-/// The most primitive fields in one request. This also bounds the memory of a valid one.
+/// The limit on the number of primitive fields in one request. It also bounds the memory that a valid request takes.
 const MAX_FIELDS: usize = 1 << 20;
 
-/// Kafka's limit, which the compact encoding does not impose by itself.
+/// Kafka's limit on a string's length, which the compact encoding does not impose by itself.
 const MAX_STRING_BYTES: usize = i16::MAX as usize;
 /// Handlers hash or copy a name for each partition under it, so a request's longest string times its number of
 /// fields is bounded too. With the most fields, that still leaves 512 bytes.
 const MAX_STRING_WORK: usize = 1 << 29;
 
-/// What the decoder sees in place of a large varint: as a compact length, one byte.
-const STAND_IN: u8 = 2;
+/// What the decoder sees in place of a large varint. Read as a compact length, it means one byte.
+const PLACEHOLDER: u8 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum DecodeError {
@@ -35,6 +35,7 @@ pub(crate) enum DecodeError {
     Malformed(String),
 }
 
+/// Decodes a message from untrusted bytes.
 pub(crate) fn decode<T: Decodable>(bytes: &mut Bytes, version: i16) -> Result<T, DecodeError> {
     let fields = dry_run::<T>(bytes, version, MAX_STRING_BYTES)?;
     if fields > MAX_STRING_WORK / MAX_STRING_BYTES {
@@ -43,10 +44,10 @@ pub(crate) fn decode<T: Decodable>(bytes: &mut Bytes, version: i16) -> Result<T,
     T::decode(bytes, version).map_err(|error| DecodeError::Malformed(error.to_string()))
 }
 
-/// Returns the number of fields.
+/// Runs the decoder over a [`DryRun`] buffer, and returns the number of fields that it read.
 fn dry_run<T: Decodable>(bytes: &[u8], version: i16, longest_string: usize) -> Result<usize, DecodeError> {
-    let most_fields = bytes.len().min(MAX_FIELDS);
-    let mut run = DryRun { rest: bytes, most_fields, fields: 0, hidden: None, longest_string };
+    let field_budget = bytes.len().min(MAX_FIELDS);
+    let mut run = DryRun { rest: bytes, field_budget, fields: 0, hidden: None, longest_string };
     match T::decode(&mut run, version) {
         _ if run.fields > MAX_FIELDS => Err(DecodeError::TooManyFields),
         _ if run.is_stuck() => Err(DecodeError::FalseCount),
@@ -56,25 +57,27 @@ fn dry_run<T: Decodable>(bytes: &[u8], version: i16, longest_string: usize) -> R
     }
 }
 
-/// The true value of the number that was just read.
+/// The true value of the number that was just read, when the decoder was shown a smaller one.
 #[derive(Clone, Copy)]
 enum Hidden {
     Int(usize),
     Varint(usize),
 }
 
+/// A buffer that counts the fields that are read from it, and hides large numbers from the decoder.
 struct DryRun<'a> {
     rest: &'a [u8],
-    most_fields: usize,
+    field_budget: usize,
     fields: usize,
     hidden: Option<Hidden>,
     longest_string: usize,
 }
 
 impl DryRun<'_> {
-    /// Over budget, or a large varint was not followed by the bytes that it measures.
+    /// Whether the run has failed: it read too many fields, or a large varint was not followed by the bytes that it
+    /// measures.
     fn is_stuck(&self) -> bool {
-        self.fields > self.most_fields || matches!(self.hidden, Some(Hidden::Varint(_)))
+        self.fields > self.field_budget || matches!(self.hidden, Some(Hidden::Varint(_)))
     }
 
     fn peek<const N: usize>(&self) -> Result<[u8; N], TryGetError> {
@@ -97,18 +100,19 @@ impl Buf for DryRun<'_> {
         self.hidden = None;
     }
 
-    /// Shows a large number as one over the budget: harmless as a value, too many reads as a count.
+    /// Replaces a large number with one just above the field budget. That is harmless if the number is a plain value.
+    /// If it is an array's count, reading the elements exceeds the budget.
     fn try_get_i32(&mut self) -> Result<i32, TryGetError> {
         let value = i32::from_be_bytes(self.peek()?);
         self.advance(4);
-        if value <= self.most_fields as i32 {
+        if value <= self.field_budget as i32 {
             return Ok(value);
         }
         self.hidden = Some(Hidden::Int(value as usize));
-        Ok(self.most_fields as i32 + 1)
+        Ok(self.field_budget as i32 + 1)
     }
 
-    /// Varints are read through this, a byte at a time. A large one must turn out to be a byte length.
+    /// The decoder reads varints through this, a byte at a time. A large varint must turn out to be a length in bytes.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
         let [first] = self.peek()?;
         if first >= 0x80 {
@@ -116,10 +120,10 @@ impl Buf for DryRun<'_> {
             let last = last.ok_or(TryGetError { requested: 6, available: 5 })?;
             let value =
                 self.rest[..=last].iter().rev().fold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f));
-            if value > self.most_fields.max(1 << 14) as u64 {
+            if value > self.field_budget.max(1 << 14) as u64 {
                 self.advance(last + 1);
                 self.hidden = Some(Hidden::Varint(usize::try_from(value).unwrap_or(usize::MAX)));
-                return Ok(STAND_IN);
+                return Ok(PLACEHOLDER);
             }
         }
         self.advance(1);
@@ -141,10 +145,10 @@ impl ByteBuf for DryRun<'_> {
             None => shown,
             Some(Hidden::Int(size)) => size,
             // A compact length is one more than the size, and a tagged field's is the size itself.
-            Some(Hidden::Varint(length)) => length - usize::from(STAND_IN).saturating_sub(shown),
+            Some(Hidden::Varint(length)) => length - usize::from(PLACEHOLDER).saturating_sub(shown),
         };
         self.rest = self.rest.get(size..).ok_or(NotEnoughBytesError)?;
-        // We are not told whether these are bytes or a string, but only a string has to be UTF-8.
+        // We are not told whether these are bytes or a string. Invalid UTF-8 makes the decoder refuse only a string.
         Ok(Bytes::from_static(if size > self.longest_string { b"\xff" } else { b"" }))
     }
 }

@@ -1,11 +1,12 @@
-//! The regular expressions that clients send. Kafka reads them with RE2, whose syntax is nearly the crate's.
+//! Compiles the regular expressions that clients send. Kafka reads them with RE2, whose syntax is nearly that of the
+//! `regex_lite` crate.
 
 use std::sync::LazyLock;
 
 use regex_lite::{Regex, RegexBuilder, escape};
 use regex_syntax::hir::{Class, HirKind};
 
-/// Room for one repetition with the largest count.
+/// This leaves room for one repetition with the largest count that is allowed.
 const MAX_COMPILED_BYTES: usize = 128 * 1024;
 /// A Unicode class takes a few thousand bytes when it is spelled out.
 const MAX_TRANSLATED_BYTES: usize = 128 * 1024;
@@ -20,16 +21,18 @@ pub(crate) enum PatternError {
     Syntax(#[from] regex_lite::Error),
 }
 
-/// To match a whole name. It is compiled alone first, so that it cannot close the group that we put around it.
+/// Compiles a pattern that must match a whole name. The pattern is first compiled alone, so that it cannot close the
+/// group that we put around it.
 pub(crate) fn whole_match(pattern: &str) -> Result<Regex, PatternError> {
     let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
     let pattern = translate(pattern).map_err(PatternError::Refused)?;
-    Ok(build(&pattern).and_then(|_| build(&format!("^(?:{pattern})$")))?)
+    build(&pattern)?;
+    Ok(build(&format!("^(?:{pattern})$"))?)
 }
 
-/// Spells out what only RE2 can read, and refuses what only the crate can.
+/// Rewrites the syntax that only RE2 accepts, and refuses the syntax that only `regex_lite` accepts.
 fn translate(mut rest: &str) -> Result<String, &'static str> {
-    // The first is for outside square brackets, the second for inside.
+    // The first expression finds a token outside square brackets, and the second finds one inside them.
     static TOKENS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let escapes = r"\\[pP](?:\{[^}]*\}|.)|\\x\{[[:xdigit:]]*\}|\\.";
         [r"\\Q.*?(?:\\E|$)|(?:[*+?]|\{\d+(?:,\d*)?\})\??|\(\?[a-zA-Z-]*|\[\^?\]?", r"\[:\^?[a-z]+:\]"]
@@ -40,7 +43,7 @@ fn translate(mut rest: &str) -> Result<String, &'static str> {
         let is_repetition = !in_class && token != "{" && token.starts_with(['*', '+', '?', '{']);
         match token.as_bytes() {
             _ if is_repetition && follows_repetition => return Err("a repetition is repeated"),
-            _ if is_repetition && counts_too_far(token) => return Err("a count is above 1000"),
+            _ if is_repetition && exceeds_max_count(token) => return Err("a count is above 1000"),
             [b'(', b'?', flags @ ..] if !flags.iter().all(|flag| b"imsUP-".contains(flag)) => {
                 return Err("the only flags are i, m, s and U");
             }
@@ -65,12 +68,12 @@ fn translate(mut rest: &str) -> Result<String, &'static str> {
     Ok(plain)
 }
 
-fn counts_too_far(repetition: &str) -> bool {
+fn exceeds_max_count(repetition: &str) -> bool {
     let mut counts = repetition.split(|it: char| !it.is_ascii_digit()).filter(|digits| !digits.is_empty());
     counts.any(|digits| !digits.parse().is_ok_and(|count: u32| count <= MAX_COUNT))
 }
 
-/// A class such as `\pL`, in the form that goes between square brackets.
+/// Expands a class such as `\pL` into ranges that can go between square brackets.
 fn unicode_ranges(class: &str) -> Option<String> {
     let parsed = regex_syntax::parse(class).ok()?;
     let HirKind::Class(Class::Unicode(class)) = parsed.kind() else { return None };

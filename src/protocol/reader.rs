@@ -1,4 +1,4 @@
-//! Reads Kafka's primitive types from untrusted bytes. No count is believed before its elements are seen.
+//! Reads Kafka's primitive types from untrusted bytes. An array's declared count never decides how much is allocated.
 
 use uuid::Uuid;
 
@@ -51,7 +51,7 @@ impl<'a> Reader<'a> {
         self.fixed().map(u32::from_be_bytes)
     }
 
-    /// A size or position: a 64-bit integer that may not be negative.
+    /// Reads a size or a position, which is a 64-bit integer that may not be negative.
     pub fn size(&mut self) -> Result<u64, Malformed> {
         self.i64()?.try_into().map_err(|_| Malformed)
     }
@@ -65,7 +65,7 @@ impl<'a> Reader<'a> {
         Ok(self.take(last + 1)?.iter().rev().fold(0, |sum, byte| sum << 7 | u32::from(byte & 0x7f)))
     }
 
-    /// A length, or `None` for null.
+    /// Reads a length, which is `None` for null. `plain` reads it if the encoding is not flexible.
     fn length(&mut self, plain: fn(&mut Self) -> Result<i32, Malformed>) -> Result<Option<usize>, Malformed> {
         if self.flexible {
             Ok((self.unsigned_varint()? as usize).checked_sub(1))
@@ -97,7 +97,7 @@ impl<'a> Reader<'a> {
         (0..count).map(|_| element(self)).collect()
     }
 
-    /// Ends a structure, giving `field` each tag with a reader over its value.
+    /// Reads the tagged fields that end a structure, and gives `field` each tag with a reader over its value.
     pub fn tagged_fields(
         &mut self,
         mut field: impl FnMut(u32, &mut Self) -> Result<(), Malformed>,

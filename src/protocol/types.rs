@@ -1,4 +1,4 @@
-//! The numbers that every layer speaks of. They come from clients and disks, so arithmetic saturates.
+//! The offsets, epochs and ids that every layer uses. They come from clients and disks, so arithmetic saturates.
 
 use std::fmt;
 use std::ops::{Add, Sub};
@@ -44,7 +44,7 @@ impl LeaderEpoch {
     }
 }
 
-/// One incarnation of an idempotent producer.
+/// A producer id with its epoch. Kafka's counterpart is `ProducerIdAndEpoch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Producer {
     pub id: i64,
@@ -55,7 +55,7 @@ impl Producer {
     pub const NONE: Self = Self { id: -1, epoch: -1 };
 }
 
-/// A topic or cluster id. Kafka avoids those spelt with a dash, which tools take for an option.
+/// Generates a topic or cluster id. Kafka avoids ids that are spelt with a dash, which tools take for an option.
 pub(crate) fn random_id() -> Uuid {
     loop {
         let id = Uuid::new_v4();
@@ -65,7 +65,7 @@ pub(crate) fn random_id() -> Uuid {
     }
 }
 
-/// An id as Kafka prints it.
+/// Formats an id as Kafka prints it, in URL-safe base64.
 pub(crate) fn spell_id(id: Uuid) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(id)
 }
@@ -75,7 +75,7 @@ pub(crate) fn read_id(text: &str) -> Option<Uuid> {
     Uuid::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()
 }
 
-/// A copy to keep. A decoded string points into its frame, and would hold all of it in memory.
+/// Copies a string that is to be kept. A decoded string points into its request, and would hold all of that in memory.
 pub(crate) fn own(text: &str) -> StrBytes {
     StrBytes::from_string(text.into())
 }

@@ -1,4 +1,4 @@
-//! Writes Kafka's primitive types.
+//! Writes Kafka's primitive types, in either the plain or the flexible encoding.
 
 use uuid::Uuid;
 
@@ -11,7 +11,7 @@ pub(crate) struct Writer {
     bytes: Vec<u8>,
     /// Whether lengths are varints and structures end in tagged fields (KIP-482).
     pub flexible: bool,
-    /// Reported once, by [`Self::finish`], so that every write can be chained.
+    /// Whether a string was too long. Only [`Self::finish`] reports this, so that every write can be chained.
     string_too_long: bool,
 }
 
@@ -20,18 +20,19 @@ impl Writer {
         Self::after(Vec::with_capacity(128))
     }
 
+    /// A writer that appends to these bytes.
     pub fn after(bytes: Vec<u8>) -> Self {
         Self { bytes, ..Self::default() }
     }
 
-    /// The value of a tagged field.
+    /// Encodes the value of a tagged field.
     pub fn value(write: impl FnOnce(&mut Self)) -> Vec<u8> {
         let mut out = Self { flexible: true, ..Self::default() };
         write(&mut out);
         out.bytes
     }
 
-    /// The value of a tagged field that is, or ends in, a structure.
+    /// Encodes the value of a tagged field that is a structure, or ends in one.
     pub fn field(write: impl FnOnce(&mut Self)) -> Vec<u8> {
         Self::value(|out| {
             write(out);
@@ -84,7 +85,7 @@ impl Writer {
         self.raw(&[value as u8])
     }
 
-    /// The length of an array or of bytes, or `None` for null.
+    /// Writes the length of an array or of bytes. `None` means null.
     pub fn length(&mut self, length: Option<usize>) -> &mut Self {
         if self.flexible {
             self.unsigned_varint(length.map_or(0, |length| length + 1))
@@ -96,8 +97,12 @@ impl Writer {
     pub fn nullable_string(&mut self, value: Option<&str>) -> &mut Self {
         let length = value.map(str::len);
         self.string_too_long |= length > Some(i16::MAX as usize);
-        if self.flexible { self.length(length) } else { self.i16(length.map_or(-1, |length| length as i16)) }
-            .raw(value.unwrap_or_default().as_bytes())
+        if self.flexible {
+            self.length(length);
+        } else {
+            self.i16(length.map_or(-1, |length| length as i16));
+        }
+        self.raw(value.unwrap_or_default().as_bytes())
     }
 
     pub fn string(&mut self, value: &str) -> &mut Self {
@@ -118,7 +123,7 @@ impl Writer {
         self
     }
 
-    /// Ends a structure. Tags must ascend.
+    /// Writes the tagged fields that end a structure. The tags must ascend.
     pub fn tagged_fields(&mut self, fields: &[(usize, &[u8])]) -> &mut Self {
         if self.flexible {
             self.unsigned_varint(fields.len());

@@ -1,4 +1,4 @@
-//! A batch: its fixed header, and the bytes of its records.
+//! A record batch: its fixed header, and the bytes of its records. Kafka's counterpart is `DefaultRecordBatch`.
 
 use bytes::{BufMut, Bytes};
 
@@ -7,11 +7,12 @@ use crate::clock::Timestamp;
 use crate::protocol::{LeaderEpoch, Malformed, Offset, Producer, Reader};
 
 pub(crate) const HEADER_SIZE: usize = 61;
-/// The base offset and the length itself, which the length does not count.
+/// The size of the base offset and length fields, which a batch's length does not count. Kafka's `LOG_OVERHEAD`.
 pub(super) const LENGTH_END: usize = 12;
 pub(super) const MAGIC_POSITION: usize = 16;
 pub(super) const MAGIC: i8 = 2;
-/// The checksum covers everything from the attributes on, so offsets and epochs can be set without it.
+/// The checksum covers everything from the attributes on, so the base offset and the leader epoch can be set without
+/// computing it again.
 const CHECKSUM_START: usize = 21;
 
 const CODEC: i16 = 0b111;
@@ -23,7 +24,7 @@ pub(super) const DELETE_HORIZON: i16 = 1 << 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BatchHeader {
     pub base_offset: Offset,
-    /// Of the whole batch, this header included.
+    /// The size of the whole batch in bytes, including this header.
     pub size: u64,
     pub leader_epoch: LeaderEpoch,
     pub(super) checksum: u32,
@@ -129,7 +130,7 @@ impl BatchHeader {
             self.attributes & !LOG_APPEND_TIME | if is_log_append_time { LOG_APPEND_TIME } else { 0 };
     }
 
-    /// The checksum of the header's share. [`crc32c::crc32c_append`] continues it over the payload.
+    /// The checksum of the part of the header that it covers. [`crc32c::crc32c_append`] continues it over the payload.
     pub fn start_checksum(&self) -> u32 {
         crc32c::crc32c(&self.encode()[CHECKSUM_START..])
     }
@@ -160,8 +161,8 @@ pub(crate) struct Marker {
     pub coordinator_epoch: i32,
 }
 
-/// The header stands apart so that the broker can edit it while the payload stays in the buffer that the
-/// socket filled.
+/// A record batch. The header is held apart, so that the broker can edit it while the payload stays in the buffer that
+/// the socket filled.
 #[derive(Clone, Debug)]
 pub(crate) struct Batch {
     pub header: BatchHeader,
@@ -169,7 +170,7 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// The batch at the start of `bytes`.
+    /// Parses the batch at the start of `bytes`, without verifying its checksum.
     pub fn parse(bytes: &Bytes) -> Result<Self, Malformed> {
         let header = BatchHeader::parse(bytes)?;
         if header.size > bytes.len() as u64 {
@@ -186,6 +187,7 @@ impl Batch {
         batch
     }
 
+    /// Whether the checksum matches the contents.
     pub fn is_intact(&self) -> bool {
         self.header.has_checksum(self.compute_checksum())
     }
@@ -194,9 +196,13 @@ impl Batch {
         crc32c::crc32c_append(self.header.start_checksum(), &self.payload)
     }
 
-    /// `None` also for a marker that compaction has emptied.
+    /// The transaction marker in this batch. It is `None` for a data batch, and for a marker that compaction has
+    /// emptied.
     pub fn marker(&self) -> Option<Marker> {
-        let records = self.header.is_control().then(|| self.records().ok())??;
+        if !self.header.is_control() {
+            return None;
+        }
+        let records = self.records().ok()?;
         let record = records.iter().next()?.ok()?;
         let outcome = match record.key?.get(2..4)? {
             [0, 0] => Outcome::Abort,

@@ -1,4 +1,5 @@
-//! Builds batches: the broker's own records, recompressed ones, and what compaction keeps.
+//! Builds batches: the broker's own, recompressed ones, and those that compaction rewrites. Kafka's counterpart is
+//! `MemoryRecordsBuilder`.
 
 use super::batch::{CONTROL, DELETE_HORIZON, HEADER_SIZE, TRANSACTIONAL};
 use super::{Batch, BatchHeader, BatchRules, Codec, Levels, Marker, Record, RecordError};
@@ -7,11 +8,12 @@ use crate::protocol::{LeaderEpoch, Offset, Producer};
 
 pub(crate) struct BatchBuilder {
     header: BatchHeader,
+    /// The encoded records, before any compression.
     plain: Vec<u8>,
 }
 
 impl BatchBuilder {
-    /// For new records, all stamped `now`.
+    /// Starts a batch of new records, which all have the timestamp `now`.
     pub fn new(now: Timestamp) -> Self {
         let header = BatchHeader {
             base_offset: Offset(0),
@@ -35,12 +37,14 @@ impl BatchBuilder {
         (self.header.producer, self.header.base_sequence) = (producer, 0);
     }
 
-    /// For records copied from the batch with this header, whose offsets and sequences it keeps.
+    /// Starts a batch for records that are copied from the batch with this header. It keeps their offsets and
+    /// sequences.
     pub fn replacing(header: BatchHeader) -> Self {
         Self { header: BatchHeader { record_count: 0, ..header }, plain: Vec::new() }
     }
 
-    /// The horizon takes the base timestamp's place, so it must be set before any record.
+    /// Sets the delete horizon (KIP-534). It is stored as the base timestamp, so it must be set before any record is
+    /// added.
     pub fn set_delete_horizon(&mut self, horizon: Timestamp) {
         debug_assert_eq!(self.header.record_count, 0);
         self.header.attributes |= DELETE_HORIZON;
@@ -67,16 +71,18 @@ impl BatchBuilder {
             content.extend_from_slice(field.unwrap_or_default());
         }
         let mut content = Vec::new();
-        [key, value].into_iter().for_each(|field| put(&mut content, field));
+        put(&mut content, key);
+        put(&mut content, value);
         content.extend_from_slice(Varint::new(headers.len() as i64).bytes());
-        headers
-            .iter()
-            .flat_map(|(name, value)| [Some(*name), *value])
-            .for_each(|field| put(&mut content, field));
+        for (name, value) in headers {
+            put(&mut content, Some(name));
+            put(&mut content, *value);
+        }
         self.header.last_offset_delta += 1;
         self.write(0, self.header.last_offset_delta.into(), &[&content]);
     }
 
+    /// Adds a record from another batch, with its offset and timestamp unchanged.
     pub fn copy(&mut self, record: &Record<'_>) {
         if self.header.record_count == 0 {
             self.header.max_timestamp = record.timestamp;
@@ -114,7 +120,7 @@ impl BatchBuilder {
 }
 
 impl Marker {
-    /// As a topic with these rules stores it.
+    /// Builds the marker's control batch with the timestamp type that these rules ask for.
     pub fn batch_under(self, rules: &BatchRules, now: Timestamp) -> Batch {
         let Batch { mut header, payload, .. } = self.batch(now);
         header.set_max_timestamp(now, rules.log_append_time);
@@ -131,6 +137,7 @@ impl Marker {
     }
 }
 
+/// A number in the zigzag, variable-length encoding that records use.
 struct Varint {
     bytes: [u8; Self::MAX_BYTES],
     size: usize,

@@ -1,4 +1,5 @@
-//! Checks a producer's batch as Kafka does, in Kafka's order, and makes it ready for the log.
+//! Validates a producer's batch, with Kafka's checks in Kafka's order, and makes it ready for the log. Kafka's
+//! counterpart is `LogValidator`.
 
 use bytes::Bytes;
 
@@ -9,7 +10,7 @@ use super::{Batch, BatchBuilder, BatchHeader, Codec, Levels, Record, RecordError
 use crate::clock::Timestamp;
 use crate::protocol::{Offset, Reader};
 
-/// A refusal lists no more faulty records than this.
+/// An error lists at most this many invalid records.
 const MAX_FAULTS: usize = 10_000;
 /// The size of the smallest message in any of Kafka's formats.
 const MIN_LENGTH: i32 = 14;
@@ -18,13 +19,13 @@ const MIN_LENGTH: i32 = 14;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BatchRules {
     pub max_batch_bytes: u64,
-    /// Of one record in a compressed batch.
+    /// The size limit for one record of a compressed batch, once it is decompressed.
     pub max_inflated_record_bytes: usize,
     pub needs_keys: bool,
     pub log_append_time: bool,
     pub max_past_ms: i64,
     pub max_future_ms: i64,
-    /// `None` keeps the producer's.
+    /// The codec to store batches with, or `None` to keep the producer's.
     pub codec: Option<Codec>,
     pub levels: Levels,
 }
@@ -59,6 +60,7 @@ pub(crate) enum BatchError {
     Faults(Vec<(i32, RecordFault)>),
 }
 
+/// Why one record of a batch is invalid (KIP-467).
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum RecordFault {
     #[error("a compacted topic cannot accept a record without a key")]
@@ -71,7 +73,8 @@ pub(crate) enum RecordFault {
     Schema(String),
 }
 
-/// The one batch in a produce request's partition. As in Kafka, part of a further batch is ignored.
+/// Parses the one batch that a produce request carries for a partition. As in Kafka, an incomplete second batch is
+/// ignored.
 pub(crate) fn single_batch(records: &Bytes) -> Result<Batch, BatchError> {
     let size = whole_batch_size(records)?.ok_or(BatchError::NotOneBatch)?;
     if records[MAGIC_POSITION] as i8 != MAGIC {
@@ -81,9 +84,13 @@ pub(crate) fn single_batch(records: &Bytes) -> Result<Batch, BatchError> {
         return Err(BatchError::NotOneBatch);
     }
     let batch = Batch::parse(records).map_err(|_| BatchError::BadFraming)?;
-    batch.header.codec().map(|_| batch).ok_or(BatchError::UnknownCodec)
+    if batch.header.codec().is_none() {
+        return Err(BatchError::UnknownCodec);
+    }
+    Ok(batch)
 }
 
+/// The size of the batch at the start of `bytes`, or `None` if the batch is incomplete.
 fn whole_batch_size(bytes: &[u8]) -> Result<Option<usize>, BatchError> {
     let mut reader = Reader::new(bytes);
     let (Ok(_base_offset), Ok(length)) = (reader.i64(), reader.i32()) else { return Ok(None) };
@@ -93,8 +100,8 @@ fn whole_batch_size(bytes: &[u8]) -> Result<Option<usize>, BatchError> {
     Ok(Some(LENGTH_END + length as usize).filter(|size| *size <= bytes.len()))
 }
 
-/// Gives the batch as it is to be stored, lacking only its offset and leader epoch. The payload is not
-/// copied unless it has to be recompressed.
+/// Validates a batch and returns it as it is to be stored, lacking only its base offset and leader epoch. The payload
+/// is not copied unless it has to be recompressed.
 pub(crate) fn check(
     batch: &Batch,
     rules: &BatchRules,
@@ -104,14 +111,14 @@ pub(crate) fn check(
     check_header(batch, rules)?;
     let codec = batch.header.codec().ok_or(BatchError::UnknownCodec)?;
     let summary = match Inflater::new(codec, &batch.payload, inflate_limit)? {
-        None => walk(Plain::new(&batch.payload), &batch.header, rules, now, usize::MAX),
+        None => check_records(Plain::new(&batch.payload), &batch.header, rules, now, usize::MAX),
         Some(inflater) => {
-            walk(Stream::new(inflater), &batch.header, rules, now, rules.max_inflated_record_bytes)
+            check_records(Stream::new(inflater), &batch.header, rules, now, rules.max_inflated_record_bytes)
         }
     }?;
 
     let target = rules.codec.unwrap_or(codec);
-    // Some old clients number every record of a compressed batch 0, and Kafka mends that.
+    // Some old clients give every record of a compressed batch the offset delta 0, and Kafka renumbers them.
     let must_rebuild = target != codec || codec != Codec::None && !summary.is_numbered_in_order;
     let batch = if must_rebuild { rebuild(batch, target, rules)? } else { batch.clone() };
     check_size(&batch.header, rules)?;
@@ -151,20 +158,20 @@ fn check_size(header: &BatchHeader, rules: &BatchRules) -> Result<(), BatchError
     Ok(())
 }
 
-struct Summary {
+struct RecordsSummary {
     max_timestamp: Timestamp,
     is_numbered_in_order: bool,
 }
 
-fn walk(
+fn check_records(
     mut input: impl Input,
     header: &BatchHeader,
     rules: &BatchRules,
     now: Timestamp,
     max_record_bytes: usize,
-) -> Result<Summary, BatchError> {
+) -> Result<RecordsSummary, BatchError> {
     let (earliest, latest) = ((now + -rules.max_past_ms).0, (now + rules.max_future_ms).0);
-    let mut summary = Summary { max_timestamp: Timestamp::NONE, is_numbered_in_order: true };
+    let mut summary = RecordsSummary { max_timestamp: Timestamp::NONE, is_numbered_in_order: true };
     let mut faults = Vec::new();
     for index in 0..header.record_count {
         let record = Layout::parse(&mut input)?;
@@ -194,6 +201,7 @@ fn walk(
     if faults.is_empty() { Ok(summary) } else { Err(BatchError::Faults(faults)) }
 }
 
+/// Encodes the batch again with this codec, and numbers its records from 0.
 fn rebuild(batch: &Batch, codec: Codec, rules: &BatchRules) -> Result<Batch, RecordError> {
     let attributes = batch.header.attributes & !DELETE_HORIZON;
     let mut builder = BatchBuilder::replacing(BatchHeader { attributes, ..batch.header });

@@ -1,4 +1,4 @@
-//! The compression codecs, and writing them in the forms that every client reads.
+//! The compression codecs, and compression into the forms that every client can read.
 
 use std::io::{self, Write};
 
@@ -10,6 +10,7 @@ const XERIAL_BLOCK_BYTES: usize = 32 * 1024;
 /// At its default level, Kafka uses lz4's fast compressor.
 const LZ4_FAST_LEVEL: i32 = 9;
 
+/// Kafka's `CompressionType`. The numbers are those in a batch's attributes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Codec {
     None = 0,
@@ -68,7 +69,8 @@ impl Codec {
                     .build(Vec::new())?;
                 encoder.write_all(&plain)?;
                 let (framed, finished) = encoder.finish();
-                finished.map(|()| framed)
+                finished?;
+                Ok(framed)
             }
             Self::Zstd => zstd::bulk::compress(&plain, levels.zstd),
         }

@@ -1,9 +1,9 @@
-//! A record's headers. Only people have a use for them here.
+//! Reads a record's headers. The broker only shows them to people, so this is built with the `http` feature alone.
 
 use super::Record;
 use super::parse::{Input, Plain};
 
-/// Each one's name, and its value unless that is null.
+/// Iterates over a record's headers, and gives each header's name and its value, which may be null.
 pub(crate) struct Headers<'a>(&'a [u8]);
 
 impl<'a> Record<'a> {
@@ -15,7 +15,7 @@ impl<'a> Record<'a> {
 }
 
 impl<'a> Headers<'a> {
-    /// Takes what [`Self::encoded`] gives.
+    /// Wraps the bytes that [`Self::encoded`] returned.
     pub fn new(encoded: &'a [u8]) -> Self {
         Self(encoded)
     }

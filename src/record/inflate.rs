@@ -16,6 +16,7 @@ const WINDOW_BYTES: usize = 128 * 1024;
 /// A thread keeps its buffers for the next batch unless this one made them larger.
 const KEEP_BYTES: usize = 4 << 20;
 
+/// The buffers that a thread reuses from one batch to the next.
 #[derive(Default)]
 struct Scratch {
     window: Vec<u8>,
@@ -35,15 +36,16 @@ enum Format<'a> {
     Finished,
 }
 
+/// Decompresses one batch's payload.
 pub(super) struct Inflater<'a> {
     format: Format<'a>,
     scratch: Scratch,
-    /// How many more bytes may come out.
-    allowance: usize,
+    /// How many more bytes may be decompressed before the limit is exceeded.
+    remaining_bytes: usize,
 }
 
 impl<'a> Inflater<'a> {
-    /// `None` for an uncompressed payload.
+    /// Starts to decompress a payload, or returns `None` if it is not compressed.
     pub fn new(codec: Codec, payload: &'a [u8], limit: usize) -> Result<Option<Self>, RecordError> {
         let format = match codec {
             Codec::None => return Ok(None),
@@ -57,10 +59,10 @@ impl<'a> Inflater<'a> {
             Codec::Lz4 => Format::Lz4(Lz4Frame::open(payload).map_err(undecodable)?),
             Codec::Zstd => Format::Zstd { input: InBuffer::around(payload), in_frame: false },
         };
-        Ok(Some(Self { format, scratch: SCRATCH.take(), allowance: limit }))
+        Ok(Some(Self { format, scratch: SCRATCH.take(), remaining_bytes: limit }))
     }
 
-    /// Holds the latest block, at its start.
+    /// The buffer that begins with the latest block. Whatever follows that block is stale.
     pub fn window(&self) -> &[u8] {
         &self.scratch.window
     }
@@ -71,7 +73,7 @@ impl<'a> Inflater<'a> {
             match self.step()? {
                 Some(0) => {}
                 Some(size) => {
-                    self.allowance = self.allowance.checked_sub(size).ok_or(RecordError::InflatesTooFar)?;
+                    self.remaining_bytes = self.remaining_bytes.checked_sub(size).ok_or(RecordError::InflatesTooFar)?;
                     return Ok(size);
                 }
                 None => {
@@ -82,26 +84,28 @@ impl<'a> Inflater<'a> {
         }
     }
 
+    /// Decompresses some input and returns the size of the output, which may be 0. Returns `None` at the end.
     fn step(&mut self) -> Result<Option<usize>, RecordError> {
         let Scratch { window, zstd } = &mut self.scratch;
         match &mut self.format {
             Format::Finished => Ok(None),
             Format::Gzip(decoder) => {
-                let size = decoder.read(room(window, WINDOW_BYTES)).map_err(undecodable)?;
+                let size = decoder.read(buffer_of(window, WINDOW_BYTES)).map_err(undecodable)?;
                 Ok((size > 0).then_some(size))
             }
             Format::RawSnappy(block) => {
-                let size = inflate_snappy(block, window, self.allowance)?;
+                let size = inflate_snappy(block, window, self.remaining_bytes)?;
                 self.format = Format::Finished;
                 Ok(Some(size))
             }
             Format::XerialSnappy(blocks) if blocks.rest().is_empty() => Ok(None),
             // Streams may be concatenated.
             Format::XerialSnappy(blocks) if blocks.rest().starts_with(&XERIAL_HEADER[..8]) => {
-                blocks.take(XERIAL_HEADER.len()).map(|_| Some(0)).map_err(undecodable)
+                blocks.take(XERIAL_HEADER.len()).map_err(undecodable)?;
+                Ok(Some(0))
             }
             Format::XerialSnappy(blocks) => {
-                inflate_snappy(blocks.bytes().map_err(undecodable)?, window, self.allowance).map(Some)
+                inflate_snappy(blocks.bytes().map_err(undecodable)?, window, self.remaining_bytes).map(Some)
             }
             Format::Lz4(frame) => frame.next_block(window).map_err(undecodable),
             Format::Zstd { input, in_frame: false } if input.pos() == input.src.len() => Ok(None),
@@ -110,7 +114,7 @@ impl<'a> Inflater<'a> {
                 if input.pos() == 0 {
                     context.reset(ResetDirective::SessionOnly).map_err(undecodable)?;
                 }
-                let mut output = OutBuffer::around(room(window, WINDOW_BYTES));
+                let mut output = OutBuffer::around(buffer_of(window, WINDOW_BYTES));
                 *in_frame = context.decompress_stream(&mut output, input).map_err(undecodable)? != 0;
                 let is_cut_short = *in_frame && output.pos() == 0 && input.pos() == input.src.len();
                 if is_cut_short { Err(RecordError::Undecodable) } else { Ok(Some(output.pos())) }
@@ -132,22 +136,23 @@ fn undecodable<E>(_: E) -> RecordError {
     RecordError::Undecodable
 }
 
-fn room(window: &mut Vec<u8>, size: usize) -> &mut [u8] {
+fn buffer_of(window: &mut Vec<u8>, size: usize) -> &mut [u8] {
     if window.len() < size {
         *window = vec![0; size];
     }
     &mut window[..size]
 }
 
-fn inflate_snappy(block: &[u8], window: &mut Vec<u8>, allowance: usize) -> Result<usize, RecordError> {
+fn inflate_snappy(block: &[u8], window: &mut Vec<u8>, remaining_bytes: usize) -> Result<usize, RecordError> {
     let size = snap::raw::decompress_len(block).map_err(undecodable)?;
-    if size > allowance {
+    if size > remaining_bytes {
         return Err(RecordError::InflatesTooFar);
     }
-    snap::raw::Decoder::new().decompress(block, room(window, size)).map_err(undecodable)
+    snap::raw::Decoder::new().decompress(block, buffer_of(window, size)).map_err(undecodable)
 }
 
-/// We walk lz4 frames ourselves, as the libraries take linked blocks and a missing end mark. Java does not.
+/// An lz4 frame. We parse it ourselves, because the libraries accept linked blocks and a missing end mark, and Java's
+/// decoder accepts neither.
 struct Lz4Frame<'a> {
     blocks: Reader<'a>,
     max_block_size: usize,
@@ -194,10 +199,10 @@ impl<'a> Lz4Frame<'a> {
             return Err(Malformed);
         }
         if word & Self::STORED_BLOCK != 0 {
-            room(window, size).copy_from_slice(block);
+            buffer_of(window, size).copy_from_slice(block);
             return Ok(Some(size));
         }
-        let window = room(window, self.max_block_size);
+        let window = buffer_of(window, self.max_block_size);
         lz4::block::decompress_to_buffer(block, Some(window.len() as i32), window)
             .map(Some)
             .map_err(|_| Malformed)

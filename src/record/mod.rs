@@ -1,4 +1,7 @@
-//! Record batches in Kafka's format (magic 2): reading, checking, building and compressing them.
+//! Record batches in Kafka's format (magic 2): parsing, validating, building and compressing them.
+//!
+//! This module does no I/O and holds no locks. It trusts no input: malformed bytes give an error, and decompression
+//! stops at a limit. Validation copies a batch's payload only if the batch has to be rebuilt.
 
 mod batch;
 mod build;

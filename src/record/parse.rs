@@ -1,4 +1,5 @@
-//! The one parser of records. It allocates nothing, and reads plain bytes or a decompressing stream.
+//! Parses the records in a batch, from plain bytes or from a decompressing stream. The parser itself allocates nothing.
+//! Kafka's counterpart is `DefaultRecord`.
 
 use std::ops::Range;
 
@@ -23,6 +24,7 @@ pub(crate) enum RecordError {
     InflatesTooFar,
 }
 
+/// A source of the bytes of records.
 pub(super) trait Input {
     fn byte(&mut self) -> Result<u8, RecordError>;
     fn skip(&mut self, count: usize) -> Result<(), RecordError>;
@@ -51,7 +53,7 @@ pub(super) trait Input {
         self.zigzag::<10>().map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
-    /// Passes over a key or a value, and tells where it was. `None` is null.
+    /// Skips a key or a value and returns its range in the input, or `None` if it is null.
     #[inline(always)]
     fn field(&mut self) -> Result<Option<Range<usize>>, RecordError> {
         let Ok(size) = usize::try_from(self.varint()?) else { return Ok(None) };
@@ -69,6 +71,7 @@ pub(super) trait Input {
     }
 }
 
+/// Input that is already uncompressed.
 pub(super) struct Plain<'a> {
     bytes: &'a [u8],
     position: usize,
@@ -102,9 +105,10 @@ impl Input for Plain<'_> {
     }
 }
 
+/// Input that is decompressed a block at a time.
 pub(super) struct Stream<'a> {
     inflater: Inflater<'a>,
-    /// What is unread of the inflater's window.
+    /// The part of the inflater's window that has not been read yet.
     unread: Range<usize>,
     before_window: usize,
 }
@@ -154,7 +158,7 @@ pub(super) struct Layout {
     pub offset_delta: i32,
     pub key: Option<Range<usize>>,
     pub value: Option<Range<usize>>,
-    /// From the key's length to the end: all that does not depend on the batch.
+    /// The key, the value and the headers, with their lengths. This part does not depend on the record's batch.
     pub content: Range<usize>,
 }
 
@@ -182,7 +186,7 @@ impl Layout {
         if header.is_log_append_time() {
             return header.max_timestamp;
         }
-        // Wrapping, because that is the time that clients will compute.
+        // The addition wraps, because that gives the timestamp that clients will compute.
         Timestamp(header.base_timestamp.0.wrapping_add(self.timestamp_delta))
     }
 }
@@ -224,13 +228,13 @@ impl Batch {
 }
 
 impl Records {
-    /// What each record is a part of.
+    /// The decompressed bytes, from which every record's key and value are borrowed.
     #[cfg(feature = "http")]
     pub fn plain(&self) -> &Bytes {
         &self.plain
     }
 
-    /// Callers stop at the first error.
+    /// Iterates over the records. Callers must stop at the first error, since what follows it is meaningless.
     pub fn iter(&self) -> impl Iterator<Item = Result<Record<'_>, RecordError>> {
         let plain = &self.plain[..];
         let mut input = Plain::new(plain);

@@ -1,8 +1,9 @@
-//! Appending: check, write, and only then update memory, so that a failed write leaves nothing to undo.
+//! Appends batches and rolls segments. An append checks the batch, writes it, and only then updates memory, so that a
+//! failed write leaves nothing to undo.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::segment::{Segment, Summary};
+use super::segment::{Segment, SegmentSummary};
 use super::{At, Durability, Log, LogError, Role, State};
 use crate::clock::Timestamp;
 use crate::protocol::Offset;
@@ -15,41 +16,44 @@ const FILE_CHECK_INTERVAL_MS: i64 = 1000;
 /// A log that start-up replays rolls at this size, which bounds the part that is not compacted.
 const STATE_SEGMENT_BYTES: u64 = 4 << 20;
 
+/// The result of an append. Kafka's counterpart is `LogAppendInfo`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Appended {
     pub base_offset: Offset,
     pub log_start_offset: Offset,
     pub log_append_time: Timestamp,
-    /// The log must be synced up to here before the batch is acknowledged.
+    /// If this is set, the log must be synced up to this offset before the batch is acknowledged.
     pub must_sync_to: Option<Offset>,
 }
 
 impl Log {
-    /// Appends a client's checked batch, unless it repeats one that is already stored.
+    /// Appends a client's validated batch. A retry of a stored batch gets the original's offset and writes nothing.
+    ///
+    /// If `starts_at_zero` is set, a producer that this log does not know must begin at sequence 0.
     pub fn append(&self, batch: Batch, starts_at_zero: bool, now: Timestamp) -> Result<Appended, LogError> {
         let mut state = self.lock()?;
         let header = batch.header;
         if header.size > state.config.segment_bytes {
             return Err(LogError::LargerThanSegment { size: header.size, limit: state.config.segment_bytes });
         }
-        if let Some(original) = state.producers.original_of(&header) {
+        if let Some(original) = state.producers.find_duplicate(&header) {
             return Ok(Appended {
                 log_append_time: original.max_timestamp,
-                ..self.receipt(&state, original.base_offset)
+                ..self.append_result(&state, original.base_offset)
             });
         }
         state.producers.check(&header, starts_at_zero)?;
         self.write(&mut state, batch, now)
     }
 
-    /// Appends a batch that the broker made.
+    /// Appends a batch that the broker built, without checking its size or its producer's sequence.
     pub fn append_own(&self, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
         self.write(&mut *self.lock()?, batch, now)
     }
 
     fn write(&self, state: &mut State, mut batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
         if self.store.folder_seen_at.load(Relaxed) != now.0 {
-            self.require_present(self.store.require_folder())?;
+            self.take_offline_if_removed(self.store.require_folder())?;
             self.store.folder_seen_at.store(now.0, Relaxed);
         }
         if self.role != Role::Metadata {
@@ -60,37 +64,37 @@ impl Log {
         let has_rolled = state
             .segments
             .last()
-            .is_some_and(|active| self.is_due_to_roll(state, active, &batch.header, now));
+            .is_some_and(|active| self.should_roll(state, active, &batch.header, now));
         if has_rolled || state.segments.is_empty() {
             self.roll(state, now)?;
         }
         let active = state.segments.last_mut().expect("a segment has just been made");
         let file = active.open(&self.store)?;
         if !(0..FILE_CHECK_INTERVAL_MS).contains(&(now - state.file_seen_at)) {
-            self.require_present(file.require_named(active.path()))?;
+            self.take_offline_if_removed(file.require_named(active.path()))?;
             state.file_seen_at = now;
         }
         let write = || file.write_at([&batch.header.encode(), &batch.payload], active.summary.size);
-        if let Err(error) = if self.role == Role::Metadata { self.store.with_reserve(write) } else { write() }
-        {
-            if let Err(stuck) = file.truncate(active.summary.size).at(active.path()) {
-                self.take_offline(&stuck);
+        let written = if self.role == Role::Metadata { self.store.with_reserve(write) } else { write() };
+        if let Err(error) = written {
+            if let Err(truncate_error) = file.truncate(active.summary.size).at(active.path()) {
+                self.take_offline(&truncate_error);
             }
             return Err(error).at(active.path());
         }
         active.summary.last_written = now;
         state.publish(&batch);
-        // Start-up replays such a log, so its old segments should not wait for the cleaner's next round.
+        // Start-up replays a log of state, so its old segments should not wait for the cleaner's next round.
         if has_rolled && self.role != Role::Data {
             self.store.compaction_wanted.notify_one();
         }
 
         let log_append_time =
             if batch.header.is_log_append_time() { batch.header.max_timestamp } else { Timestamp::NONE };
-        Ok(Appended { log_append_time, ..self.receipt(state, batch.header.base_offset) })
+        Ok(Appended { log_append_time, ..self.append_result(state, batch.header.base_offset) })
     }
 
-    fn receipt(&self, state: &State, base_offset: Offset) -> Appended {
+    fn append_result(&self, state: &State, base_offset: Offset) -> Appended {
         let unsynced = state.end_offset - state.synced_offset;
         let must_sync = match self.store.durability {
             Durability::Fsync => unsynced > 0,
@@ -105,7 +109,8 @@ impl Log {
         }
     }
 
-    fn is_due_to_roll(&self, state: &State, active: &Segment, next: &BatchHeader, now: Timestamp) -> bool {
+    /// Whether `next` must go in a new segment, because the active one would be too large or is too old.
+    fn should_roll(&self, state: &State, active: &Segment, next: &BatchHeader, now: Timestamp) -> bool {
         let (config, summary) = (&state.config, &active.summary);
         let max_bytes = if self.role == Role::Data {
             config.segment_bytes
@@ -132,14 +137,14 @@ impl Log {
 
     /// Starts a new segment at the log's end.
     pub(super) fn roll(&self, state: &mut State, now: Timestamp) -> Result<(), LogError> {
-        // Making the file would also make a removed data folder again, with nothing else in it.
-        self.require_present(self.store.require_folder())?;
-        let segment = Segment::new(&self.folder, Summary::empty(state.end_offset, 0, now), now);
-        if state.names_synced == 0
+        // Creating the file would also recreate a removed data folder, with nothing else in it.
+        self.take_offline_if_removed(self.store.require_folder())?;
+        let segment = Segment::new(&self.folder, SegmentSummary::empty(state.end_offset, 0, now), now);
+        if state.file_names_synced == 0
             && matches!(&state.segments[..], [only] if only.summary.base_offset == Offset(0))
         {
-            // Recovery relies on a young log having its first segment.
-            self.must_hold(self.store.disk.sync_folder(&self.folder), &self.folder)?;
+            // Recovery relies on a log that has no checkpoint yet still having its first segment.
+            self.check_sync(self.store.disk.sync_folder(&self.folder), &self.folder)?;
         }
         let create = || {
             if state.segments.is_empty() {
@@ -149,26 +154,27 @@ impl Log {
         };
         self.store.with_reserve(create).at(segment.path())?;
         state.segments.push(segment);
-        state.recent.clear();
-        state.names_made += 1;
-        state.outdate_checkpoint(0);
+        state.recent_batches.clear();
+        state.files_created += 1;
+        state.mark_checkpoint_stale(0);
         Ok(())
     }
 }
 
 impl State {
-    /// Takes in a batch that is at the end of the last segment's file: after an append, and in recovery.
+    /// Updates the state for a batch that is already at the end of the active segment's file. It runs after each
+    /// append, and for each batch that recovery reads.
     pub(super) fn publish(&mut self, batch: &Batch) {
         let header = &batch.header;
         let active = self.segments.last_mut().expect("a batch lies in a segment");
-        if self.recent.len() == RECENT_BATCHES {
-            self.recent.pop_front();
+        if self.recent_batches.len() == RECENT_BATCHES {
+            self.recent_batches.pop_front();
         }
-        self.recent.push_back((header.base_offset, active.summary.size));
+        self.recent_batches.push_back((header.base_offset, active.summary.size));
         active.extend(header);
         self.end_offset = header.next_offset();
         self.epochs.begin(header.leader_epoch, header.base_offset);
         self.producers.apply(batch);
-        self.outdate_checkpoint(header.size);
+        self.mark_checkpoint_stale(header.size);
     }
 }

@@ -1,12 +1,13 @@
-//! The checkpoint file: which segments make up the log, and what reading them all would have told us.
+//! The checkpoint file lists a log's segments, with the state that reading all of them would produce. It does the work
+//! of Kafka's producer snapshots and of its leader epoch, log start offset and cleaner offset checkpoints.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use super::disk::if_found;
-use super::epochs::Epochs;
-use super::producers::Producers;
-use super::segment::{Summary, base_offset_of};
+use super::epochs::LeaderEpochCache;
+use super::producers::ProducerStateManager;
+use super::segment::{SegmentSummary, base_offset_of};
 use super::{At, LogError, State, Store};
 use crate::protocol::{Malformed, Offset, Reader, Writer};
 
@@ -17,10 +18,10 @@ const VERSION: i16 = 0;
 pub(super) struct Checkpoint {
     pub start_offset: Offset,
     pub first_dirty_offset: Offset,
-    /// Never empty.
-    pub segments: Vec<Summary>,
-    pub epochs: Epochs,
-    pub producers: Producers,
+    /// There is always at least one segment.
+    pub segments: Vec<SegmentSummary>,
+    pub epochs: LeaderEpochCache,
+    pub producers: ProducerStateManager,
 }
 
 impl Checkpoint {
@@ -54,36 +55,33 @@ impl Checkpoint {
         let checkpoint = Self {
             start_offset: Offset(input.i64()?),
             first_dirty_offset: Offset(input.i64()?),
-            segments: input.array(Summary::read)?,
-            epochs: Epochs::read(&mut input)?,
-            producers: Producers::read(&mut input)?,
+            segments: input.array(SegmentSummary::read)?,
+            epochs: LeaderEpochCache::read(&mut input)?,
+            producers: ProducerStateManager::read(&mut input)?,
         };
         let is_ordered = checkpoint.segments.is_sorted_by(|one, next| one.end_offset <= next.base_offset);
         if is_ordered && !checkpoint.segments.is_empty() { Ok(checkpoint) } else { Err(Malformed) }
     }
 }
 
-/// Empties the checkpoint, so that recovery reads every segment. With none at all, it could take the log for a
-/// young one, which has no gaps.
-pub(super) fn void(store: &Store, folder: &Path) -> Result<(), LogError> {
+/// Empties the checkpoint file, so that recovery reads every segment. If the file were removed instead, recovery could
+/// take the log for one that has never had a checkpoint, and such a log has no gaps between offsets.
+pub(super) fn invalidate(store: &Store, folder: &Path) -> Result<(), LogError> {
     let path = folder.join(FILE);
-    store
-        .disk
-        .create(&path)
-        .and_then(|file| file.sync())
-        .and_then(|()| store.disk.sync_folder(folder))
-        .at(&path)
+    let file = store.disk.create(&path).at(&path)?;
+    file.sync().at(&path)?;
+    store.disk.sync_folder(folder).at(&path)
 }
 
-/// Makes the folder agree with a checkpoint that lists `segments`: compacted segments take their names, and
-/// files that are no longer listed go. Segments newer than the checkpoint stay.
-pub(super) fn tidy(
+/// Makes the folder agree with a checkpoint that lists `segments`. Compacted segments are renamed into place, and files
+/// that are no longer listed are removed. Segments that are newer than the checkpoint stay.
+pub(super) fn reconcile_files(
     store: &Store,
     folder: &Path,
     names: &[String],
-    segments: &[Summary],
+    segments: &[SegmentSummary],
 ) -> Result<(), LogError> {
-    let listed: HashMap<Offset, &Summary> =
+    let listed: HashMap<Offset, &SegmentSummary> =
         segments.iter().map(|summary| (summary.base_offset, summary)).collect();
     let is_dropped = |base: Offset| {
         !listed.contains_key(&base) && segments.last().is_some_and(|last| base < last.base_offset)
@@ -100,9 +98,10 @@ pub(super) fn tidy(
         if !is_obsolete {
             continue;
         }
-        // The checkpoint's own name must be safe before we destroy what its predecessor lists.
-        if !std::mem::replace(&mut is_folder_synced, true) {
+        // The new checkpoint's rename must be durable before we destroy files that the previous checkpoint lists.
+        if !is_folder_synced {
             store.disk.sync_folder(folder).at(folder)?;
+            is_folder_synced = true;
         }
         let path = folder.join(name);
         match new_name {

@@ -1,7 +1,7 @@
-//! Compaction: keeping only the latest record of each key, without renumbering any.
+//! Compaction keeps only the latest record of each key, at its original offset. Kafka's counterpart is `LogCleaner`.
 //!
-//! A pass maps the keys of the dirty records, as many as its memory allows, then rewrites the segments up to
-//! there in groups. A group becomes one staged file, and a checkpoint puts that in force in one step.
+//! A pass maps the keys of as many dirty records as its memory allows, and then rewrites the segments up to that offset
+//! in groups. Each group becomes one staged file, which a checkpoint puts in the group's place atomically.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
@@ -10,48 +10,48 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::MutexGuard;
 use twox_hash::XxHash3_128;
 
-use super::producers::{AbortedTransaction, Producers};
+use super::producers::{AbortedTransaction, ProducerStateManager};
 use super::scan::Batches;
-use super::segment::{Segment, Summary};
+use super::segment::{Segment, SegmentSummary};
 use super::{At, Log, LogError, Role, State};
 use crate::clock::Timestamp;
 use crate::config::TopicConfig;
 use crate::protocol::Offset;
 use crate::record::{Batch, BatchBuilder, BatchHeader, Codec, Record, RecordError};
 
-/// What a mapped key costs at worst, which is while the map doubles.
+/// The most memory that one key takes in the offset map, which is while the map doubles.
 const BYTES_PER_KEY: usize = 96;
 const WRITE_BYTES: usize = 256 * 1024;
-/// Replaying less than this costs start-up too little to be worth a pass.
+/// An active segment below this size is replayed so quickly at start-up that it is not worth a pass.
 const NEGLIGIBLE_TAIL_BYTES: u64 = 64 * 1024;
-/// A log that was written more recently than this will soon roll by size.
-const AT_REST_MS: i64 = 5000;
+/// A log counts as idle after this long without a write. A busier log will soon roll by size.
+const IDLE_MS: i64 = 5000;
 
 impl Log {
     /// Runs one pass if the log is due for it, and returns whether it did.
     pub fn compact(&self, memory_bytes: usize, now: Timestamp) -> Result<bool, LogError> {
-        let Some(upkeep) = self.upkeep.try_lock() else { return Ok(false) };
+        let Some(maintenance) = self.maintenance.try_lock() else { return Ok(false) };
         let Some(dirty) = self.dirty_range(now)? else { return Ok(false) };
-        // A record may only be dropped for a successor that will survive a power cut.
+        // A record may be dropped only if the record that replaces it will survive a power cut.
         self.sync()?;
 
         let state = self.lock()?;
-        let mut pass = Pass::new(&state, dirty.start, now);
+        let mut cleaner = Cleaner::new(&state, dirty.start, now);
         drop(state);
         self.scan(dirty.start, |batch| {
-            let is_full = pass.latest.len() * BYTES_PER_KEY > memory_bytes;
-            if is_full || batch.header.base_offset >= dirty.end || self.must_give_way() {
+            let is_full = cleaner.offset_map.len() * BYTES_PER_KEY > memory_bytes;
+            if is_full || batch.header.base_offset >= dirty.end || self.should_abort_compaction() {
                 return Ok(ControlFlow::Break(()));
             }
-            pass.map_keys(&batch).map(ControlFlow::Continue)
+            cleaner.map_keys(&batch).map(ControlFlow::Continue)
         })?;
-        if pass.latest.len() * BYTES_PER_KEY <= memory_bytes {
-            pass.end = dirty.end;
+        if cleaner.offset_map.len() * BYTES_PER_KEY <= memory_bytes {
+            cleaner.end = dirty.end;
         }
 
         let mut first = 0;
-        while let Some(group) = self.next_group(first, &pass)? {
-            if !self.rewrite(first..first + group.len(), &group, &mut pass, &upkeep)? {
+        while let Some(group) = self.next_group(first, &cleaner)? {
+            if !self.rewrite(first..first + group.len(), &group, &mut cleaner, &maintenance)? {
                 return Ok(false);
             }
             first += 1;
@@ -59,8 +59,8 @@ impl Log {
         Ok(true)
     }
 
-    fn must_give_way(&self) -> bool {
-        self.upkeep_waiters.load(Relaxed) > 0
+    fn should_abort_compaction(&self) -> bool {
+        self.maintenance_waiters.load(Relaxed) > 0
             || self.store.is_stopping()
             || self.require_in_service().is_err()
     }
@@ -76,7 +76,7 @@ impl Log {
         if !config.compacts {
             return Ok(None);
         }
-        if state.segments.last().is_some_and(is_overdue) || self.rests_on_a_long_tail(&state, now) {
+        if state.segments.last().is_some_and(is_overdue) || self.is_idle_with_large_active_segment(&state, now) {
             self.roll(&mut state, now)?;
         }
         let start = state.first_dirty_offset.max(state.start_offset);
@@ -92,7 +92,7 @@ impl Log {
             if next_offset > stable || lag > 0 && now - segment.summary.latest_time() < lag {
                 break;
             }
-            // A pass that ran out of memory in the middle of a segment carries on.
+            // If the last pass ran out of memory in the middle of this segment, the next one is due at once.
             is_urgent |= is_overdue(segment) || segment.summary.base_offset < state.first_dirty_offset;
             dirty_bytes += segment.summary.size;
             end = next_offset;
@@ -102,23 +102,24 @@ impl Log {
         Ok((dirty_bytes > 0 && (is_urgent || is_dirty_enough)).then_some(start..end))
     }
 
-    /// Whether start-up would replay more history than live state, with no roll in sight to change that.
-    fn rests_on_a_long_tail(&self, state: &State, now: Timestamp) -> bool {
+    /// Whether start-up would replay more history than live state, and the log is too idle to roll by size.
+    fn is_idle_with_large_active_segment(&self, state: &State, now: Timestamp) -> bool {
         let Some((active, earlier)) = state.segments.split_last() else { return false };
         let earlier_bytes: u64 = earlier.iter().map(|segment| segment.summary.size).sum();
         self.role != Role::Data
-            && now - active.summary.last_written >= AT_REST_MS
+            && now - active.summary.last_written >= IDLE_MS
             && active.summary.size > earlier_bytes.max(NEGLIGIBLE_TAIL_BYTES)
     }
 
-    /// The segments, from index `first`, that fit in one.
-    fn next_group(&self, first: usize, pass: &Pass) -> Result<Option<Vec<Summary>>, LogError> {
+    /// The next segments to rewrite, from index `first` on: as many as fit together in `segment.bytes`, and at least
+    /// one.
+    fn next_group(&self, first: usize, cleaner: &Cleaner) -> Result<Option<Vec<SegmentSummary>>, LogError> {
         let state = self.lock()?;
-        let mut group: Vec<Summary> = Vec::new();
+        let mut group: Vec<SegmentSummary> = Vec::new();
         let mut size = 0;
         for summary in state.segments[first..state.segments.len() - 1].iter().map(|segment| segment.summary) {
             size += summary.size;
-            if summary.base_offset >= pass.end || !group.is_empty() && size > pass.config.segment_bytes {
+            if summary.base_offset >= cleaner.end || !group.is_empty() && size > cleaner.config.segment_bytes {
                 break;
             }
             group.push(summary);
@@ -126,32 +127,32 @@ impl Log {
         Ok(Some(group).filter(|group| !group.is_empty()))
     }
 
-    /// Returns false if it had to give way.
+    /// Replaces a group of segments with one compacted segment. Returns false if compaction had to abort.
     fn rewrite(
         &self,
         indexes: std::ops::Range<usize>,
-        group: &[Summary],
-        pass: &mut Pass,
-        upkeep: &MutexGuard<'_, ()>,
+        group: &[SegmentSummary],
+        cleaner: &mut Cleaner,
+        maintenance: &MutexGuard<'_, ()>,
     ) -> Result<bool, LogError> {
         let generation = fastrand::u32(1..);
-        let empty = Summary::empty(group[0].base_offset, generation, group[group.len() - 1].last_written);
-        let mut cleaned = Segment::new(&self.folder, empty, pass.now);
-        let written = self.write_cleaned(indexes.clone(), &mut cleaned, pass);
+        let empty = SegmentSummary::empty(group[0].base_offset, generation, group[group.len() - 1].last_written);
+        let mut cleaned = Segment::new(&self.folder, empty, cleaner.now);
+        let written = self.write_cleaned(indexes.clone(), &mut cleaned, cleaner);
         if !matches!(written, Ok(true)) {
-            // If this fails too, the next tidying removes it.
+            // If the removal fails too, the next `checkpoint::reconcile_files` removes the file.
             let _ = self.store.disk.remove(&self.folder.join(empty.staging_name()));
             return written;
         }
         let mut state = self.lock()?;
-        let done = state.segments[indexes.end].summary.base_offset.min(pass.end);
-        let first_dirty_offset = if done == pass.end { pass.end } else { state.first_dirty_offset };
-        state.names_made += 1;
+        let done = state.segments[indexes.end].summary.base_offset.min(cleaner.end);
+        let first_dirty_offset = if done == cleaner.end { cleaner.end } else { state.first_dirty_offset };
+        state.files_created += 1;
         drop(state);
         let summary = cleaned.summary;
-        let has_records = |aborted: &AbortedTransaction| !pass.empty_markers.contains(&aborted.marker_offset);
+        let has_records = |aborted: &AbortedTransaction| !cleaner.empty_markers.contains(&aborted.marker_offset);
         self.checkpoint_change(
-            upkeep,
+            maintenance,
             |checkpoint| {
                 checkpoint.segments.splice(indexes.clone(), [summary]);
                 checkpoint.producers.aborted.retain(has_records);
@@ -161,24 +162,27 @@ impl Log {
                 state.segments.splice(indexes.clone(), [cleaned]);
                 state.producers.aborted.retain(has_records);
                 state.first_dirty_offset = first_dirty_offset;
-                state.has_leftovers = true;
+                state.has_obsolete_files = true;
             },
         )?;
         Ok(true)
     }
 
+    /// Writes and syncs the staged file of a group. Returns false if compaction had to abort.
     fn write_cleaned(
         &self,
         sources: std::ops::Range<usize>,
         cleaned: &mut Segment,
-        pass: &mut Pass,
+        cleaner: &mut Cleaner,
     ) -> Result<bool, LogError> {
         let path = self.folder.join(cleaned.summary.staging_name());
         self.store.require_reserve().at(&self.store.root)?;
         let output = self.store.files.create(&cleaned.file).at(&path)?;
         let mut buffer = Vec::new();
-        let write = |buffer: &mut Vec<u8>, end: u64| {
-            output.write_at([buffer, &[]], end - buffer.len() as u64).at(&path).map(|()| buffer.clear())
+        let write = |buffer: &mut Vec<u8>, end: u64| -> Result<(), LogError> {
+            output.write_at([buffer, &[]], end - buffer.len() as u64).at(&path)?;
+            buffer.clear();
+            Ok(())
         };
         for index in sources {
             let state = self.lock()?;
@@ -188,11 +192,11 @@ impl Log {
             drop(state);
             for batch in Batches::new(&file, &source_path, 0..size) {
                 let (position, batch) = batch?;
-                if self.must_give_way() {
+                if self.should_abort_compaction() {
                     return Ok(false);
                 }
                 let damage = |_| LogError::Damaged { path: source_path.clone(), position };
-                let Some(kept) = pass.filter(batch).map_err(damage)? else { continue };
+                let Some(kept) = cleaner.filter(batch).map_err(damage)? else { continue };
                 buffer.extend(kept.header.encode());
                 buffer.extend_from_slice(&kept.payload);
                 cleaned.extend(&kept.header);
@@ -202,29 +206,30 @@ impl Log {
             }
         }
         write(&mut buffer, cleaned.summary.size)?;
-        output.sync().at(&path).map(|()| true)
+        output.sync().at(&path)?;
+        Ok(true)
     }
 }
 
-/// Decides what stays. It sees the log's batches in order.
-struct Pass {
+/// Decides which records one pass retains. It must be given the log's batches in order.
+struct Cleaner {
     config: std::sync::Arc<TopicConfig>,
     now: Timestamp,
     seed: u64,
-    /// The last offset of each key, by a hash of 128 bits.
-    latest: HashMap<[u64; 2], Offset>,
-    /// Keys are mapped up to here, and later batches stay as they are.
+    /// The last offset of each key, looked up by a 128-bit hash of the key.
+    offset_map: HashMap<[u64; 2], Offset>,
+    /// Keys are mapped up to this offset, and later batches stay as they are.
     end: Offset,
     log_end: Offset,
-    producers: Producers,
+    producers: ProducerStateManager,
     aborted: HashMap<i64, Vec<AbortedTransaction>>,
     /// The producers whose current transaction has had a batch in this pass.
-    with_data: HashSet<i64>,
-    /// The offsets of the markers whose transactions are gone.
+    transactions_with_data: HashSet<i64>,
+    /// The offsets of the markers whose transactions have no batches left.
     empty_markers: HashSet<Offset>,
 }
 
-impl Pass {
+impl Cleaner {
     fn new(state: &State, start: Offset, now: Timestamp) -> Self {
         let mut aborted: HashMap<i64, Vec<AbortedTransaction>> = HashMap::new();
         for transaction in &state.producers.aborted {
@@ -234,12 +239,12 @@ impl Pass {
             config: state.config.clone(),
             now,
             seed: fastrand::u64(..),
-            latest: HashMap::new(),
+            offset_map: HashMap::new(),
             end: start,
             log_end: state.end_offset,
             producers: state.producers.clone(),
             aborted,
-            with_data: HashSet::new(),
+            transactions_with_data: HashSet::new(),
             empty_markers: HashSet::new(),
         }
     }
@@ -261,7 +266,7 @@ impl Pass {
         if !batch.header.is_control() && !self.is_aborted(&batch.header) {
             for record in batch.records()?.iter() {
                 if let Record { key: Some(key), offset, .. } = record? {
-                    self.latest.insert(self.hash(key), offset);
+                    self.offset_map.insert(self.hash(key), offset);
                 }
             }
         }
@@ -269,26 +274,27 @@ impl Pass {
         Ok(())
     }
 
-    /// What remains of a batch.
+    /// Returns what is retained of a batch, or `None` if the whole batch is dropped.
     fn filter(&mut self, batch: Batch) -> Result<Option<Batch>, RecordError> {
         let header = batch.header;
         if header.base_offset >= self.end {
             return Ok(Some(batch));
         }
-        // A marker outlives its transaction's records, and a tombstone its key's, by delete.retention.ms.
-        let is_empty_marker = header.is_control() && !self.with_data.remove(&header.producer.id);
+        // A marker stays for `delete.retention.ms` after its transaction's records are gone, and a tombstone stays that
+        // long after its key's earlier values are gone.
+        let is_empty_marker = header.is_control() && !self.transactions_with_data.remove(&header.producer.id);
         if is_empty_marker {
             self.empty_markers.insert(header.base_offset);
         } else if header.is_transactional() && !header.is_control() {
-            self.with_data.insert(header.producer.id);
+            self.transactions_with_data.insert(header.producer.id);
         }
         let is_past_horizon = header.delete_horizon().is_some_and(|horizon| horizon <= self.now);
         let is_aborted = self.is_aborted(&header);
-        let stays = |record: &Record<'_>| match record.key {
+        let should_retain = |record: &Record<'_>| match record.key {
             _ if header.is_control() => !(is_empty_marker && is_past_horizon),
             Some(key) if !is_aborted => {
                 let is_latest =
-                    self.latest.get(&self.hash(key)).is_none_or(|latest| record.offset >= *latest);
+                    self.offset_map.get(&self.hash(key)).is_none_or(|latest| record.offset >= *latest);
                 is_latest && (record.value.is_some() || !is_past_horizon)
             }
             _ => false,
@@ -298,13 +304,14 @@ impl Pass {
         let (mut kept_count, mut has_tombstone) = (0, false);
         for record in records.iter() {
             let record = record?;
-            if stays(&record) {
+            if should_retain(&record) {
                 kept_count += 1;
                 has_tombstone |= record.value.is_none();
             }
         }
-        // An empty header still tells of its producer's sequence, or lets a reader reach the log's end.
-        if kept_count == 0 && !self.producers.is_last_word(&header) && header.next_offset() != self.log_end {
+        // An emptied batch stays if its header holds its producer's last sequence, or lets a reader reach the log's
+        // end.
+        if kept_count == 0 && !self.producers.is_last_batch_of_producer(&header) && header.next_offset() != self.log_end {
             return Ok(None);
         }
         let needs_horizon =
@@ -316,7 +323,9 @@ impl Pass {
         if needs_horizon {
             builder.set_delete_horizon(self.now + self.config.delete_retention_ms);
         }
-        records.iter().flatten().filter(stays).for_each(|record| builder.copy(&record));
+        for record in records.iter().flatten().filter(should_retain) {
+            builder.copy(&record);
+        }
         builder.compress(header.codec().unwrap_or(Codec::None), self.config.batch_rules.levels).map(Some)
     }
 }

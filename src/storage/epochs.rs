@@ -1,12 +1,13 @@
-//! Where each leader epoch began, which lets a consumer find out whether records that it read were lost.
+//! Records where each leader epoch began, which lets a consumer find out whether records that it read were lost
+//! (KIP-320). Kafka's counterpart is `LeaderEpochFileCache`.
 
 use crate::protocol::{LeaderEpoch, Malformed, Offset, Reader, Writer};
 
-/// Both the epochs and their first offsets ascend.
+/// Each leader epoch with its first offset. Both the epochs and the offsets ascend.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Epochs(Vec<(LeaderEpoch, Offset)>);
+pub(super) struct LeaderEpochCache(Vec<(LeaderEpoch, Offset)>);
 
-impl Epochs {
+impl LeaderEpochCache {
     pub fn latest(&self) -> LeaderEpoch {
         self.0.last().map_or(LeaderEpoch::NONE, |(epoch, _)| *epoch)
     }
@@ -15,6 +16,7 @@ impl Epochs {
         self.0.first().map_or(LeaderEpoch::NONE, |(epoch, _)| *epoch)
     }
 
+    /// Starts an epoch, and drops the entries that would break the ascending order.
     pub fn begin(&mut self, epoch: LeaderEpoch, first_offset: Offset) {
         if epoch != self.latest() {
             self.0.retain(|(earlier, offset)| *earlier < epoch && *offset < first_offset);
@@ -35,7 +37,8 @@ impl Epochs {
         self.0.get(next).map(|(_, first_offset)| (found, *first_offset))
     }
 
-    pub fn forget_before(&mut self, start: Offset) {
+    /// Drops the epochs that ended before the new log start offset, and makes the earliest one left begin there.
+    pub fn truncate_before(&mut self, start: Offset) {
         let begun = self.0.partition_point(|(_, first_offset)| *first_offset <= start);
         if begun > 0 {
             self.0.drain(..begun - 1);

@@ -16,9 +16,9 @@ use super::{At, LogError};
 pub(super) struct FileCache {
     disk: Arc<dyn Disk>,
     capacity: usize,
-    /// Counts the files that only a response still holds, too.
+    /// How many files are open, including those that only a response still holds.
     open_count: Arc<AtomicUsize>,
-    /// The oldest first. One that was used since its last turn gets another.
+    /// The open files, the oldest first. Eviction gives a second chance to a file that was used since it last looked.
     queue: Mutex<VecDeque<Weak<CachedFile>>>,
 }
 
@@ -31,6 +31,7 @@ pub(super) struct CachedFile {
     is_used: AtomicBool,
 }
 
+/// An open file, which counts against the cache's capacity until its last holder drops it.
 pub(crate) struct OpenFile {
     file: Box<dyn DiskFile>,
     open_count: Arc<AtomicUsize>,
@@ -47,7 +48,8 @@ pub(crate) struct FileSlice {
 impl FileSlice {
     pub fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.size as usize];
-        self.file.read_at(&mut bytes, self.position).map(|()| bytes)
+        self.file.read_at(&mut bytes, self.position)?;
+        Ok(bytes)
     }
 }
 
@@ -73,7 +75,7 @@ impl FileCache {
         self.get_or(cached, |path| self.disk.create(cached.staging_path.as_deref().unwrap_or(path)))
     }
 
-    /// False while responses that nobody reads hold so many files that closing our own does not help.
+    /// Returns false while unsent responses hold so many files open that closing the cache's own does not help.
     pub fn has_room(&self) -> bool {
         self.open_count.load(Relaxed) <= self.capacity
     }

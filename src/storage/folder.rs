@@ -1,4 +1,5 @@
-//! The data folder: its lock, its format version, its cluster id, and how its last user stopped.
+//! Manages the data folder: its lock, its format version, its cluster id, and the state file that tells how the last
+//! broker to use it stopped.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -13,11 +14,12 @@ const FORMAT: u32 = 1;
 pub(crate) const IDENTITY_FILE: &str = "ottla.properties";
 pub(crate) const KAFKAS_IDENTITY_FILE: &str = "meta.properties";
 const STATE_FILE: &str = "state";
-/// Every state is written at this size, over the last one, so that it needs no free space.
+/// The state file is overwritten in place and always has this size, so that writing it needs no free space.
 const STATE_BYTES: usize = 64;
 const STOPPED: &str = "stopped";
+/// The state that makes the next start recover as it does after a power cut.
 const SUSPECT: &str = "suspect";
-/// Follows a state in which all that was acknowledged has been synced.
+/// This suffix on a state means that every acknowledged record has been synced.
 const FSYNC: &str = " fsync";
 
 #[derive(Debug, thiserror::Error)]
@@ -39,9 +41,10 @@ pub(crate) enum FolderError {
     OtherCluster { path: PathBuf, found: String, wanted: String },
 }
 
+/// How the previous run ended, which decides what damage recovery must expect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LastStop {
-    /// Stopped or killed, with the operating system still holding every write.
+    /// The broker stopped cleanly, or was killed while the operating system kept every write.
     WritesKept,
     /// Writes that were not synced may be gone, in any order.
     PowerLost { had_acknowledged_them: bool },
@@ -53,7 +56,7 @@ impl LastStop {
     }
 }
 
-/// Held for as long as the folder is in use.
+/// An exclusive lock on the data folder, held for as long as the folder is in use.
 pub(crate) struct FolderLock(#[expect(dead_code, reason = "closing it unlocks the folder")] File);
 
 impl FolderLock {
@@ -71,7 +74,7 @@ impl FolderLock {
 }
 
 impl Store {
-    /// The folder's cluster id, or `None` if it is new.
+    /// Reads the folder's cluster id, or returns `None` if the folder is new.
     pub fn read_identity(&self) -> Result<Option<String>, FolderError> {
         let path = self.root.join(IDENTITY_FILE);
         let Some(bytes) = self.disk.read(&path).map_err(|error| self.unusable(error))? else {
@@ -89,7 +92,7 @@ impl Store {
         }
     }
 
-    /// The folder's cluster id. A new folder is made ours, with the `wanted` id or a random one.
+    /// Returns the folder's cluster id. A new folder first gets an identity file, with the `wanted` id or a random one.
     pub fn establish_identity(&self, wanted: Option<String>) -> Result<String, FolderError> {
         let cluster_id = match (self.read_identity()?, wanted) {
             (Some(found), Some(wanted)) if found != wanted => {
@@ -103,7 +106,8 @@ impl Store {
         Ok(cluster_id)
     }
 
-    /// Fails once the data folder has been removed, moved or emptied. Whatever is at its path then is not ours to write to.
+    /// Fails once the data folder has been removed, moved or emptied. Whatever is at its path then is not ours to write
+    /// to.
     pub fn require_folder(&self) -> Result<(), LogError> {
         self.identity_file.get().map_or(Ok(()), |file| file.require_named(&self.root.join(IDENTITY_FILE)))
     }
@@ -113,8 +117,11 @@ impl Store {
             let staged = self.root.join(format!("{IDENTITY_FILE}.new"));
             disk.write(&staged, format!("format={FORMAT}\ncluster.id={cluster_id}\n").as_bytes())?.sync()?;
             disk.rename(&staged, &self.root.join(IDENTITY_FILE))?;
-            // The folder is new too. We may not be allowed into its parent, which is then not new.
-            let _ = self.root.parent().map(|parent| disk.sync_folder(parent));
+            // The data folder may be new too, so its parent is synced. If we may not open the parent, we did not create
+            // the folder, so a failure is ignored.
+            if let Some(parent) = self.root.parent() {
+                let _ = disk.sync_folder(parent);
+            }
             disk.sync_folder(&self.root)
         };
         create(&*self.disk).map_err(|error| self.unusable(error))?;
@@ -131,7 +138,7 @@ impl Store {
         })
     }
 
-    /// Must come after recovery has dealt with the last stop, and before any record is written.
+    /// Records that a broker is running. Call it after recovery, and before any record is written.
     pub fn mark_running(&self) -> Result<(), FolderError> {
         let state = self.running_state().unwrap_or(SUSPECT.into());
         self.write_state(&state, self.durability == Durability::Fsync)
@@ -140,7 +147,7 @@ impl Store {
         Ok(())
     }
 
-    /// Must come after everything has been synced. It leaves a suspect folder so.
+    /// Records a clean stop, unless the folder is marked as suspect. Call it after everything has been synced.
     pub fn mark_stopped(&self) -> io::Result<()> {
         if self.is_running.load(Relaxed) { self.write_state(STOPPED, false) } else { Ok(()) }
     }
@@ -151,15 +158,15 @@ impl Store {
         self.write_state(SUSPECT, self.read_state().is_ok_and(|(_, is_all_synced)| is_all_synced))
     }
 
-    /// Stands in for [`Self::mark_running`] while a log has yet to be recovered from a power cut.
+    /// Is called instead of [`Self::mark_running`] while a log has yet to be recovered from a power cut.
     pub fn stay_suspect(&self) -> Result<(), FolderError> {
         let is_all_synced = self.durability == Durability::Fsync
             && self.read_state().is_ok_and(|(_, is_all_synced)| is_all_synced);
         self.write_state(SUSPECT, is_all_synced).map_err(|error| self.unusable(error))
     }
 
-    /// Makes the next start bump the leader epochs. It leaves transactions to finish, unless the coordinators'
-    /// own logs have lost records, or others may have.
+    /// Makes the next start bump the leader epochs. That start lets open transactions finish, unless the coordinators'
+    /// own logs have lost records (`has_lost_state`) or other logs may have.
     #[cfg(any(feature = "cli", test, fuzzing))]
     pub(super) fn mark_repaired(&self, has_lost_state: bool) -> io::Result<()> {
         let is_rest_whole = !has_lost_state
@@ -170,7 +177,7 @@ impl Store {
         self.write_state(SUSPECT, is_rest_whole)
     }
 
-    /// Also tells whether all that was acknowledged had been synced.
+    /// Returns the recorded state, and whether every acknowledged record had been synced.
     fn read_state(&self) -> io::Result<(String, bool)> {
         let line = self.disk.read(&self.root.join(STATE_FILE))?.unwrap_or(STOPPED.into());
         let line = String::from_utf8_lossy(&line);

@@ -28,17 +28,18 @@ use tokio::task::coop::unconstrained;
 
 use crate::record::MAX_INFLATED_BYTES;
 
-/// For each of reads, writes and syncs.
+/// How many threads each of reads, writes and syncs may take.
 const DISK_THREADS: usize = 32;
 const COMPUTE_THREADS: usize = 2;
-/// The most that a batch may inflate to in each class, and how many such batches may be in memory at once.
+/// For each size class: the most that a batch may decompress to, and how many such batches may be in memory at once.
 const SIZE_CLASSES: [(usize, usize); 4] =
     [(256 << 10, 4), (4 << 20, 2), (32 << 20, 1), (MAX_INFLATED_BYTES, 1)];
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 
+/// Runs blocking work, and limits how many threads each kind of work takes.
 pub(crate) struct DiskGate {
-    /// Unset during start-up and in simulations, where all work runs on the caller's thread.
-    runtime: OnceLock<Attached>,
+    /// This is unset during start-up and in simulations, where all work runs on the caller's thread.
+    runtime: OnceLock<AttachedRuntime>,
     reads: Semaphore,
     writes: Semaphore,
     syncs: Semaphore,
@@ -55,7 +56,7 @@ pub(crate) enum BatchSource {
     Log,
 }
 
-struct Attached {
+struct AttachedRuntime {
     max_inline: usize,
     activity: Arc<Activity>,
     watchdog: Thread,
@@ -65,7 +66,7 @@ struct Attached {
 struct Activity {
     /// How many of the runtime's threads are doing disk work.
     inline: AtomicUsize,
-    /// Set by inline work, and cleared by the watchdog, which sleeps for good when it stays clear.
+    /// Inline work sets this and the watchdog clears it. If it stays clear, the watchdog parks until it is woken.
     is_busy: AtomicBool,
     is_asleep: AtomicBool,
     is_stopping: AtomicBool,
@@ -92,38 +93,38 @@ impl Default for DiskGate {
 }
 
 impl DiskGate {
-    /// From now on callers are tasks of this runtime, which needs more than `max_inline` worker threads.
+    /// Attaches the runtime whose tasks call the gate from now on. It needs more than `max_inline` worker threads.
     pub fn attach(&self, runtime: Handle, max_inline: usize) -> io::Result<Watchdog> {
         let activity = Arc::<Activity>::default();
         let watched = activity.clone();
         let thread =
             thread::Builder::new().name("ottla-watchdog".into()).spawn(move || watched.watch(&runtime))?;
-        let attached = Attached { max_inline, activity: activity.clone(), watchdog: thread.thread().clone() };
+        let attached = AttachedRuntime { max_inline, activity: activity.clone(), watchdog: thread.thread().clone() };
         assert!(self.runtime.set(attached).is_ok(), "a gate serves one runtime");
         Ok(Watchdog { activity, thread: Some(thread) })
     }
 
-    /// For a read that the page cache normally serves.
+    /// Runs a read that the page cache normally serves.
     pub async fn read<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.inline_or_aside(&self.reads, work).await
+        self.inline_or_offload(&self.reads, work).await
     }
 
-    /// For a write that the page cache normally takes.
+    /// Runs a write that the page cache normally absorbs.
     pub async fn write<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.inline_or_aside(&self.writes, work).await
+        self.inline_or_offload(&self.writes, work).await
     }
 
-    /// For work that waits for the device.
+    /// Runs work that waits for the device.
     pub async fn sync<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.aside(&self.syncs, work).await
+        self.offload(&self.syncs, work).await
     }
 
-    /// For milliseconds of work on the processor. Longer work must come in slices, so that others get turns.
+    /// Runs a few milliseconds of work on the processor. Longer work must come in slices, so that others get turns.
     pub async fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.aside(&self.computations, work).await
+        self.offload(&self.computations, work).await
     }
 
-    /// For work on a batch of at least `least_bytes`, whose real size shows only as it is decompressed.
+    /// Runs work on a batch of at least `least_bytes`, whose real size shows only as it is decompressed.
     ///
     /// `work` is given a limit for that size. While its result `is_too_large`, it runs again in the next class.
     pub async fn inflate<T>(
@@ -136,23 +137,24 @@ impl DiskGate {
         let [smaller @ .., (max_bytes, largest)] = &self.inflations[source as usize];
         for (limit, threads) in smaller {
             if *limit >= least_bytes {
-                let result = self.aside(threads, || work(*limit)).await;
+                let result = self.offload(threads, || work(*limit)).await;
                 if !is_too_large(&result) {
                     return result;
                 }
             }
         }
-        self.aside(largest, || work(*max_bytes)).await
+        self.offload(largest, || work(*max_bytes)).await
     }
 
-    /// For any work that blocks, where the caller bounds how much runs at once: it holds a lock or a permit, or is
-    /// a background task.
+    /// Runs any work that blocks. The caller must bound how much runs at once, by holding a lock or a permit, or by
+    /// being a background task.
     pub async fn blocking<T>(&self, work: impl FnOnce() -> T) -> T {
         if self.runtime.get().is_none() {
             return work();
         }
         let result = block_in_place(work);
-        // The runtime may have stopped meanwhile, and a timer would then panic. It polls no task that yields.
+        // The runtime may have stopped meanwhile, and a timer would then panic. A stopped runtime never resumes a task
+        // that yields, so yielding here prevents that.
         self.yield_now().await;
         result
     }
@@ -183,7 +185,8 @@ impl DiskGate {
         .await;
     }
 
-    async fn aside<T>(&self, threads: &Semaphore, work: impl FnOnce() -> T) -> T {
+    /// Waits for one of `threads`, and runs the work on a thread that has left the runtime.
+    async fn offload<T>(&self, threads: &Semaphore, work: impl FnOnce() -> T) -> T {
         let permit = threads.acquire().await;
         self.blocking(|| {
             let _permit = permit;
@@ -192,12 +195,13 @@ impl DiskGate {
         .await
     }
 
-    async fn inline_or_aside<T>(&self, threads: &Semaphore, work: impl FnOnce() -> T) -> T {
-        let Some(Attached { max_inline, activity, watchdog }) = self.runtime.get() else { return work() };
-        let inline = Inline(&activity.inline);
+    /// Runs the work on this runtime thread, unless `max_inline` of them are already doing disk work.
+    async fn inline_or_offload<T>(&self, threads: &Semaphore, work: impl FnOnce() -> T) -> T {
+        let Some(AttachedRuntime { max_inline, activity, watchdog }) = self.runtime.get() else { return work() };
+        let inline = InlineGuard(&activity.inline);
         if inline.0.fetch_add(1, SeqCst) >= *max_inline {
             drop(inline);
-            return self.aside(threads, work).await;
+            return self.offload(threads, work).await;
         }
         if !activity.is_busy.load(SeqCst) {
             activity.is_busy.store(true, SeqCst);
@@ -218,9 +222,10 @@ pub(crate) fn complete_now<T>(work: impl Future<Output = T>) -> T {
     }
 }
 
-struct Inline<'a>(&'a AtomicUsize);
+/// Lowers the count of threads that are doing inline work when it is dropped.
+struct InlineGuard<'a>(&'a AtomicUsize);
 
-impl Drop for Inline<'_> {
+impl Drop for InlineGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
     }

@@ -1,13 +1,13 @@
-//! A segment's sparse index, by offset and by time.
+//! A segment's sparse index, by offset and by time. It does the work of Kafka's `OffsetIndex` and `TimeIndex`.
 //!
-//! Its sidecar file is never synced and only ever a cache. Each entry there has its own checksum, and any
-//! that is missing or wrong makes the segment rebuild them all.
+//! The index file (`.idx`) is only a cache, and is never synced. Each entry in it has its own checksum. If any entry is
+//! missing or wrong, the whole index is rebuilt from the segment.
 
 use std::io;
 use std::path::Path;
 
 use super::disk::{Disk, if_found};
-use super::segment::Summary;
+use super::segment::SegmentSummary;
 use crate::clock::Timestamp;
 use crate::protocol::{Malformed, Offset, Reader};
 
@@ -19,23 +19,24 @@ const ENTRY_BYTES: usize = 28;
 pub(super) struct Entry {
     pub offset: Offset,
     pub position: u64,
+    /// The greatest timestamp in the segment's earlier batches.
     pub max_timestamp_before: Timestamp,
 }
 
 impl Entry {
-    fn encode(&self, segment: &Summary) -> [u8; ENTRY_BYTES] {
+    fn encode(&self, segment: &SegmentSummary) -> [u8; ENTRY_BYTES] {
         let fields = [self.offset.0, self.position as i64, self.max_timestamp_before.0].map(i64::to_be_bytes);
         let fields = fields.as_flattened();
         let mut bytes = [0; ENTRY_BYTES];
         let (body, checksum) = bytes.split_at_mut(fields.len());
         body.copy_from_slice(fields);
-        // Seeded, so that an entry left by the segment's predecessor does not pass.
+        // The checksum is seeded, so that an entry left from before the segment was compacted does not pass.
         let seed = segment.generation ^ segment.base_offset.0 as u32;
         checksum.copy_from_slice(&crc32c::crc32c_append(seed, fields).to_be_bytes());
         bytes
     }
 
-    fn decode(bytes: &[u8], segment: &Summary) -> Result<Self, Malformed> {
+    fn decode(bytes: &[u8], segment: &SegmentSummary) -> Result<Self, Malformed> {
         let mut input = Reader::new(bytes);
         let (offset, position) = (Offset(input.i64()?), input.size()?);
         let entry = Self { offset, position, max_timestamp_before: Timestamp(input.i64()?) };
@@ -43,11 +44,11 @@ impl Entry {
     }
 }
 
-/// The first `count` entries of a segment's sidecar, or `None` if it cannot be trusted.
-pub(super) fn read_sidecar(
+/// Reads the first `count` entries of a segment's index file, or returns `None` if the file cannot be trusted.
+pub(super) fn read_index_file(
     disk: &dyn Disk,
     path: &Path,
-    segment: &Summary,
+    segment: &SegmentSummary,
     count: u64,
 ) -> Option<Vec<Entry>> {
     let bytes = disk.read(path).ok()??;
@@ -57,16 +58,19 @@ pub(super) fn read_sidecar(
     (entries.len() as u64 == count).then_some(entries)
 }
 
+/// The index of one segment. Its latest entries are in memory, and earlier ones are loaded when a read needs them.
 pub(super) struct Index {
     /// How many entries come before those in memory.
     unloaded: u64,
     entries: Vec<Entry>,
-    /// How many entries the sidecar holds. At least `unloaded`.
+    /// How many entries the index file holds, which is at least `unloaded`.
     saved: u64,
+    /// Whether a read has needed an entry that [`Self::unload_if_idle`] would free, since that last ran.
     is_used: bool,
 }
 
 impl Index {
+    /// An index whose `count` entries are all on disk only.
     pub fn stored(count: u64) -> Self {
         Self { unloaded: count, entries: Vec::new(), saved: count, is_used: false }
     }
@@ -75,7 +79,8 @@ impl Index {
         self.entries.push(entry);
     }
 
-    /// `None` if the answer is among the entries that are not in memory.
+    /// Returns the position of the last entry for which `is_before` holds, or 0 if there is none. Returns `None` if the
+    /// answer is among the entries that are not in memory.
     pub fn seek(&mut self, is_before: impl Fn(&Entry) -> bool) -> Option<u64> {
         match self.entries.partition_point(is_before) {
             0 => (self.unloaded == 0).then_some(0),
@@ -86,7 +91,7 @@ impl Index {
         }
     }
 
-    /// The last batch before `position` that the entries in memory know of.
+    /// The position of the last batch before `position` that has an entry in memory, or else 0.
     pub fn last_before(&self, position: u64) -> u64 {
         let count = self.entries.partition_point(|entry| entry.position < position);
         self.entries[..count].last().map_or(0, |entry| entry.position)
@@ -97,12 +102,12 @@ impl Index {
         self.unloaded
     }
 
-    /// Takes the unloaded entries, as read from the sidecar.
+    /// Takes the unloaded entries, as read from the index file.
     pub fn load(&mut self, entries: Vec<Entry>) {
         self.prepend(entries);
     }
 
-    /// Takes entries that were made anew from the segment, and returns how many there are now.
+    /// Takes entries that were rebuilt from the segment, and returns how many entries the index now has.
     pub fn restore(&mut self, entries: Vec<Entry>) -> u64 {
         self.prepend(entries);
         self.saved = 0;
@@ -119,8 +124,9 @@ impl Index {
         self.saved >= self.unloaded + self.entries.len() as u64
     }
 
-    /// Adds to the sidecar the entries within `synced`. Later ones might not survive a power cut.
-    pub fn save(&mut self, disk: &dyn Disk, path: &Path, synced: &Summary) -> io::Result<()> {
+    /// Appends to the index file the entries for the `synced` part of the segment. Later batches might not survive a
+    /// power cut.
+    pub fn save(&mut self, disk: &dyn Disk, path: &Path, synced: &SegmentSummary) -> io::Result<()> {
         let unsaved = self.entries.iter().skip((self.saved - self.unloaded) as usize);
         let bytes: Vec<u8> = unsaved
             .take_while(|entry| entry.position < synced.size)
@@ -135,7 +141,7 @@ impl Index {
         Ok(())
     }
 
-    /// Frees the saved entries, but for the last, unless one was needed since the previous call.
+    /// Frees all the saved entries except the last, unless a read has needed one since the previous call.
     pub fn unload_if_idle(&mut self) {
         if !std::mem::take(&mut self.is_used) {
             let count = ((self.saved - self.unloaded) as usize).min(self.entries.len()).saturating_sub(1);

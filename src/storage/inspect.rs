@@ -1,4 +1,5 @@
-//! Verifies a stopped broker's logs, and mends them. Mending drops only bad bytes, and keeps a copy of them.
+//! Verifies and repairs a stopped broker's logs, for `ottla check`. A repair drops only bad bytes, and keeps a copy of
+//! them.
 
 use std::fmt;
 use std::ops::Range;
@@ -10,12 +11,13 @@ use super::disk::if_found;
 use super::files::CachedFile;
 use super::recovery::{copy, next_good_batch};
 use super::scan::{Batches, first_base_offset};
-use super::segment::{Summary, base_offset_of};
+use super::segment::{SegmentSummary, base_offset_of};
 use super::{At, LastStop, Log, LogError, Role, Store};
 use crate::clock::Timestamp;
 use crate::config::TopicConfig;
 use crate::protocol::Offset;
 
+/// A problem in one file.
 pub(crate) struct Finding {
     pub path: PathBuf,
     pub problem: Problem,
@@ -37,7 +39,7 @@ pub(crate) enum Problem {
 }
 
 impl Finding {
-    /// Whether it takes a repair. The next start deals with the rest by itself.
+    /// Whether the problem needs a repair. The next start deals with the other problems by itself.
     pub fn is_damage(&self) -> bool {
         !matches!(self.problem, Problem::TornTail(_) | Problem::BadCheckpoint)
     }
@@ -69,10 +71,10 @@ impl fmt::Display for Finding {
 struct SegmentFile {
     file: Arc<CachedFile>,
     base_offset: Offset,
-    /// `None` if the file is missing.
+    /// The file's size, or `None` if it is missing.
     size: Option<u64>,
-    /// What the checkpoint says of it.
-    synced: Option<Summary>,
+    /// What the checkpoint says of the segment, if it lists it.
+    synced: Option<SegmentSummary>,
 }
 
 /// One log's files, as start-up would find them.
@@ -107,7 +109,7 @@ impl LogFiles {
     fn new(store: &Arc<Store>, folder: PathBuf, names: &[String]) -> Result<Self, LogError> {
         let path = folder.join(checkpoint::FILE);
         let checkpoint = store.disk.read(&path).at(&path)?.map(|bytes| Checkpoint::decode(&bytes));
-        let listed: &[Summary] =
+        let listed: &[SegmentSummary] =
             checkpoint.iter().flatten().next().map_or(&[], |checkpoint| &checkpoint.segments);
         let mut newer: Vec<Offset> = names.iter().filter_map(|name| base_offset_of(name, ".log")).collect();
         newer.retain(|base_offset| listed.last().is_none_or(|last| *base_offset > last.base_offset));
@@ -115,7 +117,7 @@ impl LogFiles {
 
         let listed = listed.iter().map(|summary| (*summary, Some(*summary)));
         let newer =
-            newer.into_iter().map(|base_offset| (Summary::empty(base_offset, 0, Timestamp::NONE), None));
+            newer.into_iter().map(|base_offset| (SegmentSummary::empty(base_offset, 0, Timestamp::NONE), None));
         let segments = listed.chain(newer).map(|(summary, synced)| {
             let staged = Some(summary.staging_name())
                 .filter(|name| names.contains(name))
@@ -137,7 +139,7 @@ impl LogFiles {
         self.segments.iter().filter_map(|segment| segment.size).sum()
     }
 
-    /// Reads every byte, changing nothing. `progress` hears how many more have been read.
+    /// Reads every byte and changes nothing. `progress` is called with the number of further bytes that have been read.
     pub fn check(&self, progress: &mut dyn FnMut(u64)) -> Result<Vec<Finding>, LogError> {
         let mut findings = Vec::new();
         if matches!(self.checkpoint, Some(Err(_))) {
@@ -170,7 +172,7 @@ impl LogFiles {
         Ok(findings)
     }
 
-    /// Also returns the offset after the segment's last good batch.
+    /// Returns the segment's damaged byte ranges, and the offset after its last good batch.
     fn bad_ranges(
         &self,
         segment: &SegmentFile,
@@ -188,7 +190,7 @@ impl LogFiles {
                     Err(LogError::Damaged { .. }) => break,
                     Err(error) => return Err(error),
                 };
-                // No checksum covers the base offset, so after a gap it has to fit what follows.
+                // No checksum covers the base offset, so a batch after a gap must fit before whatever follows it.
                 let synced_end =
                     segment.synced.filter(|synced| position < synced.size).map(|synced| synced.end_offset);
                 let fits = || {
@@ -214,15 +216,15 @@ impl LogFiles {
         Ok((bad_ranges, end_offset))
     }
 
-    /// Closes up each segment around its bad bytes, then writes a checkpoint that fits what is left.
+    /// Rewrites each segment without its bad bytes, and then writes a checkpoint that matches what is left.
     pub fn repair(self, findings: &[Finding]) -> Result<(), LogError> {
         let (store, folder, disk) = (&self.store, &self.folder, &self.store.disk);
-        // First, so that consumers hear of the loss through a new leader epoch even if we are interrupted.
+        // This comes first, so that a new leader epoch tells consumers of the loss even if the repair is interrupted.
         let is_internal = folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"__"));
         store.mark_repaired(is_internal).at(&store.root)?;
         let checkpoint = self.checkpoint.and_then(Result::ok);
         if let Some(checkpoint) = &checkpoint {
-            checkpoint::tidy(store, folder, &disk.list(folder).at(folder)?, &checkpoint.segments)?;
+            checkpoint::reconcile_files(store, folder, &disk.list(folder).at(folder)?, &checkpoint.segments)?;
         }
         for segment in &self.segments {
             let own = findings.iter().filter(|finding| finding.path == segment.file.path);
@@ -230,9 +232,9 @@ impl LogFiles {
                 Problem::BadBytes(bad) | Problem::TornTail(bad) => Some(bad.clone()),
                 _ => None,
             });
-            close_up(store, segment, bad_ranges.collect()).at(&segment.file.path)?;
+            remove_bad_ranges(store, segment, bad_ranges.collect()).at(&segment.file.path)?;
         }
-        checkpoint::void(store, folder)?;
+        checkpoint::invalidate(store, folder)?;
 
         let log = Log::new(store.clone(), folder.clone(), Role::Data, Arc::new(TopicConfig::with(&[])));
         log.recover(LastStop::WritesKept, store.clock.timestamp())?;
@@ -240,11 +242,12 @@ impl LogFiles {
         state.start_offset =
             checkpoint.map_or(state.start_offset, |checkpoint| checkpoint.start_offset.min(state.end_offset));
         drop(state);
-        log.checkpoint(&log.claim_upkeep())
+        log.checkpoint(&log.lock_maintenance())
     }
 }
 
-fn close_up(store: &Store, segment: &SegmentFile, bad_ranges: Vec<Range<u64>>) -> std::io::Result<()> {
+/// Rewrites a segment without these ranges, and saves each in a `.cut` file. A missing segment is created empty.
+fn remove_bad_ranges(store: &Store, segment: &SegmentFile, bad_ranges: Vec<Range<u64>>) -> std::io::Result<()> {
     let path = &segment.file.path;
     let Some(size) = segment.size else { return store.disk.create(path).map(drop) };
     if bad_ranges.is_empty() {
@@ -258,7 +261,8 @@ fn close_up(store: &Store, segment: &SegmentFile, bad_ranges: Vec<Range<u64>>) -
         (read, written) = (bad.end, written + (bad.start - read));
         if !bad.is_empty() {
             let kept = store.disk.create(&path.with_extension(format!("{}.cut", bad.start)))?;
-            copy(&original, bad, &*kept, 0).and_then(|()| kept.sync())?;
+            copy(&original, bad, &*kept, 0)?;
+            kept.sync()?;
         }
     }
     repaired.sync()?;

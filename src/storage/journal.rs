@@ -32,7 +32,7 @@ pub(crate) struct Journal<R> {
     unapplied: Mutex<Vec<R>>,
 }
 
-/// The right to change the state, from deciding on a change until it is applied.
+/// Exclusive access to the journal, held from deciding on a change until the change is applied.
 pub(crate) struct Change<'a, R> {
     log: &'a Log,
     unapplied: &'a mut Vec<R>,
@@ -73,8 +73,8 @@ impl<R: StoredRecord> Journal<R> {
         Ok(())
     }
 
-    /// Waits for the changes before it, and then runs `work` on a thread that may block. Once `work` has begun,
-    /// cancelling the caller does not cut it short.
+    /// Waits for earlier changes, and then runs `work` on a thread that may block. Once `work` has begun, cancelling
+    /// the caller does not cut it short.
     pub async fn change<T, E: From<JournalError>>(
         &self,
         apply: impl Fn(R),
@@ -83,8 +83,8 @@ impl<R: StoredRecord> Journal<R> {
         let mut unapplied = self.unapplied.lock().await;
         let run = move || {
             let mut change = Change { log: &self.log, unapplied: &mut unapplied, apply: &apply };
-            // A change whose sync failed comes first, so that this one is decided on all that the log holds.
-            change.settle()?;
+            // An earlier change whose sync failed is finished first, so that `work` sees all that the log holds.
+            change.sync_and_apply()?;
             work(&mut change)
         };
         self.gate().blocking(run).await
@@ -98,10 +98,10 @@ impl<R: StoredRecord> Change<'_, R> {
             append(self.log, &records)?;
             *self.unapplied = records;
         }
-        self.settle()
+        self.sync_and_apply()
     }
 
-    fn settle(&mut self) -> Result<(), JournalError> {
+    fn sync_and_apply(&mut self) -> Result<(), JournalError> {
         if self.unapplied.is_empty() {
             return Ok(());
         }
@@ -109,7 +109,7 @@ impl<R: StoredRecord> Change<'_, R> {
         for record in self.unapplied.drain(..) {
             (self.apply)(record);
         }
-        // This writes a checkpoint if one is due. The change stands without it, and the next one tries again.
+        // This writes a checkpoint if one is due. A failure does not undo the change, and the next change tries again.
         flush_together(&self.log.store, &[self.log], false);
         Ok(())
     }

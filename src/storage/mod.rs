@@ -1,12 +1,15 @@
-//! A partition's log: segment files of record batches, and all that is derived from them.
+//! A partition's log: segment files of record batches, and all the state that is derived from them. [`Log`] is the
+//! counterpart of Kafka's `UnifiedLog`, and each file here adds one group of its methods or one of its parts.
+//!
+//! Invariants:
 //!
 //! - Bytes below a segment's size are published and never change, so readers need only an open file.
 //! - A checkpoint never describes data that is not yet synced. It is also the commit point of retention
 //!   and compaction: files are removed or renamed only after a checkpoint no longer lists them.
 //! - A method may block on the disk unless it says otherwise, so callers go through the [`DiskGate`].
 //!
-//! Lock order: `upkeep`, `syncing`, `state`, `offsets`. Only `state` is taken by appends and reads, and after
-//! a log's first roll it is never held across a sync.
+//! Lock order: `maintenance`, `syncing`, `state`, `offsets`. Appends and reads take neither of the first two. After a
+//! log's first roll, `state` is never held across a sync.
 
 mod append;
 mod checkpoint;
@@ -31,6 +34,8 @@ mod segment;
 mod state_log;
 mod store;
 mod sync;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::io;
@@ -57,8 +62,8 @@ pub(crate) use store::{Durability, Store};
 pub(crate) use sync::flush_together;
 use tracing::{error, warn};
 
-use self::epochs::Epochs;
-use self::producers::Producers;
+use self::epochs::LeaderEpochCache;
+use self::producers::ProducerStateManager;
 use self::segment::Segment;
 use crate::clock::Timestamp;
 use crate::config::TopicConfig;
@@ -89,7 +94,7 @@ pub(crate) enum LogError {
     Producer(#[from] ProducerError),
 }
 
-/// Names the file in an I/O error.
+/// Turns an I/O error into a [`LogError`] that names the file.
 trait At<T> {
     fn at(self, path: &Path) -> Result<T, LogError>;
 }
@@ -100,68 +105,75 @@ impl<T> At<T> for io::Result<T> {
     }
 }
 
+/// What a log is used for, which decides when it rolls and whether it may use the reserved disk space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Clients' records.
+    /// The log holds clients' records.
     Data,
-    /// A coordinator's records. Start-up replays them, so segments roll early to get compacted.
+    /// The log holds a coordinator's records. Start-up replays them, so segments roll early to get compacted.
     State,
-    /// As `State`, and written even on a full disk, since deleting a topic is a record.
+    /// Like `State`, but the log is written even on a full disk, because deleting a topic takes a record.
     Metadata,
 }
 
+/// The log of one partition or journal, stored in a folder of its own.
 pub(crate) struct Log {
     folder: PathBuf,
     store: Arc<Store>,
     role: Role,
     /// Held by whoever writes a checkpoint or changes any segment but the last.
-    upkeep: Mutex<()>,
-    /// Compaction gives way while this is above zero.
-    upkeep_waiters: AtomicUsize,
+    maintenance: Mutex<()>,
+    /// How many threads are waiting for `maintenance`. Compaction aborts while this is above zero.
+    maintenance_waiters: AtomicUsize,
     /// Held across a sync, so that a failure is known before another sync can claim success.
     syncing: Mutex<()>,
     state: Mutex<State>,
-    /// A copy of the state's offsets, for those who must not wait behind a write.
+    /// A copy of the state's offsets, for callers that must not wait behind a write.
     offsets: Mutex<Offsets>,
     is_offline: AtomicBool,
     is_deleted: AtomicBool,
-    /// Keeps a fault that every retry meets again from filling the broker's log.
+    /// When a disk fault was last logged. This keeps a fault that every retry meets from filling the broker's log.
     last_report: Mutex<Option<std::time::Instant>>,
 }
 
+/// The mutable state of a log.
 struct State {
     config: Arc<TopicConfig>,
-    /// Empty until the first write. Only the last one grows.
+    /// The segments in offset order, of which there are none until the first write. Only the last, active one grows.
     segments: Vec<Segment>,
     start_offset: Offset,
     end_offset: Offset,
+    /// Every record below this offset has been synced. Kafka calls it the recovery point.
     synced_offset: Offset,
-    /// Below this, compaction has left one record for each key.
+    /// Below this offset, compaction has left one record for each key.
     first_dirty_offset: Offset,
-    epochs: Epochs,
-    producers: Producers,
-    /// Where the last few batches of the last segment start, for the readers that follow the writer.
-    recent: VecDeque<(Offset, u64)>,
-    /// How many files have been made in the folder, and how many of those names are synced.
-    names_made: u64,
-    names_synced: u64,
-    /// What start-up would have to read. `None` if the checkpoint is up to date.
-    unchecked_bytes: Option<u64>,
+    epochs: LeaderEpochCache,
+    producers: ProducerStateManager,
+    /// The base offsets and positions of the active segment's last few batches, so that a consumer at the end of the
+    /// log needs no index lookup.
+    recent_batches: VecDeque<(Offset, u64)>,
+    /// How many files have been created in the folder. The folder needs a sync while `file_names_synced` is lower.
+    files_created: u64,
+    file_names_synced: u64,
+    /// How many bytes start-up would have to read, or `None` if the checkpoint is up to date.
+    bytes_since_checkpoint: Option<u64>,
     /// Whether the folder has files that the next checkpoint makes obsolete.
-    has_leftovers: bool,
-    /// Segments that were given up before they were synced. Until a checkpoint says so, recovery needs them whole.
-    unsynced_leftovers: Vec<Segment>,
+    has_obsolete_files: bool,
+    /// Segments that fell below the log start offset before they were synced. Recovery needs them whole until a
+    /// checkpoint records the new start, so they are still synced.
+    unsynced_dropped_segments: Vec<Segment>,
     /// When an append last made sure that its file still exists.
     file_seen_at: Timestamp,
 }
 
+/// The offsets that can be read without locking the state.
 #[derive(Clone, Copy, Default)]
 struct Offsets {
     bounds: Bounds,
     end_offset: Offset,
 }
 
-/// The locked state. Letting go of it publishes the offsets, so that no change to them can be missed.
+/// The locked state. Dropping the guard publishes the offsets, so that no change to them can be missed.
 struct StateGuard<'a> {
     log: &'a Log,
     state: MutexGuard<'a, State>,
@@ -196,14 +208,14 @@ impl State {
             end_offset: Offset(0),
             synced_offset: Offset(0),
             first_dirty_offset: Offset(0),
-            epochs: Epochs::default(),
-            producers: Producers::default(),
-            recent: VecDeque::new(),
-            names_made: 0,
-            names_synced: 0,
-            unchecked_bytes: None,
-            has_leftovers: false,
-            unsynced_leftovers: Vec::new(),
+            epochs: LeaderEpochCache::default(),
+            producers: ProducerStateManager::default(),
+            recent_batches: VecDeque::new(),
+            files_created: 0,
+            file_names_synced: 0,
+            bytes_since_checkpoint: None,
+            has_obsolete_files: false,
+            unsynced_dropped_segments: Vec::new(),
             file_seen_at: Timestamp::NONE,
         }
     }
@@ -212,20 +224,21 @@ impl State {
         self.segments.iter().map(|segment| segment.summary.size).sum()
     }
 
-    fn outdate_checkpoint(&mut self, bytes: u64) {
-        *self.unchecked_bytes.get_or_insert(0) += bytes;
+    /// Notes that the state has changed since the checkpoint, and that start-up has `bytes` more to read.
+    fn mark_checkpoint_stale(&mut self, bytes: u64) {
+        *self.bytes_since_checkpoint.get_or_insert(0) += bytes;
     }
 }
 
 impl Log {
-    /// A log that has no files yet.
+    /// Creates an empty log without touching the disk. [`Self::recover`] loads any files that it has.
     pub fn new(store: Arc<Store>, folder: PathBuf, role: Role, config: Arc<TopicConfig>) -> Self {
         Self {
             folder,
             store,
             role,
-            upkeep: Mutex::default(),
-            upkeep_waiters: AtomicUsize::new(0),
+            maintenance: Mutex::default(),
+            maintenance_waiters: AtomicUsize::new(0),
             syncing: Mutex::default(),
             state: Mutex::new(State::new(config)),
             offsets: Mutex::default(),
@@ -239,7 +252,7 @@ impl Log {
         self.state.lock().config = config;
     }
 
-    /// Batches appended from now on carry this epoch.
+    /// Starts a leader epoch, which every batch that is appended from now on carries.
     pub fn begin_epoch(&self, epoch: LeaderEpoch) {
         let state = &mut *self.state.lock();
         state.epochs.begin(epoch, state.end_offset);
@@ -254,11 +267,11 @@ impl Log {
         self.is_deleted.store(true, Relaxed);
     }
 
-    /// Waits for the work that is under way. Nothing touches the log's files once this returns.
+    /// Marks the log deleted and waits for the work that is under way. Nothing touches its files once this returns.
     pub fn close_for_deletion(&self) {
         self.mark_deleted();
-        let (_upkeep, _syncing) = (self.claim_upkeep(), self.syncing.lock());
-        let mut state = self.lock_in_any_case();
+        let (_maintenance, _syncing) = (self.lock_maintenance(), self.syncing.lock());
+        let mut state = self.lock_unchecked();
         *state = State::new(state.config.clone());
     }
 
@@ -287,7 +300,7 @@ impl Log {
         &self.store.gate
     }
 
-    /// It does not block.
+    /// Fails if the log is deleted or offline. It does not block.
     pub fn require_in_service(&self) -> Result<(), LogError> {
         if self.is_deleted.load(Relaxed) {
             Err(LogError::Deleted)
@@ -298,40 +311,43 @@ impl Log {
         }
     }
 
-    /// The state of a log that is in service.
+    /// Locks the state, and fails if the log is deleted or offline.
     fn lock(&self) -> Result<StateGuard<'_>, LogError> {
-        let state = self.lock_in_any_case();
+        let state = self.lock_unchecked();
         self.require_in_service()?;
         Ok(state)
     }
 
-    fn lock_in_any_case(&self) -> StateGuard<'_> {
+    /// Locks the state even if the log is deleted or offline.
+    fn lock_unchecked(&self) -> StateGuard<'_> {
         StateGuard { log: self, state: self.state.lock() }
     }
 
-    /// A write to a file that has lost its name succeeds, and is lost. So the log goes offline instead.
-    fn require_present(&self, present: Result<(), LogError>) -> Result<(), LogError> {
+    /// Passes on the result of a check that a file still exists, and takes the log offline if it does not. A write to a
+    /// removed file would succeed and then be lost.
+    fn take_offline_if_removed(&self, present: Result<(), LogError>) -> Result<(), LogError> {
         if let Err(error @ LogError::Removed(_)) = &present {
             self.take_offline(error);
         }
         present
     }
 
-    fn claim_upkeep(&self) -> MutexGuard<'_, ()> {
-        self.upkeep_waiters.fetch_add(1, Relaxed);
-        let upkeep = self.upkeep.lock();
-        self.upkeep_waiters.fetch_sub(1, Relaxed);
-        upkeep
+    /// Takes the `maintenance` lock, and makes a running compaction abort to release it.
+    fn lock_maintenance(&self) -> MutexGuard<'_, ()> {
+        self.maintenance_waiters.fetch_add(1, Relaxed);
+        let maintenance = self.maintenance.lock();
+        self.maintenance_waiters.fetch_sub(1, Relaxed);
+        maintenance
     }
 
-    /// For when we no longer know what the files hold. Only a restart brings the log back.
+    /// Refuses all use of the log, because we no longer know what its files hold. Only a restart brings it back.
     pub fn take_offline(&self, cause: &LogError) {
         if !self.is_offline.swap(true, Relaxed) {
             error!("{} is offline until the next start: {cause}", self.folder.display());
         }
     }
 
-    /// Tells the operator of a disk fault, at most every few seconds.
+    /// Logs a disk fault for the operator, at most once in ten seconds.
     pub fn report(&self, error: &LogError) {
         if matches!(error, LogError::Storage { .. } | LogError::Damaged { .. }) {
             let (now, mut last) = (self.store.clock.real_instant(), self.last_report.lock());

@@ -1,4 +1,4 @@
-//! Reading by whole batches, for a reader that chooses among them by their headers.
+//! Lists the batches of a read with their headers, for a reader that chooses which of them to load.
 
 use std::collections::HashSet;
 
@@ -7,14 +7,15 @@ use super::{FileSlice, Log, LogError, ReadLimit};
 use crate::protocol::Offset;
 use crate::record::BatchHeader;
 
+/// A batch's header, and where the whole batch lies in its segment.
 pub(crate) struct Outlined {
     pub header: BatchHeader,
     pub slice: FileSlice,
-    /// Never set for a reader of uncommitted records.
+    /// Whether the batch belongs to an aborted transaction. It is always false for a `read_uncommitted` reader.
     pub is_aborted: bool,
 }
 
-/// What readers of committed records make of a batch.
+/// Whether a `read_committed` consumer gets a batch, skips it, or must wait for its transaction to end.
 #[cfg(feature = "http")]
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Fate {
@@ -44,8 +45,8 @@ impl Log {
         })
     }
 
-    /// The whole batches that [`Self::read`] gives. It stops once they span `reach` offsets, not counting
-    /// a gap before the first.
+    /// Lists the whole batches that [`Self::read`] returns. It stops once they span `reach` offsets, not counting a gap
+    /// before the first batch.
     pub fn outline(&self, offset: Offset, reach: i64, limit: ReadLimit) -> Result<Vec<Outlined>, LogError> {
         let read = self.read(offset, limit)?;
         let Some(FileSlice { file, position, size }) = read.records else { return Ok(Vec::new()) };
@@ -57,7 +58,8 @@ impl Log {
             let (position, header) = match header {
                 Ok(found) => found,
                 Err(error) if batches.is_empty() => return Err(error),
-                // The read may end in the middle of a batch. Real damage is met again by the next one.
+                // The read may end in the middle of a batch. If this is real damage, the next read starts at it and
+                // fails.
                 Err(_) => break,
             };
             while let Some((producer_id, _)) = aborted.next_if(|(_, first)| *first < header.next_offset()) {

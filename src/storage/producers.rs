@@ -1,5 +1,5 @@
-//! What a partition knows of its producers: their last batches, so that a retry is not stored twice, and
-//! their transactions, so that `read_committed` can stop at open ones and skip aborted ones.
+//! What a partition knows of its producers (KIP-98). It keeps their last batches, so that a retry is not stored twice,
+//! and their transactions, so that `read_committed` can stop at open ones and skip aborted ones.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -7,8 +7,8 @@ use crate::clock::Timestamp;
 use crate::protocol::{Malformed, Offset, Producer, Reader, Writer};
 use crate::record::{Batch, BatchHeader, Marker, Outcome};
 
-/// As many as a producer may have in flight.
-const REMEMBERED_BATCHES: usize = 5;
+/// How many batches are remembered for each producer, which is as many as it may have in flight.
+const BATCHES_TO_RETAIN: usize = 5;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum ProducerError {
@@ -22,22 +22,24 @@ pub(crate) enum ProducerError {
     StaleCoordinator { epoch: i32, current: i32 },
 }
 
+/// What is needed to recognise the retry of a batch, and to answer it as the original was answered.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct StoredBatch {
+pub(super) struct BatchMetadata {
     first_sequence: i32,
     last_sequence: i32,
     pub base_offset: Offset,
     pub max_timestamp: Timestamp,
 }
 
+/// One producer's state in one partition. Kafka's counterpart is `ProducerStateEntry`.
 #[derive(Clone, Debug)]
 pub(crate) struct ProducerState {
     pub epoch: i16,
     pub last_timestamp: Timestamp,
     pub coordinator_epoch: i32,
     pub transaction_start: Option<Offset>,
-    /// Of this epoch only, the oldest first.
-    batches: VecDeque<StoredBatch>,
+    /// The last batches of the current epoch, the oldest first.
+    batches: VecDeque<BatchMetadata>,
 }
 
 impl ProducerState {
@@ -51,22 +53,23 @@ pub(super) struct AbortedTransaction {
     pub producer_id: i64,
     pub first_offset: Offset,
     pub marker_offset: Offset,
-    /// No transaction that is aborted later begins below this.
+    /// The last stable offset just after the abort. No transaction that is aborted later begins below it.
     stable_offset: Offset,
 }
 
+/// The counterpart of Kafka's class of this name. It also does the work of Kafka's `TransactionIndex`.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Producers {
+pub(super) struct ProducerStateManager {
     by_id: BTreeMap<i64, ProducerState>,
     /// The producers of the open transactions, by first offset.
     open: BTreeMap<Offset, i64>,
-    /// In the order of their markers.
+    /// The aborted transactions, in the order of their markers.
     pub aborted: Vec<AbortedTransaction>,
 }
 
-impl Producers {
-    /// The stored batch that this one repeats.
-    pub fn original_of(&self, header: &BatchHeader) -> Option<StoredBatch> {
+impl ProducerStateManager {
+    /// Finds the stored batch of which this one is a retry.
+    pub fn find_duplicate(&self, header: &BatchHeader) -> Option<BatchMetadata> {
         let producer =
             self.by_id.get(&header.producer.id).filter(|known| known.epoch == header.producer.epoch)?;
         let sequences = (header.base_sequence, header.last_sequence());
@@ -77,7 +80,8 @@ impl Producers {
             .copied()
     }
 
-    /// A producer that we do not know, or no longer know, may start at any sequence, unless it `starts_at_zero`.
+    /// Checks a batch's producer epoch and sequence, and that it is transactional if a transaction is open. An unknown
+    /// or expired producer may start at any sequence, unless `starts_at_zero` is set.
     pub fn check(&self, header: &BatchHeader, starts_at_zero: bool) -> Result<(), ProducerError> {
         let (id, known) = (header.producer.id, self.check_epoch(header.producer)?);
         let expected = match known.filter(|known| known.epoch >= 0) {
@@ -96,6 +100,7 @@ impl Producers {
         Ok(())
     }
 
+    /// Fails if the producer has been fenced by a later epoch. Otherwise returns its state, if it has any.
     pub fn check_epoch(
         &self,
         Producer { id, epoch }: Producer,
@@ -108,7 +113,8 @@ impl Producers {
         }
     }
 
-    /// For a marker from outside. Our own coordinator's are never refused, or a transaction could stay open.
+    /// Checks a marker that came in a request. The markers of our own coordinator are not checked, because refusing one
+    /// could leave a transaction open.
     pub fn check_marker(&self, marker: Marker) -> Result<(), ProducerError> {
         let current = self.check_epoch(marker.producer)?.map_or(-1, |known| known.coordinator_epoch);
         if marker.coordinator_epoch < current {
@@ -122,7 +128,7 @@ impl Producers {
         self.open.values().filter_map(|id| Some(Producer { id: *id, epoch: self.by_id.get(id)?.epoch }))
     }
 
-    /// Runs after each append, and for each batch that recovery reads.
+    /// Updates the state of the batch's producer. It runs after each append, and for each batch that recovery reads.
     pub fn apply(&mut self, batch: &Batch) {
         let header = &batch.header;
         if !header.has_producer() {
@@ -142,10 +148,10 @@ impl Producers {
         producer.last_timestamp = header.max_timestamp;
 
         if !header.is_control() {
-            if producer.batches.len() >= REMEMBERED_BATCHES {
+            if producer.batches.len() >= BATCHES_TO_RETAIN {
                 producer.batches.pop_front();
             }
-            producer.batches.push_back(StoredBatch {
+            producer.batches.push_back(BatchMetadata {
                 first_sequence: header.base_sequence,
                 last_sequence: header.last_sequence(),
                 base_offset: header.base_offset,
@@ -193,18 +199,20 @@ impl Producers {
     }
 
     /// Whether a scan of the log needs this batch's header to learn its producer's epoch and sequence.
-    pub fn is_last_word(&self, header: &BatchHeader) -> bool {
+    pub fn is_last_batch_of_producer(&self, header: &BatchHeader) -> bool {
         self.by_id.get(&header.producer.id).is_some_and(|producer| match producer.batches.back() {
             Some(last) => last.base_offset == header.base_offset,
             None => header.is_control() && header.producer.epoch == producer.epoch,
         })
     }
 
-    pub fn forget_before(&mut self, start: Offset) {
+    /// Drops the aborted transactions that ended before the new log start offset.
+    pub fn truncate_before(&mut self, start: Offset) {
         self.aborted.retain(|aborted| aborted.marker_offset >= start);
     }
 
-    /// Returns whether any producer had been idle since then.
+    /// Removes the producers that have been idle since `idle_since` and have no open transaction. Returns whether there
+    /// were any.
     pub fn expire(&mut self, idle_since: Timestamp) -> bool {
         let before = self.by_id.len();
         self.by_id.retain(|_, producer| {
@@ -241,7 +249,7 @@ impl Producers {
                 coordinator_epoch: input.i32()?,
                 transaction_start: Some(Offset(input.i64()?)).filter(|offset| offset.0 >= 0),
                 batches: input.array(|input| {
-                    Ok(StoredBatch {
+                    Ok(BatchMetadata {
                         first_sequence: input.i32()?,
                         last_sequence: input.i32()?,
                         base_offset: Offset(input.i64()?),

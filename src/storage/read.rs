@@ -1,4 +1,4 @@
-//! Reading: by offset, as a range of a file, and from start to end, for replay.
+//! Reads a log. A fetch gets a range of a segment file, found by offset. Replay and compaction scan batch by batch.
 
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::files::{FileSlice, OpenFile};
 use super::index::Entry;
 use super::scan::{Batches, Headers, first_base_offset};
-use super::segment::Summary;
+use super::segment::SegmentSummary;
 use super::{Durability, Log, LogError, Offsets, State, StateGuard};
 use crate::protocol::{LeaderEpoch, Offset};
 use crate::record::Batch;
@@ -17,6 +17,7 @@ pub(crate) enum Isolation {
     ReadCommitted,
 }
 
+/// The offsets that limit what consumers may read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Bounds {
     pub log_start_offset: Offset,
@@ -25,6 +26,7 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
+    /// The first offset that a consumer with this isolation level may not read yet.
     pub fn readable_end(&self, isolation: Isolation) -> Offset {
         match isolation {
             Isolation::ReadUncommitted => self.high_watermark,
@@ -41,21 +43,22 @@ pub(crate) struct ReadLimit {
     pub isolation: Isolation,
 }
 
+/// The result of a read. Kafka's counterpart is `FetchDataInfo`.
 pub(crate) struct Read {
     pub bounds: Bounds,
-    /// Starts at a batch. As in Kafka, it may end in the middle of one.
+    /// The slice starts at the start of a batch. As in Kafka, it may end in the middle of one.
     pub records: Option<FileSlice>,
-    /// Whether a later segment has more, so that waiting for this read to grow would be in vain.
+    /// Whether a later segment has more records, in which case waiting would not make this read any larger.
     pub is_behind: bool,
     /// The producer ids and first offsets of the aborted transactions that `records` is part of.
     pub aborted: Vec<(i64, Offset)>,
 }
 
-/// The start of a batch.
-struct Place {
+/// Where a batch starts.
+struct BatchLocation {
     segment: usize,
     position: u64,
-    /// Of the batch, if its header was read to find it.
+    /// The size of the batch, if its header was read to find it.
     size: Option<u64>,
     file: Arc<OpenFile>,
 }
@@ -69,12 +72,12 @@ impl State {
 }
 
 impl Log {
-    /// It does not block.
+    /// Returns the log start offset, the last stable offset and the high watermark. It does not block.
     pub fn bounds(&self) -> Result<Bounds, LogError> {
         Ok(self.offsets()?.bounds)
     }
 
-    /// With `--fsync` it may be above the high watermark. It does not block.
+    /// Returns the log end offset, which with `--fsync` may be above the high watermark. It does not block.
     pub fn end_offset(&self) -> Result<Offset, LogError> {
         Ok(self.offsets()?.end_offset)
     }
@@ -106,7 +109,7 @@ impl Log {
         Ok(state.epochs.end_of(epoch, state.end_offset))
     }
 
-    /// What [`Self::read`] gives a reader that has caught up, or else `None`. It does not block.
+    /// Returns the empty result of [`Self::read`] if the reader has caught up, and otherwise `None`. It does not block.
     pub fn read_at_end(&self, offset: Offset, isolation: Isolation) -> Option<Read> {
         let Offsets { bounds, end_offset } = self.offsets().ok()?;
         let has_caught_up =
@@ -126,13 +129,13 @@ impl Log {
         if offset >= readable_end || limit.max_bytes == 0 && !limit.at_least_one_batch {
             return Ok(read);
         }
-        let Some(Place { segment, position, size: first_size, file }) = self.locate(&mut state, offset)?
+        let Some(BatchLocation { segment, position, size: first_size, file }) = self.locate(&mut state, offset)?
         else {
             return Ok(read);
         };
         let summary = state.segments[segment].summary;
         let end = if readable_end < summary.end_offset {
-            self.locate(&mut state, readable_end)?.map_or(summary.size, |place| place.position)
+            self.locate(&mut state, readable_end)?.map_or(summary.size, |location| location.position)
         } else {
             summary.size
         };
@@ -187,7 +190,8 @@ impl Log {
         drop(state);
         let entries = unloaded.read(&self.store);
         let mut state = self.lock()?;
-        // Retention or compaction may have taken the segment meanwhile, and then no failure to read it matters.
+        // Retention or compaction may have removed the segment meanwhile, and then a failure to read it does not
+        // matter.
         if let Some(segment) =
             state.segments.iter_mut().find(|segment| Arc::ptr_eq(&segment.file, &unloaded.file))
         {
@@ -196,22 +200,22 @@ impl Log {
         Ok(state)
     }
 
-    /// The first batch that ends after `offset`.
-    fn locate(&self, state: &mut State, offset: Offset) -> Result<Option<Place>, LogError> {
+    /// Finds the first batch that ends after `offset`.
+    fn locate(&self, state: &mut State, offset: Offset) -> Result<Option<BatchLocation>, LogError> {
         let Some(index) = state.segment_for(offset) else { return Ok(None) };
         let is_active = index + 1 == state.segments.len();
         let segment = &mut state.segments[index];
         let file = segment.open(&self.store)?;
         if let Some((_, position)) =
-            state.recent.iter().find(|(base_offset, _)| is_active && *base_offset == offset)
+            state.recent_batches.iter().find(|(base_offset, _)| is_active && *base_offset == offset)
         {
-            return Ok(Some(Place { segment: index, position: *position, size: None, file }));
+            return Ok(Some(BatchLocation { segment: index, position: *position, size: None, file }));
         }
         let from = segment.seek(&self.store, |entry| entry.offset <= offset)?;
         for header in Headers::new(&file, segment.path(), from..segment.summary.size) {
             let (position, header) = header?;
             if header.next_offset() > offset {
-                return Ok(Some(Place { segment: index, position, size: Some(header.size), file }));
+                return Ok(Some(BatchLocation { segment: index, position, size: Some(header.size), file }));
             }
         }
         Err(LogError::Damaged { path: segment.path().into(), position: from })
@@ -238,18 +242,19 @@ impl Log {
         Ok(segment.summary.end_offset)
     }
 
-    /// Checks the batches that start in `range`, and returns how far it may be served.
+    /// Verifies the checksums and offsets of the batches that start in `range`. Returns the position up to which the
+    /// range may be served.
     fn verify(
         &self,
         file: &OpenFile,
         cached: &Arc<super::files::CachedFile>,
         range: Range<u64>,
         limit: u64,
-        summary: &Summary,
+        summary: &SegmentSummary,
     ) -> Result<u64, LogError> {
         let (mut verified, mut expected) = (range.start, None);
         for batch in Batches::new(file, &cached.path, range.start..limit) {
-            // No checksum covers the base offset, so after a gap it has to fit what follows.
+            // No checksum covers the base offset, so a batch after a gap must fit before the next batch.
             let fitting = batch.and_then(|(position, Batch { header, .. })| {
                 let rest = position + header.size..summary.size;
                 let fits = || {
@@ -291,12 +296,12 @@ impl Log {
     ) -> Result<(), LogError> {
         loop {
             let mut state = self.lock_for_offset(from)?;
-            let Some(place) = self.locate(&mut state, from)? else { return Ok(()) };
-            let segment = &state.segments[place.segment];
+            let Some(location) = self.locate(&mut state, from)? else { return Ok(()) };
+            let segment = &state.segments[location.segment];
             let (path, summary) = (segment.path().to_owned(), segment.summary);
             drop(state);
 
-            for batch in Batches::new(&place.file, &path, place.position..summary.size) {
+            for batch in Batches::new(&location.file, &path, location.position..summary.size) {
                 let (position, batch) = batch?;
                 if visit(batch).map_err(|_| LogError::Damaged { path: path.clone(), position })?.is_break() {
                     return Ok(());

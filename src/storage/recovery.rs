@@ -1,4 +1,5 @@
-//! Opening a log: take the checkpoint's word for what it covers, and read whatever came after it.
+//! Opens a log at start-up. The checkpoint is trusted for what it covers, and only the batches after it are read.
+//! Kafka's counterpart is `LogLoader`.
 
 use std::path::Path;
 
@@ -8,18 +9,20 @@ use super::checkpoint::{self, Checkpoint};
 use super::disk::if_found;
 use super::files::OpenFile;
 use super::scan::{Batches, first_base_offset};
-use super::segment::{Segment, Summary, base_offset_of};
+use super::segment::{Segment, SegmentSummary, base_offset_of};
 use super::{At, LastStop, Log, LogError, State};
 use crate::clock::Timestamp;
 use crate::protocol::Offset;
 use crate::record::{BatchHeader, HEADER_SIZE};
 
+/// One log's recovery in progress.
 struct Recovery<'a> {
     log: &'a Log,
     state: &'a mut State,
     last_stop: LastStop,
     now: Timestamp,
-    /// Compaction leaves gaps between offsets, but only in what a checkpoint has covered.
+    /// Whether offsets may be skipped. Compaction leaves such gaps, but only in what a checkpoint has covered, so they
+    /// are allowed only when every segment is being read again.
     allows_gaps: bool,
     has_lost_records: bool,
 }
@@ -27,13 +30,16 @@ struct Recovery<'a> {
 impl Log {
     /// Loads a new `Log` from its folder. Returns whether records that clients may have seen are gone.
     pub fn recover(&self, last_stop: LastStop, now: Timestamp) -> Result<bool, LogError> {
-        let state = &mut *self.lock_in_any_case();
+        let state = &mut *self.lock_unchecked();
         *state = State::new(state.config.clone());
         let mut recovery =
             Recovery { log: self, state, last_stop, now, allows_gaps: false, has_lost_records: false };
-        let recovered = recovery.run().map(|()| recovery.has_lost_records);
-        // Half a recovery would look like unsynced records, and the next start would then act as after a power cut.
-        recovered.inspect_err(|_| *state = State::new(state.config.clone()))
+        if let Err(error) = recovery.run() {
+            // Half a recovery would look like unsynced records, and the next start would then act as after a power cut.
+            *state = State::new(state.config.clone());
+            return Err(error);
+        }
+        Ok(recovery.has_lost_records)
     }
 }
 
@@ -42,7 +48,10 @@ impl Recovery<'_> {
         let (folder, store) = (&self.log.folder, &self.log.store);
         let Some(names) = if_found(store.disk.list(folder)).at(folder)? else { return Ok(()) };
         let path = folder.join(checkpoint::FILE);
-        let stored = store.disk.read(&path).at(&path)?.inspect(|bytes| store.reserve_room_for(bytes.len()));
+        let stored = store.disk.read(&path).at(&path)?;
+        if let Some(bytes) = &stored {
+            store.reserve_room_for(bytes.len());
+        }
         let stored = stored.map(|bytes| Checkpoint::decode(&bytes));
         let mut base_offsets: Vec<Offset> =
             names.iter().filter_map(|name| base_offset_of(name, ".log")).collect();
@@ -51,7 +60,7 @@ impl Recovery<'_> {
         let mut start_offset = None;
         match stored {
             Some(Ok(stored)) => {
-                checkpoint::tidy(store, folder, &names, &stored.segments)?;
+                checkpoint::reconcile_files(store, folder, &names, &stored.segments)?;
                 let last = stored.segments[stored.segments.len() - 1].base_offset;
                 base_offsets.retain(|base_offset| *base_offset > last);
                 start_offset = Some(stored.start_offset);
@@ -59,11 +68,11 @@ impl Recovery<'_> {
             }
             Some(Err(_)) => {
                 warn!("{} is damaged, so it is rebuilt from the segments", path.display());
-                self.start_afresh()?;
+                self.prepare_full_scan()?;
             }
-            // A young log has no checkpoint yet, and then only a power cut can have left a gap.
+            // A new log has no checkpoint yet. It has never been compacted, so only a power cut can have left a gap.
             None if self.last_stop.is_power_loss() && base_offsets.first() == Some(&Offset(0)) => {}
-            None => self.start_afresh()?,
+            None => self.prepare_full_scan()?,
         }
         self.read_segments(&base_offsets)?;
 
@@ -71,16 +80,16 @@ impl Recovery<'_> {
         let first_offset = state.segments.first().map_or(Offset(0), |segment| segment.summary.base_offset);
         state.start_offset = start_offset.unwrap_or(first_offset).max(first_offset).min(state.end_offset);
         state.synced_offset = state.synced_offset.max(first_offset);
-        state.epochs.forget_before(state.start_offset);
-        if state.unchecked_bytes.is_some() {
-            // A killed process may not have synced the names, and so we do.
-            state.names_made = 1;
+        state.epochs.truncate_before(state.start_offset);
+        if state.bytes_since_checkpoint.is_some() {
+            // A killed process may not have synced the folder, so the next sync must do that.
+            state.files_created = 1;
         }
         Ok(())
     }
 
-    /// Prepares to read every segment, trusting no sidecar.
-    fn start_afresh(&mut self) -> Result<(), LogError> {
+    /// Prepares to read every segment. The index files cannot be trusted then, so they are removed.
+    fn prepare_full_scan(&mut self) -> Result<(), LogError> {
         self.allows_gaps = true;
         let (folder, disk) = (&self.log.folder, &self.log.store.disk);
         for name in disk.list(folder).at(folder)?.iter().filter(|name| name.ends_with(".idx")) {
@@ -89,7 +98,8 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// Takes over the checkpoint's state, if the files bear it out. Otherwise puts its segments in `unread`.
+    /// Adopts the checkpoint's state if the segment files are as long as it says. If only the log's last file is short,
+    /// this lists all the checkpoint's segments in `unread` instead. Any other short or missing file is damage.
     fn resume(&mut self, stored: Checkpoint, unread: &mut Vec<Offset>) -> Result<(), LogError> {
         let segments: Vec<Segment> = stored
             .segments
@@ -107,10 +117,10 @@ impl Recovery<'_> {
             warn!("{} has lost the end of what was synced", segment.path().display());
             self.has_lost_records = true;
             // Once new records make the file long enough, this checkpoint would seem to fit it again.
-            checkpoint::void(&self.log.store, &self.log.folder)?;
-            self.state.has_leftovers = true;
+            checkpoint::invalidate(&self.log.store, &self.log.folder)?;
+            self.state.has_obsolete_files = true;
             *unread = stored.segments.iter().map(|summary| summary.base_offset).collect();
-            return self.start_afresh();
+            return self.prepare_full_scan();
         }
         let state = &mut *self.state;
         state.end_offset = segments[segments.len() - 1].summary.end_offset;
@@ -127,7 +137,7 @@ impl Recovery<'_> {
                 self.read_last_segment(later.first().copied())?;
             }
             let Some(base_offset) = later.split_off_first().copied() else { return Ok(()) };
-            let segment = Segment::new(&self.log.folder, Summary::empty(base_offset, 0, self.now), self.now);
+            let segment = Segment::new(&self.log.folder, SegmentSummary::empty(base_offset, 0, self.now), self.now);
             if base_offset == self.state.end_offset || self.allows_gaps && base_offset > self.state.end_offset
             {
                 let end_offset = self.state.end_offset;
@@ -139,11 +149,11 @@ impl Recovery<'_> {
                     );
                 }
                 self.state.segments.push(segment);
-                self.state.recent.clear();
+                self.state.recent_batches.clear();
                 self.state.end_offset = base_offset;
-                self.state.outdate_checkpoint(0);
+                self.state.mark_checkpoint_stale(0);
             } else if self.allows_gaps || self.last_stop.is_power_loss() {
-                // Either compaction had merged it into the one before, or that one lost its end.
+                // Either compaction had merged this segment into the previous one, or the previous one lost its end.
                 let kept = segment.path().with_extension("log.cut");
                 warn!(
                     "{} does not follow on from the log, and is now {}",
@@ -151,15 +161,15 @@ impl Recovery<'_> {
                     kept.display()
                 );
                 let disk = &self.log.store.disk;
-                disk.rename(segment.path(), &kept)
-                    .and_then(|()| disk.sync_folder(&self.log.folder))
-                    .at(&kept)?;
+                disk.rename(segment.path(), &kept).at(&kept)?;
+                disk.sync_folder(&self.log.folder).at(&kept)?;
             } else {
                 return Err(LogError::Damaged { path: segment.path().into(), position: 0 });
             }
         }
     }
 
+    /// Replays the batches of the last segment that the state does not cover yet, and truncates a torn tail.
     fn read_last_segment(&mut self, next_base_offset: Option<Offset>) -> Result<(), LogError> {
         let segment = &self.state.segments[self.state.segments.len() - 1];
         let (path, mut position) = (segment.path().to_owned(), segment.summary.size);
@@ -175,12 +185,13 @@ impl Recovery<'_> {
                 Err(LogError::Damaged { .. }) => break,
                 Err(error) => return Err(error),
             };
-            // The checksum does not cover the base offset.
+            // The checksum does not cover the base offset, so a batch after a gap must fit before the next batch.
             let gap = batch.header.base_offset - self.state.end_offset;
             let fits = || {
                 let follower = first_base_offset(&file, &path, position + batch.header.size..size);
                 follower.or(next_base_offset).is_none_or(|next| {
-                    // What lies before the gap as well is no follower, but a torn tail.
+                    // A next batch whose offset is not past the start of the gap is only a torn tail, and sets no
+                    // limit.
                     batch.header.next_offset() <= next || next <= self.state.end_offset
                 })
             };
@@ -191,14 +202,16 @@ impl Recovery<'_> {
             position += batch.header.size;
         }
         if self.last_stop.is_power_loss() && !self.allows_gaps {
-            // After a failed sync, the kernel may show us bytes that it will never write unless told again.
+            // After a failed sync, the page cache may hold bytes that never reach the disk unless they are written
+            // again.
             copy(&file, unchecked_from..position, &**file, unchecked_from).at(&path)?;
         }
-        if position < size { self.cut(&file, &path, position..size, next_base_offset) } else { Ok(()) }
+        if position < size { self.truncate_tail(&file, &path, position..size, next_base_offset) } else { Ok(()) }
     }
 
-    /// Removes bad bytes from the end of a file, unless that would cost good records.
-    fn cut(
+    /// Truncates a file at the start of its bad bytes. If later records would be lost, and a power cut cannot explain
+    /// that, it reports damage instead.
+    fn truncate_tail(
         &mut self,
         file: &OpenFile,
         path: &Path,
@@ -221,7 +234,8 @@ impl Recovery<'_> {
                 kept.display()
             );
         }
-        file.truncate(bad.start).and_then(|()| file.sync()).at(path)?;
+        file.truncate(bad.start).at(path)?;
+        file.sync().at(path)?;
         warn!(
             "cut a torn tail of {} bytes off {} at position {}",
             bad.end - bad.start,
@@ -232,14 +246,16 @@ impl Recovery<'_> {
     }
 }
 
-/// Where the log goes on after the bad bytes at the start of `range`, which should have held `end_offset`.
+/// Finds the position of the first good batch after the bad bytes at the start of `range`. Those bytes should have held
+/// the batch at `end_offset`.
 pub(super) fn next_good_batch(
     file: &OpenFile,
     path: &Path,
     range: std::ops::Range<u64>,
     end_offset: Offset,
 ) -> Result<Option<u64>, LogError> {
-    // A torn batch may carry batches as its records' values. Only its true successor counts then.
+    // The values of a torn batch's records may themselves look like batches. So if its header is readable, only a batch
+    // with the very next offset counts.
     let mut bytes = [0; HEADER_SIZE];
     let torn = file.read_at(&mut bytes, range.start).ok().and_then(|()| BatchHeader::parse(&bytes).ok());
     let torn = torn.filter(|torn| torn.base_offset == end_offset && torn.size > range.end - range.start);
@@ -249,6 +265,7 @@ pub(super) fn next_good_batch(
     })
 }
 
+/// Copies a range of one file to `position` in another file, or in the same one.
 pub(super) fn copy(
     from: &OpenFile,
     range: std::ops::Range<u64>,

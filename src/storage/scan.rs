@@ -12,10 +12,10 @@ use crate::record::{Batch, BatchHeader, HEADER_SIZE};
 
 const HEADER_WINDOW: u64 = 4096;
 const BATCH_WINDOW: u64 = 256 * 1024;
-/// A damaged length can claim the whole file, so a larger batch must prove its checksum before it is loaded.
+/// A damaged length can claim the whole file, so a batch above this size has its checksum verified before it is loaded.
 const TRUSTED_SIZE: u64 = 4 << 20;
 
-/// Hops from header to header, giving each with its position.
+/// Iterates over the batch headers in a range of a file, and gives each with its position.
 pub(super) struct Headers<'a> {
     file: &'a OpenFile,
     path: &'a Path,
@@ -30,7 +30,7 @@ impl<'a> Headers<'a> {
         Self { file, path, unread: range, read_ahead: HEADER_WINDOW, window: Bytes::new(), window_start: 0 }
     }
 
-    /// The bytes from `position` on: at least `size`, unless the range ends first.
+    /// Returns at least `size` bytes from `position` on, unless the range ends first.
     fn bytes_at(&mut self, position: u64, size: u64) -> Result<Bytes, LogError> {
         let size = size.min(self.unread.end - position);
         if position < self.window_start || position + size > self.window_start + self.window.len() as u64 {
@@ -94,7 +94,7 @@ impl Iterator for Headers<'_> {
     }
 }
 
-/// Whole batches whose checksums hold, each with its position.
+/// Iterates over whole batches, verifies their checksums, and gives each with its position.
 pub(super) struct Batches<'a>(Headers<'a>);
 
 impl<'a> Batches<'a> {
@@ -130,7 +130,7 @@ impl Iterator for Batches<'_> {
     }
 }
 
-/// Of the batch at the start of `range`, if one is there.
+/// The base offset of the batch at the start of `range`, if there is a readable header there.
 pub(super) fn first_base_offset(file: &OpenFile, path: &Path, range: Range<u64>) -> Option<Offset> {
     Some(Headers::new(file, path, range).next()?.ok()?.1.base_offset)
 }

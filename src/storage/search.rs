@@ -1,4 +1,4 @@
-//! Finding a record by its timestamp.
+//! Finds a record by its timestamp, for ListOffsets.
 
 use super::index::Entry;
 use super::scan::{Batches, Headers};
@@ -15,6 +15,7 @@ pub(crate) enum TimeQuery {
     MaxTimestamp,
 }
 
+/// The record that a search found. Kafka's counterpart is `TimestampAndOffset`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Found {
     pub offset: Offset,
@@ -23,8 +24,8 @@ pub(crate) struct Found {
 }
 
 impl Log {
-    /// Fails with [`LogError::InflatesTooFar`] if it would have to hold a batch of more than `max_bytes`, unless
-    /// that is the most that any batch can inflate to.
+    /// Finds the record that `query` asks for. It fails with [`LogError::InflatesTooFar`] if it would have to hold a
+    /// batch of more than `max_bytes`, unless `max_bytes` is already the most that any batch may decompress to.
     pub fn find_within(&self, query: TimeQuery, max_bytes: usize) -> Result<Option<Found>, LogError> {
         let state = self.lock()?;
         let (time, from) = match query {

@@ -1,4 +1,5 @@
-//! One segment: a file of batches, named for its base offset, with a summary and an index.
+//! One segment: a file of batches that is named for its base offset, with a summary and an index. Kafka's counterpart
+//! is `LogSegment`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,22 +14,22 @@ use crate::record::BatchHeader;
 
 /// All that start-up needs to know of a segment without reading it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Summary {
+pub(super) struct SegmentSummary {
     pub base_offset: Offset,
-    /// Tells a compacted segment from the one whose name it took. 0 until it is first compacted.
+    /// Tells a compacted segment from the one whose name it took. It is 0 until the first compaction, and random after.
     pub generation: u32,
     pub size: u64,
     pub end_offset: Offset,
-    /// Of the first batch.
+    /// The maximum timestamp of the first batch.
     pub first_timestamp: Timestamp,
     pub max_timestamp: Timestamp,
-    /// By the broker's clock. It stands in for timestamps where records have none.
+    /// When the segment was last written, by the broker's clock. It is used if the records have no timestamps.
     pub last_written: Timestamp,
     pub last_batch_position: u64,
     pub index_entries: u64,
 }
 
-impl Summary {
+impl SegmentSummary {
     pub fn empty(base_offset: Offset, generation: u32, now: Timestamp) -> Self {
         Self {
             base_offset,
@@ -43,11 +44,12 @@ impl Summary {
         }
     }
 
+    /// The time from which retention and the compaction lag measure the segment's age.
     pub fn latest_time(&self) -> Timestamp {
         if self.max_timestamp.0 >= 0 { self.max_timestamp } else { self.last_written }
     }
 
-    /// Counts in one more batch, and returns its index entry if it gets one.
+    /// Accounts for one more batch, and returns the batch's index entry if it gets one.
     fn extend(&mut self, header: &BatchHeader) -> Option<index::Entry> {
         let position = self.size;
         let entry =
@@ -72,6 +74,7 @@ impl Summary {
         format!("{:020}.idx", self.base_offset.0)
     }
 
+    /// The name of a compacted segment's file until it replaces the original.
     pub fn staging_name(&self) -> String {
         format!("{:020}.{:08x}.cleaned", self.base_offset.0, self.generation)
     }
@@ -105,16 +108,17 @@ pub(super) fn base_offset_of(name: &str, extension: &str) -> Option<Offset> {
 }
 
 pub(super) struct Segment {
-    pub summary: Summary,
+    pub summary: SegmentSummary,
     pub file: Arc<CachedFile>,
     pub index: Index,
-    /// The bytes that this process has neither written nor read, so that they may have rotted.
+    /// The bytes that this process has neither written nor read. They may be corrupt, so a read checks them first.
     pub unverified: std::ops::Range<u64>,
+    /// When this process created or loaded the segment.
     pub opened: Timestamp,
 }
 
 impl Segment {
-    pub fn new(folder: &Path, summary: Summary, now: Timestamp) -> Self {
+    pub fn new(folder: &Path, summary: SegmentSummary, now: Timestamp) -> Self {
         let staging_path = (summary.generation != 0).then(|| folder.join(summary.staging_name()));
         Self {
             file: CachedFile::new(folder.join(summary.log_name()), staging_path),
@@ -144,7 +148,7 @@ impl Segment {
         }
     }
 
-    /// A position to scan from: that of the last indexed batch that `is_before` what is sought.
+    /// Returns a position to scan from: that of the last index entry for which `is_before` holds, or else 0.
     pub fn seek(
         &mut self,
         store: &Store,
@@ -162,7 +166,7 @@ impl Segment {
         UnloadedIndex { file: self.file.clone(), summary: self.summary, count: self.index.unloaded() }
     }
 
-    /// Ignores entries that another reader has loaded meanwhile.
+    /// Puts the entries in the index, unless another reader has loaded them meanwhile.
     pub fn load_index(&mut self, IndexEntries { entries, replaces, is_rebuilt }: IndexEntries) {
         if self.index.unloaded() != replaces {
             return;
@@ -178,10 +182,11 @@ impl Segment {
 /// All that it takes to read the index entries that are not in memory, without holding the log's lock.
 pub(super) struct UnloadedIndex {
     pub file: Arc<CachedFile>,
-    summary: Summary,
+    summary: SegmentSummary,
     count: u64,
 }
 
+/// Index entries that were read from the index file, or rebuilt from the segment.
 pub(super) struct IndexEntries {
     entries: Vec<index::Entry>,
     /// How many entries were unloaded when the reading began.
@@ -190,20 +195,24 @@ pub(super) struct IndexEntries {
 }
 
 impl UnloadedIndex {
-    /// Reads the sidecar or, if that cannot be trusted, the header of every batch in the segment.
+    /// Reads the index file or, if that cannot be trusted, the header of every batch in the segment.
     pub fn read(&self, store: &Store) -> Result<IndexEntries, LogError> {
         let (log_path, summary) = (&self.file.path, &self.summary);
         let index_path = log_path.with_file_name(summary.index_name());
-        if let Some(entries) = index::read_sidecar(&*store.disk, &index_path, summary, self.count) {
+        if let Some(entries) = index::read_index_file(&*store.disk, &index_path, summary, self.count) {
             return Ok(IndexEntries { entries, replaces: self.count, is_rebuilt: false });
         }
         let file = store.files.open(&self.file).at(log_path)?;
-        let mut rebuilt = Summary::empty(summary.base_offset, 0, summary.last_written);
+        let mut rebuilt = SegmentSummary::empty(summary.base_offset, 0, summary.last_written);
         let mut entries = Vec::new();
         for header in Headers::new(&file, log_path, 0..summary.size) {
             match header {
-                Ok((_, header)) => entries.extend(rebuilt.extend(&header)),
-                // What lies before the damage can still be served. Readers will meet the rest.
+                Ok((_, header)) => {
+                    if let Some(entry) = rebuilt.extend(&header) {
+                        entries.push(entry);
+                    }
+                }
+                // The batches before the damage can still be served. A read that reaches the damage will report it.
                 Err(LogError::Damaged { .. }) => break,
                 Err(error) => return Err(error),
             }

@@ -1,4 +1,4 @@
-//! Durable state as keyed records in a compacted log.
+//! Stores durable state as keyed records in a compacted log, and replays it. Journals and coordinators both use this.
 
 use std::ops::ControlFlow;
 
@@ -7,8 +7,9 @@ use crate::clock::Timestamp;
 use crate::protocol::{Malformed, Offset, Producer, StringTooLong};
 use crate::record::{Batch, BatchBuilder, Marker};
 
+/// A change of state that can be stored as one record.
 pub(crate) trait StoredRecord: Sized {
-    /// The key, and the value or a tombstone.
+    /// Returns the record's key and its value, which is `None` for a tombstone.
     fn encode(&self) -> Result<(Vec<u8>, Option<Vec<u8>>), StringTooLong>;
     fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, Malformed>;
 }
@@ -17,23 +18,26 @@ pub(crate) trait StoredRecord: Sized {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Origin {
     pub offset: Offset,
-    /// The producer id of the transaction that it belongs to. It counts only if that commits.
+    /// The producer id of the record's transaction, if it has one. The record counts only if that transaction commits.
     pub transaction: Option<i64>,
 }
 
+/// What [`replay`] finds in a log.
 pub(crate) enum Entry<R> {
     Record(R, Origin),
     Marker(Marker),
 }
 
-/// One batch, so that a crash keeps all of the records or none.
+/// Encodes the records as one batch, so that a crash keeps all of them or none.
 pub(crate) fn batch_of(
     records: &[impl StoredRecord],
     transaction: Option<Producer>,
     now: Timestamp,
 ) -> Result<Batch, StringTooLong> {
     let mut builder = BatchBuilder::new(now);
-    transaction.into_iter().for_each(|producer| builder.join_transaction(producer));
+    if let Some(producer) = transaction {
+        builder.join_transaction(producer);
+    }
     for record in records {
         let (key, value) = record.encode()?;
         builder.push(&key, value.as_deref());
@@ -41,10 +45,13 @@ pub(crate) fn batch_of(
     Ok(builder.finish())
 }
 
+/// Gives `apply` every record and transaction marker in the log, in order.
 pub(crate) fn replay<R: StoredRecord>(log: &Log, mut apply: impl FnMut(Entry<R>)) -> Result<(), LogError> {
     log.scan(Offset(0), |batch| {
         if batch.header.is_control() {
-            batch.marker().into_iter().for_each(|marker| apply(Entry::Marker(marker)));
+            if let Some(marker) = batch.marker() {
+                apply(Entry::Marker(marker));
+            }
             return Ok(ControlFlow::Continue(()));
         }
         let transaction = batch.header.is_transactional().then_some(batch.header.producer.id);

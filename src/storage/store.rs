@@ -1,4 +1,6 @@
-//! What all the logs of one data folder share: the disk, the open files, and a reserve of space.
+//! What all the logs of one data folder share: the disk, the cache of open files, and the reserve.
+//!
+//! The reserve is a file of zeros. It is deleted when the disk is full, to make room for the writes that free space.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,36 +18,38 @@ use super::{DiskGate, Log};
 use crate::clock::Clock;
 
 const RESERVE_FILE: &str = "reserve";
-/// The disk simulation would spend most of its time on these zeros.
+/// The reserve is small in tests, because the disk simulation would spend most of its time writing it.
 const MIN_RESERVE_BYTES: usize = if cfg!(test) { 512 } else { 256 * 1024 };
 const MAX_RESERVE_BYTES: usize = 64 << 20;
 
+/// When appended records are synced to the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Durability {
-    /// In a temporary folder, never synced.
+    /// Records are in a temporary folder, and are never synced.
     Ephemeral,
-    /// Synced every few seconds.
+    /// Records are synced every few seconds.
     Background,
-    /// Synced before it is acknowledged or can be read.
+    /// A record is synced before it is acknowledged or can be read.
     Fsync,
 }
 
+/// One data folder, and the resources that its logs share.
 pub(crate) struct Store {
     pub root: PathBuf,
     pub disk: Arc<dyn Disk>,
     pub durability: Durability,
     pub gate: DiskGate,
     pub clock: Clock,
-    /// Told when a log should not wait for the cleaner's next round.
+    /// Notified when a log should not wait for the cleaner's next round.
     pub compaction_wanted: Notify,
-    /// A log holds its store, so this must not hold the logs.
+    /// These references are weak because each log holds its store.
     journal_logs: Mutex<Vec<Weak<Log>>>,
     pub(super) files: FileCache,
-    /// Kept open, to tell whether the folder at `root` is still the one that we opened.
+    /// The identity file is kept open, to tell whether the folder at `root` is still the one that we opened.
     pub(super) identity_file: OnceLock<Box<dyn DiskFile>>,
     /// When an append last found the folder in its place, as a timestamp.
     pub(super) folder_seen_at: AtomicI64,
-    /// Held while the reserve is being spent or made.
+    /// Held while the reserve file is being deleted or written.
     reserve: Mutex<()>,
     reserve_bytes: AtomicUsize,
     is_reserve_missing: AtomicBool,
@@ -92,7 +96,8 @@ impl Store {
         self.journal_logs.lock().push(Arc::downgrade(log));
     }
 
-    /// Runs a small write that must work on a full disk, because it is what frees space.
+    /// Runs a small write that must work on a full disk, because freeing space depends on it. If the disk is full, this
+    /// deletes the reserve and tries once more.
     pub(super) fn with_reserve<T>(&self, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         match write() {
             Err(error) if is_full(&error) => {
@@ -110,7 +115,7 @@ impl Store {
         }
     }
 
-    /// Grows the reserve, at the next write, so that a checkpoint of twice this size fits in it.
+    /// Makes the next write grow the reserve to at least twice the size of this checkpoint, up to the maximum.
     pub(super) fn reserve_room_for(&self, checkpoint_bytes: usize) {
         let wanted = (2 * checkpoint_bytes).next_power_of_two().min(MAX_RESERVE_BYTES);
         if self.durability != Durability::Ephemeral && self.reserve_bytes.fetch_max(wanted, Relaxed) < wanted
@@ -119,7 +124,7 @@ impl Store {
         }
     }
 
-    /// Comes before every ordinary write, so that none of them eats the space of the reserve.
+    /// Restores the reserve if it is missing. Every ordinary write calls this first, so that none takes its space.
     pub fn require_reserve(&self) -> io::Result<()> {
         if !self.is_reserve_missing.load(Relaxed) {
             return Ok(());

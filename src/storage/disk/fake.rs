@@ -14,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{Disk, DiskFile, Space};
 
-/// Small, so that small batches get torn.
+/// The sector size is small, so that even small batches get torn.
 const SECTOR: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +25,7 @@ pub(crate) enum Fault {
     Full,
     /// No call succeeds until the next restart, and all that was written stays.
     Kill,
+    /// Like `Kill`, but the restart may lose any write that was not synced.
     PowerCut,
 }
 
@@ -32,11 +33,12 @@ pub(crate) enum Fault {
 pub(crate) struct FakeDisk(Arc<Mutex<Machine>>);
 
 #[derive(Clone, Copy, PartialEq)]
-enum Node {
+enum Inode {
     Folder,
     File(usize),
 }
 
+/// One file: what reads see, what is safely on the disk, and the changes between the two.
 #[derive(Default)]
 struct Contents {
     cached: Vec<u8>,
@@ -49,25 +51,25 @@ enum Change {
     Truncate(usize),
 }
 
-/// Names that change together or not at all. They lie in one folder.
-type NameChange = Vec<(PathBuf, Option<Node>)>;
+/// Changes to the names in one folder that happen together or not at all, such as the two halves of a rename.
+type NameChange = Vec<(PathBuf, Option<Inode>)>;
 
 struct Machine {
     rng: Rng,
     files: Vec<Contents>,
-    names: BTreeMap<PathBuf, Node>,
-    synced_names: BTreeMap<PathBuf, Node>,
+    names: BTreeMap<PathBuf, Inode>,
+    synced_names: BTreeMap<PathBuf, Inode>,
     unsynced_names: Vec<NameChange>,
     /// A fault, and how many calls come before it.
     planned: Option<(usize, Fault)>,
-    struck: Option<Fault>,
+    active_fault: Option<Fault>,
     has_failed_sync: bool,
     boots: u32,
 }
 
 impl FakeDisk {
     pub fn new(root: &Path, seed: u64) -> Self {
-        let names = BTreeMap::from([(root.to_owned(), Node::Folder)]);
+        let names = BTreeMap::from([(root.to_owned(), Inode::Folder)]);
         Self(Arc::new(Mutex::new(Machine {
             rng: Rng::with_seed(seed),
             files: Vec::new(),
@@ -75,29 +77,32 @@ impl FakeDisk {
             names,
             unsynced_names: Vec::new(),
             planned: None,
-            struck: None,
+            active_fault: None,
             has_failed_sync: false,
             boots: 0,
         })))
     }
 
+    /// Makes the fault begin after this many more calls.
     pub fn plan(&self, calls: usize, fault: Fault) {
         self.0.lock().planned = Some((calls, fault));
     }
 
+    /// Makes the fault begin now.
     pub fn strike(&self, fault: Fault) {
-        self.0.lock().struck = Some(fault);
+        self.0.lock().active_fault = Some(fault);
     }
 
+    /// The latest fault that has begun since the last restart.
     pub fn struck(&self) -> Option<Fault> {
-        self.0.lock().struck
+        self.0.lock().active_fault
     }
 
     /// Ends every fault. Returns whether unsynced writes may have been lost.
     pub fn restart(&self) -> bool {
         let machine = &mut *self.0.lock();
         machine.planned = None;
-        let is_power_cut = machine.struck.take() == Some(Fault::PowerCut);
+        let is_power_cut = machine.active_fault.take() == Some(Fault::PowerCut);
         if is_power_cut {
             machine.boots += 1;
             machine.files.iter_mut().for_each(|file| file.lose_unsynced(&mut machine.rng));
@@ -114,7 +119,7 @@ impl FakeDisk {
         std::mem::take(&mut machine.has_failed_sync) || is_power_cut
     }
 
-    /// Every call comes through here.
+    /// Begins a call, which fails if a fault applies to it. `grows` tells whether the call needs free space.
     fn call(&self, grows: bool) -> io::Result<MutexGuard<'_, Machine>> {
         let mut machine = self.0.lock();
         match machine.begin_call(grows) {
@@ -144,10 +149,12 @@ impl Failure {
 
 impl Machine {
     fn begin_call(&mut self, grows: bool) -> Result<(), Failure> {
-        let striking = self.planned.take_if(|(calls, _)| *calls == 0).map(|(_, fault)| fault);
-        self.planned.iter_mut().for_each(|(calls, _)| *calls -= 1);
-        self.struck = striking.or(self.struck);
-        match (striking, self.struck) {
+        let starting = self.planned.take_if(|(calls, _)| *calls == 0).map(|(_, fault)| fault);
+        if let Some((calls, _)) = &mut self.planned {
+            *calls -= 1;
+        }
+        self.active_fault = starting.or(self.active_fault);
+        match (starting, self.active_fault) {
             (_, Some(Fault::Full)) if grows => Err(Failure::Full),
             (_, Some(Fault::Full) | None) | (None, Some(Fault::Error)) => Ok(()),
             (Some(fault), _) => Err(Failure::During(fault)),
@@ -157,15 +164,15 @@ impl Machine {
 
     fn file(&self, path: &Path) -> io::Result<usize> {
         match self.names.get(path) {
-            Some(Node::File(index)) => Ok(*index),
+            Some(Inode::File(index)) => Ok(*index),
             _ => Err(ErrorKind::NotFound.into()),
         }
     }
 
     fn folder(&self, path: &Path) -> io::Result<()> {
         match self.names.get(path) {
-            Some(Node::Folder) => Ok(()),
-            Some(Node::File(_)) => Err(ErrorKind::NotADirectory.into()),
+            Some(Inode::Folder) => Ok(()),
+            Some(Inode::File(_)) => Err(ErrorKind::NotADirectory.into()),
             None => Err(ErrorKind::NotFound.into()),
         }
     }
@@ -184,7 +191,7 @@ impl Machine {
     }
 }
 
-fn rename(names: &mut BTreeMap<PathBuf, Node>, change: &NameChange) {
+fn rename(names: &mut BTreeMap<PathBuf, Inode>, change: &NameChange) {
     for (path, node) in change {
         match node {
             Some(node) => names.insert(path.clone(), *node),
@@ -248,7 +255,7 @@ impl Disk for FakeDisk {
         }
         let index = machine.files.len();
         machine.files.push(Contents::default());
-        machine.change_names(vec![(path.into(), Some(Node::File(index)))]);
+        machine.change_names(vec![(path.into(), Some(Inode::File(index)))]);
         Ok(self.handle(index))
     }
 
@@ -264,23 +271,24 @@ impl Disk for FakeDisk {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut machine = self.call(false)?;
         let index = machine.file(from)?;
-        machine.change_names(vec![(from.into(), None), (to.into(), Some(Node::File(index)))]);
+        machine.change_names(vec![(from.into(), None), (to.into(), Some(Inode::File(index)))]);
         Ok(())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let mut machine = self.call(false)?;
-        machine.file(path).map(|_| machine.change_names(vec![(path.into(), None)]))
+        machine.file(path)?;
+        machine.change_names(vec![(path.into(), None)]);
+        Ok(())
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
         let mut machine = self.call(true)?;
         let missing: Vec<&Path> =
             path.ancestors().take_while(|folder| !machine.names.contains_key(*folder)).collect();
-        missing
-            .iter()
-            .rev()
-            .for_each(|folder| machine.change_names(vec![(folder.into(), Some(Node::Folder))]));
+        for folder in missing.into_iter().rev() {
+            machine.change_names(vec![(folder.into(), Some(Inode::Folder))]);
+        }
         Ok(())
     }
 
@@ -289,7 +297,9 @@ impl Disk for FakeDisk {
         machine.folder(path)?;
         let inside: Vec<PathBuf> =
             machine.names.keys().filter(|name| name.starts_with(path)).cloned().collect();
-        inside.into_iter().rev().for_each(|name| machine.change_names(vec![(name, None)]));
+        for name in inside.into_iter().rev() {
+            machine.change_names(vec![(name, None)]);
+        }
         Ok(())
     }
 
@@ -309,7 +319,9 @@ impl Disk for FakeDisk {
         let mut machine = self.0.lock();
         let begun = machine.begin_call(false);
         machine.has_failed_sync |= begun == Err(Failure::During(Fault::Error));
-        begun.map(|()| machine.sync_names(|folder| folder == path)).map_err(Failure::error)
+        begun.map_err(Failure::error)?;
+        machine.sync_names(|folder| folder == path);
+        Ok(())
     }
 
     fn sync_everything(&self, _: &Path) -> io::Result<()> {
@@ -340,7 +352,8 @@ impl DiskFile for FakeFile {
             .cached
             .get(position as usize..)
             .and_then(|rest| rest.get(..buffer.len()));
-        bytes.map(|bytes| buffer.copy_from_slice(bytes)).ok_or(ErrorKind::UnexpectedEof.into())
+        buffer.copy_from_slice(bytes.ok_or(ErrorKind::UnexpectedEof)?);
+        Ok(())
     }
 
     fn write_at(&self, parts: [&[u8]; 2], position: u64) -> io::Result<()> {
@@ -364,9 +377,9 @@ impl DiskFile for FakeFile {
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.disk
-            .call(false)
-            .map(|mut machine| machine.files[self.index].change(Change::Truncate(size as usize)))
+        let mut machine = self.disk.call(false)?;
+        machine.files[self.index].change(Change::Truncate(size as usize));
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

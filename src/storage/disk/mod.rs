@@ -1,4 +1,5 @@
-//! The seam that all file access passes, so that tests can fail any call and cut the power.
+//! The traits through which logs reach their files, so that tests can fail any call and cut the power. [`OsDisk`] is
+//! the real file system, and `FakeDisk` is one in memory.
 
 mod access;
 #[cfg(any(test, fuzzing))]
@@ -14,12 +15,13 @@ pub(crate) use access::create_data_folder;
 pub(crate) use fake::{FakeDisk, Fault};
 pub(crate) use os::OsDisk;
 
+/// The size of a file system and its free space, in bytes.
 pub(crate) struct Space {
     pub total: u64,
     pub available: u64,
 }
 
-/// A new, renamed or removed name lasts through a power cut only once its folder is synced.
+/// A file system. A file's creation, renaming or removal survives a power cut only once its folder is synced.
 pub(crate) trait Disk: Send + Sync {
     /// Makes an empty file, in place of any that has this name.
     fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
@@ -35,10 +37,10 @@ pub(crate) trait Disk: Send + Sync {
     /// Syncs the whole file system that holds `path`. Not every system can.
     fn sync_everything(&self, path: &Path) -> io::Result<()>;
     fn space(&self, path: &Path) -> io::Result<Space>;
-    /// Names this run of the operating system. While it stays the same, no unsynced write is lost.
+    /// Identifies this boot of the operating system. While it stays the same, no unsynced write is lost.
     fn boot_id(&self) -> Option<String>;
 
-    /// The whole of a small file, or `None` if there is none.
+    /// Reads the whole of a small file, or returns `None` if it does not exist.
     fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         let Some(size) = if_found(self.size(path))? else { return Ok(None) };
         let mut bytes = Vec::new();
@@ -48,6 +50,7 @@ pub(crate) trait Disk: Send + Sync {
         Ok(Some(bytes))
     }
 
+    /// Creates a file with these contents, without syncing it.
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<Box<dyn DiskFile>> {
         let file = self.create(path)?;
         file.write_at([bytes, &[]], 0)?;
@@ -64,10 +67,11 @@ pub(crate) trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Whether `path` names this very file. It does not once the file has been removed, moved or replaced.
     fn is_at(&self, path: &Path) -> io::Result<bool>;
-    /// For `sendfile`.
+    /// The file descriptor for `sendfile`, if this is a real file.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 }
 
+/// Turns a "not found" error into `None`.
 pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -1,4 +1,4 @@
-//! The real disk.
+//! Implements [`Disk`] on the operating system's file system.
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice};
@@ -9,7 +9,7 @@ use std::path::Path;
 use super::{Disk, DiskFile, Space, access};
 
 pub(crate) struct OsDisk {
-    /// Off for a temporary folder, which nothing will read after a power cut.
+    /// Whether syncs are carried out. They are skipped in a temporary folder, which nothing reads after a power cut.
     pub syncs: bool,
 }
 
