@@ -68,8 +68,8 @@ impl Harness {
             .build()
             .expect("a runtime");
         let peer = Peer {
-            has_come_back: false.into(),
-            is_named: false.into(),
+            has_reached_advertised_address: false.into(),
+            has_reported_client_id: false.into(),
             parked: false.into(),
             connection_id: 0,
             client_host: "/::1".into(),
@@ -179,7 +179,7 @@ pub fn recovery(input: &[u8]) {
     }
 }
 
-/// Any of these may report damage.
+/// Reads the log in every way. Each read may report damage, but none may panic.
 fn exercise(log: &Log, now: Timestamp) {
     let bounds = log.bounds().expect("an open log has bounds");
     for offset in [bounds.log_start_offset, Offset(1), bounds.high_watermark + -1] {
@@ -197,7 +197,7 @@ fn exercise(log: &Log, now: Timestamp) {
     );
     let mut builder = record::BatchBuilder::new(now);
     builder.push(b"key", Some(b"value"));
-    let _ = (log.append_own(builder.finish(), now), log.enforce_retention(now));
+    let _ = (log.append_internal(builder.finish(), now), log.enforce_retention(now));
 }
 
 #[cfg(test)]

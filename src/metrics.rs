@@ -104,13 +104,13 @@ impl Metrics {
         ConnectionGuard { metrics: self, connection_id }
     }
 
-    pub fn name_client(&self, connection_id: u64, id: &str, principal: Option<&Principal>) {
+    pub fn set_client_id(&self, connection_id: u64, id: &str, principal: Option<&Principal>) {
         if let Some(client) = self.clients.lock().get_mut(&connection_id) {
             (client.id, client.principal) = (id.chars().take(MAX_NAME_CHARS).collect(), principal.cloned());
         }
     }
 
-    pub fn name_software(&self, connection_id: u64, name: &str, version: &str) {
+    pub fn set_client_software(&self, connection_id: u64, name: &str, version: &str) {
         if let Some(client) = self.clients.lock().get_mut(&connection_id) {
             client.software = format!("{name:.100} {version:.100}");
         }

@@ -11,7 +11,7 @@ pub(crate) use system::{boot_id, host_name, routes, send_file, send_more, sync_f
 pub(crate) struct Route {
     pub network: Ipv4Addr,
     pub mask: Ipv4Addr,
-    /// Unspecified for a network that we are on.
+    /// It is 0.0.0.0 for a network that this machine is directly on.
     pub gateway: Ipv4Addr,
 }
 
@@ -22,7 +22,8 @@ pub(crate) struct Route {
 )]
 #[cfg(feature = "cli")]
 mod allocator {
-    /// A limit that the user has set through glibc's variable stays.
+    /// Bounds glibc's arenas, and the freed memory that each keeps. A limit that the user has set through glibc's
+    /// variable stays.
     pub(crate) fn limit_allocator(max_arenas: i32, max_kept_bytes: i32) {
         for (variable, parameter, value) in [
             ("MALLOC_ARENA_MAX", libc::M_ARENA_MAX, max_arenas),

@@ -101,9 +101,9 @@ pub(crate) struct Peer {
     /// The advertised port of each broker, in the order of their ids.
     pub advertised_ports: Arc<[u16]>,
     /// Whether the client has sent a request that shows that it can reach the advertised address.
-    pub has_come_back: AtomicBool,
+    pub has_reached_advertised_address: AtomicBool,
     /// Whether the connection's client id has been reported to the metrics.
-    pub is_named: AtomicBool,
+    pub has_reported_client_id: AtomicBool,
     /// Whether the current request is waiting for other clients or for time to pass. See [`Context::park`].
     pub parked: AtomicBool,
 }

@@ -40,7 +40,10 @@ impl ApiError {
 
     /// Returns the `error_code` and `error_message` fields for a result.
     pub fn fields<T>(result: &Result<T, Self>) -> (i16, Option<StrBytes>) {
-        result.as_ref().err().map_or((0, None), |api_error| (api_error.error.code(), api_error.message.clone()))
+        result
+            .as_ref()
+            .err()
+            .map_or((0, None), |api_error| (api_error.error.code(), api_error.message.clone()))
     }
 }
 

@@ -6,12 +6,12 @@ use tracing::debug;
 
 #[cfg(feature = "http")]
 use super::APIS;
-use super::refusals::{RequestSubjects, FaultedPartitions};
+use super::refusals::{FaultedPartitions, RequestSubjects};
 use super::reply::ApiName;
-use super::{ReplyFuture, Api, Context, FatalRequestError, Owners, Reply};
+use super::{Api, Context, FatalRequestError, Owners, Reply, ReplyFuture};
 #[cfg(feature = "http")]
 use crate::faults::Subject;
-use crate::faults::{Action, Facts, Fault, Filter};
+use crate::faults::{Action, Fault, Filter, RequestInfo};
 use crate::protocol::ResponseError;
 
 /// Returns each API key, with the kinds of thing that its requests name.
@@ -29,7 +29,7 @@ pub(super) fn serve<'a>(
 ) -> (ReplyFuture<'a>, bool) {
     // A malformed request is left to the usual path, which reports it.
     if let Ok(subjects) = (api.subjects_of)(&cx, body.clone()) {
-        let fault = cx.shared.faults.fire(&Facts {
+        let fault = cx.shared.faults.fire(&RequestInfo {
             api_key: cx.key,
             broker: cx.peer.broker_id.0,
             client_id: cx.client_id.as_deref().unwrap_or_default(),
@@ -60,7 +60,7 @@ async fn apply_fault(
         }
         Action::Error(error) => (api.refuse)(&cx, body, error),
         Action::Delay(delay) => {
-            let _ = cx.park(timeout(delay, fault.lifted())).await;
+            let _ = cx.park(timeout(delay, fault.rule_deleted())).await;
             (api.serve)(owners, cx, body).await
         }
         Action::Disconnect => Err(FatalRequestError::Fault(fault.id)),
@@ -75,7 +75,15 @@ async fn apply_fault(
 }
 
 /// Finds the partitions of the request that the rule's filter selects.
-fn faulted_partitions(cx: &Context<'_>, filter: &Filter, subjects: &RequestSubjects, error: ResponseError) -> FaultedPartitions {
+fn faulted_partitions(
+    cx: &Context<'_>,
+    filter: &Filter,
+    subjects: &RequestSubjects,
+    error: ResponseError,
+) -> FaultedPartitions {
     let faulted_partitions = subjects.topics.iter().filter(|(topic, index)| filter.picks(topic, *index));
-    FaultedPartitions::new(faulted_partitions.filter_map(|(topic, index)| cx.partition(topic, (*index)?).ok()), error)
+    FaultedPartitions::new(
+        faulted_partitions.filter_map(|(topic, index)| cx.partition(topic, (*index)?).ok()),
+        error,
+    )
 }

@@ -35,10 +35,10 @@ use bytes::Bytes;
 pub(crate) use context::{Context, KafkaApis, Owners, Peer, Shared};
 #[cfg(feature = "http")]
 pub(crate) use faults::subjects_by_api;
-pub(crate) use login::{SaslAuthenticator, LoginFailure, LoginError, Session, is_handshake};
-pub(crate) use reply::{Frame, FatalRequestError, Reply};
+pub(crate) use login::{LoginError, LoginFailure, SaslAuthenticator, Session, is_handshake};
+pub(crate) use reply::{FatalRequestError, Frame, Reply};
 
-use self::refusals::{RequestSubjects, Refusable};
+use self::refusals::{Refusable, RequestSubjects};
 use self::repeats::{MAX_REPEATS, RepeatedItems};
 use self::reply::IntoReply;
 use self::rights::check_rights;
@@ -245,9 +245,9 @@ pub(crate) fn dispatch<'a>(
     let header: RequestHeader =
         protocol::decode(&mut frame, (api.header_version)(version)).map_err(|error| cx.malformed(error))?;
     cx.client_id = header.client_id;
-    if !peer.is_named.load(Relaxed) {
-        peer.is_named.store(true, Relaxed);
-        shared.metrics.name_client(
+    if !peer.has_reported_client_id.load(Relaxed) {
+        peer.has_reported_client_id.store(true, Relaxed);
+        shared.metrics.set_client_id(
             peer.connection_id,
             cx.client_id.as_deref().unwrap_or_default(),
             peer.principal.get(),

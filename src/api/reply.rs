@@ -114,11 +114,18 @@ impl ResponseFramer {
         let size = bytes.len() as u64 - 4 + files.iter().map(|(_, slice)| slice.size).sum::<u64>();
         let size = i32::try_from(size).map_err(|_| self.unencodable("it is larger than 2 GiB"))?;
         bytes[..4].copy_from_slice(&size.to_be_bytes());
-        Ok(Frame { bytes, files, metrics: Some(ResponseMetrics { key: self.key, began: self.began, error_codes }) })
+        Ok(Frame {
+            bytes,
+            files,
+            metrics: Some(ResponseMetrics { key: self.key, began: self.began, error_codes }),
+        })
     }
 
     /// Encodes a whole response as a frame.
-    pub fn encode<R: Encodable + HeaderVersion + Response>(self, mut response: R) -> Result<Frame, FatalRequestError> {
+    pub fn encode<R: Encodable + HeaderVersion + Response>(
+        self,
+        mut response: R,
+    ) -> Result<Frame, FatalRequestError> {
         response.set_throttle_time(self.throttle_time_ms);
         let mut bytes = self.start::<R>();
         response.encode(&mut bytes, self.version).map_err(|cause| self.unencodable(cause))?;

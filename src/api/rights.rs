@@ -1,5 +1,5 @@
-//! Checks the caller's ACLs, as Kafka's `AuthHelper` does. A right is checked before any lookup, so that a denial does
-//! not reveal what exists.
+//! Checks the caller's ACLs, as Kafka's `AuthHelper` does. A right is checked first, so that a denial does not reveal
+//! which names exist. A topic id has to be resolved before that, because ACLs match names.
 
 use super::Context;
 use crate::protocol::ResponseError;

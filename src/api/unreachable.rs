@@ -71,8 +71,10 @@ impl HostState {
 impl UnreachableClients {
     /// Notes a request that proves the advertised address reachable. Only a connection's first one takes the lock.
     pub fn note_request(&self, peer: &Peer, api_key: i16) {
-        if !peer.has_come_back.load(Relaxed) && ADVERTISED_ADDRESS_APIS.iter().any(|key| *key as i16 == api_key) {
-            peer.has_come_back.store(true, Relaxed);
+        if !peer.has_reached_advertised_address.load(Relaxed)
+            && ADVERTISED_ADDRESS_APIS.iter().any(|key| *key as i16 == api_key)
+        {
+            peer.has_reached_advertised_address.store(true, Relaxed);
             self.update(peer, |record| *record = HostState::Closed);
         }
     }

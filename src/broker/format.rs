@@ -9,7 +9,7 @@ use super::log_dirs::choose_data_dir;
 use super::{Error, Parts};
 use crate::config::{BrokerConfig, CLUSTER_SETTINGS, ConfigError, Layers, Overrides};
 use crate::network::Descriptors;
-use crate::security::FirstUser;
+use crate::security::InitialUser;
 use crate::storage::{IDENTITY_FILE, complete_now};
 
 /// The settings that can turn SASL on. Formatting ignores them, because a broker with SASL does not open a folder that
@@ -32,7 +32,7 @@ pub(crate) struct Formatted {
 pub(crate) fn format(
     settings: Overrides,
     cluster_id: Option<String>,
-    users: Vec<FirstUser>,
+    users: Vec<InitialUser>,
 ) -> Result<Formatted, Error> {
     try_format(settings, cluster_id, users).map_err(|cause| Error(cause.into()))
 }
@@ -40,7 +40,7 @@ pub(crate) fn format(
 fn try_format(
     settings: Overrides,
     cluster_id: Option<String>,
-    users: Vec<FirstUser>,
+    users: Vec<InitialUser>,
 ) -> Result<Formatted, StartError> {
     let mut layers = Layers { start_up: settings, ..Layers::default() };
     layers.start_up.retain(|name, _| !LISTENER_SETTINGS.contains(&name.as_str()));
@@ -61,7 +61,7 @@ fn try_format(
     let (_folder, store) =
         open_folder(Some(data_dir.clone()), config.fsync, max_open_files, |disk| Arc::new(disk))?;
     let parts = Parts::open(store, config)?;
-    let stored = complete_now(parts.users.store_first(users));
+    let stored = complete_now(parts.users.store_initial_users(users));
     parts.close();
     Ok(Formatted { data_dir, has_stored_users: stored.map_err(StartError::Users)? })
 }

@@ -22,12 +22,18 @@ enum PeriodicTask {
 
 pub(super) fn spawn_tasks(parts: &Arc<Parts>) {
     let config = parts.metadata.config();
-    let every =
-        |interval: Duration, work: PeriodicTask| tokio::spawn(repeat(parts.clone(), interval, interval, work));
+    let every = |interval: Duration, work: PeriodicTask| {
+        tokio::spawn(repeat(parts.clone(), interval, interval, work))
+    };
     let logs = &config.log_manager;
     // Retention also runs early, or a broker that is restarted often would never get to it.
     let initial_delay = logs.initial_task_delay.min(logs.retention_check_interval);
-    tokio::spawn(repeat(parts.clone(), initial_delay, logs.retention_check_interval, PeriodicTask::Retention));
+    tokio::spawn(repeat(
+        parts.clone(),
+        initial_delay,
+        logs.retention_check_interval,
+        PeriodicTask::Retention,
+    ));
     every(logs.producer_id_check_interval, PeriodicTask::ProducerExpiry);
     every(config.groups.offsets_check_interval, PeriodicTask::OffsetExpiry);
     every(config.transactions.expiry_check_interval, PeriodicTask::TransactionalIdExpiry);

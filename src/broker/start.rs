@@ -12,7 +12,7 @@ use super::folder::open_folder;
 use super::{Broker, Parts, scheduler};
 use crate::config::{Address, BrokerConfig, HttpPort, Layers, Listener, Overrides};
 use crate::metadata::{AdminError, NewTopic, is_internal};
-use crate::network::{Bound, BrokerPorts, Descriptors, Server, open_doors};
+use crate::network::{Bound, BrokerPorts, Descriptors, Server, unauthenticated_port_warnings};
 use crate::security::LoginSettings;
 use crate::security::tls::TlsPlan;
 use crate::storage::complete_now;
@@ -44,7 +44,7 @@ pub(super) fn start(
 
     let listeners = configured.iter().cloned().map(Bound::new).collect::<Result<Vec<_>, _>>()?;
     let http = Bound::for_http(HttpPort::of(&layers)?, &configured[0])?;
-    let warnings = open_doors(&layers, &listeners, http.as_ref());
+    let warnings = unauthenticated_port_warnings(&layers, &listeners, http.as_ref());
     let config = BrokerConfig::new(layers);
     let ids = config.node_id..=config.node_id + (config.broker_count as i32 - 1);
     let mut brokers = BrokerPorts::bind_others(&configured, listeners, ids, config.allows_faults)?;
@@ -85,15 +85,16 @@ pub(super) fn start(
     #[cfg(feature = "http")]
     if let Some(bound) = http {
         let services = Arc::new(parts.http_services());
-        tokio::spawn(crate::http::keep_history(services.clone()));
+        tokio::spawn(crate::http::sample_history(services.clone()));
         let addresses = brokers
             .iter()
             .enumerate()
             .map(|(index, broker)| reachable(&broker.first_address(index)))
             .collect();
-        let (http_state, orders) = crate::http::HttpState::new(services, &configured, &bound.listener, addresses);
+        let (http_state, orders) =
+            crate::http::HttpState::new(services, &configured, &bound.listener, addresses);
         server.listen_for_http(bound, &configured[0], http_state)?;
-        tokio::spawn(server.obey(brokers, orders));
+        tokio::spawn(server.run_broker_commands(brokers, orders));
     }
     drop(entered);
     for warning in &warnings {

@@ -95,7 +95,9 @@ fn is_marked(folder: &Path) -> io::Result<bool> {
     // Anyone can make a name in /tmp, so neither a link nor another user's folder proves anything.
     let found = fs::symlink_metadata(folder)?;
     let is_ours = found.is_dir() && found.uid() == rustix::process::geteuid().as_raw();
-    Ok(is_ours && folder.join(MARKER_FILE).is_file() && read_marker(folder)? == marker_for(folder)?.as_bytes())
+    Ok(is_ours
+        && folder.join(MARKER_FILE).is_file()
+        && read_marker(folder)? == marker_for(folder)?.as_bytes())
 }
 
 fn read_marker(folder: &Path) -> io::Result<Vec<u8>> {

@@ -4,7 +4,7 @@
 use clap::ValueEnum;
 
 use super::print::joined;
-use crate::client::{ToolResult, ToolError};
+use crate::client::{ToolError, ToolResult};
 
 /// Returns the one action that was given, as a word or as a flag, and refuses any option that it would ignore.
 ///

@@ -9,7 +9,7 @@ use clap::Args;
 use super::Outcome;
 use super::options::folder_settings;
 use crate::broker::{Formatted, format};
-use crate::security::FirstUser;
+use crate::security::InitialUser;
 
 const EXAMPLES: &str = "\
 A broker formats its own folder, so this is needed only for users. A folder that has had users keeps those.
@@ -41,7 +41,7 @@ pub(super) struct Format {
 
 impl Format {
     pub fn run(self) -> Outcome {
-        let users: Result<_, _> = self.add_scram.iter().map(|user| FirstUser::parse(user)).collect();
+        let users: Result<_, _> = self.add_scram.iter().map(|user| InitialUser::parse(user)).collect();
         let users = users.map_err(|fault| format!("Invalid --add-scram: {fault}"))?;
         let settings = folder_settings(self.data_dir, self.config)?;
         let Formatted { data_dir, has_stored_users } = format(settings, self.cluster_id, users)?;

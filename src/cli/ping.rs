@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::print::{report, say};
 use super::target::Bootstrap;
-use crate::client::{ToolResult, Connection, ToolError, ApiError, Settings};
+use crate::client::{ApiError, Connection, Settings, ToolError, ToolResult};
 use crate::protocol::messages::MetadataRequest;
 
 const EXAMPLES: &str = "\

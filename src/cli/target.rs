@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use crate::client::{ToolResult, Client, ToolError, Settings};
+use crate::client::{Client, Settings, ToolError, ToolResult};
 use crate::clock::Clock;
 use crate::config::{Address, CommandConfig, Protocol, read_properties};
 use crate::security::Login;
@@ -54,7 +54,8 @@ impl Bootstrap {
         let unusable = |why: String| ToolError::Usage(format!("--command-config: {why}"));
         let file = match &self.command_config {
             Some(path) => {
-                let properties = read_properties(path).map_err(|error| ToolError::Usage(error.to_string()))?;
+                let properties =
+                    read_properties(path).map_err(|error| ToolError::Usage(error.to_string()))?;
                 CommandConfig::of(&properties).map_err(unusable)?
             }
             None => CommandConfig::default(),

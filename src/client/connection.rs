@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use rustls::ClientConfig;
 
-use super::stream::{Stream, cause, permanent_error, not_kafka};
-use super::{ToolResult, ToolError, ApiError};
+use super::stream::{Stream, cause, not_kafka, permanent_error};
+use super::{ApiError, ToolError, ToolResult};
 use crate::clock::Clock;
 use crate::config::Address;
 use crate::protocol::messages::api_versions_response::ApiVersion;
@@ -105,12 +105,13 @@ impl Connection {
             }
             Some(_) => return Err(failed("this listener has no SASL")),
         }
-        let outcome = login.converse(|token| {
+        let outcome = login.authenticate(|token| {
             let request = SaslAuthenticateRequest::default().with_auth_bytes(token.into());
             let response = self.send(&request, deadline).map_err(|error| cause(&error))?;
             ApiError::check(response.error_code, response.error_message.as_ref()).map_err(|it| it.message)?;
             let lifetime = u64::try_from(response.session_lifetime_ms).ok().filter(|millis| *millis > 0);
-            self.reauthenticate_at = lifetime.and_then(|millis| began.checked_add(Duration::from_millis(millis) / 2));
+            self.reauthenticate_at =
+                lifetime.and_then(|millis| began.checked_add(Duration::from_millis(millis) / 2));
             Ok(response.auth_bytes.into())
         });
         outcome.map_err(|why| failed(&why))
@@ -139,7 +140,9 @@ impl Connection {
         let deadline = self.settings.clock.real_instant() + self.settings.request_timeout;
         // So far only ApiVersions has been sent, which a SASL listener answers even without a login.
         let may_need_login = self.correlation_id == 1;
-        let is_due = self.reauthenticate_at.is_some_and(|reauthenticate_at| reauthenticate_at <= self.settings.clock.real_instant());
+        let is_due = self
+            .reauthenticate_at
+            .is_some_and(|reauthenticate_at| reauthenticate_at <= self.settings.clock.real_instant());
         let renewed = if is_due { self.log_in(deadline) } else { Ok(()) };
         renewed.and_then(|()| self.send(request, deadline)).map_err(|error| {
             let api = ApiKey::try_from(R::KEY).map(|api| format!("{api:?}")).unwrap_or_default();

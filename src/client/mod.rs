@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 pub(crate) use self::connection::{Connection, Settings};
-pub(crate) use self::error::{ToolResult, ToolError, ApiError};
+pub(crate) use self::error::{ApiError, ToolError, ToolResult};
 pub(crate) use self::offsets::{EARLIEST, LATEST, Offsets, TopicPartition, by_topic};
 use crate::config::Address;
 use crate::protocol::messages::metadata_request::MetadataRequestTopic;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::{ToolResult, Client, ApiError};
+use super::{ApiError, Client, ToolResult};
 use crate::clock::Timestamp;
 use crate::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use crate::protocol::messages::offset_commit_request::{
@@ -54,7 +54,10 @@ pub(crate) fn by_topic<'a, T>(
 
 impl Client {
     /// Returns the leader of each of these partitions that exists, or `None` for one that has no leader.
-    pub fn leaders(&mut self, partitions: &BTreeSet<TopicPartition>) -> ToolResult<BTreeMap<TopicPartition, Option<i32>>> {
+    pub fn leaders(
+        &mut self,
+        partitions: &BTreeSet<TopicPartition>,
+    ) -> ToolResult<BTreeMap<TopicPartition, Option<i32>>> {
         let names = BTreeSet::from_iter(partitions.iter().map(|partition| partition.topic.as_str()));
         let mut leaders = BTreeMap::new();
         for (name, topic) in self.topics(Some(&Vec::from_iter(names)))? {
@@ -63,7 +66,10 @@ impl Client {
             }
             let name = own(&name).into();
             leaders.extend(topic.partitions.iter().map(|found| {
-                (TopicPartition::new(&name, found.partition_index), Some(found.leader_id.0).filter(|id| *id >= 0))
+                (
+                    TopicPartition::new(&name, found.partition_index),
+                    Some(found.leader_id.0).filter(|id| *id >= 0),
+                )
             }));
         }
         leaders.retain(|partition, _| partitions.contains(partition));
@@ -72,7 +78,11 @@ impl Client {
 
     /// Returns each partition's first offset at or after `time`. A partition with no such record, or no leader, is left
     /// out.
-    pub fn offsets_at(&mut self, partitions: &BTreeSet<TopicPartition>, time: Timestamp) -> ToolResult<Offsets> {
+    pub fn offsets_at(
+        &mut self,
+        partitions: &BTreeSet<TopicPartition>,
+        time: Timestamp,
+    ) -> ToolResult<Offsets> {
         self.retry(|client| {
             let mut led = BTreeMap::<i32, Vec<TopicPartition>>::new();
             for (partition, leader) in client.leaders(partitions)? {
@@ -89,7 +99,12 @@ impl Client {
         })
     }
 
-    fn list_offsets(&mut self, leader: i32, partitions: &[TopicPartition], time: Timestamp) -> ToolResult<Offsets> {
+    fn list_offsets(
+        &mut self,
+        leader: i32,
+        partitions: &[TopicPartition],
+        time: Timestamp,
+    ) -> ToolResult<Offsets> {
         let entry =
             |index| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(time.0);
         let topics = by_topic(partitions.iter().map(|partition| (partition, entry(partition.index))))

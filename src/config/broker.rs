@@ -88,12 +88,12 @@ impl Layers {
     }
 
     /// The value that a broker setting has, as DescribeConfigs shows it.
-    pub fn shown_value(&self, setting: &Setting) -> Option<String> {
+    pub fn display_value(&self, setting: &Setting) -> Option<String> {
         self.text(setting.name)
     }
 
     /// Returns the synonyms of `name`, itself included, such as `log.retention.ms` and `log.retention.hours`.
-    pub fn family(name: &str) -> Option<&'static [&'static str]> {
+    pub fn synonym_names(name: &str) -> Option<&'static [&'static str]> {
         // The flush scheduler's interval stands in for the flush interval, but not the reverse.
         let is_member =
             |family: &&[&str]| family.contains(&name) && name != "log.flush.scheduler.interval.ms";

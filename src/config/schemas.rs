@@ -43,7 +43,7 @@ impl SchemaRules {
     }
 
     /// Whether validation has to compile the schema, rather than only look its id up.
-    pub fn compiles(&self) -> bool {
+    pub fn needs_compiled_schema(&self) -> bool {
         self.checks_payload
             || self.key.iter().chain(&self.value).any(|strategy| *strategy != SubjectStrategy::Topic)
     }

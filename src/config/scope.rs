@@ -101,7 +101,9 @@ impl<'a> Scoped<'a> {
         match self.setting.name {
             name if name.starts_with("ssl.") => RequiredProtocol::Tls,
             _ if self.is_sasl_setting() => RequiredProtocol::Sasl,
-            "delegation.token.secret.key" | "ottla.client.users" | "ottla.jaas.file" => RequiredProtocol::Sasl,
+            "delegation.token.secret.key" | "ottla.client.users" | "ottla.jaas.file" => {
+                RequiredProtocol::Sasl
+            }
             "security.providers" => RequiredProtocol::TlsOrSasl,
             _ => RequiredProtocol::Any,
         }

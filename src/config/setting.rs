@@ -162,9 +162,7 @@ impl Validator {
     fn check(self, value: &Value) -> Result<(), String> {
         let (is_low, is_high) = match (self, value) {
             (Self::Between(min, max), Value::Integer(number)) => (*number < min, *number > max),
-            (Self::Between(min, max), Value::Double(number)) => {
-                (*number < min as f64, *number > max as f64)
-            }
+            (Self::Between(min, max), Value::Double(number)) => (*number < min as f64, *number > max as f64),
             _ => (false, false),
         };
         let is_replica = |item: &String| {

@@ -23,7 +23,7 @@ impl<'a> TopicValues<'a> {
     }
 
     /// The value that the topic has for this setting, as Java prints it.
-    pub fn shown_value(self, setting: &Setting) -> Option<String> {
+    pub fn display_value(self, setting: &Setting) -> Option<String> {
         self.text(setting.name)
     }
 

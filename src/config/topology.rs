@@ -27,7 +27,9 @@ struct Evidence {
 
 /// Fails if the settings expect other nodes to form a cluster with this one.
 pub(super) fn refuse_other_nodes(layers: &Layers) -> Result<(), ConfigError> {
-    let Some(Evidence { cause, setting }) = evidence_in_quorum(layers).or_else(|| evidence_in_zookeeper(layers)) else {
+    let Some(Evidence { cause, setting }) =
+        evidence_in_quorum(layers).or_else(|| evidence_in_zookeeper(layers))
+    else {
         return Ok(());
     };
     Err(ConfigError::Other(format!(

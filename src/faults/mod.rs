@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
-pub(crate) use rule::{Action, Facts, Filter, Rule, Subject};
+pub(crate) use rule::{Action, Filter, RequestInfo, Rule, Subject};
 #[cfg(feature = "http")]
 pub(crate) use rule::{Chance, MAX_DELAY};
 use tokio::sync::watch;
@@ -61,7 +61,7 @@ pub(crate) struct Fault {
 
 impl Fault {
     /// Completes when the rule is deleted.
-    pub async fn lifted(&mut self) {
+    pub async fn rule_deleted(&mut self) {
         let _ = self.deletion.changed().await;
     }
 }
@@ -71,7 +71,7 @@ impl Entry {
         self.status.rule.times.is_none_or(|times| self.status.hits < times.get())
     }
 
-    fn fire(&mut self, facts: &Facts<'_>) -> Option<Fault> {
+    fn fire(&mut self, facts: &RequestInfo<'_>) -> Option<Fault> {
         let rule = &self.status.rule;
         let fires = self.is_live()
             && rule.filter.matches(facts)
@@ -90,7 +90,7 @@ impl Faults {
     }
 
     /// Returns the fault that a request meets, if any, and counts the hit.
-    pub fn fire(&self, facts: &Facts<'_>) -> Option<Fault> {
+    pub fn fire(&self, facts: &RequestInfo<'_>) -> Option<Fault> {
         self.change(|table| table.entries.iter_mut().find_map(|entry| entry.fire(facts)))
     }
 
@@ -114,7 +114,11 @@ impl Faults {
     /// Removes the rules whose id `should_remove` accepts, and returns them.
     pub fn remove(&self, should_remove: impl Fn(u64) -> bool) -> Vec<RuleStatus> {
         self.change(|table| {
-            table.entries.extract_if(.., |entry| should_remove(entry.status.id)).map(|entry| entry.status).collect()
+            table
+                .entries
+                .extract_if(.., |entry| should_remove(entry.status.id))
+                .map(|entry| entry.status)
+                .collect()
         })
     }
 

@@ -48,7 +48,7 @@ pub(crate) struct Chance {
 }
 
 /// The parts of a request that a filter can match.
-pub(crate) struct Facts<'a> {
+pub(crate) struct RequestInfo<'a> {
     pub api_key: i16,
     pub broker: i32,
     pub client_id: &'a str,
@@ -58,7 +58,7 @@ pub(crate) struct Facts<'a> {
 }
 
 impl Filter {
-    pub(super) fn matches(&self, facts: &Facts<'_>) -> bool {
+    pub(super) fn matches(&self, facts: &RequestInfo<'_>) -> bool {
         self.api_key.is_none_or(|key| key == facts.api_key)
             && self.broker.is_none_or(|id| id == facts.broker)
             && self.client_id.as_deref().is_none_or(|id| id == facts.client_id)

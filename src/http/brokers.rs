@@ -8,17 +8,23 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::extract::Path;
-use super::{HttpState, HttpError, SharedState};
+use super::{HttpError, HttpState, SharedState};
 
 /// A broker's id, whether that broker should run, and the channel on which to report the outcome.
 pub(crate) type BrokerCommand = (i32, bool, oneshot::Sender<Result<(), String>>);
-pub(crate) type Orders = mpsc::Receiver<BrokerCommand>;
+pub(crate) type BrokerCommands = mpsc::Receiver<BrokerCommand>;
 
-pub(super) async fn stop(State(state): SharedState, Path(id): Path<String>) -> Result<Json<Value>, HttpError> {
+pub(super) async fn stop(
+    State(state): SharedState,
+    Path(id): Path<String>,
+) -> Result<Json<Value>, HttpError> {
     state.set_live(&id, false).await
 }
 
-pub(super) async fn start(State(state): SharedState, Path(id): Path<String>) -> Result<Json<Value>, HttpError> {
+pub(super) async fn start(
+    State(state): SharedState,
+    Path(id): Path<String>,
+) -> Result<Json<Value>, HttpError> {
     state.set_live(&id, true).await
 }
 

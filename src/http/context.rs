@@ -9,14 +9,14 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 
-use super::{HttpState, HttpError};
+use super::{HttpError, HttpState};
 use crate::clock::Clock;
 use crate::coordinator::share::ShareKey;
 use crate::http::Services;
 use crate::http::lag::GroupReport;
 use crate::protocol::StrBytes;
 use crate::replica::Topic;
-use crate::schema::{RegistryError, Schemas, StoredSchema, Visible};
+use crate::schema::{LookupFilter, RegistryError, Schemas, StoredSchema};
 use crate::security::{Caller, Operation, Principal, Resource};
 
 /// Confluent's code for a user who is denied an operation.
@@ -95,8 +95,9 @@ impl HttpContext {
     /// Returns the topic of a share partition, if the caller may describe both the group and the topic.
     pub fn share_partition_topic(&self, key: &ShareKey) -> Option<Arc<Topic>> {
         let topic = self.state.services.replicas.topic_by_id(key.topic)?;
-        (self.allows(Operation::Describe, Resource::Group(&key.group)) && self.can_describe_topic(&topic.name))
-            .then_some(topic)
+        (self.allows(Operation::Describe, Resource::Group(&key.group))
+            && self.can_describe_topic(&topic.name))
+        .then_some(topic)
     }
 
     pub fn can_describe_subject(&self, subject: &str) -> bool {
@@ -105,7 +106,8 @@ impl HttpContext {
 
     /// Looks up a schema by id. If the caller may describe none of its subjects, it is reported as unknown.
     pub fn schema<'a>(&self, schemas: &'a Schemas, id: i32) -> Result<&'a StoredSchema, RegistryError> {
-        let is_seen = schemas.uses_of(id, Visible::All).any(|entry| self.can_describe_subject(entry.subject));
+        let is_seen =
+            schemas.uses_of(id, LookupFilter::All).any(|entry| self.can_describe_subject(entry.subject));
         schemas.by_id(id).ok().filter(|_| is_seen).ok_or_else(|| RegistryError::UnknownId(id.to_string()))
     }
 
@@ -115,7 +117,9 @@ impl HttpContext {
         if !services.metadata.config().allows_faults {
             return Err(HttpError::new(403, "Faults are off: start ottla with --faults"));
         }
-        if services.authorizer.has_ranks() && !services.authorizer.is_super_user(&self.caller.principal) {
+        if services.authorizer.distinguishes_users()
+            && !services.authorizer.is_super_user(&self.caller.principal)
+        {
             let principal = self.caller.principal.as_str();
             return Err(HttpError::new(
                 DENIED,

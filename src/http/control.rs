@@ -9,7 +9,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 
-use super::{HttpState, HttpError, HttpContext, brokers, faults, groups};
+use super::{HttpContext, HttpError, HttpState, brokers, faults, groups};
 
 pub(super) fn routes(state: &Arc<HttpState>) -> Router<Arc<HttpState>> {
     Router::new()

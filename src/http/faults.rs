@@ -11,8 +11,8 @@ use tracing::info;
 
 use super::extract::{JsonBody, Path};
 use super::names::{api_name, error_name, errors};
-use super::{HttpState, HttpError, ServedApi, SharedState};
-use crate::faults::{Action, Chance, Filter, RuleStatus, MAX_DELAY, Rule, Subject};
+use super::{HttpError, HttpState, ServedApi, SharedState};
+use crate::faults::{Action, Chance, Filter, MAX_DELAY, Rule, RuleStatus, Subject};
 use crate::metadata::check_topic_name;
 use crate::protocol::StrBytes;
 use crate::protocol::messages::ApiKey;
@@ -57,7 +57,8 @@ pub(super) async fn add(
 impl HttpState {
     pub(super) fn add_fault(&self, rule_json: &RuleJson) -> Result<Value, HttpError> {
         let brokers = Vec::from_iter(self.services.metadata.brokers().ids());
-        let rule = rule_json.rule(&brokers, &self.services.apis).map_err(|problem| HttpError::new(422, problem))?;
+        let rule =
+            rule_json.rule(&brokers, &self.services.apis).map_err(|problem| HttpError::new(422, problem))?;
         let added = show(self.services.faults.add(rule).map_err(|problem| HttpError::new(409, problem))?);
         info!("added the fault rule {added}");
         Ok(added)
@@ -72,7 +73,10 @@ pub(super) async fn clear(State(state): SharedState) -> Json<Value> {
     Json(state.services.faults.remove(|_| true).into_iter().map(show).collect())
 }
 
-pub(super) async fn delete(State(state): SharedState, Path(id): Path<String>) -> Result<Json<Value>, HttpError> {
+pub(super) async fn delete(
+    State(state): SharedState,
+    Path(id): Path<String>,
+) -> Result<Json<Value>, HttpError> {
     let not_found = || HttpError::new(404, format!("There is no rule {id:?}"));
     let rule_id: u64 = id.parse().map_err(|_| not_found())?;
     let removed = state.services.faults.remove(|other| other == rule_id).pop().ok_or_else(not_found)?;
@@ -146,10 +150,14 @@ impl RuleJson {
                 look_up("error", name, errors().map(|error| (error_name(error), error)).collect())
                     .map(Action::Error)
             }
-            ActionName::Delay => match Duration::from_millis(self.ms.ok_or(r#""action":"delay" needs "ms""#)?) {
-                delay if delay > MAX_DELAY => Err(format!("\"ms\" may be at most {}", MAX_DELAY.as_millis())),
-                delay => Ok(Action::Delay(delay)),
-            },
+            ActionName::Delay => {
+                match Duration::from_millis(self.ms.ok_or(r#""action":"delay" needs "ms""#)?) {
+                    delay if delay > MAX_DELAY => {
+                        Err(format!("\"ms\" may be at most {}", MAX_DELAY.as_millis()))
+                    }
+                    delay => Ok(Action::Delay(delay)),
+                }
+            }
             ActionName::Disconnect => Ok(Action::Disconnect),
             ActionName::LoseReply => Ok(Action::LoseReply),
         }
@@ -169,7 +177,9 @@ impl RuleJson {
 }
 
 /// Returns a rule as JSON, with its id and hits, and without the fields that are not set.
-pub(super) fn show(RuleStatus { id, rule: Rule { filter, action, times, chance }, hits }: RuleStatus) -> Value {
+pub(super) fn show(
+    RuleStatus { id, rule: Rule { filter, action, times, chance }, hits }: RuleStatus,
+) -> Value {
     let (action, error, ms) = match action {
         Action::Error(error) => (ActionName::Error, Some(error_name(error)), None),
         Action::Delay(delay) => (ActionName::Delay, None, Some(delay.as_millis() as u64)),

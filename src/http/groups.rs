@@ -5,7 +5,7 @@ use axum::extract::State;
 use serde_json::{Value, json};
 
 use super::extract::Path;
-use super::{HttpState, HttpError, SharedState};
+use super::{HttpError, HttpState, SharedState};
 use crate::coordinator::group::{ForcedRebalance, ForcedRebalanceError};
 use crate::protocol::StrBytes;
 

@@ -12,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::body::{charge, receive};
-use super::{HttpState, HttpError, SharedState};
+use super::{HttpError, HttpState, SharedState};
 
 /// The one route that answers before a login.
 pub(super) const HEALTH: &str = "/health";

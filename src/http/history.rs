@@ -54,7 +54,7 @@ fn push<T>(series: &mut Series<T>, time: Timestamp, value: T) {
 }
 
 /// Takes samples until the runtime ends. It is started only with the HTTP port, since nothing else shows the history.
-pub(crate) async fn keep_history(services: Arc<Services>) {
+pub(crate) async fn sample_history(services: Arc<Services>) {
     let clock = services.replicas.clock();
     let (mut pause, mut marked) = (INTERVAL, clock.real_instant());
     push(&mut services.history.traffic.lock(), clock.timestamp(), Default::default());

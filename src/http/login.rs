@@ -5,7 +5,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{HttpState, HttpError};
+use super::{HttpError, HttpState};
 use crate::security::{Caller, Principal, Quoted};
 
 impl HttpState {
@@ -17,8 +17,9 @@ impl HttpState {
             return Ok(());
         }
         let credentials = head.headers.get(AUTHORIZATION).and_then(read_basic);
-        let credentials = credentials
-            .ok_or_else(|| HttpError::new(401, "Log in with Basic authentication, as one of Kafka's users"))?;
+        let credentials = credentials.ok_or_else(|| {
+            HttpError::new(401, "Log in with Basic authentication, as one of Kafka's users")
+        })?;
         let (name, password) = credentials.split_once(':').unwrap_or_default();
         let permit = self.password_permit.acquire().await;
         let verified =

@@ -8,7 +8,9 @@
 mod body;
 mod brokers;
 mod console;
+mod context;
 mod control;
+mod error;
 mod extract;
 mod faults;
 mod groups;
@@ -18,25 +20,23 @@ mod lag;
 mod login;
 mod metrics;
 mod names;
-mod error;
 mod registry;
 mod services;
-mod context;
 
 use std::sync::Arc;
 
 use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use axum::{Json, Router};
-pub(crate) use brokers::Orders;
-pub(crate) use history::keep_history;
+pub(crate) use brokers::BrokerCommands;
+pub(crate) use history::sample_history;
 use serde_json::json;
 pub(crate) use services::Services;
 use tokio::sync::{Semaphore, mpsc};
 
+use self::context::HttpContext;
 use self::error::HttpError;
 use self::services::ServedApi;
-use self::context::HttpContext;
 use crate::config::{Address, Listener, Protocol};
 use crate::rate_limited_log::RateLimitedLog;
 
@@ -74,7 +74,7 @@ impl HttpState {
         kafka: &[Listener],
         own: &Listener,
         addresses: Vec<Address>,
-    ) -> (Arc<Self>, Orders) {
+    ) -> (Arc<Self>, BrokerCommands) {
         let hosts = kafka.iter().chain([own]).flat_map(Listener::hosts).map(String::from).collect();
         let (broker_commands, received) = mpsc::channel(1);
         let state = Self {

@@ -11,7 +11,7 @@ pub(super) type Slot = u8;
 pub(crate) struct Brokers {
     first_id: i32,
     count: Slot,
-    /// A bit for each slot.
+    /// Has the bit of each slot whose broker is stopped.
     stopped: u32,
 }
 
@@ -32,7 +32,7 @@ impl Brokers {
         self.slot_of(id).is_some_and(|slot| self.is_live_at(slot))
     }
 
-    /// Its place among `ids`.
+    /// The broker's position in [`Self::ids`].
     pub fn index_of(self, id: i32) -> Option<usize> {
         self.slot_of(id).map(usize::from)
     }

@@ -30,6 +30,9 @@ const PRODUCER_ID_BLOCK: i64 = 1000;
 pub(crate) trait MetadataPublisher: Send + Sync {
     /// Called for each record in order, just before readers of the cache can see `image`. It may block.
     fn publish(&self, image: &MetadataImage, delta: MetadataDelta);
+
+    /// Called once readers of the cache can see the change, to wake those who will then read it.
+    fn after_publish(&self, _: MetadataDelta) {}
 }
 
 /// A decision: the records to store, and what to answer once they are.
@@ -282,10 +285,12 @@ impl Controller {
 
     /// Runs after each sync, and for each record at start-up.
     fn apply(&self, record: MetadataRecord) {
+        let mut delta = MetadataDelta::Other;
         self.cache.image.update(|image| {
-            let delta = image.apply(record);
+            delta = image.apply(record);
             self.publisher.publish(image, delta);
             self.producer_ids.lock().end = image.producer_ids_end;
         });
+        self.publisher.after_publish(delta);
     }
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::controller::{ControllerResult, Outcomes};
-use super::placement::{Home, Replicas, StoredPartition};
+use super::placement::{Replicas, Rotation, StoredPartition};
 use super::records::MetadataRecord;
 use super::{AdminError, Brokers, MetadataImage};
 
@@ -33,15 +33,15 @@ pub(super) fn set_broker_live(
         .ok_or_else(|| AdminError::InvalidRequest(format!("There is no broker {id}.")))?;
     let brokers = image.brokers.with(slot, is_live);
     Ok(ControllerResult {
-        records: edit_all(image, brokers, StoredPartition::mend_leader),
+        records: edit_all(image, brokers, StoredPartition::ensure_live_leader),
         response: brokers,
     })
 }
 
 pub(super) fn elect_preferred_leaders(image: &MetadataImage) -> ControllerResult<()> {
-    ControllerResult::of(edit_all(image, image.brokers, |partition, home| {
+    ControllerResult::of(edit_all(image, image.brokers, |partition, rotation| {
         // A partition that needs no election, or cannot have one, stays as it is.
-        let _ = elect(partition, home, Election::Preferred);
+        let _ = elect(partition, rotation, Election::Preferred);
     }))
 }
 
@@ -51,7 +51,7 @@ pub(super) fn elect_leaders(
     partitions: &[TopicPartition<'_>],
 ) -> ControllerResult<Outcomes<()>> {
     let items = partitions.iter().map(|partition| (*partition, ()));
-    edit_each(image, items, |partition, home, ()| elect(partition, home, election))
+    edit_each(image, items, |partition, rotation, ()| elect(partition, rotation, election))
 }
 
 pub(super) fn bump_leader_epochs(
@@ -71,9 +71,9 @@ pub(super) fn reassign(
     moves: &[(TopicPartition<'_>, Option<Vec<i32>>)],
     may_change_factor: bool,
 ) -> ControllerResult<Outcomes<()>> {
-    edit_each(image, moves.iter().map(|(partition, ids)| (*partition, ids)), |partition, home, ids| {
+    edit_each(image, moves.iter().map(|(partition, ids)| (*partition, ids)), |partition, rotation, ids| {
         let slots = image.check_assignment(ids.as_ref().ok_or(AdminError::NoReassignment)?)?;
-        let (old_slots, old_epoch) = (partition.slots(home), partition.epoch);
+        let (old_slots, old_epoch) = (partition.slots(rotation), partition.epoch);
         if !may_change_factor && slots.len() != old_slots.len() {
             let problem =
                 format!("The replication factor is changed from {} to {}", old_slots.len(), slots.len());
@@ -81,7 +81,7 @@ pub(super) fn reassign(
         }
         let drops_one = old_slots.iter().any(|old| !slots.contains(old));
         partition.replicas = Replicas::Chosen(slots);
-        partition.mend_leader(home);
+        partition.ensure_live_leader(rotation);
         if drops_one {
             partition.epoch = old_epoch.next();
         }
@@ -93,13 +93,13 @@ pub(super) fn reassign(
 fn edit_all(
     image: &MetadataImage,
     brokers: Brokers,
-    edit: impl Fn(&mut StoredPartition, Home),
+    edit: impl Fn(&mut StoredPartition, Rotation),
 ) -> Vec<MetadataRecord> {
     let mut records = Vec::new();
     for topic in image.topics.iter() {
         let mut stored = topic.stored();
         for (index, partition) in stored.partitions.iter_mut().enumerate() {
-            edit(partition, Home::of(&stored.name, index, brokers));
+            edit(partition, Rotation::of(&stored.name, index, brokers));
         }
         if stored.partitions != topic.partitions {
             records.push(MetadataRecord::Topic(topic.id, Some(stored)));
@@ -112,7 +112,7 @@ fn edit_all(
 fn edit_each<'a, T>(
     image: &MetadataImage,
     items: impl Iterator<Item = (TopicPartition<'a>, T)>,
-    edit: impl Fn(&mut StoredPartition, Home, T) -> Result<(), AdminError>,
+    edit: impl Fn(&mut StoredPartition, Rotation, T) -> Result<(), AdminError>,
 ) -> ControllerResult<Outcomes<()>> {
     let (mut edited, mut outcomes) = (BTreeMap::new(), Vec::new());
     for ((name, index), item) in items {
@@ -123,18 +123,18 @@ fn edit_each<'a, T>(
         };
         let (_, stored) = edited.entry(topic.id).or_insert_with(|| (topic, topic.stored()));
         let index = index as usize;
-        outcomes.push(edit(&mut stored.partitions[index], Home::of(name, index, image.brokers), item));
+        outcomes.push(edit(&mut stored.partitions[index], Rotation::of(name, index, image.brokers), item));
     }
     let changed = edited.into_values().filter(|(topic, stored)| stored.partitions != topic.partitions);
     let records = changed.map(|(topic, stored)| MetadataRecord::Topic(topic.id, Some(stored))).collect();
     ControllerResult { records, response: outcomes }
 }
 
-fn elect(partition: &mut StoredPartition, home: Home, election: Election) -> Result<(), AdminError> {
-    let preferred = partition.slots(home).first().copied();
+fn elect(partition: &mut StoredPartition, rotation: Rotation, election: Election) -> Result<(), AdminError> {
+    let preferred = partition.slots(rotation).first().copied();
     match election {
         Election::Preferred if partition.leader == preferred => Err(AdminError::ElectionNotNeeded),
-        Election::Preferred if partition.first_live(home) != preferred => {
+        Election::Preferred if partition.first_live(rotation) != preferred => {
             Err(AdminError::PreferredLeaderStopped)
         }
         Election::Preferred => {

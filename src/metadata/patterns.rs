@@ -17,10 +17,10 @@ use crate::storage::DiskGate;
 
 /// Past this, the pattern that was used longest ago is forgotten, and starts again if it comes back.
 const MAX_PATTERNS: usize = 1000;
-/// So that a costly pattern over many topics gives other work its turns.
+/// Names are matched this many at a time, so that a costly pattern over many topics gives other work its turns.
 const NAMES_PER_SLICE: usize = 64;
 
-/// The most recently used last.
+/// The matcher of each pattern, with the most recently used one last.
 #[derive(Default)]
 pub(super) struct Patterns(Mutex<IndexMap<StrBytes, Arc<Matcher>>>);
 

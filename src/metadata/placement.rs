@@ -1,14 +1,15 @@
-//! Which brokers a partition is said to be on, and which of them leads it.
+//! Which brokers hold a partition's replicas, and which of them leads it. Kafka's counterpart is `ReplicaPlacer`.
 
 use super::brokers::{Brokers, Slot};
 use super::{AdminError, MetadataImage};
 use crate::protocol::LeaderEpoch;
 
-/// What was asked for. It is kept as it is while the folder is used with too few brokers for it.
+/// The replicas as the request asked for them. They stay stored like this even while there are too few brokers.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Replicas {
-    /// This many, in turn over however many brokers there are.
+    /// This many replicas, on consecutive brokers of however many there are.
     Spread(u16),
+    /// A manual assignment.
     Chosen(Vec<Slot>),
 }
 
@@ -19,7 +20,7 @@ pub(super) struct StoredPartition {
     pub leader: Option<Slot>,
 }
 
-/// A stored partition among the brokers that there are. Its in-sync replicas are those that are live.
+/// A partition as clients see it, with broker ids in place of slots. Its in-sync replicas are those that are live.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Placement {
     pub replicas: Vec<i32>,
@@ -34,23 +35,24 @@ pub(crate) enum Layout {
         partitions: usize,
         factor: u16,
     },
-    /// Each partition's brokers, checked.
+    /// A manual assignment for each partition, which has been checked.
     Chosen(Vec<Vec<Slot>>),
 }
 
-/// Where a partition's replicas begin if they are spread. It follows from the name, so that tests repeat.
+/// The order in which a partition's replicas are spread over the brokers. It follows from the topic's name and the
+/// partition's index, so that a test gets the same leaders in every run.
 #[derive(Clone, Copy)]
-pub(super) struct Home {
+pub(super) struct Rotation {
     pub brokers: Brokers,
     first: usize,
 }
 
-impl Home {
+impl Rotation {
     pub fn of(topic: &str, index: usize, brokers: Brokers) -> Self {
         Self { brokers, first: java_hash(topic).unsigned_abs() as usize + index }
     }
 
-    /// Every slot, from this one on.
+    /// Every slot, starting with the partition's preferred one.
     fn slots(self) -> impl Iterator<Item = Slot> {
         let count = self.brokers.count();
         (0..count).map(move |step| ((self.first + step) % count) as Slot)
@@ -73,23 +75,23 @@ impl Default for StoredPartition {
 }
 
 impl StoredPartition {
-    fn new(replicas: Replicas, home: Home) -> Self {
-        let unled = Self { replicas, ..Self::default() };
-        Self { leader: unled.first_live(home), ..unled }
+    fn new(replicas: Replicas, rotation: Rotation) -> Self {
+        let without_leader = Self { replicas, ..Self::default() };
+        Self { leader: without_leader.first_live(rotation), ..without_leader }
     }
 
-    /// The preferred leader first.
-    pub fn slots(&self, home: Home) -> Vec<Slot> {
+    /// The replicas' slots, with the preferred leader first.
+    pub fn slots(&self, rotation: Rotation) -> Vec<Slot> {
         match &self.replicas {
-            Replicas::Chosen(slots) if slots.iter().all(|slot| home.brokers.slots().contains(slot)) => {
+            Replicas::Chosen(slots) if slots.iter().all(|slot| rotation.brokers.slots().contains(slot)) => {
                 slots.clone()
             }
-            replicas => home.slots().take(replicas.factor()).collect(),
+            replicas => rotation.slots().take(replicas.factor()).collect(),
         }
     }
 
-    pub fn first_live(&self, home: Home) -> Option<Slot> {
-        self.slots(home).into_iter().find(|slot| home.brokers.is_live_at(*slot))
+    pub fn first_live(&self, rotation: Rotation) -> Option<Slot> {
+        self.slots(rotation).into_iter().find(|slot| rotation.brokers.is_live_at(*slot))
     }
 
     pub fn elect(&mut self, leader: Option<Slot>) {
@@ -98,18 +100,20 @@ impl StoredPartition {
         }
     }
 
-    /// Keeps the leader if it is a live replica.
-    pub fn mend_leader(&mut self, home: Home) {
-        if !self.leader.is_some_and(|slot| self.slots(home).contains(&slot) && home.brokers.is_live_at(slot))
+    /// Keeps the leader if it is a live replica, and otherwise elects the first live replica, if there is one.
+    pub fn ensure_live_leader(&mut self, rotation: Rotation) {
+        if !self
+            .leader
+            .is_some_and(|slot| self.slots(rotation).contains(&slot) && rotation.brokers.is_live_at(slot))
         {
-            self.elect(self.first_live(home));
+            self.elect(self.first_live(rotation));
         }
     }
 
-    pub fn placement(&self, home: Home) -> Placement {
-        let id_of = |slot| home.brokers.id_of(slot);
+    pub fn placement(&self, rotation: Rotation) -> Placement {
+        let id_of = |slot| rotation.brokers.id_of(slot);
         Placement {
-            replicas: self.slots(home).into_iter().map(id_of).collect(),
+            replicas: self.slots(rotation).into_iter().map(id_of).collect(),
             leader: self.leader.map(id_of),
             epoch: self.epoch,
         }
@@ -131,29 +135,29 @@ impl Layout {
         }
     }
 
-    /// The partitions that follow on a topic's `present` ones.
+    /// Places new partitions, which are numbered after the `present` ones that the topic has.
     pub(super) fn lay_out(&self, topic: &str, present: usize, brokers: Brokers) -> Vec<StoredPartition> {
         let lay_out_one = |added: usize| {
-            let home = Home::of(topic, present + added, brokers);
+            let rotation = Rotation::of(topic, present + added, brokers);
             let replicas = match self {
                 Self::Chosen(partitions) => Replicas::Chosen(partitions[added].clone()),
                 Self::Spread { factor, .. } => Replicas::Spread(*factor),
             };
-            let partition = StoredPartition::new(replicas, home);
+            let partition = StoredPartition::new(replicas, rotation);
             if partition.leader.is_some() {
                 return partition;
             }
             // A new partition is not put on stopped brokers alone.
-            let from_live = home.slots().filter(|slot| brokers.is_live_at(*slot)).take(1);
-            let slots = from_live.chain(partition.slots(home)).take(self.factor());
-            StoredPartition::new(Replicas::Chosen(slots.collect()), home)
+            let from_live = rotation.slots().filter(|slot| brokers.is_live_at(*slot)).take(1);
+            let slots = from_live.chain(partition.slots(rotation)).take(self.factor());
+            StoredPartition::new(Replicas::Chosen(slots.collect()), rotation)
         };
         (0..self.partitions()).map(lay_out_one).collect()
     }
 }
 
 impl MetadataImage {
-    /// -1 asks for the default, as in CreateTopics.
+    /// Checks a partition count and a replication factor. As in CreateTopics, -1 asks for the default.
     pub fn spread(&self, partitions: i32, replication_factor: i16) -> Result<Layout, AdminError> {
         let (config, count) = (&self.config, self.brokers.count());
         let or_default = |asked: i32, default: i32| if asked == -1 { default } else { asked };

@@ -15,7 +15,7 @@ const BROKER_SETTINGS: i16 = 1;
 const PRODUCER_IDS: i16 = 2;
 const GROUP_SETTINGS: i16 = 3;
 const VERSION: i16 = 0;
-/// Left out for a partition with one replica, on the first broker.
+/// The tag of a partition's placement, which is left out if it has one replica and that is on the first broker.
 const PLACEMENT_TAG: u32 = 0;
 /// In a group's settings: who named its dead-letter topic, and who asked for copies of the records.
 const TOPIC_SETTER_TAG: u32 = 0;
@@ -30,13 +30,13 @@ pub(super) struct StoredTopic {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum MetadataRecord {
-    /// `None` deletes it.
+    /// A topic's whole state. `None` deletes the topic.
     Topic(Uuid, Option<StoredTopic>),
-    /// For one broker, or with `None` for all.
+    /// The dynamic settings of one broker, or with `None` the defaults of all brokers.
     BrokerSettings(Option<i32>, Overrides),
     /// Producer ids below this may have been given out.
     ProducerIds(i64),
-    /// With none, it is a tombstone.
+    /// A group's own settings. If it has none, the record is a tombstone.
     GroupSettings(String, OwnSettings),
 }
 
@@ -91,7 +91,7 @@ impl StoredRecord for MetadataRecord {
                     overrides: read_overrides(&mut value)?,
                     partitions: value.array(read_partition)?,
                 };
-                // The name becomes part of a path.
+                // The name is checked again, as it becomes part of a path.
                 super::check_topic_name(&topic.name).map_err(|_| Malformed)?;
                 Ok(Self::Topic(key.uuid()?, Some(topic)))
             }

@@ -7,7 +7,7 @@ use rpds::RedBlackTreeMapSync;
 use uuid::Uuid;
 
 use super::Brokers;
-use super::placement::{Home, Placement, StoredPartition};
+use super::placement::{Placement, Rotation, StoredPartition};
 use super::records::StoredTopic;
 use crate::config::Overrides;
 use crate::protocol::StrBytes;
@@ -57,7 +57,8 @@ impl TopicImage {
     /// Where each partition is, among these brokers.
     pub fn placements(&self, brokers: Brokers) -> impl Iterator<Item = Placement> {
         let partitions = self.partitions.iter().enumerate();
-        partitions.map(move |(index, partition)| partition.placement(Home::of(&self.name, index, brokers)))
+        partitions
+            .map(move |(index, partition)| partition.placement(Rotation::of(&self.name, index, brokers)))
     }
 
     /// A copy to edit, which becomes the topic's next record.
@@ -72,7 +73,7 @@ impl TopicImage {
 
 #[derive(Clone, Default)]
 pub(crate) struct TopicsImage {
-    /// Each with the version that created it.
+    /// Each topic is paired with the version that created it.
     by_id: RedBlackTreeMapSync<Uuid, (Arc<TopicImage>, u64)>,
     /// Kafka's metric names cannot tell '.' from '_', so it refuses topics that differ only there. This key has '_' for both.
     by_metric_name: RedBlackTreeMapSync<String, Uuid>,
@@ -100,7 +101,7 @@ impl TopicsImage {
         self.by_id.values().map(|(topic, _)| topic.borrow())
     }
 
-    /// It rises whenever a topic changes.
+    /// A number that rises whenever any topic changes.
     pub fn version(&self) -> u64 {
         self.version
     }

@@ -105,7 +105,11 @@ impl BrokerPorts {
 impl Server {
     /// Carries out the HTTP port's orders to stop and start brokers, one at a time. Stopping a stopped broker, or
     /// starting a live one, does nothing.
-    pub async fn obey(self: Arc<Self>, mut brokers: Vec<BrokerPorts>, mut orders: crate::http::Orders) {
+    pub async fn run_broker_commands(
+        self: Arc<Self>,
+        mut brokers: Vec<BrokerPorts>,
+        mut orders: crate::http::BrokerCommands,
+    ) {
         while let Some((id, is_live, done)) = orders.recv().await {
             if let Some(broker) = brokers.iter_mut().find(|broker| broker.id == id) {
                 let _ = done.send(self.set_live(broker, is_live).await);

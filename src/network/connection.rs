@@ -18,9 +18,9 @@ use bytes::Bytes;
 use super::Server;
 use super::frames::FrameReader;
 use super::login::log_in;
-use super::writer::ResponseWriter;
 use super::stream::Stream;
-use crate::api::{self, SaslAuthenticator, FatalRequestError, LoginError, Peer, Reply, Session};
+use super::writer::ResponseWriter;
+use crate::api::{self, FatalRequestError, LoginError, Peer, Reply, SaslAuthenticator, Session};
 use crate::config::BrokerConfig;
 use crate::security::ListenerLogins;
 
@@ -113,7 +113,8 @@ pub(super) async fn serve(
         session: None,
     };
     let served = connection.run().await;
-    if matches!(served, Err(CloseReason::Request(_) | CloseReason::Login(_) | CloseReason::Oversized { .. })) {
+    if matches!(served, Err(CloseReason::Request(_) | CloseReason::Login(_) | CloseReason::Oversized { .. }))
+    {
         // The requests before the bad one still get their responses.
         let _ = tokio::time::timeout(config.max_stall, connection.flush()).await;
     }
@@ -234,7 +235,10 @@ async fn run_until_parked(mut call: api::DispatchedRequest<'_>, peer: &Peer) {
 }
 
 /// Waits for the first deferred reply, then moves it and the ready ones behind it to the writer. It is safe to cancel.
-async fn queue_ready_replies(deferred: &mut VecDeque<Reply>, writer: &mut ResponseWriter<'_>) -> Result<(), CloseReason> {
+async fn queue_ready_replies(
+    deferred: &mut VecDeque<Reply>,
+    writer: &mut ResponseWriter<'_>,
+) -> Result<(), CloseReason> {
     let waiting = deferred.len();
     poll_fn(|cx| {
         while let Some(reply) = deferred.pop_front() {

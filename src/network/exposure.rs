@@ -4,7 +4,11 @@ use super::Bound;
 use crate::config::Layers;
 
 /// Returns a warning for each such port.
-pub(crate) fn open_doors(layers: &Layers, listeners: &[Bound], http: Option<&Bound>) -> Vec<String> {
+pub(crate) fn unauthenticated_port_warnings(
+    layers: &Layers,
+    listeners: &[Bound],
+    http: Option<&Bound>,
+) -> Vec<String> {
     // The HTTP port follows the first listener's rules for certificates, and asks for a password if any listener does.
     let http_needs_login = listeners.first().is_some_and(|first| first.listener.needs_login(layers))
         || listeners.iter().any(|bound| bound.listener.protocol.has_sasl);

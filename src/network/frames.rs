@@ -41,7 +41,12 @@ pub(super) struct FrameReader<'a> {
 }
 
 impl<'a> FrameReader<'a> {
-    pub fn new(socket: Reader<'a>, config: &'a BrokerConfig, budget: &'a RequestMemory, clock: &'a Clock) -> Self {
+    pub fn new(
+        socket: Reader<'a>,
+        config: &'a BrokerConfig,
+        budget: &'a RequestMemory,
+        clock: &'a Clock,
+    ) -> Self {
         Self {
             socket,
             config,

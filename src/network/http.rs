@@ -78,7 +78,9 @@ impl Server {
             return port.serve_connection(stream, caller(None), config.max_stall).await;
         };
         match accept_tls(acceptor, stream, config.max_stall).await {
-            Ok((stream, principal)) => port.serve_connection(stream, caller(principal), config.max_stall).await,
+            Ok((stream, principal)) => {
+                port.serve_connection(stream, caller(principal), config.max_stall).await
+            }
             Err(closed) => self.log(address, closed),
         }
     }

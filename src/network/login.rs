@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use super::connection::CloseReason;
 use super::frames::FrameReader;
 use super::writer::ResponseWriter;
-use crate::api::{SaslAuthenticator, LoginFailure, Session};
+use crate::api::{LoginFailure, SaslAuthenticator, Session};
 use crate::security::ListenerLogins;
 
 /// How long to stay open after a failure. kafka-python drops a response that it reads together with the end of the

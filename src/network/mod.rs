@@ -4,7 +4,6 @@
 //! connection is one task, which passes its requests to `api` in order. A bad request closes its own connection, and
 //! affects no other.
 
-mod quotas;
 mod advertise;
 mod bind;
 mod brokers;
@@ -17,10 +16,11 @@ mod handshake;
 #[cfg(feature = "http")]
 mod http;
 mod login;
-mod writer;
+mod quotas;
 mod stream;
 #[cfg_attr(not(feature = "tls"), path = "tls_session_absent.rs")]
 mod tls_session;
+mod writer;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -28,19 +28,19 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub(crate) use quotas::Descriptors;
 pub(crate) use bind::{BindError, Bound};
 pub(crate) use brokers::BrokerPorts;
-pub(crate) use exposure::open_doors;
+pub(crate) use exposure::unauthenticated_port_warnings;
+pub(crate) use quotas::Descriptors;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tracing::{debug, warn};
 
-use self::quotas::ConnectionQuotas;
 use self::brokers::BoundListener;
 use self::budget::RequestMemory;
 use self::connection::CloseReason;
+use self::quotas::ConnectionQuotas;
 use self::stream::Stream;
 use crate::api::{KafkaApis, Peer};
 use crate::config::{BrokerConfig, Listener};
@@ -118,8 +118,8 @@ impl Server {
             broker_id: BrokerId(endpoint.broker_id),
             advertised_host: host.into(),
             advertised_ports: endpoint.advertised_ports.clone(),
-            has_come_back: false.into(),
-            is_named: false.into(),
+            has_reached_advertised_address: false.into(),
+            has_reported_client_id: false.into(),
             parked: false.into(),
         };
         let _listed = self.apis.shared.metrics.connect(
@@ -164,8 +164,7 @@ impl Server {
     ) -> Result<Stream, CloseReason> {
         let Some(acceptor) = self.tls.acceptor(listener) else { return Ok(Stream::plain(socket)) };
         // The handshake is boxed, or the task of every plaintext connection would reserve room for it.
-        let (stream, principal) =
-            Box::pin(handshake::accept_tls(acceptor, socket, config.max_stall)).await?;
+        let (stream, principal) = Box::pin(handshake::accept_tls(acceptor, socket, config.max_stall)).await?;
         if let Some(principal) = principal {
             peer.principal.get_or_init(|| principal);
         }

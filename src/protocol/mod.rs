@@ -16,5 +16,5 @@ pub(crate) use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, M
 pub(crate) use kafka_protocol::{ResponseError, messages};
 pub(crate) use pattern::whole_match;
 pub(crate) use reader::{Malformed, Reader};
-pub(crate) use types::{LeaderEpoch, Offset, Producer, own, random_id, read_id, spell_id};
+pub(crate) use types::{LeaderEpoch, Offset, Producer, decode_id, format_id, own, random_id};
 pub(crate) use writer::{StringTooLong, Writer};

@@ -59,19 +59,19 @@ impl Producer {
 pub(crate) fn random_id() -> Uuid {
     loop {
         let id = Uuid::new_v4();
-        if !spell_id(id).contains('-') {
+        if !format_id(id).contains('-') {
             return id;
         }
     }
 }
 
 /// Formats an id as Kafka prints it, in URL-safe base64.
-pub(crate) fn spell_id(id: Uuid) -> String {
+pub(crate) fn format_id(id: Uuid) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(id)
 }
 
-/// The reverse of [`spell_id`].
-pub(crate) fn read_id(text: &str) -> Option<Uuid> {
+/// The reverse of [`format_id`].
+pub(crate) fn decode_id(text: &str) -> Option<Uuid> {
     Uuid::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()
 }
 

@@ -73,7 +73,8 @@ impl<'a> Inflater<'a> {
             match self.step()? {
                 Some(0) => {}
                 Some(size) => {
-                    self.remaining_bytes = self.remaining_bytes.checked_sub(size).ok_or(RecordError::InflatesTooFar)?;
+                    self.remaining_bytes =
+                        self.remaining_bytes.checked_sub(size).ok_or(RecordError::InflatesTooFar)?;
                     return Ok(size);
                 }
                 None => {

@@ -112,14 +112,14 @@ impl Partition {
         self.gate().write(|| self.append_as_coordinator(batch, now)).await
     }
 
-    /// Appends a batch that the broker made, and blocks meanwhile. It is for a coordinator's shard, which is the only
-    /// writer of its partition and is already inside the gate.
+    /// Appends a batch that the broker made, and blocks meanwhile, so the caller must be inside `DiskGate::write`. It
+    /// must also hold the partition's write turn, or be a coordinator's shard, which is its partition's only writer.
     pub fn append_as_coordinator(
         self: &Arc<Self>,
         batch: Batch,
         now: Timestamp,
     ) -> Result<Appended, LogError> {
-        self.announce(self.log.append_own(batch, now))
+        self.announce(self.log.append_internal(batch, now))
     }
 
     /// Returns the batch as it is to be stored: in the topic's codec, and with its timestamps put right.
@@ -136,7 +136,9 @@ impl Partition {
             |checked: &Result<_, _>| matches!(checked, Err(BatchError::Records(RecordError::InflatesTooFar)));
         let keeps_codec = rules.codec.is_none() || rules.codec == batch.header.codec();
         let mut least_bytes = batch.payload.len();
-        if keeps_codec && least_bytes <= QUICK_CHECK_BYTES && !schema_rules.is_some_and(SchemaRules::compiles)
+        if keeps_codec
+            && least_bytes <= QUICK_CHECK_BYTES
+            && !schema_rules.is_some_and(SchemaRules::needs_compiled_schema)
         {
             let checked = check_within(QUICK_CHECK_BYTES);
             if !is_too_large(&checked) {
@@ -147,6 +149,7 @@ impl Partition {
         self.gate().inflate(BatchSource::Request, least_bytes, check_within, is_too_large).await
     }
 
+    /// Wakes waiting fetches and schedules a flush after an append, or reports its error. Returns the result unchanged.
     fn announce(self: &Arc<Self>, appended: Result<Appended, LogError>) -> Result<Appended, LogError> {
         match &appended {
             Ok(_) => {

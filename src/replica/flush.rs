@@ -15,7 +15,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_secs(5);
 
 struct Flush {
     partition: Weak<Partition>,
-    /// From here on it may join another partition's flush, as syncs are cheaper together.
+    /// From this time on, the partition may join another partition's flush, as syncs are cheaper together.
     earliest: Instant,
     due: Instant,
 }

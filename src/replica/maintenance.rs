@@ -12,7 +12,7 @@ use crate::storage::{Durability, LastStop, Log, flush_together};
 /// Fewer partitions than this are not worth a thread of their own during recovery.
 const MIN_PARTITIONS_PER_THREAD: usize = 32;
 const MAX_RECOVERY_THREADS: usize = 8;
-/// A flush can fail for a reason that passes, such as a lack of descriptors.
+/// A failed flush is tried again after this long, as its cause may pass, such as a lack of file descriptors.
 const FLUSH_RETRY_MS: i64 = 1000;
 
 impl ReplicaManager {

@@ -172,10 +172,15 @@ impl MetadataPublisher for ReplicaManager {
                 for topic in image.topics.iter() {
                     self.put_topic(image, topic);
                 }
-                // The cleaner may be asleep for an interval that has just been shortened.
-                self.store.compaction_wanted.notify_one();
             }
             MetadataDelta::Other => {}
+        }
+    }
+
+    fn after_publish(&self, delta: MetadataDelta) {
+        if delta == MetadataDelta::BrokerConfig {
+            // The cleaner may be asleep for an interval that has just been shortened.
+            self.store.compaction_wanted.notify_one();
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! - The [`ReplicaManager`] mirrors the metadata's topics as [`Topic`]s with [`Partition`]s, and keeps their logs.
 //! - A client's records reach a log only through [`Partition::append_as_leader`], whoever the writer is. The
-//!   coordinators' own records and transaction markers come through [`Partition::append_as_coordinator`].
+//!   coordinators' own records and transaction markers come through [`Partition::append_as_coordinator`], unchecked.
 //! - Readers see records below the high watermark, and wait for more with a [`Watch`].
 
 mod append;

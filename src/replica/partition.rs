@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
 use super::flush::FlushScheduler;
-use super::sync::GroupCommit;
+use super::sync::SharedSync;
 use super::{Reader, SchemaValidator, Traffic};
 use crate::clock::Clock;
 use crate::config::TopicConfig;
@@ -41,7 +41,7 @@ pub(crate) struct Partition {
     pub(super) read_turns: Semaphore,
     delete_turn: Semaphore,
     pub(super) readers: Mutex<Vec<Arc<dyn Reader>>>,
-    pub(super) commit: Mutex<GroupCommit>,
+    pub(super) commit: Mutex<SharedSync>,
     pub(super) committed: Notify,
     pub(super) is_flush_scheduled: AtomicBool,
 }

@@ -1,4 +1,5 @@
-//! The ways to read a partition. The asynchronous ones wait for a turn, and hold no thread meanwhile.
+//! The ways to read a partition. The asynchronous ones wait for a turn, which is one of the partition's few permits to
+//! read, and hold no thread meanwhile.
 
 use std::ops::ControlFlow;
 
@@ -6,8 +7,8 @@ use super::Partition;
 use crate::protocol::{LeaderEpoch, Offset, Producer};
 use crate::record::{Batch, Marker};
 use crate::storage::{
-    BatchSource, Bounds, Entry, FileSlice, Found, Log, LogError, Outlined, ProducerState, Read, ReadLimit,
-    StoredRecord, TimeQuery, replay,
+    BatchSlice, BatchSource, Bounds, Entry, FileSlice, Log, LogError, ProducerState, Read, ReadLimit,
+    StoredRecord, TimeQuery, TimestampAndOffset, replay,
 };
 
 /// A lookup by time in a batch of up to this size is as quick as any other read.
@@ -24,7 +25,7 @@ impl Partition {
         self.log.end_offset()
     }
 
-    /// Fetch. A reader that has caught up is answered without a turn, and so without waiting for a write.
+    /// Reads for a Fetch. A reader that has caught up is answered without a turn, and so without waiting for a write.
     pub async fn read(&self, offset: Offset, limit: ReadLimit) -> Result<Read, LogError> {
         match self.log.read_at_end(offset, limit.isolation) {
             Some(read) => Ok(read),
@@ -38,7 +39,7 @@ impl Partition {
         offset: Offset,
         reach: i64,
         limit: ReadLimit,
-    ) -> Result<Vec<Outlined>, LogError> {
+    ) -> Result<Vec<BatchSlice>, LogError> {
         match self.log.read_at_end(offset, limit.isolation) {
             Some(_) => Ok(Vec::new()),
             None => self.in_turn(|log| log.outline(offset, reach, limit)).await,
@@ -50,7 +51,7 @@ impl Partition {
         self.in_turn(|_| records.read()).await
     }
 
-    pub async fn find_by_time(&self, query: TimeQuery) -> Result<Option<Found>, LogError> {
+    pub async fn find_by_time(&self, query: TimeQuery) -> Result<Option<TimestampAndOffset>, LogError> {
         let is_too_large = |found: &Result<_, _>| matches!(found, Err(LogError::InflatesTooFar));
         let found = self.in_turn(|log| log.find_within(query, QUICK_LOOKUP_BYTES)).await;
         if !is_too_large(&found) {
@@ -135,18 +136,21 @@ impl BlockingReader<'_> {
         offset: Offset,
         reach: i64,
         limit: ReadLimit,
-    ) -> Result<Vec<Outlined>, LogError> {
+    ) -> Result<Vec<BatchSlice>, LogError> {
         self.0.outline(offset, reach, limit)
     }
 
     /// The first record whose timestamp is at least `time`.
-    pub fn find_by_time(self, time: crate::clock::Timestamp) -> Result<Option<Found>, LogError> {
+    pub fn find_by_time(self, time: crate::clock::Timestamp) -> Result<Option<TimestampAndOffset>, LogError> {
         self.0.find_within(TimeQuery::AtOrAfter(time), crate::record::MAX_INFLATED_BYTES)
     }
 
     /// Whether readers of committed records get this batch.
-    pub fn fate_of(self, header: &crate::record::BatchHeader) -> Result<crate::storage::Fate, LogError> {
-        self.0.fate_of(header)
+    pub fn visibility_of(
+        self,
+        header: &crate::record::BatchHeader,
+    ) -> Result<crate::storage::Visibility, LogError> {
+        self.0.visibility_of(header)
     }
 
     /// Where this producer's open transaction begins.

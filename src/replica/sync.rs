@@ -6,8 +6,9 @@ use super::Partition;
 use crate::protocol::Offset;
 use crate::storage::LogError;
 
+/// The progress of a partition's shared syncs.
 #[derive(Default)]
-pub(super) struct GroupCommit {
+pub(super) struct SharedSync {
     is_running: bool,
     wanted: Offset,
     reached: Offset,

@@ -33,11 +33,12 @@ impl Traffic {
         }
     }
 
+    /// Begins a new period for [`Self::recent_records`].
     pub fn mark(&self) {
         self.marks[0].store(self.marks[1].swap(self.records_in.load(Relaxed), Relaxed), Relaxed);
     }
 
-    /// Since the mark before the last.
+    /// The records written in this period and the one before it.
     pub fn recent_records(&self) -> u64 {
         self.records_in.load(Relaxed).saturating_sub(self.marks[0].load(Relaxed))
     }

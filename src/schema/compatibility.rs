@@ -2,7 +2,7 @@
 //! `CompatibilityChecker`.
 
 use super::formats::{Roles, Schema};
-use super::{Definition, Entry, Level, RegistryError, Schemas, VersionChoice, Visible};
+use super::{CompatibilityLevel, Definition, Entry, LookupFilter, RegistryError, Schemas, VersionId};
 
 impl Schemas {
     /// Lists the reasons why the subject would refuse this schema. It is checked against one version or, if `against`
@@ -10,21 +10,21 @@ impl Schemas {
     pub fn test(
         &self,
         subject: &str,
-        against: Option<VersionChoice>,
+        against: Option<VersionId>,
         definition: Definition,
         normalize: bool,
     ) -> Result<Vec<String>, RegistryError> {
         let versions = match against {
-            None => self.versions(subject, Visible::Live).collect(),
-            Some(VersionChoice::Latest) => Vec::from_iter(self.latest_version(subject, Visible::Live)),
-            Some(VersionChoice::Number(number)) => {
+            None => self.versions(subject, LookupFilter::Live).collect(),
+            Some(VersionId::Latest) => Vec::from_iter(self.latest_version(subject, LookupFilter::Live)),
+            Some(VersionId::Number(number)) => {
                 vec![
-                    self.entry(subject, number, Visible::Live)
+                    self.entry(subject, number, LookupFilter::Live)
                         .ok_or(RegistryError::UnknownVersion(number))?,
                 ]
             }
         };
-        let (_, schema) = self.canonicalize(subject, definition, normalize, Visible::Live)?;
+        let (_, schema) = self.canonicalize(subject, definition, normalize, LookupFilter::Live)?;
         self.incompatibilities(subject, &schema, &versions)
     }
 
@@ -35,7 +35,7 @@ impl Schemas {
         new: &Schema,
         versions: &[Entry<'_>],
     ) -> Result<Vec<String>, RegistryError> {
-        use Level::*;
+        use CompatibilityLevel::*;
         let level = self.config(Some(subject)).compatibility.unwrap_or_default();
         let depth = match level {
             None => 0,
@@ -45,10 +45,12 @@ impl Schemas {
         for entry in versions.iter().rev().take(depth) {
             let (old, mut incompatibilities) = (self.compiled(entry.schema)?, Vec::new());
             if !matches!(level, Forward | ForwardTransitive) {
-                incompatibilities.extend(new.incompatibilities_reading(&old, Roles { reader: "new", writer: "old" }));
+                incompatibilities
+                    .extend(new.incompatibilities_reading(&old, Roles { reader: "new", writer: "old" }));
             }
             if !matches!(level, Backward | BackwardTransitive) {
-                incompatibilities.extend(old.incompatibilities_reading(new, Roles { reader: "old", writer: "new" }));
+                incompatibilities
+                    .extend(old.incompatibilities_reading(new, Roles { reader: "old", writer: "new" }));
             }
             if incompatibilities.is_empty() {
                 continue;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::formats::{Import, Schema};
-use super::{Definition, Reference, RegistryError, Schemas, StoredSchema, Visible};
+use super::{Definition, LookupFilter, Reference, RegistryError, Schemas, StoredSchema};
 
 /// The limit on a schema's direct and indirect references together.
 pub(super) const MAX_REFERENCES: usize = 100;
@@ -55,7 +55,7 @@ impl Schemas {
         if let Some(cached) = self.compiled.0.lock().by_id.get(&stored.id) {
             return Ok(cached.clone());
         }
-        let (schema, source_bytes) = self.compile_with(&stored.definition, Visible::All)?;
+        let (schema, source_bytes) = self.compile_with(&stored.definition, LookupFilter::All)?;
         let weight = schema.weight(source_bytes);
         let cached = (Arc::new(schema), weight);
         self.compiled.0.lock().insert(stored.id, cached.clone());
@@ -67,9 +67,10 @@ impl Schemas {
     pub(super) fn compile_with(
         &self,
         definition: &Definition,
-        visible: Visible,
+        visible: LookupFilter,
     ) -> Result<(Schema, usize), RegistryError> {
-        let mut resolver = ReferenceResolver { schemas: self, root: definition, path: Vec::new(), imports: Vec::new() };
+        let mut resolver =
+            ReferenceResolver { schemas: self, root: definition, path: Vec::new(), imports: Vec::new() };
         for reference in &definition.references {
             resolver.import(reference, visible)?;
         }
@@ -94,7 +95,7 @@ struct ReferenceResolver<'a> {
 }
 
 impl<'a> ReferenceResolver<'a> {
-    fn import(&mut self, reference: &'a Reference, visible: Visible) -> Result<(), RegistryError> {
+    fn import(&mut self, reference: &'a Reference, visible: LookupFilter) -> Result<(), RegistryError> {
         let Reference { name, subject, version } = reference;
         let refuse = |problem: &str| {
             RegistryError::invalid(format!(
@@ -120,7 +121,7 @@ impl<'a> ReferenceResolver<'a> {
         }
         self.path.push(reference);
         for inner in &definition.references {
-            self.import(inner, Visible::All)?;
+            self.import(inner, LookupFilter::All)?;
         }
         self.path.pop();
         self.imports.push(Import { name, text: &definition.text });

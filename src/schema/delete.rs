@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::records::RegistryRecord;
 use super::schemas::Version;
 use super::settings::Settings;
-use super::{Decision, Entry, RegistryError, Schemas, VersionChoice, Visible};
+use super::{Decision, Entry, LookupFilter, RegistryError, Schemas, VersionId};
 
 impl Schemas {
     /// Decides a soft or permanent delete of one version. The answer is the version's number.
     pub fn delete_version(
         &self,
         subject: &str,
-        choice: VersionChoice,
+        choice: VersionId,
         is_permanent: bool,
     ) -> Result<Decision<i32>, RegistryError> {
         let visible =
-            if choice == VersionChoice::Latest && !is_permanent { Visible::Live } else { Visible::All };
+            if choice == VersionId::Latest && !is_permanent { LookupFilter::Live } else { LookupFilter::All };
         let entry = self.version(subject, choice, visible)?;
         if entry.is_deleted && !is_permanent {
             return Err(RegistryError::VersionSoftDeleted(subject.into(), entry.version));
@@ -25,7 +25,8 @@ impl Schemas {
         if is_permanent && !entry.is_deleted {
             return Err(RegistryError::VersionNotSoftDeleted(subject.into(), entry.version));
         }
-        let records = if is_permanent { self.hard_delete(&[entry])? } else { self.soft_delete(subject, &[entry]) };
+        let records =
+            if is_permanent { self.hard_delete(&[entry])? } else { self.soft_delete(subject, &[entry]) };
         Ok(Decision(records, entry.version))
     }
 
@@ -35,24 +36,26 @@ impl Schemas {
         subject: &str,
         is_permanent: bool,
     ) -> Result<Decision<Vec<i32>>, RegistryError> {
-        self.require_subject(subject, Visible::All)?;
-        let entries =
-            Vec::from_iter(self.versions(subject, if is_permanent { Visible::All } else { Visible::Live }));
+        self.require_subject(subject, LookupFilter::All)?;
+        let entries = Vec::from_iter(
+            self.versions(subject, if is_permanent { LookupFilter::All } else { LookupFilter::Live }),
+        );
         if entries.is_empty() {
             return Err(RegistryError::SubjectSoftDeleted(subject.into()));
         }
         self.check_deletable(subject, &entries)?;
-        if is_permanent && self.has_subject(subject, Visible::Live) {
+        if is_permanent && self.has_subject(subject, LookupFilter::Live) {
             return Err(RegistryError::SubjectNotSoftDeleted(subject.into()));
         }
-        let records = if is_permanent { self.hard_delete(&entries)? } else { self.soft_delete(subject, &entries) };
+        let records =
+            if is_permanent { self.hard_delete(&entries)? } else { self.soft_delete(subject, &entries) };
         Ok(Decision(records, entries.iter().map(|entry| entry.version).collect()))
     }
 
     fn check_deletable(&self, subject: &str, entries: &[Entry<'_>]) -> Result<(), RegistryError> {
         self.require_writable(Some(subject))?;
         for entry in entries {
-            check_unreferenced(entry, self.referrers(subject, entry.version, Visible::Live))?;
+            check_unreferenced(entry, self.referrers(subject, entry.version, LookupFilter::Live))?;
         }
         Ok(())
     }
@@ -64,7 +67,7 @@ impl Schemas {
             records.push(RegistryRecord::Version(subject.into(), entry.version, Some(deleted)));
         }
         // A subject loses its config and mode with its last live version.
-        if self.versions(subject, Visible::Live).count() == entries.len() {
+        if self.versions(subject, LookupFilter::Live).count() == entries.len() {
             records.push(RegistryRecord::Settings(Some(subject.into()), Settings::default()));
         }
         records
@@ -78,10 +81,10 @@ impl Schemas {
         for entry in entries {
             *deleted_uses.entry(entry.schema.id).or_default() += 1;
         }
-        deleted_uses.retain(|id, count| self.uses_of(*id, Visible::All).nth(*count).is_none());
+        deleted_uses.retain(|id, count| self.uses_of(*id, LookupFilter::All).nth(*count).is_none());
         let deleted_ids = BTreeSet::from_iter(deleted_uses.into_keys());
         for entry in entries {
-            let referrers = self.referrers(entry.subject, entry.version, Visible::All);
+            let referrers = self.referrers(entry.subject, entry.version, LookupFilter::All);
             check_unreferenced(entry, referrers.filter(|id| !deleted_ids.contains(id)))?;
         }
         let versions = entries.iter().map(RegistryRecord::version_tombstone);

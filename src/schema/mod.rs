@@ -25,9 +25,9 @@ use std::sync::Arc;
 
 pub(crate) use error::{LoadError, RegistryError};
 pub(crate) use formats::Format;
-pub(crate) use register::{MAX_SCHEMA_BYTES, Registration, Vetted};
-pub(crate) use schemas::{Definition, Entry, Reference, Schemas, StoredSchema, VersionChoice, Visible};
-pub(crate) use settings::{Config, Level, Mode};
+pub(crate) use register::{CheckedRegistration, MAX_SCHEMA_BYTES, Registration};
+pub(crate) use schemas::{Definition, Entry, LookupFilter, Reference, Schemas, StoredSchema, VersionId};
+pub(crate) use settings::{CompatibilityLevel, Config, Mode};
 pub(crate) use validator::{Validator, split_schema_id};
 
 use self::records::RegistryRecord;

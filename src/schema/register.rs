@@ -4,7 +4,7 @@ use super::compile::MAX_REFERENCES;
 use super::formats::Schema;
 use super::records::RegistryRecord;
 use super::schemas::Version;
-use super::{Decision, Definition, Entry, Mode, RegistryError, Schemas, StoredSchema, Visible};
+use super::{Decision, Definition, Entry, LookupFilter, Mode, RegistryError, Schemas, StoredSchema};
 
 pub(crate) const MAX_SCHEMA_BYTES: usize = 1 << 20;
 const MAX_SUBJECT_BYTES: usize = 1024;
@@ -20,8 +20,8 @@ pub(crate) struct Registration {
     pub version: Option<i32>,
 }
 
-/// The result of [`Schemas::vet`], which is the expensive part of a registration.
-pub(crate) enum Vetted {
+/// The result of [`Schemas::check_registration`], which is the expensive part of a registration.
+pub(crate) enum CheckedRegistration {
     /// The subject already has the schema, as this version.
     Known(i32, StoredSchema),
     /// The schema may be registered under the subject. This is the definition to store.
@@ -51,14 +51,14 @@ impl Schemas {
         subject: &str,
         mut definition: Definition,
         normalize: bool,
-        visible: Visible,
+        visible: LookupFilter,
     ) -> Result<(Definition, Schema), RegistryError> {
         check_size(&definition)?;
         if definition.text.trim().is_empty() {
             return Err(RegistryError::invalid("Empty schema"));
         }
         for reference in definition.references.iter_mut().filter(|reference| reference.version == -1) {
-            let latest = self.latest_version(&reference.subject, Visible::Live);
+            let latest = self.latest_version(&reference.subject, LookupFilter::Live);
             reference.version = latest.map_or(-1, |entry| entry.version);
         }
         let (mut schema, _) = self.compile_with(&definition, visible)?;
@@ -82,17 +82,22 @@ impl Schemas {
         subject: &str,
         definition: Definition,
         normalize: bool,
-        visible: Visible,
+        visible: LookupFilter,
     ) -> Result<Entry<'_>, RegistryError> {
         self.require_subject(subject, visible)?;
-        let (definition, schema) = self.canonicalize(subject, definition, normalize, Visible::All)?;
+        let (definition, schema) = self.canonicalize(subject, definition, normalize, LookupFilter::All)?;
         self.find_version(&Vec::from_iter(self.versions(subject, visible)), &definition, &schema)
             .ok_or(RegistryError::UnknownSchema)
     }
 
     /// Finds the newest of `entries` that has this schema. A definition without references also matches an Avro schema
     /// that has some, because Java's generated classes send their schema with the referenced types inlined.
-    fn find_version<'a>(&self, entries: &[Entry<'a>], definition: &Definition, schema: &Schema) -> Option<Entry<'a>> {
+    fn find_version<'a>(
+        &self,
+        entries: &[Entry<'a>],
+        definition: &Definition,
+        schema: &Schema,
+    ) -> Option<Entry<'a>> {
         let guid = definition.guid();
         if let Some(entry) = entries.iter().rfind(|entry| entry.schema.guid == guid) {
             return Some(*entry);
@@ -110,19 +115,25 @@ impl Schemas {
 
     /// Compiles the schema and checks its compatibility with the subject's versions. This part of a registration can
     /// take a long time, so it runs on a snapshot while other requests change the registry.
-    pub fn vet(&self, subject: &str, request: &Registration) -> Result<Vetted, RegistryError> {
+    pub fn check_registration(
+        &self,
+        subject: &str,
+        request: &Registration,
+    ) -> Result<CheckedRegistration, RegistryError> {
         check_subject(subject)?;
         let (definition, schema) =
-            self.canonicalize(subject, request.definition.clone(), request.normalize, Visible::Live)?;
-        let live = Vec::from_iter(self.versions(subject, Visible::Live));
+            self.canonicalize(subject, request.definition.clone(), request.normalize, LookupFilter::Live)?;
+        let live = Vec::from_iter(self.versions(subject, LookupFilter::Live));
         let matches_request = |entry: &Entry<'_>| {
             request.id.is_none_or(|id| id == entry.schema.id)
                 && request.version.is_none_or(|version| version == entry.version)
         };
-        if let Some(entry) =
-            self.find_version(&Vec::from_iter(live.iter().copied().filter(matches_request)), &definition, &schema)
-        {
-            return Ok(Vetted::Known(entry.version, entry.schema.clone()));
+        if let Some(entry) = self.find_version(
+            &Vec::from_iter(live.iter().copied().filter(matches_request)),
+            &definition,
+            &schema,
+        ) {
+            return Ok(CheckedRegistration::Known(entry.version, entry.schema.clone()));
         }
 
         self.check_mode(subject, request.id.is_some())?;
@@ -132,10 +143,11 @@ impl Schemas {
                 return Err(RegistryError::Incompatible { subject: subject.into(), reasons });
             }
         }
-        Ok(Vetted::New(definition))
+        Ok(CheckedRegistration::New(definition))
     }
 
-    /// Whether everything that [`Self::vet`] reads is unchanged since `earlier`, so that its result still holds.
+    /// Whether everything that [`Self::check_registration`] reads is unchanged since `earlier`, so that its
+    /// result still holds.
     pub(super) fn is_check_current(&self, earlier: &Self, subject: &str, request: &Registration) -> bool {
         // Indirectly referenced versions cannot change while the directly referenced ones stay the same.
         let referenced = request.definition.references.iter().map(|reference| reference.subject.as_str());
@@ -146,12 +158,12 @@ impl Schemas {
 
     /// Like [`Self::register`], for a schema that was checked on an earlier snapshot. The answer is `None` if the check
     /// is out of date and must be repeated.
-    pub fn register_vetted_on(
+    pub fn register_if_unchanged(
         &self,
         earlier: &Self,
         subject: &str,
         request: &Registration,
-        checked: Vetted,
+        checked: CheckedRegistration,
     ) -> Result<Decision<Option<(i32, StoredSchema)>>, RegistryError> {
         if !self.is_check_current(earlier, subject, request) {
             return Ok(Decision(Vec::new(), None));
@@ -165,16 +177,21 @@ impl Schemas {
         &self,
         subject: &str,
         request: &Registration,
-        checked: Vetted,
+        checked: CheckedRegistration,
     ) -> Result<Decision<(i32, StoredSchema)>, RegistryError> {
         let definition = match checked {
-            Vetted::Known(version, stored) => return Ok(Decision(Vec::new(), (version, stored))),
-            Vetted::New(definition) => definition,
+            CheckedRegistration::Known(version, stored) => {
+                return Ok(Decision(Vec::new(), (version, stored)));
+            }
+            CheckedRegistration::New(definition) => definition,
         };
         let guid = definition.guid();
         let id = match request.id.or(self.by_guid(guid).map(|known| known.id)) {
             Some(id) => id,
-            None => self.last_id.checked_add(1).ok_or_else(|| RegistryError::not_permitted("Every id has been used"))?,
+            None => self
+                .last_id
+                .checked_add(1)
+                .ok_or_else(|| RegistryError::not_permitted("Every id has been used"))?,
         };
         let number = self.choose_version(subject, request.version, request.id)?;
         let mut records = self.schema_records(id, definition.clone())?;
@@ -185,7 +202,7 @@ impl Schemas {
         ));
         // Registering a schema again permanently deletes its earlier soft-deleted versions in this subject, except
         // those that other schemas reference.
-        for entry in self.versions(subject, Visible::Deleted) {
+        for entry in self.versions(subject, LookupFilter::Deleted) {
             let is_superseded = entry.schema.id == id && entry.version < number;
             if is_superseded && !self.is_referenced(subject, entry.version) {
                 records.push(RegistryRecord::version_tombstone(&entry));
@@ -216,13 +233,13 @@ impl Schemas {
         }
         let next = self.next_version(subject);
         match (requested, imported_id) {
-            (Some(number), Some(id)) => match self.entry(subject, number, Visible::All) {
-                Some(entry) if entry.schema.id != id => {
-                    Err(RegistryError::not_permitted(format!("Version {number} of {subject} has another schema already")))
-                }
+            (Some(number), Some(id)) => match self.entry(subject, number, LookupFilter::All) {
+                Some(entry) if entry.schema.id != id => Err(RegistryError::not_permitted(format!(
+                    "Version {number} of {subject} has another schema already"
+                ))),
                 None if self.is_referenced(subject, number) => Err(RegistryError::not_permitted(format!(
                     "Version {number} of {subject} had another schema, which the schemas with ids {:?} refer to",
-                    Vec::from_iter(self.referrers(subject, number, Visible::All))
+                    Vec::from_iter(self.referrers(subject, number, LookupFilter::All))
                 ))),
                 _ => Ok(number),
             },
@@ -237,10 +254,14 @@ impl Schemas {
     fn schema_records(&self, id: i32, definition: Definition) -> Result<Vec<RegistryRecord>, RegistryError> {
         match self.by_id(id) {
             Ok(known) if known.definition == definition => Ok(Vec::new()),
-            Ok(_) => Err(RegistryError::not_permitted(format!("Overwrite new schema with id {id} is not permitted."))),
-            Err(_) if self.stored_bytes + definition.size() > MAX_STORED_BYTES => Err(RegistryError::not_permitted(
-                format!("The registry holds {MAX_STORED_BYTES} bytes of schemas: delete some permanently"),
-            )),
+            Ok(_) => Err(RegistryError::not_permitted(format!(
+                "Overwrite new schema with id {id} is not permitted."
+            ))),
+            Err(_) if self.stored_bytes + definition.size() > MAX_STORED_BYTES => {
+                Err(RegistryError::not_permitted(format!(
+                    "The registry holds {MAX_STORED_BYTES} bytes of schemas: delete some permanently"
+                )))
+            }
             Err(_) => Ok(vec![
                 RegistryRecord::LastId(self.last_id.max(id)),
                 RegistryRecord::Schema(id, Some(definition)),

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::records::RegistryRecord;
 use super::schemas::Version;
-use super::{Definition, Reference, Schemas, StoredSchema, Visible};
+use super::{Definition, LookupFilter, Reference, Schemas, StoredSchema};
 
 /// Replays the log, and remembers what each schema's references resolved to.
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl History {
             return;
         };
         let target_of = |reference: &Reference| {
-            let entry = self.schemas.entry(&reference.subject, reference.version, Visible::All)?;
+            let entry = self.schemas.entry(&reference.subject, reference.version, LookupFilter::All)?;
             self.current.get(&entry.schema.id).copied()
         };
         let targets = schema.definition.references.iter().map(target_of).collect();
@@ -96,7 +96,7 @@ impl Repair<'_> {
         let mut references = resolution.schema.definition.references.clone();
         for (reference, target) in references.iter_mut().zip(&resolution.targets) {
             let (subject, version) = (reference.subject.clone(), reference.version);
-            let found = self.history.schemas.entry(&subject, version, Visible::All);
+            let found = self.history.schemas.entry(&subject, version, LookupFilter::All);
             let is_intact = found.is_some_and(|found| {
                 target.is_none_or(|target| self.history.resolutions[target].schema.guid == found.schema.guid)
             });
@@ -127,9 +127,9 @@ impl Repair<'_> {
     /// for a replacement.
     fn confirm_rewrites(&mut self) {
         let schemas = self.repaired.clone();
-        let versions = self.rewritten.iter().flat_map(|id| schemas.uses_of(*id, Visible::All));
+        let versions = self.rewritten.iter().flat_map(|id| schemas.uses_of(*id, LookupFilter::All));
         let referrers =
-            versions.flat_map(|entry| schemas.referrers(entry.subject, entry.version, Visible::All));
+            versions.flat_map(|entry| schemas.referrers(entry.subject, entry.version, LookupFilter::All));
         for id in BTreeSet::from_iter(referrers) {
             if let Ok(referrer) = schemas.by_id(id) {
                 self.store(RegistryRecord::Schema(id, Some(referrer.definition.clone())));
@@ -144,7 +144,7 @@ impl Repair<'_> {
         if let Some(number) = self.numbers.get(&key) {
             return Some(*number);
         }
-        let is_taken = self.repaired.entry(subject, *version, Visible::All).is_some();
+        let is_taken = self.repaired.entry(subject, *version, LookupFilter::All).is_some();
         let number = if is_taken { self.repaired.next_version(subject)? } else { *version };
         let id = self.restore_schema(target)?;
         self.store(RegistryRecord::Version(subject.clone(), number, Some(Version { id, is_deleted: true })));

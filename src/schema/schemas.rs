@@ -71,17 +71,17 @@ pub(crate) struct Entry<'a> {
     pub schema: &'a StoredSchema,
 }
 
-/// Which versions a lookup sees, according to whether they are soft-deleted. Confluent calls this `LookupFilter`.
+/// Which versions a lookup sees, according to whether they are soft-deleted.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Visible {
+pub(crate) enum LookupFilter {
     Live,
     Deleted,
     All,
 }
 
-/// A version as a request names it, like Confluent's `VersionId`.
+/// A version as a request names it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum VersionChoice {
+pub(crate) enum VersionId {
     Latest,
     Number(i32),
 }
@@ -188,19 +188,19 @@ impl Schemas {
     }
 
     /// Lists the subjects in name order. A subject counts as deleted if it has no live version.
-    pub fn subjects(&self, visible: Visible) -> impl Iterator<Item = &str> {
+    pub fn subjects(&self, visible: LookupFilter) -> impl Iterator<Item = &str> {
         let names = self.subjects.keys().map(Arc::as_ref);
         names.filter(move |subject| match visible {
-            Visible::Deleted => !self.has_subject(subject, Visible::Live),
+            LookupFilter::Deleted => !self.has_subject(subject, LookupFilter::Live),
             _ => self.has_subject(subject, visible),
         })
     }
 
-    pub fn has_subject(&self, subject: &str, visible: Visible) -> bool {
+    pub fn has_subject(&self, subject: &str, visible: LookupFilter) -> bool {
         self.versions(subject, visible).next().is_some()
     }
 
-    pub fn require_subject(&self, subject: &str, visible: Visible) -> Result<(), RegistryError> {
+    pub fn require_subject(&self, subject: &str, visible: LookupFilter) -> Result<(), RegistryError> {
         if !self.has_subject(subject, visible) {
             return Err(RegistryError::UnknownSubject(subject.into()));
         }
@@ -220,7 +220,7 @@ impl Schemas {
     pub fn versions<'a>(
         &'a self,
         subject: &str,
-        visible: Visible,
+        visible: LookupFilter,
     ) -> impl DoubleEndedIterator<Item = Entry<'a>> + use<'a> {
         let versions = self.subjects.get_key_value(subject).into_iter();
         versions.flat_map(move |(subject, versions)| {
@@ -228,33 +228,33 @@ impl Schemas {
         })
     }
 
-    pub(super) fn entry(&self, subject: &str, number: i32, visible: Visible) -> Option<Entry<'_>> {
+    pub(super) fn entry(&self, subject: &str, number: i32, visible: LookupFilter) -> Option<Entry<'_>> {
         let (subject, versions) = self.subjects.get_key_value(subject)?;
         let Version { id, is_deleted } = *versions.get(&number)?;
         let entry = Entry { subject, version: number, is_deleted, schema: self.by_id.get(&id)? };
-        (visible == Visible::All || is_deleted == (visible == Visible::Deleted)).then_some(entry)
+        (visible == LookupFilter::All || is_deleted == (visible == LookupFilter::Deleted)).then_some(entry)
     }
 
-    pub(super) fn latest_version(&self, subject: &str, visible: Visible) -> Option<Entry<'_>> {
+    pub(super) fn latest_version(&self, subject: &str, visible: LookupFilter) -> Option<Entry<'_>> {
         self.versions(subject, visible).next_back()
     }
 
     pub fn version(
         &self,
         subject: &str,
-        choice: VersionChoice,
-        visible: Visible,
+        choice: VersionId,
+        visible: LookupFilter,
     ) -> Result<Entry<'_>, RegistryError> {
         self.require_subject(subject, visible)?;
         match choice {
-            VersionChoice::Latest => self.latest_version(subject, visible).ok_or(-1),
-            VersionChoice::Number(number) => self.entry(subject, number, visible).ok_or(number),
+            VersionId::Latest => self.latest_version(subject, visible).ok_or(-1),
+            VersionId::Number(number) => self.entry(subject, number, visible).ok_or(number),
         }
         .map_err(RegistryError::UnknownVersion)
     }
 
     /// Lists the versions, in any subject, that use this schema id.
-    pub fn uses_of(&self, id: i32, visible: Visible) -> impl Iterator<Item = Entry<'_>> {
+    pub fn uses_of(&self, id: i32, visible: LookupFilter) -> impl Iterator<Item = Entry<'_>> {
         let uses =
             self.uses.range((id, Arc::default(), i32::MIN)..).take_while(move |(used, ..)| *used == id);
         uses.filter_map(move |(_, subject, number)| self.entry(subject, *number, visible))
@@ -263,25 +263,27 @@ impl Schemas {
     pub(super) fn is_live_under(&self, subject: &str, id: i32) -> bool {
         let Some((subject, _)) = self.subjects.get_key_value(subject) else { return false };
         let mut uses = self.uses.range((id, subject.clone(), i32::MIN)..=(id, subject.clone(), i32::MAX));
-        uses.any(|(_, subject, number)| self.entry(subject, *number, Visible::Live).is_some())
+        uses.any(|(_, subject, number)| self.entry(subject, *number, LookupFilter::Live).is_some())
     }
 
     /// Lists in order the ids of the schemas that reference this version, as Confluent's `referencedby` does. A schema
     /// is live if any version that uses it is live.
-    pub fn referrers(&self, subject: &str, version: i32, visible: Visible) -> impl Iterator<Item = i32> {
+    pub fn referrers(&self, subject: &str, version: i32, visible: LookupFilter) -> impl Iterator<Item = i32> {
         let [first, last] = [i32::MIN, i32::MAX].map(|id| (subject.to_owned(), version, id));
         let ids = self.references.range(first..=last).map(|(.., id)| *id);
-        ids.filter(move |id| visible != Visible::Live || self.uses_of(*id, Visible::Live).next().is_some())
+        ids.filter(move |id| {
+            visible != LookupFilter::Live || self.uses_of(*id, LookupFilter::Live).next().is_some()
+        })
     }
 
     pub(super) fn is_referenced(&self, subject: &str, version: i32) -> bool {
-        self.referrers(subject, version, Visible::All).next().is_some()
+        self.referrers(subject, version, LookupFilter::All).next().is_some()
     }
 
     /// Returns the number after the subject's last version. It skips any number that a stored schema still references
     /// although the version is gone.
     pub(super) fn next_version(&self, subject: &str) -> Option<i32> {
-        let last = self.latest_version(subject, Visible::All).map_or(0, |entry| entry.version);
+        let last = self.latest_version(subject, LookupFilter::All).map_or(0, |entry| entry.version);
         (last.checked_add(1)?..=i32::MAX).find(|number| !self.is_referenced(subject, *number))
     }
 }

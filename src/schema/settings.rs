@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::records::RegistryRecord;
 use super::register::check_subject;
-use super::{Decision, RegistryError, Schemas, Visible};
+use super::{Decision, LookupFilter, RegistryError, Schemas};
 
 const MAX_SETTINGS: usize = 100_000;
 
-/// Confluent's `CompatibilityLevel`. A transitive level checks every earlier version, and not just the latest.
+/// Which earlier versions a new one must be compatible with. A transitive level checks every earlier version, and not just the latest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(crate) enum Level {
+pub(crate) enum CompatibilityLevel {
     None,
     #[default]
     Backward,
@@ -38,7 +38,7 @@ pub(crate) enum Mode {
 /// A subject's config or the global one. A field that is `None` is not set at this level.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Config {
-    pub compatibility: Option<Level>,
+    pub compatibility: Option<CompatibilityLevel>,
     pub normalize: Option<bool>,
 }
 
@@ -66,7 +66,7 @@ impl Schemas {
 
     /// Returns the config in force: each field comes from the subject, else the global config, else the default.
     pub fn config(&self, subject: Option<&str>) -> Config {
-        let default = Config { compatibility: Some(Level::default()), normalize: None };
+        let default = Config { compatibility: Some(CompatibilityLevel::default()), normalize: None };
         self.settings_of(subject).config.with_fallback(self.settings_of(None).config).with_fallback(default)
     }
 
@@ -109,7 +109,9 @@ impl Schemas {
         self.require_writable(subject)?;
         let old = self.settings_of(subject);
         Ok(Decision(
-            vec![self.settings_record(subject, Settings { config: config.with_fallback(old.config), ..old })?],
+            vec![
+                self.settings_record(subject, Settings { config: config.with_fallback(old.config), ..old })?,
+            ],
             (),
         ))
     }
@@ -132,16 +134,18 @@ impl Schemas {
     ) -> Result<Decision<()>, RegistryError> {
         let mut records = Vec::new();
         if mode == Mode::Import && self.mode(subject) != Mode::Import && !is_forced {
-            let subjects =
-                self.subjects(Visible::All).filter(|name| subject.is_none_or(|subject| subject == *name));
-            let versions = Vec::from_iter(subjects.flat_map(|name| self.versions(name, Visible::All)));
+            let subjects = self
+                .subjects(LookupFilter::All)
+                .filter(|name| subject.is_none_or(|subject| subject == *name));
+            let versions = Vec::from_iter(subjects.flat_map(|name| self.versions(name, LookupFilter::All)));
             if versions.iter().any(|entry| !entry.is_deleted) {
                 return Err(RegistryError::not_permitted("Cannot import since found existing subjects"));
             }
             // An import starts from nothing, so the soft-deleted versions are deleted permanently.
             records = self.hard_delete(&versions)?;
         }
-        records.push(self.settings_record(subject, Settings { mode: Some(mode), ..self.settings_of(subject) })?);
+        records
+            .push(self.settings_record(subject, Settings { mode: Some(mode), ..self.settings_of(subject) })?);
         Ok(Decision(records, ()))
     }
 

@@ -33,8 +33,9 @@ impl Sim {
 
     /// Gives the version and the id.
     fn register(&mut self, subject: &str, asked: Registration) -> Result<(i32, i32), RegistryError> {
-        let registered =
-            self.change(|schemas| schemas.register(subject, &asked, schemas.vet(subject, &asked)?));
+        let registered = self.change(|schemas| {
+            schemas.register(subject, &asked, schemas.check_registration(subject, &asked)?)
+        });
         registered.map(|(version, stored)| (version, stored.id))
     }
 
@@ -119,7 +120,7 @@ fn no_sequence_of_requests_and_restarts_changes_what_an_id_means() {
     let mut referring_schemas = 0;
     for seed in 0..60 {
         let (mut sim, mut rng) = (Sim::default(), fastrand::Rng::with_seed(seed));
-        let config = Config { compatibility: Some(Level::None), normalize: None };
+        let config = Config { compatibility: Some(CompatibilityLevel::None), normalize: None };
         sim.change(|schemas| schemas.update_config(None, config)).unwrap();
         let mut meanings = BTreeMap::new();
         for step in 0..150 {
@@ -134,9 +135,7 @@ fn no_sequence_of_requests_and_restarts_changes_what_an_id_means() {
             match rng.u8(..16) {
                 0..6 => drop(sim.register(subject, asked)),
                 6..9 => drop(sim.change(|it| it.delete_subject(subject, flag))),
-                9..12 => {
-                    drop(sim.change(|it| it.delete_version(subject, VersionChoice::Number(version), flag)))
-                }
+                9..12 => drop(sim.change(|it| it.delete_version(subject, VersionId::Number(version), flag))),
                 12 => drop(sim.change(|it| it.update_mode(scope, Mode::Import, flag))),
                 13 => drop(sim.change(|it| it.delete_mode(scope))),
                 14 => sim.compact(),
@@ -145,7 +144,7 @@ fn no_sequence_of_requests_and_restarts_changes_what_an_id_means() {
 
             meanings.retain(|id, _| sim.schemas.by_id(*id).is_ok());
             for stored in (1..=sim.schemas.last_id).filter_map(|id| sim.schemas.by_id(id).ok()) {
-                let (fresh, _) = sim.schemas.compile_with(&stored.definition, Visible::All).unwrap();
+                let (fresh, _) = sim.schemas.compile_with(&stored.definition, LookupFilter::All).unwrap();
                 let first = meanings.entry(stored.id).or_insert_with(|| {
                     referring_schemas += stored.definition.references.len();
                     fresh.resolved()
@@ -195,7 +194,7 @@ fn a_finding_holds_until_something_that_it_rests_on_changes() {
     assert!(!holds_after(|sim| sim.soft_delete("Addr")));
     assert!(!holds_after(|sim| sim.change(|it| it.update_mode(None, Mode::Readonly, false)).unwrap()));
     assert!(!holds_after(|sim| {
-        let config = Config { compatibility: Some(Level::Full), normalize: None };
+        let config = Config { compatibility: Some(CompatibilityLevel::Full), normalize: None };
         sim.change(|it| it.update_config(None, config)).unwrap();
     }));
 }
@@ -207,7 +206,7 @@ fn an_erased_version_that_is_referred_to_is_restored_once() {
 
     assert!(sim.restart() > 0);
 
-    assert_eq!(sim.schemas.entry("Addr", 1, Visible::Deleted).unwrap().schema.id, 1);
+    assert_eq!(sim.schemas.entry("Addr", 1, LookupFilter::Deleted).unwrap().schema.id, 1);
     assert_eq!((sim.restart(), sim.meaning(2)), (0, meaning.clone()));
     sim.compact();
     assert_eq!((sim.restart(), sim.meaning(2)), (0, meaning));
@@ -222,7 +221,7 @@ fn a_replaced_version_is_restored_under_a_new_number() {
     sim.restart();
 
     assert_eq!((sim.restart(), sim.meaning(2)), (0, meaning));
-    assert_eq!(sim.schemas.version("Addr", VersionChoice::Latest, Visible::Live).unwrap().schema.id, 3);
+    assert_eq!(sim.schemas.version("Addr", VersionId::Latest, LookupFilter::Live).unwrap().schema.id, 3);
     assert_eq!(sim.register("User", user()).unwrap(), (2, 4), "with the new Addr it is another schema");
 }
 

@@ -114,7 +114,8 @@ mod tests {
     fn a_batch_compiles_each_schema_once_and_only_so_many() {
         let schemas = Arc::new(heavy_schemas(6));
         let mut validator = Validator::new(schemas.clone(), "t", true);
-        let mut check = |id| validator.check("value", SubjectStrategy::Topic, &[MAGIC_BYTE, 0, 0, 0, id, b'1']);
+        let mut check =
+            |id| validator.check("value", SubjectStrategy::Topic, &[MAGIC_BYTE, 0, 0, 0, id, b'1']);
         assert_eq!([1, 2, 3, 4, 5].map(&mut check), [const { Ok(()) }; 5]);
         // The cache has dropped the first. To compile that again would push the second out.
         let second = Arc::downgrade(&schemas.compiled(schemas.by_id(2).unwrap()).unwrap());

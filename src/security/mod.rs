@@ -17,7 +17,7 @@ pub(crate) use acls::{
 pub(crate) use principal::{Caller, Principal};
 #[cfg(feature = "cli")]
 pub(crate) use sasl::Login;
-pub(crate) use sasl::{Exchange, ListenerLogins, LoginSettings, Mechanism, Quoted, Rejection};
-pub(crate) use users::{AlterError, Alteration, SaltedPassword, Users, UsersError};
+pub(crate) use sasl::{ListenerLogins, LoginSettings, Mechanism, Quoted, Rejection, SaslExchange};
+pub(crate) use users::{AlterError, SaltedPassword, ScramAlteration, Users, UsersError};
 #[cfg(feature = "cli")]
-pub(crate) use users::{FirstUser, Passwords};
+pub(crate) use users::{InitialUser, Passwords};

@@ -47,7 +47,7 @@ impl Log {
     }
 
     /// Appends a batch that the broker built, without checking its size or its producer's sequence.
-    pub fn append_own(&self, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
+    pub fn append_internal(&self, batch: Batch, now: Timestamp) -> Result<Appended, LogError> {
         self.write(&mut *self.lock()?, batch, now)
     }
 
@@ -61,10 +61,8 @@ impl Log {
         }
         batch.header.base_offset = state.end_offset;
         batch.header.leader_epoch = state.epochs.latest();
-        let has_rolled = state
-            .segments
-            .last()
-            .is_some_and(|active| self.should_roll(state, active, &batch.header, now));
+        let has_rolled =
+            state.segments.last().is_some_and(|active| self.should_roll(state, active, &batch.header, now));
         if has_rolled || state.segments.is_empty() {
             self.roll(state, now)?;
         }

@@ -68,8 +68,7 @@ impl Checkpoint {
 /// take the log for one that has never had a checkpoint, and such a log has no gaps between offsets.
 pub(super) fn invalidate(store: &Store, folder: &Path) -> Result<(), LogError> {
     let path = folder.join(FILE);
-    let file = store.disk.create(&path).at(&path)?;
-    file.sync().at(&path)?;
+    store.disk.create(&path).at(&path)?.sync().at(&path)?;
     store.disk.sync_folder(folder).at(&path)
 }
 

@@ -76,7 +76,9 @@ impl Log {
         if !config.compacts {
             return Ok(None);
         }
-        if state.segments.last().is_some_and(is_overdue) || self.is_idle_with_large_active_segment(&state, now) {
+        if state.segments.last().is_some_and(is_overdue)
+            || self.is_idle_with_large_active_segment(&state, now)
+        {
             self.roll(&mut state, now)?;
         }
         let start = state.first_dirty_offset.max(state.start_offset);
@@ -119,7 +121,8 @@ impl Log {
         let mut size = 0;
         for summary in state.segments[first..state.segments.len() - 1].iter().map(|segment| segment.summary) {
             size += summary.size;
-            if summary.base_offset >= cleaner.end || !group.is_empty() && size > cleaner.config.segment_bytes {
+            if summary.base_offset >= cleaner.end || !group.is_empty() && size > cleaner.config.segment_bytes
+            {
                 break;
             }
             group.push(summary);
@@ -136,7 +139,8 @@ impl Log {
         maintenance: &MutexGuard<'_, ()>,
     ) -> Result<bool, LogError> {
         let generation = fastrand::u32(1..);
-        let empty = SegmentSummary::empty(group[0].base_offset, generation, group[group.len() - 1].last_written);
+        let empty =
+            SegmentSummary::empty(group[0].base_offset, generation, group[group.len() - 1].last_written);
         let mut cleaned = Segment::new(&self.folder, empty, cleaner.now);
         let written = self.write_cleaned(indexes.clone(), &mut cleaned, cleaner);
         if !matches!(written, Ok(true)) {
@@ -150,7 +154,8 @@ impl Log {
         state.files_created += 1;
         drop(state);
         let summary = cleaned.summary;
-        let has_records = |aborted: &AbortedTransaction| !cleaner.empty_markers.contains(&aborted.marker_offset);
+        let has_records =
+            |aborted: &AbortedTransaction| !cleaner.empty_markers.contains(&aborted.marker_offset);
         self.checkpoint_change(
             maintenance,
             |checkpoint| {
@@ -311,7 +316,10 @@ impl Cleaner {
         }
         // An emptied batch stays if its header holds its producer's last sequence, or lets a reader reach the log's
         // end.
-        if kept_count == 0 && !self.producers.is_last_batch_of_producer(&header) && header.next_offset() != self.log_end {
+        if kept_count == 0
+            && !self.producers.is_last_batch_of_producer(&header)
+            && header.next_offset() != self.log_end
+        {
             return Ok(None);
         }
         let needs_horizon =

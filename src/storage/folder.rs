@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::disk::{Disk, create_data_folder, if_found};
 use super::{Durability, LogError, Store};
-use crate::protocol::{random_id, spell_id};
+use crate::protocol::{format_id, random_id};
 
 const FORMAT: u32 = 1;
 pub(crate) const IDENTITY_FILE: &str = "ottla.properties";
@@ -99,7 +99,7 @@ impl Store {
                 return Err(FolderError::OtherCluster { path: self.root.clone(), found, wanted });
             }
             (Some(found), _) => found,
-            (None, wanted) => self.create_identity(wanted.unwrap_or_else(|| spell_id(random_id())))?,
+            (None, wanted) => self.create_identity(wanted.unwrap_or_else(|| format_id(random_id())))?,
         };
         let file = self.disk.open(&self.root.join(IDENTITY_FILE)).map_err(|error| self.unusable(error))?;
         self.identity_file.get_or_init(|| file);

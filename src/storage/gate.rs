@@ -99,7 +99,8 @@ impl DiskGate {
         let watched = activity.clone();
         let thread =
             thread::Builder::new().name("ottla-watchdog".into()).spawn(move || watched.watch(&runtime))?;
-        let attached = AttachedRuntime { max_inline, activity: activity.clone(), watchdog: thread.thread().clone() };
+        let attached =
+            AttachedRuntime { max_inline, activity: activity.clone(), watchdog: thread.thread().clone() };
         assert!(self.runtime.set(attached).is_ok(), "a gate serves one runtime");
         Ok(Watchdog { activity, thread: Some(thread) })
     }
@@ -197,7 +198,9 @@ impl DiskGate {
 
     /// Runs the work on this runtime thread, unless `max_inline` of them are already doing disk work.
     async fn inline_or_offload<T>(&self, threads: &Semaphore, work: impl FnOnce() -> T) -> T {
-        let Some(AttachedRuntime { max_inline, activity, watchdog }) = self.runtime.get() else { return work() };
+        let Some(AttachedRuntime { max_inline, activity, watchdog }) = self.runtime.get() else {
+            return work();
+        };
         let inline = InlineGuard(&activity.inline);
         if inline.0.fetch_add(1, SeqCst) >= *max_inline {
             drop(inline);

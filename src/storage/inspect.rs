@@ -116,8 +116,9 @@ impl LogFiles {
         newer.sort();
 
         let listed = listed.iter().map(|summary| (*summary, Some(*summary)));
-        let newer =
-            newer.into_iter().map(|base_offset| (SegmentSummary::empty(base_offset, 0, Timestamp::NONE), None));
+        let newer = newer
+            .into_iter()
+            .map(|base_offset| (SegmentSummary::empty(base_offset, 0, Timestamp::NONE), None));
         let segments = listed.chain(newer).map(|(summary, synced)| {
             let staged = Some(summary.staging_name())
                 .filter(|name| names.contains(name))
@@ -247,7 +248,11 @@ impl LogFiles {
 }
 
 /// Rewrites a segment without these ranges, and saves each in a `.cut` file. A missing segment is created empty.
-fn remove_bad_ranges(store: &Store, segment: &SegmentFile, bad_ranges: Vec<Range<u64>>) -> std::io::Result<()> {
+fn remove_bad_ranges(
+    store: &Store,
+    segment: &SegmentFile,
+    bad_ranges: Vec<Range<u64>>,
+) -> std::io::Result<()> {
     let path = &segment.file.path;
     let Some(size) = segment.size else { return store.disk.create(path).map(drop) };
     if bad_ranges.is_empty() {

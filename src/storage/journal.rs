@@ -117,6 +117,6 @@ impl<R: StoredRecord> Change<'_, R> {
 
 fn append(log: &Log, records: &[impl StoredRecord]) -> Result<(), JournalError> {
     let now = log.store.clock.timestamp();
-    log.append_own(batch_of(records, None, now)?, now).inspect_err(|error| log.report(error))?;
+    log.append_internal(batch_of(records, None, now)?, now).inspect_err(|error| log.report(error))?;
     Ok(())
 }

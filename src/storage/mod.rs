@@ -50,13 +50,13 @@ pub(crate) use files::FileSlice;
 pub(crate) use folder::{FolderError, FolderLock, IDENTITY_FILE, KAFKAS_IDENTITY_FILE, LastStop};
 pub(crate) use gate::{BatchSource, DiskGate, Watchdog, complete_now};
 pub(crate) use journal::{Journal, JournalError};
+pub(crate) use outline::BatchSlice;
 #[cfg(feature = "http")]
-pub(crate) use outline::Fate;
-pub(crate) use outline::Outlined;
+pub(crate) use outline::Visibility;
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use producers::{ProducerError, ProducerState};
 pub(crate) use read::{Bounds, Isolation, Read, ReadLimit};
-pub(crate) use search::{Found, TimeQuery};
+pub(crate) use search::{TimeQuery, TimestampAndOffset};
 pub(crate) use state_log::{Entry, Origin, StoredRecord, batch_of, replay};
 pub(crate) use store::{Durability, Store};
 pub(crate) use sync::flush_together;

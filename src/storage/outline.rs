@@ -8,7 +8,7 @@ use crate::protocol::Offset;
 use crate::record::BatchHeader;
 
 /// A batch's header, and where the whole batch lies in its segment.
-pub(crate) struct Outlined {
+pub(crate) struct BatchSlice {
     pub header: BatchHeader,
     pub slice: FileSlice,
     /// Whether the batch belongs to an aborted transaction. It is always false for a `read_uncommitted` reader.
@@ -18,7 +18,7 @@ pub(crate) struct Outlined {
 /// Whether a `read_committed` consumer gets a batch, skips it, or must wait for its transaction to end.
 #[cfg(feature = "http")]
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum Visibility {
     Kept,
     Aborted,
     Undecided,
@@ -32,22 +32,22 @@ impl Log {
     }
 
     #[cfg(feature = "http")]
-    pub fn fate_of(&self, header: &BatchHeader) -> Result<Fate, LogError> {
+    pub fn visibility_of(&self, header: &BatchHeader) -> Result<Visibility, LogError> {
         if !header.is_transactional() {
-            return Ok(Fate::Kept);
+            return Ok(Visibility::Kept);
         }
         let (state, id) = (self.lock()?, header.producer.id);
         let aborted = state.producers.aborted_between(header.base_offset, header.next_offset());
         Ok(match state.producers.transaction_start(id) {
-            _ if aborted.iter().any(|(producer_id, _)| *producer_id == id) => Fate::Aborted,
-            Some(start) if start <= header.base_offset => Fate::Undecided,
-            _ => Fate::Kept,
+            _ if aborted.iter().any(|(producer_id, _)| *producer_id == id) => Visibility::Aborted,
+            Some(start) if start <= header.base_offset => Visibility::Undecided,
+            _ => Visibility::Kept,
         })
     }
 
     /// Lists the whole batches that [`Self::read`] returns. It stops once they span `reach` offsets, not counting a gap
     /// before the first batch.
-    pub fn outline(&self, offset: Offset, reach: i64, limit: ReadLimit) -> Result<Vec<Outlined>, LogError> {
+    pub fn outline(&self, offset: Offset, reach: i64, limit: ReadLimit) -> Result<Vec<BatchSlice>, LogError> {
         let read = self.read(offset, limit)?;
         let Some(FileSlice { file, position, size }) = read.records else { return Ok(Vec::new()) };
         let mut aborted = read.aborted;
@@ -70,7 +70,7 @@ impl Log {
             }
             let is_aborted = header.is_transactional() && aborting.contains(&header.producer.id);
             let slice = FileSlice { file: file.clone(), position, size: header.size };
-            batches.push(Outlined { header, slice, is_aborted });
+            batches.push(BatchSlice { header, slice, is_aborted });
             if header.next_offset() - batches[0].header.base_offset.max(offset) >= reach {
                 break;
             }

@@ -129,7 +129,8 @@ impl Log {
         if offset >= readable_end || limit.max_bytes == 0 && !limit.at_least_one_batch {
             return Ok(read);
         }
-        let Some(BatchLocation { segment, position, size: first_size, file }) = self.locate(&mut state, offset)?
+        let Some(BatchLocation { segment, position, size: first_size, file }) =
+            self.locate(&mut state, offset)?
         else {
             return Ok(read);
         };

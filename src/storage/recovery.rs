@@ -137,7 +137,8 @@ impl Recovery<'_> {
                 self.read_last_segment(later.first().copied())?;
             }
             let Some(base_offset) = later.split_off_first().copied() else { return Ok(()) };
-            let segment = Segment::new(&self.log.folder, SegmentSummary::empty(base_offset, 0, self.now), self.now);
+            let segment =
+                Segment::new(&self.log.folder, SegmentSummary::empty(base_offset, 0, self.now), self.now);
             if base_offset == self.state.end_offset || self.allows_gaps && base_offset > self.state.end_offset
             {
                 let end_offset = self.state.end_offset;
@@ -206,7 +207,11 @@ impl Recovery<'_> {
             // again.
             copy(&file, unchecked_from..position, &**file, unchecked_from).at(&path)?;
         }
-        if position < size { self.truncate_tail(&file, &path, position..size, next_base_offset) } else { Ok(()) }
+        if position < size {
+            self.truncate_tail(&file, &path, position..size, next_base_offset)
+        } else {
+            Ok(())
+        }
     }
 
     /// Truncates a file at the start of its bad bytes. If later records would be lost, and a power cut cannot explain

@@ -102,7 +102,8 @@ impl State {
     fn advance_start(&mut self, offset: Offset) {
         let start = self.start_offset.max(offset);
         let base_offset = |segment: &Segment| segment.summary.base_offset;
-        let dropped = drop_before(start, &mut self.segments, base_offset, &mut self.epochs, &mut self.producers);
+        let dropped =
+            drop_before(start, &mut self.segments, base_offset, &mut self.epochs, &mut self.producers);
         self.has_obsolete_files |= start > self.start_offset || !dropped.is_empty();
         self.start_offset = start;
         for segment in dropped {
@@ -116,7 +117,13 @@ impl State {
 impl Checkpoint {
     /// Retention changes the checkpoint before the [`State`], so that a kill cannot undo what a reader has seen.
     fn advance_start(&mut self, start: Offset) {
-        drop_before(start, &mut self.segments, |summary| summary.base_offset, &mut self.epochs, &mut self.producers);
+        drop_before(
+            start,
+            &mut self.segments,
+            |summary| summary.base_offset,
+            &mut self.epochs,
+            &mut self.producers,
+        );
         self.start_offset = start;
     }
 }

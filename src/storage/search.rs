@@ -15,9 +15,9 @@ pub(crate) enum TimeQuery {
     MaxTimestamp,
 }
 
-/// The record that a search found. Kafka's counterpart is `TimestampAndOffset`.
+/// The record that a search found.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Found {
+pub(crate) struct TimestampAndOffset {
     pub offset: Offset,
     pub timestamp: Timestamp,
     pub leader_epoch: LeaderEpoch,
@@ -26,7 +26,11 @@ pub(crate) struct Found {
 impl Log {
     /// Finds the record that `query` asks for. It fails with [`LogError::InflatesTooFar`] if it would have to hold a
     /// batch of more than `max_bytes`, unless `max_bytes` is already the most that any batch may decompress to.
-    pub fn find_within(&self, query: TimeQuery, max_bytes: usize) -> Result<Option<Found>, LogError> {
+    pub fn find_within(
+        &self,
+        query: TimeQuery,
+        max_bytes: usize,
+    ) -> Result<Option<TimestampAndOffset>, LogError> {
         let state = self.lock()?;
         let (time, from) = match query {
             TimeQuery::AtOrAfter(time) => (Some(time), state.start_offset),
@@ -38,7 +42,12 @@ impl Log {
         time.map_or(Ok(None), |time| self.search(time, from, max_bytes))
     }
 
-    fn search(&self, time: Timestamp, mut from: Offset, max_bytes: usize) -> Result<Option<Found>, LogError> {
+    fn search(
+        &self,
+        time: Timestamp,
+        mut from: Offset,
+        max_bytes: usize,
+    ) -> Result<Option<TimestampAndOffset>, LogError> {
         let is_limited = max_bytes < MAX_INFLATED_BYTES;
         loop {
             let choose_segment = |state: &State| {
@@ -71,7 +80,11 @@ impl Log {
                         let record = record.map_err(unreadable)?;
                         if record.timestamp >= time && record.offset >= from {
                             let (offset, timestamp) = (record.offset, record.timestamp);
-                            return Ok(Some(Found { offset, timestamp, leader_epoch: header.leader_epoch }));
+                            return Ok(Some(TimestampAndOffset {
+                                offset,
+                                timestamp,
+                                leader_epoch: header.leader_epoch,
+                            }));
                         }
                     }
                 }

@@ -57,7 +57,7 @@ impl Log {
     }
 
     #[cfg(test)]
-    pub fn has_leftovers(&self) -> bool {
+    pub fn has_obsolete_files(&self) -> bool {
         self.lock().is_ok_and(|state| state.has_obsolete_files)
     }
 
@@ -131,6 +131,7 @@ impl Log {
     }
 
     /// Makes a change first in the checkpoint and then in memory, so that a kill cannot undo what a reader has seen.
+    /// If the checkpoint fails, the change is made in memory all the same.
     pub(super) fn checkpoint_change(
         &self,
         _maintenance: &MutexGuard<'_, ()>,
@@ -169,7 +170,8 @@ impl Log {
         drop(state);
         amend(&mut checkpoint);
         let bytes = checkpoint.encode();
-        let staged = StagedCheckpoint { _maintenance: None, segments: checkpoint.segments, covered_bytes, end_offset };
+        let staged =
+            StagedCheckpoint { _maintenance: None, segments: checkpoint.segments, covered_bytes, end_offset };
         let path = self.folder.join(STAGING_FILE);
         self.store.reserve_room_for(bytes.len());
         let written = self.store.with_reserve(|| self.store.disk.write(&path, &bytes));

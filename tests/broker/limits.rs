@@ -1,4 +1,4 @@
-//! Each limit in `docs/limits.md`: what is allowed, and how the next step is refused.
+//! The broker's limits: what is allowed, and how the next step is refused.
 
 use std::io::Write;
 

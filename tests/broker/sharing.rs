@@ -337,7 +337,7 @@ fn dead_letters_are_divided_to_fit_their_topic_and_one_too_large_keeps_its_heade
 
     let sizes = Vec::from_iter(dead_letters(&mut client, 3).iter().map(|letter| letter.find('|').unwrap()));
     assert_eq!(sizes, [500, 0, 500]);
-    ottla.wait_for_log(&["1 dead letters without their records"]);
+    ottla.wait_for_log(&["a dead letter without its record"]);
 }
 
 #[test]
@@ -381,6 +381,59 @@ fn a_compacted_topic_gets_the_key_of_a_record_that_is_too_large_for_it() {
     // Sent again as it is, this letter would be a tombstone for that key.
     let page = ottla.http().get("/console/topics/dlq.orders/record?partition=0&offset=0").text;
     assert!(page.contains("send the original again") && !page.contains("Resend"), "{page}");
+}
+
+#[test]
+fn a_topic_that_stamps_its_own_time_takes_dead_letters() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    client
+        .create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS, ("message.timestamp.type", "LogAppendTime")])
+        .unwrap();
+    write(&mut client, "orders", &["tea"]);
+    reject_up_to(&ottla, 0);
+
+    assert_eq!(dead_letters(&mut client, 1), ["tea|orders|0|0|workers|1|Offset rejected by client."]);
+}
+
+#[test]
+fn a_record_that_is_larger_than_a_segment_gets_its_headers_there() {
+    let (ottla, mut client) = start_sharing("", &DEAD_LETTERS);
+    let takes_large = ("max.message.bytes", "3000000");
+    client.create_topic("orders", 1, &[takes_large]).unwrap();
+    client
+        .create_topic("dlq.orders", 1, &[TAKES_DEAD_LETTERS, takes_large, ("segment.bytes", "1048576")])
+        .unwrap();
+    write(&mut client, "orders", &[noise(2_000_000)]);
+    reject_up_to(&ottla, 0);
+
+    assert_eq!(dead_letters(&mut client, 1), ["|orders|0|0|workers|1|Offset rejected by client."]);
+}
+
+#[test]
+fn a_record_that_the_schemas_refuse_costs_only_its_own_letter() {
+    let (ottla, mut client) = start_sharing("--topic orders", &DEAD_LETTERS);
+    for subject in ["dlq.orders-key", "dlq.orders-value"] {
+        let schema = serde_json::json!({"schema": "\"null\""});
+        assert_eq!(ottla.http().post(&format!("/subjects/{subject}/versions"), &schema).status, 200);
+    }
+    let settings = [
+        TAKES_DEAD_LETTERS,
+        ("cleanup.policy", "compact"),
+        ("confluent.key.schema.validation", "true"),
+        ("confluent.value.schema.validation", "true"),
+    ];
+    client.create_topic("dlq.orders", 1, &settings).unwrap();
+    let (good, bad) = ("\0\0\0\0\x01", "no id");
+    let records =
+        [(good, good), (good, bad), (bad, good), (good, good)].map(|(key, value)| Record::keyed(key, value));
+    client.produce("orders", 0, &Batch::new(records)).unwrap();
+    reject_up_to(&ottla, 3);
+
+    let copy = good.as_bytes().escape_ascii().to_string();
+    let expected = [(copy.as_str(), 0), ("", 1), (&copy, 3)]
+        .map(|(value, offset)| format!("{value}|orders|0|{offset}|workers|1|Offset rejected by client."));
+    assert_eq!(dead_letters(&mut client, 3), expected);
+    assert_eq!(metric(&ottla, "ottla_dead_letter_dropped_offset"), Some(2));
 }
 
 #[test]

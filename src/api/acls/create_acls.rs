@@ -12,7 +12,10 @@ use crate::security::{Acl, CLUSTER_NAME, Host, Operation, PatternType, Permissio
 /// The limit on an ACL's resource name, principal and host together.
 const MAX_ACL_BYTES: usize = 2048;
 
-pub(in crate::api) fn reject_unknown_codes(cx: &Context<'_>, request: &CreateAclsRequest) -> Result<(), FatalRequestError> {
+pub(in crate::api) fn reject_unknown_codes(
+    cx: &Context<'_>,
+    request: &CreateAclsRequest,
+) -> Result<(), FatalRequestError> {
     refuse_unknown(cx, request.creations.iter().map(codes))
 }
 

@@ -10,7 +10,10 @@ use crate::security::Acl;
 
 type Outcome = Result<Vec<Acl>, ApiError>;
 
-pub(in crate::api) fn reject_unknown_codes(cx: &Context<'_>, request: &DeleteAclsRequest) -> Result<(), FatalRequestError> {
+pub(in crate::api) fn reject_unknown_codes(
+    cx: &Context<'_>,
+    request: &DeleteAclsRequest,
+) -> Result<(), FatalRequestError> {
     refuse_unknown(cx, request.filters.iter().map(codes))
 }
 

@@ -7,7 +7,10 @@ use crate::protocol::messages::{DescribeAclsRequest, DescribeAclsResponse};
 use crate::protocol::own;
 use crate::security::Acl;
 
-pub(in crate::api) fn reject_unknown_codes(cx: &Context<'_>, request: &DescribeAclsRequest) -> Result<(), FatalRequestError> {
+pub(in crate::api) fn reject_unknown_codes(
+    cx: &Context<'_>,
+    request: &DescribeAclsRequest,
+) -> Result<(), FatalRequestError> {
     refuse_unknown(cx, [codes(request)])
 }
 

@@ -25,7 +25,7 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: ApiVersionsRequest
         return ApiVersionsResponse::default().with_error_code(ResponseError::InvalidRequest.code());
     }
     if cx.version >= 3 {
-        cx.shared.metrics.name_software(
+        cx.shared.metrics.set_client_software(
             cx.peer.connection_id,
             &request.client_software_name,
             &request.client_software_version,

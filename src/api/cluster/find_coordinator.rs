@@ -8,7 +8,7 @@ use crate::coordinator::txn::TransactionCoordinator;
 use crate::coordinator::{Machine, Shard};
 use crate::protocol::messages::find_coordinator_response::Coordinator;
 use crate::protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
-use crate::protocol::{ResponseError, StrBytes, read_id};
+use crate::protocol::{ResponseError, StrBytes, decode_id};
 use crate::security::{Operation, Resource};
 
 pub(in crate::api) const GROUP: i8 = 0;
@@ -91,7 +91,7 @@ fn leader_of(cx: &Context<'_>, shard: &Shard<impl Machine>) -> Result<Endpoint, 
 fn share_group_of(key: &str) -> Option<&str> {
     let mut parts = key.rsplitn(3, ':');
     parts.next()?.parse::<i32>().ok()?;
-    read_id(parts.next()?)?;
+    decode_id(parts.next()?)?;
     parts.next().filter(|group| !group.trim().is_empty())
 }
 

@@ -47,7 +47,9 @@ async fn answer(cx: &Context<'_>, controller: &Controller, request: MetadataRequ
             let has_ids = requested.iter().any(|topic| !topic.topic_id.is_nil());
             let lacks_names = requested.iter().any(|topic| topic.name.is_none());
             match (has_ids, lacks_names) {
-                (false, false) => by_name(cx, controller, &requested, request.allow_auto_topic_creation).await,
+                (false, false) => {
+                    by_name(cx, controller, &requested, request.allow_auto_topic_creation).await
+                }
                 _ if cx.version < 12 => return refuse(requested, ResponseError::InvalidRequest),
                 (true, _) => by_id(cx, &requested),
                 (false, true) => return refuse(requested, ResponseError::UnknownServerError),

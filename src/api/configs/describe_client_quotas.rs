@@ -33,7 +33,10 @@ fn check(filter: &[ComponentData]) -> Result<(), ApiError> {
             }
             name @ ("user" | "client-id" | "ip") => types.push(name),
             _ => {
-                return Err(ApiError::new(UnsupportedVersion, "The entity types are user, client-id and ip."));
+                return Err(ApiError::new(
+                    UnsupportedVersion,
+                    "The entity types are user, client-id and ip.",
+                ));
             }
         }
         if !matches!((component.match_type, &component._match), (EXACT, Some(_)) | (DEFAULT | ANY, None)) {

@@ -44,7 +44,9 @@ pub(in crate::api) async fn handle(
                 }
                 result.with_configs(configs)
             }
-            Err(api_error) => result.with_error_code(api_error.error.code()).with_error_message(api_error.message),
+            Err(api_error) => {
+                result.with_error_code(api_error.error.code()).with_error_message(api_error.message)
+            }
         }
     });
     let mut results = Vec::from_iter(results);
@@ -137,9 +139,10 @@ fn broker_entry(name: &str, layers: &Layers) -> DescribeConfigsResourceResult {
     }
     let setting = BROKER_SETTINGS.find(name);
     let alone = [name];
-    let synonyms =
-        layers.synonyms(Layers::family(name).unwrap_or(&alone)).skip_while(|synonym| synonym.name != name);
-    let value = setting.and_then(|setting| layers.shown_value(setting));
+    let synonyms = layers
+        .synonyms(Layers::synonym_names(name).unwrap_or(&alone))
+        .skip_while(|synonym| synonym.name != name);
+    let value = setting.and_then(|setting| layers.display_value(setting));
     entry(name, setting.map(|setting| setting.kind), value.as_deref(), synonyms)
         .with_read_only(!setting.is_some_and(|setting| setting.is_dynamic))
 }

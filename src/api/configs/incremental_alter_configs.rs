@@ -35,7 +35,11 @@ pub(in crate::api) async fn handle(
     IncrementalAlterConfigsResponse::default().with_responses(responses)
 }
 
-fn respond(alteration: &Alteration<'_>, code: i16, message: Option<StrBytes>) -> AlterConfigsResourceResponse {
+fn respond(
+    alteration: &Alteration<'_>,
+    code: i16,
+    message: Option<StrBytes>,
+) -> AlterConfigsResourceResponse {
     AlterConfigsResourceResponse::default()
         .with_resource_type(alteration.resource_type)
         .with_resource_name(alteration.resource_name.clone())

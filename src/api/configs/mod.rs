@@ -44,9 +44,9 @@ impl<'a> Resource<'a> {
         let id = cx.peer.broker_id.0;
         match resource_type {
             TOPIC => Ok(Self::Topic(name)),
-            GROUP if name.is_empty() => {
-                Err(ApiError::invalid_request("Groups have no defaults of their own: set them on the broker."))
-            }
+            GROUP if name.is_empty() => Err(ApiError::invalid_request(
+                "Groups have no defaults of their own: set them on the broker.",
+            )),
             GROUP => Ok(Self::Group(name)),
             BROKER if name.is_empty() => Ok(Self::AllBrokers),
             BROKER if name == id.to_string() => Ok(Self::ThisBroker),

@@ -47,8 +47,10 @@ pub(in crate::api) fn check<'a>(
         let mut check = |requested: &PartitionCommit<'_>| {
             allowed?;
             let topic = topic.as_ref().filter(|topic| topic.partition(requested.index).is_some());
-            let (topic, metadata) =
-                (topic.ok_or(ResponseError::UnknownTopicOrPartition)?, requested.metadata.unwrap_or_default());
+            let (topic, metadata) = (
+                topic.ok_or(ResponseError::UnknownTopicOrPartition)?,
+                requested.metadata.unwrap_or_default(),
+            );
             // Kafka measures the metadata as a Java string, in UTF-16 code units.
             if metadata.encode_utf16().count() > max_metadata_bytes {
                 return Err(ResponseError::OffsetMetadataTooLarge);
@@ -64,7 +66,8 @@ pub(in crate::api) fn check<'a>(
             offsets.push(NewOffset { topic: topic.name.0.clone(), partition: requested.index, committed });
             Ok(())
         };
-        answers.push((name.clone(), partitions.map(|requested| (requested.index, check(&requested))).collect()));
+        answers
+            .push((name.clone(), partitions.map(|requested| (requested.index, check(&requested))).collect()));
     }
     CheckedCommit { offsets, results: CommitResults(answers) }
 }

@@ -9,7 +9,7 @@ use crate::coordinator::group::{
 };
 use crate::protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 use crate::protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
-use crate::protocol::{ResponseError, own, random_id, spell_id};
+use crate::protocol::{ResponseError, format_id, own, random_id};
 
 pub(in crate::api) async fn handle(
     cx: &Context<'_>,
@@ -32,7 +32,7 @@ async fn answer(
     cx.authorize_describing(request.subscribed_topic_names.iter().flatten().map(|name| name.as_str()))?;
     check(cx, &request)?;
     if request.member_id.is_empty() && request.member_epoch == 0 {
-        request.member_id = spell_id(random_id()).into();
+        request.member_id = format_id(random_id()).into();
     }
     let owned = request.topic_partitions.as_ref().map(|topics| {
         topics

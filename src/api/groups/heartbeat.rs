@@ -13,7 +13,8 @@ pub(in crate::api) async fn handle(
     group_coordinator: &GroupCoordinator,
     request: HeartbeatRequest,
 ) -> HeartbeatResponse {
-    HeartbeatResponse::default().with_error_code(error_code(&apply_heartbeat(cx, group_coordinator, &request).await))
+    HeartbeatResponse::default()
+        .with_error_code(error_code(&apply_heartbeat(cx, group_coordinator, &request).await))
 }
 
 async fn apply_heartbeat(

@@ -9,7 +9,7 @@
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{match_patterns_ahead, await_response, require_group_id, write};
+use super::{await_response, match_patterns_ahead, require_group_id, write};
 use crate::api::Context;
 use crate::coordinator::group::{GroupCoordinator, Join, join_refusal};
 use crate::protocol::ResponseError;
@@ -52,7 +52,7 @@ async fn join(
         protocols: request.protocols.into_iter().map(|protocol| (protocol.name, protocol.metadata)).collect(),
         can_learn_id: cx.version >= 4,
         can_skip_assignment: cx.version >= 9,
-        is_hasty: is_kafka_python(cx),
+        assigns_prematurely: is_kafka_python(cx),
         nonce: Uuid::new_v4(),
     };
     // Validation is a write of its own, because a new classic member deletes an empty consumer group of the same name.
@@ -60,7 +60,8 @@ async fn join(
     match_patterns_ahead(cx, group_coordinator, group_id, None).await?;
     // The group keeps `sender`, and completes it when this member's join is decided.
     let (sender, receiver) = oneshot::channel();
-    write(cx, group_coordinator, group_id, |groups, now| groups.join(group_id, join, sender, cx, now)).await?;
+    write(cx, group_coordinator, group_id, |groups, now| groups.join(group_id, join, sender, cx, now))
+        .await?;
     await_response(cx, group_coordinator, group_id, receiver).await
 }
 

@@ -1,8 +1,8 @@
 //! The APIs of the group coordinator, for classic, consumer and share groups.
 //!
 //! The groups belong to `coordinator::group`, which splits them into one shard for each partition of
-//! `__consumer_offsets`. A request that changes a group goes through [`write()`], and so is answered only once the change
-//! is durable.
+//! `__consumer_offsets`. A request that changes a group goes through [`write()`], and so is answered only once its
+//! records are durable. Here that means written, and under `--fsync` also synced.
 
 pub(super) mod commit;
 pub(super) mod consumer_group_describe;

@@ -1,4 +1,5 @@
-//! OffsetCommit (key 8). Stores a group's offsets in `__consumer_offsets`, and responds once they are durable.
+//! OffsetCommit (key 8). Stores a group's offsets in `__consumer_offsets`, and responds once they are written. Under
+//! `--fsync` it also waits until they are synced.
 //!
 //! Each partition is first checked on its own, in [`commit`]. The group then accepts or refuses the valid offsets
 //! together, by the member's id and its generation or epoch.

@@ -34,10 +34,9 @@ async fn delete(
     request: &OffsetDeleteRequest,
 ) -> Result<Vec<OffsetDeleteResponseTopic>, ResponseError> {
     require_group_id(&request.group_id)?;
-    let named = request
-        .topics
-        .iter()
-        .flat_map(|topic| topic.partitions.iter().map(|requested| (topic.name.0.clone(), requested.partition_index)));
+    let named = request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|requested| (topic.name.0.clone(), requested.partition_index))
+    });
     let known: Vec<_> = named.filter(|(topic, index)| find(cx, topic, *index).is_ok()).collect();
     let in_use = write(cx, group_coordinator, &request.group_id, |groups, _| {
         groups.delete_offsets(&request.group_id, &known)

@@ -25,7 +25,8 @@ pub(in crate::api) async fn handle(
         let requested = request
             .topics
             .map(|topics| topics.into_iter().map(|topic| (topic.name.0, topic.partition_indexes)).collect());
-        return for_one_group(cx, group_coordinator, &request.group_id, requested, request.require_stable).await;
+        return for_one_group(cx, group_coordinator, &request.group_id, requested, request.require_stable)
+            .await;
     }
     let mut groups = Vec::new();
     for group in request.groups {

@@ -5,19 +5,19 @@ use crate::api::{Context, distinct};
 use crate::protocol::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
 use crate::protocol::messages::{AlterUserScramCredentialsRequest, AlterUserScramCredentialsResponse};
 use crate::protocol::{ResponseError, own};
-use crate::security::{AlterError, Alteration, SaltedPassword, Users};
+use crate::security::{AlterError, SaltedPassword, ScramAlteration, Users};
 
 pub(in crate::api) async fn handle(
     _cx: &Context<'_>,
     users: &Users,
     request: AlterUserScramCredentialsRequest,
 ) -> AlterUserScramCredentialsResponse {
-    let deletions = request.deletions.iter().map(|deletion| Alteration {
+    let deletions = request.deletions.iter().map(|deletion| ScramAlteration {
         name: &deletion.name,
         mechanism: deletion.mechanism,
         secret: None,
     });
-    let upsertions = request.upsertions.iter().map(|upsertion| Alteration {
+    let upsertions = request.upsertions.iter().map(|upsertion| ScramAlteration {
         name: &upsertion.name,
         mechanism: upsertion.mechanism,
         secret: Some(SaltedPassword {

@@ -11,14 +11,14 @@ use bytes::Bytes;
 use super::Session;
 use crate::api::cluster::api_versions;
 use crate::api::reply::ApiName;
-use crate::api::{Context, Frame, FatalRequestError, KafkaApis, Peer};
+use crate::api::{Context, FatalRequestError, Frame, KafkaApis, Peer};
 use crate::protocol;
 use crate::protocol::messages::{
     ApiVersionsRequest, ApiVersionsResponse, RequestHeader, SaslAuthenticateRequest,
     SaslAuthenticateResponse, SaslHandshakeRequest, SaslHandshakeResponse,
 };
 use crate::protocol::{Request, ResponseError};
-use crate::security::{Exchange, ListenerLogins, Mechanism, Principal, Quoted, Rejection};
+use crate::security::{ListenerLogins, Mechanism, Principal, Quoted, Rejection, SaslExchange};
 
 /// Bounds a login. The longest has five frames: ApiVersions twice, the handshake, and SCRAM's two tokens.
 const MAX_FRAMES: usize = 8;
@@ -72,7 +72,7 @@ pub(crate) struct SaslAuthenticator<'a> {
 
 /// What the handshake settled.
 struct Negotiated {
-    exchange: Exchange,
+    exchange: SaslExchange,
     lifetime: Option<Duration>,
     has_bare_tokens: bool,
 }
@@ -152,12 +152,17 @@ impl<'a> SaslAuthenticator<'a> {
         }
     }
 
-    fn handle_handshake(&mut self, cx: &Context<'_>, request: &SaslHandshakeRequest) -> Result<Frame, LoginFailure> {
+    fn handle_handshake(
+        &mut self,
+        cx: &Context<'_>,
+        request: &SaslHandshakeRequest,
+    ) -> Result<Frame, LoginFailure> {
         let (mechanisms, requested) = (&self.listener.mechanisms, request.mechanism.as_str());
         let enabled = Vec::from_iter(mechanisms.iter().map(|(mechanism, _)| mechanism.name()));
         let response = SaslHandshakeResponse::default()
             .with_mechanisms(enabled.iter().map(|name| (*name).into()).collect());
-        let Some(&(mechanism, lifetime)) = mechanisms.iter().find(|(mechanism, _)| mechanism.name() == requested)
+        let Some(&(mechanism, lifetime)) =
+            mechanisms.iter().find(|(mechanism, _)| mechanism.name() == requested)
         else {
             let response = response.with_error_code(ResponseError::UnsupportedSaslMechanism.code());
             let error = LoginError::UnknownMechanism { requested: requested.into(), enabled };
@@ -166,12 +171,19 @@ impl<'a> SaslAuthenticator<'a> {
                 cx.framer().encode(response).ok().filter(|_| self.previous.is_none()).map(Box::new);
             return Err(LoginFailure { error, last_response });
         };
-        self.negotiated =
-            Some(Negotiated { exchange: Exchange::new(mechanism), lifetime, has_bare_tokens: cx.version == 0 });
+        self.negotiated = Some(Negotiated {
+            exchange: SaslExchange::new(mechanism),
+            lifetime,
+            has_bare_tokens: cx.version == 0,
+        });
         Ok(cx.framer().encode(response)?)
     }
 
-    async fn authenticate(&mut self, negotiated: &mut Negotiated, frame: Bytes) -> Result<Frame, LoginFailure> {
+    async fn authenticate(
+        &mut self,
+        negotiated: &mut Negotiated,
+        frame: Bytes,
+    ) -> Result<Frame, LoginFailure> {
         let cx = Context::of(&self.apis.shared, self.peer, &frame)?;
         if cx.key != SaslAuthenticateRequest::KEY {
             return Err(LoginFailure {
@@ -231,7 +243,9 @@ impl<'a> SaslAuthenticator<'a> {
         self.session = Some(Session {
             mechanism: negotiated.exchange.mechanism,
             user,
-            expires_at: negotiated.lifetime.map(|lifetime| self.apis.shared.clock().real_instant() + lifetime),
+            expires_at: negotiated
+                .lifetime
+                .map(|lifetime| self.apis.shared.clock().real_instant() + lifetime),
             renewed_at: self.previous.is_some().then_some(self.started_at),
         });
         Ok(step.token)

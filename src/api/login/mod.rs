@@ -6,5 +6,5 @@ pub(super) mod describe_credentials;
 pub(super) mod out_of_turn;
 mod session;
 
-pub(crate) use conversation::{SaslAuthenticator, LoginFailure, LoginError};
+pub(crate) use conversation::{LoginError, LoginFailure, SaslAuthenticator};
 pub(crate) use session::{Session, is_handshake};

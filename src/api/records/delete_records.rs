@@ -47,5 +47,8 @@ async fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Resul
     if topic.config.compacts && !topic.config.deletes {
         return Err(ResponseError::PolicyViolation);
     }
-    partition.delete_records((offset != -1).then_some(Offset(offset))).await.map_err(log_and_convert(partition))
+    partition
+        .delete_records((offset != -1).then_some(Offset(offset)))
+        .await
+        .map_err(log_and_convert(partition))
 }

@@ -17,7 +17,7 @@ use tokio::time::timeout_at;
 use super::fetch_partition::{ResolvedPartition, TopicRef, resolve};
 use super::fetch_response::{FetchedPartition, Records, encode};
 use super::fetch_session::FetchParams;
-use super::fetch_sessions::{FetchContext, NO_SESSION, IncrementalFetch};
+use super::fetch_sessions::{FetchContext, IncrementalFetch, NO_SESSION};
 use super::{isolation, log_and_convert};
 use crate::api::errors::error_code;
 use crate::api::leaders::LeaderHint;
@@ -71,7 +71,11 @@ pub(in crate::api) async fn handle(cx: &Context<'_>, request: FetchRequest) -> F
 }
 
 /// Lists the partitions that the request reads, directly or through its session, for fault rules to match.
-pub(in crate::api) fn collect_fetch_subjects(cx: &Context<'_>, request: &FetchRequest, subjects: &mut RequestSubjects) {
+pub(in crate::api) fn collect_fetch_subjects(
+    cx: &Context<'_>,
+    request: &FetchRequest,
+    subjects: &mut RequestSubjects,
+) {
     for (topic, index) in cx.shared.fetch_sessions.partitions_of(request, cx.version >= 13) {
         match topic {
             TopicRef::Name(name) => subjects.partitions(&name, [index]),
@@ -107,13 +111,16 @@ impl Fetch<'_> {
     }
 
     /// Serves a fetch in a session. It reads only the partitions that are due, and returns only those that changed.
-    async fn incremental(&self, incremental: &IncrementalFetch) -> Result<Vec<FetchedPartition>, ResponseError> {
+    async fn incremental(
+        &self,
+        incremental: &IncrementalFetch,
+    ) -> Result<Vec<FetchedPartition>, ResponseError> {
         let sessions = &self.cx.shared.fetch_sessions;
         loop {
             let changes = incremental.changes.arrived.notified();
             let targets = sessions.due(incremental, self.cx)?;
-            let all_failed =
-                targets.len() == incremental.partition_count && targets.iter().all(|(_, found)| found.is_err());
+            let all_failed = targets.len() == incremental.partition_count
+                && targets.iter().all(|(_, found)| found.is_err());
             let (fetched, is_enough) = self.read(&targets).await;
             if is_enough || all_failed || !self.wait_for_change(changes).await {
                 let mut fetched = count_bytes_out(&targets, fetched);
@@ -208,7 +215,11 @@ impl ReadPass<'_> {
 
     /// Checks leadership and epochs, then fills `fetched` with the partition's offsets, records and aborted
     /// transactions.
-    async fn read(&mut self, partition: &Partition, fetched: &mut FetchedPartition) -> Result<(), ResponseError> {
+    async fn read(
+        &mut self,
+        partition: &Partition,
+        fetched: &mut FetchedPartition,
+    ) -> Result<(), ResponseError> {
         let requested = &fetched.requested;
         self.cx.require_leader_epoch(partition, requested.current_leader_epoch)?;
         if self.is_from_replica {

@@ -64,7 +64,10 @@ pub(super) fn requested_partitions(request: &FetchRequest, uses_ids: bool) -> Ve
     named.map(|requested| (requested.key(), requested)).collect::<IndexMap<_, _>>().into_values().collect()
 }
 
-pub(super) fn forgotten_partitions(request: &FetchRequest, uses_ids: bool) -> impl Iterator<Item = PartitionKey> {
+pub(super) fn forgotten_partitions(
+    request: &FetchRequest,
+    uses_ids: bool,
+) -> impl Iterator<Item = PartitionKey> {
     request.forgotten_topics_data.iter().flat_map(move |topic| {
         let reference = TopicRef::new(&topic.topic, topic.topic_id, uses_ids);
         topic.partitions.iter().map(move |index| (reference.clone(), *index))
@@ -73,7 +76,11 @@ pub(super) fn forgotten_partitions(request: &FetchRequest, uses_ids: bool) -> im
 
 /// Looks up and authorizes the partitions. As in Kafka, those with an unknown topic id are moved to the back, and the
 /// denied and unknown ones behind those.
-pub(super) fn resolve(cx: &Context<'_>, requested: Vec<FetchPartition>, is_from_replica: bool) -> Vec<ResolvedPartition> {
+pub(super) fn resolve(
+    cx: &Context<'_>,
+    requested: Vec<FetchPartition>,
+    is_from_replica: bool,
+) -> Vec<ResolvedPartition> {
     let mut targets = Vec::with_capacity(requested.len());
     for same_topic in requested.chunk_by(|one, next| one.topic == next.topic) {
         let topic = match &same_topic[0].topic {

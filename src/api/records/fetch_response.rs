@@ -4,7 +4,7 @@
 use super::fetch_partition::{FetchPartition, TopicRef};
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::responses::distinct_errors;
-use crate::api::{Context, Frame, FatalRequestError};
+use crate::api::{Context, FatalRequestError, Frame};
 use crate::protocol::messages::FetchResponse;
 use crate::protocol::{LeaderEpoch, Offset, ResponseError, Writer};
 use crate::storage::{Bounds, FileSlice};

@@ -92,7 +92,12 @@ impl Session {
     }
 
     /// Applies an incremental request: its added or changed partitions, its forgotten ones, and its parameters.
-    pub fn update(&mut self, named: &[FetchPartition], forgotten: impl Iterator<Item = PartitionKey>, params: FetchParams) {
+    pub fn update(
+        &mut self,
+        named: &[FetchPartition],
+        forgotten: impl Iterator<Item = PartitionKey>,
+        params: FetchParams,
+    ) {
         // This comes first, so that the changes of forgotten partitions cannot pile up.
         self.apply_changes();
         for requested in named {
@@ -117,7 +122,12 @@ impl Session {
     fn upsert(&mut self, requested: FetchPartition) -> &mut CachedPartition {
         let (key, read_order) = (requested.key(), self.next_read_order);
         self.next_read_order += 1;
-        let new_entry = || CachedPartition { requested: requested.clone(), last_sent: None, read_order, subscription: None };
+        let new_entry = || CachedPartition {
+            requested: requested.clone(),
+            last_sent: None,
+            read_order,
+            subscription: None,
+        };
         let entry = self.entries.entry(key.clone()).or_insert_with(new_entry);
         entry.requested = FetchPartition { resolved_name: entry.requested.resolved_name.take(), ..requested };
         self.due.insert(entry.read_order, key);
@@ -149,8 +159,9 @@ impl Session {
             if let (Some(entry), Ok(partition)) = (self.entries.get_mut(&key), partition)
                 && !entry.subscription.as_ref().is_some_and(|subscription| subscription.is_to(partition))
             {
-                entry.subscription =
-                    Some(partition.subscribe(Arc::new(ChangeListener { key, changes: self.changes.clone() })));
+                entry.subscription = Some(
+                    partition.subscribe(Arc::new(ChangeListener { key, changes: self.changes.clone() })),
+                );
             }
         }
         targets

@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::fetch_partition::{FetchPartition, PartitionKey, ResolvedPartition, forgotten_partitions, requested_partitions};
+use super::fetch_partition::{
+    FetchPartition, PartitionKey, ResolvedPartition, forgotten_partitions, requested_partitions,
+};
 use super::fetch_response::FetchedPartition;
-use super::fetch_session::{ChangedPartitions, Session, FetchParams};
+use super::fetch_session::{ChangedPartitions, FetchParams, Session};
 use crate::api::Context;
 use crate::metadata::MAX_NAME_LENGTH;
 use crate::protocol::ResponseError;
@@ -105,7 +107,10 @@ impl FetchSessions {
                 let ended = self.0.lock().take(id);
                 drop(ended);
             }
-            return Ok(FetchContext::Full { requested, opens_session: epoch == NEW_SESSION_EPOCH && !is_uncacheable });
+            return Ok(FetchContext::Full {
+                requested,
+                opens_session: epoch == NEW_SESSION_EPOCH && !is_uncacheable,
+            });
         }
 
         let mut cache = self.0.lock();
@@ -174,15 +179,27 @@ impl FetchSessions {
         id
     }
 
-    pub(super) fn due(&self, incremental: &IncrementalFetch, cx: &Context<'_>) -> Result<Vec<ResolvedPartition>, ResponseError> {
+    pub(super) fn due(
+        &self,
+        incremental: &IncrementalFetch,
+        cx: &Context<'_>,
+    ) -> Result<Vec<ResolvedPartition>, ResponseError> {
         self.with_session(incremental, |session| session.due(cx))
     }
 
-    pub(super) fn update_and_filter(&self, incremental: &IncrementalFetch, fetched: &mut Vec<FetchedPartition>) -> Result<(), ResponseError> {
+    pub(super) fn update_and_filter(
+        &self,
+        incremental: &IncrementalFetch,
+        fetched: &mut Vec<FetchedPartition>,
+    ) -> Result<(), ResponseError> {
         self.with_session(incremental, |session| session.update_and_filter(fetched))
     }
 
-    fn with_session<T>(&self, incremental: &IncrementalFetch, work: impl FnOnce(&mut Session) -> T) -> Result<T, ResponseError> {
+    fn with_session<T>(
+        &self,
+        incremental: &IncrementalFetch,
+        work: impl FnOnce(&mut Session) -> T,
+    ) -> Result<T, ResponseError> {
         let session = self.0.lock().session(incremental.id, incremental.next_epoch)?;
         let mut session = session.lock();
         // The client's next request may have changed the session while we waited for it.

@@ -14,7 +14,7 @@ use crate::protocol::messages::list_offsets_response::{
 };
 use crate::protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use crate::security::{Operation, Resource};
-use crate::storage::{Found, TimeQuery};
+use crate::storage::{TimeQuery, TimestampAndOffset};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -63,7 +63,7 @@ async fn find(
     topic: &str,
     requested: &ListOffsetsPartition,
     isolation_level: i8,
-) -> Result<Option<Found>, ResponseError> {
+) -> Result<Option<TimestampAndOffset>, ResponseError> {
     let isolation = isolation(isolation_level)?;
     match (requested.timestamp, cx.version) {
         (EARLIEST.., _) | (MAX_TIMESTAMP, 7..) | (EARLIEST_LOCAL, 8..) | (LATEST_TIERED, 9..) => {}
@@ -72,8 +72,9 @@ async fn find(
     let partition = cx.partition(topic, requested.partition_index)?;
     cx.require_leader_epoch(&partition, requested.current_leader_epoch)?;
     let bounds = partition.bounds().map_err(log_and_convert(&partition))?;
-    let landmark =
-        |offset, leader_epoch| Ok(Some(Found { offset, timestamp: Timestamp::NONE, leader_epoch }));
+    let landmark = |offset, leader_epoch| {
+        Ok(Some(TimestampAndOffset { offset, timestamp: Timestamp::NONE, leader_epoch }))
+    };
     let found = match requested.timestamp {
         LATEST => return landmark(bounds.readable_end(isolation), partition.leader_epoch()),
         EARLIEST | EARLIEST_LOCAL => {
@@ -84,5 +85,7 @@ async fn find(
         MAX_TIMESTAMP => partition.find_by_time(TimeQuery::MaxTimestamp).await,
         time => partition.find_by_time(TimeQuery::AtOrAfter(Timestamp(time))).await,
     };
-    Ok(found.map_err(log_and_convert(&partition))?.filter(|found| found.offset < bounds.readable_end(isolation)))
+    Ok(found
+        .map_err(log_and_convert(&partition))?
+        .filter(|found| found.offset < bounds.readable_end(isolation)))
 }

@@ -31,8 +31,9 @@ pub(in crate::api) async fn handle(
                 Err(error) => Err(error),
             };
             let (epoch, end) = found.ok().flatten().map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));
-            let answer =
-                EpochEndOffset::default().with_partition(requested.partition).with_error_code(error_code(&found));
+            let answer = EpochEndOffset::default()
+                .with_partition(requested.partition)
+                .with_error_code(error_code(&found));
             partitions.push(answer.with_leader_epoch(epoch).with_end_offset(end));
         }
         topics

@@ -163,7 +163,8 @@ fn reply(
     Ok(Reply::Later(Box::pin(async move {
         for PendingSync { topic_index, partition_index, done } in syncs {
             if let Err(error) = done.await {
-                let response_entry = &mut response.responses[topic_index].partition_responses[partition_index];
+                let response_entry =
+                    &mut response.responses[topic_index].partition_responses[partition_index];
                 *response_entry = error_response(ProduceError::Log(error)).with_index(response_entry.index);
             }
         }
@@ -291,25 +292,32 @@ fn success_response(appended: Appended) -> PartitionProduceResponse {
 
 /// Builds the response to a failed append, with the current leader or the log start offset where they apply. An
 /// idempotent producer uses the log start offset to tell lost records from deleted ones.
-fn append_error_response(cx: &Context<'_>, partition: &Partition, failure: ProduceError) -> PartitionProduceResponse {
+fn append_error_response(
+    cx: &Context<'_>,
+    partition: &Partition,
+    failure: ProduceError,
+) -> PartitionProduceResponse {
     let has_reached_log = match &failure {
         ProduceError::Request(ResponseError::NotEnoughReplicas) => true,
-        ProduceError::Request(_) | ProduceError::Transaction(_) | ProduceError::SeveralProducers | ProduceError::Framing(_) => {
-            false
-        }
+        ProduceError::Request(_)
+        | ProduceError::Transaction(_)
+        | ProduceError::SeveralProducers
+        | ProduceError::Framing(_) => false,
         ProduceError::Batch(error) => {
             !matches!(error.code(), ResponseError::CorruptMessage | ResponseError::MessageTooLarge)
         }
         ProduceError::Log(error) => matches!(error, LogError::Producer(_)),
     };
     let bounds = if has_reached_log { partition.bounds().ok() } else { None };
-    let hint = if let ProduceError::Request(error) = failure { LeaderHint::after(error, partition) } else { None };
+    let hint =
+        if let ProduceError::Request(error) = failure { LeaderHint::after(error, partition) } else { None };
     let mut response_entry =
         error_response(failure).with_log_start_offset(bounds.map_or(-1, |bounds| bounds.log_start_offset.0));
     if cx.version >= 10
         && let Some(LeaderHint { id, epoch }) = hint
     {
-        response_entry.current_leader = LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch.0);
+        response_entry.current_leader =
+            LeaderIdAndEpoch::default().with_leader_id(id).with_leader_epoch(epoch.0);
     }
     response_entry
 }
@@ -328,7 +336,8 @@ fn error_response(failure: ProduceError) -> PartitionProduceResponse {
         ProduceError::Framing(error) | ProduceError::Batch(error) => (error.code(), Some(error.to_string())),
         ProduceError::Log(error) => (error.code(), Some(error.to_string())),
     };
-    let faults = if let ProduceError::Batch(BatchError::Faults(faults)) = failure { faults } else { Vec::new() };
+    let faults =
+        if let ProduceError::Batch(BatchError::Faults(faults)) = failure { faults } else { Vec::new() };
     let faults = faults.into_iter().map(|(index, fault)| {
         BatchIndexAndErrorMessage::default()
             .with_batch_index(index)

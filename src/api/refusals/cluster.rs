@@ -1,7 +1,7 @@
 //! Error responses and fault subjects for the APIs about the cluster and its settings.
 
 use super::{
-    GROUPS, GROUPS_AND_TOPICS, RequestSubjects, PARTITIONS, Refusable, Subject, TOPICS, each, top_level_error,
+    GROUPS, GROUPS_AND_TOPICS, PARTITIONS, Refusable, RequestSubjects, Subject, TOPICS, each, top_level_error,
 };
 use crate::api::Context;
 use crate::api::cluster::{api_versions, find_coordinator};

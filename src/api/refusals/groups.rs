@@ -1,6 +1,6 @@
 //! Error responses and fault subjects for the group coordinator's APIs.
 
-use super::{GROUPS, GROUPS_AND_PARTITIONS, RequestSubjects, Refusable, Subject, each, top_level_error};
+use super::{GROUPS, GROUPS_AND_PARTITIONS, Refusable, RequestSubjects, Subject, each, top_level_error};
 use crate::api::Context;
 use crate::protocol::messages::*;
 
@@ -33,7 +33,8 @@ impl Refusable for OffsetCommitRequest {
     fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         subjects.group(&self.group_id);
         for topic in &self.topics {
-            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects
+                .partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
@@ -97,7 +98,8 @@ impl Refusable for OffsetDeleteRequest {
     fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         subjects.group(&self.group_id);
         for topic in &self.topics {
-            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects
+                .partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 

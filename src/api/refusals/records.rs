@@ -1,6 +1,6 @@
 //! Error responses and fault subjects for the APIs that write, read and find records.
 
-use super::{RequestSubjects, PARTITIONS, Refusable, Subject, each};
+use super::{PARTITIONS, Refusable, RequestSubjects, Subject, each};
 use crate::api::Context;
 use crate::api::records::collect_fetch_subjects;
 use crate::protocol::messages::*;
@@ -52,8 +52,9 @@ impl Refusable for FetchRequest {
         let topics = if version < 13 { &self.topics[..] } else { &[] };
         let refused = PartitionData::default().with_error_code(code).with_high_watermark(-1);
         let topics = each(topics, |topic| {
-            let partitions =
-                each(&topic.partitions, |requested| refused.clone().with_partition_index(requested.partition));
+            let partitions = each(&topic.partitions, |requested| {
+                refused.clone().with_partition_index(requested.partition)
+            });
             FetchableTopicResponse::default().with_topic(topic.topic.clone()).with_partitions(partitions)
         });
         FetchResponse::default().with_error_code(code).with_session_id(self.session_id).with_responses(topics)
@@ -66,7 +67,8 @@ impl Refusable for ListOffsetsRequest {
 
     fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects
+                .partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
@@ -89,7 +91,8 @@ impl Refusable for DeleteRecordsRequest {
 
     fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects
+                .partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 

@@ -1,6 +1,8 @@
 //! Error responses and fault subjects for the APIs for share groups' records and offsets.
 
-use super::{GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, RequestSubjects, Refusable, Subject, denial_message, each};
+use super::{
+    GROUPS_AND_PARTITIONS, GROUPS_AND_TOPICS, Refusable, RequestSubjects, Subject, denial_message, each,
+};
 use crate::api::Context;
 use crate::api::share::share_fetch::fetched_partitions;
 use crate::protocol::messages::*;

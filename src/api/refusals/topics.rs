@@ -1,6 +1,6 @@
 //! Error responses and fault subjects for the APIs that administer topics.
 
-use super::{RequestSubjects, PARTITIONS, Refusable, Subject, TOPICS, denial_message, each};
+use super::{PARTITIONS, Refusable, RequestSubjects, Subject, TOPICS, denial_message, each};
 use crate::api::Context;
 use crate::protocol::messages::*;
 
@@ -111,7 +111,8 @@ impl Refusable for AlterPartitionReassignmentsRequest {
 
     fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         for topic in &self.topics {
-            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects
+                .partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 
@@ -123,8 +124,9 @@ impl Refusable for AlterPartitionReassignmentsRequest {
             .with_error_code(code)
             .with_error_message(denial_message(code));
         let topics = each(&self.topics, |topic| {
-            let partitions =
-                each(&topic.partitions, |requested| refused.clone().with_partition_index(requested.partition_index));
+            let partitions = each(&topic.partitions, |requested| {
+                refused.clone().with_partition_index(requested.partition_index)
+            });
             ReassignableTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions)
         });
         AlterPartitionReassignmentsResponse::default()

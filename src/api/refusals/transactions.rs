@@ -1,6 +1,6 @@
 //! Error responses and fault subjects for the transaction APIs.
 
-use super::{GROUPS_AND_PARTITIONS, RequestSubjects, PARTITIONS, Refusable, Subject, each, top_level_error};
+use super::{GROUPS_AND_PARTITIONS, PARTITIONS, Refusable, RequestSubjects, Subject, each, top_level_error};
 use crate::api::Context;
 use crate::protocol::messages::*;
 
@@ -49,7 +49,8 @@ impl Refusable for TxnOffsetCommitRequest {
     fn collect_subjects(&self, _: &Context<'_>, subjects: &mut RequestSubjects) {
         subjects.group(&self.group_id);
         for topic in &self.topics {
-            subjects.partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
+            subjects
+                .partitions(&topic.name, topic.partitions.iter().map(|partition| partition.partition_index));
         }
     }
 

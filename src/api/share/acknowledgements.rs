@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::{Member, PartitionId, find_partition, synced};
 use crate::api::Context;
 use crate::api::errors::ApiError;
-use crate::coordinator::share::{Acknowledgement, ShareCoordinator, Verdict};
+use crate::coordinator::share::{AcknowledgeType, Acknowledgement, ShareCoordinator};
 use crate::protocol::{Offset, ResponseError};
 
 /// An acknowledgement batch as the request has it: the first offset, the last offset, and the acknowledge types.
@@ -53,7 +53,7 @@ pub(super) async fn acknowledge(
 /// Returns `None` unless the batches ascend, and each has either one known type or one for each offset.
 fn parse(batches: &[WireBatch<'_>]) -> Option<Vec<Acknowledgement>> {
     let verdict = |code: &i8| {
-        [Verdict::Gap, Verdict::Accept, Verdict::Release, Verdict::Reject]
+        [AcknowledgeType::Gap, AcknowledgeType::Accept, AcknowledgeType::Release, AcknowledgeType::Reject]
             .get(usize::try_from(*code).ok()?)
             .copied()
     };

@@ -8,7 +8,7 @@ use crate::api::errors::ApiError;
 use crate::api::leaders::{Endpoint, LeaderHint};
 use crate::api::records::Records;
 use crate::api::responses::distinct_errors;
-use crate::api::{Context, Frame, FatalRequestError};
+use crate::api::{Context, FatalRequestError, Frame};
 use crate::coordinator::share::Acquired;
 use crate::protocol::Writer;
 use crate::protocol::messages::ShareFetchResponse;

@@ -151,7 +151,9 @@ impl ShareSessions {
                 .is_some_and(|slot| std::mem::replace(&mut slot.must_respond, has_failed));
             must_respond || has_failed || answer.has_records()
         });
-        session.partitions.sort_by_cached_key(|id, _| answers.get(id).is_some_and(PartitionResult::has_records));
+        session
+            .partitions
+            .sort_by_cached_key(|id, _| answers.get(id).is_some_and(PartitionResult::has_records));
     }
 
     /// Closes the session. With a `connection_id`, a session that another connection opened is left alone.

@@ -15,7 +15,7 @@ use crate::api::records::Records;
 use crate::api::records::fetch::{COPY_BELOW_BYTES, MAX_COPIED_BYTES, MAX_PINNED_FILES};
 use crate::api::reply::Framed;
 use crate::api::{Context, Reply, distinct};
-use crate::coordinator::share::{Acquired, Demand, ShareCoordinator, ShareError};
+use crate::coordinator::share::{AcquireRequest, Acquired, ShareCoordinator, ShareError};
 use crate::protocol::ResponseError;
 use crate::protocol::messages::ShareFetchRequest;
 use crate::protocol::messages::share_fetch_request::AcknowledgementBatch;
@@ -86,7 +86,8 @@ pub(in crate::api) fn fetched_partitions(cx: &Context<'_>, request: &ShareFetchR
     let forgotten = distinct(forgotten(request));
     partitions.retain(|id| !forgotten.contains(id));
     for topic in &request.topics {
-        partitions.extend(topic.partitions.iter().map(|requested| (topic.topic_id, requested.partition_index)));
+        partitions
+            .extend(topic.partitions.iter().map(|requested| (topic.topic_id, requested.partition_index)));
     }
     partitions
 }
@@ -209,7 +210,7 @@ async fn wait_for_records(
             cx,
             share_coordinator,
             member,
-            demand: Demand {
+            demand: AcquireRequest {
                 member: &member.id,
                 max_records: request.max_records.into(),
                 lot_size: request.batch_size.into(),
@@ -261,7 +262,7 @@ struct AcquirePass<'a> {
     cx: &'a Context<'a>,
     share_coordinator: &'a ShareCoordinator,
     member: &'a Member,
-    demand: Demand<'a>,
+    demand: AcquireRequest<'a>,
     bytes_left: u64,
     has_records: bool,
     copied_bytes: u64,
@@ -295,7 +296,10 @@ impl AcquirePass<'_> {
         if self.demand.max_records <= 0 {
             self.bytes_left = 0;
         }
-        Some((*id, PartitionResult { records, acquired: delivery.acquired, ..PartitionResult::empty(Ok(())) }))
+        Some((
+            *id,
+            PartitionResult { records, acquired: delivery.acquired, ..PartitionResult::empty(Ok(())) },
+        ))
     }
 
     /// Adds records to the response. The member has already acquired them, so they are sent even past a limit, which

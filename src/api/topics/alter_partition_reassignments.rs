@@ -2,7 +2,7 @@
 
 use super::ids;
 use crate::api::Context;
-use crate::api::errors::{ToResponseError, ApiError};
+use crate::api::errors::{ApiError, ToResponseError};
 use crate::metadata::{AdminError, Controller};
 use crate::protocol::messages::alter_partition_reassignments_request::ReassignableTopic;
 use crate::protocol::messages::alter_partition_reassignments_response::{
@@ -17,15 +17,17 @@ pub(in crate::api) async fn handle(
 ) -> AlterPartitionReassignmentsResponse {
     let moves = Vec::from_iter(request.topics.iter().flat_map(|topic| {
         let partitions = topic.partitions.iter();
-        partitions
-            .map(|requested| ((topic.name.as_str(), requested.partition_index), requested.replicas.as_deref().map(ids)))
+        partitions.map(|requested| {
+            ((topic.name.as_str(), requested.partition_index), requested.replicas.as_deref().map(ids))
+        })
     }));
     let may_change_factor = request.allow_replication_factor_change;
     let mut outcomes = controller.reassign(&moves, may_change_factor).await.into_iter();
     let answer_topic = |topic: &ReassignableTopic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(requested, outcome)| {
             let (code, message) = ApiError::fields(&outcome.map_err(to_api_error));
-            let answer = ReassignablePartitionResponse::default().with_partition_index(requested.partition_index);
+            let answer =
+                ReassignablePartitionResponse::default().with_partition_index(requested.partition_index);
             answer.with_error_code(code).with_error_message(message)
         });
         ReassignableTopicResponse::default()

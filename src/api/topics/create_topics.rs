@@ -105,7 +105,7 @@ fn success(cx: &Context<'_>, topic: NewTopic, id: Uuid) -> CreatableTopicResult 
     let listed =
         TOPIC_SETTINGS.iter().filter(|setting| !setting.is_internal || overrides.contains_key(setting.name));
     let configs = listed.map(|setting| {
-        let (value, source) = (values.shown_value(setting), values.source(setting));
+        let (value, source) = (values.display_value(setting), values.source(setting));
         // Unlike DescribeConfigs, this gives a value back as it was typed.
         let value = overrides.get(setting.name).cloned().or(value);
         CreatableTopicConfigs::default()

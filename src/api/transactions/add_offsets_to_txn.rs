@@ -14,8 +14,9 @@ pub(in crate::api) async fn handle(
     txn_coordinator: &TransactionCoordinator,
     request: AddOffsetsToTxnRequest,
 ) -> AddOffsetsToTxnResponse {
-    let added =
-        add(cx, group_coordinator, txn_coordinator, &request).await.map_err(downgrade_fenced_unless(cx.version >= 2));
+    let added = add(cx, group_coordinator, txn_coordinator, &request)
+        .await
+        .map_err(downgrade_fenced_unless(cx.version >= 2));
     AddOffsetsToTxnResponse::default().with_error_code(error_code(&added))
 }
 

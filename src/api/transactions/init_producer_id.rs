@@ -28,8 +28,9 @@ pub(in crate::api) async fn handle(
     txn_coordinator: &TransactionCoordinator,
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
-    let issued =
-        issue(cx, controller, txn_coordinator, &request).await.map_err(downgrade_fenced_unless(cx.version >= 4));
+    let issued = issue(cx, controller, txn_coordinator, &request)
+        .await
+        .map_err(downgrade_fenced_unless(cx.version >= 4));
     let producer = issued.unwrap_or(Producer::NONE);
     InitProducerIdResponse::default()
         .with_error_code(error_code(&issued))

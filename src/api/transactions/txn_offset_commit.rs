@@ -1,10 +1,10 @@
 //! TxnOffsetCommit (key 28). Commits a group's offsets as part of a transaction. From version 5 it also adds the
 //! group's partition of `__consumer_offsets` to the transaction, so no AddOffsetsToTxn is needed (KIP-890).
 
-use super::{writer_error, lock_for_writer, offsets_partition};
+use super::{lock_for_writer, offsets_partition, writer_error};
 use crate::api::Context;
-use crate::api::groups::commit::{self, PartitionCommit};
 use crate::api::groups;
+use crate::api::groups::commit::{self, PartitionCommit};
 use crate::coordinator::group::{Caller, GroupCoordinator, NewOffset};
 use crate::coordinator::txn::{TransactionCoordinator, TransactionVersion};
 use crate::protocol::messages::txn_offset_commit_response::{

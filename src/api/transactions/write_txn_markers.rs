@@ -47,7 +47,8 @@ async fn write_all(
             coordinator_epoch: requested.coordinator_epoch,
         };
         for topic in requested.topics.iter().filter(|topic| !topic.partition_indexes.is_empty()) {
-            let codes = written.entry(requested.producer_id).or_default().entry(topic.name.clone()).or_default();
+            let codes =
+                written.entry(requested.producer_id).or_default().entry(topic.name.clone()).or_default();
             for index in &topic.partition_indexes {
                 codes.insert(
                     *index,

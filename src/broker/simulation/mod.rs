@@ -65,7 +65,7 @@ impl Simulation {
         let opened = Parts::open(store.into(), BrokerConfig::new(Layers { start_up, ..Layers::default() }));
         opened
             .inspect_err(|error| {
-                assert!(self.disk.struck().is_some(), "cannot start on a sound disk: {error}")
+                assert!(self.disk.active_fault().is_some(), "cannot start on a sound disk: {error}")
             })
             .ok()
     }
@@ -76,7 +76,7 @@ impl Simulation {
     }
 
     fn is_down(&self) -> bool {
-        matches!(self.disk.struck(), Some(Fault::Kill | Fault::PowerCut))
+        matches!(self.disk.active_fault(), Some(Fault::Kill | Fault::PowerCut))
     }
 
     /// Ends the process, if the fault has not, and brings the machine back.
@@ -84,7 +84,7 @@ impl Simulation {
         match self.rng.u8(..3) {
             _ if self.is_down() => {}
             0 => parts.iter().for_each(Parts::close),
-            1 => self.disk.strike(Fault::PowerCut),
+            1 => self.disk.inject(Fault::PowerCut),
             _ => {}
         }
         self.model.may_have_lost_writes |= self.disk.restart();

@@ -57,7 +57,9 @@ impl Simulation {
 
     /// Nothing may fail on a sound disk.
     pub fn succeeded<T, E: std::fmt::Debug>(&self, result: Result<T, E>) -> Option<T> {
-        result.inspect_err(|error| assert!(self.disk.struck().is_some(), "{error:?} on a sound disk")).ok()
+        result
+            .inspect_err(|error| assert!(self.disk.active_fault().is_some(), "{error:?} on a sound disk"))
+            .ok()
     }
 
     fn partition(&mut self, name: &str, index: usize) -> &mut model::Partition {
@@ -215,10 +217,12 @@ impl Simulation {
 
     /// Whatever failed before, a round without faults leaves no segment that has been given up.
     fn enforce_retention(&mut self, parts: &Parts) {
-        let fault = self.disk.struck();
+        let fault = self.disk.active_fault();
         parts.replicas.enforce_retention();
-        if matches!(fault, None | Some(Fault::Error)) && self.disk.struck() == fault {
-            assert!(!parts.replicas.partitions().iter().any(|partition| partition.log().has_leftovers()));
+        if matches!(fault, None | Some(Fault::Error)) && self.disk.active_fault() == fault {
+            assert!(
+                !parts.replicas.partitions().iter().any(|partition| partition.log().has_obsolete_files())
+            );
         }
     }
 
@@ -226,7 +230,7 @@ impl Simulation {
     fn flush(&mut self, parts: &Parts) {
         let partitions = parts.replicas.partitions();
         parts.replicas.flush(&partitions, self.rng.bool());
-        if self.disk.struck().is_none() {
+        if self.disk.active_fault().is_none() {
             self.model
                 .topics
                 .values_mut()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Groups, say_error};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, say, table};
-use crate::client::{ToolResult, Client, ToolError, TopicPartition, ApiError, by_topic};
+use crate::client::{ApiError, Client, ToolError, ToolResult, TopicPartition, by_topic};
 use crate::protocol::messages::offset_delete_request::{
     OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
@@ -78,12 +78,19 @@ impl Groups {
 
 fn delete_group(client: &mut Client, name: &str) -> ToolResult {
     let request = DeleteGroupsRequest::default().with_groups_names(vec![own(name).into()]);
-    let result =
-        client.call_coordinator(name, &request)?.results.pop().ok_or_else(|| ToolError::missing_from_response(name))?;
+    let result = client
+        .call_coordinator(name, &request)?
+        .results
+        .pop()
+        .ok_or_else(|| ToolError::missing_from_response(name))?;
     Ok(ApiError::check(result.error_code, None)?)
 }
 
-fn delete_offsets(client: &mut Client, group: &str, partitions: &BTreeSet<TopicPartition>) -> ToolResult<Results> {
+fn delete_offsets(
+    client: &mut Client,
+    group: &str,
+    partitions: &BTreeSet<TopicPartition>,
+) -> ToolResult<Results> {
     let entry = |index| OffsetDeleteRequestPartition::default().with_partition_index(index);
     let topics = by_topic(partitions.iter().map(|partition| (partition, entry(partition.index))))
         .map(|(name, entries)| OffsetDeleteRequestTopic::default().with_name(name).with_partitions(entries));

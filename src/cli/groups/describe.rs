@@ -7,7 +7,7 @@ use super::group::{Group, Member};
 use super::{Groups, say_error};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, or_dash, say, table, warn};
-use crate::client::{ToolResult, Client, LATEST, TopicPartition, by_topic};
+use crate::client::{Client, LATEST, ToolResult, TopicPartition, by_topic};
 
 impl Groups {
     pub(super) fn describe(&self, client: &mut Client) -> ToolResult {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::client::{ToolResult, Client, Coordinator, ToolError, TopicPartition, ApiError};
+use crate::client::{ApiError, Client, Coordinator, ToolError, ToolResult, TopicPartition};
 use crate::protocol::messages::consumer_group_describe_response::{self as consumer, Assignment};
 use crate::protocol::messages::{
     ConsumerGroupDescribeRequest, DescribeGroupsRequest, describe_groups_response as classic,
@@ -50,7 +50,11 @@ impl Group {
             let mut not_found = None;
             if broker.version::<ConsumerGroupDescribeRequest>().is_some() {
                 let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![own(name).into()]);
-                let group = broker.call(&request)?.groups.pop().ok_or_else(|| ToolError::missing_from_response(name))?;
+                let group = broker
+                    .call(&request)?
+                    .groups
+                    .pop()
+                    .ok_or_else(|| ToolError::missing_from_response(name))?;
                 match ApiError::check(group.error_code, group.error_message.as_ref()) {
                     Ok(()) => return Ok(Self::of_consumers(coordinator, group)),
                     Err(refusal) if refusal.error == ResponseError::GroupIdNotFound => {
@@ -61,7 +65,8 @@ impl Group {
                 }
             }
             let request = DescribeGroupsRequest::default().with_groups(vec![own(name).into()]);
-            let group = broker.call(&request)?.groups.pop().ok_or_else(|| ToolError::missing_from_response(name))?;
+            let group =
+                broker.call(&request)?.groups.pop().ok_or_else(|| ToolError::missing_from_response(name))?;
             ApiError::check(group.error_code, group.error_message.as_ref()).map_err(|refusal| {
                 not_found.filter(|first| first.error == refusal.error).unwrap_or(refusal)
             })?;

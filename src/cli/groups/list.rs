@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Groups;
 use crate::cli::print::Width::Fixed;
 use crate::cli::print::{say, table};
-use crate::client::{ToolResult, Client, ToolError, ApiError};
+use crate::client::{ApiError, Client, ToolError, ToolResult};
 use crate::protocol::messages::ListGroupsRequest;
 use crate::protocol::messages::list_groups_response::ListedGroup;
 

@@ -18,7 +18,7 @@ use self::reset::Strategy;
 use super::action::{require, select_action};
 use super::print::{report, say, warn};
 use super::target::Target;
-use crate::client::{ToolResult, Client, ToolError, TopicPartition, ApiError};
+use crate::client::{ApiError, Client, ToolError, ToolResult, TopicPartition};
 use crate::protocol::{own, whole_match};
 
 const EXAMPLES: &str = "\
@@ -230,7 +230,10 @@ impl Groups {
     }
 
     /// Returns the partitions that `--topic` names, and the topics for which Metadata returned an error.
-    fn chosen_partitions(&self, client: &mut Client) -> ToolResult<(BTreeSet<TopicPartition>, RefusedTopics)> {
+    fn chosen_partitions(
+        &self,
+        client: &mut Client,
+    ) -> ToolResult<(BTreeSet<TopicPartition>, RefusedTopics)> {
         let (mut partitions, mut whole, mut refused) = (BTreeSet::new(), Vec::new(), Vec::new());
         for argument in &self.topic {
             let Some((topic, indexes)) = argument.split_once(':') else {
@@ -245,8 +248,9 @@ impl Groups {
         }
         for (name, topic) in client.topics(Some(&whole))? {
             let topic_name = own(&name).into();
-            partitions
-                .extend(topic.partitions.iter().map(|it| TopicPartition::new(&topic_name, it.partition_index)));
+            partitions.extend(
+                topic.partitions.iter().map(|it| TopicPartition::new(&topic_name, it.partition_index)),
+            );
             if let Err(refusal) = ApiError::check(topic.error_code, None) {
                 refused.push((name, refusal));
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::cli::print::say;
-use crate::client::{ToolResult, ToolError, Offsets, TopicPartition};
+use crate::client::{Offsets, ToolError, ToolResult, TopicPartition};
 use crate::protocol::{Offset, own};
 
 /// The new offsets of each group.

@@ -10,7 +10,7 @@ use super::plan_file::{self, Plan};
 use super::{Groups, say_error};
 use crate::cli::print::Width::{AtLeast, Fixed};
 use crate::cli::print::{joined, say, table, warn};
-use crate::client::{ToolResult, Client, EARLIEST, ToolError, LATEST, Offsets, TopicPartition, ApiError};
+use crate::client::{ApiError, Client, EARLIEST, LATEST, Offsets, ToolError, ToolResult, TopicPartition};
 use crate::clock::{Clock, Timestamp};
 use crate::config::parse_duration;
 use crate::protocol::{Offset, ResponseError};
@@ -193,7 +193,11 @@ fn require_leaders(client: &mut Client, partitions: &BTreeSet<TopicPartition>) -
 }
 
 /// Returns the `EARLIEST` or `LATEST` offset of every one of these partitions, and fails if one is missing.
-fn bounds(client: &mut Client, partitions: &BTreeSet<TopicPartition>, which: Timestamp) -> ToolResult<Offsets> {
+fn bounds(
+    client: &mut Client,
+    partitions: &BTreeSet<TopicPartition>,
+    which: Timestamp,
+) -> ToolResult<Offsets> {
     let offsets = client.offsets_at(partitions, which)?;
     let missing = partitions.iter().find(|partition| !offsets.contains_key(partition));
     missing.map_or(Ok(offsets), |partition| Err(ToolError::missing_from_response(partition)))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Topics;
 use crate::cli::print::{joined, say};
-use crate::client::{ToolResult, Client, ToolError, ApiError};
+use crate::client::{ApiError, Client, ToolError, ToolResult};
 use crate::protocol::messages::create_partitions_request::{
     CreatePartitionsAssignment, CreatePartitionsTopic,
 };

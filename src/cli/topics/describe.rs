@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Args;
 use uuid::Uuid;
 
-use super::{TopicsByName, Topics};
+use super::{Topics, TopicsByName};
 use crate::cli::print::{joined, say, say_fields};
-use crate::client::{ToolResult, Client, ToolError, TopicPartition, ApiError};
+use crate::client::{ApiError, Client, ToolError, ToolResult, TopicPartition};
 use crate::protocol::messages::describe_configs_request::DescribeConfigsResource;
 use crate::protocol::messages::describe_topic_partitions_request::{Cursor, TopicRequest};
 use crate::protocol::messages::list_partition_reassignments_response::OngoingPartitionReassignment;
@@ -15,7 +15,7 @@ use crate::protocol::messages::metadata_response::MetadataResponsePartition;
 use crate::protocol::messages::{
     BrokerId, DescribeConfigsRequest, DescribeTopicPartitionsRequest, ListPartitionReassignmentsRequest,
 };
-use crate::protocol::{ResponseError, own, read_id, spell_id};
+use crate::protocol::{ResponseError, decode_id, format_id, own};
 
 const TOPIC_RESOURCE: i8 = 2;
 const DEFAULT_SOURCE: i8 = 5;
@@ -101,24 +101,33 @@ impl Topics {
             let key = |partition: &MetadataResponsePartition| {
                 TopicPartition::new(&topic_name, partition.partition_index)
             };
-            let replica_count =
-                |partition: &MetadataResponsePartition| replica_count(partition, reassigning.get(&key(partition)));
+            let replica_count = |partition: &MetadataResponsePartition| {
+                replica_count(partition, reassigning.get(&key(partition)))
+            };
             topic.partitions.sort_by_key(|partition| partition.partition_index);
             let is_plain = self.filters.topics_with_overrides && settings.overrides.is_empty();
             if !self.filters.picks_partitions() && !is_plain {
                 let mut fields = vec![format!("Topic: {name}")];
                 if !topic.topic_id.is_nil() {
-                    fields.push(format!("TopicId: {}", spell_id(topic.topic_id)));
+                    fields.push(format!("TopicId: {}", format_id(topic.topic_id)));
                 }
                 fields.push(format!("PartitionCount: {}", topic.partitions.len()));
-                fields.push(format!("ReplicationFactor: {}", topic.partitions.first().map_or(0, replica_count)));
+                fields.push(format!(
+                    "ReplicationFactor: {}",
+                    topic.partitions.first().map_or(0, replica_count)
+                ));
                 fields.push(format!("Configs: {}", joined(&settings.overrides, ",")));
                 say_fields(&fields);
             }
             for partition in &topic.partitions {
                 let leader = Some(partition.leader_id.0).filter(|id| live.contains(id));
                 let in_sync = partition.isr_nodes.len();
-                if self.filters.shows(in_sync, replica_count(partition), settings.min_in_sync, leader.is_some()) {
+                if self.filters.shows(
+                    in_sync,
+                    replica_count(partition),
+                    settings.min_in_sync,
+                    leader.is_some(),
+                ) {
                     let key = key(partition);
                     print_partition(&name, partition, leader, reassigning.get(&key), eligible.get(&key));
                 }
@@ -133,7 +142,7 @@ impl Topics {
         if topics.is_empty() && !self.if_exists {
             return Err(ToolError::Impossible(format!(
                 "TopicId '{}' does not exist as expected",
-                spell_id(id)
+                format_id(id)
             )));
         }
         Ok(topics)
@@ -141,7 +150,8 @@ impl Topics {
 }
 
 fn parse_id(text: &str) -> ToolResult<Uuid> {
-    read_id(text.trim_end_matches('=')).ok_or_else(|| ToolError::Usage(format!("'{text}' is not a topic id")))
+    decode_id(text.trim_end_matches('='))
+        .ok_or_else(|| ToolError::Usage(format!("'{text}' is not a topic id")))
 }
 
 fn print_partition(
@@ -173,7 +183,10 @@ fn ids(brokers: &[BrokerId]) -> String {
 }
 
 /// Returns the replication factor, which leaves out the replicas that a reassignment is still adding.
-fn replica_count(partition: &MetadataResponsePartition, reassignment: Option<&OngoingPartitionReassignment>) -> usize {
+fn replica_count(
+    partition: &MetadataResponsePartition,
+    reassignment: Option<&OngoingPartitionReassignment>,
+) -> usize {
     let adding = reassignment.map_or(&[][..], |reassignment| &reassignment.adding_replicas);
     partition.replica_nodes.iter().filter(|id| !adding.contains(id)).count()
 }
@@ -258,7 +271,8 @@ fn reassignments(client: &mut Client) -> ToolResult<BTreeMap<TopicPartition, Ong
         Ok(response.topics)
     })?;
     for topic in topics {
-        let keyed = |it: OngoingPartitionReassignment| (TopicPartition::new(&topic.name, it.partition_index), it);
+        let keyed =
+            |it: OngoingPartitionReassignment| (TopicPartition::new(&topic.name, it.partition_index), it);
         reassigning.extend(topic.partitions.into_iter().map(keyed));
     }
     Ok(reassigning)

@@ -12,7 +12,7 @@ use self::describe::Filters;
 use super::action::{require, select_action};
 use super::print::{report, say};
 use super::target::Target;
-use crate::client::{ToolResult, Client, ToolError};
+use crate::client::{Client, ToolError, ToolResult};
 use crate::protocol::messages::metadata_response::MetadataResponseTopic;
 use crate::protocol::whole_match;
 

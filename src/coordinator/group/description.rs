@@ -13,7 +13,7 @@ const MAX_NAME_CHARS: usize = 100;
 
 /// Identifies a member to a person, in few enough bytes to be kept in the rebalance history.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Who {
+pub(crate) struct MemberLabel {
     /// The member's instance id, or else its client id.
     pub name: Arc<str>,
     /// The end of the member id, which tells members of the same name apart. It is empty for a static member.
@@ -21,7 +21,7 @@ pub(crate) struct Who {
     pub host: Arc<str>,
 }
 
-impl Who {
+impl MemberLabel {
     pub(super) fn new(id: &str, instance_id: Option<&StrBytes>, client_id: &str, host: &str) -> Self {
         let name =
             String::from_iter(instance_id.map_or(client_id, StrBytes::as_str).chars().take(MAX_NAME_CHARS));
@@ -31,7 +31,7 @@ impl Who {
     }
 }
 
-impl std::fmt::Display for Who {
+impl std::fmt::Display for MemberLabel {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if self.mark.is_empty() {
             f.write_str(&self.name)
@@ -43,7 +43,7 @@ impl std::fmt::Display for Who {
 
 pub(crate) struct MemberDescription {
     pub id: StrBytes,
-    pub who: Who,
+    pub who: MemberLabel,
     pub topics: BTreeSet<StrBytes>,
     pub held: BTreeMap<StrBytes, Vec<i32>>,
     /// Whether the group is stable and has assigned this member no partition.

@@ -8,7 +8,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use super::description::{GroupDescription, Who};
+use super::description::{GroupDescription, MemberLabel};
 use super::{ClusterView, Groups, Members};
 use crate::clock::{Now, Timestamp};
 use crate::protocol::{StrBytes, own};
@@ -38,7 +38,7 @@ impl RebalanceCause {
     pub const STOPPED_POLLING: Self = Self::Evicted("left, as it did not poll within max.poll.interval.ms");
 
     /// Describes the cause, as the rest of a sentence whose subject is the member.
-    pub fn told(self) -> &'static str {
+    pub fn describe(self) -> &'static str {
         match self {
             Self::Joined => "joined",
             Self::Rejoined => "asked to rebalance",
@@ -53,7 +53,7 @@ impl RebalanceCause {
 /// One reason for a rebalance.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Cause {
-    Member(Who, RebalanceCause),
+    Member(MemberLabel, RebalanceCause),
     /// A topic changed. The numbers are how many of its partitions the group had before, and has now.
     Topic(StrBytes, usize, usize),
     Other(String),
@@ -66,8 +66,8 @@ pub(crate) struct Move {
     /// The first `MAX_MOVED_PARTITIONS` of the `count` partitions that moved.
     pub partitions: Vec<i32>,
     pub count: usize,
-    pub from: Option<Who>,
-    pub to: Option<Who>,
+    pub from: Option<MemberLabel>,
+    pub to: Option<MemberLabel>,
 }
 
 /// One rebalance of a group, which may still be under way.
@@ -84,7 +84,7 @@ pub(crate) struct Rebalance {
 }
 
 /// A group's assignment. Each entry is a topic, a partition, and a member that holds it.
-type Assignments = BTreeSet<(StrBytes, i32, Who)>;
+type Assignments = BTreeSet<(StrBytes, i32, MemberLabel)>;
 
 /// What the history keeps for each group, in order to work out what its next rebalance moves.
 #[derive(Default)]
@@ -135,8 +135,7 @@ impl Groups {
         if let Some(rebalance) = ended.and_then(|(number, _)| self.history.find(number)) {
             rebalance.compare(&group.history.assignments.take().unwrap_or_default(), &after);
             // A classic group's leader does not say why it asks, so a topic's change shows only in its assignment.
-            let is_of_members =
-                |cause: &Cause| matches!(cause, Cause::Member(_, reason) if *reason != RebalanceCause::Rejoined);
+            let is_of_members = |cause: &Cause| matches!(cause, Cause::Member(_, reason) if *reason != RebalanceCause::Rejoined);
             if !rebalance.causes.iter().any(is_of_members) {
                 for cause in changed_topics {
                     rebalance.note(cause);
@@ -239,7 +238,7 @@ impl Rebalance {
 
     /// Sets `moves` from the assignments before and after the rebalance.
     fn compare(&mut self, before: &Assignments, after: &Assignments) {
-        let mut changes = BTreeMap::<(&StrBytes, i32), [Vec<&Who>; 2]>::new();
+        let mut changes = BTreeMap::<(&StrBytes, i32), [Vec<&MemberLabel>; 2]>::new();
         for (side, (one, other)) in [(before, after), (after, before)].into_iter().enumerate() {
             for (topic, index, who) in one.difference(other) {
                 changes.entry((topic, *index)).or_default()[side].push(who);
@@ -305,7 +304,7 @@ fn assignments(description: GroupDescription) -> Assignments {
 pub(super) struct Causes(std::cell::RefCell<Vec<Cause>>);
 
 impl Causes {
-    pub fn note(&self, who: Who, reason: RebalanceCause) {
+    pub fn note(&self, who: MemberLabel, reason: RebalanceCause) {
         self.0.borrow_mut().push(Cause::Member(who, reason));
     }
 

@@ -28,7 +28,7 @@ use std::time::Instant;
 pub(crate) use classic::{Caller, Join, JoinReply, SyncReply, join_refusal, sync_refusal};
 #[cfg(feature = "http")]
 pub(crate) use description::GroupDescription;
-pub(crate) use description::Who;
+pub(crate) use description::MemberLabel;
 pub(crate) use error::GroupError;
 #[cfg(feature = "http")]
 pub(crate) use forced::{ForcedRebalance, ForcedRebalanceError};
@@ -45,7 +45,7 @@ pub(crate) use service::GroupCoordinator;
 pub(crate) use view::ClusterView;
 
 use self::classic::{ClassicGroup, State};
-use self::history::{RebalanceHistory, GroupHistory};
+use self::history::{GroupHistory, RebalanceHistory};
 use self::modern::Change;
 use crate::clock::Now;
 use crate::config::GroupCoordinatorConfig;

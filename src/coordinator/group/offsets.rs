@@ -114,7 +114,8 @@ impl Offsets {
         should_delete: impl Fn(&StrBytes, i32, &Committed) -> bool,
     ) -> Vec<GroupRecord> {
         let all = self.pending.values().chain([&self.stable]).flat_map(OffsetTable::iter);
-        let deleted = all.filter(|(topic, partition, (_, committed))| should_delete(topic, *partition, committed));
+        let deleted =
+            all.filter(|(topic, partition, (_, committed))| should_delete(topic, *partition, committed));
         let deleted: BTreeSet<_> = deleted.map(|(topic, partition, _)| (topic, partition)).collect();
         deleted.into_iter().map(|(topic, partition)| tombstone(group, topic, partition)).collect()
     }

@@ -143,6 +143,7 @@ pub(super) async fn run_timers(coordinator: Arc<impl HasDeadlines>) {
                 shard.next_deadline_passed(clock).await;
                 // Boxed, so that an idle shard's task stays small.
                 Box::pin(coordinator.on_deadline(shard, clock.now())).await;
+                // This starts any sync that those records need, without waiting for it.
                 drop(shard.synced());
             }
         });
@@ -260,7 +261,7 @@ impl<M: Machine> Shard<M> {
     }
 
     /// Replays the partition into an empty machine, and serves from that machine. A partition that cannot be read is
-    /// taken offline.
+    /// taken offline. Nothing may write to the partition meanwhile.
     pub fn load(&self, mut machine: M, now: Now) {
         let replayed = self.partition.blocking().replay(|entry| match entry {
             Entry::Record(record, origin) => machine.apply(record, origin, now),

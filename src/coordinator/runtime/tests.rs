@@ -52,7 +52,12 @@ impl Fixture {
         self.shard().load((self.coordinator.runtime.new_machine)(), self.now);
     }
 
-    fn commit(&self, transaction: Option<Producer>, partition: i32, offset: i64) -> Result<(), ResponseError> {
+    fn commit(
+        &self,
+        transaction: Option<Producer>,
+        partition: i32,
+        offset: i64,
+    ) -> Result<(), ResponseError> {
         let committed = Committed {
             offset: Offset(offset),
             leader_epoch: LeaderEpoch(3),
@@ -65,7 +70,9 @@ impl Fixture {
         let caller = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
         let writing = complete_now(self.shard().lock());
         complete_now(
-            writing.write_in(transaction, self.now, |groups| groups.commit(&GROUP, caller, true, offsets, self.now)),
+            writing.write_in(transaction, self.now, |groups| {
+                groups.commit(&GROUP, caller, true, offsets, self.now)
+            }),
         )
     }
 

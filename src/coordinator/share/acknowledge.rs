@@ -7,9 +7,9 @@ use super::window::{Cause, State, Window};
 use crate::config::ShareConfig;
 use crate::protocol::{Offset, StrBytes};
 
-/// How a member acknowledges a record. Kafka calls this `AcknowledgeType`.
+/// How a member acknowledges a record.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub(crate) enum AcknowledgeType {
     /// The offset holds no record, or a transaction's marker.
     Gap,
     Accept,
@@ -21,7 +21,7 @@ pub(crate) enum Verdict {
 #[derive(Clone, Debug)]
 pub(crate) struct Acknowledgement {
     pub offsets: Range<Offset>,
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Vec<AcknowledgeType>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -66,7 +66,7 @@ impl Window {
         &mut self,
         member: &StrBytes,
         offsets: Range<Offset>,
-        verdict: Verdict,
+        verdict: AcknowledgeType,
         config: &ShareConfig,
     ) -> Result<(), AcknowledgeError> {
         for run in self.runs_in(offsets) {
@@ -74,10 +74,10 @@ impl Window {
                 return Err(AcknowledgeError::NotHeld(run.offsets.start));
             }
             match verdict {
-                Verdict::Gap => run.state = State::Archived,
-                Verdict::Accept => run.state = State::Accepted,
-                Verdict::Release => run.release(config),
-                Verdict::Reject => run.give_up(Cause::Rejected, config),
+                AcknowledgeType::Gap => run.state = State::Archived,
+                AcknowledgeType::Accept => run.state = State::Accepted,
+                AcknowledgeType::Release => run.release(config),
+                AcknowledgeType::Reject => run.give_up(Cause::Rejected, config),
             }
         }
         Ok(())

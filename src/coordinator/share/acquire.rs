@@ -21,7 +21,7 @@ pub(crate) struct Span {
 
 /// What one member asks to acquire from a partition.
 #[derive(Clone, Copy)]
-pub(crate) struct Demand<'a> {
+pub(crate) struct AcquireRequest<'a> {
     pub member: &'a StrBytes,
     pub max_records: i64,
     /// New records are acquired in lots of at least this many.
@@ -73,7 +73,7 @@ impl Window {
     pub fn acquire(
         &mut self,
         batches: &[Span],
-        demand: Demand<'_>,
+        demand: AcquireRequest<'_>,
         config: &ShareConfig,
         now: Now,
     ) -> Vec<Acquired> {

@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{
-    AcknowledgeError, Acknowledgement, Acquired, Demand, ShareCoordinator, ShareKey, ShareRecord, Shares,
-    Span, Window,
+    AcknowledgeError, Acknowledgement, AcquireRequest, Acquired, ShareCoordinator, ShareKey, ShareRecord,
+    Shares, Span, Window,
 };
 use crate::clock::Now;
 use crate::config::{OffsetReset, ShareConfig};
 use crate::coordinator::{Shard, Writing};
 use crate::protocol::{Offset, ResponseError, StrBytes};
 use crate::replica::Partition;
-use crate::storage::{FileSlice, Isolation, LogError, Outlined, ReadLimit, TimeQuery};
+use crate::storage::{BatchSlice, FileSlice, Isolation, LogError, ReadLimit, TimeQuery};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ShareError {
@@ -143,7 +143,7 @@ impl ShareCoordinator {
         &self,
         key: &ShareKey,
         partition: &Partition,
-        demand: Demand<'_>,
+        demand: AcquireRequest<'_>,
         (max_bytes, at_least_one_batch): (u64, bool),
         now: Now,
     ) -> Result<Option<Delivery>, ShareError> {
@@ -165,7 +165,7 @@ impl ShareCoordinator {
         if batches.is_empty() || demand.max_records <= 0 {
             return Ok(Some(Delivery::default()));
         }
-        let span = |batch: &Outlined| Span {
+        let span = |batch: &BatchSlice| Span {
             offsets: batch.header.base_offset..batch.header.next_offset(),
             is_aborted: batch.is_aborted,
         };
@@ -228,7 +228,9 @@ impl ShareCoordinator {
         let due = shard.machine().map(|shares| shares.due(now)).unwrap_or_default();
         for key in due {
             // The locks expire even if the write fails, and any storage error has been logged already.
-            let _ = self.write_share_partition(&key, now, |shares, config| shares.expire(&key, config, now)).await;
+            let _ = self
+                .write_share_partition(&key, now, |shares, config| shares.expire(&key, config, now))
+                .await;
         }
     }
 

@@ -58,7 +58,7 @@ impl ShareCoordinator {
     /// records before a second one has joined. Kafka assigns a new partition only in the next heartbeat, 5 s later.
     /// Nobody waits when no records are waiting. Nor does anyone for a single partition, which every member is given
     /// anyway, and whose backlog the first to fetch can take on Kafka too.
-    pub fn time_to_gather(&self, group: &StrBytes, topics: &[Arc<Topic>], now: Now) -> Option<Duration> {
+    pub fn initial_join_delay(&self, group: &StrBytes, topics: &[Arc<Topic>], now: Now) -> Option<Duration> {
         let config = self.metadata.group_config(group);
         let partition_count: usize = topics.iter().map(|topic| topic.partitions.len()).sum();
         if config.share.offset_reset == OffsetReset::Latest || partition_count < 2 {

@@ -17,8 +17,8 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
-pub(crate) use acknowledge::{AcknowledgeError, Acknowledgement, Verdict};
-pub(crate) use acquire::{Acquired, Demand, Span};
+pub(crate) use acknowledge::{AcknowledgeError, AcknowledgeType, Acknowledgement};
+pub(crate) use acquire::{AcquireRequest, Acquired, Span};
 #[cfg(feature = "http")]
 pub(crate) use dead_letters::Delay;
 pub(crate) use delivery::ShareError;

@@ -255,7 +255,12 @@ impl LockedTransaction<'_> {
         }
         let next = match self.current()? {
             None => Transaction::new(self.new_producer_id().await?, timeout_ms, self.now.wall),
-            Some(current) => current.init(expected, timeout_ms, self.next_producer_id().await?, self.now.wall)?,
+            Some(current) => {
+                // The id is not looked up again, as the sweep of idle ids may delete it meanwhile.
+                let next_producer_id =
+                    if current.is_exhausted() { Some(self.new_producer_id().await?) } else { None };
+                current.init(expected, timeout_ms, next_producer_id, self.now.wall)?
+            }
         };
         let (producer, state) = (next.producer, next.state);
         self.store(next).await?;
@@ -305,7 +310,8 @@ impl LockedTransaction<'_> {
         outcome: Outcome,
         txn_version: TransactionVersion,
     ) -> Result<Producer, ResponseError> {
-        let next_producer_id = if txn_version == TransactionVersion::V2 { self.next_producer_id().await? } else { None };
+        let next_producer_id =
+            if txn_version == TransactionVersion::V2 { self.next_producer_id().await? } else { None };
         self.transition(|transaction| {
             transaction.end(producer, outcome, txn_version, next_producer_id, self.now.wall)
         })
@@ -322,7 +328,8 @@ impl LockedTransaction<'_> {
         let is_ongoing = self.existing(|transaction| Ok(transaction.state == State::Ongoing))?;
         if is_ongoing {
             let next_producer_id = self.next_producer_id().await?;
-            self.transition(|transaction| Ok(Some(transaction.fence(next_producer_id, self.now.wall)))).await?;
+            self.transition(|transaction| Ok(Some(transaction.fence(next_producer_id, self.now.wall))))
+                .await?;
             info!("the transaction of {:?} timed out, and is aborted", self.id);
         }
         self.finish(!is_ongoing).await

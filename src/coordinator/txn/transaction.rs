@@ -49,7 +49,8 @@ impl Transaction {
         now: Timestamp,
     ) -> Result<Self, ResponseError> {
         let is_ours = |expected: Producer| {
-            expected.id == self.producer.id || Some(expected.id) == self.previous_id && expected.epoch >= LAST_EPOCH
+            expected.id == self.producer.id
+                || Some(expected.id) == self.previous_id && expected.epoch >= LAST_EPOCH
         };
         if expected.is_some_and(|expected| !is_ours(expected)) {
             return Err(ResponseError::ProducerFenced);

@@ -8,7 +8,7 @@ use super::links;
 use super::show::{Counted, Span};
 use crate::clock::Timestamp;
 use crate::coordinator::share::{Delay, ShareKey};
-use crate::http::{Services, HttpContext};
+use crate::http::{HttpContext, Services};
 use crate::protocol::Offset;
 use crate::security::{Operation, Resource};
 

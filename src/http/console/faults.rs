@@ -4,7 +4,7 @@ use askama::Template;
 use axum::response::Redirect;
 use serde_json::{Map, Value};
 
-use super::page::{FormResult, Form, Page, ErrorPage, Section};
+use super::page::{ErrorPage, Form, FormResult, Page, Section};
 use crate::http::extract::Path;
 use crate::http::{HttpContext, faults, names};
 

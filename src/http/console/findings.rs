@@ -12,7 +12,7 @@ use crate::clock::Timestamp;
 use crate::coordinator::group::{Cause, Rebalance, RebalanceCause};
 use crate::coordinator::txn::State;
 use crate::http::lag::GroupReport;
-use crate::http::{Services, HttpContext};
+use crate::http::{HttpContext, Services};
 use crate::replica::Topic;
 use crate::security::{Operation, Resource};
 

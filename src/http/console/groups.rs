@@ -7,14 +7,14 @@ use serde::Deserialize;
 
 use super::chart::{Chart, MAX_LINES};
 use super::findings::{self, Finding};
-use super::page::{Form, Page, ErrorPage, Section};
+use super::page::{ErrorPage, Form, Page, Section};
 use super::pager::{Listing, Pager};
 use super::show::{self, Count, Counted, Span, Time};
 use super::{dead_letter_findings, links};
 use crate::clock::Timestamp;
-use crate::coordinator::group::{Cause, Rebalance, RebalanceCause, Who};
+use crate::coordinator::group::{Cause, MemberLabel, Rebalance, RebalanceCause};
 use crate::http::lag::{GroupReport, Lag};
-use crate::http::{Services, HttpContext};
+use crate::http::{HttpContext, Services};
 use crate::protocol::StrBytes;
 use crate::security::{Operation, Resource};
 
@@ -85,7 +85,7 @@ struct Group<'a> {
     findings: Vec<Finding>,
     chart: Chart,
     /// Each partition's lag, with the members that the partition is assigned to.
-    lags: Vec<(&'a Lag, Vec<&'a Who>)>,
+    lags: Vec<(&'a Lag, Vec<&'a MemberLabel>)>,
     pager: Pager,
     rebalances: Vec<Rebalance>,
     now: Timestamp,
@@ -109,7 +109,7 @@ pub(super) async fn show(cx: HttpContext, Form(query): Form<GroupQuery>) -> Page
     let show = |services: &Services| {
         let summary = Summary::of(cx.group(services, &query.id, Operation::Describe)?);
         let (report, now) = (&summary.report, services.replicas.clock().timestamp());
-        let mut holders = HashMap::<_, Vec<&Who>>::new();
+        let mut holders = HashMap::<_, Vec<&MemberLabel>>::new();
         for member in &report.description.members {
             for (topic, indexes) in &member.held {
                 for index in indexes {

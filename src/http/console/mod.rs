@@ -4,12 +4,12 @@
 //! Text that clients wrote reaches a page only through askama's escaping, and reaches a link only through `links`.
 
 mod chart;
+mod dead_letter_findings;
 mod diff;
 mod faults;
 mod findings;
 mod groups;
 mod layout;
-mod dead_letter_findings;
 mod links;
 mod overview;
 mod page;

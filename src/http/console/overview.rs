@@ -9,7 +9,7 @@ use super::pager::{Listing, Pager};
 use super::show::{Count, Counted, Size, Span};
 use super::{findings, show};
 use crate::config::{Address, Protocol};
-use crate::http::{Services, HttpContext};
+use crate::http::{HttpContext, Services};
 use crate::metrics::Client;
 use crate::replica::Totals;
 use crate::security::{Operation, Resource};
@@ -71,9 +71,7 @@ pub(super) async fn show(cx: HttpContext, Form(listing): Form<Listing>) -> Page 
             size: Size(partitions().map(|partition| partition.blocking().size()).sum()),
             groups: Count(cx.group_ids().len() as i64),
             findings: findings::all(services, &cx).len(),
-            activity: cx
-                .allows(Operation::Describe, Resource::Cluster)
-                .then(|| activity(services, &listing)),
+            activity: cx.allows(Operation::Describe, Resource::Cluster).then(|| activity(services, &listing)),
         };
         cx.page(Section::Overview, "Overview", &body)
     };

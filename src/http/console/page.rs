@@ -7,7 +7,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde::de::DeserializeOwned;
 
 use crate::clock::Timestamp;
-use crate::http::{HttpError, HttpContext};
+use crate::http::{HttpContext, HttpError};
 use crate::storage::LogError;
 
 pub(super) type Page = Result<Html<String>, ErrorPage>;

@@ -4,10 +4,10 @@ use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::links;
-use super::page::{FormResult, Form, ErrorPage, number, time};
+use super::page::{ErrorPage, Form, FormResult, number, time};
 use crate::coordinator::share::IdleGroupError;
 use crate::http::extract::Query;
-use crate::http::{Services, HttpContext};
+use crate::http::{HttpContext, Services};
 use crate::protocol::Offset;
 use crate::security::Operation;
 

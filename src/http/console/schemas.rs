@@ -8,8 +8,8 @@ use super::diff::{self, Line};
 use super::links;
 use super::page::{Form, Page, Section};
 use super::pager::{Listing, Pager};
-use crate::http::{HttpError, Services, HttpContext};
-use crate::schema::{Entry, Schemas, VersionChoice, Visible};
+use crate::http::{HttpContext, HttpError, Services};
+use crate::schema::{Entry, LookupFilter, Schemas, VersionId};
 use crate::security::Operation;
 
 struct Subject<'a> {
@@ -21,8 +21,8 @@ struct Subject<'a> {
 impl<'a> Subject<'a> {
     fn of(schemas: &'a Schemas, name: &str) -> Option<Self> {
         Some(Self {
-            latest: schemas.versions(name, Visible::Live).next_back()?,
-            versions: schemas.versions(name, Visible::Live).map(|entry| entry.version).collect(),
+            latest: schemas.versions(name, LookupFilter::Live).next_back()?,
+            versions: schemas.versions(name, LookupFilter::Live).map(|entry| entry.version).collect(),
             level: spelled(schemas.config(Some(name)).compatibility),
         })
     }
@@ -46,7 +46,7 @@ pub(super) async fn list(cx: HttpContext, Form(listing): Form<Listing>) -> Page 
         let schemas = services.registry.snapshot();
         let names = Vec::from_iter(
             schemas
-                .subjects(Visible::Live)
+                .subjects(LookupFilter::Live)
                 .filter(|name| listing.matches(name) && cx.can_describe_subject(name)),
         );
         let (shown, pager) = listing.page(&names, "/console/schemas", &[]);
@@ -79,12 +79,13 @@ pub(super) async fn show(cx: HttpContext, Form(query): Form<SchemaQuery>) -> Pag
     cx.authorize_subject(Operation::Describe, Some(name))?;
     let show = |services: &Services| {
         let schemas = services.registry.snapshot();
-        let numbered = |number| schemas.version(name, VersionChoice::Number(number), Visible::All);
+        let numbered = |number| schemas.version(name, VersionId::Number(number), LookupFilter::All);
         let entry = query
             .version
-            .map_or_else(|| schemas.version(name, VersionChoice::Latest, Visible::Live), numbered);
+            .map_or_else(|| schemas.version(name, VersionId::Latest, LookupFilter::Live), numbered);
         let entry = entry.map_err(HttpError::from)?;
-        let before = schemas.versions(name, Visible::Live).rfind(|earlier| earlier.version < entry.version);
+        let before =
+            schemas.versions(name, LookupFilter::Live).rfind(|earlier| earlier.version < entry.version);
         let against = query.against.map_or(Ok(before.unwrap_or(entry)), numbered).map_err(HttpError::from)?;
         let (lines, is_cut) = diff::lines(&against.schema.definition, &entry.schema.definition);
         let body =

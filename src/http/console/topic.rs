@@ -7,12 +7,12 @@ use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::links;
-use super::page::{FormResult, Form, Page, ErrorPage, Section, number};
+use super::page::{ErrorPage, Form, FormResult, Page, Section, number};
 use super::pager::{Listing, Pager};
 use super::show::{self, Count, Size};
 use crate::config::{Effect, Overrides, Source, TOPIC_SETTINGS, TopicValues};
 use crate::http::extract::Path;
-use crate::http::{Services, HttpContext};
+use crate::http::{HttpContext, Services};
 use crate::replica::{Partition, Topic};
 use crate::security::{Operation, Resource};
 use crate::storage::Bounds;
@@ -150,20 +150,16 @@ pub(super) async fn settings(cx: HttpContext, Path(name): Path<String>) -> Page 
     let config = cx.state.services.metadata.config();
     let values = TopicValues { overrides: &topic.overrides, broker: &config.layers };
     let listed = TOPIC_SETTINGS.iter().filter(|setting| {
-        setting.effect == Effect::Honoured && values.shown_value(setting).is_some()
+        setting.effect == Effect::Honoured && values.display_value(setting).is_some()
             || topic.overrides.contains_key(setting.name)
     });
     let mut rows = Vec::from_iter(listed.map(|setting| SettingRow {
         name: setting.name,
-        value: values.shown_value(setting).unwrap_or_default(),
+        value: values.display_value(setting).unwrap_or_default(),
         source: values.source(setting),
     }));
     rows.sort_by_key(|row| row.source != Source::Topic);
-    cx.page(
-        Section::Topics,
-        &name,
-        &Settings { heading: Heading { topic: &topic, tab: "Settings" }, rows },
-    )
+    cx.page(Section::Topics, &name, &Settings { heading: Heading { topic: &topic, tab: "Settings" }, rows })
 }
 
 #[derive(Deserialize)]
@@ -196,11 +192,14 @@ pub(super) struct AddPartitionsForm {
     partitions: String,
 }
 
-pub(super) async fn grow(cx: HttpContext, Path(name): Path<String>, Form(form): Form<AddPartitionsForm>) -> FormResult {
+pub(super) async fn grow(
+    cx: HttpContext,
+    Path(name): Path<String>,
+    Form(form): Form<AddPartitionsForm>,
+) -> FormResult {
     cx.topic(&name, Operation::Alter)?;
     let count = number("Partitions", &form.partitions)?.unwrap_or(0);
-    cx
-        .state
+    cx.state
         .services
         .controller
         .add_partitions(&name, count, None, false)
@@ -229,13 +228,6 @@ pub(super) async fn delete(
             "Nothing was deleted. To confirm, type the topic's name: {name}"
         )));
     }
-    cx
-        .state
-        .services
-        .coordinators
-        .delete_topics(&[topic.id])
-        .await
-        .remove(0)
-        .map_err(ErrorPage::refused)?;
+    cx.state.services.coordinators.delete_topics(&[topic.id]).await.remove(0).map_err(ErrorPage::refused)?;
     Ok(Redirect::to("/console/topics"))
 }

@@ -7,11 +7,11 @@ use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::links;
-use super::page::{FormResult, Form, Page, ErrorPage, Section, number};
+use super::page::{ErrorPage, Form, FormResult, Page, Section, number};
 use super::pager::{Listing, Pager};
 use super::topic::Totals;
 use crate::config::Overrides;
-use crate::http::{Services, HttpContext};
+use crate::http::{HttpContext, Services};
 use crate::metadata::{NewTopic, is_internal};
 use crate::replica::Topic;
 use crate::security::{Operation, Resource};
@@ -53,7 +53,9 @@ pub(super) async fn create(cx: HttpContext, Form(form): Form<CreateTopicForm>) -
         cx.authorize(Operation::Create, Resource::Topic(name))?;
     }
     if is_internal(name) {
-        return Err(ErrorPage::refused(format!("{name} is internal, and ottla creates it when it is needed.")));
+        return Err(ErrorPage::refused(format!(
+            "{name} is internal, and ottla creates it when it is needed."
+        )));
     }
     let (partitions, replicas) =
         (number("Partitions", &form.partitions)?, number("Replicas", &form.replicas)?);

@@ -2,9 +2,9 @@
 //! registry's state. `work` decides where each request runs.
 
 mod errors;
+mod params;
 mod schemas;
 mod settings;
-mod params;
 mod subjects;
 mod work;
 
@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use self::params::SchemaBody;
 pub(super) use self::work::Permits;
-use super::{HttpState, HttpError, HttpContext};
+use super::{HttpContext, HttpError, HttpState};
 use crate::schema::Definition;
 use crate::security::Operation;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::http::HttpError;
 use crate::schema::{
-    Definition, Entry, Format, Reference, RegistryError, Schemas, StoredSchema, VersionChoice, Visible,
+    Definition, Entry, Format, LookupFilter, Reference, RegistryError, Schemas, StoredSchema, VersionId,
 };
 
 /// A larger listing is refused, with advice to use `offset` and `limit`.
@@ -43,11 +43,11 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    pub fn visible(&self) -> Visible {
+    pub fn visible(&self) -> LookupFilter {
         match (self.deleted_only.0, self.deleted.0) {
-            (true, _) => Visible::Deleted,
-            (_, true) => Visible::All,
-            _ => Visible::Live,
+            (true, _) => LookupFilter::Deleted,
+            (_, true) => LookupFilter::All,
+            _ => LookupFilter::Live,
         }
     }
 
@@ -109,7 +109,7 @@ impl Parameters {
         let mut shown = self.show_schema(schemas, entry.schema)?;
         shown["subject"] = entry.subject.into();
         shown["version"] = entry.version.into();
-        if self.visible() != Visible::Live {
+        if self.visible() != LookupFilter::Live {
             shown["deleted"] = entry.is_deleted.into();
         }
         Ok(shown)
@@ -143,8 +143,14 @@ impl SchemaBody {
 }
 
 /// Refuses a body that sets one of the `unsupported` fields, which Confluent's registry acts on and this one cannot.
-pub(super) fn reject_unsupported(fields: BTreeMap<String, Value>, unsupported: &[&str]) -> Result<(), HttpError> {
-    match fields.iter().find(|(name, value)| unsupported.contains(&name.as_str()) && asks_for_something(value)) {
+pub(super) fn reject_unsupported(
+    fields: BTreeMap<String, Value>,
+    unsupported: &[&str],
+) -> Result<(), HttpError> {
+    match fields
+        .iter()
+        .find(|(name, value)| unsupported.contains(&name.as_str()) && asks_for_something(value))
+    {
         Some((name, _)) => Err(HttpError::new(422, format!("ottla does not support the field {name}"))),
         None => Ok(()),
     }
@@ -162,11 +168,11 @@ fn asks_for_something(value: &Value) -> bool {
     }
 }
 
-pub(super) fn parse_version(text: &str) -> Result<VersionChoice, HttpError> {
+pub(super) fn parse_version(text: &str) -> Result<VersionId, HttpError> {
     match text.trim().parse() {
-        Ok(number @ 1..) => Ok(VersionChoice::Number(number)),
-        Ok(-1) => Ok(VersionChoice::Latest),
-        _ if text.trim().eq_ignore_ascii_case("latest") => Ok(VersionChoice::Latest),
+        Ok(number @ 1..) => Ok(VersionId::Number(number)),
+        Ok(-1) => Ok(VersionId::Latest),
+        _ if text.trim().eq_ignore_ascii_case("latest") => Ok(VersionId::Latest),
         _ => Err(HttpError::new(
             42202,
             format!(

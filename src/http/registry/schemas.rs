@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::JsonResult;
 use super::params::Parameters;
 use crate::http::extract::{Path, Query};
-use crate::http::{HttpError, HttpContext};
+use crate::http::{HttpContext, HttpError};
 use crate::schema::{Entry, RegistryError, Schemas};
 
 pub(super) async fn list(cx: HttpContext, Query(params): Query<Parameters>) -> JsonResult {
@@ -16,8 +16,11 @@ pub(super) async fn list(cx: HttpContext, Query(params): Query<Parameters>) -> J
             .filter(|subject| params.has_prefix(subject) && cx.can_describe_subject(subject));
         let entries = subjects.flat_map(|subject| {
             let versions = schemas.versions(subject, params.visible());
-            let older =
-                if params.latest_only.0 { schemas.versions(subject, params.visible()).count() - 1 } else { 0 };
+            let older = if params.latest_only.0 {
+                schemas.versions(subject, params.visible()).count() - 1
+            } else {
+                0
+            };
             versions.skip(older)
         });
         params.page_with(entries, |entry| params.show_entry(schemas, entry))
@@ -25,7 +28,11 @@ pub(super) async fn list(cx: HttpContext, Query(params): Query<Parameters>) -> J
     cx.read(list).await.map(Json)
 }
 
-pub(super) async fn by_id(cx: HttpContext, Path(id): Path<i32>, Query(params): Query<Parameters>) -> JsonResult {
+pub(super) async fn by_id(
+    cx: HttpContext,
+    Path(id): Path<i32>,
+    Query(params): Query<Parameters>,
+) -> JsonResult {
     let show = |schemas: &Schemas| {
         let mut shown = params.show_schema(schemas, cx.schema(schemas, id)?)?;
         if params.fetch_max_id.0 {
@@ -42,8 +49,7 @@ pub(super) async fn by_guid(
     Query(params): Query<Parameters>,
 ) -> JsonResult {
     let show = |schemas: &Schemas| {
-        let stored =
-            guid.parse().ok().and_then(|guid| cx.schema(schemas, schemas.by_guid(guid)?.id).ok());
+        let stored = guid.parse().ok().and_then(|guid| cx.schema(schemas, schemas.by_guid(guid)?.id).ok());
         params.show_schema(schemas, stored.ok_or(RegistryError::UnknownId(guid))?)
     };
     cx.read_one(&params, show).await.map(Json)

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::JsonResult;
 use super::params::{Parameters, reject_unsupported};
 use crate::http::extract::{JsonBody, Path, Query};
-use crate::http::{HttpError, HttpContext};
+use crate::http::{HttpContext, HttpError};
 use crate::schema::{Config, Mode, RegistryError, Schemas};
 use crate::security::Operation;
 

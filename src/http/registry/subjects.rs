@@ -7,8 +7,8 @@ use serde_json::json;
 use super::JsonResult;
 use super::params::{Parameters, SchemaBody, parse_version};
 use crate::http::extract::{JsonBody, Path, Query};
-use crate::http::{HttpError, HttpContext};
-use crate::schema::{Registration, RegistryError, Schemas, VersionChoice, Visible};
+use crate::http::{HttpContext, HttpError};
+use crate::schema::{LookupFilter, Registration, RegistryError, Schemas, VersionId};
 use crate::security::Operation;
 
 pub(super) async fn list(cx: HttpContext, Query(params): Query<Parameters>) -> JsonResult {
@@ -31,7 +31,7 @@ pub(super) async fn versions(
     let list = |schemas: &Schemas| {
         schemas.require_subject(
             &subject,
-            if params.visible() == Visible::Live { Visible::Live } else { Visible::All },
+            if params.visible() == LookupFilter::Live { LookupFilter::Live } else { LookupFilter::All },
         )?;
         params.page(schemas.versions(&subject, params.visible()).map(|entry| entry.version))
     };
@@ -44,12 +44,11 @@ pub(super) async fn version(
     Query(params): Query<Parameters>,
 ) -> JsonResult {
     let choice = authorize_version(&cx, Operation::Describe, &subject, &version)?;
-    cx
-        .read_one(&params, |schemas| {
-            params.show_entry(schemas, schemas.version(&subject, choice, params.visible())?)
-        })
-        .await
-        .map(Json)
+    cx.read_one(&params, |schemas| {
+        params.show_entry(schemas, schemas.version(&subject, choice, params.visible())?)
+    })
+    .await
+    .map(Json)
 }
 
 pub(super) async fn text(
@@ -58,11 +57,10 @@ pub(super) async fn text(
     Query(params): Query<Parameters>,
 ) -> Result<String, HttpError> {
     let choice = authorize_version(&cx, Operation::Describe, &subject, &version)?;
-    cx
-        .read_one(&params, |schemas| {
-            params.text(schemas, schemas.version(&subject, choice, params.visible())?.schema)
-        })
-        .await
+    cx.read_one(&params, |schemas| {
+        params.text(schemas, schemas.version(&subject, choice, params.visible())?.schema)
+    })
+    .await
 }
 
 pub(super) async fn referenced_by(
@@ -72,10 +70,10 @@ pub(super) async fn referenced_by(
 ) -> JsonResult {
     let choice = authorize_version(&cx, Operation::Describe, &subject, &version)?;
     let list = |schemas: &Schemas| {
-        let entry = schemas.version(&subject, choice, Visible::Live).or(schemas.version(
+        let entry = schemas.version(&subject, choice, LookupFilter::Live).or(schemas.version(
             &subject,
             choice,
-            Visible::All,
+            LookupFilter::All,
         ))?;
         params.page(
             schemas
@@ -115,7 +113,8 @@ pub(super) async fn look_up(
     let definition = cx.definition(Operation::Describe, &subject, body)?;
     let size = definition.size();
     let find = |schemas: &Schemas| {
-        params.show_entry(schemas, schemas.look_up(&subject, definition, params.normalize.0, params.visible())?)
+        params
+            .show_entry(schemas, schemas.look_up(&subject, definition, params.normalize.0, params.visible())?)
     };
     cx.compile(size, find).await.map(Json)
 }
@@ -173,7 +172,7 @@ fn authorize_version(
     operation: Operation,
     subject: &str,
     version: &str,
-) -> Result<VersionChoice, HttpError> {
+) -> Result<VersionId, HttpError> {
     cx.authorize_subject(operation, Some(subject))?;
     parse_version(version)
 }

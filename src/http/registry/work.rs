@@ -7,8 +7,8 @@
 use tokio::sync::{Mutex, Semaphore};
 
 use super::params::Parameters;
-use crate::http::{HttpError, HttpContext};
-use crate::schema::{Decision, Registration, RegistryError, Schemas, StoredSchema, Vetted};
+use crate::http::{HttpContext, HttpError};
+use crate::schema::{CheckedRegistration, Decision, Registration, RegistryError, Schemas, StoredSchema};
 
 const MAX_SMALL_BYTES: usize = 16 << 10;
 const MAX_SMALL_AT_ONCE: usize = 2;
@@ -84,16 +84,21 @@ impl HttpContext {
         registration: &Registration,
     ) -> Result<(i32, StoredSchema), HttpError> {
         for _ in 0..MAX_OPTIMISTIC_ATTEMPTS {
-            let vet = |schemas: &Schemas| Ok((schemas.vet(subject, registration)?, schemas.clone()));
-            let (vetted, earlier) = self.compile(registration.definition.size(), vet).await?;
-            if let Vetted::Known(version, stored) = vetted {
+            let check_registration =
+                |schemas: &Schemas| Ok((schemas.check_registration(subject, registration)?, schemas.clone()));
+            let (checked, earlier) = self.compile(registration.definition.size(), check_registration).await?;
+            if let CheckedRegistration::Known(version, stored) = checked {
                 return Ok((version, stored));
             }
-            let register = |schemas: &Schemas| schemas.register_vetted_on(&earlier, subject, registration, vetted);
+            let register =
+                |schemas: &Schemas| schemas.register_if_unchanged(&earlier, subject, registration, checked);
             if let Some(registered) = self.change(register).await? {
                 return Ok(registered);
             }
         }
-        self.change(|schemas| schemas.register(subject, registration, schemas.vet(subject, registration)?)).await
+        self.change(|schemas| {
+            schemas.register(subject, registration, schemas.check_registration(subject, registration)?)
+        })
+        .await
     }
 }

@@ -122,7 +122,9 @@ impl Schema {
     pub fn incompatibilities_reading(&self, writer: &Self, roles: Roles) -> Vec<Incompatibility> {
         match (self, writer) {
             (Self::Avro(reader), Self::Avro(writer)) => reader.incompatibilities_reading(writer, roles),
-            (Self::Protobuf(reader), Self::Protobuf(writer)) => reader.incompatibilities_reading(writer, roles),
+            (Self::Protobuf(reader), Self::Protobuf(writer)) => {
+                reader.incompatibilities_reading(writer, roles)
+            }
             (Self::Json(reader), Self::Json(writer)) => reader.incompatibilities_reading(writer, roles),
             _ => vec![Incompatibility {
                 kind: "SCHEMA_TYPE_CHANGED",

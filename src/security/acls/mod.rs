@@ -94,7 +94,7 @@ impl Authorizer {
 
     /// Whether some users may do more than others, which needs either ACLs or super users.
     #[cfg(feature = "http")]
-    pub fn has_ranks(&self) -> bool {
+    pub fn distinguishes_users(&self) -> bool {
         self.is_on || !self.super_users.is_empty()
     }
 

@@ -69,7 +69,9 @@ impl AclCache {
             match acl.permission {
                 Permission::Deny if covers_operation(acl, operation) => return Some(false),
                 Permission::Deny => {}
-                Permission::Allow => is_allowed |= covers_operation(acl, operation) || implies(acl.operation, operation),
+                Permission::Allow => {
+                    is_allowed |= covers_operation(acl, operation) || implies(acl.operation, operation)
+                }
             }
         }
         Some(is_allowed)
@@ -78,7 +80,8 @@ impl AclCache {
     /// Whether the caller is allowed the operation on some pattern that no denial covers entirely.
     pub fn allows_some(&self, caller: &Caller, operation: Operation, resource_type: ResourceType) -> bool {
         let has = |permission: Permission, pattern: &ByPrincipal| {
-            acls_for_caller(pattern, caller).any(|acl| acl.permission == permission && covers_operation(acl, operation))
+            acls_for_caller(pattern, caller)
+                .any(|acl| acl.permission == permission && covers_operation(acl, operation))
         };
         let is_denied = |pattern: &ByPrincipal| has(Permission::Deny, pattern);
         let wildcard = self.pattern(resource_type, PatternType::Literal, WILDCARD);
@@ -127,7 +130,11 @@ impl AclCache {
         self.patterns.get(&(kind, PatternType::Prefixed)).into_iter().flat_map(move |all| prefixes(all, name))
     }
 
-    fn matching_patterns<'a>(&'a self, kind: ResourceType, name: &'a str) -> impl Iterator<Item = &'a ByPrincipal> {
+    fn matching_patterns<'a>(
+        &'a self,
+        kind: ResourceType,
+        name: &'a str,
+    ) -> impl Iterator<Item = &'a ByPrincipal> {
         let literal = self.pattern(kind, PatternType::Literal, name);
         let wildcard = self.pattern(kind, PatternType::Literal, WILDCARD).filter(|_| name != WILDCARD);
         literal.into_iter().chain(wildcard).chain(self.prefixes_of(kind, name))
@@ -152,8 +159,9 @@ fn prefixes<'a>(patterns: &'a ByName, name: &'a str) -> impl Iterator<Item = &'a
 }
 
 fn acls_for_caller<'a>(pattern: &'a ByPrincipal, caller: &'a Caller) -> impl Iterator<Item = &'a Acl> {
-    let acls =
-        [caller.principal.as_str(), WILDCARD_PRINCIPAL].into_iter().filter_map(|principal| pattern.get(principal));
+    let acls = [caller.principal.as_str(), WILDCARD_PRINCIPAL]
+        .into_iter()
+        .filter_map(|principal| pattern.get(principal));
     acls.flatten().filter(|acl| acl.host.covers(caller.address))
 }
 
@@ -164,5 +172,8 @@ fn covers_operation(acl: &Acl, operation: Operation) -> bool {
 /// Whether being allowed one operation implies another. A denial implies nothing.
 fn implies(allowed: Operation, requested: Operation) -> bool {
     use Operation::{Alter, AlterConfigs, Delete, Describe, DescribeConfigs, Read, Write};
-    matches!((allowed, requested), (Read | Write | Delete | Alter, Describe) | (AlterConfigs, DescribeConfigs))
+    matches!(
+        (allowed, requested),
+        (Read | Write | Delete | Alter, Describe) | (AlterConfigs, DescribeConfigs)
+    )
 }

@@ -132,7 +132,8 @@ fn some_topic_is_writable_unless_a_denial_covers_all_that_is_allowed() {
 fn some_topic_is_writable_only_through_the_callers_own_acls_or_everyones() {
     let others =
         ["allow User:an * Write Topic:a", "allow User:anna * Write Topic:a", "allow User:ann * All Group:a"];
-    let may_write = |rules: &AclCache| rules.allows_some(&ann_at("::1"), Operation::Write, ResourceType::Topic);
+    let may_write =
+        |rules: &AclCache| rules.allows_some(&ann_at("::1"), Operation::Write, ResourceType::Topic);
     let without = rules(&others);
     for line in
         ["allow User:ann * Write Topic:b", "allow User:ann * All Topic:b*", "allow User:* * Write Topic:a"]

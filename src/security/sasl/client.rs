@@ -44,7 +44,7 @@ impl Login {
     }
 
     /// Logs in. `exchange` sends a token to the broker, and returns the broker's answer.
-    pub fn converse(
+    pub fn authenticate(
         &self,
         mut exchange: impl FnMut(String) -> Result<Vec<u8>, String>,
     ) -> Result<(), String> {
@@ -72,7 +72,8 @@ impl Login {
         let iterations = field("i=")?.parse().ok().filter(|count| ITERATIONS.contains(count))?;
         let without_proof = format!("c=biws,r={both_nonces}");
         let auth_message = format!("{first},{challenge},{without_proof}");
-        let (proof, signature) = hash.prove(&salt, NonZeroU32::new(iterations)?, &self.password, &auth_message);
+        let (proof, signature) =
+            hash.prove(&salt, NonZeroU32::new(iterations)?, &self.password, &auth_message);
         Some((
             format!("{without_proof},p={}", STANDARD.encode(proof)),
             format!("v={}", STANDARD.encode(signature)),

@@ -177,7 +177,9 @@ fn escaped(chars: &mut Chars<'_>) -> Option<char> {
             *chars = after.chars();
             u8::from_str_radix(digits, 8).ok()?.into()
         }
-        character => "abfnrtv".find(character).map_or(character, |index| b"\x07\x08\x0c\n\r\t\x0b"[index].into()),
+        character => {
+            "abfnrtv".find(character).map_or(character, |index| b"\x07\x08\x0c\n\r\t\x0b"[index].into())
+        }
     })
 }
 

@@ -1,6 +1,6 @@
 //! The SASL mechanisms PLAIN and SCRAM, and their settings.
 //!
-//! An [`Exchange`] takes the client's tokens, and returns the broker's tokens and finally the user's name. It knows
+//! A [`SaslExchange`] takes the client's tokens, and returns the broker's tokens and finally the user's name. It knows
 //! nothing of sockets or of how tokens are framed.
 
 #[cfg(feature = "cli")]
@@ -71,7 +71,8 @@ impl Rejection {
     }
 
     fn authorization_id_mismatch(name: &str) -> Self {
-        Self::new(format!("{} asked to act as another user", Quoted(name))).with_message(AUTHORIZATION_ID_MISMATCH)
+        Self::new(format!("{} asked to act as another user", Quoted(name)))
+            .with_message(AUTHORIZATION_ID_MISMATCH)
     }
 
     fn with_message(self, message: impl Into<String>) -> Self {
@@ -89,7 +90,7 @@ impl fmt::Display for Quoted<'_> {
 }
 
 /// One login, from its first token to its last, like Java's `SaslServer`.
-pub(crate) struct Exchange {
+pub(crate) struct SaslExchange {
     pub mechanism: Mechanism,
     challenge: Option<scram::Challenge>,
 }
@@ -101,7 +102,7 @@ pub(crate) struct Step {
     pub user: Option<String>,
 }
 
-impl Exchange {
+impl SaslExchange {
     pub fn new(mechanism: Mechanism) -> Self {
         Self { mechanism, challenge: None }
     }

@@ -37,7 +37,9 @@ impl<'a> ClientFirst<'a> {
                 return Err(Rejection::new("it offered a delegation token, and ottla has none"));
             }
         }
-        if !authorization_id.is_empty() && unescape(authorization_id.strip_prefix("a=").ok_or_else(malformed)?)? != name {
+        if !authorization_id.is_empty()
+            && unescape(authorization_id.strip_prefix("a=").ok_or_else(malformed)?)? != name
+        {
             return Err(Rejection::authorization_id_mismatch(&name));
         }
         Ok(Self { name, nonce, bare })

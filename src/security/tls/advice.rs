@@ -41,6 +41,7 @@ fn escape_java_property(text: &str) -> String {
 }
 
 pub(super) fn shell_quote(text: &str) -> String {
-    let is_plain = text.chars().all(|character| character.is_ascii_alphanumeric() || "-_./=".contains(character));
+    let is_plain =
+        text.chars().all(|character| character.is_ascii_alphanumeric() || "-_./=".contains(character));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -95,7 +95,11 @@ impl CertificateFolder {
                 identity_in_pem(&self.write(BROKER_KEY_FILE, 0o600, text)?, None)?
             }
         };
-        Ok(IssuedCertificate { ca_file: self.path.join(CA_FILE), identity, roots: trust_store_of(ca.cert.clone())? })
+        Ok(IssuedCertificate {
+            ca_file: self.path.join(CA_FILE),
+            identity,
+            roots: trust_store_of(ca.cert.clone())?,
+        })
     }
 
     fn read(&self, name: &str) -> io::Result<Option<String>> {

@@ -86,7 +86,8 @@ impl TlsPlan {
         let mut acceptors = HashMap::new();
         for planned in self.0 {
             let listener = planned.listener.clone();
-            let acceptor = planned.into_acceptor(issued.as_ref()).map_err(|error| listener_error(&listener, error))?;
+            let acceptor =
+                planned.into_acceptor(issued.as_ref()).map_err(|error| listener_error(&listener, error))?;
             acceptors.insert(listener.name, Arc::new(acceptor));
         }
         Ok(Tls { acceptors, ca_file: issued.map(|issued| issued.ca_file) })

@@ -10,7 +10,12 @@ pub(super) struct PrincipalMapper(Vec<Rule>);
 
 enum Rule {
     Default,
-    Replace { whole: Regex, anywhere: Regex, replacement: Vec<ReplacementPart>, change_case: fn(&str) -> String },
+    Replace {
+        whole: Regex,
+        anywhere: Regex,
+        replacement: Vec<ReplacementPart>,
+        change_case: fn(&str) -> String,
+    },
 }
 
 enum ReplacementPart {
@@ -106,7 +111,9 @@ fn replace_all(pattern: &Regex, text: &str, replacement: &[ReplacementPart]) -> 
         for part in replacement {
             match part {
                 ReplacementPart::Literal(character) => result.push(*character),
-                ReplacementPart::Group(group) => result.push_str(found.get(*group).map_or("", |group| group.as_str())),
+                ReplacementPart::Group(group) => {
+                    result.push_str(found.get(*group).map_or("", |group| group.as_str()))
+                }
             }
         }
         copied = range.end;

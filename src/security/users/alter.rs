@@ -15,7 +15,7 @@ const MAX_USERS: usize = 10_000;
 pub(super) const MAX_BYTES: usize = 1024;
 
 /// One upsertion or deletion of a user's credential.
-pub(crate) struct Alteration<'a> {
+pub(crate) struct ScramAlteration<'a> {
     pub name: &'a str,
     pub mechanism: i8,
     /// The new secret, or `None` to delete the credential.
@@ -48,7 +48,10 @@ type Outcomes<'a, T> = IndexMap<&'a str, Result<T, AlterError>>;
 
 impl Users {
     /// Applies the alterations, and waits until they are on disk. Each user name succeeds or fails on its own.
-    pub async fn alter<'a>(&self, alterations: &[Alteration<'a>]) -> Result<Outcomes<'a, ()>, JournalError> {
+    pub async fn alter<'a>(
+        &self,
+        alterations: &[ScramAlteration<'a>],
+    ) -> Result<Outcomes<'a, ()>, JournalError> {
         self.journal
             .change(
                 |record| self.stored.write().apply(record),
@@ -90,7 +93,11 @@ impl Users {
     }
 
     /// Validates one alteration, and returns the record that carries it out.
-    fn decide(&self, stored: &StoredUsers, alteration: &Alteration<'_>) -> Result<UserRecord, AlterError> {
+    fn decide(
+        &self,
+        stored: &StoredUsers,
+        alteration: &ScramAlteration<'_>,
+    ) -> Result<UserRecord, AlterError> {
         let name = alteration.name;
         if name.is_empty() {
             return Err(AlterError::Unacceptable("Username must not be empty"));

@@ -8,18 +8,18 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::alter::{MAX_BYTES, MAX_ITERATIONS};
 use super::record::UserRecord;
-use super::{Credential, ITERATIONS, ScramHash, Users, random_bytes, printable_salt};
+use super::{Credential, ITERATIONS, ScramHash, Users, printable_salt, random_bytes};
 use crate::storage::JournalError;
 
 const SHAPE: &str = "expected SCRAM-SHA-256=[name=NAME,password=PASSWORD], or the same with SCRAM-SHA-512";
 
 /// A user from one `--add-scram` option.
-pub(crate) struct FirstUser {
+pub(crate) struct InitialUser {
     name: String,
     credential: Credential,
 }
 
-impl FirstUser {
+impl InitialUser {
     /// Parses an `--add-scram` value. No error quotes any of the text, since it holds a password.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (hash, fields) = match text.trim().split_once('=') {
@@ -75,9 +75,9 @@ fn parse_fields(text: &str) -> Option<BTreeMap<&str, &str>> {
 impl Users {
     /// Stores all these users, unless the folder has ever stored a user, and returns whether it did. Start scripts ask
     /// for this at every start, which must not bring back a deleted user or an old password.
-    pub async fn store_first(&self, users: Vec<FirstUser>) -> Result<bool, JournalError> {
+    pub async fn store_initial_users(&self, users: Vec<InitialUser>) -> Result<bool, JournalError> {
         let mut records = vec![UserRecord::SaltKey(self.salt_key)];
-        for FirstUser { name, credential } in users {
+        for InitialUser { name, credential } in users {
             records.push(UserRecord::Credential(name, credential.hash, Some(credential)));
         }
         let apply = |record| self.stored.write().apply(record);

@@ -17,10 +17,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-pub(crate) use alter::{AlterError, Alteration, SaltedPassword};
+pub(crate) use alter::{AlterError, SaltedPassword, ScramAlteration};
 pub(crate) use credential::{Credential, ScramHash};
 #[cfg(feature = "cli")]
-pub(crate) use first::FirstUser;
+pub(crate) use first::InitialUser;
 use parking_lot::RwLock;
 pub(crate) use passwords::Passwords;
 use ring::hmac;

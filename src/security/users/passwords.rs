@@ -75,7 +75,8 @@ impl Passwords {
         if name.is_empty() || password.is_empty() {
             return Err(UserListError::Shape);
         }
-        if name.contains(|character: char| character == ',' || character.is_control()) || name != name.trim() {
+        if name.contains(|character: char| character == ',' || character.is_control()) || name != name.trim()
+        {
             return Err(UserListError::Name);
         }
         if password.contains(char::is_control) {

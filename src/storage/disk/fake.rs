@@ -89,12 +89,12 @@ impl FakeDisk {
     }
 
     /// Makes the fault begin now.
-    pub fn strike(&self, fault: Fault) {
+    pub fn inject(&self, fault: Fault) {
         self.0.lock().active_fault = Some(fault);
     }
 
     /// The latest fault that has begun since the last restart.
-    pub fn struck(&self) -> Option<Fault> {
+    pub fn active_fault(&self) -> Option<Fault> {
         self.0.lock().active_fault
     }
 

@@ -7,7 +7,8 @@ const PRODUCER: Producer = Producer { id: 7, epoch: 0 };
 
 #[test]
 fn offsets_run_on_across_segments_that_roll_at_segment_bytes() {
-    let log = TestLog::with_config(TopicConfig { segment_bytes: 2 * BATCH_BYTES, ..TopicConfig::with(&[]) }, 0);
+    let log =
+        TestLog::with_config(TopicConfig { segment_bytes: 2 * BATCH_BYTES, ..TopicConfig::with(&[]) }, 0);
 
     assert_eq!(log.append(&["a=1"]), 0);
     assert_eq!(log.append(&["b=1"]), 1);

@@ -58,7 +58,7 @@ impl TestLog {
     }
 
     fn cut_power_and_restart(&mut self) {
-        self.disk.strike(Fault::PowerCut);
+        self.disk.inject(Fault::PowerCut);
         self.restart();
     }
 
@@ -88,7 +88,7 @@ impl TestLog {
     /// Appends the transaction's marker, which takes up one offset.
     fn end_transaction(&self, producer: Producer, outcome: Outcome) {
         let now = self.clock.timestamp();
-        self.log.append_own(Marker { producer, outcome, coordinator_epoch: 0 }.batch(now), now).unwrap();
+        self.log.append_internal(Marker { producer, outcome, coordinator_epoch: 0 }.batch(now), now).unwrap();
     }
 
     fn builder_of(&self, records: &[&str]) -> BatchBuilder {
@@ -126,7 +126,12 @@ impl TestLog {
                 let batch = Batch::parse(&found.slice.read().unwrap().into()).unwrap();
                 for record in batch.records().unwrap().iter().map(Result::unwrap) {
                     if record.offset >= Offset(from) {
-                        records.push(format!("{} {}={}", record.offset, text(record.key), text(record.value)));
+                        records.push(format!(
+                            "{} {}={}",
+                            record.offset,
+                            text(record.key),
+                            text(record.value)
+                        ));
                     }
                 }
             }

@@ -20,7 +20,8 @@ fn random_partition(rng: &mut Rng, cx: &Context<'_>, topic: TopicRef) -> (Fetche
         current_leader_epoch: -1,
         last_fetched_epoch: -1,
     });
-    let mut data = PartitionData::default().with_partition_index(ours.requested.index).with_high_watermark(-1);
+    let mut data =
+        PartitionData::default().with_partition_index(ours.requested.index).with_high_watermark(-1);
     let records: Vec<u8> = std::iter::repeat_with(|| rng.u8(..))
         .take([0, 1, 127, 300][ours.requested.index as usize % 4])
         .collect();

@@ -39,7 +39,8 @@ fn for_each_round(assignor: Assignor, are_alike: bool, check: impl Fn(&Round)) {
     for seed in 0..150 {
         let mut rng = Rng::with_seed(seed);
         let mut topics: Vec<i32> = (0..rng.usize(1..5)).map(|_| rng.i32(1..12)).collect();
-        let (mut subscriptions, mut after): (Vec<Vec<usize>>, Vec<Vec<PartitionRef>>) = (Vec::new(), Vec::new());
+        let (mut subscriptions, mut after): (Vec<Vec<usize>>, Vec<Vec<PartitionRef>>) =
+            (Vec::new(), Vec::new());
         for _ in 0..20 {
             match rng.u8(0..6) {
                 0 | 1 if after.len() > 1 => {

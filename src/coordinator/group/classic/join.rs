@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tracing::info;
 use uuid::Uuid;
 
-use super::{ClassicGroup, PrematureLeader, InitialDelay, Member, State};
+use super::{ClassicGroup, InitialDelay, Member, PrematureLeader, State};
 use crate::clock::Now;
 use crate::config::{GroupCoordinatorConfig, MAX_GROUP_MEMBERS};
 use crate::coordinator::group::RebalanceCause;
@@ -40,7 +40,7 @@ pub(crate) struct Join {
     /// Whether a leader can be told not to assign (KIP-814).
     pub can_skip_assignment: bool,
     /// Whether the client is known to assign without waiting for its topics' metadata.
-    pub is_hasty: bool,
+    pub assigns_prematurely: bool,
     /// A random value that makes a new member id unique. It is passed in, so that the group needs no randomness.
     pub nonce: Uuid,
 }
@@ -117,8 +117,9 @@ impl ClassicGroup {
             Some(Some(old_id)) => self.replace_static_member(&old_id, join, reply, now),
             None if join.can_learn_id => {
                 let expiry = now.after(join.session_timeout_ms);
-                let earlier =
-                    self.first_pending_expiry.filter(|first| *first < expiry && !self.pending_members.is_empty());
+                let earlier = self
+                    .first_pending_expiry
+                    .filter(|first| *first < expiry && !self.pending_members.is_empty());
                 self.first_pending_expiry = earlier.or(Some(expiry));
                 self.pending_members.insert(join.member_id.clone(), expiry);
                 let _ = reply.send(refusal(ResponseError::MemberIdRequired, join.member_id));
@@ -133,7 +134,7 @@ impl ClassicGroup {
             self.static_members.insert(instance_id.clone(), id.clone());
         }
         if self.state == State::Empty {
-            self.premature_leader = join.is_hasty.then(|| PrematureLeader::new(id.clone()));
+            self.premature_leader = join.assigns_prematurely.then(|| PrematureLeader::new(id.clone()));
         }
         self.protocol_type = Some(join.protocol_type);
         self.leader.get_or_insert_with(|| id.clone());
@@ -162,7 +163,8 @@ impl ClassicGroup {
     fn rejoin(&mut self, join: Join, reply: JoinReply, now: Now) {
         let id = join.member_id.clone();
         let is_unchanged = self.members[&id].protocols == join.protocols;
-        // The leader of a stable group rejoins because it has seen the topics change.
+        // A member that rejoins unchanged has missed its answer, and gets it again. The exception is the leader of a
+        // stable group, which rejoins because it has seen the topics change.
         let has_missed_answer = match self.state {
             State::CompletingRebalance => is_unchanged,
             State::Stable => is_unchanged && self.leader.as_ref() != Some(&id),

@@ -9,7 +9,7 @@ use super::{ClassicGroup, JoinReply, State, SyncReply, join, sync};
 use crate::clock::Now;
 use crate::coordinator::group::description::MemberDescription;
 use crate::coordinator::group::records::StoredMember;
-use crate::coordinator::group::{ClusterView, Who, embedded};
+use crate::coordinator::group::{ClusterView, MemberLabel, embedded};
 use crate::protocol::messages::describe_groups_response::DescribedGroupMember;
 use crate::protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolSubscription};
 use crate::protocol::{ResponseError, StrBytes};
@@ -52,7 +52,8 @@ impl Member {
         };
         if let Some(known) = known {
             (member.protocols, member.parked_sync) = (known.protocols, known.parked_sync);
-            (member.is_sync_pending, member.session_deadline) = (known.is_sync_pending, known.session_deadline);
+            (member.is_sync_pending, member.session_deadline) =
+                (known.is_sync_pending, known.session_deadline);
         }
         if !member.protocols.contains(&chosen) {
             member.protocols = vec![chosen];
@@ -83,8 +84,8 @@ impl Member {
             .with_member_assignment(self.assignment.clone())
     }
 
-    pub fn who(&self, id: &str) -> Who {
-        Who::new(id, self.instance_id.as_ref(), &self.client_id, &self.client_host)
+    pub fn who(&self, id: &str) -> MemberLabel {
+        MemberLabel::new(id, self.instance_id.as_ref(), &self.client_id, &self.client_host)
     }
 
     /// The topics that the member subscribes to. There are none if it is not a consumer: Kafka Connect's workers, for

@@ -9,9 +9,9 @@
 //! Only a finished generation is durable: Stable or Empty. All that happens in between is soft state, and a
 //! restart goes back to the last finished one. Protocols, metadata and assignments are opaque.
 
-mod premature_leader;
 mod join;
 mod member;
+mod premature_leader;
 mod sync;
 
 use std::collections::{HashMap, HashSet};
@@ -24,8 +24,8 @@ pub(crate) use join::{Join, JoinReply, refusal as join_refusal};
 pub(crate) use sync::{SyncReply, refusal as sync_refusal};
 use tracing::info;
 
-use self::premature_leader::PrematureLeader;
 use self::member::Member;
+use self::premature_leader::PrematureLeader;
 use super::description::GroupDescription;
 use super::history::Causes;
 use super::records::StoredGroup;
@@ -106,7 +106,8 @@ pub(super) struct ClassicGroup {
     held_join: Option<(JoinReply, JoinGroupResponse)>,
     /// `None` if the members are not consumers, or their subscriptions cannot be read.
     subscribed_topics: Option<HashSet<StrBytes>>,
-    /// The record of a generation that has just finished, until the caller takes it with `take_record`.
+    /// The record to store, until the caller takes it with `take_record`. One is made when the leader has assigned,
+    /// when the group has become empty, and when a static member has returned.
     pending_record: Option<StoredGroup>,
     /// The rebalance causes that have been noted since the caller last took them.
     pub causes: Causes,
@@ -270,7 +271,7 @@ impl ClassicGroup {
         self.members.iter().filter(|(_, member)| is_wanted(member)).map(|(id, _)| id.clone()).collect()
     }
 
-    /// Takes the record of a generation that has just finished, for the caller to store.
+    /// Takes the record that the last step made, if any, for the caller to store.
     pub fn take_record(&mut self) -> Option<StoredGroup> {
         self.pending_record.take()
     }

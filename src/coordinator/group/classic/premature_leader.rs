@@ -58,7 +58,9 @@ impl ClassicGroup {
     }
 
     pub(super) fn has_refused_assignment(&self) -> bool {
-        self.premature_leader.as_ref().is_some_and(|premature| premature.refused_generation == Some(self.generation))
+        self.premature_leader
+            .as_ref()
+            .is_some_and(|premature| premature.refused_generation == Some(self.generation))
     }
 
     /// Whether nobody is given any partition of a topic that the leader subscribes to.

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::state::{
-    GroupState, PartitionEpochs, CurrentAssignment, Kind, LEAVE_GROUP_MEMBER_EPOCH, LEAVE_GROUP_STATIC_MEMBER_EPOCH, Member,
-    Partitions, MemberState, Subscription,
+    CurrentAssignment, GroupState, Kind, LEAVE_GROUP_MEMBER_EPOCH, LEAVE_GROUP_STATIC_MEMBER_EPOCH, Member,
+    MemberState, PartitionEpochs, Partitions, Subscription,
 };
 use super::{ModernGroup, Step};
 use crate::coordinator::group::{GroupError, GroupRecord, RebalanceCause};
@@ -240,7 +240,7 @@ impl GroupState {
                 RebalanceCause::Resubscribed
             };
             step.causes.note(self.members[id].who(id), reason);
-            self.refresh(Some(format_args!("member {id:?} {}", reason.told())), may_assign, step);
+            self.refresh(Some(format_args!("member {id:?} {}", reason.describe())), may_assign, step);
         } else if has_new_matches {
             self.refresh(Some(format_args!("a pattern matches other topics")), may_assign, step);
         } else if self.assignor(step.config) != old_assignor {
@@ -259,7 +259,8 @@ impl GroupState {
         step: &Step<'_>,
     ) -> Arc<CurrentAssignment> {
         let (held, next) = (&self.members[id].current, self.reconcile(&self.members[id], owned, step));
-        // With nothing new, a stable member keeps its previous epoch. As in Kafka, one that waits does not.
+        // If only `previous_epoch` would change, a stable member is left as it is. As in Kafka, a member that waits for
+        // partitions to be revoked or released is updated even so.
         let previous_epoch =
             if held.state == MemberState::Stable { next.previous_epoch } else { held.previous_epoch };
         if next != (CurrentAssignment { previous_epoch, ..CurrentAssignment::clone(held) }) {

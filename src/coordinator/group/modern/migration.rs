@@ -6,7 +6,10 @@ use std::sync::Arc;
 use tracing::info;
 
 use super::mixed::by_id;
-use super::state::{ClassicMemberMetadata, GroupState, PartitionEpochs, CurrentAssignment, Kind, Member, MemberState, Subscription};
+use super::state::{
+    ClassicMemberMetadata, CurrentAssignment, GroupState, Kind, Member, MemberState, PartitionEpochs,
+    Subscription,
+};
 use super::{ModernGroup, Step};
 use crate::config::GroupCoordinatorConfig;
 use crate::coordinator::group::classic::{ClassicGroup, State, vote};
@@ -32,7 +35,8 @@ impl GroupState {
         }
         for member in stored.members {
             let (id, protocols) = (member.id.clone(), classic.protocols_of(&member.id).to_vec());
-            let classic_member = ClassicMemberMetadata { session_timeout_ms: member.session_timeout_ms, protocols };
+            let classic_member =
+                ClassicMemberMetadata { session_timeout_ms: member.session_timeout_ms, protocols };
             state.members.insert(id, Member::upgrade(member, classic_member, stored.generation, step)?);
         }
         let number = stored.generation.max(1);
@@ -70,8 +74,11 @@ impl Member {
     ) -> Result<Self, GroupError> {
         let malformed = || GroupError::CannotUpgrade("a member's metadata or assignment cannot be read");
         // Before its first generation, a group has not chosen a protocol.
-        let metadata =
-            classic_member.protocols.first().map(|(_, first)| first).filter(|_| stored.subscription.is_empty());
+        let metadata = classic_member
+            .protocols
+            .first()
+            .map(|(_, first)| first)
+            .filter(|_| stored.subscription.is_empty());
         let embedded: ConsumerProtocolSubscription =
             embedded::read(metadata.unwrap_or(&stored.subscription)).ok_or_else(malformed)?;
         let assignment: ConsumerProtocolAssignment = match &stored.assignment {
@@ -114,11 +121,16 @@ impl ModernGroup {
         must_rebalance: bool,
         step: &Step<'_>,
     ) -> Vec<GroupRecord> {
-        let protocol = vote(draft.classic_members().map(|classic_member| classic_member.protocols.as_slice()));
+        let protocol =
+            vote(draft.classic_members().map(|classic_member| classic_member.protocols.as_slice()));
         let members = draft.members.iter().filter_map(|(id, member)| {
-            let (subscription, classic_member) = (&member.subscription, member.subscription.classic.as_ref()?);
-            let metadata =
-                protocol.as_ref().and_then(|protocol| classic_member.metadata(protocol)).cloned().unwrap_or_default();
+            let (subscription, classic_member) =
+                (&member.subscription, member.subscription.classic.as_ref()?);
+            let metadata = protocol
+                .as_ref()
+                .and_then(|protocol| classic_member.metadata(protocol))
+                .cloned()
+                .unwrap_or_default();
             Some(StoredMember {
                 id: id.clone(),
                 instance_id: subscription.instance_id.clone(),

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::state::{ClassicMemberMetadata, GroupState, Kind, Member, Partitions, MemberState, Subscription, by_topic};
+use super::state::{
+    ClassicMemberMetadata, GroupState, Kind, Member, MemberState, Partitions, Subscription, by_topic,
+};
 use super::{LEAVE_GROUP_STATIC_MEMBER_EPOCH, MAX_SUBSCRIPTION_BYTES, ModernGroup, Step};
 use crate::clock::Now;
 use crate::coordinator::group::embedded::{self, PROTOCOL_TYPE};
@@ -17,7 +19,7 @@ use crate::protocol::messages::{
     ConsumerProtocolAssignment, ConsumerProtocolSubscription, JoinGroupResponse, SyncGroupRequest,
     SyncGroupResponse, TopicName,
 };
-use crate::protocol::{ResponseError, StrBytes, own, spell_id};
+use crate::protocol::{ResponseError, StrBytes, format_id, own};
 
 impl ModernGroup {
     pub(in crate::coordinator::group) fn classic_join(
@@ -32,10 +34,11 @@ impl ModernGroup {
             return Err(ResponseError::InvalidRequest);
         }
         let (is_new, instance_id) = (join.member_id.is_empty(), join.instance_id.as_ref());
-        let id = if is_new { spell_id(join.nonce).into() } else { own(&join.member_id) };
+        let id = if is_new { format_id(join.nonce).into() } else { own(&join.member_id) };
         self.state.check_room(&id, instance_id, step)?;
-        let is_common =
-            |name: &StrBytes| self.state.classic_members().all(|classic_member| classic_member.metadata(name).is_some());
+        let is_common = |name: &StrBytes| {
+            self.state.classic_members().all(|classic_member| classic_member.metadata(name).is_some())
+        };
         if &*join.protocol_type != PROTOCOL_TYPE || !join.protocols.iter().any(|(name, _)| is_common(name)) {
             return Err(ResponseError::InconsistentGroupProtocol);
         }
@@ -96,7 +99,8 @@ impl ModernGroup {
             generation: request.generation_id,
         };
         let (member, classic_member) = self.state.find_classic(caller)?;
-        let (protocol, metadata) = classic_member.protocols.first().ok_or(ResponseError::InconsistentGroupProtocol)?;
+        let (protocol, metadata) =
+            classic_member.protocols.first().ok_or(ResponseError::InconsistentGroupProtocol)?;
         if request.protocol_type.as_deref().is_some_and(|claimed| claimed != PROTOCOL_TYPE)
             || request.protocol_name.as_ref().is_some_and(|claimed| claimed != protocol)
         {
@@ -137,7 +141,9 @@ impl ModernGroup {
             }
             MemberState::Stable => false,
             MemberState::UnrevokedPartitions => true,
-            MemberState::UnreleasedPartitions => member.target.iter().all(|it| held.has(it) || !self.state.is_held(it)),
+            MemberState::UnreleasedPartitions => {
+                member.target.iter().all(|it| held.has(it) || !self.state.is_held(it))
+            }
         };
         if can_move {
             self.timers.start_rebalance_timeout(caller.member_id, member, now);

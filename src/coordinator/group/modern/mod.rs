@@ -96,10 +96,7 @@ impl ModernGroup {
         };
         let result = draft.handle_heartbeat(heartbeat, true, step)?;
         let tombstone = classic.map(|_| GroupRecord::Classic { group: step.id.clone(), stored: None });
-        Ok((
-            tombstone.into_iter().chain(records(step.id, draft.kind, None, Some(&draft))).collect(),
-            result,
-        ))
+        Ok((tombstone.into_iter().chain(records(step.id, draft.kind, None, Some(&draft))).collect(), result))
     }
 
     pub fn kind(&self) -> Kind {
@@ -145,7 +142,7 @@ impl ModernGroup {
             return self.downgrade(&draft, true, step);
         }
         draft.match_patterns(false, step);
-        draft.refresh(Some(format_args!("member {first:?} {}", reason.told())), false, step);
+        draft.refresh(Some(format_args!("member {first:?} {}", reason.describe())), false, step);
         if draft.members.is_empty() {
             draft.target_epoch = TargetEpoch { number: draft.epoch.number, made_at: Timestamp(0) };
         }
@@ -224,7 +221,8 @@ impl ModernGroup {
                 .or(held.revoking.get(&partition))
                 .is_some_and(|since| *since <= epoch)
         };
-        let is_current = epoch == held.epoch || epoch < held.epoch && offsets.iter().all(was_assigned_at_epoch);
+        let is_current =
+            epoch == held.epoch || epoch < held.epoch && offsets.iter().all(was_assigned_at_epoch);
         if is_current { Ok(()) } else { Err(stale(member)) }
     }
 

@@ -7,11 +7,19 @@
 use uuid::Uuid;
 
 use super::Step;
-use super::state::{GroupState, PartitionEpochs, CurrentAssignment, Kind, Member, Partitions, MemberState, TopicPartition, by_topic};
+use super::state::{
+    CurrentAssignment, GroupState, Kind, Member, MemberState, PartitionEpochs, Partitions, TopicPartition,
+    by_topic,
+};
 
 impl GroupState {
     /// Returns the member's next assignment. `owned` is what the member reports that it owns, if its request says.
-    pub(super) fn reconcile(&self, member: &Member, owned: Option<&Partitions>, step: &Step<'_>) -> CurrentAssignment {
+    pub(super) fn reconcile(
+        &self,
+        member: &Member,
+        owned: Option<&Partitions>,
+        step: &Step<'_>,
+    ) -> CurrentAssignment {
         let (held, epoch) = (&*member.current, self.target_epoch.number);
         let next = |epoch, state, assigned, revoking| CurrentAssignment {
             epoch,
@@ -38,7 +46,8 @@ impl GroupState {
             );
         }
 
-        let still_owns = |some: &PartitionEpochs| some.keys().any(|it| owned.is_none_or(|owned| owned.contains(it)));
+        let still_owns =
+            |some: &PartitionEpochs| some.keys().any(|it| owned.is_none_or(|owned| owned.contains(it)));
         let all_but = |stays: &dyn Fn(&TopicPartition) -> bool| -> (PartitionEpochs, PartitionEpochs) {
             held.assigned.iter().partition(|(partition, _)| stays(partition))
         };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::state::{
-    Change, ClassicMemberMetadata, GroupEpoch, PartitionEpochs, CurrentAssignment, Kind, ResolvedRegex, Partitions, MemberState, Subscription,
-    TargetEpoch, by_topic,
+    Change, ClassicMemberMetadata, CurrentAssignment, GroupEpoch, Kind, MemberState, PartitionEpochs,
+    Partitions, ResolvedRegex, Subscription, TargetEpoch, by_topic,
 };
 use crate::clock::Timestamp;
 use crate::protocol::{Malformed, Reader, StrBytes, Writer, own};
@@ -52,9 +52,15 @@ impl Change {
             Self::Subscription(id, it) => {
                 (RecordType::Subscription, Some(id), it.as_ref().map(|it| it.write(kind, out)))
             }
-            Self::Target(id, it) => (RecordType::Target, Some(id), it.as_ref().map(|it| write_target(it, out))),
-            Self::CurrentAssignment(id, it) => (RecordType::CurrentAssignment, Some(id), it.as_ref().map(|it| it.write(kind, out))),
-            Self::Pattern(pattern, it) => (RecordType::Pattern, Some(pattern), it.as_ref().map(|it| it.write(out))),
+            Self::Target(id, it) => {
+                (RecordType::Target, Some(id), it.as_ref().map(|it| write_target(it, out)))
+            }
+            Self::CurrentAssignment(id, it) => {
+                (RecordType::CurrentAssignment, Some(id), it.as_ref().map(|it| it.write(kind, out)))
+            }
+            Self::Pattern(pattern, it) => {
+                (RecordType::Pattern, Some(pattern), it.as_ref().map(|it| it.write(out)))
+            }
         };
         let (number, ..) = KEYS
             .iter()
@@ -88,7 +94,9 @@ impl Change {
                 Self::Subscription(name()?, shared(value.map(|it| Subscription::read(kind, it)))?)
             }
             RecordType::Target => Self::Target(name()?, shared(value.map(read_target))?),
-            RecordType::CurrentAssignment => Self::CurrentAssignment(name()?, shared(value.map(|it| CurrentAssignment::read(kind, it)))?),
+            RecordType::CurrentAssignment => {
+                Self::CurrentAssignment(name()?, shared(value.map(|it| CurrentAssignment::read(kind, it)))?)
+            }
             RecordType::Pattern => Self::Pattern(name()?, shared(value.map(ResolvedRegex::read))?),
         };
         Ok((kind, change))
@@ -156,7 +164,9 @@ impl Subscription {
                 .nullable_string(self.assignor.as_deref());
         }
         match &self.classic {
-            Some(classic_member) => out.tagged_fields(&[(TAG, &Writer::field(|out| classic_member.write(out)))]),
+            Some(classic_member) => {
+                out.tagged_fields(&[(TAG, &Writer::field(|out| classic_member.write(out)))])
+            }
             None => out.tagged_fields(&[]),
         };
     }

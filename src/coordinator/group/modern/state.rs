@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::clock::Timestamp;
 use crate::config::GroupCoordinatorConfig;
-use crate::coordinator::group::Who;
+use crate::coordinator::group::MemberLabel;
 use crate::protocol::StrBytes;
 
 pub(crate) type TopicPartition = (Uuid, i32);
@@ -170,9 +170,9 @@ impl CurrentAssignment {
 }
 
 impl Member {
-    pub fn who(&self, id: &str) -> Who {
+    pub fn who(&self, id: &str) -> MemberLabel {
         let Subscription { instance_id, client_id, client_host, .. } = &*self.subscription;
-        Who::new(id, instance_id.as_ref(), client_id, client_host)
+        MemberLabel::new(id, instance_id.as_ref(), client_id, client_host)
     }
 
     pub fn is_classic(&self) -> bool {

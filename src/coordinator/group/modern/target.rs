@@ -11,7 +11,7 @@ use twox_hash::XxHash3_128;
 use uuid::Uuid;
 
 use super::Step;
-use super::state::{GroupState, Kind, ResolvedRegex, Member, Partitions, Subscription, TargetEpoch};
+use super::state::{GroupState, Kind, Member, Partitions, ResolvedRegex, Subscription, TargetEpoch};
 use crate::config::{Assignor, GroupCoordinatorConfig};
 use crate::coordinator::group::assignors::MemberSpec;
 use crate::protocol::StrBytes;
@@ -42,7 +42,8 @@ impl GroupState {
             let topics = step.cluster.topics_matching(pattern).unwrap_or_default();
             if known.is_none_or(|known| known.topics != topics) {
                 has_changed |= known.is_some() || !topics.is_empty();
-                self.patterns.insert(pattern.clone(), Arc::new(ResolvedRegex { topics, resolved_at: step.now.wall }));
+                self.patterns
+                    .insert(pattern.clone(), Arc::new(ResolvedRegex { topics, resolved_at: step.now.wall }));
             }
         }
         has_changed

@@ -45,7 +45,9 @@ impl Timers {
 
     /// Starts the session of a new member, and notes a deadline that has become earlier.
     pub fn start(&mut self, id: &StrBytes, member: &Member, now: Now) {
-        self.by_member.entry(id.clone()).or_insert(MemberTimer { last_heartbeat: now, rebalance_started: None });
+        self.by_member
+            .entry(id.clone())
+            .or_insert(MemberTimer { last_heartbeat: now, rebalance_started: None });
         self.note_deadline(id, member);
     }
 
@@ -61,7 +63,10 @@ impl Timers {
 
     /// Starts the member's rebalance timeout, unless it is running already.
     pub fn start_rebalance_timeout(&mut self, id: &StrBytes, member: &Member, now: Now) {
-        let timer = self.by_member.entry(id.clone()).or_insert(MemberTimer { last_heartbeat: now, rebalance_started: None });
+        let timer = self
+            .by_member
+            .entry(id.clone())
+            .or_insert(MemberTimer { last_heartbeat: now, rebalance_started: None });
         timer.rebalance_started.get_or_insert(now);
         self.note_deadline(id, member);
     }
@@ -73,16 +78,23 @@ impl Timers {
     }
 
     fn note_deadline(&mut self, id: &StrBytes, member: &Member) {
-        self.earliest_deadline =
-            self.earliest_deadline.into_iter().chain(self.deadline(id, member).map(|(deadline, _)| deadline)).min();
+        self.earliest_deadline = self
+            .earliest_deadline
+            .into_iter()
+            .chain(self.deadline(id, member).map(|(deadline, _)| deadline))
+            .min();
     }
 
     /// The member's next deadline, with the reason for removing the member if it passes.
     fn deadline(&self, id: &StrBytes, member: &Member) -> Option<(Instant, RebalanceCause)> {
         let (timer, classic_member) = (self.by_member.get(id)?, member.subscription.classic.as_ref());
-        let session =
-            timer.last_heartbeat.after(classic_member.map_or(self.session_timeout_ms, |classic_member| classic_member.session_timeout_ms));
-        let rebalance = timer.rebalance_started.map(|rebalance_started| rebalance_started.after(member.subscription.rebalance_timeout_ms));
+        let session = timer.last_heartbeat.after(
+            classic_member
+                .map_or(self.session_timeout_ms, |classic_member| classic_member.session_timeout_ms),
+        );
+        let rebalance = timer
+            .rebalance_started
+            .map(|rebalance_started| rebalance_started.after(member.subscription.rebalance_timeout_ms));
         let rebalance = rebalance.map(|deadline| {
             (deadline, RebalanceCause::Evicted("timed out: it did not finish a rebalance in time"))
         });

@@ -37,7 +37,7 @@ impl Sim {
     fn latest(&mut self) -> (Vec<String>, usize) {
         let rebalance = self.groups.rebalances(&GROUP, &self.cluster).remove(0);
         let told = rebalance.causes.iter().map(|cause| match cause {
-            Cause::Member(_, reason) => reason.told().into(),
+            Cause::Member(_, reason) => reason.describe().into(),
             Cause::Topic(topic, had, has) => format!("{} from {had} to {has}", topic.as_str()),
             Cause::Other(text) => text.clone(),
         });
@@ -100,7 +100,7 @@ fn partitions_that_the_leader_made_up_are_not_held() {
 fn a_deleted_groups_rebalances_are_not_its_namesakes() {
     let (mut sim, id) = Sim::with_lone_reader();
     sim.leave_as(&id, RebalanceCause::STOPPED_POLLING);
-    assert_eq!(sim.latest(), because(&[RebalanceCause::STOPPED_POLLING.told()], 4));
+    assert_eq!(sim.latest(), because(&[RebalanceCause::STOPPED_POLLING.describe()], 4));
 
     sim.write(|groups, _| groups.delete(&GROUP).map(|records| (records, ()))).unwrap();
     sim.rebalance_alone(&StrBytes::new(), &[("orders", &[0])]);

@@ -155,8 +155,8 @@ fn assignment_of_orders(partitions: Vec<i32>) -> Bytes {
     crate::coordinator::group::embedded::write(&assignment, 0).unwrap()
 }
 
-fn join_first(sim: &mut Sim, is_hasty: bool) -> StrBytes {
-    let join = Join { is_hasty, ..sim.request(&NEW) };
+fn join_first(sim: &mut Sim, assigns_prematurely: bool) -> StrBytes {
+    let join = Join { assigns_prematurely, ..sim.request(&NEW) };
     sim.send(join).try_recv().unwrap().member_id
 }
 
@@ -193,9 +193,9 @@ fn a_hasty_leader_whose_topic_never_comes_has_its_way_after_three_seconds() {
 
 #[test]
 fn neither_another_client_nor_a_hasty_one_that_knows_the_partitions_waits() {
-    for (is_hasty, partitions) in [(false, vec![]), (true, vec![0])] {
+    for (assigns_prematurely, partitions) in [(false, vec![]), (true, vec![0])] {
         let mut sim = Sim::new(&[]);
-        let leader = join_first(&mut sim, is_hasty);
+        let leader = join_first(&mut sim, assigns_prematurely);
         let mut answer = sim.sync_bytes(&leader, 1, &[(&leader, assignment_of_orders(partitions))]);
         assert_eq!(answer.try_recv().unwrap().error_code, 0);
     }

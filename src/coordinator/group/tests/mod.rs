@@ -142,7 +142,7 @@ impl Sim {
             protocols: vec![("range".into(), subscription.into())],
             can_learn_id: false,
             can_skip_assignment: true,
-            is_hasty: false,
+            assigns_prematurely: false,
             nonce: uuid::Uuid::from_u128(self.nonces),
         }
     }

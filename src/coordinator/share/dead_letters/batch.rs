@@ -1,15 +1,13 @@
 //! Builds one batch for the dead-letter topic out of a partition's first waiting letters.
 //!
-//! Compression can enlarge a record, so an estimate only chooses how much to try. The topic's own check decides.
+//! Compression can enlarge a record, so an estimate only chooses how much to try. The partition decides, as it
+//! does for any batch, and after a refusal [`DeadLetterBatcher::shrink`] makes the next attempt smaller.
 
 use std::ops::ControlFlow;
 
-use super::DropReason;
 use crate::clock::Timestamp;
 use crate::coordinator::share::{Cause, DeadLetter, ShareKey};
-use crate::record::{
-    self, Batch, BatchBuilder, BatchError, BatchRules, Codec, HEADER_SIZE, Record, RecordError,
-};
+use crate::record::{Batch, BatchBuilder, BatchRules, Codec, HEADER_SIZE, Record, RecordError};
 use crate::replica::{BlockingReader, Topic};
 use crate::storage::LogError;
 
@@ -34,16 +32,7 @@ pub(super) struct DeadLetterBatcher<'a> {
     pending: Vec<PendingLetter>,
     bytes: usize,
     is_full: bool,
-}
-
-/// The batch to write, and what became of the letters.
-pub(super) struct Packed {
-    pub batch: Option<Batch>,
-    /// How many of the first letters are either in the batch or refused.
-    pub settled: usize,
-    /// How many letters in the batch go without a copy of their record.
-    pub without_copy: usize,
-    pub refused: Option<(Vec<DeadLetter>, DropReason)>,
+    has_left_out_record: bool,
 }
 
 impl<'a> DeadLetterBatcher<'a> {
@@ -53,7 +42,16 @@ impl<'a> DeadLetterBatcher<'a> {
         letters: &'a [DeadLetter],
         rules: &'a BatchRules,
     ) -> Self {
-        Self { key, source, rules, letters, pending: Vec::new(), bytes: HEADER_SIZE, is_full: false }
+        Self {
+            key,
+            source,
+            rules,
+            letters,
+            pending: Vec::new(),
+            bytes: HEADER_SIZE,
+            is_full: false,
+            has_left_out_record: false,
+        }
     }
 
     /// The next letter to collect, unless the batch is full.
@@ -125,64 +123,60 @@ impl<'a> DeadLetterBatcher<'a> {
         ]
     }
 
-    /// Builds a batch that the topic accepts, by halving the letters and at last leaving out the record. At least the
-    /// first letter ends up either in the batch or refused.
-    pub fn pack(&mut self, now: Timestamp) -> Packed {
+    /// Fills the batch with the letters for which no record was copied.
+    pub fn fill(&mut self) {
         while let Some(letter) = self.next() {
             self.add(letter, None);
         }
-        while self.pending.len() > 1 {
-            match self.build_batch(now) {
-                Ok(packed) => return packed,
-                Err(_) => self.pending.truncate(self.pending.len() / 2),
-            }
-        }
-        if let Ok(packed) = self.build_batch(now) {
-            return packed;
-        }
-        self.leave_out_records();
-        match self.build_batch(now) {
-            Ok(packed) => Packed { without_copy: packed.settled, ..packed },
-            Err(error) => {
-                let letters = Vec::from_iter(self.pending.iter().map(|pending| pending.letter));
-                let (settled, reason) = (letters.len(), DropReason::Refused(error.to_string()));
-                Packed { batch: None, settled, without_copy: 0, refused: Some((letters, reason)) }
-            }
-        }
     }
 
-    /// Drops the copied records, since the headers alone still say where they are. Keys stay if the topic is compacted.
-    pub fn leave_out_records(&mut self) {
-        // `pack` may have set letters aside that did not fit, and they stay for the next batch.
-        self.is_full = true;
-        for pending in &mut self.pending {
-            pending.value = None;
-            if !self.rules.needs_keys {
-                pending.key = None;
-            }
-        }
+    /// How many of the first letters have been collected.
+    pub fn count(&self) -> usize {
+        self.pending.len()
     }
 
-    /// Builds the batch of all the pending letters, and checks it as a producer's batch would be checked.
-    fn build_batch(&self, now: Timestamp) -> Result<Packed, BatchError> {
-        let (mut builder, mut keyless) = (BatchBuilder::new(now), Vec::new());
-        for PendingLetter { letter, key, value } in &self.pending {
-            // A compacted topic would refuse the whole batch for this one letter.
-            if key.is_none() && self.rules.needs_keys {
-                keyless.push(*letter);
-                continue;
+    pub fn has_left_out_record(&self) -> bool {
+        self.has_left_out_record
+    }
+
+    /// The collected letters that a compacted topic cannot take. They are left out, or it would refuse the whole batch.
+    pub fn keyless(&self) -> Vec<DeadLetter> {
+        self.pending.iter().filter(|pending| self.lacks_key(pending)).map(|pending| pending.letter).collect()
+    }
+
+    fn lacks_key(&self, pending: &PendingLetter) -> bool {
+        self.rules.needs_keys && pending.key.is_none()
+    }
+
+    /// Halves the letters. A single letter loses its record instead, since its headers still say where that is.
+    /// Returns false if there is nothing more to take away.
+    pub fn shrink(&mut self) -> bool {
+        match &mut self.pending[..] {
+            [_, _, ..] => self.pending.truncate(self.pending.len() / 2),
+            [only] if !self.has_left_out_record => {
+                only.value = None;
+                if !self.rules.needs_keys {
+                    only.key = None;
+                }
+                self.has_left_out_record = true;
             }
+            _ => return false,
+        }
+        true
+    }
+
+    /// Builds the batch in the topic's codec. It is `None` if every collected letter lacks a key that it needs.
+    pub fn build(&self, now: Timestamp) -> Result<Option<Batch>, RecordError> {
+        let sendable = Vec::from_iter(self.pending.iter().filter(|pending| !self.lacks_key(pending)));
+        if sendable.is_empty() {
+            return Ok(None);
+        }
+        let mut builder = BatchBuilder::new(now);
+        for PendingLetter { letter, key, value } in sendable {
             let headers = self.headers(*letter);
             let headers = headers.each_ref().map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())));
             builder.push_with_headers(key.as_deref(), value.as_deref(), &headers);
         }
-        let batch = if keyless.len() < self.pending.len() {
-            let batch = builder.compress(self.rules.codec.unwrap_or(Codec::None), self.rules.levels)?;
-            Some(record::check(&batch, self.rules, now, usize::MAX)?)
-        } else {
-            None
-        };
-        let refused = (!keyless.is_empty()).then_some((keyless, DropReason::NoKey));
-        Ok(Packed { batch, settled: self.pending.len(), without_copy: 0, refused })
+        builder.compress(self.rules.codec.unwrap_or(Codec::None), self.rules.levels).map(Some)
     }
 }

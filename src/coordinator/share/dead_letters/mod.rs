@@ -12,15 +12,15 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use self::batch::{DeadLetterBatcher, Packed};
+use self::batch::DeadLetterBatcher;
 pub(crate) use self::undelivered::{Delay, DropReason, UndeliveredLetters};
 use super::{DeadLetter, ShareCoordinator, ShareKey};
 use crate::clock::{Now, wait_until};
 use crate::metadata::{AdminError, DeadLetterRoute, NewTopic, Setter};
-use crate::record::Batch;
+use crate::record::BatchError;
 use crate::replica::{AppendError, LeaderAppend, Topic};
 use crate::security::{Caller, Operation, Principal, Resource};
-use crate::storage::Durability;
+use crate::storage::{Durability, LogError};
 
 /// How many letters one partition may send before the other partitions get their turns.
 const MAX_LETTERS: usize = 1000;
@@ -90,7 +90,9 @@ impl ShareCoordinator {
                 self.undelivered.note_delay(key, &source, first, delay, now);
                 return false;
             }
-            Err(SendError::Drop(reason)) => self.undelivered.note_dropped(key, &source, &letters, reason, now),
+            Err(SendError::Drop(reason)) => {
+                self.undelivered.note_dropped(key, &source, &letters, reason, now)
+            }
         }
         self.undelivered.end_delay(key);
         let archived = self
@@ -125,46 +127,48 @@ impl ShareCoordinator {
                 .await
                 .or(Err(SendError::Wait(Delay::Storage)))?;
         }
-        let mut packed = gate.blocking(|| builder.pack(now.wall)).await;
-        let mut written = self.write_letters(&topic, key, packed.batch.take()).await;
-        if matches!(written, Err(AppendError::Batch(_))) {
-            // The topic's schemas refuse the copies. The headers alone still say where the records are.
-            builder.leave_out_records();
-            packed = gate.blocking(|| builder.pack(now.wall)).await;
-            packed.without_copy = packed.settled;
-            written = self.write_letters(&topic, key, packed.batch.take()).await;
-        }
-        let Packed { settled, without_copy, refused, .. } = packed;
-        match written {
-            Ok(()) => {}
-            Err(AppendError::NotLeader | AppendError::NotEnoughReplicas) => {
-                return Err(SendError::Wait(Delay::Replicas));
+        builder.fill();
+        loop {
+            let refusal = match self.write_letters(&topic, key, &builder, now).await {
+                Ok(()) => break,
+                Err(AppendError::Batch(error)) => error.to_string(),
+                Err(AppendError::Log(error @ LogError::LargerThanSegment { .. })) => error.to_string(),
+                Err(AppendError::NotLeader | AppendError::NotEnoughReplicas) => {
+                    return Err(SendError::Wait(Delay::Replicas));
+                }
+                Err(AppendError::Log(_) | AppendError::InvalidRequiredAcks | AppendError::Transaction(_)) => {
+                    return Err(SendError::Wait(Delay::Storage));
+                }
+            };
+            // A refusal costs only the letter that caused it. The others stay for the next batch.
+            if !builder.shrink() {
+                self.undelivered.note_dropped(key, source, &letters[..1], DropReason::Refused(refusal), now);
+                return Ok(1);
             }
-            Err(AppendError::Batch(error)) => return Err(SendError::Drop(DropReason::Refused(error.to_string()))),
-            Err(AppendError::Log(_) | AppendError::InvalidRequiredAcks | AppendError::Transaction(_)) => {
-                return Err(SendError::Wait(Delay::Storage));
-            }
         }
-        if without_copy > 0 {
+        if builder.has_left_out_record() {
             warn!(
-                "share group {:?} sends {without_copy} dead letters without their records, which {} does not take",
+                "share group {:?} sends a dead letter without its record, which {} does not take",
                 key.group,
                 topic.name.as_str()
             );
         }
-        if let Some((letters, reason)) = refused {
-            self.undelivered.note_dropped(key, source, &letters, reason, now);
+        let keyless = builder.keyless();
+        if !keyless.is_empty() {
+            self.undelivered.note_dropped(key, source, &keyless, DropReason::NoKey, now);
         }
-        Ok(settled)
+        Ok(builder.count())
     }
 
     async fn write_letters(
         &self,
         topic: &Topic,
         key: &ShareKey,
-        batch: Option<Batch>,
+        builder: &DeadLetterBatcher<'_>,
+        now: Now,
     ) -> Result<(), AppendError> {
-        let Some(batch) = batch else { return Ok(()) };
+        let built = self.replicas.gate().blocking(|| builder.build(now.wall)).await;
+        let Some(batch) = built.map_err(BatchError::from)? else { return Ok(()) };
         let partition = &topic.partitions[key.index as usize % topic.partitions.len()];
         partition.append_outside_transaction(LeaderAppend::from_this_process(batch)).await?;
         // Without this sync, a power cut could keep the record that archives the letter, and lose the letter itself.

@@ -85,7 +85,7 @@ impl Rig {
         let horizon = rest.first().map_or(offset, |batch| batch.offsets.start.max(offset))
             + self.window().reach(max_records, &self.config);
         let count = rest.partition_point(|batch| batch.offsets.start < horizon).clamp(1, max_batches);
-        let demand = Demand { member: &member.into(), max_records, lot_size: 10 };
+        let demand = AcquireRequest { member: &member.into(), max_records, lot_size: 10 };
         let acquire = |window: &mut Window| {
             window.acquire(&rest[..count.min(rest.len())], demand, &self.config, self.now)
         };
@@ -105,7 +105,7 @@ impl Rig {
         member: &'static str,
         first: i64,
         last: i64,
-        verdicts: &[Verdict],
+        verdicts: &[AcknowledgeType],
     ) -> Result<(), AcknowledgeError> {
         let said = Acknowledgement { offsets: Offset(first)..Offset(last + 1), verdicts: verdicts.to_vec() };
         let window = self.window().acknowledge(&member.into(), &[said], &self.config)?;
@@ -133,9 +133,9 @@ fn members_get_whole_batches_in_lots_until_the_window_is_full() {
     assert_eq!(rig.fetch("b", 500), [(18, 109, 1)]);
     assert_eq!(rig.fetch("c", 500), []);
 
-    rig.say("b", 18, 109, &[Verdict::Accept]).unwrap();
+    rig.say("b", 18, 109, &[AcknowledgeType::Accept]).unwrap();
     assert_eq!(rig.fetch("c", 500), [], "the start has not moved");
-    rig.say("a", 0, 17, &[Verdict::Accept]).unwrap();
+    rig.say("a", 0, 17, &[AcknowledgeType::Accept]).unwrap();
     assert_eq!(rig.fetch("c", 500), [(110, 119, 1)]);
 }
 
@@ -144,8 +144,11 @@ fn one_wrong_acknowledgement_undoes_its_neighbours() {
     let mut rig = Rig::with_batches(&[(0, 4), (5, 9)]);
     rig.fetch("a", 5);
     rig.fetch("b", 5);
-    assert_eq!(rig.say("a", 0, 5, &[Verdict::Accept]), Err(AcknowledgeError::NotHeld(Offset(5))));
-    assert_eq!(rig.say("b", 5, 10, &[Verdict::Accept]), Err(AcknowledgeError::NotDelivered(Offset(10))));
+    assert_eq!(rig.say("a", 0, 5, &[AcknowledgeType::Accept]), Err(AcknowledgeError::NotHeld(Offset(5))));
+    assert_eq!(
+        rig.say("b", 5, 10, &[AcknowledgeType::Accept]),
+        Err(AcknowledgeError::NotDelivered(Offset(10)))
+    );
     rig.pass(999);
     assert_eq!(rig.fetch("c", 10), []);
     rig.pass(1);
@@ -171,8 +174,8 @@ fn aborted_batches_and_gaps_are_passed_over() {
     let mut rig = Rig::with_batches(&[(1000, 1001), (1002, 1003), (1004, 1004)]);
     rig.log[1].is_aborted = true;
     assert_eq!(rig.fetch("a", 10), [(1000, 1001, 1), (1004, 1004, 1)]);
-    rig.say("a", 1000, 1001, &[Verdict::Accept]).unwrap();
-    rig.say("a", 1004, 1004, &[Verdict::Gap]).unwrap();
+    rig.say("a", 1000, 1001, &[AcknowledgeType::Accept]).unwrap();
+    rig.say("a", 1004, 1004, &[AcknowledgeType::Gap]).unwrap();
     assert_eq!(rig.window().start(), Offset(1005));
 }
 
@@ -183,7 +186,7 @@ fn a_snapshot_grows_with_the_runs_and_not_with_the_records() {
     rig.fetch("slow", 1);
     for offset in 1..2000 {
         assert_eq!(rig.fetch("quick", 1), [(offset, offset, 1)]);
-        rig.say("quick", offset, offset, &[Verdict::Accept]).unwrap();
+        rig.say("quick", offset, offset, &[AcknowledgeType::Accept]).unwrap();
         assert_eq!((rig.window().runs.len(), rig.stored.1.as_ref().unwrap().len()), (2, 66));
     }
     rig.restart();
@@ -194,7 +197,7 @@ fn a_snapshot_grows_with_the_runs_and_not_with_the_records() {
 fn offsets_that_a_power_cut_took_are_delivered_when_other_records_get_them() {
     let mut rig = Rig::with_batches(&[(0, 4), (5, 9)]);
     rig.fetch("a", 10);
-    rig.say("a", 0, 9, &[Verdict::Accept]).unwrap();
+    rig.say("a", 0, 9, &[AcknowledgeType::Accept]).unwrap();
     rig.shares.change(&rig.key, |window| window.truncate(Offset(5)));
     assert_eq!(rig.fetch("a", 10), [(5, 9, 1)]);
 }
@@ -203,8 +206,9 @@ fn offsets_that_a_power_cut_took_are_delivered_when_other_records_get_them() {
 fn a_snapshot_is_laid_out_as_kafkas_is() {
     let mut rig = Rig::with_batches(&[(0, 9)]);
     rig.fetch("a", 10);
-    rig.say("a", 0, 0, &[Verdict::Accept]).unwrap();
-    rig.say("a", 2, 4, &[Verdict::Accept, Verdict::Release, Verdict::Reject]).unwrap();
+    rig.say("a", 0, 0, &[AcknowledgeType::Accept]).unwrap();
+    rig.say("a", 2, 4, &[AcknowledgeType::Accept, AcknowledgeType::Release, AcknowledgeType::Reject])
+        .unwrap();
 
     let key = [&[0, 0, 0, 7][..], b"workers", &7u128.to_be_bytes(), &3i32.to_be_bytes()].concat();
     let batch = |offset: i64, state: u8| {
@@ -223,7 +227,8 @@ fn a_snapshot_is_laid_out_as_kafkas_is() {
 fn a_damaged_snapshot_is_refused_or_read_but_never_panics() {
     let mut rig = Rig::with_batches(&[(0, 9)]);
     rig.fetch("a", 10);
-    rig.say("a", 2, 4, &[Verdict::Accept, Verdict::Release, Verdict::Reject]).unwrap();
+    rig.say("a", 2, 4, &[AcknowledgeType::Accept, AcknowledgeType::Release, AcknowledgeType::Reject])
+        .unwrap();
     let value = rig.stored.1.clone().unwrap();
     let mut refused = 0;
     for (position, byte) in

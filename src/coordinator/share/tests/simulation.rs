@@ -82,8 +82,14 @@ impl Simulation {
         let Some(first) = self.random.choice(beliefs.iter().copied()) else { return };
         let offsets: Vec<i64> =
             (first..first + self.random.i64(1..30)).take_while(|offset| beliefs.remove(offset)).collect();
-        let verdicts = [Verdict::Accept, Verdict::Accept, Verdict::Accept, Verdict::Release, Verdict::Reject];
-        let verdicts: Vec<Verdict> =
+        let verdicts = [
+            AcknowledgeType::Accept,
+            AcknowledgeType::Accept,
+            AcknowledgeType::Accept,
+            AcknowledgeType::Release,
+            AcknowledgeType::Reject,
+        ];
+        let verdicts: Vec<AcknowledgeType> =
             offsets.iter().map(|_| verdicts[self.random.usize(..verdicts.len())]).collect();
         let (start, now) = (self.rig.window().start().0, self.rig.now.instant);
         let outcome = self.rig.say(member, first, first + offsets.len() as i64 - 1, &verdicts);
@@ -97,8 +103,8 @@ impl Simulation {
         );
         for (offset, verdict) in counted().filter(|_| outcome.is_ok()) {
             self.holders.remove(offset);
-            self.accepted.extend((*verdict == Verdict::Accept).then_some(offset));
-            self.rejected.extend((*verdict == Verdict::Reject).then_some(offset));
+            self.accepted.extend((*verdict == AcknowledgeType::Accept).then_some(offset));
+            self.rejected.extend((*verdict == AcknowledgeType::Reject).then_some(offset));
         }
     }
 

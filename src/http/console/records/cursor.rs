@@ -10,7 +10,7 @@ use crate::clock::Timestamp;
 use crate::protocol::Offset;
 use crate::record::{Batch, RecordError};
 use crate::replica::Partition;
-use crate::storage::{Bounds, Fate, Isolation, LogError, Outlined, ReadLimit};
+use crate::storage::{BatchSlice, Bounds, Isolation, LogError, ReadLimit, Visibility};
 
 /// The limit on a batch's size, both as stored and decompressed. The records of a larger batch are not shown.
 pub(super) const MAX_BATCH_BYTES: usize = 16 << 20;
@@ -32,7 +32,7 @@ pub(super) struct StoredRecord {
     pub value: Option<Bytes>,
     /// The headers stay in their wire encoding, because a record may have very many.
     pub headers: Bytes,
-    pub fate: Fate,
+    pub fate: Visibility,
     /// Whether this is a placeholder for a whole batch that is damaged or too large to show.
     pub is_unreadable: bool,
 }
@@ -46,7 +46,7 @@ pub(super) struct PartitionCursor {
     pub position: Offset,
     look_ahead_offsets: i64,
     /// The unopened batches, and the records of the open one. Both queues are in the order of reading.
-    batches: VecDeque<Outlined>,
+    batches: VecDeque<BatchSlice>,
     records: VecDeque<StoredRecord>,
 }
 
@@ -84,7 +84,7 @@ impl PartitionCursor {
         if self.records.is_empty() && self.batches.is_empty() && self.remaining() > 0 {
             self.look_ahead()?;
         }
-        let of_batch = |batch: &Outlined| match self.direction {
+        let of_batch = |batch: &BatchSlice| match self.direction {
             Direction::Newer if !batch.header.is_log_append_time() => batch.header.base_timestamp,
             _ => batch.header.max_timestamp,
         };
@@ -100,7 +100,7 @@ impl PartitionCursor {
             return Ok(Some(record));
         }
         let Some(batch) = self.batches.pop_front() else { return Ok(None) };
-        let (header, fate) = (batch.header, self.partition.blocking().fate_of(&batch.header)?);
+        let (header, fate) = (batch.header, self.partition.blocking().visibility_of(&batch.header)?);
         if !header.is_control() && self.open(&batch, fate, opened_bytes).is_err() {
             let offset =
                 if self.direction == Direction::Older { header.base_offset } else { header.last_offset() };
@@ -127,7 +127,12 @@ impl PartitionCursor {
         Ok(None)
     }
 
-    fn open(&mut self, batch: &Outlined, fate: Fate, opened_bytes: &mut usize) -> Result<(), RecordError> {
+    fn open(
+        &mut self,
+        batch: &BatchSlice,
+        fate: Visibility,
+        opened_bytes: &mut usize,
+    ) -> Result<(), RecordError> {
         let bytes = (batch.slice.size <= MAX_BATCH_BYTES as u64).then(|| batch.slice.read().ok()).flatten();
         let batch = bytes.and_then(|bytes| Batch::parse(&bytes.into()).ok()).filter(Batch::is_intact);
         let records = batch.ok_or(RecordError::Undecodable)?.records_within(MAX_BATCH_BYTES)?;
@@ -182,7 +187,7 @@ impl PartitionCursor {
 
     /// Returns the batches from `from` up to the position, the last one first. A read stops at the end of a segment, so
     /// this may take several.
-    fn batches_from(&self, mut from: Offset) -> Result<VecDeque<Outlined>, LogError> {
+    fn batches_from(&self, mut from: Offset) -> Result<VecDeque<BatchSlice>, LogError> {
         let mut batches = VecDeque::new();
         while from < self.position {
             let more = self.outline(from, (self.position - from).min(MAX_LOOK_AHEAD_OFFSETS))?;
@@ -210,7 +215,7 @@ impl PartitionCursor {
         Ok(low)
     }
 
-    fn outline(&self, from: Offset, look_ahead_offsets: i64) -> Result<Vec<Outlined>, LogError> {
+    fn outline(&self, from: Offset, look_ahead_offsets: i64) -> Result<Vec<BatchSlice>, LogError> {
         let limit =
             ReadLimit { max_bytes: 1 << 20, at_least_one_batch: true, isolation: Isolation::ReadUncommitted };
         match self.partition.blocking().read_batches(from, look_ahead_offsets, limit) {

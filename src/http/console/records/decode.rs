@@ -11,7 +11,7 @@ use crate::http::HttpContext;
 use crate::http::console::layout::pretty_json;
 use crate::http::console::links;
 use crate::http::console::show::Size;
-use crate::schema::{Schemas, Visible, split_schema_id};
+use crate::schema::{LookupFilter, Schemas, split_schema_id};
 
 /// A longer key or value is shown without being decoded.
 const MAX_DECODED_BYTES: usize = 1 << 20;
@@ -124,8 +124,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn link_to(&self, id: i32) -> Option<String> {
-        let entry =
-            self.schemas.uses_of(id, Visible::All).find(|entry| self.cx.can_describe_subject(entry.subject))?;
+        let entry = self
+            .schemas
+            .uses_of(id, LookupFilter::All)
+            .find(|entry| self.cx.can_describe_subject(entry.subject))?;
         Some(links::schema(entry.subject, entry.version))
     }
 }

@@ -1,23 +1,23 @@
 //! The pages of a topic's records: the list, which also serves as the search and the live tail, and the page of one
 //! record.
 
-mod query;
 mod cursor;
-mod decode;
 mod dead_letters;
+mod decode;
+mod query;
 mod scan;
 pub(super) mod write;
 
 use askama::Template;
 use serde::Deserialize;
 
-use self::query::{RecordQuery, MAX_PARTITIONS, STARTS, Start};
-use self::cursor::{Direction, StoredRecord, PartitionCursor};
-use self::decode::{Decoder, Rendered, Style};
+use self::cursor::{Direction, PartitionCursor, StoredRecord};
 use self::dead_letters::Origin;
+use self::decode::{Decoder, Rendered, Style};
+use self::query::{MAX_PARTITIONS, RecordQuery, STARTS, Start};
 use self::scan::{PAGE_RECORDS, scan};
 use super::links;
-use super::page::{Form, Page, ErrorPage, Section};
+use super::page::{ErrorPage, Form, Page, Section};
 use super::show::{Count, Time};
 use super::topic::Heading;
 use crate::clock::Clock;
@@ -27,7 +27,7 @@ use crate::protocol::Offset;
 use crate::record::Headers;
 use crate::replica::Topic;
 use crate::security::Operation;
-use crate::storage::Fate;
+use crate::storage::Visibility;
 
 /// How many characters of a key or value are shown, how many headers, and how many characters of each.
 struct DisplayLimits {
@@ -37,7 +37,8 @@ struct DisplayLimits {
 }
 
 const LIST_LIMITS: DisplayLimits = DisplayLimits { chars: 400, header_count: 6, header_chars: 60 };
-const RECORD_PAGE_LIMITS: DisplayLimits = DisplayLimits { chars: 256 * 1024, header_count: 200, header_chars: 4096 };
+const RECORD_PAGE_LIMITS: DisplayLimits =
+    DisplayLimits { chars: 256 * 1024, header_count: 200, header_chars: 4096 };
 
 struct Row {
     found: StoredRecord,
@@ -111,7 +112,10 @@ pub(super) async fn list(cx: HttpContext, Path(name): Path<String>, Form(query):
         let body = RecordListPage {
             heading: Heading { topic: &topic, tab: "Records" },
             query: &query,
-            rows: found.into_iter().map(|found| Row::new(found, &decoder, query.style, LIST_LIMITS)).collect(),
+            rows: found
+                .into_iter()
+                .map(|found| Row::new(found, &decoder, query.style, LIST_LIMITS))
+                .collect(),
             covered: total - remaining,
             total,
             next: (remaining > 0 || query.start == Start::Live).then(|| query.link_from(&topic, &cursors)),
@@ -157,7 +161,11 @@ fn find(topic: &Topic, index: i32, offset: i64, clock: &Clock) -> Result<StoredR
     scan(&mut [cursor], Direction::Newer, 1, clock, |_| true)?.pop().ok_or_else(missing)
 }
 
-pub(super) async fn show(cx: HttpContext, Path(name): Path<String>, Form(place): Form<RecordLocation>) -> Page {
+pub(super) async fn show(
+    cx: HttpContext,
+    Path(name): Path<String>,
+    Form(place): Form<RecordLocation>,
+) -> Page {
     let topic = cx.topic(&name, Operation::Read)?;
     let show = |_: &_| {
         let found = find(&topic, place.partition, place.offset, cx.clock())?;

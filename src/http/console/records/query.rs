@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
-use super::cursor::{Direction, StoredRecord, PartitionCursor};
+use super::cursor::{Direction, PartitionCursor, StoredRecord};
 use super::decode::{Decoder, Style};
 use crate::http::console::links;
 use crate::http::console::page::{ErrorPage, number, time};

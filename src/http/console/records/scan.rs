@@ -3,7 +3,7 @@
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use super::cursor::{Direction, StoredRecord, MAX_BATCH_BYTES, PartitionCursor};
+use super::cursor::{Direction, MAX_BATCH_BYTES, PartitionCursor, StoredRecord};
 use crate::clock::Clock;
 use crate::storage::LogError;
 

@@ -4,10 +4,10 @@ use axum::response::Redirect;
 use murmur2::{KAFKA_SEED, murmur2};
 use serde::Deserialize;
 
-use super::{find, dead_letters};
+use super::{dead_letters, find};
 use crate::http::HttpContext;
 use crate::http::console::links;
-use crate::http::console::page::{FormResult, Form, ErrorPage, number};
+use crate::http::console::page::{ErrorPage, Form, FormResult, number};
 use crate::http::extract::Path;
 use crate::record::{BatchBuilder, Headers};
 use crate::replica::{AppendError, LeaderAppend};
@@ -79,7 +79,8 @@ pub(in crate::http::console) async fn resend(
             form.offset
         )));
     }
-    let headers = Headers::new(&found.headers).filter(|(name, _)| !dead_letters::is_dead_letter_header(name)).collect();
+    let headers =
+        Headers::new(&found.headers).filter(|(name, _)| !dead_letters::is_dead_letter_header(name)).collect();
     let record =
         NewRecord { partition: None, key: found.key.as_deref(), value: found.value.as_deref(), headers };
     append(&cx, form.to.trim(), record).await

@@ -53,10 +53,15 @@ impl DefaultValidator<'_> {
             (Kind::Int, _) => value.as_i64().is_some_and(|number| i32::try_from(number).is_ok()),
             (Kind::Long, _) => value.is_i64(),
             (Kind::Array(type_id), Value::Array(items)) => items.iter().all(|item| is_valid(type_id, item)),
-            (Kind::Map(type_id), Value::Object(members)) => members.values().all(|member| is_valid(type_id, member)),
+            (Kind::Map(type_id), Value::Object(members)) => {
+                members.values().all(|member| is_valid(type_id, member))
+            }
             (Kind::Union(branches), _) => branches.iter().any(|branch| is_valid(branch, value)),
             (Kind::Record(record), Value::Object(members)) => record.fields.iter().all(|(name, field)| {
-                members.get(name).or(field.default.as_ref()).is_some_and(|member| is_valid(&field.type_id, member))
+                members
+                    .get(name)
+                    .or(field.default.as_ref())
+                    .is_some_and(|member| is_valid(&field.type_id, member))
             }),
             _ => false,
         }
@@ -73,7 +78,9 @@ pub(super) fn normalize(types: &Types, id: Id, value: &mut Value) {
                 *value = number.into();
             }
         }
-        (Kind::Array(type_id), Value::Array(items)) => items.iter_mut().for_each(|item| normalize(types, *type_id, item)),
+        (Kind::Array(type_id), Value::Array(items)) => {
+            items.iter_mut().for_each(|item| normalize(types, *type_id, item))
+        }
         (Kind::Map(type_id), Value::Object(members)) => {
             members.values_mut().for_each(|member| normalize(types, *type_id, member));
         }

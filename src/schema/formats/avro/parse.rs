@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value};
 
-use super::model::{Enum, Field, Id, NamedSchema, Kind, Properties, Record, Type, Types};
+use super::model::{Enum, Field, Id, Kind, NamedSchema, Properties, Record, Type, Types};
 use super::name::{self, Name};
 use super::text::{self, excerpt};
 

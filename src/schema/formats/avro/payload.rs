@@ -1,6 +1,6 @@
 //! Validates a payload in Avro's binary encoding. It keeps no decoded value, and allocates only to report an error.
 
-use super::model::{Id, Kind, Record, PathSegment, Types, describe_path};
+use super::model::{Id, Kind, PathSegment, Record, Types, describe_path};
 use crate::schema::formats::{decode_zigzag, is_utf8};
 
 /// The deepest nesting of records, arrays and maps.
@@ -75,8 +75,12 @@ impl<'a> BinaryDecoder<'a> {
                 fail(format_args!("values nest more than {MAX_DEPTH} levels deep"))
             }
             Kind::Record(record) => self.record(record, depth + 1),
-            Kind::Array(type_id) => self.blocks(*type_id, false, depth + 1).map_err(|error| error.within(PathSegment::Items)),
-            Kind::Map(type_id) => self.blocks(*type_id, true, depth + 1).map_err(|error| error.within(PathSegment::Values)),
+            Kind::Array(type_id) => {
+                self.blocks(*type_id, false, depth + 1).map_err(|error| error.within(PathSegment::Items))
+            }
+            Kind::Map(type_id) => {
+                self.blocks(*type_id, true, depth + 1).map_err(|error| error.within(PathSegment::Values))
+            }
             scalar => self.scalar(scalar),
         }
     }

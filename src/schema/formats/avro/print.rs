@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
-use super::model::{Field, Id, NamedSchema, Kind, Properties, Type};
+use super::model::{Field, Id, Kind, NamedSchema, Properties, Type};
 use super::name::relative;
 use super::{Schema, defaults, text};
 
@@ -69,7 +69,10 @@ impl Printer<'_> {
             }
             (_, Some(named)) => self.definition(&mut object, printed, named, namespace, depth)?,
             (Kind::Union(branches), _) => {
-                return branches.iter().map(|branch| self.print_type(*branch, namespace, depth + 1)).collect();
+                return branches
+                    .iter()
+                    .map(|branch| self.print_type(*branch, namespace, depth + 1))
+                    .collect();
             }
             (Kind::Array(items), _) => object.set("items", self.print_type(*items, namespace, depth + 1)?),
             (Kind::Map(values), _) => object.set("values", self.print_type(*values, namespace, depth + 1)?),

@@ -125,8 +125,14 @@ impl Graph {
 
     /// Returns the longest chain of subschemas that `id` applies to one value, and how many it applies in all. Fails on
     /// a cycle, or if either is over its limit.
-    fn measure(&self, id: Id, depth: usize, sizes: &mut [InPlaceSize]) -> Result<(usize, usize), (Id, String)> {
-        let too_deep = || (id, format!("references and combined schemas nest more than {MAX_IN_PLACE_DEPTH} deep"));
+    fn measure(
+        &self,
+        id: Id,
+        depth: usize,
+        sizes: &mut [InPlaceSize],
+    ) -> Result<(usize, usize), (Id, String)> {
+        let too_deep =
+            || (id, format!("references and combined schemas nest more than {MAX_IN_PLACE_DEPTH} deep"));
         match sizes[id] {
             InPlaceSize::Known { chain, total } => return Ok((chain, total)),
             InPlaceSize::Measuring => {
@@ -217,8 +223,8 @@ impl<'a> Builder<'a> {
         if let Some(list) = keywords.get("enum") {
             node.enumeration = Some(enum_values(list.as_array().ok_or("enum must be an array")?, list));
         }
-        node.constant =
-            keyword_in(schema, "const", scope.draft).map(|only| enum_values(std::slice::from_ref(only), only));
+        node.constant = keyword_in(schema, "const", scope.draft)
+            .map(|only| enum_values(std::slice::from_ref(only), only));
         node.all_of = self.list(schema, "allOf", scope)?;
         node.any_of = self.list(schema, "anyOf", scope)?;
         node.one_of = self.list(schema, "oneOf", scope)?;

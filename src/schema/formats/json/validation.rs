@@ -6,8 +6,8 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::assertions::Assertions;
-use super::graph::{EnumValues, Contains, Graph, Id, Node, ROOT};
-use super::pattern::{MAX_BACKTRACKS, Pattern, MatchLimit};
+use super::graph::{Contains, EnumValues, Graph, Id, Node, ROOT};
+use super::pattern::{MAX_BACKTRACKS, MatchLimit, Pattern};
 use super::shape::Shape;
 use super::text;
 
@@ -26,7 +26,9 @@ pub(super) fn check(graph: &Graph, payload: &Value, bytes: usize) -> Result<(), 
     let mut evaluator = Evaluator { graph, steps_left: steps, depth: 0, ref_results: HashMap::new() };
     let (value, reason) = match evaluator.apply(ROOT, payload, None) {
         Ok(()) => return Ok(()),
-        Err(ValidationError::OutOfSteps) => return Err(format!("checking the payload takes more than {steps} steps")),
+        Err(ValidationError::OutOfSteps) => {
+            return Err(format!("checking the payload takes more than {steps} steps"));
+        }
         Err(ValidationError::OutOfBacktracks(pattern)) => {
             let source = text::quote(&pattern.source);
             return Err(format!("matching the pattern {source} backtracks more than {MAX_BACKTRACKS} times"));
@@ -270,7 +272,12 @@ impl<'g> Evaluator<'g> {
         Ok(None)
     }
 
-    fn apply_branches(&mut self, node: &'g Node, value: &Value, mut evaluated: Evaluated<'_>) -> ValidationResult<'g> {
+    fn apply_branches(
+        &mut self,
+        node: &'g Node,
+        value: &Value,
+        mut evaluated: Evaluated<'_>,
+    ) -> ValidationResult<'g> {
         if !node.any_of.is_empty() {
             let enough = if evaluated.is_some() { usize::MAX } else { 1 };
             self.count_matches("anyOf", &node.any_of, enough, value, evaluated.as_deref_mut())?;
@@ -319,7 +326,11 @@ impl<'g> Evaluator<'g> {
         }
     }
 
-    fn has_property(&mut self, members: &Map<String, Value>, name: &str) -> Result<bool, ValidationError<'g>> {
+    fn has_property(
+        &mut self,
+        members: &Map<String, Value>,
+        name: &str,
+    ) -> Result<bool, ValidationError<'g>> {
         self.spend(1 + name.len() / 32)?;
         Ok(members.contains_key(name))
     }
@@ -334,7 +345,11 @@ impl<'g> Evaluator<'g> {
         for (present, needed) in &node.dependent_required {
             if self.has_property(members, present)? {
                 for missing in needed {
-                    require(self.has_property(members, missing)?, object, Reason::Dependency { present, missing })?;
+                    require(
+                        self.has_property(members, missing)?,
+                        object,
+                        Reason::Dependency { present, missing },
+                    )?;
                 }
             }
         }
@@ -376,7 +391,12 @@ impl<'g> Evaluator<'g> {
     }
 
     /// Applies `propertyNames` and `patternProperties`, and returns whether any pattern matched the name.
-    fn apply_by_name(&mut self, node: &'g Node, name: &str, member: &Value) -> Result<bool, ValidationError<'g>> {
+    fn apply_by_name(
+        &mut self,
+        node: &'g Node,
+        name: &str,
+        member: &Value,
+    ) -> Result<bool, ValidationError<'g>> {
         let as_value = Value::from(name);
         if let Some(id) = node.property_names {
             require(self.try_apply(id, &as_value, None)?.is_none(), member, Reason::Name)?;
@@ -398,7 +418,8 @@ impl<'g> Evaluator<'g> {
         mut evaluated: Evaluated<'_>,
     ) -> ValidationResult<'g> {
         for (position, item) in items.iter().enumerate() {
-            let in_prefix = |prefix_items: &Vec<Id>| prefix_items.get(position).copied().or(node.additional_items);
+            let in_prefix =
+                |prefix_items: &Vec<Id>| prefix_items.get(position).copied().or(node.additional_items);
             let Some(id) = node.prefix_items.as_ref().map_or(node.items, in_prefix) else { break };
             self.apply(id, item, None)?;
             if let Some(evaluated) = &mut evaluated {

@@ -10,15 +10,27 @@ use super::{Incompatibility, Roles};
 
 const MAX_INCOMPATIBILITIES: usize = 100;
 
-pub(super) fn incompatibilities(reader: &FileDescriptor, writer: &FileDescriptor, roles: Roles) -> Vec<Incompatibility> {
-    let mut diff = SchemaDiff { roles, incompatibilities: Vec::new(), queue: VecDeque::new(), queued: HashSet::new() };
+pub(super) fn incompatibilities(
+    reader: &FileDescriptor,
+    writer: &FileDescriptor,
+    roles: Roles,
+) -> Vec<Incompatibility> {
+    let mut diff =
+        SchemaDiff { roles, incompatibilities: Vec::new(), queue: VecDeque::new(), queued: HashSet::new() };
     if reader.package_name() != writer.package_name() {
         let (read, written) = (reader.package_name(), writer.package_name());
-        diff.report_difference("PACKAGE_CHANGED", "The package", &format!("'{read}'"), &format!("'{written}'"));
+        diff.report_difference(
+            "PACKAGE_CHANGED",
+            "The package",
+            &format!("'{read}'"),
+            &format!("'{written}'"),
+        );
     }
     diff.match_messages(reader.messages(), writer.messages());
     // This uses a queue and not recursion, because a chain of fields can lead through any number of messages.
-    while let Some((reader, writer)) = diff.queue.pop_front().filter(|_| diff.incompatibilities.len() < MAX_INCOMPATIBILITIES) {
+    while let Some((reader, writer)) =
+        diff.queue.pop_front().filter(|_| diff.incompatibilities.len() < MAX_INCOMPATIBILITIES)
+    {
         diff.fields(&reader, &writer);
         diff.oneofs(&reader, &writer);
         diff.match_messages(reader.child_messages(), writer.child_messages());
@@ -78,9 +90,12 @@ impl SchemaDiff {
         for written in writer.fields() {
             match reader.get_field(written.number()) {
                 Some(read) => self.field(&read, &written),
-                None if written.is_required() => {
-                    self.report_difference("REQUIRED_FIELD_REMOVED", &field_title(&written), "missing", "required")
-                }
+                None if written.is_required() => self.report_difference(
+                    "REQUIRED_FIELD_REMOVED",
+                    &field_title(&written),
+                    "missing",
+                    "required",
+                ),
                 None => {}
             }
         }
@@ -152,9 +167,9 @@ impl SchemaDiff {
         }
         match (read.kind(), written.kind()) {
             (Kind::Message(reader), Kind::Message(writer)) if read.is_map() => {
-                self.compare_types(&reader.map_entry_key_field(), &writer.map_entry_key_field()).or_else(|| {
-                    self.compare_types(&reader.map_entry_value_field(), &writer.map_entry_value_field())
-                })
+                self.compare_types(&reader.map_entry_key_field(), &writer.map_entry_key_field()).or_else(
+                    || self.compare_types(&reader.map_entry_value_field(), &writer.map_entry_value_field()),
+                )
             }
             (Kind::Message(reader), Kind::Message(writer)) => {
                 if name_in_package(&reader) != name_in_package(&writer) {

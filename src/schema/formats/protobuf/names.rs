@@ -44,7 +44,8 @@ impl Names {
     /// Returns the name to write in `scope`. It is relative within the file's own package and full otherwise, and gets
     /// a leading dot if it would resolve to something else.
     pub fn source_name(&self, scope: &str, package: &str, full_name: &str) -> String {
-        let relative = enclosing_scopes(scope).find_map(|outer| full_name.strip_prefix(outer)?.strip_prefix('.'));
+        let relative =
+            enclosing_scopes(scope).find_map(|outer| full_name.strip_prefix(outer)?.strip_prefix('.'));
         let mut spellings = relative.filter(|_| package == self.package).into_iter().chain([full_name]);
         let unambiguous =
             spellings.find(|spelling| self.resolve(scope, spelling).as_deref() == Some(full_name));

@@ -96,13 +96,18 @@ impl PayloadValidator {
     }
 
     pub fn message_name(&self, payload: &[u8]) -> Option<&str> {
-        let (message, _) = self.select_message(payload, true).or_else(|_| self.select_message(payload, false)).ok()?;
+        let (message, _) =
+            self.select_message(payload, true).or_else(|_| self.select_message(payload, false)).ok()?;
         Some(&message.name)
     }
 
     /// Reads the message indexes of Confluent's wire format, and returns the message that they name. Serializers that
     /// work from a descriptor count map entries among the nested messages, and those that work from source do not.
-    fn select_message<'p>(&self, payload: &'p [u8], count_maps: bool) -> Result<(&Message, Reader<'p>), String> {
+    fn select_message<'p>(
+        &self,
+        payload: &'p [u8],
+        count_maps: bool,
+    ) -> Result<(&Message, Reader<'p>), String> {
         let unreadable = |error| format!("the message indexes are malformed: {error}");
         let mut reader = Reader(payload);
         let count = reader.zigzag().map_err(unreadable)?;
@@ -115,7 +120,8 @@ impl PayloadValidator {
             } else {
                 choices.iter().filter(|position| !self.messages[**position].is_map_entry).nth(at)
             };
-            let message = message.map(|position| &self.messages[*position]).filter(|message| !message.is_map_entry);
+            let message =
+                message.map(|position| &self.messages[*position]).filter(|message| !message.is_map_entry);
             let message = message.ok_or_else(|| format!("the schema has no message at index {index}"))?;
             (selected, choices) = (Some(message), &message.nested);
         }
@@ -140,7 +146,9 @@ impl PayloadValidator {
                 break;
             }
             let Some(field) = message.field(number) else {
-                reader.skip(number, wire_type, depth).map_err(|error| DecodeError::new(error).within(number))?;
+                reader
+                    .skip(number, wire_type, depth)
+                    .map_err(|error| DecodeError::new(error).within(number))?;
                 continue;
             };
             self.value(field, wire_type, reader, depth).map_err(|error| error.within(&field.name))?;
@@ -149,11 +157,12 @@ impl PayloadValidator {
             }
         }
         if seen.count < message.required {
-            let missing =
-                message.fields.iter().find(|field| field.required.is_some_and(|position| !seen.contains(position)));
-            return Err(
-                DecodeError::new("the required field is missing").within(missing.map_or("", |field| &field.name))
-            );
+            let missing = message
+                .fields
+                .iter()
+                .find(|field| field.required.is_some_and(|position| !seen.contains(position)));
+            return Err(DecodeError::new("the required field is missing")
+                .within(missing.map_or("", |field| &field.name)));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::ParsedExtension;
 use x509_parser::x509::X509Version;
 
-use super::{TrustError, Role};
+use super::{Role, TrustError};
 use crate::security::tls::der;
 
 pub(super) type Algorithms = &'static [&'static dyn SignatureVerificationAlgorithm];

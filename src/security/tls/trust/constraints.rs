@@ -28,7 +28,9 @@ pub(super) fn check_names(
     path: &[&Certificate<'_>],
     reading: CommonName,
 ) -> Result<(), TrustError> {
-    let Some(constraints) = ca.name_constraints().or(Err(TrustError::UnknownExtension))? else { return Ok(()) };
+    let Some(constraints) = ca.name_constraints().or(Err(TrustError::UnknownExtension))? else {
+        return Ok(());
+    };
     let permitted = constraints.value.permitted_subtrees.as_deref().unwrap_or_default();
     let excluded = constraints.value.excluded_subtrees.as_deref().unwrap_or_default();
     let mut comparisons = 0;

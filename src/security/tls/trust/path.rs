@@ -5,7 +5,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 
 use super::certificate::{Algorithms, Certificate};
 use super::constraints::{CommonName, check_names};
-use super::{TrustError, Role, TrustStore};
+use super::{Role, TrustError, TrustStore};
 
 /// The default of Java's `jdk.tls.maxCertificateChainLength`.
 const MAX_CHAIN_LENGTH: usize = 10;
@@ -33,9 +33,16 @@ impl TrustStore {
         leaf.check_dates(now)?;
         leaf.check_extensions()?;
         leaf.check_usage(role)?;
-        let intermediates = Vec::from_iter(intermediates.iter().filter_map(|der| Certificate::parse(der).ok()));
-        let mut search =
-            PathBuilder { store: self, intermediates: &intermediates, role, now, algorithms, checks_left: MAX_SIGNATURE_CHECKS };
+        let intermediates =
+            Vec::from_iter(intermediates.iter().filter_map(|der| Certificate::parse(der).ok()));
+        let mut search = PathBuilder {
+            store: self,
+            intermediates: &intermediates,
+            role,
+            now,
+            algorithms,
+            checks_left: MAX_SIGNATURE_CHECKS,
+        };
         search.complete(&[leaf])
     }
 }

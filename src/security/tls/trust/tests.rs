@@ -106,7 +106,10 @@ fn the_rest_of_a_chain_may_be_in_any_order_but_not_missing_or_endless() {
 
     assert_eq!(verify(&vec![leaf.clone(), root.clone(), stray, middle.clone()], Role::Client), Ok(()));
     assert_eq!(verify(&vec![leaf.clone(), root], Role::Client), refused(UnknownIssuer));
-    assert_eq!(verify(&[vec![leaf], vec![middle; 10]].concat(), Role::Client), refused(TrustError::TooComplex));
+    assert_eq!(
+        verify(&[vec![leaf], vec![middle; 10]].concat(), Role::Client),
+        refused(TrustError::TooComplex)
+    );
 }
 
 #[test]

@@ -44,7 +44,13 @@ impl ClientCertVerifier for ClientVerifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.trusted.verify(&Certificate::parse(leaf)?, intermediates, Role::Client, now, self.algorithms.all)?;
+        self.trusted.verify(
+            &Certificate::parse(leaf)?,
+            intermediates,
+            Role::Client,
+            now,
+            self.algorithms.all,
+        )?;
         Ok(ClientCertVerified::assertion())
     }
 

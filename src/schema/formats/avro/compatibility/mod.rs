@@ -7,7 +7,7 @@ mod report;
 
 use std::collections::HashMap;
 
-use super::model::{Field, Id, Kind, Record, PathSegment, Type, Types};
+use super::model::{Field, Id, Kind, PathSegment, Record, Type, Types};
 use super::{Incompatibility, Roles, Schema};
 
 /// By following named types, a comparison can nest deeper than either schema's text.
@@ -147,7 +147,11 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    fn compare_fixed_or_enum(&mut self, read: &'a Kind, written: &'a Kind) -> Result<Option<Mismatch<'a>>, Abort<'a>> {
+    fn compare_fixed_or_enum(
+        &mut self,
+        read: &'a Kind,
+        written: &'a Kind,
+    ) -> Result<Option<Mismatch<'a>>, Abort<'a>> {
         Ok(match (read, written) {
             (&Kind::Fixed(reader), &Kind::Fixed(writer)) if reader != writer => {
                 Some(Mismatch::Size { reader, writer })
@@ -193,9 +197,12 @@ impl<'a> Comparison<'a> {
                 [name].into_iter().chain(&field.aliases).filter_map(|name| written.fields.get(name));
             match (sources.next(), sources.next()) {
                 (Some(_), Some(_)) => return Err(Abort::AmbiguousAlias { record, field: name }),
-                (Some(source), None) => {
-                    self.compare_nested(Some(PathSegment::Field(name)), field.type_id, source.type_id, mismatches)?
-                }
+                (Some(source), None) => self.compare_nested(
+                    Some(PathSegment::Field(name)),
+                    field.type_id,
+                    source.type_id,
+                    mismatches,
+                )?,
                 (None, _) if field.default.is_none() => mismatches.push(Mismatch::NoDefault(name, field)),
                 (None, _) => {}
             }

@@ -3,16 +3,21 @@
 use std::collections::HashSet;
 
 use super::super::model::{Kind, PathSegment, describe_path};
-use super::{Comparison, Mismatch, Abort, Incompatibility, ReaderWriter, Roles};
+use super::{Abort, Comparison, Incompatibility, Mismatch, ReaderWriter, Roles};
 
 const MAX_INCOMPATIBILITIES: usize = 50;
 
-pub(super) fn incompatibilities(comparison: &Comparison<'_>, top: ReaderWriter, roles: Roles) -> Vec<Incompatibility> {
+pub(super) fn incompatibilities(
+    comparison: &Comparison<'_>,
+    top: ReaderWriter,
+    roles: Roles,
+) -> Vec<Incompatibility> {
     let mut report = Report { comparison, roles, seen: HashSet::new(), incompatibilities: Vec::new() };
     // This uses a stack and not recursion, because reused results can form a chain deeper than the comparison went.
     let mut path = Vec::new();
     let mut pending = vec![(top, comparison.mismatches[&top].iter(), 0)];
-    while let Some((pair, mismatches, depth)) = pending.last_mut().filter(|_| report.incompatibilities.len() < MAX_INCOMPATIBILITIES)
+    while let Some((pair, mismatches, depth)) =
+        pending.last_mut().filter(|_| report.incompatibilities.len() < MAX_INCOMPATIBILITIES)
     {
         path.truncate(*depth);
         match mismatches.next() {
@@ -92,7 +97,12 @@ impl<'c, 'a> Report<'c, 'a> {
         }
     }
 
-    fn describe(&self, pair: ReaderWriter, mismatch: &Mismatch<'a>, path: &[PathSegment<'a>]) -> Incompatibility {
+    fn describe(
+        &self,
+        pair: ReaderWriter,
+        mismatch: &Mismatch<'a>,
+        path: &[PathSegment<'a>],
+    ) -> Incompatibility {
         let Comparison { reader: read_types, writer: written_types, .. } = self.comparison;
         let (read, written) = (read_types[pair.reader].describe(), written_types[pair.writer].describe());
         let Roles { reader, writer } = self.roles;

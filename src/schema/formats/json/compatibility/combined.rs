@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::super::shape::Criterion;
-use super::{Comparison, Shape, PathSegment, SchemaView, text};
+use super::{Comparison, PathSegment, SchemaView, Shape, text};
 
 fn members(view: SchemaView<'_>) -> Vec<SchemaView<'_>> {
     let Shape::Combined(_, members) = view.shape else { return Vec::new() };
@@ -74,7 +74,11 @@ impl<'a> Comparison<'a> {
 
     /// Finds a maximum bipartite matching by augmenting paths. For each of the reader's members, the result has the
     /// index of the writer's member that it is matched with.
-    fn maximum_matching(&mut self, written: &[SchemaView<'a>], read: &[SchemaView<'a>]) -> Vec<Option<usize>> {
+    fn maximum_matching(
+        &mut self,
+        written: &[SchemaView<'a>],
+        read: &[SchemaView<'a>],
+    ) -> Vec<Option<usize>> {
         let mut partners = vec![None; read.len()];
         for start in 0..written.len() {
             // For each of the reader's members that the search has reached: the writer's member that wants it, and the

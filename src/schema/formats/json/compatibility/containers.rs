@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::scalars::Bound;
-use super::{Comparison, Id, Shape, PathSegment, SchemaView, text};
+use super::{Comparison, Id, PathSegment, SchemaView, Shape, text};
 
 #[derive(Clone, Copy)]
 enum ContentModel<'a> {
@@ -79,7 +79,8 @@ impl<'a> Comparison<'a> {
         }
         self.compare_added_properties(writer, reader);
         self.compare_dependencies(writer, reader);
-        let [written, read] = [writer, reader].map(|view| ContentModel::of(view, view.node.additional_properties));
+        let [written, read] =
+            [writer, reader].map(|view| ContentModel::of(view, view.node.additional_properties));
         self.compare_models(&PROPERTY, written, read);
         let upper = Bound("maxProperties", "MAX_PROPERTIES_ADDED", "MAX_PROPERTIES_DECREASED");
         let lower = Bound("minProperties", "MIN_PROPERTIES_ADDED", "MIN_PROPERTIES_INCREASED");
@@ -169,9 +170,9 @@ impl<'a> Comparison<'a> {
 
     pub(super) fn compare_arrays(&mut self, writer: SchemaView<'a>, reader: SchemaView<'a>) {
         match (writer.node.items, reader.node.items) {
-            (Some(written), Some(read)) => {
-                self.within(&[PathSegment::Name("items")], |this| this.compare(writer.at(written), reader.at(read)))
-            }
+            (Some(written), Some(read)) => self.within(&[PathSegment::Name("items")], |this| {
+                this.compare(writer.at(written), reader.at(read))
+            }),
             (None, Some(_)) => self.report_at("items", "SCHEMA_ADDED", |writer, reader| {
                 format!("{reader} has a schema for every item and {writer} does not")
             }),
@@ -179,7 +180,8 @@ impl<'a> Comparison<'a> {
         }
         let [writer_model, reader_model] =
             [writer, reader].map(|view| ContentModel::of(view, view.node.additional_items));
-        let [written, read] = [writer, reader].map(|view| view.node.prefix_items.as_deref().unwrap_or_default());
+        let [written, read] =
+            [writer, reader].map(|view| view.node.prefix_items.as_deref().unwrap_or_default());
         if !self.spend(written.len() + read.len()) {
             return;
         }
@@ -208,7 +210,12 @@ impl<'a> Comparison<'a> {
     }
 
     /// Checks a property or an item that only the reader lists.
-    fn compare_added(&mut self, error_types: &ErrorTypes, writer_model: ContentModel<'a>, added: SchemaView<'a>) {
+    fn compare_added(
+        &mut self,
+        error_types: &ErrorTypes,
+        writer_model: ContentModel<'a>,
+        added: SchemaView<'a>,
+    ) {
         let ErrorTypes { noun, keyword, .. } = error_types;
         match writer_model {
             ContentModel::Open if !added.shape.accepts_anything() => {
@@ -232,7 +239,12 @@ impl<'a> Comparison<'a> {
     }
 
     /// Checks a property or an item that only the writer lists.
-    fn compare_removed(&mut self, error_types: &ErrorTypes, removed: SchemaView<'a>, reader_model: ContentModel<'a>) {
+    fn compare_removed(
+        &mut self,
+        error_types: &ErrorTypes,
+        removed: SchemaView<'a>,
+        reader_model: ContentModel<'a>,
+    ) {
         let noun = error_types.noun;
         match reader_model {
             ContentModel::Closed if !matches!(removed.shape, Shape::False) => {
@@ -254,16 +266,22 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    fn compare_models(&mut self, error_types: &ErrorTypes, written: ContentModel<'a>, read: ContentModel<'a>) {
+    fn compare_models(
+        &mut self,
+        error_types: &ErrorTypes,
+        written: ContentModel<'a>,
+        read: ContentModel<'a>,
+    ) {
         let keyword = error_types.keyword;
         self.within(&[PathSegment::Name(keyword)], |this| match (written, read) {
             (ContentModel::Closed, _) | (_, ContentModel::Open) => {}
             (_, ContentModel::Closed) => this.report(error_types.additional_removed, |writer, reader| {
                 format!("{writer} allows {keyword} and {reader} does not")
             }),
-            (ContentModel::Open, ContentModel::Partial(_)) => this.report(error_types.additional_narrowed, |writer, reader| {
-                format!("{reader} has a schema for {keyword} and {writer} allows any")
-            }),
+            (ContentModel::Open, ContentModel::Partial(_)) => this
+                .report(error_types.additional_narrowed, |writer, reader| {
+                    format!("{reader} has a schema for {keyword} and {writer} allows any")
+                }),
             (ContentModel::Partial(written), ContentModel::Partial(read)) => this.compare(written, read),
         });
     }

@@ -128,7 +128,8 @@ impl<'a> Comparison<'a> {
             let path = text::shorten(&steps.collect::<Vec<_>>().join("/"), 400);
             let Roles { writer, reader } = self.roles;
             let reason = reason(&format!("the {writer} schema"), &format!("the {reader} schema"));
-            self.incompatibilities.push(Incompatibility { kind, description: format!("At path '#/{path}', {reason}") });
+            self.incompatibilities
+                .push(Incompatibility { kind, description: format!("At path '#/{path}', {reason}") });
         }
     }
 
@@ -191,7 +192,9 @@ impl<'a> Comparison<'a> {
             (Shape::Enum, _) => {
                 self.compare_enum_values("enum", &writer.node.enumeration, &reader.node.enumeration)
             }
-            (Shape::Const, _) => self.compare_enum_values("const", &writer.node.constant, &reader.node.constant),
+            (Shape::Const, _) => {
+                self.compare_enum_values("const", &writer.node.constant, &reader.node.constant)
+            }
             (Shape::Object, _) => self.compare_objects(writer, reader),
             (Shape::Array, _) => self.compare_arrays(writer, reader),
             (Shape::Not, _) => self.compare_negations(writer, reader),

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::super::graph::{EnumValues, Node};
-use super::{Comparison, Shape, PathSegment, SchemaView, text};
+use super::{Comparison, PathSegment, SchemaView, Shape, text};
 
 /// A keyword that sets a bound, and Confluent's error types for adding it and for tightening it.
 pub(super) struct Bound(pub &'static str, pub &'static str, pub &'static str);

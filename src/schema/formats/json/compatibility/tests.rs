@@ -69,7 +69,12 @@ true | false | TYPE_CHANGED |
 "##;
 
 fn kinds(reader: &Schema, writer: &Schema) -> String {
-    reader.incompatibilities_reading(writer, ROLES).iter().map(|fault| fault.kind).collect::<Vec<_>>().join(" ")
+    reader
+        .incompatibilities_reading(writer, ROLES)
+        .iter()
+        .map(|fault| fault.kind)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[test]

@@ -82,7 +82,9 @@ pub(super) fn translate(pattern: &str) -> String {
         match (token, posix) {
             (_, Some(ranges)) if in_class => ecmascript += ranges,
             (_, Some(ranges)) => ecmascript.extend(["[", ranges, "]"]),
-            _ if is_needless_escape(token, in_class) => ecmascript += &format!(r"\x{:02X}", token.as_bytes()[1]),
+            _ if is_needless_escape(token, in_class) => {
+                ecmascript += &format!(r"\x{:02X}", token.as_bytes()[1])
+            }
             ("-", _) if in_class && is_class(previous) => ecmascript += r"\-",
             _ if in_class || token == "[" => {
                 class_may_go_on |= in_class && matches!((previous, token), (_, "[") | ("[" | "^", "]"));

@@ -24,9 +24,7 @@ impl PatternCost {
         match part {
             Expr::Empty | Expr::Assertion(_) => empty,
             Expr::Any { .. } => one_char,
-            Expr::Literal { val, .. } => {
-                Self { states: val.len(), min_chars: val.chars().count(), ..empty }
-            }
+            Expr::Literal { val, .. } => Self { states: val.len(), min_chars: val.chars().count(), ..empty },
             Expr::Delegate { inner, casei } => {
                 Self { folded_chars: if *casei { width(inner) } else { 0 }, ..one_char }
             }
