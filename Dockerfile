@@ -14,8 +14,8 @@ COPY --from=sources /build .
 # Cargo goes by file times, and the cache may have seen a newer checkout than this one.
 RUN --mount=type=cache,id=ottla-cargo,target=/cache,sharing=locked \
     touch src/lib.rs src/main.rs \
-    && CARGO_HOME=/cache/home cargo build --release --locked --target-dir /cache/target \
-    && cp /cache/target/release/ottla /usr/local/bin/
+    && CARGO_HOME=/cache/home cargo build --profile dist --locked --target-dir /cache/target \
+    && cp /cache/target/dist/ottla /usr/local/bin/
 
 # From the same image, so that ottla runs on the C library that it was linked against.
 FROM ${BUILDER} AS base
