@@ -1,7 +1,7 @@
 //! Broker processes on loopback, each with its own temporary folder, killed on drop.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -174,6 +174,7 @@ impl Drop for Ottla {
         if std::thread::panicking() {
             let lines: Vec<&str> = log.lines().collect();
             eprintln!("--- the end of ottla's log\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
+            keep_log(&log);
         } else {
             assert!(!log.contains("panicked at"), "the broker panicked:\n{log}");
         }
@@ -256,6 +257,20 @@ fn end(child: &mut Child) {
     // Both fail only if the process has already been reaped.
     let _ = child.kill();
     let _ = child.wait();
+}
+
+/// Saves a failed test's broker log under the test's name, as its own folder is about to be removed.
+fn keep_log(log: &str) {
+    let test = std::thread::current().name().unwrap_or("unnamed").replace("::", ".");
+    let folder = crate::repository_root().join("target/test-logs");
+    let path = folder.join(format!("{test}-{}.log", std::process::id()));
+    // A test may have several brokers. This runs during a panic, so it must not cause another.
+    let file =
+        fs::create_dir_all(folder).and_then(|()| File::options().create(true).append(true).open(&path));
+    match file.and_then(|mut file| file.write_all(log.as_bytes())) {
+        Ok(()) => eprintln!("--- the whole log is in {}", path.display()),
+        Err(error) => eprintln!("--- cannot keep the whole log: {error}"),
+    }
 }
 
 fn read_log(path: &Path) -> String {
