@@ -53,7 +53,7 @@ pub(crate) struct Listener {
 
 impl Listener {
     /// The host names that clients may know this listener by.
-    #[cfg(feature = "tls")]
+    #[cfg(feature = "http")]
     pub fn hosts(&self) -> impl Iterator<Item = &str> {
         [&self.address].into_iter().chain(&self.advertised).map(|address| address.host.as_str())
     }

@@ -18,7 +18,9 @@ use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 use rustls::{CertificateError, DistinguishedName, OtherError};
-pub(super) use verifier::{ClientVerifier, ServerVerifier};
+pub(super) use verifier::ClientVerifier;
+#[cfg(feature = "cli")]
+pub(super) use verifier::ServerVerifier;
 
 use self::certificate::Certificate;
 
