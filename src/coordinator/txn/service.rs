@@ -237,11 +237,11 @@ impl LockedTransaction<'_> {
 
     /// Allocates a new producer id, if the current one has used up its epochs.
     async fn next_producer_id(&self) -> Result<Option<i64>, ResponseError> {
-        if self.existing(|transaction| Ok(transaction.is_exhausted()))? {
-            self.new_producer_id().await.map(Some)
-        } else {
-            Ok(None)
-        }
+        self.new_producer_id_if(self.existing(|transaction| Ok(transaction.is_exhausted()))?).await
+    }
+
+    async fn new_producer_id_if(&self, is_exhausted: bool) -> Result<Option<i64>, ResponseError> {
+        if is_exhausted { self.new_producer_id().await.map(Some) } else { Ok(None) }
     }
 
     async fn reset_with_new_producer_id(&self, timeout_ms: i32) -> Result<(), ResponseError> {
@@ -257,8 +257,7 @@ impl LockedTransaction<'_> {
             None => Transaction::new(self.new_producer_id().await?, timeout_ms, self.now.wall),
             Some(current) => {
                 // The id is not looked up again, as the sweep of idle ids may delete it meanwhile.
-                let next_producer_id =
-                    if current.is_exhausted() { Some(self.new_producer_id().await?) } else { None };
+                let next_producer_id = self.new_producer_id_if(current.is_exhausted()).await?;
                 current.init(expected, timeout_ms, next_producer_id, self.now.wall)?
             }
         };
