@@ -10,6 +10,7 @@ mod connections;
 #[cfg(feature = "http")]
 mod console;
 mod damage;
+mod dead_letters;
 mod embedded;
 #[cfg(feature = "http")]
 mod faults;
