@@ -78,10 +78,11 @@ fn check_new_topic(
 ) -> Result<StoredTopic, AdminError> {
     let name = topic.name.clone();
     check_topic_name(&name).map_err(AdminError::InvalidName)?;
-    match image.topics.colliding_with(&name) {
-        Some(existing) if existing.name.as_str() == name => return Err(AdminError::AlreadyExists(name)),
-        Some(existing) => return Err(AdminError::Collision { name, existing: existing.name.to_string() }),
-        None => {}
+    if image.topics.by_name(&name).is_some() {
+        return Err(AdminError::AlreadyExists(name));
+    }
+    if let Some(existing) = image.topics.colliding_with(&name) {
+        return Err(AdminError::Collision { name, existing: existing.name.to_string() });
     }
     let overrides = topic.overrides.clone()?;
     check_topic_settings(image, &overrides)?;

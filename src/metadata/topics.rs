@@ -116,8 +116,9 @@ impl TopicImage {
 pub(crate) struct TopicsImage {
     /// Each topic is paired with the version that created it.
     by_id: RedBlackTreeMapSync<Uuid, (Arc<TopicImage>, u64)>,
-    /// Kafka's metric names cannot tell '.' from '_', so it refuses topics that differ only there. This key has '_' for both.
-    by_metric_name: RedBlackTreeMapSync<String, Uuid>,
+    /// Kafka's metric names cannot tell '.' from '_', so it refuses a topic that differs only there from one that exists.
+    /// Each key is a name with '_' for both, and then the name itself, since one request can create several such topics.
+    by_metric_name: RedBlackTreeMapSync<(String, String), Uuid>,
     /// The names by the version that created them, so that a pattern need only look at the new ones.
     by_creation: RedBlackTreeMapSync<u64, StrBytes>,
     partition_count: usize,
@@ -130,12 +131,14 @@ impl TopicsImage {
     }
 
     pub fn by_name(&self, name: &str) -> Option<&TopicImage> {
-        self.colliding_with(name).filter(|topic| topic.name.as_str() == name)
+        self.by_id(*self.by_metric_name.get(&name_key(name))?)
     }
 
-    /// The topic that has this name, or one that differs from it only in '.' and '_'.
+    /// A topic that has this name, or one that differs from it only in '.' and '_'.
     pub(super) fn colliding_with(&self, name: &str) -> Option<&TopicImage> {
-        self.by_id(*self.by_metric_name.get(metric_name(name).as_str())?)
+        let wanted = metric_name(name);
+        let ((found, _), id) = self.by_metric_name.range((wanted.clone(), String::new())..).next()?;
+        if *found == wanted { self.by_id(*id) } else { None }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &TopicImage> {
@@ -173,7 +176,7 @@ impl TopicsImage {
                 *created
             }
             None => {
-                self.by_metric_name.insert_mut(metric_name(&topic.name), topic.id);
+                self.by_metric_name.insert_mut(name_key(&topic.name), topic.id);
                 self.by_creation.insert_mut(self.version, topic.name.clone());
                 self.version
             }
@@ -187,12 +190,16 @@ impl TopicsImage {
         self.partition_count -= topic.partitions.len();
         self.by_id.remove_mut(&id);
         // A node that catches up from a snapshot may hear of a topic's successor first.
-        let name = metric_name(&topic.name);
-        if self.by_metric_name.get(&name) == Some(&id) {
-            self.by_metric_name.remove_mut(&name);
+        let key = name_key(&topic.name);
+        if self.by_metric_name.get(&key) == Some(&id) {
+            self.by_metric_name.remove_mut(&key);
         }
         self.by_creation.remove_mut(&created);
     }
+}
+
+fn name_key(topic: &str) -> (String, String) {
+    (metric_name(topic), topic.into())
 }
 
 fn metric_name(topic: &str) -> String {

@@ -155,6 +155,26 @@ fn validating_decides_as_creating_would_and_stores_nothing() {
 }
 
 #[test]
+fn colliding_topics_that_one_request_has_created_are_each_found_by_name() {
+    let cluster = Cluster::new();
+    let topics = [cluster.new_topic("eu.orders", 1), cluster.new_topic("eu_orders", 1)];
+    let outcomes = complete_now(cluster.controller.create_topics(&topics, false));
+    let [Ok(dotted), Ok(underscored)] = outcomes[..] else { panic!("{outcomes:?}") };
+    let id_of = |name| cluster.cache.image().topics.by_name(name).map(|topic| topic.id);
+
+    assert_eq!([id_of("eu.orders"), id_of("eu_orders")], [Some(dotted), Some(underscored)]);
+    assert!(matches!(cluster.create("eu_orders", 1), Err(AdminError::AlreadyExists(_))));
+
+    cluster.delete(underscored).unwrap();
+    assert_eq!([id_of("eu.orders"), id_of("eu_orders")], [Some(dotted), None]);
+    assert!(matches!(cluster.create("eu.orders", 1), Err(AdminError::AlreadyExists(_))));
+    assert!(matches!(cluster.create("eu_orders", 1), Err(AdminError::Collision { .. })));
+
+    cluster.delete(dotted).unwrap();
+    cluster.create("eu_orders", 1).unwrap();
+}
+
+#[test]
 fn the_limit_on_partitions_counts_a_whole_request_but_spares_internal_topics() {
     let cluster = Cluster::new();
     let topics = [cluster.new_topic("a", 200), cluster.new_topic("b", 200), cluster.new_topic("c", 100)];
