@@ -88,7 +88,7 @@ impl Coordinators {
     /// Starts the tasks that act on the coordinators' deadlines, and the one that sends dead letters. In a cluster it
     /// also starts those that follow the metadata, without which no shard is loaded.
     pub fn spawn_tasks(self: &Arc<Self>, tasks: &Tasks) {
-        self.transactions.send_markers_as(tasks);
+        self.transactions.set_spawner(tasks);
         runtime::spawn_tasks(&self.groups, tasks);
         runtime::spawn_tasks(&self.transactions, tasks);
         runtime::spawn_tasks(&self.shares, tasks);

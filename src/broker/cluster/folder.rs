@@ -24,6 +24,12 @@ pub(super) struct Origin {
     pub is_empty: bool,
 }
 
+impl Origin {
+    fn empty(cluster_id: Option<String>) -> Self {
+        Self { cluster_id, own_data: None, first_users: Vec::new(), is_empty: true }
+    }
+}
+
 pub(super) fn examine(store: &Store, config: &BrokerConfig) -> Result<Origin, StartError> {
     let wanted = config.cluster_id.clone();
     let Some(identity) = store.read_identity()? else {
@@ -31,7 +37,7 @@ pub(super) fn examine(store: &Store, config: &BrokerConfig) -> Result<Origin, St
         if !store.topic_folders().is_empty() || JOURNALS.iter().any(|name| store.root.join(name).exists()) {
             return Err(ClusterError::NoIdentity(store.root.clone()).into());
         }
-        return Ok(Origin { cluster_id: wanted, own_data: None, first_users: Vec::new(), is_empty: true });
+        return Ok(Origin::empty(wanted));
     };
     let mut first_users = Vec::new();
     let own_data = if identity.format == Format::Node {
@@ -43,12 +49,7 @@ pub(super) fn examine(store: &Store, config: &BrokerConfig) -> Result<Origin, St
         let journals = read_journals(store, config.node_id)?;
         if journals.iter().all(|(_, records)| records.is_empty()) {
             // An ottla has been started here and has stored nothing, so the id that it drew means nothing.
-            return Ok(Origin {
-                cluster_id: wanted,
-                own_data: None,
-                first_users: Vec::new(),
-                is_empty: true,
-            });
+            return Ok(Origin::empty(wanted));
         }
         if journals.iter().all(|(name, records)| *name == "users" || records.is_empty()) {
             first_users = journals.into_iter().flat_map(|(_, records)| records).collect();

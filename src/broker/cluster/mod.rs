@@ -160,13 +160,13 @@ impl ClusterNode {
         let cluster_id = quorum.join().await.map_err(ClusterError::Join)?;
         if !self.first_users.is_empty() {
             let store_users = || async { Ok(parts.users.store_first_records(&self.first_users).await?) };
-            if !self.persist(&parts, store_users).await? {
+            if !self.retry(&parts, store_users).await? {
                 info!("the cluster has stored users already, so those in this node's folder are dropped");
             }
         }
         store.gate.blocking(|| folder::mark_joined(store, &cluster_id, self.has_empty_folder)).await?;
         parts.metadata.set_cluster_id(cluster_id);
-        self.persist(&parts, || parts.catch_up()).await?;
+        self.retry(&parts, || parts.catch_up()).await?;
         parts.tasks.spawn(self.clone().act_as_controller(parts.clone()));
         if store.has_unreadable_journal() {
             return Err(ClusterError::NewerRecords.into());
@@ -221,7 +221,7 @@ impl ClusterNode {
         let (endpoints, rack) = (Vec::from_iter(endpoints), parts.metadata.config().rack.clone());
         let register =
             || parts.controller.register_broker(self.node_id, endpoints.clone(), rack.clone(), loss);
-        let broker = LocalBroker { id: self.node_id, epoch: self.persist(&parts, register).await? };
+        let broker = LocalBroker { id: self.node_id, epoch: self.retry(&parts, register).await? };
         let begin = || {
             // A log that is offline has yet to be recovered, so the next start must know of that.
             if store.last_stop()?.is_power_loss() && replicas.has_offline_log() {
@@ -242,7 +242,7 @@ impl ClusterNode {
     /// Lets the controller give this broker partitions to lead. Its listeners must be open.
     pub(super) async fn unfence(self: Arc<Self>, parts: Arc<Parts>) -> Result<(), StartError> {
         if let Some(&broker) = self.broker.get() {
-            self.persist(&parts, || parts.controller.unfence_broker(broker.id, broker.epoch)).await?;
+            self.retry(&parts, || parts.controller.unfence_broker(broker.id, broker.epoch)).await?;
             parts.tasks.spawn(self.clone().stay_unfenced(parts.clone(), broker));
         }
         Ok(())
@@ -255,9 +255,9 @@ impl ClusterNode {
             self.broker.get().filter(|_| self.config.has_controlled_shutdown)
         {
             let hand_over = async {
-                self.persist(&parts, || parts.controller.begin_shutdown(id, epoch)).await?;
+                self.retry(&parts, || parts.controller.begin_shutdown(id, epoch)).await?;
                 sleep(HANDOVER_GRACE).await;
-                self.persist(&parts, || parts.controller.fence_broker(id, epoch)).await
+                self.retry(&parts, || parts.controller.fence_broker(id, epoch)).await
             };
             if hand_over.await.is_err() {
                 warn!("cannot hand this broker's partitions on");
@@ -285,7 +285,7 @@ impl ClusterNode {
     }
 
     /// Repeats a change while the controllers cannot make it, for as long as a registration may take.
-    async fn persist<T, F: Future<Output = Result<T, AdminError>>>(
+    async fn retry<T, F: Future<Output = Result<T, AdminError>>>(
         &self,
         parts: &Parts,
         change: impl Fn() -> F,

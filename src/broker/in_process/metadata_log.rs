@@ -85,7 +85,7 @@ impl MetadataLog {
     /// Begins a run of the node with this id.
     pub fn connect(self: &Arc<Self>, id: i32) -> Arc<Session> {
         self.state.send_modify(|state| _ = state.followers.insert(id, Follower::default()));
-        Arc::new(Session { log: self.clone(), id, heard_at: Mutex::default() })
+        Arc::new(Session { log: self.clone(), id, silent_since: Mutex::default() })
     }
 
     /// Ends the node's run, so that no change waits for it and none of its own is taken.
@@ -135,8 +135,8 @@ impl MetadataLog {
 pub(in crate::broker) struct Session {
     log: Arc<MetadataLog>,
     id: i32,
-    /// On the controller, when each broker was last in touch.
-    heard_at: Mutex<HashMap<i32, Instant>>,
+    /// On the controller, when it first noticed that each broker was out of touch.
+    silent_since: Mutex<HashMap<i32, Instant>>,
 }
 
 impl Session {
@@ -146,10 +146,10 @@ impl Session {
 
     /// Those of these brokers that have been paused or cut off from the controller for a whole session.
     pub fn silent_among(&self, ids: &[i32], session_timeout: Duration, now: Instant) -> Vec<i32> {
-        let heard_at = &mut *self.heard_at.lock();
-        heard_at.retain(|id, _| ids.contains(id) && !self.log.is_in_touch(*id));
+        let silent_since = &mut *self.silent_since.lock();
+        silent_since.retain(|id, _| ids.contains(id) && !self.log.is_in_touch(*id));
         let is_silent = |id: &i32| {
-            !self.log.is_in_touch(*id) && now - *heard_at.entry(*id).or_insert(now) >= session_timeout
+            !self.log.is_in_touch(*id) && now - *silent_since.entry(*id).or_insert(now) >= session_timeout
         };
         ids.iter().copied().filter(is_silent).collect()
     }

@@ -2,6 +2,8 @@
 //!
 //! Each record holds all of a partition's state, so compaction bounds the log. Kafka's ShareUpdate is never written.
 
+use std::ops::Range;
+
 use super::window::{Run, State, Window};
 use super::{ShareKey, SharePartition};
 use crate::clock::{Now, Timestamp};
@@ -78,9 +80,16 @@ impl StoredRecord for ShareRecord {
     }
 }
 
-fn write_partition(out: &mut Writer, partition: &SharePartition, written: Timestamp) {
-    let runs = partition.window.as_ref().map_or(&[][..], |window| &window.runs);
-    let mut stored: Vec<(Offset, Offset, u8, i16)> = Vec::new();
+/// A run as it is stored. Kafka's counterpart is `PersisterStateBatch`.
+struct StateBatch {
+    offsets: Range<Offset>,
+    state: u8,
+    deliveries: i16,
+}
+
+/// Leaves out the locks and the offsets that have no delivery on record, and merges the neighbours that are then alike.
+fn state_batches(runs: &[Run]) -> Vec<StateBatch> {
+    let mut batches: Vec<StateBatch> = Vec::new();
     for run in runs {
         let (state, deliveries) = match run.state {
             State::Available => (AVAILABLE, run.deliveries),
@@ -89,14 +98,22 @@ fn write_partition(out: &mut Writer, partition: &SharePartition, written: Timest
             State::Archiving(_) => (ARCHIVING, run.deliveries),
             State::Archived => (ARCHIVED, run.deliveries),
         };
-        match stored.last_mut() {
-            _ if (state, deliveries) == (AVAILABLE, 0) => {}
-            Some(last) if (last.1, last.2, last.3) == (run.offsets.start, state, deliveries) => {
-                last.1 = run.offsets.end
-            }
-            _ => stored.push((run.offsets.start, run.offsets.end, state, deliveries)),
+        if (state, deliveries) == (AVAILABLE, 0) {
+            continue;
+        }
+        if let Some(last) = batches.last_mut()
+            && (last.offsets.end, last.state, last.deliveries) == (run.offsets.start, state, deliveries)
+        {
+            last.offsets.end = run.offsets.end;
+        } else {
+            batches.push(StateBatch { offsets: run.offsets.clone(), state, deliveries });
         }
     }
+    batches
+}
+
+fn write_partition(out: &mut Writer, partition: &SharePartition, written: Timestamp) {
+    let runs = partition.window.as_ref().map_or(&[][..], |window| &window.runs);
     let done = partition.window.as_ref().map_or(0, Window::done_count);
 
     out.reserve(128);
@@ -107,8 +124,8 @@ fn write_partition(out: &mut Writer, partition: &SharePartition, written: Timest
     out.i64(partition.window.as_ref().map_or(-1, |window| window.start.0))
         .i64(partition.created.0)
         .i64(written.0);
-    out.array(stored, |out, (first, end, state, deliveries)| {
-        out.i64(first.0).i64(end.0 - 1).raw(&[state]).i16(deliveries).tagged_fields(&[]);
+    out.array(state_batches(runs), |out, StateBatch { offsets, state, deliveries }| {
+        out.i64(offsets.start.0).i64(offsets.end.0 - 1).raw(&[state]).i16(deliveries).tagged_fields(&[]);
     });
     out.tagged_fields(&[(DONE_COUNT_TAG, &i32::try_from(done).unwrap_or(i32::MAX).to_be_bytes())]);
 }

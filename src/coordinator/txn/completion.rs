@@ -32,8 +32,8 @@ pub(super) struct Spawner {
 }
 
 impl TransactionCoordinator {
-    /// From now on, a cluster's transactions are completed by these tasks.
-    pub(in crate::coordinator) fn send_markers_as(self: &Arc<Self>, tasks: &Tasks) {
+    /// Lets [`Self::start_completing`] start its task as one of `tasks`. Until then it does nothing.
+    pub(in crate::coordinator) fn set_spawner(self: &Arc<Self>, tasks: &Tasks) {
         self.spawner.get_or_init(|| Spawner { coordinator: Arc::downgrade(self), tasks: tasks.clone() });
     }
 

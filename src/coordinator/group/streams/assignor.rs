@@ -35,11 +35,11 @@ pub(super) fn assign(tasks: &[TaskSpec], processes: &[usize], standby_replicas: 
     let mut by_partition = Vec::from_iter(0..tasks.len());
     by_partition.sort_by_key(|task| tasks[*task].partition);
 
-    let mut homeless = by_partition.clone();
-    homeless.retain(|task| !loads.offer(*task, Role::Active, tasks[*task].runner));
-    homeless.retain(|task| !loads.offer(*task, Role::Active, loads.best_copy(*task, &tasks[*task].copies)));
-    homeless.sort_unstable();
-    for task in homeless {
+    let mut unassigned = by_partition.clone();
+    unassigned.retain(|task| !loads.offer(*task, Role::Active, tasks[*task].runner));
+    unassigned.retain(|task| !loads.offer(*task, Role::Active, loads.best_copy(*task, &tasks[*task].copies)));
+    unassigned.sort_unstable();
+    for task in unassigned {
         loads.give_to_least_loaded(task, Role::Active);
     }
 

@@ -297,7 +297,7 @@ impl ShareCoordinator {
     pub(in crate::coordinator::share) async fn age_claims(&self, cluster: &Cluster, by_ms: i64, now: Now) {
         for (group, claims) in cluster.claims.sweep() {
             for claim in claims.all() {
-                let age = |shares: &mut crate::coordinator::share::Shares, _: &_| {
+                let age = |shares: &mut Shares, _: &_| {
                     shares.change(&claim.key, |window| window.age_locks(by_ms, now));
                     None
                 };

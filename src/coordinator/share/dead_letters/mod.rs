@@ -40,8 +40,8 @@ enum SendError {
 /// The result of one call of [`ShareCoordinator::send_dead_letters`].
 #[derive(Clone, Copy, Default)]
 struct Round {
-    pub has_progressed: bool,
-    pub has_waiting_letters: bool,
+    has_progressed: bool,
+    has_waiting_letters: bool,
 }
 
 impl ShareCoordinator {
