@@ -41,7 +41,7 @@ impl HttpState {
     pub(super) async fn command(&self, command: Command) -> Result<(), HttpError> {
         let (done, outcome) = oneshot::channel();
         let carried_out = async {
-            self.broker_commands.send(BrokerCommand { command, done }).await.ok()?;
+            self.ports.commands.send(BrokerCommand { command, done }).await.ok()?;
             outcome.await.ok()
         };
         let outcome = timeout(self.services.metadata.config().max_stall, carried_out).await.ok().flatten();

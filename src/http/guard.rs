@@ -38,7 +38,9 @@ pub(super) async fn guard(State(state): SharedState, request: Request, next: Nex
     }
     // Only a client that has logged in may keep its connection. A 403 closes it too, because the Origin is checked
     // before the login.
-    if state.needs_login && (is_open || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) {
+    if state.ports.needs_login
+        && (is_open || matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    {
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -61,7 +63,7 @@ async fn admit(
     is_open: bool,
     next: Next,
 ) -> Result<Response, HttpError> {
-    check_site(request.headers(), &state.hosts)?;
+    check_site(request.headers(), &state.ports.host_names)?;
     let (mut head, body) = request.into_parts();
     let body = if is_open {
         receive_from_stranger(body, state.services.metadata.config().max_stall).await?

@@ -16,8 +16,8 @@ use crate::replica::{Topic, Totals};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const POINTS: usize = 450;
-/// Sampling may take one part in this many of a core's time. With very many offsets, samples are taken less often.
-const SHARE_OF_TIME: u32 = 500;
+/// The pause after a sample is this many times as long as the sample took, so with very many offsets samples are rarer.
+const PAUSE_FACTOR: u32 = 500;
 /// A sample of few offsets is slow only on a busy machine, which must not delay the findings.
 const MAX_PAUSE_PER_OFFSET: Duration = Duration::from_millis(2);
 /// How often each partition's traffic is marked. Its count of recent records starts at the mark before the last.
@@ -112,7 +112,7 @@ pub(crate) async fn sample_history(services: Arc<Services>) {
         if !services.coordinators.groups.runtime.shards().is_empty() {
             offsets = services.replicas.gate().blocking(|| services.sample_lags(now)).await;
         }
-        pause = (clock.real_elapsed(started) * SHARE_OF_TIME).min(MAX_PAUSE_PER_OFFSET * offsets);
+        pause = (clock.real_elapsed(started) * PAUSE_FACTOR).min(MAX_PAUSE_PER_OFFSET * offsets);
         pause = pause.clamp(INTERVAL, 15 * INTERVAL);
     }
 }

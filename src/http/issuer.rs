@@ -39,7 +39,7 @@ impl HttpState {
     fn issuer_url(&self, headers: &HeaderMap) -> Result<String, HttpError> {
         let host = headers.get(HOST).and_then(|host| host.to_str().ok());
         let host = host.ok_or_else(|| HttpError::new(400, "The request needs a Host header"))?;
-        Ok(format!("{}://{host}", if self.protocol.has_tls { "https" } else { "http" }))
+        Ok(self.ports.url_at(host))
     }
 }
 

@@ -1,17 +1,15 @@
-//! Computes the lag of groups of every type, and resets their offsets for the console.
+//! Computes the lag of groups of every type.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use super::cluster::logs::{FindPosition, ReadError};
-use crate::clock::{Now, Timestamp};
+use crate::clock::Timestamp;
 use crate::config::OffsetReset;
-use crate::coordinator::group::{Caller, CommitPace, Committed, GroupDescription, NewOffset};
-use crate::coordinator::share::{IdleGroupError, IfMissing, ShareKey, ShareRecord};
+use crate::coordinator::group::{CommitPace, GroupDescription};
 use crate::http::Services;
-use crate::protocol::{LeaderEpoch, Offset, ResponseError, StrBytes};
+use crate::protocol::{Offset, StrBytes};
 use crate::record::BatchHeader;
-use crate::replica::{BlockingReader, Topic};
+use crate::replica::BlockingReader;
 use crate::storage::{Bounds, Isolation, ReadLimit};
 
 /// These two limits bound the search for a group's next record. Offsets beyond the search count as lag.
@@ -136,49 +134,6 @@ impl Services {
             missing_offsets,
             hides_subscriptions: false,
         }))
-    }
-
-    /// Sets the offsets of a group that has no members, and waits until the change is as durable as the broker
-    /// promises.
-    pub async fn reset_offsets(
-        &self,
-        report: &GroupReport,
-        offsets: &[(Arc<Topic>, i32, Offset)],
-        now: Now,
-    ) -> Result<(), IdleGroupError> {
-        let (id, unavailable) = (&report.id, ResponseError::CoordinatorNotAvailable);
-        if report.description.kind == "share" {
-            let records = offsets.iter().map(|(topic, index, offset)| {
-                ShareRecord::starting_at(
-                    ShareKey { group: id.clone(), topic: topic.id, index: *index },
-                    Some(*offset),
-                    now,
-                )
-            });
-            let records = records.collect();
-            self.coordinators.shares.change_idle_share_group(id, IfMissing::Refuse, now, |_| records).await?;
-            return Ok(());
-        }
-        let offsets = offsets.iter().map(|(topic, partition, offset)| NewOffset {
-            topic: topic.name.0.clone(),
-            partition: *partition,
-            committed: Committed {
-                offset: *offset,
-                leader_epoch: LeaderEpoch::NONE,
-                metadata: StrBytes::new(),
-                committed_at: now.wall,
-                expires_at: None,
-                topic_id: topic.id,
-            },
-        });
-        let nobody = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
-        let (shard, offsets) =
-            (self.coordinators.groups.runtime.shard(id).ok_or(unavailable)?.tenure()?, offsets.collect());
-        match shard.write(now, |groups| groups.commit(id, nobody, true, offsets, now)).await {
-            Err(ResponseError::UnknownMemberId) => Err(IdleGroupError::NotEmpty),
-            Err(error) => Err(error.into()),
-            Ok(()) => Ok(shard.synced().await?),
-        }
     }
 }
 

@@ -16,7 +16,7 @@ impl HttpState {
     pub(super) async fn log_in(&self, head: &mut Parts) -> Result<(), HttpError> {
         let caller = head.extensions.get_mut::<Caller>().ok_or(StatusCode::UNAUTHORIZED)?;
         // If Kafka's first listener authenticates by client certificate, the caller has a principal already.
-        if !self.needs_login || caller.principal != *Principal::anonymous() {
+        if !self.ports.needs_login || caller.principal != *Principal::anonymous() {
             return Ok(());
         }
         let session = console::is_console(head.uri.path()).then(|| self.user_of_session(&head.headers));

@@ -22,7 +22,7 @@ mod lag;
 mod login;
 mod metrics;
 mod names;
-pub(crate) mod records;
+mod records;
 mod registry;
 mod service;
 mod services;
@@ -46,13 +46,12 @@ pub(crate) use service::HttpService;
 pub(crate) use services::Services;
 #[cfg(feature = "cli")]
 pub(crate) use shortfall::{Behind, DEFAULT_WAIT_MS, Shortfall};
-use tokio::sync::{Mutex, Semaphore, mpsc};
+use tokio::sync::{Mutex, Semaphore};
 
 use self::context::HttpContext;
 use self::error::HttpError;
 use self::service::Ports;
 use self::services::ServedApi;
-use crate::config::{Address, Protocol};
 use crate::rate_limited_log::RateLimitedLog;
 
 /// How many requests may compile schemas or scan logs at once.
@@ -61,21 +60,12 @@ const MAX_BLOCKING_REQUESTS: usize = 4;
 /// The state that all HTTP requests share, until a reset.
 struct HttpState {
     services: Arc<Services>,
-    /// The host names that the broker was configured with.
-    hosts: Vec<String>,
-    /// The address at which each broker is reached, in the order of their ids.
-    addresses: Vec<Address>,
-    /// The name of the first Kafka listener, whose addresses are shown for the brokers of a cluster.
-    listener: String,
-    protocol: Protocol,
-    needs_login: bool,
-    sessions: Arc<sessions::Sessions>,
+    ports: Arc<Ports>,
     /// It differs after a restart or a reset, which is how an open page learns of one.
     run_id: u32,
     /// Passwords are checked one at a time, so that guessing cannot take more than one core.
     password_permit: Semaphore,
     warnings: RateLimitedLog,
-    broker_commands: mpsc::Sender<BrokerCommand>,
     /// Held while the clock is being moved.
     clock_turn: Arc<Mutex<()>>,
     work_permits: Semaphore,
@@ -94,19 +84,13 @@ struct HttpState {
 type SharedState = axum::extract::State<Arc<HttpState>>;
 
 impl HttpState {
-    fn new(services: Arc<Services>, ports: &Ports) -> Arc<Self> {
+    fn new(services: Arc<Services>, ports: &Arc<Ports>) -> Arc<Self> {
         Arc::new(Self {
             warnings: RateLimitedLog::new(services.replicas.clock().clone()),
             services,
-            hosts: ports.hosts.clone(),
-            addresses: ports.addresses.clone(),
-            listener: ports.listener.clone(),
-            protocol: ports.protocol,
-            needs_login: ports.needs_login,
-            sessions: ports.sessions.clone(),
+            ports: ports.clone(),
             run_id: fastrand::u32(..),
             password_permit: Semaphore::new(1),
-            broker_commands: ports.commands.clone(),
             clock_turn: Arc::default(),
             work_permits: Semaphore::new(MAX_BLOCKING_REQUESTS),
             record_wait_permits: Semaphore::new(api::records::MAX_WAITS),

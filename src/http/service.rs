@@ -18,22 +18,29 @@ use super::sessions::Sessions;
 use super::{HttpError, HttpState, Services};
 use crate::config::{Address, Listener, Protocol};
 
-/// What the routes know of the broker's ports.
-#[derive(Clone)]
+/// What the routes know of the broker's ports. It lasts through resets.
 pub(super) struct Ports {
     /// The host names that the broker was configured with.
-    pub hosts: Vec<String>,
+    pub host_names: Vec<String>,
     /// The address at which each broker is reached, in the order of their ids.
     pub addresses: Vec<Address>,
+    /// The name of the first Kafka listener, whose addresses are shown for the brokers of a cluster.
     pub listener: String,
     pub protocol: Protocol,
     pub needs_login: bool,
-    pub sessions: Arc<Sessions>,
+    pub sessions: Sessions,
     pub commands: mpsc::Sender<BrokerCommand>,
 }
 
+impl Ports {
+    /// Returns the HTTP port's URL, for a client that has reached it with this Host header.
+    pub fn url_at(&self, host: &str) -> String {
+        format!("{}://{host}", if self.protocol.has_tls { "https" } else { "http" })
+    }
+}
+
 pub(crate) struct HttpService {
-    ports: Ports,
+    ports: Arc<Ports>,
     current: watch::Sender<Arc<Routes>>,
 }
 
@@ -52,15 +59,15 @@ impl HttpService {
         addresses: Vec<Address>,
     ) -> (Arc<Self>, BrokerCommands) {
         let (commands, received) = mpsc::channel(1);
-        let ports = Ports {
-            hosts: kafka.iter().chain(own).flat_map(Listener::hosts).map(String::from).collect(),
+        let ports = Arc::new(Ports {
+            host_names: kafka.iter().chain(own).flat_map(Listener::hosts).map(String::from).collect(),
             addresses,
             listener: kafka.first().map(|first| first.name.clone()).unwrap_or_default(),
             protocol: own.map(|own| own.protocol).unwrap_or_default(),
             needs_login: kafka.iter().any(|listener| listener.protocol.has_sasl),
-            sessions: Arc::default(),
+            sessions: Sessions::default(),
             commands,
-        };
+        });
         let current = watch::Sender::new(Routes::new(services, &ports));
         (Arc::new(Self { ports, current }), received)
     }
@@ -94,7 +101,7 @@ impl HttpService {
         let router = routes.router.get_or_init(|| routes.state.router()).clone();
         let answer = TowerToHyperService::new(router).call(request);
         let Ok(response) = routes.state.services.tasks.run(answer).await.ok_or_else(interrupted)?;
-        // A reset stops every handler, so the handler that asks for one has to leave it to us.
+        // A reset stops every handler, so the handler that asks for one only marks its response.
         if response.extensions().get::<ResetOrder>().is_some() {
             routes.state.command(Command::Reset).await?;
         }
@@ -111,7 +118,7 @@ impl HttpService {
 }
 
 impl Routes {
-    fn new(services: Arc<Services>, ports: &Ports) -> Arc<Self> {
+    fn new(services: Arc<Services>, ports: &Arc<Ports>) -> Arc<Self> {
         Arc::new(Self { state: HttpState::new(services, ports), router: OnceLock::new() })
     }
 }

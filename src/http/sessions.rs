@@ -49,7 +49,7 @@ impl HttpState {
         fingerprint: Vec<u8>,
     ) -> Option<String> {
         let (token, began) = (hex::encode(random_bytes()?), self.services.replicas.clock().real_timestamp());
-        let mut sessions = self.sessions.0.lock();
+        let mut sessions = self.ports.sessions.0.lock();
         if sessions.len() == MAX_SESSIONS {
             sessions.shift_remove_index(0);
         }
@@ -60,13 +60,13 @@ impl HttpState {
     /// Returns the `Set-Cookie` value that removes the cookie.
     pub(super) fn end_session(&self, headers: &HeaderMap) -> String {
         if let Some(token) = token(headers) {
-            self.sessions.0.lock().shift_remove(token);
+            self.ports.sessions.0.lock().shift_remove(token);
         }
         self.cookie(headers, "") + "; Max-Age=0"
     }
 
     pub(super) fn user_of_session(&self, headers: &HeaderMap) -> Option<Principal> {
-        let sessions = self.sessions.0.lock();
+        let sessions = self.ports.sessions.0.lock();
         let Session { principal, fingerprint, began } = sessions.get(token(headers)?)?;
         let is_current = self.services.replicas.clock().real_timestamp() - *began < LIFETIME_MS;
         (is_current && *fingerprint == self.services.users.fingerprint(principal.name()))
@@ -74,7 +74,7 @@ impl HttpState {
     }
 
     fn cookie(&self, headers: &HeaderMap, token: &str) -> String {
-        let secure = if self.protocol.has_tls { "; Secure" } else { "" };
+        let secure = if self.ports.protocol.has_tls { "; Secure" } else { "" };
         format!("{}={token}; Path=/console; HttpOnly; SameSite=Lax{secure}", cookie_name(headers))
     }
 }

@@ -12,9 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-#[cfg(feature = "http")]
-pub(crate) use activity::ASKS_AGAIN_WITHIN;
 pub(crate) use activity::ClientActivity;
+#[cfg(feature = "http")]
+pub(crate) use activity::{ASKS_AGAIN_WITHIN, Observed};
 use parking_lot::Mutex;
 
 use crate::clock::Timestamp;
@@ -205,6 +205,11 @@ impl Metrics {
     /// Returns the open connections, the oldest first.
     pub fn clients(&self) -> Vec<Client> {
         self.clients.lock().values().cloned().collect()
+    }
+
+    /// Returns the activity of each open connection that has sent a request, the oldest first.
+    pub fn activities(&self) -> Vec<Arc<ClientActivity>> {
+        self.clients.lock().values().filter_map(|client| client.activity.clone()).collect()
     }
 }
 

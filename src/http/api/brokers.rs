@@ -34,7 +34,7 @@ fn broker_json(cx: &HttpContext, row: &BrokerRow) -> Value {
     let mut broker = json!({
         "id": row.id,
         "address": row.address.as_ref().map(Address::to_string),
-        "security_protocol": cx.state.protocol.name(),
+        "security_protocol": cx.state.ports.protocol.name(),
         "running": row.is_running,
         "paused": row.is_paused,
         "partitions_led": row.leads.0,

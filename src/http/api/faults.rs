@@ -217,9 +217,13 @@ fn topic_filter(text: StrBytes) -> Result<TopicFilter, String> {
     if !text.contains(['*', '?', '+', '|', '[', '(', '{', '\\']) {
         return Err(format!("No topic can be named {text:?}: {problem}"));
     }
-    let is_name_with_stars = check_topic_name(&text.replace('*', "x")).is_ok();
-    let expression =
-        if is_name_with_stars { text.replace(".*", "*").replace('*', ".*") } else { text.to_string() };
+    // If every star follows a dot, as in `orders.*`, the text is taken as a regular expression.
+    let has_bare_star = text.replace(".*", "").contains('*');
+    let expression = if has_bare_star && check_topic_name(&text.replace('*', "x")).is_ok() {
+        text.replace(".*", "*").replace('.', r"\.").replace('*', ".*")
+    } else {
+        text.to_string()
+    };
     let pattern =
         whole_match(&expression).map_err(|problem| format!("{text:?} is not a valid pattern: {problem}"))?;
     Ok(TopicFilter { text, pattern: Some(pattern) })
@@ -275,6 +279,10 @@ fn fields_of(object: Value) -> Map<String, Value> {
 }
 
 impl Services {
+    pub(in crate::http) fn api_names(&self) -> Vec<String> {
+        self.apis.iter().filter_map(|(key, _)| api_name(*key)).collect()
+    }
+
     pub(super) fn api_named(&self, name: &str) -> Result<ServedApi, String> {
         look_up("API", name, self.apis.iter().filter_map(|api| Some((api_name(api.0)?, *api))).collect())
     }
@@ -289,4 +297,15 @@ fn look_up<T: Copy>(kind: &str, requested: &str, known: Vec<(String, T)>) -> Res
         let nearest = known.iter().map(|(name, _)| name).min_by_key(distance).cloned().unwrap_or_default();
         format!("ottla has no {kind} {requested:?}: the nearest is {nearest}")
     })
+}
+
+#[test]
+fn a_dot_in_a_name_with_stars_matches_only_a_dot() {
+    let matches =
+        |pattern: &'static str, topic| topic_filter(pattern.into()).unwrap().pattern.unwrap().is_match(topic);
+    assert!(matches("*.dlq", "orders.dlq"));
+    assert!(!matches("*.dlq", "orders-dlq"));
+    assert!(matches("shop.orders-*", "shop.orders-eu"));
+    assert!(!matches("shop.orders-*", "shop_orders-eu"));
+    assert!(matches("shop.orders.*", "shop_orders-eu"), "this one is a regular expression");
 }

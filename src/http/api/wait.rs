@@ -28,9 +28,10 @@ use crate::security::{Operation, Resource};
 pub(in crate::http) const MAX_WAITS: usize = 256;
 const MAX_TIMEOUT_MS: u64 = 600_000;
 const MIN_PAUSE: Duration = Duration::from_millis(5);
-/// A wait looks for one part in this many of its time, so a group with very many partitions is looked at less often.
-const SHARE_OF_TIME: u32 = 20;
-/// A look that has waited out a silent broker took long, but cost nothing.
+/// A wait pauses for this many times as long as its last look took, so a group with very many partitions is looked at
+/// less often.
+const PAUSE_FACTOR: u32 = 20;
+/// In a cluster a look may be slow only because a broker did not answer, which is no reason for a long pause.
 const MAX_PAUSE_IN_CLUSTER: Duration = Duration::from_secs(1);
 const MAX_PARTITIONS_IN_MESSAGE: usize = 10;
 
@@ -76,7 +77,7 @@ pub(super) async fn wait(
             return Ok(timed_out(&shortfall, &group, timeout_ms));
         }
         let max_pause = if cx.state.services.is_cluster() { MAX_PAUSE_IN_CLUSTER } else { Duration::MAX };
-        tokio::time::sleep((took * SHARE_OF_TIME).clamp(MIN_PAUSE, max_pause).min(time_left)).await;
+        tokio::time::sleep((took * PAUSE_FACTOR).clamp(MIN_PAUSE, max_pause).min(time_left)).await;
     }
 }
 

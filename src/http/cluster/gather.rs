@@ -9,12 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::ask::Level;
 use super::{Kind, message};
-use crate::http::view::show::{Counted, ids};
+use crate::http::view::show::{Counted, first_ids};
 use crate::http::{HttpContext, Services};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::security::{Caller, Principal};
-
-const MAX_PARTITIONS_IN_MESSAGE: usize = 10;
 
 pub(in crate::http) trait BrokerQuestion: Serialize + DeserializeOwned + Send + Sync {
     type Answer: Serialize + DeserializeOwned + Send;
@@ -119,9 +117,8 @@ fn loaded_shards(services: &Services) -> Vec<usize> {
 }
 
 fn describe_missing(missing: &[i32], failures: &[(i32, String)]) -> String {
-    let named = ids(&missing[..missing.len().min(MAX_PARTITIONS_IN_MESSAGE)]);
-    let rest = if missing.len() > MAX_PARTITIONS_IN_MESSAGE { " and others" } else { "" };
+    let named = first_ids(missing);
     let cause = failures.first().map_or("their coordinator is down or still loading", |(_, problem)| problem);
     let count = Counted(missing.len(), "partition");
-    format!("Any groups in {count} of {OFFSETS_TOPIC} ({named}{rest}) cannot be shown now: {cause}.")
+    format!("Any groups in {count} of {OFFSETS_TOPIC} ({named}) cannot be shown now: {cause}.")
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use similar::{ChangeTag, TextDiff};
 
-use super::layout::pretty_json;
+use super::pretty::pretty_json;
 use crate::schema::{Definition, Format};
 
 const MAX_LINES: usize = 5000;

@@ -92,7 +92,7 @@ pub(super) async fn show(cx: HttpContext, draft: Draft) -> Page {
     let body = Faults {
         brokers: cx.work(|services| cx.brokers(services)).await,
         rules: rules.collect(),
-        apis: services.apis.iter().filter_map(|(key, _)| names::api_name(*key)).collect(),
+        apis: services.api_names(),
         errors: names::error_names(),
         can_move_clock: cx.state.require_throwaway_data("").is_ok(),
         draft: &draft,

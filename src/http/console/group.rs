@@ -12,7 +12,7 @@ use super::groups::badge_class;
 use super::links;
 use super::page::{ErrorPage, Page, Query, Section};
 use super::pager::{Listing, Pager};
-use super::reset::{self, Plan, Wish};
+use super::reset::{self, Plan, ResetQuery};
 use super::show::{self, Count, Counted, Span, Time};
 use crate::clock::Timestamp;
 use crate::coordinator::group::{Cause, MemberDescription, Rebalance, RebalanceCause};
@@ -61,7 +61,7 @@ struct Group<'a> {
     draft: &'a Draft,
     /// The topics that the caller could reset, or `None` without the right to reset this group.
     resettable: Option<Vec<String>>,
-    wish: &'a Wish,
+    reset_query: &'a ResetQuery,
     plan: Option<Result<Plan, ErrorPage>>,
     can_delete: bool,
 }
@@ -69,7 +69,7 @@ struct Group<'a> {
 pub(super) async fn show(
     cx: HttpContext,
     Query(query): Query<GroupQuery>,
-    Query(wish): Query<Wish>,
+    Query(reset_query): Query<ResetQuery>,
     draft: Draft,
 ) -> Page {
     let from_elsewhere = cx.ask_every_broker(&ListFindings::Of(query.id.clone())).await.answers;
@@ -87,7 +87,7 @@ pub(super) async fn show(
         rebalances.truncate(MAX_REBALANCES);
         let can_reset = cx.allows(Operation::Read, Resource::Group(&query.id))
             && cx.allows_on_some_topic(Operation::Read);
-        let has_preview = can_reset && wish.is_given() && !draft.of("reset").is_sent();
+        let has_preview = can_reset && reset_query.is_given() && !draft.of("reset").is_sent();
         let body = Group {
             summary: &summary,
             findings: findings::ranked(findings),
@@ -99,8 +99,8 @@ pub(super) async fn show(
             is_limited: cx.is_limited(),
             draft: &draft,
             resettable: can_reset.then(|| readable_topics(&cx, services, &summary)),
-            wish: &wish,
-            plan: has_preview.then(|| wish.plan(&cx, services, &summary)),
+            reset_query: &reset_query,
+            plan: has_preview.then(|| reset_query.plan(&cx, services, &summary)),
             can_delete: cx.allows(Operation::Delete, Resource::Group(&query.id)),
         };
         cx.page(Section::Groups, &query.id, &body)
@@ -119,7 +119,7 @@ fn readable_topics(cx: &HttpContext, services: &Services, summary: &Summary) -> 
 pub(super) async fn submit(
     cx: HttpContext,
     query: Query<GroupQuery>,
-    wish: Query<Wish>,
+    reset_query: Query<ResetQuery>,
     typed: Typed,
 ) -> Response {
     let id = &query.0.id;
@@ -129,7 +129,7 @@ pub(super) async fn submit(
         "delete" => delete(&cx, id, &typed).await,
         _ => no_such_form(),
     };
-    answer(typed, result, |draft| show(cx, query, wish, draft)).await
+    answer(typed, result, |draft| show(cx, query, reset_query, draft)).await
 }
 
 async fn delete(cx: &HttpContext, id: &str, typed: &Typed) -> FormResult {

@@ -47,14 +47,14 @@ pub(in crate::http) fn ask_to_log_in(next: String) -> Response {
 }
 
 pub(super) async fn show(cx: HttpContext) -> Response {
-    if !cx.state.needs_login {
+    if !cx.state.ports.needs_login {
         return Redirect::to(HOME).into_response();
     }
     Frame::plain("Log in", &Login { next: HOME, name: "", has_failed: false }).into_response()
 }
 
 pub(super) async fn log_in(cx: HttpContext, headers: HeaderMap, typed: Typed) -> Result<Response, ErrorPage> {
-    if !cx.state.needs_login {
+    if !cx.state.ports.needs_login {
         return Ok(Redirect::to(HOME).into_response());
     }
     let next = typed.text("next").parse::<PathAndQuery>().ok().filter(|next| is_console(next.path()));

@@ -94,8 +94,8 @@ pub(super) async fn show(cx: HttpContext, headers: HeaderMap, Query(listing): Qu
         );
         let body = Overview {
             brokers: cx.brokers(services),
-            protocol: cx.state.protocol,
-            http_url: format!("{}://{host}", if cx.state.protocol.has_tls { "https" } else { "http" }),
+            protocol: cx.state.ports.protocol,
+            http_url: cx.state.ports.url_at(host),
             is_limited: cx.is_limited(),
             topics: Count(topics.len() as i64),
             size: Size(logs.iter().flatten().map(|log| log.size).sum()),

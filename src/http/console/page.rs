@@ -88,7 +88,7 @@ impl HttpContext {
             section: Some(section),
             title,
             user: self.user(),
-            can_log_out: self.state.needs_login,
+            can_log_out: self.state.ports.needs_login,
             run_id: self.state.run_id,
             body: body.render()?,
         };

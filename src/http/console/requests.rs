@@ -35,7 +35,7 @@ pub(super) async fn list(cx: HttpContext, Query(query): Query<TraceQuery>) -> Pa
     let list = |services: &Services| {
         let mut requests = query.find(services, MAX_ROWS)?;
         requests.reverse();
-        let apis = services.apis.iter().filter_map(|(key, _)| names::api_name(*key)).collect();
+        let apis = services.api_names();
         cx.page(Section::Faults, "Requests", &Requests { query: &query, apis, requests })
     };
     cx.work(list).await

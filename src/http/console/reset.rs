@@ -10,11 +10,14 @@ use super::form::{Done, FormResult, Typed, number, time};
 use super::links;
 use super::page::ErrorPage;
 use super::show::{Counted, Time};
-use crate::coordinator::share::IdleGroupError;
+use crate::clock::Now;
+use crate::coordinator::group::{Caller, Committed, NewOffset};
+use crate::coordinator::share::{IdleGroupError, IfMissing, ShareKey, ShareRecord};
 use crate::http::cluster::logs::{FindByTime, FindPosition, ReadError};
+use crate::http::lag::GroupReport;
 use crate::http::view::groups::Summary;
 use crate::http::{HttpContext, Services};
-use crate::protocol::Offset;
+use crate::protocol::{LeaderEpoch, Offset, ResponseError, StrBytes};
 use crate::replica::Topic;
 use crate::security::Operation;
 use crate::storage::Bounds;
@@ -22,7 +25,7 @@ use crate::storage::Bounds;
 /// What the first form asks for. It is in the page's query, so that a finding can link to a preview.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Wish {
+pub(super) struct ResetQuery {
     /// A blank topic means every topic of the group, and a blank partition means every partition.
     pub topic: String,
     pub partition: String,
@@ -67,7 +70,7 @@ impl Plan {
     }
 }
 
-impl Wish {
+impl ResetQuery {
     pub fn is_given(&self) -> bool {
         !self.to.is_empty()
     }
@@ -154,9 +157,10 @@ fn require_within(topic: &Topic, index: i32, bounds: Bounds, offset: Offset) -> 
 pub(super) async fn preview(cx: &HttpContext, id: &str, typed: &Typed) -> FormResult {
     let fields = ["topic", "partition", "to", "at"].map(|name| (name, typed.text(name)));
     let [topic, partition, to, at] = fields.map(|(_, text)| text.to_owned());
-    let wish = Wish { topic, partition, to, at };
-    let check =
-        |services: &Services| wish.plan(cx, services, &Summary::of(cx.group(services, id, Operation::Read)?));
+    let reset_query = ResetQuery { topic, partition, to, at };
+    let check = |services: &Services| {
+        reset_query.plan(cx, services, &Summary::of(cx.group(services, id, Operation::Read)?))
+    };
     cx.work(check).await?;
     Ok(Done::Go(links::reset(id, &fields)))
 }
@@ -179,11 +183,54 @@ pub(super) async fn apply(cx: &HttpContext, id: &str, typed: &Typed) -> FormResu
         Ok((report, offsets))
     };
     let (report, offsets) = cx.work(check).await?;
-    match cx.state.services.reset_offsets(&report, &offsets, cx.clock().now()).await {
+    match store(&cx.state.services, &report, &offsets, cx.clock().now()).await {
         Ok(()) => Ok(Done::Go(links::group(id))),
         Err(IdleGroupError::NotEmpty) => Err(ErrorPage::refused(
             "The group has members, which would commit over the new offsets. Stop them first.",
         )),
         Err(error) => Err(ErrorPage::refused(error)),
+    }
+}
+
+/// Sets the offsets of a group that has no members, and waits until the change is as durable as the broker
+/// promises.
+async fn store(
+    services: &Services,
+    report: &GroupReport,
+    offsets: &[(Arc<Topic>, i32, Offset)],
+    now: Now,
+) -> Result<(), IdleGroupError> {
+    let (id, unavailable) = (&report.id, ResponseError::CoordinatorNotAvailable);
+    if report.description.kind == "share" {
+        let records = offsets.iter().map(|(topic, index, offset)| {
+            ShareRecord::starting_at(
+                ShareKey { group: id.clone(), topic: topic.id, index: *index },
+                Some(*offset),
+                now,
+            )
+        });
+        let records = records.collect();
+        services.coordinators.shares.change_idle_share_group(id, IfMissing::Refuse, now, |_| records).await?;
+        return Ok(());
+    }
+    let offsets = offsets.iter().map(|(topic, partition, offset)| NewOffset {
+        topic: topic.name.0.clone(),
+        partition: *partition,
+        committed: Committed {
+            offset: *offset,
+            leader_epoch: LeaderEpoch::NONE,
+            metadata: StrBytes::new(),
+            committed_at: now.wall,
+            expires_at: None,
+            topic_id: topic.id,
+        },
+    });
+    let nobody = Caller { member_id: &StrBytes::new(), instance_id: None, generation: -1 };
+    let (shard, offsets) =
+        (services.coordinators.groups.runtime.shard(id).ok_or(unavailable)?.tenure()?, offsets.collect());
+    match shard.write(now, |groups| groups.commit(id, nobody, true, offsets, now)).await {
+        Err(ResponseError::UnknownMemberId) => Err(IdleGroupError::NotEmpty),
+        Err(error) => Err(error.into()),
+        Ok(()) => Ok(shard.synced().await?),
     }
 }

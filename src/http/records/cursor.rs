@@ -41,7 +41,7 @@ pub(in crate::http) struct StoredRecord {
     pub value: Option<Bytes>,
     /// The headers stay in their wire encoding, because a record may have very many.
     pub headers: Bytes,
-    pub fate: Visibility,
+    pub visibility: Visibility,
     /// Whether this is a placeholder for a whole batch that is damaged or too large to show.
     pub is_unreadable: bool,
 }
@@ -146,9 +146,9 @@ impl PartitionCursor {
         }
         let Some(batch) = self.batches.pop_front() else { return Ok(None) };
         let header = batch.header;
-        if let Some(Contents { fate, bytes }) = self.log.read(batch)?
+        if let Some(Contents { visibility, bytes }) = self.log.read(batch)?
             && !header.is_control()
-            && self.open(bytes, fate, opened_bytes).is_err()
+            && self.open(bytes, visibility, opened_bytes).is_err()
         {
             let offset =
                 if self.direction == Direction::Older { header.base_offset } else { header.last_offset() };
@@ -160,7 +160,7 @@ impl PartitionCursor {
                 key,
                 value,
                 headers,
-                fate,
+                visibility,
                 is_unreadable: true,
             }]
             .into();
@@ -178,7 +178,7 @@ impl PartitionCursor {
     fn open(
         &mut self,
         bytes: Option<Bytes>,
-        fate: Visibility,
+        visibility: Visibility,
         opened_bytes: &mut usize,
     ) -> Result<(), RecordError> {
         let batch = bytes.and_then(|bytes| Batch::parse(&bytes).ok()).filter(Batch::is_intact);
@@ -198,7 +198,7 @@ impl PartitionCursor {
                 key: record.key.map(keep),
                 value: record.value.map(keep),
                 headers: keep(record.headers().encoded()),
-                fate,
+                visibility,
                 is_unreadable: false,
             };
             match self.direction {

@@ -39,7 +39,7 @@ pub(in crate::http) fn export(cx: &HttpContext, topic: &Arc<Topic>) -> Result<St
         while cursors[0].remaining() > 0 {
             let mut written = Ok(());
             visit(&mut cursors, Direction::Newer, cx.clock(), |found| {
-                if found.fate == Visibility::Kept {
+                if found.visibility == Visibility::Kept {
                     let damaged =
                         || OutputError::Impossible(format!("offset {} cannot be read", found.offset));
                     written =

@@ -39,7 +39,7 @@ enum Place {
 
 #[derive(Serialize, Deserialize)]
 pub(in crate::http) struct Contents {
-    pub(super) fate: Visibility,
+    pub(super) visibility: Visibility,
     /// The whole batch. It is `None` for a marker, and for a batch that is too large or cannot be read.
     pub(super) bytes: Option<Bytes>,
 }
@@ -107,9 +107,9 @@ fn outline(partition: &Partition, from: Offset, reach: i64) -> Result<Vec<BatchS
 }
 
 fn read(partition: &Partition, header: &BatchHeader, slice: &FileSlice) -> Result<Contents, LogError> {
-    let fate = partition.blocking().visibility_of(header)?;
+    let visibility = partition.blocking().visibility_of(header)?;
     let is_wanted = !header.is_control() && slice.size <= MAX_BATCH_BYTES as u64;
-    Ok(Contents { fate, bytes: is_wanted.then(|| slice.read().ok()).flatten().map(Bytes::from) })
+    Ok(Contents { visibility, bytes: is_wanted.then(|| slice.read().ok()).flatten().map(Bytes::from) })
 }
 
 #[derive(Serialize, Deserialize)]

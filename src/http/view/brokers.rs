@@ -51,8 +51,8 @@ impl HttpContext {
         let rows = brokers.ids().enumerate().map(|(index, id)| {
             let registration = brokers.registration(id);
             let address = match &services.quorum {
-                Some(_) => brokers.address_of(id, &self.state.listener),
-                None => self.state.addresses.get(index),
+                Some(_) => brokers.address_of(id, &self.state.ports.listener),
+                None => self.state.ports.addresses.get(index),
             };
             BrokerRow {
                 id,

@@ -80,9 +80,15 @@ impl fmt::Display for Counted {
     }
 }
 
-/// Joins broker ids with commas.
+/// Joins broker ids or partition indexes with commas.
 pub(in crate::http) fn ids(ids: &[i32]) -> String {
     Vec::from_iter(ids.iter().map(i32::to_string)).join(", ")
+}
+
+/// Like `ids`, for a sentence. It names only the first few of a long list.
+pub(in crate::http) fn first_ids(all: &[i32]) -> String {
+    const MAX_NAMED: usize = 10;
+    if all.len() > MAX_NAMED { format!("{} and others", ids(&all[..MAX_NAMED])) } else { ids(all) }
 }
 
 /// Shows a number below ten with at most one decimal, and a larger one with none.

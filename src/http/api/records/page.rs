@@ -158,7 +158,7 @@ impl<'a> Page<'a> {
         }
         let (schemas, mut added) = (VisibleSchemas::new(cx, &topic.name), Ok(()));
         let visited = visit(&mut cursors, Direction::Newer, cx.clock(), |record| {
-            if record.fate == Visibility::Kept
+            if record.visibility == Visibility::Kept
                 && (record.is_unreadable || self.query.matches(&record, &schemas))
             {
                 added = self.add(topic, &record, &schemas);
@@ -172,7 +172,11 @@ impl<'a> Page<'a> {
                 .entry(cursor.index)
                 .and_modify(|position| *position = cursor.position.max(*position));
         }
-        visited?;
+        // `visit` looks ahead after the last record that it passes on. If only that has failed, a retry would overfill
+        // the page, or pass over the record that could not be added.
+        if added.is_ok() && !self.is_full() {
+            visited?;
+        }
         Ok(added.map(|()| cursors.iter().all(|cursor| cursor.remaining() <= 0)))
     }
 

@@ -55,7 +55,7 @@ pub(in crate::http::console) async fn list(
         listing: &listing,
         rows: rows.collect(),
         pager,
-        needs_login: cx.state.needs_login,
+        needs_login: cx.state.ports.needs_login,
         can_change: cx.allows_on_cluster(Operation::Alter),
         draft: &draft,
     };

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::http::console::layout::pretty_json;
 use crate::http::console::links;
+use crate::http::console::pretty::pretty_json;
 use crate::http::console::show::Size;
 use crate::http::records::{MAX_DECODED_BYTES, VisibleSchemas};
 use crate::record_json::{Header, Part, SchemaId, SchemaSource, UnderSchema, named_schema};

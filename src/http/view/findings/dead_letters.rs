@@ -3,11 +3,10 @@
 
 use std::ops::Range;
 
-use super::{Finding, Severity, Subject};
+use super::{Finding, Severity, Subject, record_link};
 use crate::clock::Timestamp;
 use crate::coordinator::share::{Delay, ShareKey};
 use crate::http::cluster::logs::FindPosition;
-use crate::http::view::links;
 use crate::http::view::show::{Counted, Span};
 use crate::http::{HttpContext, Services};
 use crate::protocol::Offset;
@@ -62,7 +61,7 @@ pub(super) fn find(
                      Until then the group gets no further than share.partition.max.record.locks past that offset."
                 }
             }.into(),
-            links: vec![(format!("See the record at offset {first}"), links::record(topic, index, first.0))],
+            links: vec![record_link(topic, index, first.0)],
         })
     });
 
@@ -91,7 +90,7 @@ pub(super) fn find(
                 explain(key, &dropped.last_cause)
             ),
             advice: "The group will not get these records again. Mend the cause, and send them again from their pages.".into(),
-            links: vec![(format!("See the record at offset {last}"), links::record(topic, index, last))],
+            links: vec![record_link(topic, index, last)],
         })
     });
     waiting.take(MAX_FINDINGS).chain(dropped.take(MAX_FINDINGS)).collect()

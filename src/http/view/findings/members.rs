@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Finding, MAX_FINDINGS, MAX_PER_KIND_AND_GROUP, Severity, Subject};
+use super::{Connection, Finding, MAX_FINDINGS, MAX_PER_KIND_AND_GROUP, Severity, Subject};
 use crate::clock::Timestamp;
 use crate::coordinator::group::{Cause, MemberDescription, Rebalance, RebalanceCause};
 use crate::http::lag::GroupReport;
@@ -71,15 +71,18 @@ pub(super) fn evictions(report: &GroupReport, rebalances: &[Rebalance], now: Tim
 }
 
 /// Finds the connected clients that keep overrunning `max.poll.interval.ms` without saying so, in one group or in any.
-pub(super) fn overruns(services: &Services, cx: &HttpContext, wanted: Option<&str>) -> Vec<Finding> {
-    let findings = services.metrics.clients().into_iter().filter_map(|client| {
-        let activity = client.activity?;
-        let observed = activity.observed();
+pub(super) fn overruns(
+    services: &Services,
+    cx: &HttpContext,
+    connections: &[Connection],
+    wanted: Option<&str>,
+) -> Vec<Finding> {
+    let findings = connections.iter().filter_map(|Connection { client, observed }| {
         let ages = observed.overruns.iter().map(|at| services.age_ms(*at));
         let ages = Vec::from_iter(ages.filter(|age_ms| *age_ms <= EVICTIONS_WITHIN_MS));
-        let group = observed.group.filter(|_| ages.len() >= EVICTIONS)?;
-        if wanted.is_some_and(|wanted| wanted != group.as_str())
-            || !cx.allows(Operation::Describe, Resource::Group(&group))
+        let group = observed.group.as_deref().filter(|_| ages.len() >= EVICTIONS)?;
+        if wanted.is_some_and(|wanted| wanted != group)
+            || !cx.allows(Operation::Describe, Resource::Group(group))
         {
             return None;
         }
@@ -89,9 +92,11 @@ pub(super) fn overruns(services: &Services, cx: &HttpContext, wanted: Option<&st
             ages.len(),
             Span(ages[0])
         );
-        let who = (activity.client_id.as_str(), &*activity.address.to_string());
-        let mut finding = repeated_eviction(&group, who, evidence, POLL_ADVICE);
-        finding.links.extend(wanted.is_none().then(|| ("See the group".into(), links::group(&group))));
+        let who = (client.client_id.as_str(), &*client.address.to_string());
+        let mut finding = repeated_eviction(group, who, evidence, POLL_ADVICE);
+        if wanted.is_none() {
+            finding.links.push(("See the group".into(), links::group(group)));
+        }
         Some(finding)
     });
     findings.take(MAX_FINDINGS).collect()

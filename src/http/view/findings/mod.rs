@@ -12,6 +12,7 @@ mod writes;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
@@ -24,6 +25,7 @@ use crate::http::cluster::gather::BrokerQuestion;
 use crate::http::cluster::logs::DescribeLog;
 use crate::http::lag::GroupReport;
 use crate::http::{HttpContext, Services};
+use crate::metrics::{ClientActivity, Observed};
 
 /// The most findings of one kind that are shown about one group.
 const MAX_PER_KIND_AND_GROUP: usize = 3;
@@ -85,6 +87,22 @@ impl Finding {
     }
 }
 
+/// An open connection, with a copy of what its requests have shown so far.
+struct Connection {
+    client: Arc<ClientActivity>,
+    observed: Observed,
+}
+
+fn connections(services: &Services) -> Vec<Connection> {
+    let clients = services.metrics.activities().into_iter();
+    clients.map(|client| Connection { observed: client.observed(), client }).collect()
+}
+
+/// Returns the text and the address of a link to one record.
+fn record_link(topic: &str, partition: i32, offset: i64) -> (String, String) {
+    (format!("See the record at offset {offset}"), links::record(topic, partition, offset))
+}
+
 /// Returns the findings about all that the caller may describe, the most severe first.
 pub(in crate::http) async fn all(cx: &HttpContext) -> Vec<Finding> {
     let gathered = cx.ask_every_broker(&ListFindings::All).await;
@@ -125,9 +143,10 @@ impl BrokerQuestion for ListFindings {
 
     fn answer(&self, cx: &HttpContext, services: &Services) -> Vec<Finding> {
         let now = services.replicas.clock().timestamp();
+        let connections = connections(services);
         if let Self::Of(group) = self {
             let mut findings = dead_letters::find(services, cx, Some(group), now);
-            findings.extend(members::overruns(services, cx, Some(group)));
+            findings.extend(members::overruns(services, cx, &connections, Some(group)));
             return findings;
         }
         let (ids, topics) = (cx.group_ids(), cx.topics(services));
@@ -143,8 +162,8 @@ impl BrokerQuestion for ListFindings {
         findings.extend(dead_letters::find(services, cx, None, now));
         findings.extend(topics.iter().flat_map(|topic| writes::stored_twice(topic)).take(MAX_FINDINGS));
         findings.extend(of_groups.take(MAX_FINDINGS));
-        findings.extend(members::overruns(services, cx, None));
-        findings.extend(unknown_topics::of_clients(services, cx));
+        findings.extend(members::overruns(services, cx, &connections, None));
+        findings.extend(unknown_topics::of_clients(services, cx, &connections));
         findings
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::stuck::{Commit, Facts, Stuck, Symptom, patience_ms};
-use super::{Finding, MAX_PER_KIND_AND_GROUP, Severity, Subject};
+use super::{Finding, MAX_PER_KIND_AND_GROUP, Severity, Subject, record_link};
 use crate::clock::Timestamp;
 use crate::coordinator::group::{Cause, MemberLabel, Rebalance, RebalanceCause};
 use crate::http::cluster::clients::{ListReadings, Reading};
@@ -182,9 +182,7 @@ fn describe_stuck(
             Counted(others, "other partition")
         );
     }
-    let see =
-        |offset: i64| (format!("See the record at offset {offset}"), links::record(topic, partition, offset));
-    let mut links = vec![see(first.0)];
+    let mut links = vec![record_link(topic, partition, first.0)];
     if last > first {
         links.push((
             format!("See the records from offset {first}"),
@@ -196,7 +194,7 @@ fn describe_stuck(
     if is_waiting && may_commit_by_timer && lag.committed_at.is_some() && first > lag.bounds.log_start_offset
     {
         evidence += " librdkafka's automatic commit passes the record that is being worked on, so with that it is the one before.";
-        links.push(see(first.0 - 1));
+        links.push(record_link(topic, partition, first.0 - 1));
     }
     if cx.allows(Operation::Read, Resource::Group(group))
         && cx.allows(Operation::Read, Resource::Topic(topic))

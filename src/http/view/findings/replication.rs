@@ -8,11 +8,10 @@ use super::{Finding, MAX_FINDINGS, Severity, Subject};
 use crate::http::Services;
 use crate::http::cluster::gather::Gathered;
 use crate::http::view::links;
-use crate::http::view::show::{Counted, ids};
+use crate::http::view::show::{Counted, first_ids, ids};
 use crate::http::view::topics::Health;
 use crate::replica::Topic;
 
-const MAX_PARTITIONS_IN_EVIDENCE: usize = 10;
 /// One broker that is down can ail every topic, and that must leave room for other findings.
 const MAX_PER_KIND: usize = MAX_FINDINGS / 5;
 
@@ -119,9 +118,8 @@ fn about_topic(topic: &Topic, health: Health) -> Option<Finding> {
         subject: Subject::default().at(name, first, None),
         title: format!("{name} has {} {ailment}", Counted(indexes.len(), "partition")),
         evidence: format!(
-            "The partitions: {}{}. The brokers that are missing: {}.",
-            ids(&indexes[..indexes.len().min(MAX_PARTITIONS_IN_EVIDENCE)]),
-            if indexes.len() > MAX_PARTITIONS_IN_EVIDENCE { " and others" } else { "" },
+            "The partitions: {}. The brokers that are missing: {}.",
+            first_ids(&indexes),
             ids(&Vec::from_iter(absent))
         ),
         advice: advice.into(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Finding, MAX_PER_KIND_AND_GROUP, Severity, Subject};
+use super::{Connection, Finding, MAX_PER_KIND_AND_GROUP, Severity, Subject};
 use crate::http::cluster::logs::FindPosition;
 use crate::http::lag::GroupReport;
 use crate::http::view::links;
@@ -90,11 +90,9 @@ pub(super) fn of_group(services: &Services, cx: &HttpContext, report: &GroupRepo
 
 /// Finds the topics that connected clients have asked for in vain. librdkafka leaves such a topic out of its subscription,
 /// and does not join its group at all if it has no other.
-pub(super) fn of_clients(services: &Services, cx: &HttpContext) -> Vec<Finding> {
-    let clients = services.metrics.clients().into_iter().filter_map(|client| client.activity);
-    let clients = Vec::from_iter(clients.map(|client| (client.observed(), client)));
+pub(super) fn of_clients(services: &Services, cx: &HttpContext, connections: &[Connection]) -> Vec<Finding> {
     let mut missing = BTreeMap::new();
-    for (observed, client) in &clients {
+    for Connection { client, observed } in connections {
         for (name, first, last) in &observed.missing_topics {
             let is_wanted = last > first && services.age_ms(*last) < ASKS_AGAIN_WITHIN.as_millis() as i64;
             let is_missing =
@@ -107,7 +105,7 @@ pub(super) fn of_clients(services: &Services, cx: &HttpContext) -> Vec<Finding> 
     let findings = missing.into_iter().filter_map(|(name, (observed, client))| {
         let (id, nearest) = (&client.client_id, nearest(services, cx, name));
         // A client has several connections, and any of them may have looked for its group.
-        let is_consumer = clients.iter().any(|(observed, other)| {
+        let is_consumer = connections.iter().any(|Connection { client: other, observed }| {
             observed.group.is_some() && other.client_id == *id && other.address == client.address
         });
         // An admin client may ask only to learn that a topic is not there.

@@ -1,6 +1,6 @@
 //! The findings about what producers have written: batches that were stored twice, and hot partitions.
 
-use super::{Finding, Severity, Subject};
+use super::{Finding, Severity, Subject, record_link};
 use crate::http::view::links;
 use crate::http::view::show::{Count, Counted};
 use crate::http::view::topics::Logs;
@@ -23,7 +23,6 @@ pub(super) fn stored_twice(topic: &Topic) -> impl Iterator<Item = Finding> {
         if duplicate.batch_count > 1 {
             evidence += &format!(" That has happened {} here.", Counted(duplicate.batch_count, "time"));
         }
-        let link = |offset| (format!("See the record at offset {offset}"), links::record(name, index, offset));
         Finding {
             kind: "stored-twice".into(),
             identity: format!("{name} {index} {offset}"),
@@ -36,7 +35,7 @@ pub(super) fn stored_twice(topic: &Topic) -> impl Iterator<Item = Finding> {
             title: format!("A batch was stored twice in {name}, partition {index}"),
             evidence,
             advice: "Set enable.idempotence=true in that producer, and the broker will recognise its retries.".into(),
-            links: vec![link(offset), link(duplicate_offset)],
+            links: vec![record_link(name, index, offset), record_link(name, index, duplicate_offset)],
         }
     })
 }
