@@ -82,7 +82,7 @@ impl Users {
                         outcomes.insert(name, outcome);
                     }
                     if !records.is_empty() && stored.salt_key.is_none() {
-                        records.push(UserRecord::SaltKey(self.salt_key));
+                        records.push(UserRecord::SaltKey(self.own_salts.key));
                     }
                     drop(stored);
                     change.commit(records)?;

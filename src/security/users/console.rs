@@ -12,7 +12,8 @@ impl Users {
         self.settings.users.has(name)
     }
 
-    /// Returns a value that changes whenever a user's stored credentials do. Other users cannot change while the broker runs.
+    /// Returns a value that changes whenever a user's stored credentials do. The users that the settings name cannot
+    /// change while the broker runs.
     pub fn fingerprint(&self, name: &str) -> Vec<u8> {
         let mut digest = Context::new(&SHA256);
         for credential in self.stored.read().users.get(name).into_iter().flat_map(|by_hash| by_hash.values())
@@ -28,12 +29,13 @@ impl Users {
         name: &str,
         password: Option<&str>,
     ) -> Result<Result<(), AlterError>, JournalError> {
-        let Some(salt) = random_bytes().map(|random| printable_salt(&random)) else {
-            return Ok(Err(AlterError::Unacceptable("The system gives no random numbers")));
-        };
         let mut outcome = Err(AlterError::NotFound);
         // One request may not alter a user twice.
         for hash in ScramHash::ALL {
+            // An unknown name shows another salt under each mechanism, so one salt for both would reveal this user.
+            let Some(salt) = random_bytes().map(|random| printable_salt(&random)) else {
+                return Ok(Err(AlterError::Unacceptable("The system gives no random numbers")));
+            };
             let salt_password = || password.map(|password| hash.salt_password(&salt, ITERATIONS, password));
             let salted = self.journal.gate().compute(salt_password).await;
             let iterations = ITERATIONS.get() as i32;

@@ -81,7 +81,7 @@ impl Users {
     /// Stores all these users, unless the folder has ever stored a user, and returns whether it did. Start scripts ask
     /// for this at every start, which must not bring back a deleted user or an old password.
     pub async fn store_initial_users(&self, users: Vec<InitialUser>) -> Result<bool, JournalError> {
-        let mut records = vec![UserRecord::SaltKey(self.salt_key)];
+        let mut records = vec![UserRecord::SaltKey(self.own_salts.key)];
         for InitialUser { name, credential } in users {
             records.push(UserRecord::Credential(name, credential.hash, Some(credential)));
         }

@@ -14,10 +14,13 @@ mod credential;
 mod first;
 mod passwords;
 mod record;
+mod salts;
+#[cfg(test)]
+mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use alter::{AlterError, SaltedPassword, ScramAlteration};
 pub(crate) use credential::{Credential, ScramHash};
@@ -25,12 +28,11 @@ pub(crate) use credential::{Credential, ScramHash};
 pub(crate) use first::{InitialUser, parse_iterations, random_salt};
 use parking_lot::RwLock;
 pub(crate) use passwords::Passwords;
-use ring::hmac;
 use ring::rand::SystemRandom;
-use tokio::sync::OnceCell;
 use tracing::warn;
 
 use self::record::{StoredUsers, UserRecord};
+use self::salts::Salts;
 use super::sasl::{ListenerLogins, LoginSettings};
 use crate::config::{ConfigError, Layers};
 use crate::storage::{
@@ -57,11 +59,10 @@ pub(crate) struct Users {
     pub settings: Arc<LoginSettings>,
     journal: Journal<UserRecord>,
     stored: RwLock<StoredUsers>,
-    /// The secret from which the salts of start-up users and unknown names are derived.
-    salt_key: [u8; 32],
-    /// The SCRAM credentials of the start-up users, for each hash. The first login derives them all, so that the time
-    /// it takes does not reveal whether its name is among them.
-    derived: [OnceCell<BTreeMap<String, Credential>>; 2],
+    /// The key that was stored when this node started, or else a random one, which it stores with the first user.
+    own_salts: Salts,
+    /// The key that another node of the cluster has stored since. A stored key never changes.
+    adopted_salts: OnceLock<Salts>,
 }
 
 impl Users {
@@ -84,8 +85,8 @@ impl Users {
             settings: settings.into(),
             journal,
             stored: RwLock::new(stored),
-            salt_key,
-            derived: Default::default(),
+            own_salts: Salts::new(salt_key),
+            adopted_salts: OnceLock::new(),
         })
     }
 
@@ -127,7 +128,7 @@ impl Users {
             let stored = self.stored.read().credential(name, hash).cloned();
             stored
                 .filter(|_| !self.settings.users.has(name))
-                .unwrap_or_else(|| self.decoy(name, hash))
+                .unwrap_or_else(|| self.salts().decoy(name, hash))
                 .matches_password(password)
         };
         let is_plain =
@@ -153,28 +154,25 @@ impl Users {
         hash: ScramHash,
         gate: &DiskGate,
     ) -> (Credential, bool) {
-        let derive = |(name, password): (&str, &str)| (name.to_owned(), self.derive(name, hash, password));
-        let derive_all = || gate.compute(|| self.settings.users.iter().map(derive).collect());
-        let derived = self.derived[hash as usize - 1].get_or_init(derive_all).await;
-        let (decoy, stored) = (self.decoy(name, hash), self.stored.read());
-        let real = derived.get(name).or(stored.credential(name, hash));
+        let salts = self.salts();
+        let start_up = salts.start_up_credentials(&self.settings.users, hash, gate).await;
+        let (decoy, stored) = (salts.decoy(name, hash), self.stored.read());
+        let real = start_up.get(name).or(stored.credential(name, hash));
         (real.unwrap_or(&decoy).clone(), real.is_some())
     }
 
     /// Derives a SCRAM credential for a password that is not stored, which takes milliseconds.
     pub(super) fn derive(&self, name: &str, hash: ScramHash, password: &str) -> Credential {
-        Credential::derive(hash, self.salt(name, hash), ITERATIONS, password)
+        self.salts().derive(name, hash, password)
     }
 
-    fn decoy(&self, name: &str, hash: ScramHash) -> Credential {
-        Credential::decoy(hash, self.salt(name, hash), ITERATIONS)
-    }
-
-    /// Derives a salt that is always the same for a name, as a stored user's is.
-    fn salt(&self, name: &str, hash: ScramHash) -> Vec<u8> {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, &self.salt_key);
-        let tag = hmac::sign(&key, &[&[hash as u8], name.as_bytes()].concat());
-        printable_salt(tag.as_ref())
+    /// The salts of the stored key, or of this node's own while none is stored. It locks the stored users.
+    fn salts(&self) -> &Salts {
+        let stored_key = self.stored.read().salt_key;
+        match stored_key {
+            Some(key) if key != self.own_salts.key => self.adopted_salts.get_or_init(|| Salts::new(key)),
+            _ => &self.own_salts,
+        }
     }
 
     /// The names of all users that have a SCRAM credential.

@@ -13,8 +13,7 @@ const SALT_KEY: i16 = 1;
 pub(super) enum UserRecord {
     /// Sets a user's credential for one hash, or deletes it if there is `None`.
     Credential(String, ScramHash, Option<Credential>),
-    /// The key from which the salts of start-up users and unknown names are derived. It is stored because, if those
-    /// salts changed at a restart, a client could tell the stored users from the rest.
+    /// The key from which the salts of start-up users and unknown names are derived (see `salts`).
     SaltKey([u8; 32]),
 }
 
