@@ -23,7 +23,8 @@ const MAX_CONFIG_BYTES: usize = 64 << 10;
 
 static NO_CONFIG: LazyLock<Config> = LazyLock::new(Config::default);
 
-/// Which earlier versions a new one must be compatible with. A transitive level checks every earlier version, and not just the latest.
+/// Which earlier versions a new one must be compatible with. A transitive level checks every earlier version, and
+/// not just the latest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum CompatibilityLevel {

@@ -29,8 +29,7 @@ enum Secret {
 
 impl Login {
     pub fn read(config: &ClientSasl) -> Result<Self, String> {
-        let mechanism =
-            Mechanism::ALL.into_iter().find(|known| Some(known.name()) == config.mechanism.as_deref());
+        let mechanism = config.mechanism.as_deref().and_then(Mechanism::from_name);
         let mechanism =
             mechanism.ok_or("sasl.mechanism must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")?;
         let module = config.jaas.as_deref().and_then(|jaas| LoginModule::parse(jaas).ok());

@@ -5,6 +5,21 @@ use crate::config::ConfigError;
 
 const SECTION: &str = "KafkaServer";
 
+/// Returns a listener's login modules from the file or, if that has none for it, the one in its `sasl.jaas.config`. A
+/// setting that cannot be parsed gives none, and is left for `LoginSettings::read` to report.
+pub(super) fn modules_or_setting(
+    path: Option<&str>,
+    setting: Option<&str>,
+    listener: &str,
+) -> Result<Vec<LoginModule>, ConfigError> {
+    if let Some(path) = path
+        && let Some(modules) = modules_for(path, listener)?
+    {
+        return Ok(modules);
+    }
+    Ok(setting.into_iter().flat_map(LoginModule::parse).collect())
+}
+
 /// Returns the login modules of the section `LISTENER.KafkaServer`, or else of `KafkaServer`. Returns `None` if the
 /// file has neither.
 pub(super) fn modules_for(path: &str, listener: &str) -> Result<Option<Vec<LoginModule>>, ConfigError> {

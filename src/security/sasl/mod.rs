@@ -42,6 +42,10 @@ impl Mechanism {
     const ALL: [Self; 4] =
         [Self::Plain, Self::Scram(ScramHash::Sha512), Self::Scram(ScramHash::Sha256), Self::OAuthBearer];
 
+    fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Plain => "PLAIN",

@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 
-use super::jaas::LoginModule;
 use super::settings::{NODE_MECHANISM, NODE_NAME, PLAIN_MODULE, SCRAM_MODULE};
 use super::{Mechanism, Quoted, jaas_file};
 use crate::config::{ConfigError, Overrides, PeerSasl};
@@ -74,17 +73,14 @@ impl PasswordLogin {
                 (mechanism, mechanism_setting, setting, file)
             }
         };
-        let known = Mechanism::ALL.into_iter().find(|known| known.name() == name);
-        let Some(mechanism @ (Mechanism::Plain | Mechanism::Scram(_))) = known else {
+        let Some(mechanism @ (Mechanism::Plain | Mechanism::Scram(_))) = Mechanism::from_name(name) else {
             return Err(ConfigError::Other(format!(
                 "It has SASL, and nodes do not log in with {}: set {mechanism_setting} to PLAIN, SCRAM-SHA-256 or \
                  SCRAM-SHA-512",
                 Quoted(name)
             )));
         };
-        let in_file = file.as_ref().map(|path| jaas_file::modules_for(path, listener)).transpose()?;
-        let in_setting = || setting.iter().flat_map(|setting| LoginModule::parse(setting)).collect();
-        let mut modules: Vec<LoginModule> = in_file.flatten().unwrap_or_else(in_setting);
+        let mut modules = jaas_file::modules_or_setting(file.as_deref(), setting.as_deref(), listener)?;
         // A section may have a module for each mechanism, and each its own user.
         let own_class = if mechanism == Mechanism::Plain { PLAIN_MODULE } else { SCRAM_MODULE };
         modules.sort_by_key(|module| module.class != own_class);

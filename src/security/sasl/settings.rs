@@ -152,7 +152,7 @@ impl ListenerLogins {
 
 /// Checks a setting that a listener with SASL uses.
 fn check(scoped: Scoped<'_>, value: &str) -> Result<(), &'static str> {
-    let is_known = |name: &str| name.is_empty() || Mechanism::ALL.iter().any(|known| known.name() == name);
+    let is_known = |name: &str| name.is_empty() || Mechanism::from_name(name).is_some();
     let is_for_scram = scoped.mechanism.is_some_and(|name| name.to_lowercase().starts_with("scram-"));
     let is_for_passwords = scoped.mechanism.is_some_and(|name| !name.eq_ignore_ascii_case("oauthbearer"));
     match scoped.setting.name {
@@ -187,10 +187,8 @@ pub(in crate::security) fn oauth_options(
     config: &ListenerOAuth,
     listener: &str,
 ) -> Result<Overrides, ConfigError> {
-    let in_file = config.jaas_file.as_ref().map(|path| jaas_file::modules_for(path, listener)).transpose()?;
-    // `LoginSettings::read` has refused a setting that cannot be parsed.
-    let in_setting = || config.jaas.iter().flat_map(|setting| LoginModule::parse(setting)).collect();
-    let modules: Vec<LoginModule> = in_file.flatten().unwrap_or_else(in_setting);
+    let modules =
+        jaas_file::modules_or_setting(config.jaas_file.as_deref(), config.jaas.as_deref(), listener)?;
     let module = modules.into_iter().find(|module| module.class == OAUTH_MODULE);
     Ok(module.into_iter().flat_map(|module| module.options).collect())
 }

@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use std::error::Error;
 use std::fs;
 use std::io::{self, Write};
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,7 +19,7 @@ use x509_parser::parse_x509_certificate;
 use x509_parser::time::ASN1Time;
 
 use super::stores::{identity_in_pem, trust_store_of};
-use super::{Identity, TlsError, TrustStore, pem};
+use super::{Identity, TlsError, TrustStore, der, pem};
 use crate::platform;
 use crate::storage::disk::if_found;
 
@@ -195,15 +194,12 @@ fn is_valid_at(certificate: &X509Certificate<'_>, time: Duration) -> bool {
 }
 
 /// Whether a stored certificate has exactly these names, has enough days left, and is signed by this CA.
-fn is_reusable(der: &[u8], ca: &X509Certificate<'_>, names: &BTreeSet<String>, now: Duration) -> bool {
-    let Ok((_, certificate)) = parse_x509_certificate(der) else { return false };
+fn is_reusable(stored: &[u8], ca: &X509Certificate<'_>, names: &BTreeSet<String>, now: Duration) -> bool {
+    let Ok((_, certificate)) = parse_x509_certificate(stored) else { return false };
     let Ok(Some(alternatives)) = certificate.subject_alternative_name() else { return false };
     let carried = alternatives.value.general_names.iter().filter_map(|name| match *name {
         GeneralName::DNSName(name) => Some(name.to_owned()),
-        GeneralName::IPAddress(bytes) => {
-            let short = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-            short.or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok().map(|address| address.to_string())
-        }
+        GeneralName::IPAddress(octets) => der::ip_address(octets).map(|address| address.to_string()),
         _ => None,
     });
     BTreeSet::from_iter(carried) == *names

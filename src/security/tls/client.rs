@@ -1,4 +1,5 @@
-//! The client's side of TLS, for the tools, for peers and for an OAuth issuer's keys, from the `ssl.*` settings of Kafka's Java client.
+//! The client's side of TLS, for the tools, for peers and for an OAuth issuer's keys, from the `ssl.*` settings of
+//! Kafka's Java client.
 
 use std::sync::Arc;
 

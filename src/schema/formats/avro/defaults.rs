@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::model::{Id, Kind, Types};
-use super::text::{MAX_DEPTH, excerpt};
+use super::text::MAX_DEPTH;
+use crate::schema::formats::quote;
 
 /// The limit on the work of validation, which unions of records can make exponential.
 const MAX_STEPS: usize = 1 << 20;
@@ -20,7 +21,7 @@ pub(super) fn check(types: &Types, first: Id) -> Result<(), String> {
                     ..=MAX_STEPS => format!("is not a valid {}", types[field.type_id].describe()),
                     _ => "is endless, or too complex to check".into(),
                 };
-                let (owner, default) = (owner.describe(), excerpt(&default.to_string()));
+                let (owner, default) = (owner.describe(), quote(&default.to_string()));
                 return Err(format!("in {owner}: in field {name}: its default {default} {problem}"));
             }
         }

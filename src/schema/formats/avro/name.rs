@@ -1,7 +1,7 @@
 //! Avro's names and namespaces, and the rules for which are valid.
 
 use super::model::Kind;
-use super::text::excerpt;
+use crate::schema::formats::quote;
 
 const MAX_NAME_BYTES: usize = 1024;
 
@@ -17,7 +17,7 @@ impl Name {
         let (namespace, simple) = name.rsplit_once('.').unwrap_or((namespace, name));
         check_length(simple, "name")?;
         if namespace.len() + 1 + simple.len() > MAX_NAME_BYTES {
-            return Err(format!("the full name of {} is over {MAX_NAME_BYTES} bytes", excerpt(name)));
+            return Err(format!("the full name of {} is over {MAX_NAME_BYTES} bytes", quote(name)));
         }
         let full = if namespace.is_empty() { simple.into() } else { format!("{namespace}.{simple}") };
         Ok(Self { simple_at: full.len() - simple.len(), full })
@@ -65,7 +65,7 @@ pub(super) fn check_length(name: &str, what: &str) -> Result<(), String> {
     match name.len() {
         0 => Err(format!("the {what} \"\" is empty")),
         1..=MAX_NAME_BYTES => Ok(()),
-        _ => Err(format!("the {what} {} is over {MAX_NAME_BYTES} bytes", excerpt(name))),
+        _ => Err(format!("the {what} {} is over {MAX_NAME_BYTES} bytes", quote(name))),
     }
 }
 
@@ -76,5 +76,5 @@ pub(super) fn flaw(name: &str, what: &str) -> Option<String> {
         None if name.starts_with(|first: char| first.is_ascii_digit()) => "starts with a digit".into(),
         None => return None,
     };
-    Some(format!("the {what} {} {flaw}", excerpt(name)))
+    Some(format!("the {what} {} {flaw}", quote(name)))
 }

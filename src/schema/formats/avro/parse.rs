@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use super::model::{Enum, Field, Id, Kind, NamedSchema, Properties, Record, Type, Types};
 use super::name::{self, Name};
-use super::text::{self, excerpt};
+use super::text;
+use crate::schema::formats::quote;
 
 /// Each name inherits its namespace, so a short text can stand for long names.
 const MAX_BYTES_OF_ALL_NAMES: usize = 16 << 20;
@@ -33,7 +34,7 @@ impl Parser {
         let first = self.types.next_id();
         let root = self.parse_type(&text::read(text)?, "")?;
         match self.types.since(first).iter().find(|used| matches!(used.kind, Kind::Undefined)) {
-            Some(used) => Err(format!("the type {} is not defined", excerpt(used.full_name()))),
+            Some(used) => Err(format!("the type {} is not defined", quote(used.full_name()))),
             None => Ok(root),
         }
     }
@@ -72,7 +73,7 @@ impl Parser {
                 return Err("a union may not hold another union".into());
             }
             if !seen.insert(branch.full_name()) {
-                return Err(format!("the union holds {} twice", excerpt(branch.full_name())));
+                return Err(format!("the union holds {} twice", quote(branch.full_name())));
             }
         }
         Ok(self.types.add(Type::plain(Kind::Union(branches))))
@@ -102,7 +103,7 @@ impl Parser {
             return Ok(self.types.add(Type::plain(primitive)));
         }
         if written.starts_with('.') {
-            return Err(format!("the type {} is not defined", excerpt(written)));
+            return Err(format!("the type {} is not defined", quote(written)));
         }
         let name = self.name(written, namespace)?;
         let known = |name: &str| self.by_name.get(name).copied();
@@ -228,7 +229,7 @@ impl Parser {
         }
         match string(object, "default") {
             Some(default) if !symbols.contains(default) => {
-                Err(format!("its default {} is not one of its symbols", excerpt(default)))
+                Err(format!("its default {} is not one of its symbols", quote(default)))
             }
             default => Ok(Kind::Enum(Box::new(Enum { symbols, default: default.map(Into::into) }))),
         }
@@ -250,7 +251,7 @@ fn quoted_number(text: &str) -> Result<Value, String> {
         special @ ("NaN" | "Infinity" | "-Infinity") => Ok(special.into()),
         digits => match digits.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(digits).parse::<f64>() {
             Ok(number) if number.is_finite() => Ok(number.into()),
-            _ => Err(format!("its default {} is not a number", excerpt(text))),
+            _ => Err(format!("its default {} is not a number", quote(text))),
         },
     }
 }

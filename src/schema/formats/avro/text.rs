@@ -6,7 +6,6 @@ use serde::Serialize;
 use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 use serde_json::{Serializer, Value};
 
-pub(super) use crate::schema::formats::quote as excerpt;
 use crate::schema::formats::value;
 
 /// The deepest nesting of arrays and objects that serde_json reads.

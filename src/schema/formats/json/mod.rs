@@ -48,7 +48,8 @@ impl Schema {
         }
         let graph = Graph::build(&Documents::index(&document, &imported)?)?;
         let title = document["title"].as_str().map(str::to_owned);
-        // Only `document` takes an object that has a name twice, where the last counts.
+        // `Json` keeps each number's digits, but refuses an object that has a name twice. Such a schema is printed from
+        // `document`, in which the last of the two counts.
         let exact =
             Json::parse(text.trim_start_matches('\u{feff}')).or_else(|_| Json::parse(&document.to_string()));
         let exact = exact.map_err(|why| InvalidSchema(format!("the schema {why}")))?;

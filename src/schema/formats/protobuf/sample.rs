@@ -38,7 +38,8 @@ fn of_field<'p>(pool: &'p Pool, field: &'p Field, path: &mut Path<&'p str>) -> O
     }
     let value = match field.kind {
         Kind::Message(at) => sample(pool, &pool.messages[at], path),
-        // The name only counts the value, since no message has it.
+        // Entering the path counts the value towards the sample's size. No message has the empty name, so it is never
+        // taken for a cycle.
         Kind::Enum(at) => path.enter("", |_| Some(pool.enums[at].names.iter().min()?.1.as_str().into())),
         Kind::Scalar(scalar) => path.enter("", |_| {
             Some(match scalar {

@@ -7,6 +7,7 @@ use rustls::pki_types::ServerName;
 use x509_parser::extensions::GeneralName;
 
 use super::certificate::Certificate;
+use crate::security::tls::der;
 
 /// As in Java, the common name counts if no alternative name is a host's name, and never for an address. A certificate
 /// of version 1 has no other name.
@@ -18,7 +19,7 @@ pub(super) fn check_host(
     for name in alternative_names(certificate) {
         match name {
             GeneralName::DNSName(pattern) => patterns.push(*pattern),
-            GeneralName::IPAddress(octets) => addresses.extend(address(octets)),
+            GeneralName::IPAddress(octets) => addresses.extend(der::ip_address(octets)),
             _ => {}
         }
     }
@@ -59,11 +60,6 @@ pub(super) fn alternative_names<'a>(certificate: &'a Certificate<'a>) -> &'a [Ge
 /// Returns the subject's common name, or the most specific one if it has several.
 pub(super) fn common_name<'a>(certificate: &'a Certificate<'a>) -> Option<&'a str> {
     certificate.subject().iter_common_name().last()?.as_str().ok()
-}
-
-fn address(octets: &[u8]) -> Option<IpAddr> {
-    let version_4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
-    version_4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()
 }
 
 pub(super) fn octets(address: IpAddr) -> Vec<u8> {

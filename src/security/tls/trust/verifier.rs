@@ -77,7 +77,7 @@ impl ClientCertVerifier for ClientVerifier {
     }
 }
 
-/// Checks a broker's certificate, for the tools.
+/// Checks a server's certificate, for the tools, for peers and for an OAuth issuer's keys.
 #[derive(Debug)]
 pub(in crate::security::tls) struct ServerVerifier {
     pub trusted: TrustStore,
