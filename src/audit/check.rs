@@ -129,8 +129,9 @@ impl<'a> Matched<'a> {
     }
 
     fn certain_pairs(mut self) -> impl Iterator<Item = Pair<'a>> {
-        let is_one_partition =
-            |records: &[Placed<'_>]| records.windows(2).all(|two| two[0].lane() == two[1].lane());
+        let is_one_partition = |records: &[Placed<'_>]| {
+            records.windows(2).all(|two| two[0].topic_partition() == two[1].topic_partition())
+        };
         if self.inputs.len() == 1 {
             self.outputs.sort_by_key(|output| output.entry.stored_at);
         } else if self.inputs.len() == self.outputs.len()
@@ -148,10 +149,11 @@ impl<'a> Matched<'a> {
 
 /// Kafka orders records only within a partition, so only those that share both an input and an output partition count.
 fn check_order(pairs: &mut [Pair<'_>], report: &mut Report) {
-    pairs.sort_by_key(|pair| (pair.output.lane(), pair.output.entry.offset));
+    pairs.sort_by_key(|pair| (pair.output.topic_partition(), pair.output.entry.offset));
     let mut furthest = HashMap::new();
     for pair in &*pairs {
-        let ahead: &mut &Pair<'_> = furthest.entry((pair.input.lane(), pair.output.lane())).or_insert(pair);
+        let ahead: &mut &Pair<'_> =
+            furthest.entry((pair.input.topic_partition(), pair.output.topic_partition())).or_insert(pair);
         if pair.input.entry.offset >= ahead.input.entry.offset {
             *ahead = pair;
             continue;
@@ -199,7 +201,7 @@ fn check_commits(pairs: &[Pair<'_>], input: &TopicLedger, groups: &[String], rep
 }
 
 impl<'a> Placed<'a> {
-    fn lane(&self) -> (&'a str, i32) {
+    fn topic_partition(&self) -> (&'a str, i32) {
         (self.topic, self.entry.partition)
     }
 

@@ -35,6 +35,10 @@ pub(super) fn require(action: impl ValueEnum, given: bool, what: &str) -> ToolRe
     if given { Ok(()) } else { Err(ToolError::Usage(format!("{} needs {what}", flag_of(&action)))) }
 }
 
+pub(super) fn usage(why: impl Into<String>) -> ToolError {
+    ToolError::Usage(why.into())
+}
+
 fn flag_of(action: &impl ValueEnum) -> String {
     action.to_possible_value().map(|value| format!("--{}", value.get_name())).unwrap_or_default()
 }

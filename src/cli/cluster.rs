@@ -11,7 +11,8 @@ use crate::config::{CommandConfig, Overrides};
 use crate::http_client::Url;
 use crate::security::tls::client_config;
 
-const URL_VARIABLE: &str = "OTTLA_REGISTRY_URL";
+/// Tells the tools where the schema registry is. `ottla run` sets it.
+pub(super) const REGISTRY_VARIABLE: &str = "OTTLA_REGISTRY_URL";
 /// Confluent's serializers put this before the names of their client's settings.
 const PREFIX: &str = "schema.registry.";
 
@@ -41,7 +42,7 @@ impl Cluster {
     fn registry_settings(&self, properties: &Overrides) -> ToolResult<Option<RegistrySettings>> {
         let sources = [
             ("--schema-registry", self.schema_registry.clone()),
-            (URL_VARIABLE, std::env::var(URL_VARIABLE).ok().filter(|url| !url.trim().is_empty())),
+            (REGISTRY_VARIABLE, std::env::var(REGISTRY_VARIABLE).ok().filter(|url| !url.trim().is_empty())),
             ("schema.registry.url", properties.get("schema.registry.url").cloned()),
         ];
         let url = match sources.into_iter().find_map(|(source, url)| Some((source, url?))) {

@@ -53,7 +53,7 @@ impl Dump {
         let bar = if io::stdout().is_terminal() { ProgressBar::hidden() } else { progress_bar(0) };
         bar.set_message("Dumping");
         let mut output = Output::new();
-        let mut write = |line: &str| output.write(line.as_bytes()).and_then(|()| output.write(b"\n"));
+        let mut write = |line: &str| output.write_json_line(line);
         let dumped = fixture::dump(&mut client, registry, &selection, &bar, &mut write);
         output.finish(dumped)
     }

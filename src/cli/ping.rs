@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::print::{report, say};
+use super::print::{say, status_of};
 use super::target::Bootstrap;
 use crate::client::{ApiError, Connection, Settings, ToolError, ToolResult};
 use crate::protocol::messages::{DescribeClusterRequest, MetadataRequest};
@@ -28,7 +28,7 @@ pub(super) struct Ping {
 
 impl Ping {
     pub fn run(self) -> ExitCode {
-        self.ping().map_or_else(report, |()| ExitCode::SUCCESS)
+        status_of(self.ping())
     }
 
     fn ping(&self) -> ToolResult {

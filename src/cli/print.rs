@@ -38,10 +38,26 @@ pub(super) fn warn(line: impl AsRef<str>) {
 pub(super) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
-        let reorders = matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if letter.is_control() || reorders { safe.extend(letter.escape_default()) } else { safe.push(letter) }
+        if controls_terminal(letter) { safe.extend(letter.escape_default()) } else { safe.push(letter) }
     }
     safe
+}
+
+/// Like [`printable`], for JSON without whitespace between its tokens. It uses JSON's escapes, which keep the value.
+pub(super) fn printable_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for letter in json.chars() {
+        if controls_terminal(letter) {
+            safe.push_str(&format!("\\u{:04x}", u32::from(letter)));
+        } else {
+            safe.push(letter);
+        }
+    }
+    safe
+}
+
+fn controls_terminal(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[derive(Clone, Copy)]
@@ -99,4 +115,14 @@ pub(super) fn status_of(outcome: ToolResult) -> ExitCode {
 pub(super) fn report(failure: ToolError) -> ExitCode {
     warn(format!("ottla: {failure}"));
     ExitCode::FAILURE
+}
+
+#[test]
+fn json_for_a_terminal_keeps_its_value_and_has_no_control_character() {
+    let value = serde_json::json!({"é\u{7f}": "\\\u{9b}2J\u{202e}\n"});
+
+    let safe = printable_json(&value.to_string());
+
+    assert_eq!(safe, r#"{"é\u007f":"\\\u009b2J\u202e\n"}"#);
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&safe).unwrap(), value);
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::cluster::{registry_settings, tls_of};
-use super::print::{printable, say, warn};
+use super::print::{say, warn};
+use super::target::properties_in;
 use crate::client::{RegistryClient, Settings, ToolError, ToolResult, copy_schemas};
-use crate::config::{Overrides, read_properties};
+use crate::config::Overrides;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,7 +52,7 @@ impl Schemas {
         let (mut from, mut to) = (open("--from", &from, from_config)?, open("--to", &to, to_config)?);
         let summary = copy_schemas(&mut from, &mut to).map_err(ToolError::Impossible)?;
         for note in &summary.notes {
-            warn(format!("ottla: {}", printable(note)));
+            warn(format!("ottla: {note}"));
         }
         say(format!(
             "Copied {} version(s) and {} config(s). {} version(s) were there already.",
@@ -63,8 +64,6 @@ impl Schemas {
 
 fn open(option: &str, url: &str, file: Option<PathBuf>) -> ToolResult<RegistryClient> {
     let url = url.parse().map_err(|why| ToolError::Usage(format!("{option}: {why}")))?;
-    let properties = file.as_deref().map(read_properties).transpose();
-    let properties = properties.map_err(|error| ToolError::Usage(error.to_string()))?.unwrap_or_default();
-    let settings = registry_settings(None, &properties)?;
+    let settings = registry_settings(None, &properties_in(file.as_deref())?)?;
     RegistryClient::at(url, settings, Settings::default().request_timeout, || tls_of(Overrides::new()))
 }

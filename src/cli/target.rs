@@ -1,6 +1,6 @@
 //! The options that say which cluster a tool speaks to, and how.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -55,8 +55,7 @@ impl Bootstrap {
     }
 
     fn properties(&self) -> ToolResult<Overrides> {
-        let properties = self.command_config.as_deref().map(read_properties).transpose();
-        Ok(properties.map_err(|error| ToolError::Usage(error.to_string()))?.unwrap_or_default())
+        properties_in(self.command_config.as_deref())
     }
 
     /// Like [`Self::resolve`], with these client settings in place of the file's.
@@ -83,6 +82,12 @@ impl Bootstrap {
         let settings = Settings { client_id, tls, login, ..usual };
         Ok((addresses, settings.with_timeout(file.timeout_ms)))
     }
+}
+
+/// Reads the properties file that an option names. Without the option, there are no properties.
+pub(super) fn properties_in(file: Option<&Path>) -> ToolResult<Overrides> {
+    let Some(path) = file else { return Ok(Overrides::new()) };
+    read_properties(path).map_err(|error| ToolError::Usage(error.to_string()))
 }
 
 /// An empty variable counts as unset, as the broker's own variables do.

@@ -1,14 +1,13 @@
 //! Reads and changes the settings of topics, brokers, groups and the other things that Kafka calls config resources.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{ApiError, Client, Connection, ToolError, ToolResult};
 use crate::protocol::messages::describe_configs_request::DescribeConfigsResource;
 use crate::protocol::messages::describe_configs_response::DescribeConfigsResourceResult;
 use crate::protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
-use crate::protocol::messages::list_groups_response::ListedGroup;
 use crate::protocol::messages::{
-    DescribeConfigsRequest, IncrementalAlterConfigsRequest, ListConfigResourcesRequest, ListGroupsRequest,
+    DescribeConfigsRequest, IncrementalAlterConfigsRequest, ListConfigResourcesRequest,
 };
 use crate::protocol::{ResponseError, own};
 
@@ -87,19 +86,6 @@ impl Client {
         let response = self.bootstrap.call(&request)?;
         ApiError::check(response.error_code, None)?;
         Ok(response.config_resources.iter().map(|resource| resource.resource_name.to_string()).collect())
-    }
-
-    /// Lists the groups of every type. It asks every broker, because each knows only the groups that it coordinates.
-    pub fn groups(&mut self) -> ToolResult<BTreeMap<String, ListedGroup>> {
-        self.retry(|client| {
-            let mut groups = BTreeMap::new();
-            for id in client.broker_ids()? {
-                let response = client.broker(id)?.call(&ListGroupsRequest::default())?;
-                ApiError::check(response.error_code, None)?;
-                groups.extend(response.groups.into_iter().map(|group| (group.group_id.to_string(), group)));
-            }
-            Ok(groups)
-        })
     }
 
     /// One broker's settings are known to that broker alone. Any broker answers for the rest.

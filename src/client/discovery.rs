@@ -82,7 +82,7 @@ impl Client {
         // This is a tool's first request. A broker that hangs up on it time after time wants a login, which is reported
         // at once.
         let mut hang_ups = 0;
-        let response = self.persist(|client| {
+        let response = self.retry_reconnecting(|client| {
             let response = client.bootstrap.call(&request).map_err(|error| {
                 hang_ups += 1;
                 if hang_ups < MAX_HANG_UPS { error } else { ToolError::Impossible(error.to_string()) }

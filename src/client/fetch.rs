@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 
-use super::{ApiError, Client, EARLIEST, LATEST, Offsets, ToolError, ToolResult, TopicPartition, by_topic};
-use crate::clock::Timestamp;
+use super::{ApiError, Client, EARLIEST, LATEST, ToolError, ToolResult, TopicPartition, by_topic};
 use crate::protocol::messages::FetchRequest;
 use crate::protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use crate::protocol::messages::fetch_response::PartitionData;
@@ -61,7 +60,7 @@ impl Fetcher {
             return Ok(ControlFlow::Continue(()));
         }
         let wait = if self.is_busy { Duration::ZERO } else { wait };
-        let fetched = client.persist(|client| match self.fetch(client, wait) {
+        let fetched = client.retry_reconnecting(|client| match self.fetch(client, wait) {
             Err(ToolError::Refused(refusal))
                 if self.is_member && refusal.error == ResponseError::NotLeaderOrFollower =>
             {
@@ -189,18 +188,4 @@ fn read(
         cursor.next = cursor.next.max(cursor.end.map_or(after, |end| after.min(end)));
     }
     Ok(ControlFlow::Continue(()))
-}
-
-impl Client {
-    /// Returns the `EARLIEST` or the `LATEST` offset of every one of these partitions. It waits for any that has no
-    /// leader.
-    pub fn bounds(&mut self, partitions: &BTreeSet<TopicPartition>, which: Timestamp) -> ToolResult<Offsets> {
-        self.persist(|client| {
-            let offsets = client.offsets_at(partitions, which)?;
-            if offsets.len() < partitions.len() {
-                return Err(ApiError::from(ResponseError::LeaderNotAvailable).into());
-            }
-            Ok(offsets)
-        })
-    }
 }

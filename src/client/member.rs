@@ -49,7 +49,7 @@ impl Member {
     }
 
     /// Sends a heartbeat if one is due, and returns the partitions that the member now holds.
-    pub fn stay(
+    pub fn heartbeat_if_due(
         &mut self,
         client: &mut Client,
         topics: &BTreeMap<Uuid, TopicName>,
@@ -78,7 +78,7 @@ impl Member {
             .with_rebalance_timeout_ms(REBALANCE_TIMEOUT_MS)
             .with_subscribed_topic_names(Some(topics.values().cloned().collect()))
             .with_topic_partitions(Some(held.collect()));
-        let answered = client.persist(|client| {
+        let answered = client.retry_reconnecting(|client| {
             let response = client.call_coordinator(&self.group, &request)?;
             ApiError::check(response.error_code, response.error_message.as_ref())?;
             Ok(response)
@@ -107,7 +107,8 @@ impl Member {
 
     /// Returns whether the offsets were committed. They are not if the group has moved on without this member.
     pub fn commit(&mut self, client: &mut Client, offsets: &Offsets) -> ToolResult<bool> {
-        match client.persist(|client| client.commit_as(&self.group, &self.id, self.epoch, offsets)) {
+        match client.retry_reconnecting(|client| client.commit_as(&self.group, &self.id, self.epoch, offsets))
+        {
             Err(error) if is_fenced(&error) => {
                 self.next_heartbeat = None;
                 Ok(false)

@@ -5,7 +5,6 @@ use std::fmt;
 
 use super::{ApiError, Client, ToolResult};
 use crate::clock::Timestamp;
-use crate::protocol::messages::list_groups_response::ListedGroup;
 use crate::protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use crate::protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -100,6 +99,18 @@ impl Client {
         })
     }
 
+    /// Returns the `EARLIEST` or the `LATEST` offset of every one of these partitions. It waits for any that has no
+    /// leader.
+    pub fn bounds(&mut self, partitions: &BTreeSet<TopicPartition>, which: Timestamp) -> ToolResult<Offsets> {
+        self.retry_reconnecting(|client| {
+            let offsets = client.offsets_at(partitions, which)?;
+            if offsets.len() < partitions.len() {
+                return Err(ApiError::from(ResponseError::LeaderNotAvailable).into());
+            }
+            Ok(offsets)
+        })
+    }
+
     fn list_offsets(
         &mut self,
         leader: i32,
@@ -123,13 +134,6 @@ impl Client {
             }
         }
         Ok(offsets)
-    }
-
-    /// Lists the consumer groups. It leaves out share and streams groups, and those of other protocols such as Connect's.
-    pub fn consumer_groups(&mut self) -> ToolResult<BTreeMap<String, ListedGroup>> {
-        let mut groups = self.groups()?;
-        groups.retain(|_, group| matches!(group.protocol_type.as_str(), "" | "consumer"));
-        Ok(groups)
     }
 
     pub fn committed(&mut self, group: &str) -> ToolResult<BTreeMap<TopicPartition, CommittedOffset>> {

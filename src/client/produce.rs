@@ -31,17 +31,17 @@ impl Sender {
         batch: Batch,
     ) -> ToolResult<Offset> {
         if self.waits_for_leader_only {
-            return client.persist(|client| client.produce(partition, &batch, 1));
+            return client.retry_reconnecting(|client| client.produce(partition, &batch, 1));
         }
         let is_new_producer = self.producer.is_none();
         let producer = match self.producer {
             Some(producer) => producer,
-            None => *self.producer.insert(client.persist(Client::new_producer)?),
+            None => *self.producer.insert(client.retry_reconnecting(Client::new_producer)?),
         };
         let sequence = self.next_sequences.get(partition).copied().unwrap_or(0);
         let batch = batch.sent_by(producer, sequence);
         let mut attempts = 0;
-        let outcome = client.persist(|client| {
+        let outcome = client.retry_reconnecting(|client| {
             attempts += 1;
             client.produce(partition, &batch, -1)
         });

@@ -73,7 +73,7 @@ impl From<RequestError> for String {
 /// A schema as any of the registry's routes shows it.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Shown {
+struct SchemaResponse {
     subject: Option<String>,
     id: Option<i32>,
     guid: Option<String>,
@@ -88,7 +88,7 @@ struct Shown {
     rule_set: Option<RuleSet>,
 }
 
-impl Shown {
+impl SchemaResponse {
     fn into_version(self) -> SubjectVersion {
         SubjectVersion {
             version: self.version,
@@ -108,7 +108,7 @@ impl Shown {
 
 /// One of the subjects that have a schema, with the number of that version.
 #[derive(Deserialize)]
-pub(crate) struct Use {
+pub(crate) struct SchemaUse {
     pub subject: String,
     pub version: i32,
 }
@@ -144,10 +144,10 @@ impl RegistryClient {
         let mut found = None;
         for part in [Part::Value, Part::Key] {
             let path = format!("/subjects/{}/versions/latest", escape(&part.subject(&topic)));
-            found = match self.get::<Shown>(&path) {
+            found = match self.get::<SchemaResponse>(&path) {
                 // A caller may have the right to read a schema by its id, but none to the topic's own subjects.
                 Err(error) if error.is_forbidden() => None,
-                answer => answer?.and_then(|shown| shown.subject),
+                answer => answer?.and_then(|response| response.subject),
             };
             if found.is_some() {
                 break;
@@ -184,10 +184,10 @@ impl RegistryClient {
     pub(super) fn in_context_of(&mut self, subject: &str, id: i32) -> Result<Option<Definition>, String> {
         Ok(self
             .get_schema(&path_of_id(context_of(subject), id))?
-            .map(|shown| shown.into_version().definition))
+            .map(|response| response.into_version().definition))
     }
 
-    pub fn uses_of(&mut self, id: i32) -> Result<Vec<Use>, String> {
+    pub fn uses_of(&mut self, id: i32) -> Result<Vec<SchemaUse>, String> {
         Ok(self.get(&format!("/schemas/ids/{id}/versions?deleted=true"))?.unwrap_or_default())
     }
 
@@ -235,7 +235,7 @@ impl RegistryClient {
         let path = format!("/subjects/{}", escape(subject));
         let _: IgnoredAny = self.call(&Method::POST, &format!("{path}/versions"), &body)?;
         // Confluent's registry before 8.0 answers a registration with the id alone.
-        Ok(self.call::<Shown>(&Method::POST, &path, &body)?.into_version())
+        Ok(self.call::<SchemaResponse>(&Method::POST, &path, &body)?.into_version())
     }
 
     pub fn delete_version(&mut self, subject: &str, version: i32) -> Result<(), String> {
@@ -252,11 +252,13 @@ impl RegistryClient {
             return Ok(known.clone());
         }
         let found = match id {
-            SchemaId::Id(id) => self.get_schema(&path_of_id(&key.0, id))?.map(|shown| (id, shown)),
+            SchemaId::Id(id) => self.get_schema(&path_of_id(&key.0, id))?.map(|response| (id, response)),
             SchemaId::Guid(guid) => self.get_by_guid(guid)?,
         };
         let found = match found {
-            Some((id, shown)) => Some(FoundSchema { id: Some(id), schema: self.compile(&key.0, id, shown)? }),
+            Some((id, response)) => {
+                Some(FoundSchema { id: Some(id), schema: self.compile(&key.0, id, response)? })
+            }
             None => None,
         };
         if self.schemas.len() == MAX_CACHED_SCHEMAS {
@@ -266,54 +268,58 @@ impl RegistryClient {
         Ok(found)
     }
 
-    fn get_by_guid(&mut self, guid: Uuid) -> Result<Option<(i32, Shown)>, String> {
+    fn get_by_guid(&mut self, guid: Uuid) -> Result<Option<(i32, SchemaResponse)>, String> {
         #[derive(Deserialize)]
         struct ContextId {
             id: i32,
         }
-        let shown = match self.get_schema(&format!("/schemas/guids/{guid}")) {
+        let response = match self.get_schema(&format!("/schemas/guids/{guid}")) {
             // A registry from before GUIDs lacks the route.
             Err(RequestError { code: 404, .. }) | Ok(None) => return Ok(None),
-            Ok(Some(shown)) => shown,
+            Ok(Some(response)) => response,
             Err(error) => return Err(error.into()),
         };
-        if let Some(id) = shown.id {
-            return Ok(Some((id, shown)));
+        if let Some(id) = response.id {
+            return Ok(Some((id, response)));
         }
         let ids: Vec<ContextId> = self.get(&format!("/schemas/guids/{guid}/ids"))?.unwrap_or_default();
-        Ok(ids.first().map(|first| (first.id, shown)))
+        Ok(ids.first().map(|first| (first.id, response)))
     }
 
-    fn get_schema(&mut self, path: &str) -> Result<Option<Shown>, RequestError> {
-        self.get(path)?.map(|shown| self.with_true_message_indexes(path, shown)).transpose()
+    fn get_schema(&mut self, path: &str) -> Result<Option<SchemaResponse>, RequestError> {
+        self.get(path)?.map(|response| self.with_true_message_indexes(path, response)).transpose()
     }
 
     fn require_schema(&mut self, path: &str) -> Result<SubjectVersion, String> {
-        let shown = self.call(&Method::GET, path, "")?;
-        Ok(self.with_true_message_indexes(path, shown)?.into_version())
+        let response = self.call(&Method::GET, path, "")?;
+        Ok(self.with_true_message_indexes(path, response)?.into_version())
     }
 
     /// Replaces a Protobuf schema's text with its descriptor, if records name its messages by other indexes than the text
     /// gives them. That happens where ottla 0.1.0 stored the entry of a map as `map<K, V>`.
-    fn with_true_message_indexes(&mut self, path: &str, mut shown: Shown) -> Result<Shown, RequestError> {
-        if shown.schema_type != Format::Protobuf || !shown.schema.contains("map<") {
-            return Ok(shown);
+    fn with_true_message_indexes(
+        &mut self,
+        path: &str,
+        mut response: SchemaResponse,
+    ) -> Result<SchemaResponse, RequestError> {
+        if response.schema_type != Format::Protobuf || !response.schema.contains("map<") {
+            return Ok(response);
         }
         let separator = if path.contains('?') { '&' } else { '?' };
-        match self.call::<Shown>(&Method::GET, &format!("{path}{separator}format=serialized"), "") {
-            Ok(other) if has_other_message_indexes(&shown.schema, &other.schema) => {
-                shown.schema = other.schema
+        match self.call::<SchemaResponse>(&Method::GET, &format!("{path}{separator}format=serialized"), "") {
+            Ok(other) if has_other_message_indexes(&response.schema, &other.schema) => {
+                response.schema = other.schema
             }
             Err(unanswered @ RequestError { code: 0, .. }) => return Err(unanswered),
             // Not every registry can make a descriptor.
             _ => {}
         }
-        Ok(shown)
+        Ok(response)
     }
 
-    fn compile(&mut self, context: &str, id: i32, shown: Shown) -> Result<Arc<Schema>, String> {
+    fn compile(&mut self, context: &str, id: i32, response: SchemaResponse) -> Result<Arc<Schema>, String> {
         let fetch = |to: &Reference| Ok(self.version(&qualify(context, &to.subject), to.version)?.definition);
-        let compiled = shown.into_version().definition.compile(fetch);
+        let compiled = response.into_version().definition.compile(fetch);
         compiled.map(Arc::new).map_err(|why| format!("cannot use schema {id}: {why}"))
     }
 
@@ -419,10 +425,10 @@ impl SchemaSource for RegistryClient {
         }
         let path = format!("/subjects/{}/versions/latest", escape(subject));
         let latest = match self.get_schema(&path).map_err(|error| SourceError(error.message))? {
-            Some(shown) => {
-                let id = shown.id.unwrap_or_default();
-                let context = context_of(shown.subject.as_deref().unwrap_or(subject)).to_owned();
-                Some((id, self.compile(&context, id, shown).map_err(SourceError)?))
+            Some(response) => {
+                let id = response.id.unwrap_or_default();
+                let context = context_of(response.subject.as_deref().unwrap_or(subject)).to_owned();
+                Some((id, self.compile(&context, id, response).map_err(SourceError)?))
             }
             None => None,
         };

@@ -30,15 +30,7 @@ impl Stream {
         clock: Clock,
     ) -> io::Result<Self> {
         let host = if address.host.is_empty() { "localhost" } else { &address.host };
-        let candidates = Vec::from_iter((host, address.port).to_socket_addrs()?);
-        let mut socket: io::Result<TcpStream> = Err(ErrorKind::AddrNotAvailable.into());
-        for (tried, candidate) in candidates.iter().enumerate() {
-            let share = time_left(deadline, &clock)? / (candidates.len() - tried) as u32;
-            if socket.is_err() {
-                socket = TcpStream::connect_timeout(candidate, share);
-            }
-        }
-        let socket = socket?;
+        let socket = connect(host, address.port, deadline, &clock)?;
         socket.set_nodelay(true)?;
         let session = |config: &Arc<ClientConfig>| {
             let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
@@ -55,6 +47,20 @@ impl Stream {
             None => exchange(&mut socket, frame),
         }
     }
+}
+
+/// Tries the host's addresses in turn, and gives each an equal share of the time that is left.
+fn connect(host: &str, port: u16, deadline: Instant, clock: &Clock) -> io::Result<TcpStream> {
+    let candidates = Vec::from_iter((host, port).to_socket_addrs()?);
+    let mut last_error = ErrorKind::AddrNotAvailable.into();
+    for (tried, candidate) in candidates.iter().enumerate() {
+        let share = time_left(deadline, clock)? / (candidates.len() - tried) as u32;
+        match TcpStream::connect_timeout(candidate, share) {
+            Ok(socket) => return Ok(socket),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
 }
 
 /// Sends a frame and reads the response. The buffer grows as bytes arrive, so that a false size allocates nothing.

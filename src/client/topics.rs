@@ -19,7 +19,7 @@ pub(crate) struct TopicSettings {
 impl Client {
     /// Returns `None` if there is no such topic.
     pub fn partition_count(&mut self, topic: &str) -> ToolResult<Option<usize>> {
-        self.persist(|client| {
+        self.retry_reconnecting(|client| {
             let found = client.metadata(Some(&[topic]))?.topics.pop();
             let found = found.ok_or_else(|| ToolError::missing_from_response(topic))?;
             if found.error_code == ResponseError::UnknownTopicOrPartition.code() {
@@ -35,7 +35,7 @@ impl Client {
         let wanted = MetadataRequestTopic::default().with_name(Some(own(topic).into()));
         let request =
             MetadataRequest::default().with_topics(Some(vec![wanted])).with_allow_auto_topic_creation(true);
-        self.persist(|client| client.bootstrap.call(&request).map(drop))
+        self.retry_reconnecting(|client| client.bootstrap.call(&request).map(drop))
     }
 
     /// Returns false only if a broker says that `auto.create.topics.enable` is off. Not every user may ask.
@@ -48,7 +48,9 @@ impl Client {
 
     pub fn topic_settings(&mut self, topic: &str) -> ToolResult<TopicSettings> {
         let mut settings = TopicSettings::default();
-        for setting in self.persist(|client| client.resource_settings(ResourceType::Topic, topic))? {
+        for setting in
+            self.retry_reconnecting(|client| client.resource_settings(ResourceType::Topic, topic))?
+        {
             let Some(value) = setting.value else { continue };
             if setting.config_source == Source::Topic as i8 {
                 settings.own.insert(setting.name.to_string(), value.to_string());
@@ -109,6 +111,8 @@ impl Client {
     /// Sets these settings, and leaves the topic's others as they are.
     pub fn configure_topic(&mut self, topic: &str, settings: &Overrides, validate_only: bool) -> ToolResult {
         let changes = || settings.iter().map(|(name, value)| (name.as_str(), Some(value.as_str())));
-        self.persist(|client| client.change_settings(ResourceType::Topic, topic, changes(), validate_only))
+        self.retry_reconnecting(|client| {
+            client.change_settings(ResourceType::Topic, topic, changes(), validate_only)
+        })
     }
 }

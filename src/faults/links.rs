@@ -27,12 +27,16 @@ enum Crash {
     Restarting,
 }
 
+fn in_order([one, other]: [i32; 2]) -> [i32; 2] {
+    [one.min(other), one.max(other)]
+}
+
 impl State {
     fn is_open(&self, [one, other]: [i32; 2]) -> bool {
         let is_between_brokers = one != CONTROLLER_ID && other != CONTROLLER_ID;
         let is_closed_at =
             |id| self.paused.contains(&id) || is_between_brokers && self.crash == Some(Crash::Doomed(id));
-        !self.cut.contains(&[one.min(other), one.max(other)]) && !is_closed_at(one) && !is_closed_at(other)
+        !self.cut.contains(&in_order([one, other])) && !is_closed_at(one) && !is_closed_at(other)
     }
 }
 
@@ -45,14 +49,14 @@ impl Links {
         self.wait_for(|state| state.is_open(ends)).await;
     }
 
-    pub fn set_cut(&self, [one, other]: [i32; 2], is_cut: bool) {
-        let ends = [one.min(other), one.max(other)];
+    pub fn set_cut(&self, ends: [i32; 2], is_cut: bool) {
+        let ends = in_order(ends);
         self.0
             .send_if_modified(|state| if is_cut { state.cut.insert(ends) } else { state.cut.remove(&ends) });
     }
 
-    pub fn is_cut(&self, [one, other]: [i32; 2]) -> bool {
-        self.0.borrow().cut.contains(&[one.min(other), one.max(other)])
+    pub fn is_cut(&self, ends: [i32; 2]) -> bool {
+        self.0.borrow().cut.contains(&in_order(ends))
     }
 
     pub fn cut(&self) -> Vec<[i32; 2]> {

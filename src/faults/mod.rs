@@ -105,8 +105,8 @@ impl Entry {
     }
 
     /// Counts the request if it matches, and returns whether the rule's `after` has passed.
-    fn is_due_for(&mut self, facts: &RequestInfo<'_>) -> bool {
-        let matches = self.is_live() && self.status.rule.filter.matches(facts);
+    fn is_due_for(&mut self, request: &RequestInfo<'_>) -> bool {
+        let matches = self.is_live() && self.status.rule.filter.matches(request);
         self.matches += u64::from(matches);
         matches && self.matches > self.status.rule.after
     }
@@ -131,15 +131,16 @@ impl Faults {
     }
 
     /// Returns the fault that a request meets, if any, and counts the hit.
-    pub fn fire(&self, facts: &RequestInfo<'_>, now: Instant) -> Option<Fault> {
+    pub fn fire(&self, request: &RequestInfo<'_>, now: Instant) -> Option<Fault> {
         let mut by_rule = None;
         // Every rule counts the request, also those behind the one that fires.
         for entry in &mut self.table.lock().entries {
-            if entry.is_due_for(facts) && by_rule.is_none() {
+            if entry.is_due_for(request) && by_rule.is_none() {
                 by_rule = entry.fire();
             }
         }
-        by_rule.or_else(|| Some(Fault { rule: self.chaos.as_ref()?.lock().fire(facts, now)?, source: None }))
+        by_rule
+            .or_else(|| Some(Fault { rule: self.chaos.as_ref()?.lock().fire(request, now)?, source: None }))
     }
 
     /// The faults of the chaos so far, in the order in which they struck.

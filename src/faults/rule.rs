@@ -102,13 +102,13 @@ pub(crate) struct RequestInfo<'a> {
 }
 
 impl Filter {
-    pub(super) fn matches(&self, facts: &RequestInfo<'_>) -> bool {
-        self.api_key.map_or(facts.api_key != REGISTRY_API_KEY, |key| key == facts.api_key)
-            && self.broker.is_none_or(|id| id == facts.broker)
-            && self.client_id.as_deref().is_none_or(|id| id == facts.client_id)
-            && self.group.as_ref().is_none_or(|group| facts.groups.contains(group))
+    pub(super) fn matches(&self, request: &RequestInfo<'_>) -> bool {
+        self.api_key.map_or(request.api_key != REGISTRY_API_KEY, |key| key == request.api_key)
+            && self.broker.is_none_or(|id| id == request.broker)
+            && self.client_id.as_deref().is_none_or(|id| id == request.client_id)
+            && self.group.as_ref().is_none_or(|group| request.groups.contains(group))
             && (!self.picks_partitions()
-                || facts.topics.iter().any(|(topic, index)| self.picks(topic, *index)))
+                || request.topics.iter().any(|(topic, index)| self.picks(topic, *index)))
     }
 
     pub fn picks_partitions(&self) -> bool {

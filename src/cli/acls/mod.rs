@@ -12,7 +12,7 @@ use clap::{Args, ValueEnum};
 
 use self::binding::{Bindings, Entry, Pattern, parse_principal};
 use self::selection::Selection;
-use super::action::select_action;
+use super::action::{select_action, usage};
 use super::print::{report, say, say_fields};
 use super::target::Target;
 use crate::client::{Client, ToolError, ToolResult};
@@ -173,8 +173,4 @@ fn confirm_removal(filter: &Pattern, entries: &BTreeSet<Entry>) -> ToolResult<bo
         Some(Ok(answer)) => Ok(answer.trim().eq_ignore_ascii_case("y")),
         _ => Err(usage("there is no answer on stdin: add --force to remove without asking")),
     }
-}
-
-fn usage(why: impl Into<String>) -> ToolError {
-    ToolError::Usage(why.into())
 }

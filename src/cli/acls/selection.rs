@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use clap::Args;
 
 use super::binding::{Bindings, Entry, Pattern, PatternType, java_name, parse_operation, parse_principal};
-use super::usage;
+use crate::cli::action::usage;
 use crate::cli::print::{joined, warn};
 use crate::client::ToolResult;
 use crate::security::Operation::{self, *};

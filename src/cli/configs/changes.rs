@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::usage;
+use crate::cli::action::usage;
+use crate::cli::target::properties_in;
 use crate::client::ToolResult;
-use crate::config::read_properties;
 
 const MALFORMED: &str = "Invalid entity config: all configs to be added must be in the format \"key=val\" or \
     \"key=[val1,val2]\" to group values which contain commas.";
@@ -17,10 +17,9 @@ pub(super) struct Changes {
 
 impl Changes {
     pub fn read(list: Option<&str>, file: Option<&Path>, deleted: &[String]) -> ToolResult<Self> {
-        let added = match (list, file) {
-            (Some(list), _) => parse_list(list)?,
-            (None, Some(path)) => read_properties(path).map_err(|error| usage(error.to_string()))?,
-            (None, None) => BTreeMap::new(),
+        let added = match list {
+            Some(list) => parse_list(list)?,
+            None => properties_in(file)?,
         };
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "$._-".contains(letter);
         if let Some(name) = added.keys().find(|name| !name.chars().all(is_plain)) {

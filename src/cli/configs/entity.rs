@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 
-use super::usage;
+use crate::cli::action::usage;
 use crate::client::{ResourceType, ToolResult};
 use crate::metadata::check_topic_name;
 

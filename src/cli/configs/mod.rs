@@ -13,7 +13,7 @@ use clap::{Args, ValueEnum};
 
 use self::changes::Changes;
 use self::entity::{Entity, EntityOptions, Kind};
-use super::action::{require, select_action};
+use super::action::{require, select_action, usage};
 use super::print::{report, say};
 use super::target::Target;
 use crate::client::{ToolError, ToolResult};
@@ -143,8 +143,4 @@ impl Configs {
 /// Users have SCRAM credentials. The default user has none, and nor has a pair of a user and a client.
 fn has_credentials(entities: &[Entity]) -> bool {
     matches!(entities, [Entity { kind: Kind::Users, name }] if name.as_deref() != Some(""))
-}
-
-fn usage(why: impl Into<String>) -> ToolError {
-    ToolError::Usage(why.into())
 }

@@ -2,7 +2,7 @@
 
 use super::changes::Changes;
 use super::entity::{Entity, Kind};
-use super::usage;
+use crate::cli::action::usage;
 use crate::cli::print::{joined, say};
 use crate::client::{ApiError, Client, ToolError, ToolResult};
 use crate::protocol::messages::alter_client_quotas_request::{self as alter, OpData};

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use super::changes::Changes;
-use super::usage;
+use crate::cli::action::usage;
 use crate::cli::print::{joined, say};
 use crate::client::{ApiError, Client, ToolError, ToolResult};
 use crate::protocol::messages::alter_user_scram_credentials_request::{

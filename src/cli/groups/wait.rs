@@ -41,11 +41,11 @@ impl Groups {
             ends: BTreeMap::new(),
             searches: BTreeMap::new(),
         };
-        client.persist(|client| wait.note_first_ends(client))?;
+        client.retry_reconnecting(|client| wait.note_first_ends(client))?;
         loop {
             let waited = client.clock().real_elapsed(began);
             let is_last = waited >= timeout;
-            let shortfall = client.persist(|client| wait.shortfall(client, is_last))?;
+            let shortfall = client.retry_reconnecting(|client| wait.shortfall(client, is_last))?;
             if shortfall.is_empty() {
                 say(format!("Group {group} has caught up."));
                 return Ok(());

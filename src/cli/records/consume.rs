@@ -14,6 +14,7 @@ use uuid::Uuid;
 use super::formatter::Formatter;
 use super::properties::Properties;
 use super::{Connect, interrupt};
+use crate::cli::action::usage;
 use crate::cli::output::Output;
 use crate::cli::print::warn;
 use crate::client::{
@@ -126,15 +127,11 @@ fn parse_start(text: &str) -> Result<Start, &'static str> {
     }
 }
 
-fn usage(why: &str) -> ToolError {
-    ToolError::Usage(why.into())
-}
-
 impl Consume {
     pub fn run(self) -> ToolResult {
         let formatter = self.formatter()?;
         let pattern = self.include.as_deref().map(whole_match).transpose();
-        let pattern = pattern.map_err(|error| usage(&format!("--include: {error}")))?;
+        let pattern = pattern.map_err(|error| usage(format!("--include: {error}")))?;
         let settings = self.connect.settings(&["auto.offset.reset", "group.id", "isolation.level"])?;
         let group = self.group.as_ref().or(settings.get("group.id"));
         if group.is_some() && self.partition.is_some() {
@@ -262,7 +259,7 @@ impl Job<'_> {
         let Some(member) = self.member.as_ref().filter(|_| self.fetcher.cursors.is_empty()) else {
             return Ok(self.fetcher.is_done());
         };
-        let committed = self.client.persist(|client| client.committed(member.group()))?;
+        let committed = self.client.retry_reconnecting(|client| client.committed(member.group()))?;
         Ok(self
             .ends
             .iter()
@@ -304,7 +301,7 @@ impl Job<'_> {
         let names = self.options.topic.as_deref().map(|topic| [topic]);
         let mut new = BTreeSet::new();
         for (name, topic) in
-            self.client.persist(|client| client.topics(names.as_ref().map(|names| &names[..])))?
+            self.client.retry_reconnecting(|client| client.topics(names.as_ref().map(|names| &names[..])))?
         {
             let is_left_out =
                 self.pattern.as_ref().is_some_and(|it| topic.is_internal || !it.is_match(&name));
@@ -341,7 +338,9 @@ impl Job<'_> {
     /// Gives the fetcher the partitions that the group has assigned to this member, or all if there is no group.
     fn take_partitions(&mut self) -> ToolResult {
         let held = match &mut self.member {
-            Some(member) if !self.topics.is_empty() => member.stay(&mut self.client, &self.topics)?,
+            Some(member) if !self.topics.is_empty() => {
+                member.heartbeat_if_due(&mut self.client, &self.topics)?
+            }
             _ => self.starts.keys().cloned().collect(),
         };
         let cursors = &mut self.fetcher.cursors;
@@ -350,7 +349,7 @@ impl Job<'_> {
             |partition: &TopicPartition| held.contains(partition) && !cursors.contains_key(partition);
         let new = Vec::from_iter(self.starts.iter().filter(|(partition, _)| is_new(partition)));
         if let Some(member) = self.member.as_ref().filter(|_| !new.is_empty()) {
-            let committed = self.client.persist(|client| client.committed(member.group()))?;
+            let committed = self.client.retry_reconnecting(|client| client.committed(member.group()))?;
             self.committed = committed.into_iter().map(|(partition, it)| (partition, it.offset)).collect();
         }
         for (partition, start) in new {
@@ -367,8 +366,8 @@ impl Job<'_> {
             let registry = self.registry.for_topic(&partition.topic);
             if options.json {
                 let json = to_json(&partition.topic, &record, registry);
-                output
-                    .write(format!("{}\n", json.map_err(|error| ToolError::NoAnswer(error.0))?).as_bytes())?;
+                let json = json.map_err(|error| ToolError::NoAnswer(error.0))?;
+                output.write_json_line(&json.to_string())?;
             } else {
                 output.write(&self.formatter.format(batch, &record, registry)?)?;
             }

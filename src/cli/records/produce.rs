@@ -198,7 +198,7 @@ impl Job<'_> {
             return Err(self.cannot_create(&"auto.create.topics.enable is off"));
         }
         let missing = ApiError::from(ResponseError::UnknownTopicOrPartition);
-        let created = self.log.client.persist(|client| {
+        let created = self.log.client.retry_reconnecting(|client| {
             client.auto_create(topic)?;
             Ok(client.partition_count(topic)?.filter(|count| *count > 0).ok_or(missing.clone())?)
         });

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use crate::cli::target::properties_in;
 use crate::client::{ToolError, ToolResult};
-use crate::config::{Overrides, read_properties};
+use crate::config::Overrides;
 
 pub(super) struct Properties {
     option: &'static str,
@@ -13,9 +14,7 @@ pub(super) struct Properties {
 impl Properties {
     /// The `pairs` of the command line override the `file`.
     pub fn parse(option: &'static str, file: Option<&Path>, pairs: &[String]) -> ToolResult<Self> {
-        let file =
-            file.map(read_properties).transpose().map_err(|error| ToolError::Usage(error.to_string()))?;
-        let mut untaken = file.unwrap_or_default();
+        let mut untaken = properties_in(file)?;
         for pair in pairs {
             // The value is not trimmed, since a separator may be a blank. Nor is it quoted, since it may be a secret.
             let (name, value) = pair

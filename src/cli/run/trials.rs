@@ -12,6 +12,7 @@ use super::shrink;
 use crate::Broker;
 use crate::audit::{Audit, Report};
 use crate::cli::child::{Ending, Supervisor};
+use crate::cli::cluster::REGISTRY_VARIABLE;
 use crate::cli::serve::Launcher;
 use crate::cli::target::BOOTSTRAP_VARIABLE;
 use crate::cli::{Outcome, logging, print};
@@ -210,7 +211,7 @@ fn variables(broker: &Broker) -> Vec<(&'static str, OsString)> {
         ("KAFKA_BOOTSTRAP_SERVERS", broker.bootstrap_servers().into()),
         (BOOTSTRAP_VARIABLE, broker.bootstrap_servers().into()),
     ];
-    for name in ["SCHEMA_REGISTRY_URL", "OTTLA_REGISTRY_URL"] {
+    for name in ["SCHEMA_REGISTRY_URL", REGISTRY_VARIABLE] {
         variables.extend(broker.http_url().map(|url| (name, url.into())));
     }
     variables.extend(broker.ca_file().map(|path| ("OTTLA_CA_FILE", path.into())));

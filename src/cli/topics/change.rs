@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Topics;
+use crate::cli::action::usage;
 use crate::cli::print::{joined, say};
 use crate::client::{ApiError, Client, ToolError, ToolResult};
 use crate::protocol::messages::create_partitions_request::{
@@ -139,10 +140,6 @@ impl Topics {
         }
         Ok(partitions)
     }
-}
-
-fn usage(why: impl Into<String>) -> ToolError {
-    ToolError::Usage(why.into())
 }
 
 /// Fails if the response has fewer results than `expected`, or with the first error among them.

@@ -7,7 +7,8 @@ use uuid::Uuid;
 
 use super::{Topics, TopicsByName};
 use crate::cli::print::{joined, say, say_fields};
-use crate::client::{ApiError, Client, ToolError, ToolResult, TopicPartition};
+use crate::client::{ApiError, Client, ResourceType, ToolError, ToolResult, TopicPartition};
+use crate::config::Source;
 use crate::protocol::messages::describe_configs_request::DescribeConfigsResource;
 use crate::protocol::messages::describe_topic_partitions_request::{Cursor, TopicRequest};
 use crate::protocol::messages::list_partition_reassignments_response::OngoingPartitionReassignment;
@@ -17,8 +18,6 @@ use crate::protocol::messages::{
 };
 use crate::protocol::{ResponseError, decode_id, format_id, own};
 
-const TOPIC_RESOURCE: i8 = 2;
-const DEFAULT_SOURCE: i8 = 5;
 const PARTITIONS_PER_PAGE: i32 = 2000;
 /// Keeps a DescribeConfigs response, with all the configs of its topics, well within the limits of `protocol::decode`.
 const TOPICS_PER_REQUEST: usize = 500;
@@ -194,7 +193,7 @@ fn replica_count(
 fn settings(client: &mut Client, topics: &TopicsByName) -> ToolResult<BTreeMap<String, Settings>> {
     let resources = Vec::from_iter(topics.keys().map(|name| {
         DescribeConfigsResource::default()
-            .with_resource_type(TOPIC_RESOURCE)
+            .with_resource_type(ResourceType::Topic as i8)
             .with_resource_name(own(name))
             .with_configuration_keys(None)
     }));
@@ -209,7 +208,7 @@ fn settings(client: &mut Client, topics: &TopicsByName) -> ToolResult<BTreeMap<S
                 if name == "min.insync.replicas" {
                     settings.min_in_sync = value.parse().unwrap_or_default();
                 }
-                if setting.config_source != DEFAULT_SOURCE {
+                if setting.config_source != Source::Default as i8 {
                     settings.overrides.insert(format!("{name}={value}"));
                 }
             }

@@ -1,4 +1,4 @@
-//! Carries a tool that runs for long through lost connections and moving leaders.
+//! Retries for the tools that run for long, which have to outlast lost connections and leaders that move.
 
 use super::connection::RETRY_BACKOFF;
 use super::{ApiError, Client, Connection, ToolError, ToolResult, TopicPartition};
@@ -8,7 +8,10 @@ impl Client {
     /// Like [`Self::retry`], but it also connects again, and repeats `step` after any error that Kafka calls retriable.
     /// A request may thus be carried out twice, so it must be one for which that does no harm. It gives up once the
     /// request timeout has passed since the first failure.
-    pub fn persist<T>(&mut self, mut step: impl FnMut(&mut Self) -> ToolResult<T>) -> ToolResult<T> {
+    pub fn retry_reconnecting<T>(
+        &mut self,
+        mut step: impl FnMut(&mut Self) -> ToolResult<T>,
+    ) -> ToolResult<T> {
         let (mut deadline, mut is_cut_off) = (None, false);
         loop {
             let connected = if is_cut_off { self.reconnect() } else { Ok(()) };
@@ -41,7 +44,7 @@ impl Client {
         Ok(())
     }
 
-    /// Returns the partition's leader, which is remembered until a step of [`Self::persist`] fails.
+    /// Returns the partition's leader, which is remembered until a step of [`Self::retry_reconnecting`] fails.
     pub(super) fn leader_of(&mut self, partition: &TopicPartition) -> ToolResult<i32> {
         if !self.known_leaders.contains_key(partition) {
             for topic in self.metadata(Some(&[partition.topic.as_str()]))?.topics {
