@@ -14,7 +14,7 @@ mod contract;
 mod definition;
 mod delete;
 mod error;
-mod formats;
+pub(crate) mod formats;
 mod lookup;
 mod records;
 mod register;

@@ -1,9 +1,17 @@
 //! The fuzz targets on seeded input: valid samples with a few bytes changed, and plain noise.
 
+#[cfg(feature = "http")]
+mod http;
+mod message;
+#[cfg(feature = "http")]
+mod schema;
+mod settings;
+mod stored;
+
 use fastrand::Rng;
 use testkit::batch::{Batch, Codec, Record};
 
-use super::{Harness, batch, recovery};
+use super::{Harness, Parser, batch, pick, recovery};
 use crate::protocol::messages::ApiKey;
 
 fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
@@ -35,6 +43,43 @@ fn keep(target: &str, index: usize, input: &[u8]) {
         std::fs::create_dir_all(&folder).unwrap();
         std::fs::write(folder.join(index.to_string()), input).unwrap();
     }
+}
+
+/// A valid input, with the name of the parser that it is for.
+type Seed = (&'static str, Vec<u8>);
+
+/// Checks that each seed is accepted, or the fuzzer would start from nothing, and then tries mutations of each.
+fn try_seeds(target: &str, parsers: &[Parser], seeds: &[Seed], mutations: usize) {
+    for (name, _) in parsers {
+        assert!(seeds.iter().any(|(parser, _)| parser == name), "{name} has no seed");
+    }
+    let (mut inputs, mut refused) = (Vec::new(), Vec::new());
+    for (name, seed) in seeds {
+        // The build may be without this parser's cargo feature.
+        let Some(choice) = parsers.iter().position(|(parser, _)| parser == name) else { continue };
+        let input = [&[choice as u8], &seed[..]].concat();
+        keep(target, inputs.len(), &input);
+        if !pick(parsers, &input) {
+            refused.push(format!("{name}: {:.200}", seed.escape_ascii().to_string()));
+        }
+        inputs.push(input);
+    }
+    assert!(refused.is_empty(), "these seeds were refused:\n{}", refused.join("\n"));
+
+    let mut rng = Rng::with_seed(4);
+    for input in inputs {
+        for _ in 0..mutations {
+            let mut mutated = input[1..].to_vec();
+            mutate(&mut rng, &mut mutated);
+            mutated.insert(0, input[0]);
+            let outcome = std::panic::catch_unwind(|| pick(parsers, &mutated));
+            assert!(outcome.is_ok(), "{target} panicked on b\"{}\"", mutated.escape_ascii());
+        }
+    }
+}
+
+fn samples() -> std::path::PathBuf {
+    testkit::repository_root().join("tests/samples")
 }
 
 /// Small numbers make counts and lengths that fit, and the others are what overflow an allocation.
