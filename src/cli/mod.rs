@@ -48,7 +48,9 @@ struct Command {
     tool: Option<Tool>,
 }
 
+// A tool's options are built only when it is named, which spares each start of the broker that work.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Tool {
     /// Run a command beside a throwaway broker
     Run(run::Run),

@@ -124,12 +124,13 @@ impl Metrics {
 
     /// Returns the latencies of each API that has been used.
     pub fn requests(&self) -> impl Iterator<Item = ApiLatencySnapshot> {
-        let readings = (0..).zip(&self.latencies).map(|(key, latencies)| ApiLatencySnapshot {
+        let is_used = |latencies: &Latencies| latencies.buckets.iter().any(|count| count.load(Relaxed) > 0);
+        let used = (0..).zip(&self.latencies).filter(move |(_, latencies)| is_used(latencies));
+        used.map(|(key, latencies)| ApiLatencySnapshot {
             key,
             buckets: latencies.buckets.iter().map(|count| count.load(Relaxed)).collect(),
             sum: Duration::from_micros(latencies.sum_micros.load(Relaxed)),
-        });
-        readings.filter(|reading| reading.buckets.iter().any(|count| *count > 0))
+        })
     }
 
     pub fn errors(&self) -> BTreeMap<(i16, i16), u64> {
