@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use tracing::{error, info};
 
-use super::in_process::{Fittings, InProcessCluster, Seat};
+use super::in_process::{BrokerNetwork, BrokerSetup, InProcessCluster};
 use super::start::Running;
 use crate::config::CONTROLLER_ID;
 use crate::http::{BrokerCommand, BrokerCommands, BrokerOrder, Command};
@@ -19,8 +19,8 @@ const TIME_BEFORE_CRASH: Duration = Duration::from_millis(100);
 
 pub(super) struct Control {
     pub running: Arc<Mutex<Running>>,
-    pub seats: Vec<Seat>,
-    pub fittings: Fittings,
+    pub networks: Vec<BrokerNetwork>,
+    pub setup: BrokerSetup,
     pub has_http_port: bool,
     pub descriptors: Descriptors,
 }
@@ -77,12 +77,12 @@ impl Control {
     async fn carry_out(&mut self, id: i32, order: BrokerOrder) -> Result<(), String> {
         let parts = self.running.lock().parts.clone();
         let cluster = self.in_process();
-        let seat = self
-            .seats
+        let network = self
+            .networks
             .iter_mut()
-            .find(|seat| seat.ports.id == id)
+            .find(|network| network.ports.id == id)
             .ok_or(format!("There is no broker {id}"))?;
-        let (links, is_running) = (&parts.faults.links, seat.ports.is_open());
+        let (links, is_running) = (&parts.faults.links, network.ports.is_open());
         let done = match (order, &cluster) {
             (BrokerOrder::Pause, _) if is_running => {
                 links.set_paused(id, true);
@@ -99,12 +99,12 @@ impl Control {
                         "Broker {id} cannot start until its link to the controller is healed"
                     ));
                 }
-                let started = cluster.start_broker(seat, &self.fittings).await;
+                let started = cluster.start_broker(network, &self.setup).await;
                 started.map_err(|error| format!("Broker {id} cannot start: {error}"))?;
                 "has started"
             }
             (BrokerOrder::Start, None) if !is_running => {
-                let opened = seat.ports.open(&seat.server);
+                let opened = network.ports.open(&network.server);
                 let mut started =
                     opened.map_err(|error| format!("Broker {id} cannot have its port back: {error}"));
                 if started.is_ok() {
@@ -112,7 +112,7 @@ impl Control {
                         parts.controller.set_lone_broker_live(true).await.map_err(|error| error.to_string());
                 }
                 if started.is_err() {
-                    seat.ports.close().await;
+                    network.ports.close().await;
                 }
                 started.map(|()| "has started")?
             }
@@ -120,10 +120,10 @@ impl Control {
                 // A broker that cannot reach the controller has nobody to hand its partitions to.
                 let is_clean = order == BrokerOrder::Stop && links.is_open([id, CONTROLLER_ID]);
                 if let Some(cluster) = &cluster {
-                    cluster.end_broker(seat, is_clean).await;
+                    cluster.end_broker(network, is_clean).await;
                 } else {
                     parts.controller.set_lone_broker_live(false).await.map_err(|error| error.to_string())?;
-                    seat.ports.close().await;
+                    network.ports.close().await;
                 }
                 links.set_paused(id, false);
                 if order == BrokerOrder::Stop { "has stopped" } else { "has been killed" }

@@ -153,7 +153,7 @@ impl Broker {
     pub(crate) fn stop_serving(&mut self) {
         let parts = self.parts();
         if let (Some(node), Some(runtime)) = (&parts.cluster, &self.runtime) {
-            node.leave_within_time(&parts, runtime.handle());
+            node.leave_blocking(&parts, runtime.handle());
         }
         for node in self.running.lock().nodes() {
             node.begin_stopping();

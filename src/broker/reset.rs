@@ -14,7 +14,7 @@ use tracing::info;
 use super::Parts;
 use super::control::Control;
 use super::error::StartError;
-use super::in_process::Seat;
+use super::in_process::BrokerNetwork;
 use super::parts::{Lasting, OpenError};
 use super::start::Running;
 use crate::config::BrokerConfig;
@@ -29,20 +29,21 @@ impl Control {
         // Even if the contents cannot be put back, the broker serves again, so that a later reset can mend that.
         let mut filled = Ok(());
         if in_process.is_none() {
-            filled = block_in_place(|| self.fittings.contents.put_into(&parts));
+            filled = block_in_place(|| self.setup.contents.put_into(&parts));
         }
         running.attach(&Handle::current())?;
         let _stopped = std::mem::replace(&mut *self.running.lock(), running);
-        self.fittings.server.replace_apis(parts.kafka_apis().into());
+        self.setup.server.replace_apis(parts.kafka_apis().into());
         if let Some(cluster) = &in_process {
-            filled = cluster.clone().start(Seat::endpoints(&self.seats), self.fittings.clone()).await;
+            filled =
+                cluster.clone().start(BrokerNetwork::endpoints(&self.networks), self.setup.clone()).await;
         }
-        self.fittings.http.replace(parts.http_services(self.has_http_port));
-        for seat in &mut self.seats {
+        self.setup.http.replace(parts.http_services(self.has_http_port));
+        for network in &mut self.networks {
             match &in_process {
-                Some(cluster) => cluster.serve(seat)?,
-                None if seat.ports.is_open() => {}
-                None => seat.ports.open(&seat.server)?,
+                Some(cluster) => cluster.serve(network)?,
+                None if network.ports.is_open() => {}
+                None => network.ports.open(&network.server)?,
             }
         }
         info!("the broker has been reset");
@@ -67,7 +68,7 @@ impl Control {
             nodes.iter().flat_map(|node| node.coordinators.groups.present_among(old.faults.members.all()));
         old.faults.members.evict(&HashSet::from_iter(present), old.store.clock.real_instant());
         old.faults.reset();
-        if let Some(observer) = &self.fittings.contents.observer {
+        if let Some(observer) = &self.setup.contents.observer {
             observer.on_reset();
         }
         (old, nodes)

@@ -13,7 +13,7 @@ use super::contents::Contents;
 use super::control::Control;
 use super::error::StartError;
 use super::folder::open_folder;
-use super::in_process::{self, Fittings, InProcessCluster, Seat};
+use super::in_process::{self, BrokerNetwork, BrokerSetup, InProcessCluster};
 use super::parts::{Lasting, OpenError};
 use super::{Broker, Parts, scheduler};
 use crate::config::{Address, BrokerConfig, HttpPort, Layers, Listener};
@@ -153,36 +153,39 @@ pub(super) fn start(
         HttpService::new(services, kafka, http_listener, addresses.collect())
     };
     let server_of_broker = || if in_process.is_some() { server.sibling() } else { server.clone() };
-    let mut seats =
-        Vec::from_iter(brokers.into_iter().map(|ports| Seat { ports, server: server_of_broker() }));
-    let fittings = Fittings {
+    let mut networks =
+        Vec::from_iter(brokers.into_iter().map(|ports| BrokerNetwork { ports, server: server_of_broker() }));
+    let setup = BrokerSetup {
         contents,
         server: server.clone(),
         #[cfg(feature = "http")]
         http: service.clone(),
     };
     if let Some(cluster) = &in_process {
-        cluster::wait_for(is_stopped, cluster.clone().start(Seat::endpoints(&seats), fittings.clone()))?;
-        seats.iter_mut().try_for_each(|seat| cluster.serve(seat))?;
+        cluster::wait_for(
+            is_stopped,
+            cluster.clone().start(BrokerNetwork::endpoints(&networks), setup.clone()),
+        )?;
+        networks.iter_mut().try_for_each(|network| cluster.serve(network))?;
     } else if let Some(node) = &node {
         // Other nodes ask as soon as this one leads a partition.
         #[cfg(feature = "http")]
         crate::network::answer_peers_with(&server.apis(), service.clone());
-        node.start(&parts, &server, &mut seats[0].ports, fittings.contents.clone(), is_stopped)?;
+        node.start(&parts, &server, &mut networks[0].ports, setup.contents.clone(), is_stopped)?;
     } else {
-        seats[0].ports.open(&server)?;
+        networks[0].ports.open(&server)?;
     }
     #[cfg(feature = "http")]
     {
-        let (has_http_port, running, mut fittings) = (http.is_some(), broker.running.clone(), fittings);
+        let (has_http_port, running, mut setup) = (http.is_some(), broker.running.clone(), setup);
         if parts.faults.is_on() && matches!(broker.folder, super::FolderGuard::Temporary(_)) {
-            fittings.contents = fittings.contents.with_copies_in(&broker.data_dir)?;
+            setup.contents = setup.contents.with_copies_in(&broker.data_dir)?;
         }
         if let Some(bound) = http {
             server.listen_for_http(bound, &configured[0], service.clone())?;
         }
         broker.http = Some(service);
-        tokio::spawn(Control { running, seats, fittings, has_http_port, descriptors }.serve(commands));
+        tokio::spawn(Control { running, networks, setup, has_http_port, descriptors }.serve(commands));
     }
     drop(entered);
     for warning in &warnings {

@@ -7,7 +7,6 @@
 mod acls;
 mod action;
 mod check;
-mod child;
 mod cluster;
 mod completions;
 mod configs;

@@ -275,7 +275,7 @@ impl ClusterNode {
     }
 
     /// Blocks until [`Self::leave`] has ended, or has had its time.
-    pub(super) fn leave_within_time(self: &Arc<Self>, parts: &Arc<Parts>, runtime: &Handle) {
+    pub(super) fn leave_blocking(self: &Arc<Self>, parts: &Arc<Parts>, runtime: &Handle) {
         if spawn_for_result(runtime, self.clone().leave(parts.clone()))
             .recv_timeout(HANDOVER_TIMEOUT)
             .is_err()

@@ -52,21 +52,21 @@ pub(super) struct InProcessCluster {
 }
 
 /// What one broker keeps through stops and resets: its ports, and the connections to them.
-pub(super) struct Seat {
+pub(super) struct BrokerNetwork {
     pub ports: BrokerPorts,
     pub server: Arc<Server>,
 }
 
-impl Seat {
+impl BrokerNetwork {
     /// Each broker's id, with the addresses that it registers.
-    pub fn endpoints(seats: &[Self]) -> Vec<(i32, Vec<(String, Address)>)> {
-        seats.iter().map(|seat| (seat.ports.id, seat.ports.advertised())).collect()
+    pub fn endpoints(networks: &[Self]) -> Vec<(i32, Vec<(String, Address)>)> {
+        networks.iter().map(|network| (network.ports.id, network.ports.advertised())).collect()
     }
 }
 
 /// What a broker is started with.
 #[derive(Clone)]
-pub(super) struct Fittings {
+pub(super) struct BrokerSetup {
     pub contents: Contents,
     /// The controller's server.
     pub server: Arc<Server>,
@@ -114,7 +114,7 @@ impl InProcessCluster {
     pub async fn start(
         self: Arc<Self>,
         endpoints: Vec<(i32, Vec<(String, Address)>)>,
-        fittings: Fittings,
+        setup: BrokerSetup,
     ) -> Result<(), StartError> {
         let controller = &self.controller;
         controller.replicas.gate().attach_beside(&controller.store.gate);
@@ -125,8 +125,8 @@ impl InProcessCluster {
         controller.controller.set_all_broker_states(BrokerState::Fenced).await.map_err(OpenError::from)?;
         let mut starts = JoinSet::new();
         for (id, advertised) in endpoints {
-            let (cluster, fittings) = (self.clone(), fittings.clone());
-            starts.spawn(async move { cluster.register(id, advertised, &fittings).await });
+            let (cluster, setup) = (self.clone(), setup.clone());
+            starts.spawn(async move { cluster.register(id, advertised, &setup).await });
         }
         let mut outcomes = Vec::new();
         while let Some(outcome) = starts.join_next().await {
@@ -140,14 +140,14 @@ impl InProcessCluster {
         self.settle().await;
         controller.controller.elect_preferred_leaders().await.map_err(OpenError::from)?;
         self.settle().await;
-        controller.store.gate.blocking(|| fittings.contents.put_into(controller)).await
+        controller.store.gate.blocking(|| setup.contents.put_into(controller)).await
     }
 
-    /// Lets the seat's clients reach the broker that now runs in it, if one does.
-    pub fn serve(&self, seat: &mut Seat) -> std::io::Result<()> {
-        let Some(apis) = self.listening.read().get(&seat.ports.id).cloned() else { return Ok(()) };
-        seat.server.replace_apis(apis);
-        if seat.ports.is_open() { Ok(()) } else { seat.ports.open(&seat.server) }
+    /// Lets clients reach the broker that now has these ports, if one does.
+    pub fn serve(&self, network: &mut BrokerNetwork) -> std::io::Result<()> {
+        let Some(apis) = self.listening.read().get(&network.ports.id).cloned() else { return Ok(()) };
+        network.server.replace_apis(apis);
+        if network.ports.is_open() { Ok(()) } else { network.ports.open(&network.server) }
     }
 
     /// Opens a broker's folder, and registers the broker. It is then still fenced.
@@ -155,10 +155,10 @@ impl InProcessCluster {
         &self,
         id: i32,
         mut advertised: Vec<(String, Address)>,
-        fittings: &Fittings,
+        setup: &BrokerSetup,
     ) -> Result<Arc<Parts>, StartError> {
         let broker = self.controller.store.gate.blocking(|| self.open_broker(id)).await?;
-        if let Some(observer) = &fittings.contents.observer {
+        if let Some(observer) = &setup.contents.observer {
             broker.replicas.observe(observer.clone());
         }
         self.brokers.lock().insert(id, broker.clone());
@@ -167,9 +167,9 @@ impl InProcessCluster {
         scheduler::spawn_tasks(&broker);
 
         let mut apis: KafkaApis = broker.kafka_apis();
-        apis.shared.share_clients_with(&fittings.server.apis().shared);
+        apis.shared.share_clients_with(&setup.server.apis().shared);
         #[cfg(feature = "http")]
-        crate::network::answer_peers_with(&apis, fittings.http.sibling(broker.http_services(false)));
+        crate::network::answer_peers_with(&apis, setup.http.sibling(broker.http_services(false)));
         self.listening.write().insert(id, apis.into());
         self.controller.hosts.add(id, broker.coordinators.clone());
         Ok(broker)
@@ -227,28 +227,32 @@ impl InProcessCluster {
 /// What the routes under `--faults` do.
 #[cfg(feature = "http")]
 impl InProcessCluster {
-    pub async fn start_broker(&self, seat: &mut Seat, fittings: &Fittings) -> Result<(), StartError> {
+    pub async fn start_broker(
+        &self,
+        network: &mut BrokerNetwork,
+        setup: &BrokerSetup,
+    ) -> Result<(), StartError> {
         let started = async {
-            let broker = self.register(seat.ports.id, seat.ports.advertised(), fittings).await?;
-            self.serve(seat)?;
+            let broker = self.register(network.ports.id, network.ports.advertised(), setup).await?;
+            self.serve(network)?;
             broker.node().clone().unfence(broker.clone()).await
         };
         let outcome = started.await;
         if outcome.is_err() {
-            self.end_broker(seat, false).await;
+            self.end_broker(network, false).await;
         }
         outcome
     }
 
     /// Ends a broker. A clean stop first hands its partitions on, and at the end syncs its logs. The controller takes
     /// the broker for gone at once, as it does when a process closes its port.
-    pub async fn end_broker(&self, seat: &mut Seat, is_clean: bool) {
-        let id = seat.ports.id;
+    pub async fn end_broker(&self, network: &mut BrokerNetwork, is_clean: bool) {
+        let id = network.ports.id;
         let Some(broker) = self.brokers.lock().get(&id).cloned() else { return };
         if is_clean {
             broker.node().clone().leave_in_time(broker.clone()).await;
         }
-        tokio::join!(self.halt(id, &broker), seat.ports.close());
+        tokio::join!(self.halt(id, &broker), network.ports.close());
         let release = || {
             if is_clean {
                 broker.close();
@@ -256,8 +260,8 @@ impl InProcessCluster {
             broker.replicas.abandon_logs();
         };
         self.controller.store.gate.blocking(release).await;
-        // The seat would keep the ended broker's state in memory.
-        seat.server.replace_apis(self.controller.kafka_apis().into());
+        // Its server would keep the ended broker's state in memory.
+        network.server.replace_apis(self.controller.kafka_apis().into());
         if let Some(registration) = self.controller.metadata.brokers().registration(id) {
             // A failure has been logged, and the broker is fenced when it next registers.
             let _ = self.controller.controller.fence_broker(id, registration.epoch).await;

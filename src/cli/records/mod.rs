@@ -35,7 +35,7 @@ const CONNECTION_SETTINGS: [&str; 9] = [
     "basic.auth.",
 ];
 
-/// The options that the two tools share.
+// The options that the two tools share. As a doc comment, this would replace their own in the help.
 #[derive(Args)]
 struct Connect {
     #[command(flatten)]

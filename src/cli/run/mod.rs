@@ -1,5 +1,6 @@
 //! `ottla run`: a broker that lasts as long as one command.
 
+mod child;
 mod options;
 mod shrink;
 mod trials;
@@ -8,10 +9,10 @@ use std::ffi::OsString;
 
 use clap::{Arg, Args};
 
+use self::child::Supervisor;
 use self::options::TestOptions;
 use self::trials::Trials;
 use super::Outcome;
-use super::child::Supervisor;
 use super::options::Options;
 use super::serve::{Launcher, Purpose};
 

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::child::{Ending, Supervisor};
 use super::options::{TestOptions, format_point};
 use super::shrink;
 use crate::Broker;
 use crate::audit::{Audit, Report};
-use crate::cli::child::{Ending, Supervisor};
 use crate::cli::cluster::REGISTRY_VARIABLE;
 use crate::cli::serve::Launcher;
 use crate::cli::target::BOOTSTRAP_VARIABLE;

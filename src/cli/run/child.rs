@@ -6,7 +6,7 @@ use std::process::{ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use super::logging;
+use crate::cli::logging;
 use crate::platform::{self, Children};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
