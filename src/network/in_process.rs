@@ -46,7 +46,8 @@ async fn answer(apis: &KafkaApis, frame: Bytes, caller_gone: impl Future<Output 
     let bytes = if frame.files.is_empty() {
         frame.bytes
     } else {
-        apis.shared.gate().read(|| with_files(&frame)).await?
+        let is_cold = frame.files.iter().any(|(_, slice)| slice.is_cold);
+        apis.shared.gate().read_records(is_cold, || with_files(&frame)).await?
     };
     Ok(Bytes::from(bytes).slice(SIZE_BYTES..))
 }

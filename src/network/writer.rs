@@ -107,11 +107,8 @@ impl<'a> ResponseWriter<'a> {
                 Some((_, slice)) => {
                     let size = slice.size.min(room as u64);
                     self.scratch.resize(size as usize, 0);
-                    self.apis
-                        .shared
-                        .gate()
-                        .read(|| slice.file.read_at(&mut self.scratch, slice.position))
-                        .await?;
+                    let read = || slice.file.read_at(&mut self.scratch, slice.position);
+                    self.apis.shared.gate().read_records(slice.is_cold, read).await?;
                     (slice.position, slice.size) = (slice.position + size, slice.size - size);
                     if slice.size == 0 {
                         self.files.pop_front();
@@ -152,8 +149,8 @@ impl<'a> ResponseWriter<'a> {
             }
             Some((_, slice)) if slice.size == 0 => drop(self.files.pop_front()),
             Some((_, slice)) => {
-                let taken =
-                    self.apis.shared.gate().read(|| take_from_file(socket, slice, &mut self.copied)).await?;
+                let take = || take_from_file(socket, slice, &mut self.copied);
+                let taken = self.apis.shared.gate().read_records(slice.is_cold, take).await?;
                 (slice.position, slice.size) = (slice.position + taken, slice.size - taken);
             }
         }

@@ -1,9 +1,10 @@
 //! The calls that only Linux has.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::path::Path;
 
+use rustix::io::{Errno, ReadWriteFlags};
 use rustix::net::SendFlags;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
@@ -28,6 +29,12 @@ pub(crate) fn routes() -> Vec<Route> {
 
 pub(crate) fn sync_file_system(any_path: &Path) -> io::Result<()> {
     Ok(rustix::fs::syncfs(File::open(any_path)?)?)
+}
+
+/// Whether reading this byte would wait for the device. A file system that cannot tell is taken to have it in memory.
+pub(crate) fn is_uncached(file: &File, position: u64) -> bool {
+    let read = rustix::io::preadv2(file, &mut [IoSliceMut::new(&mut [0])], position, ReadWriteFlags::NOWAIT);
+    read == Err(Errno::AGAIN)
 }
 
 /// Sends as much of this part of the file as the socket takes without waiting.

@@ -21,7 +21,7 @@ use socket2::{Domain, Socket, Type};
 
 #[cfg(feature = "cli")]
 pub(crate) use allocator::{limit_allocator, release_free_memory};
-pub(crate) use linux::{routes, send_file, send_more, sync_file_system};
+pub(crate) use linux::{is_uncached, routes, send_file, send_more, sync_file_system};
 #[cfg(unix)]
 pub(crate) use unix::*;
 #[cfg(windows)]

@@ -48,7 +48,8 @@ impl Partition {
 
     /// Copies records that a read has found into memory.
     pub async fn copy(&self, records: &FileSlice) -> std::io::Result<Vec<u8>> {
-        self.in_turn(|_| records.read()).await
+        let _turn = self.read_turns.acquire().await;
+        self.gate().read_records(records.is_cold, || records.read()).await
     }
 
     pub async fn find_by_time(&self, query: TimeQuery) -> Result<Option<TimestampAndOffset>, LogError> {

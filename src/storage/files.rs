@@ -13,6 +13,9 @@ use parking_lot::Mutex;
 use super::disk::{Disk, DiskFile, if_found};
 use super::{At, LogError};
 
+/// A smaller slice is never called cold. It takes one short read at worst, and most such slices have just been written.
+const MIN_COLD_BYTES: u64 = 64 * 1024;
+
 pub(super) struct FileCache {
     disk: Arc<dyn Disk>,
     capacity: usize,
@@ -46,9 +49,17 @@ pub(crate) struct FileSlice {
     pub file: Arc<OpenFile>,
     pub position: u64,
     pub size: u64,
+    /// Whether these bytes were not in the page cache when they were found, so that reading them waits for the device.
+    pub is_cold: bool,
 }
 
 impl FileSlice {
+    /// Asks the system about the last byte, since finding the first one has brought that into the cache.
+    pub(super) fn new(file: Arc<OpenFile>, position: u64, size: u64) -> Self {
+        let is_cold = size >= MIN_COLD_BYTES && file.is_uncached(position + size - 1);
+        Self { file, position, size, is_cold }
+    }
+
     pub fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.size as usize];
         self.file.read_at(&mut bytes, self.position)?;

@@ -118,6 +118,11 @@ impl DiskGate {
         self.inline_or_offload(&self.reads, work).await
     }
 
+    /// Runs a read of records. A cold one would keep a thread of the runtime from its sockets for milliseconds.
+    pub async fn read_records<T>(&self, is_cold: bool, work: impl FnOnce() -> T) -> T {
+        if is_cold { self.offload(&self.reads, work).await } else { self.read(work).await }
+    }
+
     /// Runs a write that the page cache normally absorbs.
     pub async fn write<T>(&self, work: impl FnOnce() -> T) -> T {
         self.inline_or_offload(&self.writes, work).await
@@ -161,11 +166,13 @@ impl DiskGate {
         if self.runtime.get().is_none() {
             return work();
         }
-        let result = block_in_place(work);
+        let (mut work, mut result) = (Some(work), None);
+        // Behind `dyn`, tokio's code is compiled once, and not for each of the hundreds of callers.
+        block_in_place(&mut (|| result = work.take().map(|work| work())) as &mut dyn FnMut());
         // The runtime may have stopped meanwhile, and a timer would then panic. A stopped runtime never resumes a task
         // that yields, so yielding here prevents that.
         self.yield_now().await;
-        result
+        result.expect("the work has run")
     }
 
     /// Waits for async work from code that blocks. If a runtime is attached, that code must be inside [`Self::blocking`].
@@ -284,6 +291,22 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
+
+    #[test]
+    fn a_cold_read_leaves_even_the_only_thread_of_the_runtime_to_other_tasks() {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
+        let gate = DiskGate::default();
+        let _watchdog = gate.attach(runtime.handle().clone(), 1).unwrap();
+        let wait_for_another_task = || {
+            let (ran, has_run) = mpsc::channel();
+            tokio::spawn(async move { ran.send(()) });
+            has_run.recv_timeout(Duration::from_secs(30))
+        };
+
+        let read = runtime.spawn(async move { gate.read_records(true, wait_for_another_task).await });
+
+        assert_eq!(runtime.block_on(read).unwrap(), Ok(()));
+    }
 
     #[test]
     fn a_small_batch_does_not_queue_behind_large_ones() {

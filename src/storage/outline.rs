@@ -49,7 +49,7 @@ impl Log {
     /// before the first batch.
     pub fn outline(&self, offset: Offset, reach: i64, limit: ReadLimit) -> Result<Vec<BatchSlice>, LogError> {
         let read = self.read(offset, limit)?;
-        let Some(FileSlice { file, position, size }) = read.records else { return Ok(Vec::new()) };
+        let Some(FileSlice { file, position, size, is_cold }) = read.records else { return Ok(Vec::new()) };
         let mut aborted = read.aborted;
         aborted.sort_unstable_by_key(|(_, first_offset)| *first_offset);
         let (mut aborted, mut aborting) = (aborted.into_iter().peekable(), HashSet::new());
@@ -69,7 +69,7 @@ impl Log {
                 aborting.remove(&header.producer.id);
             }
             let is_aborted = header.is_transactional() && aborting.contains(&header.producer.id);
-            let slice = FileSlice { file: file.clone(), position, size: header.size };
+            let slice = FileSlice { file: file.clone(), position, size: header.size, is_cold };
             batches.push(BatchSlice { header, slice, is_aborted });
             if header.next_offset() - batches[0].header.base_offset.max(offset) >= reach {
                 break;

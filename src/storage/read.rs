@@ -178,7 +178,7 @@ impl Log {
             drop(state);
             size = self.verify(&file, &cached, position..position + size, end, &summary)? - position;
         }
-        read.records = Some(FileSlice { file, position, size });
+        read.records = Some(FileSlice::new(file, position, size));
         Ok(read)
     }
 

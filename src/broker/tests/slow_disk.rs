@@ -180,6 +180,10 @@ impl DiskFile for Ruled<Box<dyn DiskFile>> {
         self.real.is_at(path)
     }
 
+    fn is_uncached(&self, position: u64) -> bool {
+        self.real.is_uncached(position)
+    }
+
     fn as_file(&self) -> Option<&std::fs::File> {
         self.real.as_file()
     }

@@ -43,6 +43,8 @@ struct Contents {
     cached: Vec<u8>,
     synced: Vec<u8>,
     unsynced: Vec<Change>,
+    /// These first bytes count as having left the page cache, however often they are read.
+    size_at_boot: u64,
 }
 
 enum Change {
@@ -104,7 +106,10 @@ impl FakeDisk {
         let is_power_cut = machine.active_fault.take() == Some(Fault::PowerCut);
         if is_power_cut {
             machine.boots += 1;
-            machine.files.iter_mut().for_each(|file| file.lose_unsynced(&mut machine.rng));
+            for file in &mut machine.files {
+                file.lose_unsynced(&mut machine.rng);
+                file.size_at_boot = file.cached.len() as u64;
+            }
             for change in machine.unsynced_names.drain(..).filter(|_| machine.rng.bool()) {
                 rename(&mut machine.synced_names, &change);
             }
@@ -404,6 +409,10 @@ impl DiskFile for FakeFile {
 
     fn is_at(&self, path: &Path) -> io::Result<bool> {
         Ok(self.disk.0.lock().file(path).is_ok_and(|index| index == self.index))
+    }
+
+    fn is_uncached(&self, position: u64) -> bool {
+        position < self.disk.0.lock().files[self.index].size_at_boot
     }
 
     fn as_file(&self) -> Option<&std::fs::File> {

@@ -61,6 +61,8 @@ pub(crate) trait DiskFile: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Whether `path` names this very file. It does not once the file has been removed, moved or replaced.
     fn is_at(&self, path: &Path) -> io::Result<bool>;
+    /// Whether the byte at `position` is known not to be in the page cache.
+    fn is_uncached(&self, position: u64) -> bool;
     /// The file for `sendfile`, if this is a real one.
     fn as_file(&self) -> Option<&File>;
 }

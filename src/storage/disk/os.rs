@@ -96,6 +96,10 @@ impl DiskFile for OsFile {
         Ok(if_found(platform::is_same_file(&self.file, path))?.unwrap_or(false))
     }
 
+    fn is_uncached(&self, position: u64) -> bool {
+        platform::is_uncached(&self.file, position)
+    }
+
     fn as_file(&self) -> Option<&File> {
         Some(&self.file)
     }

@@ -56,3 +56,24 @@ fn a_batch_that_skips_a_sequence_number_is_refused_until_the_gap_is_filled() {
     assert_eq!(log.append_from(PRODUCER, 1).unwrap(), 1);
     assert_eq!(log.append_from(PRODUCER, 2).unwrap(), 2);
 }
+
+#[test]
+fn a_large_read_is_cold_only_if_its_bytes_have_left_the_page_cache() {
+    let mut test = TestLog::new(&[]);
+    let large = format!("a={}", "x".repeat(100_000));
+    test.append(&[&large]);
+    test.append(&["b=small"]);
+    let is_cold = |test: &TestLog, offset| {
+        let limit =
+            ReadLimit { max_bytes: 1 << 20, at_least_one_batch: true, isolation: Isolation::ReadUncommitted };
+        test.log.read(Offset(offset), limit).unwrap().records.unwrap().is_cold
+    };
+    assert!(!is_cold(&test, 0));
+
+    test.stop();
+    test.cut_power_and_restart();
+    assert_eq!((is_cold(&test, 0), is_cold(&test, 1)), (true, false));
+
+    test.append(&[&large]);
+    assert!(!is_cold(&test, 2));
+}
