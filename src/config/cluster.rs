@@ -21,9 +21,8 @@ const SELECTOR: &str = "replica.selector.class";
 const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const CHECKPOINT_INTERVAL: &str = "replica.high.watermark.checkpoint.interval.ms";
 
-/// The defaults of `--cluster` and `--brokers N`, whose nodes are near each other.
-pub(super) const QUICK_FAILOVER: [(&str, usize); 3] =
-    [(HEARTBEAT_INTERVAL, 500), (SESSION_TIMEOUT, 3000), (LAG_TIME, 10_000)];
+/// The heartbeat interval and the fetch wait, in milliseconds, that the quick timeouts are made for.
+const QUICK_INTERVAL_MS: i64 = 500;
 
 /// The honoured settings that mean nothing unless the nodes are processes of their own.
 const ONLY_BETWEEN_PROCESSES: [&str; 8] = [
@@ -310,6 +309,22 @@ fn check_inter_broker_listener(layers: &Layers, listeners: &[Listener]) -> Resul
         )));
     }
     Ok(())
+}
+
+impl Layers {
+    /// Adds the defaults of `--cluster` and `--brokers N`, whose nodes are near each other. A timeout keeps Kafka's default
+    /// if the settings slow down what it waits for.
+    pub(super) fn apply_quick_failover(&mut self) {
+        for (timeout, millis, interval) in
+            [(SESSION_TIMEOUT, 3000, HEARTBEAT_INTERVAL), (LAG_TIME, 10_000, FETCH_WAIT)]
+        {
+            let given = self.start_up.get(interval).and_then(|value| value.trim().parse::<i64>().ok());
+            if given.is_none_or(|given| given <= QUICK_INTERVAL_MS) {
+                self.start_up.entry(timeout.into()).or_insert_with(|| millis.to_string());
+            }
+        }
+        self.start_up.entry(HEARTBEAT_INTERVAL.into()).or_insert_with(|| QUICK_INTERVAL_MS.to_string());
+    }
 }
 
 fn check_timing(layers: &Layers) -> Result<(), ConfigError> {

@@ -2,8 +2,7 @@
 //! nodes send each other, and for defaults that suit a cluster.
 
 use super::cluster::{
-    CONTROLLER_LISTENERS, INTER_BROKER_LISTENER, INTER_BROKER_PROTOCOL, QUICK_FAILOVER, parse_peer_address,
-    parse_voters,
+    CONTROLLER_LISTENERS, INTER_BROKER_LISTENER, INTER_BROKER_PROTOCOL, parse_peer_address, parse_voters,
 };
 use super::listeners::endpoints;
 use super::topology::{BOOTSTRAP_SERVERS, ROLES, VOTERS};
@@ -82,9 +81,10 @@ impl Layers {
             ("default.replication.factor", voters.len().min(3)),
             ("min.insync.replicas", voters.len().min(2)),
         ];
-        for (name, value) in replicas.into_iter().chain(QUICK_FAILOVER) {
+        for (name, value) in replicas {
             self.start_up.entry(name.into()).or_insert_with(|| value.to_string());
         }
+        self.apply_quick_failover();
         Ok(())
     }
 

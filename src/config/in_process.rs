@@ -4,7 +4,6 @@
 
 use std::ops::RangeInclusive;
 
-use super::cluster::QUICK_FAILOVER;
 use super::{Address, Layers, Values};
 
 /// The controller's node id. Clients never hear of it, and no broker can have it.
@@ -27,9 +26,7 @@ impl Layers {
     /// Makes several brokers notice a failure as soon as those of `--cluster` do, unless the settings say otherwise.
     pub fn apply_in_process_defaults(&mut self) {
         if self.has_several_brokers() {
-            for (name, value) in QUICK_FAILOVER {
-                self.start_up.entry(name.into()).or_insert_with(|| value.to_string());
-            }
+            self.apply_quick_failover();
         }
     }
 }

@@ -230,3 +230,17 @@ fn a_secret_file_is_read_as_editors_save_it() {
         assert!(secret_in(bytes).unwrap_err().starts_with("Cannot read the cluster's secret"), "{bytes:?}");
     }
 }
+
+#[test]
+fn a_quick_timeout_gives_way_to_kafkas_when_what_it_waits_for_is_slowed_down() {
+    let timing_with = |name: &str, value: &str| {
+        let mut layers = Layers { start_up: [(name.into(), value.into())].into(), ..Layers::default() };
+        layers.apply_quick_failover();
+        check_timing(&layers).unwrap();
+        [HEARTBEAT_INTERVAL, SESSION_TIMEOUT, LAG_TIME].map(|name| layers.integer(name))
+    };
+
+    assert_eq!(timing_with(HEARTBEAT_INTERVAL, "50"), [50, 3000, 10_000]);
+    assert_eq!(timing_with(HEARTBEAT_INTERVAL, "3000"), [3000, 9000, 10_000]);
+    assert_eq!(timing_with(FETCH_WAIT, "15000"), [500, 3000, 30_000]);
+}
