@@ -1,7 +1,6 @@
 //! Takes the leaders' proposals for their in-sync sets to the controller, many at a time, and looks for followers that
 //! lag and for logs that have failed. Kafka's counterpart is `AlterPartitionManager`.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -82,18 +81,29 @@ impl ReplicaManager {
         }
     }
 
-    /// Has the controller find other leaders for the logs that a disk fault has taken offline.
     pub async fn keep_reporting_failed_logs(&self, controller: &Controller, broker: LocalBroker) {
-        let mut reported = HashSet::new();
         loop {
-            let partitions = self.partitions().into_iter().filter(|it| it.is_offline() && it.is_hosted());
-            let failed = Vec::from_iter(partitions.map(|partition| (partition.topic_id, partition.index)));
-            if failed.iter().any(|key| !reported.contains(key))
-                && controller.drop_failed_replicas(broker.id, &failed).await.is_ok()
-            {
-                reported = HashSet::from_iter(failed);
-            }
+            self.report_failed_logs(controller, broker).await;
             sleep(MAX_CHECK_INTERVAL).await;
+        }
+    }
+
+    /// Has the controller find other leaders for the logs that a disk fault has taken offline. The metadata tells which
+    /// it knows of already, since a replica that is moved away and back starts afresh, and may fail again.
+    pub async fn report_failed_logs(&self, controller: &Controller, broker: LocalBroker) {
+        let is_reported = |partition: &Partition| {
+            partition.placement().sets.is_some_and(|sets| sets.failed.contains(&broker.id))
+        };
+        let mut failed = Vec::new();
+        for partition in self.partitions() {
+            if partition.is_offline() && partition.is_hosted() && !is_reported(&partition) {
+                failed.push((partition.topic_id, partition.index));
+            }
+        }
+        if !failed.is_empty()
+            && let Err(error) = controller.drop_failed_replicas(broker.id, &failed).await
+        {
+            debug!("cannot report {} failed log(s): {error}", failed.len());
         }
     }
 }

@@ -28,7 +28,7 @@ use crate::clock::{Clock, Timestamp};
 use crate::metadata::{Layout, NewTopic, Placement};
 use crate::protocol::Offset;
 use crate::replica::{FollowerFetch, Partition};
-use crate::storage::{Durability, Isolation, complete_now};
+use crate::storage::{Durability, Isolation, LogError, complete_now};
 
 const TOPIC: &str = "orders";
 const PARTITIONS: usize = 2;
@@ -430,4 +430,26 @@ fn a_former_leader_forgets_its_own_tail_though_the_new_leader_has_deleted_those_
 
     assert_eq!(former.log_end_offset().unwrap(), leader.log_end_offset().unwrap());
     assert_eq!(former.log().open_transactions().len(), 0);
+}
+
+#[test]
+fn a_replica_that_has_moved_away_and_back_is_reported_when_it_fails_again() {
+    let cluster = (0..).map(|seed| Cluster::new(seed, None)).find(|it| it.nodes.len() == 3).unwrap();
+    let process = cluster.node(3).process.as_ref().unwrap();
+    let report = || {
+        complete_now(process.replicas.report_failed_logs(&process.controller, process.broker));
+        cluster.placements().remove(0).sets.unwrap().failed
+    };
+    process.partition(0).take_offline(&LogError::NotSynced);
+    assert_eq!(report(), [3]);
+
+    for target in [vec![1, 2], vec![1, 2, 3]] {
+        let moves = [((TOPIC, 0), Some(target))];
+        complete_now(cluster.active.controller.reassign(&moves, true)).remove(0).unwrap();
+        process.learn(usize::MAX);
+    }
+    assert!(report().is_empty());
+
+    process.partition(0).take_offline(&LogError::NotSynced);
+    assert_eq!(report(), [3]);
 }
