@@ -4,7 +4,9 @@
 //! A fetch reads all of its partitions in one pass. If that yields less than `min_bytes`, it waits for a partition to
 //! change and reads again, until `max_wait_ms` is over. Small ranges of records are copied into the response, and large
 //! ones are sent straight from their files.
+//!
 //! A response that would exceed a quota is sent empty, and leaves its session as it was.
+//!
 //! A follower reads up to the log's end, and the offset that it asks for tells the leader how far it has come.
 //!
 //! - Version 7 adds incremental fetch sessions (KIP-227).
@@ -363,6 +365,8 @@ impl ReadPass<'_> {
 
     /// A follower must have come to the leader. From version 11 a consumer may also read from a follower.
     fn require_role(&self, partition: &Partition, leader_epoch: i32) -> Result<(), ResponseError> {
+        // This comes first, or a follower would take an injected NOT_LEADER_OR_FOLLOWER for its own, and serve the read.
+        self.cx.check_injected_fault(partition)?;
         let is_consumer = self.replica.is_none();
         match self.cx.require_leader_epoch(partition, leader_epoch) {
             Ok(()) if is_consumer || self.isolation == Isolation::LogEnd => Ok(()),

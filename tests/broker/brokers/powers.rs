@@ -3,11 +3,12 @@
 use serde_json::json;
 use testkit::batch::{Batch, Record};
 use testkit::calls::produced;
+use testkit::protocol::ResponseError::NotLeaderOrFollower;
 use testkit::protocol::messages::ProduceRequest;
 use testkit::requests::{self, BY_NAME, metadata};
 use testkit::{Ottla, wait_until};
 
-use super::{THREE, batch, transaction_coordinator};
+use super::{THREE, batch, fetch_in_epoch, three, transaction_coordinator};
 use crate::api::openapi::{call, get};
 use crate::harness::sharer::{Sharer, set_group_settings};
 use crate::harness::transactional::{Transactional, stable_and_aborted};
@@ -128,4 +129,16 @@ fn rules_and_the_trace_leave_out_what_brokers_send_each_other() {
 
     assert_eq!(get(&ottla, "/api/requests?api=Fetch"), json!([]));
     assert_eq!(get(&ottla, "/api/faults")[0]["hits"], 0);
+}
+
+#[test]
+fn a_rule_for_a_partition_also_fails_a_read_from_a_follower() {
+    let ottla = three("");
+    let mut follower = ottla.broker(2);
+    wait_until("the follower to serve", || fetch_in_epoch(&mut follower, -1).is_ok());
+
+    let rule = json!({"api": "Fetch", "topic": "t", "action": "error", "error": "NOT_LEADER_OR_FOLLOWER"});
+    post(&ottla, "/api/faults", &rule.to_string());
+
+    assert_eq!(fetch_in_epoch(&mut follower, -1), Err(NotLeaderOrFollower));
 }
