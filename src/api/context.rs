@@ -182,7 +182,7 @@ pub(crate) struct Context<'a> {
     pub(super) request_throttle_time_ms: i32,
     pub(super) client_id: Option<StrBytes>,
     /// The partitions that a fault rule fails for this request.
-    pub(super) refused: Option<Box<FaultedPartitions>>,
+    pub(super) faulted: Option<Box<FaultedPartitions>>,
     /// Whether a fault will lose the response to this request.
     pub(super) loses_reply: bool,
 }
@@ -204,7 +204,7 @@ impl<'a> Context<'a> {
             request_bytes: frame.len(),
             request_throttle_time_ms: 0,
             client_id: None,
-            refused: None,
+            faulted: None,
             loses_reply: false,
         })
     }

@@ -98,15 +98,15 @@ async fn serve_under(
         // The consumer is about to join again and start anew, so it would get these records twice.
         cx.park(sleep(REFUSED_FETCH_PAUSE)).await;
         let error = ResponseError::NotLeaderOrFollower;
-        cx.refused = Some(Box::new(faulted_partitions(&cx, &Filter::default(), &subjects, error)));
+        cx.faulted = Some(Box::new(faulted_partitions(&cx, &Filter::default(), &subjects, error)));
     }
     let Some(mut fault) = fault else { return (api.serve)(owners, cx, body).await };
     let (filter, action) = (&fault.rule.filter, fault.rule.action);
     debug!("a fault hits a {} request from {:?}: {action:?}", ApiName(cx.key), cx.client_id);
     match action {
         Action::Error(error) if api.checks_leader && filter.picks_partitions() => {
-            if cx.refused.is_none() {
-                cx.refused = Some(Box::new(faulted_partitions(&cx, filter, &subjects, error)));
+            if cx.faulted.is_none() {
+                cx.faulted = Some(Box::new(faulted_partitions(&cx, filter, &subjects, error)));
             }
         }
         Action::Error(error) => return (api.refuse)(&cx, body, error),
@@ -146,11 +146,8 @@ fn faulted_partitions(
     subjects: &RequestSubjects,
     error: ResponseError,
 ) -> FaultedPartitions {
-    let faulted_partitions = subjects.topics.iter().filter(|(topic, index)| filter.picks(topic, *index));
-    FaultedPartitions::new(
-        faulted_partitions.filter_map(|(topic, index)| cx.partition(topic, (*index)?).ok()),
-        error,
-    )
+    let picked = subjects.topics.iter().filter(|(topic, index)| filter.picks(topic, *index));
+    FaultedPartitions::new(picked.filter_map(|(topic, index)| cx.partition(topic, (*index)?).ok()), error)
 }
 
 impl Context<'_> {

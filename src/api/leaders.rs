@@ -104,10 +104,6 @@ impl Context<'_> {
         partition.leader().0 == Some(self.peer.broker_id.0)
     }
 
-    pub(super) fn has_replica(&self, partition: &Partition) -> bool {
-        partition.is_hosted()
-    }
-
     pub(super) fn require_leader(&self, partition: &Partition) -> Result<(), ResponseError> {
         self.check_injected_fault(partition)?;
         if self.leads(partition) { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
@@ -130,7 +126,7 @@ impl Context<'_> {
         let epoch = led_epoch.unwrap_or(epoch);
         match believed {
             _ if led_epoch == Some(believed) => Ok(()),
-            _ if believed == LeaderEpoch::NONE || believed == epoch || !self.has_replica(partition) => {
+            _ if believed == LeaderEpoch::NONE || believed == epoch || !partition.is_hosted() => {
                 self.require_leader(partition)
             }
             _ if believed < epoch => Err(ResponseError::FencedLeaderEpoch),

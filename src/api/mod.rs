@@ -4,8 +4,9 @@
 //! A handler only translates. It authorizes the caller, looks up what the request names, calls the owner of that state,
 //! and builds the response for the requested version, with a result for everything that was named.
 //!
-//! This module owns no durable state. In memory it keeps the fetch sessions, the share sessions and the hosts that seem
-//! unable to reach the broker, each behind its own lock. `records::fetch_sessions` gives the order of the fetch locks.
+//! This module owns no durable state. In memory it keeps the fetch sessions, the share sessions, the consumers' latest
+//! handovers and the hosts that seem unable to reach the broker, each behind its own lock. `records::fetch_sessions` gives
+//! the order of the fetch locks.
 
 mod acls;
 mod cluster;

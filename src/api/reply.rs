@@ -30,7 +30,8 @@ pub(crate) struct ResponseMetrics {
 
 pub(crate) enum Reply {
     Now(Frame),
-    /// The request has taken effect, and its response waits for an fsync. The connection may read on meanwhile.
+    /// The request has taken effect, and its response waits for an fsync or for followers. The connection may read on
+    /// meanwhile.
     Later(Pin<Box<dyn Future<Output = Result<Frame, FatalRequestError>> + Send>>),
     /// No response is sent, as for a Produce with acks=0.
     Never,

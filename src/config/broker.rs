@@ -197,8 +197,7 @@ impl Layers {
         else {
             return Ok(Vec::new());
         };
-        let folders =
-            Vec::from_iter(self.list(name).iter().filter(|path| !path.is_empty()).map(PathBuf::from));
+        let folders = Vec::from_iter(self.entries(name).into_iter().map(PathBuf::from));
         if folders.is_empty() {
             return Err(ConfigError::Other(format!("{name} must name a folder")));
         }

@@ -260,9 +260,7 @@ pub(super) fn endpoints(layers: &Layers, setting: &str) -> Result<Vec<(String, A
         let (name, address) = endpoint.split_once("://").ok_or("expected NAME://HOST:PORT")?;
         Ok((name.to_uppercase(), address.parse()?))
     };
-    let endpoints = layers.list(setting);
-    let parsed: Result<_, &str> =
-        endpoints.iter().filter(|endpoint| !endpoint.is_empty()).map(parse).collect();
+    let parsed: Result<_, &str> = layers.entries(setting).iter().map(parse).collect();
     parsed.map_err(|reason| invalid(layers, setting, reason.into()))
 }
 

@@ -15,7 +15,7 @@ use super::records::{MetadataRecord, StoredTopic};
 use super::topics::Partitions;
 use super::{AdminError, BrokerRegistration, BrokerState, is_internal};
 use crate::config::{Overrides, TopicReplication};
-use crate::storage::{Journal, LastStop, Role, Store, complete_now};
+use crate::storage::{Journal, LastStop, METADATA_JOURNAL, Role, Store, complete_now};
 
 /// Some of the brokers of one partition.
 pub(crate) struct Copies<'a> {
@@ -36,7 +36,7 @@ pub(crate) struct Rearrangement {
 impl Rearrangement {
     /// The store's gate must have no runtime.
     pub fn open(store: &Arc<Store>, last_stop: LastStop) -> Result<Self, AdminError> {
-        let journal = Journal::open(store, "metadata", Role::Metadata, last_stop)?;
+        let journal = Journal::open(store, METADATA_JOURNAL, Role::Metadata, last_stop)?;
         let (mut topics, mut brokers) = (BTreeMap::new(), BTreeSet::new());
         let (mut broker_settings, mut features) = (BTreeMap::new(), FeatureLevels::default());
         journal.replay(|record| match record {

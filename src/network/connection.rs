@@ -1,8 +1,8 @@
 //! One Kafka connection: the loop that reads requests, dispatches them and sends their responses.
 //!
 //! Requests take effect, and are answered, in the order in which they arrive. They are handled one at a time, with one
-//! overlap: a Produce whose response is waiting for an fsync is deferred, and further Produce requests are handled
-//! meanwhile so that they can share the next fsync. Any other request first waits for the deferred ones.
+//! overlap: a Produce whose response is waiting for an fsync or for followers is deferred, and further Produce requests
+//! are handled meanwhile so that they can share that wait. Any other request first waits for the deferred ones.
 //!
 //! A response moves from `deferred`, if it has to wait, to the [`ResponseWriter`], which sends small ones together.
 
@@ -83,7 +83,7 @@ struct Connection<'a> {
     peer: &'a Peer,
     frames: FrameReader<'a>,
     writer: ResponseWriter<'a>,
-    /// The replies that are waiting for an fsync, and those queued behind them, in request order.
+    /// The replies that are waiting for an fsync or for followers, and those queued behind them, in request order.
     deferred: VecDeque<Reply>,
     /// Set when a request was dropped because the client disconnected. No later response may be sent after that gap.
     has_disconnected: bool,

@@ -17,7 +17,7 @@ const MAX_CONNECTIONS: usize = 20_000;
 const MAX_OPEN_FILES: usize = 16_384;
 /// Descriptors kept for the runtime, checkpoints, directories being synced, and connections being refused.
 const SPARE_DESCRIPTORS: usize = 96;
-/// In a cluster, clients leave this part of the connections to the peers, in both directions: one in so many.
+/// In a cluster, one connection in this many is kept from clients, for those to and from the peers.
 const SHARE_FOR_PEERS: usize = 4;
 
 /// How the process's descriptors are shared out.

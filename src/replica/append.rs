@@ -16,7 +16,7 @@ const QUICK_CHECK_BYTES: usize = 4 << 20;
 /// A batch that a client has sent, or that the broker writes on a user's behalf.
 pub(crate) struct LeaderAppend {
     pub batch: Batch,
-    /// The broker that the writer has come to, or `None` for a writer in this process, which reaches any leader in it.
+    /// The broker that the writer has come to, or `None` for a writer inside this node. Either way this node must lead.
     pub broker_id: Option<i32>,
     /// As in Produce: -1 for all in-sync replicas, 1 for the leader, and 0 for none.
     pub required_acks: i16,

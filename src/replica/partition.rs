@@ -67,8 +67,8 @@ pub(crate) struct Partition {
     pub(super) read_turns: Semaphore,
     delete_turn: Semaphore,
     pub(super) readers: Mutex<Vec<Arc<dyn Reader>>>,
-    pub(super) commit: Mutex<SharedSync>,
-    pub(super) committed: Notify,
+    pub(super) syncs: Mutex<SharedSync>,
+    pub(super) sync_ended: Notify,
     pub(super) is_flush_scheduled: AtomicBool,
 }
 
@@ -100,8 +100,8 @@ impl Partition {
             read_turns: Semaphore::new(CONCURRENT_READS),
             delete_turn: Semaphore::new(1),
             readers: Mutex::default(),
-            commit: Mutex::default(),
-            committed: Notify::new(),
+            syncs: Mutex::default(),
+            sync_ended: Notify::new(),
             is_flush_scheduled: AtomicBool::new(false),
         })
     }

@@ -29,12 +29,12 @@ impl Partition {
         self: &Arc<Self>,
         offset: Offset,
     ) -> impl Future<Output = Result<(), LogError>> + Send + use<> {
-        let mut commit = self.commit.lock();
-        let failures = commit.failures;
-        commit.wanted = commit.wanted.max(offset);
-        let must_start = commit.reached < offset && !commit.is_running;
-        commit.is_running |= must_start;
-        drop(commit);
+        let mut syncs = self.syncs.lock();
+        let failures = syncs.failures;
+        syncs.wanted = syncs.wanted.max(offset);
+        let must_start = syncs.reached < offset && !syncs.is_running;
+        syncs.is_running |= must_start;
+        drop(syncs);
         if must_start {
             let partition = self.clone();
             // Each sync takes a turn at the gate, so that busy partitions cannot keep the threads from the others.
@@ -43,10 +43,10 @@ impl Partition {
         let partition = self.clone();
         async move {
             loop {
-                let next_sync = partition.committed.notified();
-                match &*partition.commit.lock() {
-                    commit if commit.reached >= offset => return Ok(()),
-                    commit if commit.failures > failures => break,
+                let next_sync = partition.sync_ended.notified();
+                match &*partition.syncs.lock() {
+                    syncs if syncs.reached >= offset => return Ok(()),
+                    syncs if syncs.failures > failures => break,
                     _ => {}
                 }
                 next_sync.await;
@@ -60,38 +60,38 @@ impl Partition {
 
     /// Called after a truncation, since the offsets that were synced may now get other records.
     pub(super) fn forget_syncs(&self) {
-        let mut commit = self.commit.lock();
-        (commit.wanted, commit.reached) = (Offset(0), Offset(0));
-        commit.truncations += 1;
-        commit.failures += 1;
-        drop(commit);
-        self.committed.notify_waiters();
+        let mut syncs = self.syncs.lock();
+        (syncs.wanted, syncs.reached) = (Offset(0), Offset(0));
+        syncs.truncations += 1;
+        syncs.failures += 1;
+        drop(syncs);
+        self.sync_ended.notify_waiters();
     }
 
     /// Returns whether another sync is wanted.
     fn sync_once(&self) -> bool {
-        let truncations = self.commit.lock().truncations;
+        let truncations = self.syncs.lock().truncations;
         let synced = self.log.sync().and_then(|()| self.log.synced_offset());
         match &synced {
             // Under `--fsync`, this is what moves the high watermark.
             Ok(_) => self.wake_readers(),
             Err(error) => self.report(error),
         }
-        let mut commit = self.commit.lock();
+        let mut syncs = self.syncs.lock();
         match &synced {
-            Ok(offset) if commit.truncations == truncations => commit.reached = *offset,
+            Ok(offset) if syncs.truncations == truncations => syncs.reached = *offset,
             Ok(_) => {}
-            Err(_) => commit.failures += 1,
+            Err(_) => syncs.failures += 1,
         }
-        if let Some(end) = self.log.end_offset().ok().filter(|end| *end < commit.wanted) {
+        if let Some(end) = self.log.end_offset().ok().filter(|end| *end < syncs.wanted) {
             // A former leader's writer has asked for records that are truncated by now.
-            commit.wanted = end;
-            commit.failures += 1;
+            syncs.wanted = end;
+            syncs.failures += 1;
         }
-        commit.is_running = synced.is_ok() && commit.reached < commit.wanted;
-        let is_running = commit.is_running;
-        drop(commit);
-        self.committed.notify_waiters();
+        syncs.is_running = synced.is_ok() && syncs.reached < syncs.wanted;
+        let is_running = syncs.is_running;
+        drop(syncs);
+        self.sync_ended.notify_waiters();
         is_running
     }
 }

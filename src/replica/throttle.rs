@@ -19,7 +19,7 @@ pub(crate) enum Side {
     Follower,
 }
 
-/// Has the time by which the bytes that have been copied so far are paid for.
+/// Holds the time at which the allowed rate catches up with the bytes that have been copied so far.
 #[derive(Default)]
 pub(super) struct Throttle(Mutex<Option<Instant>>);
 

@@ -49,7 +49,7 @@ pub(crate) use wire::SchemaId;
 use self::records::RegistryRecord;
 use self::repair::History;
 use crate::published::Published;
-use crate::storage::{Journal, JournalError, LastStop, Role, Store};
+use crate::storage::{Journal, JournalError, LastStop, Role, SCHEMAS_JOURNAL, Store};
 
 /// The outcome of deciding a change: the records to store, and the answer to give once they are stored.
 pub(crate) struct Decision<T>(Vec<RegistryRecord>, T);
@@ -63,7 +63,7 @@ pub(crate) struct Registry {
 impl Registry {
     /// Replays the log, and stores any repairs that it needs (see `repair`).
     pub fn open(store: &Arc<Store>, last_stop: LastStop) -> Result<Self, LoadError> {
-        let mut journal = Journal::open(store, "schemas", Role::State, last_stop)?;
+        let mut journal = Journal::open(store, SCHEMAS_JOURNAL, Role::State, last_stop)?;
         let mut history = History::default();
         journal.replay(|record| history.apply(record))?;
         let (schemas, repairs) = history.finish();

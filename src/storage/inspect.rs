@@ -206,8 +206,8 @@ impl LogFiles {
                 let synced_end =
                     segment.synced.filter(|synced| position < synced.size).map(|synced| synced.end_offset);
                 let fits = || {
-                    let follower = first_base_offset(&file, path, position + header.size..size);
-                    [follower, synced_end, next_base_offset]
+                    let following = first_base_offset(&file, path, position + header.size..size);
+                    [following, synced_end, next_base_offset]
                         .into_iter()
                         .flatten()
                         .all(|limit| header.next_offset() <= limit)

@@ -66,7 +66,12 @@ pub(crate) use partition_folder::partition_folder_name;
 pub(crate) use producers::{ProducerError, ProducerState};
 pub(crate) use read::{Bounds, Isolation, Read, ReadLimit};
 pub(crate) use search::{TimeQuery, TimestampAndOffset};
-pub(crate) use shared_journal::{BoxFuture, JOURNALS, QuorumError, RawRecord, SharedJournals, Turn};
+#[cfg(feature = "http")]
+pub(crate) use shared_journal::SCHEMAS_JOURNAL;
+pub(crate) use shared_journal::{
+    ACLS_JOURNAL, BoxFuture, JOURNALS, METADATA_JOURNAL, QuorumError, RawRecord, SharedJournals, Turn,
+    USERS_JOURNAL,
+};
 pub(crate) use state_log::{Entry, Origin, StoredRecord, batch_of, replay};
 pub(crate) use store::{Durability, Store};
 pub(crate) use sync::flush_together;

@@ -274,10 +274,10 @@ impl Log {
             let fitting = batch.and_then(|(position, Batch { header, .. })| {
                 let rest = position + header.size..summary.size;
                 let fits = || {
-                    let follower = first_base_offset(file, &cached.path, rest.clone());
-                    let follower = follower.filter(|next| *next > expected.unwrap_or(summary.base_offset));
+                    let following = first_base_offset(file, &cached.path, rest.clone());
+                    let following = following.filter(|next| *next > expected.unwrap_or(summary.base_offset));
                     header.base_offset >= expected.unwrap_or(summary.base_offset)
-                        && header.next_offset() <= follower.unwrap_or(summary.end_offset)
+                        && header.next_offset() <= following.unwrap_or(summary.end_offset)
                 };
                 if expected == Some(header.base_offset) || fits() {
                     Ok((rest.start, Some(header.next_offset())))

@@ -221,8 +221,8 @@ impl Recovery<'_> {
             // The checksum does not cover the base offset, so a batch after a gap must fit before the next batch.
             let gap = batch.header.base_offset - self.state.end_offset;
             let fits = || {
-                let follower = first_base_offset(&file, &path, position + batch.header.size..size);
-                follower.or(next_base_offset).is_none_or(|next| {
+                let following = first_base_offset(&file, &path, position + batch.header.size..size);
+                following.or(next_base_offset).is_none_or(|next| {
                     // A next batch whose offset is not past the start of the gap is only a torn tail, and sets no
                     // limit.
                     batch.header.next_offset() <= next || next <= self.state.end_offset

@@ -11,8 +11,13 @@ use crate::protocol::{Malformed, Offset, StringTooLong};
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// The names of the journals, which are also those of a lone node's folders for them.
-pub(crate) const JOURNALS: [&str; 4] = ["metadata", "schemas", "acls", "users"];
+pub(crate) const METADATA_JOURNAL: &str = "metadata";
+pub(crate) const SCHEMAS_JOURNAL: &str = "schemas";
+pub(crate) const ACLS_JOURNAL: &str = "acls";
+pub(crate) const USERS_JOURNAL: &str = "users";
+/// The names of the journals, which are also those of a lone node's folders for them. The quorum's log knows a
+/// journal by its place in this list, so the order must not change.
+pub(crate) const JOURNALS: [&str; 4] = [METADATA_JOURNAL, SCHEMAS_JOURNAL, ACLS_JOURNAL, USERS_JOURNAL];
 
 /// A journal's record as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]

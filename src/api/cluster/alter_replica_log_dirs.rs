@@ -40,7 +40,7 @@ pub(in crate::api) async fn handle(
 
 fn require_replica(cx: &Context<'_>, topic: &str, index: i32) -> Result<(), ResponseError> {
     let partition = cx.partition(topic, index)?;
-    if !cx.has_replica(&partition) {
+    if !partition.is_hosted() {
         return Err(ResponseError::ReplicaNotAvailable);
     }
     partition.bounds().map(drop).map_err(|error| error.code())

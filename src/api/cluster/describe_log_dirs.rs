@@ -19,7 +19,7 @@ pub(in crate::api) async fn handle(
     for topic in cx.replicas().topics() {
         let mut partitions = Vec::new();
         for (index, partition) in (0..).zip(&topic.partitions) {
-            if cx.has_replica(partition)
+            if partition.is_hosted()
                 && requested.as_ref().is_none_or(|requested| requested.contains(&(&topic.name, index)))
             {
                 let size = partition.size().await;

@@ -25,7 +25,7 @@ async fn apply_heartbeat(
     require_group_id(&request.group_id)?;
     cx.note_member(&request.group_id, &request.member_id, false);
     if cx.is_member_from_before_reset(&request.group_id, &request.member_id) {
-        // Clients take a rebalance in their stride, while some pass an unknown member on to the application.
+        // Every client recovers from a rebalance by itself, while some pass an unknown member on to the application.
         return Err(ResponseError::RebalanceInProgress);
     }
     let caller = Caller {

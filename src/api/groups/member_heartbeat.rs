@@ -66,8 +66,9 @@ pub(super) async fn apply_heartbeat(
         return Ok(result);
     }
     match_patterns_ahead(cx, group_coordinator, group_id, heartbeat.pattern.as_ref()).await?;
-    let answer =
-        write(cx, group_coordinator, group_id, |groups, now| groups.beat(group_id, heartbeat, cx, now));
+    let answer = write(cx, group_coordinator, group_id, |groups, now| {
+        groups.modern_heartbeat(group_id, heartbeat, cx, now)
+    });
     let result = answer.await?.map_err(|error| fence_after_reset(cx, error))?;
     if result.partitions.is_some() || heartbeat.epoch < 0 {
         cx.note_handover();

@@ -36,7 +36,7 @@ async fn describe(cx: &Context<'_>, topic: &str, index: i32) -> Result<Vec<Produ
     cx.authorize(Operation::Read, Resource::Topic(topic)).map_err(ApiError::denied)?;
     let topic = cx.replicas().topic(topic).ok_or(AdminError::UnknownTopic)?;
     let partition = topic.partition(index).ok_or(ResponseError::UnknownTopicOrPartition)?;
-    if !cx.has_replica(partition) {
+    if !partition.is_hosted() {
         return Err(ResponseError::NotLeaderOrFollower.into());
     }
     let producers =

@@ -148,7 +148,7 @@ impl Session {
     /// Returns the partitions to read now, and subscribes to each so that no later change is missed.
     pub fn due(&mut self, cx: &Context<'_>) -> Vec<ResolvedPartition> {
         self.apply_changes();
-        if cx.refused.is_some() {
+        if cx.faulted.is_some() {
             // A fault rule must also fail the idle partitions.
             self.mark_all_due();
         }

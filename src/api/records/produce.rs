@@ -124,7 +124,7 @@ fn wait_for_durability(
     appended: &Appended,
 ) -> Option<Durable> {
     let synced = appended.must_sync_to.map(|offset| partition.sync_to(offset));
-    let replicated = (request.acks == -1 && cx.replicas().store.is_replicated()).then(|| {
+    let replicated = (request.acks == -1 && cx.is_in_cluster()).then(|| {
         let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64);
         partition.replicated(appended.end_offset, appended.leader_epoch, timeout)
     });
@@ -287,8 +287,7 @@ async fn append(
         txn_coordinator,
         id,
         header.producer,
-        &topic.name,
-        index,
+        (&topic.name, index),
         partition,
         txn_version,
     );

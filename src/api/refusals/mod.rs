@@ -121,7 +121,7 @@ impl RequestSubjects {
 
 /// The partitions that a fault rule fails in a request that is otherwise served.
 pub(super) struct FaultedPartitions {
-    /// Keyed by memory address, since a partition does not know its name.
+    /// Keyed by memory address. The values keep the partitions alive, so that no other can get the same address.
     partitions: HashMap<usize, Arc<Partition>>,
     error: ResponseError,
 }
@@ -136,8 +136,8 @@ impl Context<'_> {
     /// Returns the error that a fault rule gives this partition in this request, if there is one.
     pub(super) fn check_injected_fault(&self, partition: &Partition) -> Result<(), ResponseError> {
         let address = std::ptr::from_ref(partition).addr();
-        let refused = self.refused.as_ref().filter(|refused| refused.partitions.contains_key(&address));
-        refused.map_or(Ok(()), |refused| Err(refused.error))
+        let faulted = self.faulted.as_ref().filter(|faulted| faulted.partitions.contains_key(&address));
+        faulted.map_or(Ok(()), |faulted| Err(faulted.error))
     }
 }
 

@@ -48,7 +48,7 @@ async fn create(
     controller.create_token(new, cx.clock().timestamp()).await.map_err(|error| error.code())
 }
 
-/// Begins a response.
+/// Begins a response, with the token's owner and, from version 3, its requester.
 pub(in crate::api) fn naming(
     owner: &TokenPrincipal,
     requester: &TokenPrincipal,

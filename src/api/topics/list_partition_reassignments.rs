@@ -1,5 +1,5 @@
 //! ListPartitionReassignments (key 46). As in Kafka, a partition that is unknown or is not being moved is left out. A
-//! lone node never lists any, since its brokers share one copy of the data.
+//! lone node never lists any, since it has no other broker to move a partition to.
 
 use std::collections::{BTreeMap, HashSet};
 

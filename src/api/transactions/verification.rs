@@ -11,14 +11,12 @@ use crate::protocol::{Producer, ResponseError, StrBytes};
 use crate::replica::{Partition, Verified};
 
 /// Verifies a Produce. If the coordinator cannot be asked, the error is COORDINATOR_NOT_AVAILABLE.
-#[expect(clippy::too_many_arguments, reason = "the coordinator and the partition each need their own")]
 pub(in crate::api) async fn verify_write<'a>(
     cx: &Context<'_>,
     txn_coordinator: &'a TransactionCoordinator,
     id: &StrBytes,
     producer: Producer,
-    topic: &StrBytes,
-    index: i32,
+    (topic, index): (&StrBytes, i32),
     partition: &Arc<Partition>,
     txn_version: TransactionVersion,
 ) -> Result<Verified<Option<LockedTransaction<'a>>>, ResponseError> {
@@ -50,7 +48,6 @@ pub(super) async fn admit_write<'a>(
 ) -> Result<Verified<Option<LockedTransaction<'a>>>, ResponseError> {
     let starts_at_zero = txn_version == TransactionVersion::V2;
     if !txn_coordinator.runtime.is_replicated() {
-        // All the brokers of one process share the coordinator's shards, so it does not matter which of them leads.
         cx.require_replicas(txn_coordinator.runtime.shard_for(id).await?)?;
         let transaction = txn_coordinator.transaction(id, cx.clock().now()).await?;
         transaction.admit(producer, topic, index, txn_version).await?;

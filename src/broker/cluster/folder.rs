@@ -8,7 +8,10 @@ use crate::broker::error::StartError;
 use crate::config::BrokerConfig;
 use crate::metadata::records_for_cluster;
 use crate::quorum::Quorum;
-use crate::storage::{FolderError, Format, JOURNALS, Journal, LastStop, LogError, RawRecord, Role, Store};
+use crate::storage::{
+    FolderError, Format, JOURNALS, Journal, LastStop, LogError, METADATA_JOURNAL, RawRecord, Role, Store,
+    USERS_JOURNAL,
+};
 
 type Journals = Vec<(&'static str, Vec<RawRecord>)>;
 
@@ -51,7 +54,7 @@ pub(super) fn examine(store: &Store, config: &BrokerConfig) -> Result<Origin, St
             // An ottla has been started here and has stored nothing, so the id that it drew means nothing.
             return Ok(Origin::empty(wanted));
         }
-        if journals.iter().all(|(name, records)| *name == "users" || records.is_empty()) {
+        if journals.iter().all(|(name, records)| *name == USERS_JOURNAL || records.is_empty()) {
             first_users = journals.into_iter().flat_map(|(_, records)| records).collect();
             None
         } else {
@@ -86,7 +89,7 @@ fn read_journals(store: &Store, node_id: i32) -> Result<Journals, StartError> {
         Journal::open(&lone, name, Role::State, LastStop::WritesKept)
             .and_then(|journal| journal.replay(|record| records.push(record)))
             .map_err(ClusterError::OwnData)?;
-        if name == "metadata" {
+        if name == METADATA_JOURNAL {
             let damaged = LogError::Damaged { path: root.join(name), position: 0 };
             records = records_for_cluster(records, node_id).or(Err(ClusterError::OwnData(damaged)))?;
         }

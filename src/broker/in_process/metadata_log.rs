@@ -16,8 +16,8 @@ use crate::config::CONTROLLER_ID;
 use crate::faults::Faults;
 use crate::protocol::Offset;
 use crate::storage::{
-    BoxFuture, Journal, JournalError, LastStop, LogError, QuorumError, RawRecord, Role, SharedJournals,
-    Store, Turn,
+    BoxFuture, Journal, JournalError, LastStop, LogError, METADATA_JOURNAL, QuorumError, RawRecord, Role,
+    SharedJournals, Store, Turn,
 };
 
 /// How long a node that is cut off waits for the controller. A node of a cluster waits as long for its quorum.
@@ -77,7 +77,7 @@ impl State {
 impl MetadataLog {
     pub fn open(store: &Arc<Store>, last_stop: LastStop, faults: Arc<Faults>) -> Result<Arc<Self>, LogError> {
         let (journal, mut state) =
-            (Journal::open(store, "metadata", Role::Metadata, last_stop)?, State::default());
+            (Journal::open(store, METADATA_JOURNAL, Role::Metadata, last_stop)?, State::default());
         journal.replay(|record| state.add(record))?;
         Ok(Arc::new(Self { journal, faults, turn: Arc::default(), state: watch::Sender::new(state) }))
     }

@@ -29,7 +29,9 @@ impl GroupCoordinator {
     pub fn present_among(&self, mut members: HashSet<MemberKey>) -> HashSet<MemberKey> {
         members.retain(|(group_id, member_id)| {
             let groups = self.runtime.shard(group_id).and_then(|shard| shard.machine().ok());
-            groups.is_some_and(|it| it.groups.get(group_id).is_some_and(|group| group.members.has(member_id)))
+            groups.is_some_and(|it| {
+                it.groups.get(group_id).is_some_and(|group| group.members.has_member(member_id))
+            })
         });
         members
     }

@@ -63,7 +63,7 @@ impl Groups {
                 members.is_empty().then_some(ForcedRebalanceError::Empty)
             }
             (Some(members), ForcedRebalance::Expire(member)) => {
-                (!members.has(member)).then(|| ForcedRebalanceError::NoMember(member.clone()))
+                (!members.has_member(member)).then(|| ForcedRebalanceError::NoMember(member.clone()))
             }
         };
         if let Some(error) = refused {
@@ -89,15 +89,5 @@ impl Groups {
             }
         })?;
         Ok((records, Ok(())))
-    }
-}
-
-impl Members {
-    pub(super) fn has(&self, member_id: &StrBytes) -> bool {
-        match self {
-            Self::Classic(group) => group.has_member(member_id),
-            Self::Modern(group) => group.has_member(member_id),
-            Self::Streams(group) => group.has_member(member_id),
-        }
     }
 }

@@ -134,7 +134,7 @@ impl Groups {
     }
 
     /// Answers a ConsumerGroupHeartbeat or ShareGroupHeartbeat that changes nothing, without the shard's write lock.
-    /// Returns `None` if the heartbeat has to go through [`Self::beat`].
+    /// Returns `None` if the heartbeat has to go through [`Self::modern_heartbeat`].
     pub fn renew(
         &mut self,
         id: &StrBytes,
@@ -149,7 +149,7 @@ impl Groups {
     }
 
     /// Handles any ConsumerGroupHeartbeat or ShareGroupHeartbeat.
-    pub fn beat(
+    pub fn modern_heartbeat(
         &mut self,
         id: &StrBytes,
         heartbeat: &Heartbeat,

@@ -99,6 +99,14 @@ impl Members {
         }
     }
 
+    fn has_member(&self, member_id: &StrBytes) -> bool {
+        match self {
+            Self::Classic(group) => group.has_member(member_id),
+            Self::Modern(group) => group.has_member(member_id),
+            Self::Streams(group) => group.has_member(member_id),
+        }
+    }
+
     /// The kind of the group, or `None` for a classic one.
     fn kind(&self) -> Option<Kind> {
         match self {

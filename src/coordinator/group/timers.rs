@@ -30,6 +30,12 @@ struct MemberTimer {
     rebalance_started: Option<Now>,
 }
 
+impl MemberTimer {
+    fn new(now: Now) -> Self {
+        Self { last_heartbeat: now, aged_ms: 0, rebalance_started: None }
+    }
+}
+
 /// The session and rebalance timeouts of one group's members.
 pub(super) struct Timers {
     /// The group's session timeout. Until its own setting is known, this is the least that the setting can be.
@@ -56,11 +62,7 @@ impl Timers {
 
     /// Starts the session of a new member, and notes a deadline that has become earlier.
     pub fn start(&mut self, id: &StrBytes, member: &impl HasTimeouts, now: Now) {
-        self.by_member.entry(id.clone()).or_insert(MemberTimer {
-            last_heartbeat: now,
-            aged_ms: 0,
-            rebalance_started: None,
-        });
+        self.by_member.entry(id.clone()).or_insert(MemberTimer::new(now));
         self.note_deadline(id, member);
     }
 
@@ -92,11 +94,7 @@ impl Timers {
 
     /// Starts the member's rebalance timeout, unless it is running already.
     pub fn start_rebalance_timeout(&mut self, id: &StrBytes, member: &impl HasTimeouts, now: Now) {
-        let timer = self.by_member.entry(id.clone()).or_insert(MemberTimer {
-            last_heartbeat: now,
-            aged_ms: 0,
-            rebalance_started: None,
-        });
+        let timer = self.by_member.entry(id.clone()).or_insert(MemberTimer::new(now));
         timer.rebalance_started.get_or_insert(now);
         self.note_deadline(id, member);
     }

@@ -25,7 +25,7 @@ use super::{
 use crate::clock::Timestamp;
 use crate::config::{Overrides, ReplicationConfig};
 use crate::protocol::{Offset, format_id, random_id};
-use crate::storage::{Journal, LastStop, LogError, QuorumError, Role, Store};
+use crate::storage::{Journal, LastStop, LogError, METADATA_JOURNAL, QuorumError, Role, Store};
 
 /// Producer ids are reserved on disk this many at a time.
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -74,7 +74,7 @@ impl Controller {
         cache: Arc<MetadataCache>,
         publisher: Arc<dyn MetadataPublisher>,
     ) -> Result<Self, AdminError> {
-        let journal = Journal::open(store, "metadata", Role::Metadata, last_stop)?;
+        let journal = Journal::open(store, METADATA_JOURNAL, Role::Metadata, last_stop)?;
         let controller = Self {
             journal,
             cache,

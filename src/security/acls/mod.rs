@@ -28,7 +28,7 @@ use crate::clock::Clock;
 use crate::config::AuthorizerConfig;
 use crate::protocol::ResponseError;
 use crate::published::Published;
-use crate::storage::{Journal, JournalError, LastStop, LogError, Role, Store};
+use crate::storage::{ACLS_JOURNAL, Journal, JournalError, LastStop, LogError, Role, Store};
 
 const MAX_ACLS: usize = 100_000;
 /// The most ACLs that one request may create or delete, as in Kafka.
@@ -67,7 +67,7 @@ impl Authorizer {
         config: &AuthorizerConfig,
     ) -> Result<Self, LogError> {
         // The log has the metadata's role, so that a permission can be revoked even on a full disk.
-        let journal = Journal::open(store, "acls", Role::Metadata, last_stop)?;
+        let journal = Journal::open(store, ACLS_JOURNAL, Role::Metadata, last_stop)?;
         let mut rules = AclCache::default();
         journal.replay(|record| rules.apply(record))?;
         let AuthorizerConfig { is_on, allows_by_default, .. } = *config;

@@ -36,7 +36,7 @@ use self::salts::Salts;
 use super::sasl::{ListenerLogins, LoginSettings};
 use crate::config::{ConfigError, Layers};
 use crate::storage::{
-    DiskGate, Journal, JournalError, LastStop, LogError, RawRecord, Role, Store, StoredRecord,
+    DiskGate, Journal, JournalError, LastStop, LogError, RawRecord, Role, Store, StoredRecord, USERS_JOURNAL,
 };
 
 /// The fewest SCRAM iterations that Kafka allows, which is also the default of its tools.
@@ -68,7 +68,7 @@ pub(crate) struct Users {
 impl Users {
     pub fn open(store: &Arc<Store>, last_stop: LastStop, layers: &Layers) -> Result<Self, UsersError> {
         let settings = LoginSettings::read(layers)?;
-        let journal = Journal::open(store, "users", Role::Metadata, last_stop)?;
+        let journal = Journal::open(store, USERS_JOURNAL, Role::Metadata, last_stop)?;
         let mut stored = StoredUsers::default();
         journal.replay(|record| stored.apply(record))?;
         // A new node of a cluster gets its users when it has joined.
@@ -93,7 +93,7 @@ impl Users {
     /// Gives a cluster the users of a formatted folder, unless it has ever stored a user, and returns whether it did.
     pub async fn store_first_records(&self, records: &[RawRecord]) -> Result<bool, JournalError> {
         let records = records.iter().map(|raw| UserRecord::decode(&raw.key, raw.value.as_deref()));
-        let damaged = |_| LogError::Damaged { path: "users".into(), position: 0 };
+        let damaged = |_| LogError::Damaged { path: USERS_JOURNAL.into(), position: 0 };
         self.store_unless_any_ever_was(records.collect::<Result<_, _>>().map_err(damaged)?).await
     }
 

@@ -80,7 +80,7 @@ fn our_encoding_is_the_crates_byte_for_byte() {
             correlation_id: rng.i32(..),
             began: std::time::Instant::now(),
             client_id: None,
-            refused: None,
+            faulted: None,
             loses_reply: false,
         };
         let (mut fetched, mut response) = (Vec::new(), FetchResponse::default());

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::storage::{BoxFuture, QuorumError, RawRecord, SharedJournals, Turn};
-
-const METADATA: &str = "metadata";
+use crate::storage::{BoxFuture, METADATA_JOURNAL, QuorumError, RawRecord, SharedJournals, Turn};
 
 #[derive(Default)]
 pub struct Quorum {
@@ -71,7 +69,7 @@ impl Link {
 
 impl SharedJournals for Link {
     fn take_committed(&self, journal: &'static str) -> Vec<RawRecord> {
-        if journal != METADATA {
+        if journal != METADATA_JOURNAL {
             return Vec::new();
         }
         let view = &mut *self.view.lock();
@@ -81,7 +79,7 @@ impl SharedJournals for Link {
 
     fn news(&self, journal: &'static str) -> BoxFuture<'_, ()> {
         let view = self.view.lock();
-        if journal == METADATA && view.taken < view.known {
+        if journal == METADATA_JOURNAL && view.taken < view.known {
             Box::pin(async {})
         } else {
             Box::pin(std::future::pending())

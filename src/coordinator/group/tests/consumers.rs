@@ -34,7 +34,7 @@ impl Sim {
         if let Some(result) = self.groups.renew(&GROUP, heartbeat, &self.cluster, self.now) {
             return Ok(result);
         }
-        let decision = self.groups.beat(&GROUP, heartbeat, &self.cluster, self.now);
+        let decision = self.groups.modern_heartbeat(&GROUP, heartbeat, &self.cluster, self.now);
         let is_lost = self.is_disk_full && decision.as_ref().is_ok_and(|(records, _)| !records.is_empty());
         let result = self.store(None, decision)??;
         if is_lost { Err(ResponseError::CoordinatorNotAvailable) } else { Ok(result) }
