@@ -12,11 +12,12 @@ FROM ${BUILDER} AS build
 WORKDIR /build
 COPY --from=sources /build .
 # Cargo goes by file times, and the cache may have seen a newer checkout than this one.
-# Packed relocations save 0.7 MB. They need glibc 2.36, which the image brings with it.
+# Two flags keep the image under 30 MB. Packed relocations need glibc 2.36, which the image brings with it. The other
+# flag keeps the compiler from copying large `#[inline]` functions into each of their callers.
 RUN --mount=type=cache,id=ottla-cargo,target=/cache,sharing=locked \
     touch src/lib.rs src/main.rs \
     && CARGO_HOME=/cache/home cargo rustc --bin ottla --profile dist --locked --target-dir /cache/target \
-        -- -C link-arg=-Wl,-z,pack-relative-relocs \
+        -- -C link-arg=-Wl,-z,pack-relative-relocs -C llvm-args=-inlinehint-threshold=150 \
     && cp /cache/target/dist/ottla /usr/local/bin/
 
 # From the same image, so that ottla runs on the C library that it was linked against.
