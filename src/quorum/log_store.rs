@@ -8,11 +8,11 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use super::entries::{Entry, LogId, MemberId, Types, Vote, size_of_entry};
+use super::entries::{Command, Entry, LogId, MemberId, Types, Vote, size_of_entry};
 use super::files::{Folder, Frame, LOG, LogFile};
 
 /// How many bytes of entries one message carries, unless its first entry is larger.
@@ -90,6 +90,15 @@ impl RaftLog {
 
     pub fn purged(&self) -> Option<LogId> {
         self.0.lock().purged
+    }
+
+    /// The id in the entry that founded the cluster. The founder was the only voter, so that entry is committed even if a
+    /// crash has cost the note of it.
+    pub fn cluster_id(&self) -> Option<String> {
+        self.0.lock().entries.values().find_map(|entry| match &entry.payload {
+            EntryPayload::Normal(Command::Format { cluster_id, .. }) => Some(cluster_id.clone()),
+            _ => None,
+        })
     }
 
     pub fn id_at(&self, index: u64) -> Option<LogId> {

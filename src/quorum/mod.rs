@@ -152,13 +152,14 @@ impl Quorum {
             )));
         }
 
-        let stored_cluster_id = machine.committed.read(|state| state.cluster_id.clone());
+        let committed_cluster_id = machine.committed.read(|state| state.cluster_id.clone());
+        let stored_cluster_id = committed_cluster_id.clone().or_else(|| log.cluster_id());
         if let (Some(found), Some(wanted)) = (&stored_cluster_id, &wanted_cluster_id)
             && found != wanted
         {
             return Err(join::other_cluster(found, wanted));
         }
-        let own_data = own_data.filter(|_| stored_cluster_id.is_none()).map(|journals| {
+        let own_data = own_data.filter(|_| committed_cluster_id.is_none()).map(|journals| {
             journals.into_iter().map(|(name, records)| (JournalId::of(name), records.into())).collect()
         });
         let network = Network::new(transport, id, config.controllers.clone());

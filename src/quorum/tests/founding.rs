@@ -107,6 +107,20 @@ fn a_node_with_other_data_or_another_cluster_id_is_refused_and_harms_nothing() {
 }
 
 #[test]
+fn a_founder_that_has_lost_the_note_of_its_commits_joins_no_other_cluster() {
+    let mut machines = Machines::default();
+    machines.start(1, wanting(controller(1, &[1]), "ours")).unwrap();
+    machines.start(2, wanting(controller(2, &[2]), "theirs")).unwrap();
+    machines.kill(2);
+    let folder = folder_on(&machines.disks[&2]);
+    let (_, mut frames) = LogFile::open(&folder).unwrap().unwrap();
+    frames.retain(|frame| !matches!(frame, Frame::Committed(_)));
+    LogFile::create(&folder, &frames).unwrap();
+
+    assert_names(machines.start(2, controller(2, &[1, 2])), &["theirs", "machine:1", "ours"]);
+}
+
+#[test]
 fn a_folder_keeps_its_node_id_and_its_cluster_id() {
     let mut machines = Machines::default();
     machines.start(1, wanting(controller(1, &[1]), "ours")).unwrap();
