@@ -16,8 +16,9 @@ COPY --from=sources /build .
 # flag keeps the compiler from copying large `#[inline]` functions into each of their callers.
 RUN --mount=type=cache,id=ottla-cargo,target=/cache,sharing=locked \
     touch src/lib.rs src/main.rs \
-    && CARGO_HOME=/cache/home cargo rustc --bin ottla --profile dist --locked --target-dir /cache/target \
-        -- -C link-arg=-Wl,-z,pack-relative-relocs -C llvm-args=-inlinehint-threshold=150 \
+    && CARGO_HOME=/cache/home RUSTFLAGS=-Cllvm-args=-inlinehint-threshold=100 \
+        cargo rustc --bin ottla --profile dist --locked --target-dir /cache/target \
+        -- -C link-arg=-Wl,-z,pack-relative-relocs \
     && cp /cache/target/dist/ottla /usr/local/bin/
 
 # From the same image, so that ottla runs on the C library that it was linked against.
