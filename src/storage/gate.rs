@@ -166,13 +166,11 @@ impl DiskGate {
         if self.runtime.get().is_none() {
             return work();
         }
-        let (mut work, mut result) = (Some(work), None);
-        // Behind `dyn`, tokio's code is compiled once, and not for each of the hundreds of callers.
-        block_in_place(&mut (|| result = work.take().map(|work| work())) as &mut dyn FnMut());
+        let result = block_in_place(work);
         // The runtime may have stopped meanwhile, and a timer would then panic. A stopped runtime never resumes a task
         // that yields, so yielding here prevents that.
         self.yield_now().await;
-        result.expect("the work has run")
+        result
     }
 
     /// Waits for async work from code that blocks. If a runtime is attached, that code must be inside [`Self::blocking`].
