@@ -117,6 +117,11 @@ impl Context<'_> {
         believed: i32,
     ) -> Result<(), ResponseError> {
         self.check_injected_fault(partition)?;
+        self.check_leadership(partition, believed)
+    }
+
+    /// What `require_leader_epoch` answers when no fault rule applies.
+    pub(super) fn check_leadership(&self, partition: &Partition, believed: i32) -> Result<(), ResponseError> {
         let ((leader, epoch), believed) = (partition.leader(), LeaderEpoch(believed));
         let led_epoch = if self.is_in_cluster() {
             partition.led_epoch()
@@ -127,7 +132,7 @@ impl Context<'_> {
         match believed {
             _ if led_epoch == Some(believed) => Ok(()),
             _ if believed == LeaderEpoch::NONE || believed == epoch || !partition.is_hosted() => {
-                self.require_leader(partition)
+                led_epoch.map(drop).ok_or(ResponseError::NotLeaderOrFollower)
             }
             _ if believed < epoch => Err(ResponseError::FencedLeaderEpoch),
             _ => Err(ResponseError::UnknownLeaderEpoch),

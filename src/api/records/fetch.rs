@@ -368,7 +368,7 @@ impl ReadPass<'_> {
         // This comes first, or a follower would take an injected NOT_LEADER_OR_FOLLOWER for its own, and serve the read.
         self.cx.check_injected_fault(partition)?;
         let is_consumer = self.replica.is_none();
-        match self.cx.require_leader_epoch(partition, leader_epoch) {
+        match self.cx.check_leadership(partition, leader_epoch) {
             Ok(()) if is_consumer || self.isolation == Isolation::LogEnd => Ok(()),
             Ok(()) => Err(ResponseError::NotLeaderOrFollower),
             Err(ResponseError::NotLeaderOrFollower)
