@@ -181,7 +181,7 @@ impl Cluster {
             partition.drop_laggards(MAX_LAG);
         }
         complete_now(process.replicas.send_proposals(&process.controller, process.broker));
-        process.report_failed_logs();
+        complete_now(process.replicas.report_failed_logs(&process.controller, process.broker));
     }
 
     fn maintain_logs(&mut self, id: i32, index: usize) {

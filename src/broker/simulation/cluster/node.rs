@@ -149,14 +149,4 @@ impl Process {
         // A failure is the disk's fault, and leaves the earlier marks.
         let _ = self.replicas.store.write_high_watermarks(&Vec::from_iter(marks));
     }
-
-    /// Tells the controller of the logs that a disk fault has taken offline.
-    pub fn report_failed_logs(&self) {
-        let topic = self.replicas.topic(TOPIC).unwrap();
-        let failed = (0..).zip(&topic.partitions).filter(|(_, partition)| partition.is_offline());
-        let failed = Vec::from_iter(failed.map(|(index, _)| (topic.id, index)));
-        if !failed.is_empty() {
-            let _ = complete_now(self.controller.drop_failed_replicas(self.broker.id, &failed));
-        }
-    }
 }
