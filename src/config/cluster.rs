@@ -315,15 +315,14 @@ impl Layers {
     /// Adds the defaults of `--cluster` and `--brokers N`, whose nodes are near each other. A timeout keeps Kafka's default
     /// if the settings slow down what it waits for.
     pub(super) fn apply_quick_failover(&mut self) {
+        self.start_up.entry(HEARTBEAT_INTERVAL.into()).or_insert_with(|| QUICK_INTERVAL_MS.to_string());
         for (timeout, millis, interval) in
             [(SESSION_TIMEOUT, 3000, HEARTBEAT_INTERVAL), (LAG_TIME, 10_000, FETCH_WAIT)]
         {
-            let given = self.start_up.get(interval).and_then(|value| value.trim().parse::<i64>().ok());
-            if given.is_none_or(|given| given <= QUICK_INTERVAL_MS) {
+            if self.integer(interval) <= QUICK_INTERVAL_MS {
                 self.start_up.entry(timeout.into()).or_insert_with(|| millis.to_string());
             }
         }
-        self.start_up.entry(HEARTBEAT_INTERVAL.into()).or_insert_with(|| QUICK_INTERVAL_MS.to_string());
     }
 }
 
