@@ -61,6 +61,14 @@ fn the_canonical_text_keeps_the_order_of_keys_and_the_normalized_one_sorts_them(
 }
 
 #[test]
+fn a_payload_that_passes_the_check_can_be_decoded() {
+    let schema = compile(&json!({ "properties": { "a": { "type": "number" } } }));
+    let decoded = |payload: &str| schema.decode(payload.as_bytes()).unwrap().to_string();
+    assert_eq!(decoded("\u{feff}{\"a\": 1.50}\r\n"), r#"{"a":1.50}"#);
+    assert_eq!(decoded(r#"{"a": "first", "a": 2}"#), r#"{"a":2}"#);
+}
+
+#[test]
 fn the_draft_is_7_unless_the_schema_names_another() {
     let beside_ref = |draft| {
         compile(&json!({ "$schema": draft, "$ref": "#/$defs/a", "$defs": { "a": {} }, "type": "null" }))
