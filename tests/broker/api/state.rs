@@ -4,6 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use testkit::acls::AUTHORIZER;
 use testkit::batch::Batch;
+use testkit::protocol::messages::ConsumerGroupHeartbeatRequest;
+use testkit::requests::{FOREVER_MS, metadata, text};
 
 use super::openapi::{call, get};
 use crate::harness::sharer::{ACCEPT, Sharer};
@@ -86,6 +88,25 @@ fn a_finding_keeps_its_id_while_its_figures_change() {
     write(&mut client, "orders", &["a"]);
     let later = get(&ottla, &format!("/api/findings/{}", first["id"].as_str().unwrap()));
     assert!(later["message"].as_str().unwrap().contains("100 of the last 101 records"), "{later}");
+}
+
+#[test]
+fn empty_topics_that_a_group_has_had_created_hide_no_finding_about_its_other_topics() {
+    let ottla = start("--topic invoices");
+    let mut client = ottla.client();
+    let created = ["a", "b", "c", "invocies"];
+    client.call(12, &metadata(&created).with_allow_auto_topic_creation(true));
+    let join = ConsumerGroupHeartbeatRequest::default()
+        .with_group_id(text("billing"))
+        .with_member_id(text("first"))
+        .with_rebalance_timeout_ms(FOREVER_MS)
+        .with_subscribed_topic_names(Some(created.into_iter().chain(["missing"]).map(text).collect()))
+        .with_topic_partitions(Some(Vec::new()));
+    assert_eq!(client.call(1, &join).error_code, 0);
+
+    let mut findings = get(&ottla, "/api/findings");
+    findings.as_array_mut().unwrap().sort_by_key(|finding| finding["topic"].to_string());
+    assert_eq!(each(&findings, "topic"), json!(["invocies", "missing"]));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The findings about clients that wait for a topic which nobody has made, most often because its name is misspelt.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Connection, Finding, MAX_PER_KIND_AND_GROUP, Severity, Subject};
 use crate::http::cluster::logs::FindPosition;
@@ -8,6 +9,7 @@ use crate::http::lag::GroupReport;
 use crate::http::view::links;
 use crate::http::{HttpContext, Services};
 use crate::metrics::ASKS_AGAIN_WITHIN;
+use crate::replica::Topic;
 use crate::security::{Operation, Resource};
 
 /// A program may look for a topic, and create it a moment later.
@@ -61,19 +63,18 @@ pub(super) fn of_group(services: &Services, cx: &HttpContext, report: &GroupRepo
     let subscribers = BTreeMap::from_iter(
         members.iter().flat_map(|it| it.topics.iter().map(move |topic| (topic.as_str(), &it.who))),
     );
-    let suspects = subscribers.iter().filter_map(|(name, who)| match services.replicas.topic(name) {
-        None => Some((*name, *who, false)),
-        // Java's consumer has a missing topic created, and then waits on it for ever.
-        Some(topic) if services.metrics.was_auto_created(name) => {
-            let ends = services.ask_about_topics(&[topic], FindPosition::END).remove(0);
-            ends.iter().all(|end| end.is_some_and(|(_, end)| end.0 == 0)).then_some((*name, *who, true))
-        }
-        Some(_) => None,
-    });
-    let findings = suspects.take(MAX_PER_KIND_AND_GROUP).filter_map(|(name, who, exists)| {
+    let mut suspects =
+        Vec::from_iter(subscribers.iter().map(|(name, who)| (*name, *who, services.replicas.topic(name))));
+    // Java's consumer has a missing topic created, and then waits on it for ever.
+    suspects.retain(|(name, _, topic)| topic.is_none() || services.metrics.was_auto_created(name));
+    // A topic that does not exist is certain to be a finding, so those come first.
+    suspects.sort_by_key(|(_, _, topic)| topic.is_some());
+    let findings = suspects.into_iter().take(MAX_MISSING_TOPICS).filter_map(|(name, who, topic)| {
         let nearest = nearest(services, cx, name).filter(|other| !subscribers.contains_key(other.as_str()));
-        let (problem, evidence) = if exists {
-            nearest.as_ref()?;
+        let (problem, evidence) = if let Some(topic) = topic {
+            if nearest.is_none() || has_had_records(services, topic) {
+                return None;
+            }
             (
                 "may be misspelt",
                 "The topic was created only because a client asked for it, and it has never had a record."
@@ -85,7 +86,13 @@ pub(super) fn of_group(services: &Services, cx: &HttpContext, report: &GroupRepo
         let title = format!("Group {:.200} subscribes to {name:.249}, which {problem}", report.id.as_str());
         Some(finding(Subject::group(&report.id), name, title, evidence, nearest))
     });
-    findings.collect()
+    findings.take(MAX_PER_KIND_AND_GROUP).collect()
+}
+
+/// A partition whose leader does not answer may have had some.
+fn has_had_records(services: &Services, topic: Arc<Topic>) -> bool {
+    let ends = services.ask_about_topics(&[topic], FindPosition::END).remove(0);
+    ends.iter().any(|end| end.is_none_or(|(_, end)| end.0 > 0))
 }
 
 /// Finds the topics that connected clients have asked for in vain. librdkafka leaves such a topic out of its subscription,
