@@ -46,6 +46,11 @@ impl Chart {
         });
         Self { title, lines: drawn.collect(), top: show(top), span: Span(span_ms) }
     }
+
+    /// The index of a line's colour in the stylesheet.
+    pub fn colour_of(&self, line: &str) -> Option<usize> {
+        self.lines.iter().position(|(name, _, _)| name == line)
+    }
 }
 
 /// Rounds up to one, two or five times a power of ten.
@@ -56,4 +61,18 @@ fn round_up(value: f64) -> f64 {
         .map(|factor| factor * power)
         .find(|round| *round >= value)
         .unwrap_or(10.0 * power)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_drawn_in_the_colour_that_the_chart_gives_for_it() {
+        let lines = vec![("unmeasured".into(), Vec::new()), ("orders".into(), vec![(Timestamp(0), 1.0)])];
+        let chart = Chart::new("Lag", lines, |value| value.to_string());
+
+        assert_eq!(["unmeasured", "orders"].map(|line| chart.colour_of(line)), [None, Some(0)]);
+        assert!(chart.to_string().contains(r#"<span class="series-0">orders "#));
+    }
 }

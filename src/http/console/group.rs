@@ -155,8 +155,8 @@ async fn delete(cx: &HttpContext, id: &str, typed: &Typed) -> FormResult {
 }
 
 /// Returns the index of a topic's colour, so that the topic looks the same throughout the page.
-fn colour(summary: &Summary, topic: &StrBytes) -> usize {
-    summary.topics.binary_search(topic).unwrap_or(0) % MAX_LINES
+fn colour(summary: &Summary, chart: &Chart, topic: &StrBytes) -> usize {
+    chart.colour_of(topic).unwrap_or_else(|| summary.topics.binary_search(topic).unwrap_or(0) % MAX_LINES)
 }
 
 /// Charts the group's lag in the topics where it is furthest behind.
