@@ -43,9 +43,24 @@ impl Stream {
     pub fn exchange(&mut self, frame: &[u8], deadline: Instant) -> io::Result<Bytes> {
         let mut socket = DeadlineSocket { stream: &self.socket, deadline, clock: &self.clock };
         match &mut self.tls {
-            Some(session) => exchange(&mut rustls::Stream::new(session, &mut socket), frame),
+            Some(session) => exchange(&mut rustls::Stream::new(session, &mut socket), frame)
+                .map_err(|error| if session.is_handshaking() { explain_hang_up(error) } else { error }),
             None => exchange(&mut socket, frame),
         }
+    }
+}
+
+/// A listener without TLS takes the handshake for a malformed request, and closes the connection. So does a broker that
+/// is stopping, and therefore the error keeps its right to a retry.
+fn explain_hang_up(error: io::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted => {
+            io::Error::new(
+                ErrorKind::ConnectionAborted,
+                "it closed the connection, and may not speak TLS (see security.protocol in --command-config)",
+            )
+        }
+        _ => error,
     }
 }
 

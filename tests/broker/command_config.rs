@@ -148,6 +148,14 @@ fn the_broker_s_name_is_checked_unless_that_is_turned_off_and_its_ca_always() {
     );
 }
 
+/// The tools other than `ping` try again until their timeout, as a broker that is stopping hangs up in the same way.
+#[test]
+fn a_listener_that_hangs_up_in_the_handshake_is_suspected_of_having_no_tls() {
+    let file = file(&over_ssl(&sample("ca.crt"), ""));
+    let args = format!("ping --command-config {}", file.path().display());
+    assert_fails(start("").address(), &args, "may not speak TLS");
+}
+
 #[test]
 fn a_protocol_that_is_not_the_listener_s_is_named() {
     let sasl = format!("security.protocol=SASL_PLAINTEXT\n{}", login("PLAIN", PASSWORD));
