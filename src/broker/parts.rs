@@ -303,7 +303,9 @@ impl Parts {
 fn read_last_stop(store: &Store) -> Result<LastStop, FolderError> {
     let last_stop = store.last_stop()?;
     if last_stop.is_power_loss() {
-        warn!("the last run ended without syncing, as in a power cut: its last writes may be gone");
+        warn!(
+            "the data folder has been through a power cut, a disk fault or a repair, so some records may be gone"
+        );
     }
     Ok(last_stop)
 }

@@ -93,7 +93,7 @@ pub(super) struct Options {
     #[arg(long)]
     oauth: bool,
 
-    /// Create this topic unless it exists; may be repeated
+    /// Create this topic, or add the partitions that it lacks; may be repeated
     #[arg(long, value_name = "NAME[:PARTITIONS[:compact]]", value_parser = parse_topic, value_delimiter = ',')]
     topic: Vec<DeclaredTopic>,
 
