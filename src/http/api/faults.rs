@@ -220,7 +220,7 @@ fn topic_filter(text: StrBytes) -> Result<TopicFilter, String> {
     // If every star follows a dot, as in `orders.*`, the text is taken as a regular expression.
     let has_bare_star = text.replace(".*", "").contains('*');
     let expression = if has_bare_star && check_topic_name(&text.replace('*', "x")).is_ok() {
-        text.replace(".*", "*").replace('.', r"\.").replace('*', ".*")
+        text.replace('.', r"\.").replace('*', ".*")
     } else {
         text.to_string()
     };
@@ -307,5 +307,7 @@ fn a_dot_in_a_name_with_stars_matches_only_a_dot() {
     assert!(!matches("*.dlq", "orders-dlq"));
     assert!(matches("shop.orders-*", "shop.orders-eu"));
     assert!(!matches("shop.orders-*", "shop_orders-eu"));
+    assert!(matches("*.orders.*", "shop.orders.eu"));
+    assert!(!matches("*.orders.*", "shop.orders-archive"));
     assert!(matches("shop.orders.*", "shop_orders-eu"), "this one is a regular expression");
 }
