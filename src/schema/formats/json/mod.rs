@@ -20,8 +20,6 @@ mod tests;
 mod text;
 mod validation;
 
-use serde_json::Value;
-
 use self::graph::Graph;
 use self::print::Order;
 use self::references::Documents;
@@ -50,7 +48,11 @@ impl Schema {
         }
         let graph = Graph::build(&Documents::index(&document, &imported)?)?;
         let title = document["title"].as_str().map(str::to_owned);
-        let exact = exact(text, &document).map_err(|why| InvalidSchema(format!("the schema {why}")))?;
+        // `Json` keeps each number's digits, but refuses an object that has a name twice. Such a schema is printed from
+        // `document`, in which the last of the two counts.
+        let exact =
+            Json::parse(text.trim_start_matches('\u{feff}')).or_else(|_| Json::parse(&document.to_string()));
+        let exact = exact.map_err(|why| InvalidSchema(format!("the schema {why}")))?;
         Ok(Self { canonical: print::print(&exact, Order::AsWritten), title, graph })
     }
 
@@ -88,20 +90,15 @@ impl Schema {
     }
 
     pub fn check_payload(&self, payload: &[u8]) -> Result<(), InvalidPayload> {
-        self.parse_payload(payload).map(drop)
+        let parsed = text::ParseBudget::default().parse(payload);
+        let value = parsed.map_err(|why| InvalidPayload(format!("the payload {why}")))?;
+        validation::check(&self.graph, &value, payload.len()).map_err(InvalidPayload)
     }
 
     pub fn decode(&self, payload: &[u8]) -> Result<Json, InvalidPayload> {
-        let value = self.parse_payload(payload)?;
-        exact(&String::from_utf8_lossy(payload), &value)
+        self.check_payload(payload)?;
+        Json::parse(String::from_utf8_lossy(payload).trim_start_matches('\u{feff}'))
             .map_err(|why| InvalidPayload(format!("the payload {why}")))
-    }
-
-    fn parse_payload(&self, payload: &[u8]) -> Result<Value, InvalidPayload> {
-        let parsed = text::ParseBudget::default().parse(payload);
-        let value = parsed.map_err(|why| InvalidPayload(format!("the payload {why}")))?;
-        validation::check(&self.graph, &value, payload.len()).map_err(InvalidPayload)?;
-        Ok(value)
     }
 
     pub fn encode(&self, json: &Json) -> Result<Vec<u8>, InvalidPayload> {
@@ -117,10 +114,4 @@ impl Schema {
     pub fn record_name(&self) -> Option<String> {
         self.title.clone()
     }
-}
-
-/// Reads a text again as `Json`, which keeps each number's digits but refuses an object that has a name twice. Such a
-/// text is taken from `parsed`, in which the last of the two counts.
-fn exact(text: &str, parsed: &Value) -> Result<Json, String> {
-    Json::parse(text.trim_start_matches('\u{feff}')).or_else(|_| Json::parse(&parsed.to_string()))
 }

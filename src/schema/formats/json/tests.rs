@@ -61,11 +61,11 @@ fn the_canonical_text_keeps_the_order_of_keys_and_the_normalized_one_sorts_them(
 }
 
 #[test]
-fn a_payload_that_passes_the_check_can_be_decoded() {
-    let schema = compile(&json!({ "properties": { "a": { "type": "number" } } }));
-    let decoded = |payload: &str| schema.decode(payload.as_bytes()).unwrap().to_string();
-    assert_eq!(decoded("\u{feff}{\"a\": 1.50}\r\n"), r#"{"a":1.50}"#);
-    assert_eq!(decoded(r#"{"a": "first", "a": 2}"#), r#"{"a":2}"#);
+fn a_payload_is_decoded_exactly_or_not_at_all() {
+    let schema = compile(&json!({}));
+    let decode = |payload: &str| schema.decode(payload.as_bytes()).map(|json| json.to_string());
+    assert_eq!(decode("\u{feff}{\"a\": 1.50}\r\n").unwrap(), r#"{"a":1.50}"#);
+    assert!(decode(r#"{"a": 1, "a": 2}"#).unwrap_err().0.contains(r#"has "a" twice"#));
 }
 
 #[test]
