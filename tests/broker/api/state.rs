@@ -91,11 +91,15 @@ fn a_finding_keeps_its_id_while_its_figures_change() {
 }
 
 #[test]
-fn empty_topics_that_a_group_has_had_created_hide_no_finding_about_its_other_topics() {
+fn topics_that_a_group_has_had_created_hide_no_finding_about_its_other_topics() {
     let ottla = start("--topic invoices");
     let mut client = ottla.client();
-    let created = ["a", "b", "c", "invocies"];
+    let busy = Vec::from_iter((0..20).map(|number| format!("busy-{number}")));
+    let created = Vec::from_iter(busy.iter().map(String::as_str).chain(["a", "b", "c", "invocies"]));
     client.call(12, &metadata(&created).with_allow_auto_topic_creation(true));
+    for topic in &busy {
+        write(&mut client, topic, &["a"]);
+    }
     let join = ConsumerGroupHeartbeatRequest::default()
         .with_group_id(text("billing"))
         .with_member_id(text("first"))

@@ -69,12 +69,13 @@ pub(super) fn of_group(services: &Services, cx: &HttpContext, report: &GroupRepo
     suspects.retain(|(name, _, topic)| topic.is_none() || services.metrics.was_auto_created(name));
     // A topic that does not exist is certain to be a finding, so those come first.
     suspects.sort_by_key(|(_, _, topic)| topic.is_some());
-    let findings = suspects.into_iter().take(MAX_MISSING_TOPICS).filter_map(|(name, who, topic)| {
+    let unwritten = suspects
+        .into_iter()
+        .filter(|(_, _, topic)| !topic.clone().is_some_and(|topic| has_had_records(services, topic)));
+    let findings = unwritten.take(MAX_MISSING_TOPICS).filter_map(|(name, who, topic)| {
         let nearest = nearest(services, cx, name).filter(|other| !subscribers.contains_key(other.as_str()));
-        let (problem, evidence) = if let Some(topic) = topic {
-            if nearest.is_none() || has_had_records(services, topic) {
-                return None;
-            }
+        let (problem, evidence) = if topic.is_some() {
+            nearest.as_ref()?;
             (
                 "may be misspelt",
                 "The topic was created only because a client asked for it, and it has never had a record."
