@@ -47,9 +47,9 @@ impl Chart {
         Self { title, lines: drawn.collect(), top: show(top), span: Span(span_ms) }
     }
 
-    /// The index of a line's colour in the stylesheet.
-    pub fn colour_of(&self, line: &str) -> Option<usize> {
-        self.lines.iter().position(|(name, _, _)| name == line)
+    /// The lines that are drawn, in the order of the stylesheet's colours.
+    pub fn line_names(&self) -> impl Iterator<Item = &str> {
+        self.lines.iter().map(|(name, _, _)| name.as_str())
     }
 }
 
@@ -68,11 +68,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_line_is_drawn_in_the_colour_that_the_chart_gives_for_it() {
+    fn a_line_without_samples_takes_no_colour() {
         let lines = vec![("unmeasured".into(), Vec::new()), ("orders".into(), vec![(Timestamp(0), 1.0)])];
         let chart = Chart::new("Lag", lines, |value| value.to_string());
 
-        assert_eq!(["unmeasured", "orders"].map(|line| chart.colour_of(line)), [None, Some(0)]);
+        assert_eq!(Vec::from_iter(chart.line_names()), ["orders"]);
         assert!(chart.to_string().contains(r#"<span class="series-0">orders "#));
     }
 }

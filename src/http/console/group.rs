@@ -154,9 +154,13 @@ async fn delete(cx: &HttpContext, id: &str, typed: &Typed) -> FormResult {
     }
 }
 
-/// Returns the index of a topic's colour, so that the topic looks the same throughout the page.
+/// Returns the index of a topic's colour, so that the topic looks the same throughout the page. The topics that the
+/// chart lacks take the colours after its lines.
 fn colour(summary: &Summary, chart: &Chart, topic: &StrBytes) -> usize {
-    chart.colour_of(topic).unwrap_or_else(|| summary.topics.binary_search(topic).unwrap_or(0) % MAX_LINES)
+    chart.line_names().position(|line| line == topic.as_str()).unwrap_or_else(|| {
+        let place = summary.topics.binary_search(topic).unwrap_or(0);
+        (place + chart.line_names().filter(|line| *line > topic.as_str()).count()) % MAX_LINES
+    })
 }
 
 /// Charts the group's lag in the topics where it is furthest behind.
