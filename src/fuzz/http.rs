@@ -20,7 +20,7 @@ use crate::http::HttpService;
 use crate::security::{Caller, Principal};
 use crate::storage::Watchdog;
 
-/// A request may ask to wait, and is dropped after this long.
+/// A request may ask to wait, and is dropped after this long. So this target finds no handler that waits for ever.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// The broker is replaced after a request that has changed it, and after this many in any case.
 const REQUESTS_PER_BROKER: usize = 500;
@@ -33,8 +33,8 @@ pub(super) const FIXTURE: &str = r#"{"topic": "orders", "partitions": 2}
 "#;
 /// In a peer's question, this stands for the id of `orders`, which is random.
 pub(super) const TOPIC_ID: &[u8] = b"TOPIC";
-/// The second byte of a peer's question if it is `Kind::Append` or `Kind::DeleteRecords`.
-const WRITING_QUESTIONS: [u8; 2] = [1, 17];
+/// The second byte of a peer's question if it is `Kind::Forward`, `Kind::Append` or `Kind::DeleteRecords`.
+const WRITING_QUESTIONS: [u8; 3] = [0, 1, 17];
 
 pub(super) const PARSERS: &[Parser] = &[
     ("route", |input| with_broker(|broker| route(broker, input))),
