@@ -96,17 +96,19 @@ impl Context<'_> {
         distinct(leaders).into_iter().filter_map(|id| self.endpoint(id.0)).collect()
     }
 
-    pub(super) fn leads(&self, partition: &Partition) -> bool {
+    /// The epoch in which this broker leads the partition, if it does.
+    fn led_epoch(&self, partition: &Partition) -> Option<LeaderEpoch> {
         // A node of a cluster that the metadata names as leader may have yet to take up that role.
         if self.is_in_cluster() {
-            return partition.led_epoch().is_some();
+            return partition.led_epoch();
         }
-        partition.leader().0 == Some(self.peer.broker_id.0)
+        let (leader, epoch) = partition.leader();
+        (leader == Some(self.peer.broker_id.0)).then_some(epoch)
     }
 
     pub(super) fn require_leader(&self, partition: &Partition) -> Result<(), ResponseError> {
         self.check_injected_fault(partition)?;
-        if self.leads(partition) { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
+        if self.led_epoch(partition).is_some() { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
     }
 
     /// Like `require_leader`, but a replica first compares the client's `current_leader_epoch` with its own. An epoch
@@ -122,13 +124,8 @@ impl Context<'_> {
 
     /// What `require_leader_epoch` answers when no fault rule applies.
     pub(super) fn check_leadership(&self, partition: &Partition, believed: i32) -> Result<(), ResponseError> {
-        let ((leader, epoch), believed) = (partition.leader(), LeaderEpoch(believed));
-        let led_epoch = if self.is_in_cluster() {
-            partition.led_epoch()
-        } else {
-            (leader == Some(self.peer.broker_id.0)).then_some(epoch)
-        };
-        let epoch = led_epoch.unwrap_or(epoch);
+        let (led_epoch, believed) = (self.led_epoch(partition), LeaderEpoch(believed));
+        let epoch = led_epoch.unwrap_or_else(|| partition.leader().1);
         match believed {
             _ if led_epoch == Some(believed) => Ok(()),
             _ if believed == LeaderEpoch::NONE || believed == epoch || !partition.is_hosted() => {
@@ -144,7 +141,11 @@ impl Context<'_> {
         &self,
         shard: &'a Shard<M>,
     ) -> Result<&'a Shard<M>, ResponseError> {
-        if self.leads(shard.partition()) { Ok(shard) } else { Err(ResponseError::NotCoordinator) }
+        if self.led_epoch(shard.partition()).is_some() {
+            Ok(shard)
+        } else {
+            Err(ResponseError::NotCoordinator)
+        }
     }
 
     /// Checks that the shard's coordinator, whichever broker that is, has enough replicas to store a record.

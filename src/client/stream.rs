@@ -51,7 +51,7 @@ impl Stream {
 }
 
 /// A listener without TLS takes the handshake for a malformed request, and closes the connection. So does a broker that
-/// is stopping, and therefore the error keeps its right to a retry.
+/// is stopping, so this is not a `permanent_error`, which would end the retries.
 fn explain_hang_up(error: io::Error) -> io::Error {
     match error.kind() {
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted => {
