@@ -73,9 +73,17 @@ impl Checkpoint {
             history: if version == REPLICA_VERSION { Some(ProducerHistory::read(&mut input)?) } else { None },
             is_truncating: version == REPLICA_VERSION && input.i16()? != 0,
         };
-        let is_ordered = checkpoint.segments.is_sorted_by(|one, next| one.end_offset <= next.base_offset);
-        if is_ordered && !checkpoint.segments.is_empty() { Ok(checkpoint) } else { Err(Malformed) }
+        if are_in_order(&checkpoint.segments) { Ok(checkpoint) } else { Err(Malformed) }
     }
+}
+
+/// Whether these can be a log's segments. Recovery and repair both rely on the list having the order of the files' names.
+fn are_in_order(segments: &[SegmentSummary]) -> bool {
+    segments.first().is_some_and(|first| first.base_offset >= Offset(0))
+        && segments.iter().all(|segment| segment.base_offset <= segment.end_offset)
+        && segments.is_sorted_by(|one, next| {
+            one.base_offset < next.base_offset && one.end_offset <= next.base_offset
+        })
 }
 
 /// Returns what has been written, which must hold no string, followed by its checksum.

@@ -1,6 +1,7 @@
 //! What start-up makes of the files after a clean stop, a kill, a power cut or damage.
 
 use super::*;
+use crate::storage::checkpoint::{self, Checkpoint};
 
 const FIRST_INDEX: &str = "00000000000000000000.idx";
 
@@ -77,6 +78,27 @@ fn start_up_does_not_read_what_the_checkpoint_covers() {
 
     assert_eq!(log.read(1, Isolation::ReadUncommitted).unwrap(), ["1 b=1"]);
     assert!(matches!(log.read(0, Isolation::ReadUncommitted), Err(LogError::Damaged { position: 0, .. })));
+}
+
+#[test]
+fn a_checkpoint_whose_segments_are_out_of_order_is_not_believed() {
+    for offsets in [[(1, 0), (0, 1)], [(0, 0), (0, 1)], [(-1, 1), (1, 2)], [(0, 1), (1, 0)]] {
+        let mut log = TestLog::new(&[]);
+        log.append(&["a=1"]);
+        log.roll();
+        log.append(&["b=1"]);
+        log.stop();
+        let mut stored = Checkpoint::decode(&log.file(checkpoint::FILE)).unwrap();
+        for (segment, (base, end)) in stored.segments.iter_mut().zip(offsets) {
+            (segment.base_offset, segment.end_offset) = (Offset(base), Offset(end));
+        }
+        assert!(Checkpoint::decode(&stored.encode()).is_err(), "{offsets:?}");
+        log.disk.write(&path_of(checkpoint::FILE), &stored.encode()).unwrap();
+
+        log.restart();
+
+        assert_eq!(log.records(), ["0 a=1", "1 b=1"], "{offsets:?}");
+    }
 }
 
 #[test]
