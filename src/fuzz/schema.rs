@@ -63,10 +63,12 @@ fn exercise(format: Format, input: &[u8]) -> bool {
     true
 }
 
+/// Whatever decodes must also pass the check that a produce makes.
 fn decode(schema: &Schema, payload: &[u8]) {
-    let _ = schema.check_payload(payload);
+    let checked = schema.check_payload(payload);
     schema.record_name(payload);
     if let Ok(decoded) = schema.decode(payload) {
+        assert_eq!(checked, Ok(()));
         let _ = schema.encode(&decoded.json, decoded.message.as_deref());
     }
 }
