@@ -63,18 +63,17 @@ pub(super) fn of_group(services: &Services, cx: &HttpContext, report: &GroupRepo
     let subscribers = BTreeMap::from_iter(
         members.iter().flat_map(|it| it.topics.iter().map(move |topic| (topic.as_str(), &it.who))),
     );
-    let mut suspects =
-        Vec::from_iter(subscribers.iter().map(|(name, who)| (*name, *who, services.replicas.topic(name))));
+    let missing = subscribers.keys().filter(|name| services.replicas.topic(name).is_none());
     // Java's consumer has a missing topic created, and then waits on it for ever.
-    suspects.retain(|(name, _, topic)| topic.is_none() || services.metrics.was_auto_created(name));
+    let created = subscribers.keys().filter(|name| services.metrics.was_auto_created(name));
+    let unwritten =
+        never_written(services, created.filter_map(|name| services.replicas.topic(name)).collect());
     // A topic that does not exist is certain to be a finding, so those come first.
-    suspects.sort_by_key(|(_, _, topic)| topic.is_some());
-    let unwritten = suspects
-        .into_iter()
-        .filter(|(_, _, topic)| !topic.clone().is_some_and(|topic| has_had_records(services, topic)));
-    let findings = unwritten.take(MAX_MISSING_TOPICS).filter_map(|(name, who, topic)| {
+    let suspects = missing.map(|name| (*name, false));
+    let suspects = suspects.chain(unwritten.iter().map(|topic| (topic.name.as_str(), true)));
+    let findings = suspects.take(MAX_MISSING_TOPICS).filter_map(|(name, exists)| {
         let nearest = nearest(services, cx, name).filter(|other| !subscribers.contains_key(other.as_str()));
-        let (problem, evidence) = if topic.is_some() {
+        let (problem, evidence) = if exists {
             nearest.as_ref()?;
             (
                 "may be misspelt",
@@ -82,7 +81,7 @@ pub(super) fn of_group(services: &Services, cx: &HttpContext, report: &GroupRepo
                     .into(),
             )
         } else {
-            ("does not exist", format!("The member {who} gets nothing from it."))
+            ("does not exist", format!("The member {} gets nothing from it.", subscribers[name]))
         };
         let title = format!("Group {:.200} subscribes to {name:.249}, which {problem}", report.id.as_str());
         Some(finding(Subject::group(&report.id), name, title, evidence, nearest))
@@ -90,10 +89,11 @@ pub(super) fn of_group(services: &Services, cx: &HttpContext, report: &GroupRepo
     findings.take(MAX_PER_KIND_AND_GROUP).collect()
 }
 
-/// A partition whose leader does not answer may have had some.
-fn has_had_records(services: &Services, topic: Arc<Topic>) -> bool {
-    let ends = services.ask_about_topics(&[topic], FindPosition::END).remove(0);
-    ends.iter().any(|end| end.is_none_or(|(_, end)| end.0 > 0))
+/// Keeps the topics that have never had a record. A partition whose leader does not answer may have had some.
+fn never_written(services: &Services, topics: Vec<Arc<Topic>>) -> Vec<Arc<Topic>> {
+    let ends = services.ask_about_topics(&topics, FindPosition::END);
+    let are_empty = ends.iter().map(|ends| ends.iter().all(|end| end.is_some_and(|(_, end)| end.0 == 0)));
+    topics.into_iter().zip(are_empty).filter_map(|(topic, is_empty)| is_empty.then_some(topic)).collect()
 }
 
 /// Finds the topics that connected clients have asked for in vain. librdkafka leaves such a topic out of its subscription,
