@@ -156,11 +156,10 @@ async fn delete(cx: &HttpContext, id: &str, typed: &Typed) -> FormResult {
 
 /// Returns the index of a topic's colour, so that the topic looks the same throughout the page. The topics that the
 /// chart lacks take the colours after its lines.
-fn colour(summary: &Summary, chart: &Chart, topic: &StrBytes) -> usize {
-    chart.line_names().position(|line| line == topic.as_str()).unwrap_or_else(|| {
-        let place = summary.topics.binary_search(topic).unwrap_or(0);
-        (place + chart.line_names().filter(|line| *line > topic.as_str()).count()) % MAX_LINES
-    })
+fn colour(topics: &[StrBytes], chart: &Chart, topic: &StrBytes) -> usize {
+    let is_uncharted = |name: &&str| chart.line_names().all(|line| line != *name);
+    let uncharted = topics.iter().map(StrBytes::as_str).filter(is_uncharted);
+    chart.line_names().chain(uncharted).position(|name| name == topic.as_str()).unwrap_or(0) % MAX_LINES
 }
 
 /// Charts the group's lag in the topics where it is furthest behind.
@@ -179,4 +178,18 @@ fn chart(services: &Services, summary: &Summary) -> Chart {
         (topic.to_string(), points.iter().map(|(time, lag)| (*time, *lag as f64)).collect())
     });
     Chart::new("Lag over time", lines.collect(), show::rounded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_has_the_colour_of_its_line_or_one_that_follows_the_lines() {
+        let topics = ["a", "b", "c", "d", "e", "f", "g"].map(own);
+        let lines = ["b", "d"].map(|topic| (topic.into(), vec![(Timestamp(0), 1.0)]));
+        let chart = Chart::new("Lag", lines.into(), show::rounded);
+
+        assert_eq!(topics.each_ref().map(|topic| colour(&topics, &chart, topic)), [2, 0, 3, 1, 4, 5, 0]);
+    }
 }
