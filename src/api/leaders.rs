@@ -106,9 +106,13 @@ impl Context<'_> {
         (leader == Some(self.peer.broker_id.0)).then_some(epoch)
     }
 
+    fn leads(&self, partition: &Partition) -> bool {
+        self.led_epoch(partition).is_some()
+    }
+
     pub(super) fn require_leader(&self, partition: &Partition) -> Result<(), ResponseError> {
         self.check_injected_fault(partition)?;
-        if self.led_epoch(partition).is_some() { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
+        if self.leads(partition) { Ok(()) } else { Err(ResponseError::NotLeaderOrFollower) }
     }
 
     /// Like `require_leader`, but a replica first compares the client's `current_leader_epoch` with its own. An epoch
@@ -141,11 +145,7 @@ impl Context<'_> {
         &self,
         shard: &'a Shard<M>,
     ) -> Result<&'a Shard<M>, ResponseError> {
-        if self.led_epoch(shard.partition()).is_some() {
-            Ok(shard)
-        } else {
-            Err(ResponseError::NotCoordinator)
-        }
+        if self.leads(shard.partition()) { Ok(shard) } else { Err(ResponseError::NotCoordinator) }
     }
 
     /// Checks that the shard's coordinator, whichever broker that is, has enough replicas to store a record.
