@@ -255,7 +255,7 @@ impl Layers {
     }
 }
 
-/// Fails, with the nearest real name, unless the broker can be started with a setting of this name.
+/// Fails, with any real name that is near, unless the broker can be started with a setting of this name.
 #[cfg(feature = "cli")]
 pub(crate) fn require_known(name: &str) -> Result<(), ConfigError> {
     if is_for_zookeeper(name) || name.starts_with(PROVIDER_PREFIX) {

@@ -89,8 +89,8 @@ pub(crate) type Overrides = BTreeMap<String, String>;
 /// Why settings are refused, like Kafka's `ConfigException`.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConfigError {
-    #[error("Unknown setting {name:?}: did you mean {nearest}?")]
-    Unknown { name: String, nearest: &'static str },
+    #[error("Unknown setting {name:?}{}", nearest.map(|it| format!(": did you mean {it}?")).unwrap_or_default())]
+    Unknown { name: String, nearest: Option<&'static str> },
     #[error(transparent)]
     Invalid(#[from] InvalidValue),
     #[error("{0}")]

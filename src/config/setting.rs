@@ -338,10 +338,12 @@ impl Table {
         changed.map(|(name, _)| name.clone()).filter(|name| !is_honoured(name)).collect()
     }
 
-    /// Returns the known name that is closest to a misspelt one.
-    pub fn nearest(self, name: &str) -> &'static str {
+    /// Returns the known name that is closest to a misspelt one. A name that differs in more than half of its letters
+    /// was hardly meant, so it is not returned.
+    pub fn nearest(self, name: &str) -> Option<&'static str> {
         let name: String = name.chars().take(100).flat_map(char::to_lowercase).collect();
         let distance = |known: &&str| strsim::damerau_levenshtein(known, &name);
-        self.iter().map(|setting| setting.name).min_by_key(distance).unwrap_or_default()
+        let nearest = self.iter().map(|setting| setting.name).min_by_key(distance)?;
+        (distance(&nearest) <= nearest.len().max(name.len()) / 2).then_some(nearest)
     }
 }

@@ -120,3 +120,11 @@ fn a_value_in_another_encoding_is_refused_and_a_comment_is_not() {
     let message = read(b"broker.rack=Z\xfcrich").unwrap_err().to_string();
     assert!(message.contains("broker.rack") && message.contains("UTF-8"), "{message}");
 }
+
+#[test]
+fn an_unknown_setting_gets_a_suggestion_only_if_a_name_is_near() {
+    let refusal = |name| BROKER_SETTINGS.require(name).err().unwrap().to_string();
+
+    assert_eq!(refusal("retention.ms"), r#"Unknown setting "retention.ms": did you mean log.retention.ms?"#);
+    assert_eq!(refusal("colour"), r#"Unknown setting "colour""#);
+}
