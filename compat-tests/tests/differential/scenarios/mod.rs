@@ -275,6 +275,7 @@ pub const ALL: &[Scenario] = scenarios! {
         streams_groups::settings_reach_the_members,
         streams_groups::slow_and_silent_members_are_removed,
         streams_groups::a_static_member_keeps_its_tasks,
+        streams_groups::a_static_member_that_returns_under_another_members_id_replaces_it,
         streams_groups::endpoints_follow_the_tasks,
         streams_groups::a_shutdown_request_stands_until_the_group_is_empty,
         streams_groups::the_first_topology_stays,

@@ -267,6 +267,16 @@ pub fn a_static_member_keeps_its_tasks(pair: &mut Pair) {
     send(pair, &mut a, StreamThread::leave);
 }
 
+pub fn a_static_member_that_returns_under_another_members_id_replaces_it(pair: &mut Pair) {
+    let ([mut a, mut b], _) = application(pair, "g");
+    a.instance_id = Some("host".into());
+    settle(pair, [&mut a, &mut b]);
+    send(pair, &mut a.clone(), |a| a.heartbeat().with_member_epoch(STEP_OUT));
+
+    let mut successor = StreamThread { id: b.id.clone(), epoch: 0, ..a };
+    assert_eq!(settle(pair, [&mut successor]), [(2, 0)]);
+}
+
 pub fn endpoints_follow_the_tasks(pair: &mut Pair) {
     let ([mut a, mut b], _) = application(pair, "g");
     configure(pair, &a.group, "streams.num.standby.replicas", "1");
