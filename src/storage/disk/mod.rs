@@ -2,6 +2,7 @@
 //! the real file system, and `FakeDisk` is one in memory.
 
 #[cfg(any(test, fuzzing))]
+#[cfg_attr(fuzzing, allow(dead_code, reason = "the fuzzer damages files, and injects no faults"))]
 mod fake;
 mod os;
 
@@ -10,7 +11,9 @@ use std::io;
 use std::path::Path;
 
 #[cfg(any(test, fuzzing))]
-pub(crate) use fake::{FakeDisk, Fault};
+pub(crate) use fake::FakeDisk;
+#[cfg(test)]
+pub(crate) use fake::Fault;
 pub(crate) use os::OsDisk;
 
 pub(crate) use crate::platform::Space;
