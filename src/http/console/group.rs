@@ -155,11 +155,13 @@ async fn delete(cx: &HttpContext, id: &str, typed: &Typed) -> FormResult {
 }
 
 /// Returns the index of a topic's colour, so that the topic looks the same throughout the page. The topics that the
-/// chart lacks take the colours after its lines.
+/// chart lacks take the colours after its lines. `topics` must be sorted.
 fn colour(topics: &[StrBytes], chart: &Chart, topic: &StrBytes) -> usize {
-    let is_uncharted = |name: &&str| chart.line_names().all(|line| line != *name);
-    let uncharted = topics.iter().map(StrBytes::as_str).filter(is_uncharted);
-    chart.line_names().chain(uncharted).position(|name| name == topic.as_str()).unwrap_or(0) % MAX_LINES
+    chart.line_names().position(|line| line == topic.as_str()).unwrap_or_else(|| {
+        let topics_before = topics.partition_point(|other| other < topic);
+        let lines_before = chart.line_names().filter(|line| *line < topic.as_str()).count();
+        (chart.line_names().count() + topics_before - lines_before) % MAX_LINES
+    })
 }
 
 /// Charts the group's lag in the topics where it is furthest behind.
@@ -191,5 +193,6 @@ mod tests {
         let chart = Chart::new("Lag", lines.into(), show::rounded);
 
         assert_eq!(topics.each_ref().map(|topic| colour(&topics, &chart, topic)), [2, 0, 3, 1, 4, 5, 0]);
+        assert_eq!(colour(&topics, &chart, &own("c-since-left")), 4);
     }
 }
