@@ -160,6 +160,7 @@ fn a_bad_file_is_refused_with_its_line_and_changes_nothing() {
         (r#"{"topic": "orders", "value": null, "partition": 2}"#, "no partition 2"),
         (r#"{"topic": "orders", "value": 1, "schema_id": 1}"#, "no schema above it has the id 1"),
         (r#"{"topic": "orders", "config": {"retention.mss": 1}}"#, "retention.mss"),
+        (r#"{"topic": "orders", "config": {"retention.mz": 1}}"#, "did you mean retention.ms? Nothing"),
         (r#"{"topic": "__consumer_offsets", "value": "x"}"#, "internal"),
         (r#"{"subject": "new", "schema": {"type": "nothing"}}"#, "Invalid schema"),
         (r#"{"subject": "held-value", "type": "JSON", "schema": {"type": "integer"}}"#, "incompatible"),
