@@ -255,7 +255,7 @@ impl Layers {
     }
 }
 
-/// Fails, with any real name that is near, unless the broker can be started with a setting of this name.
+/// Fails unless the broker can be started with a setting of this name. The error suggests a similar name, if there is one.
 #[cfg(feature = "cli")]
 pub(crate) fn require_known(name: &str) -> Result<(), ConfigError> {
     if is_for_zookeeper(name) || name.starts_with(PROVIDER_PREFIX) {

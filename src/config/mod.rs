@@ -98,7 +98,7 @@ pub(crate) enum ConfigError {
 }
 
 impl Table {
-    /// Finds a setting, or fails with the name that was most likely meant.
+    /// Finds a setting. The error suggests a similar name, if there is one.
     pub fn require(self, name: &str) -> Result<&'static Setting, ConfigError> {
         self.find(name).ok_or_else(|| ConfigError::Unknown {
             name: name.chars().take(200).collect(),

@@ -42,7 +42,7 @@ func asRecord(got kafka.Message) protocol.Record {
 
 func (*driver) Produce(r protocol.Request) error {
 	// By default the writer waits for no acknowledgement, and may send its next batch on another connection. No broker
-	// keeps those in order, so the records go in one batch.
+	// keeps those in order, so the records go in one batch. They must fit its 1 MiB.
 	writer := kafka.Writer{Addr: kafka.TCP(brokers...), Topic: r.Topic, BatchSize: len(r.Records)}
 	if err := writer.Compression.UnmarshalText([]byte(r.Codec)); err != nil {
 		return err

@@ -267,6 +267,7 @@ pub fn a_static_member_keeps_its_tasks(pair: &mut Pair) {
     send(pair, &mut a, StreamThread::leave);
 }
 
+/// The member that had the id is gone without a new assignment, so its two tasks stay without an owner, as on Kafka.
 pub fn a_static_member_that_returns_under_another_members_id_replaces_it(pair: &mut Pair) {
     let ([mut a, mut b], _) = application(pair, "g");
     a.instance_id = Some("host".into());
