@@ -116,7 +116,7 @@ fn regular_stdin() -> Option<File> {
 }
 
 fn stopped(error: &LineError, consequence: &str) -> ToolError {
-    ToolError::Impossible(format!("{}. {consequence}", error.to_string().trim_end_matches('.')))
+    ToolError::Impossible(error.followed_by(consequence))
 }
 
 struct Job<'a> {
